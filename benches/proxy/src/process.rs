@@ -1,0 +1,67 @@
+//! A child process on one core, and what Linux says that it has used.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+
+/// The proxy has this core to itself.
+pub(crate) const PROXY_CORE: &str = "0";
+/// The load and the agent share this one.
+pub(crate) const LOAD_CORE: &str = "1";
+
+pub(crate) fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", core]).arg(program).stdin(Stdio::null());
+    command
+}
+
+/// Killed when dropped.
+pub(crate) struct Process(Child);
+
+impl Process {
+    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
+        Ok(Self(command.spawn().with_context(|| format!("cannot run {command:?}"))?))
+    }
+
+    /// Time on a CPU, over all its threads.
+    pub(crate) fn cpu_micros(&self) -> Result<f64> {
+        let mut nanos = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
+            let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
+            nanos += stat.split(' ').next().context("empty schedstat")?.parse::<f64>()?;
+        }
+        Ok(nanos / 1000.0)
+    }
+
+    pub(crate) fn rss_kib(&self) -> Result<f64> {
+        self.status_kib("VmRSS:")
+    }
+
+    pub(crate) fn peak_rss_kib(&self) -> Result<f64> {
+        self.status_kib("VmHWM:")
+    }
+
+    pub(crate) fn descriptors(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.0.id()))?.count())
+    }
+
+    fn status_kib(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .context("the process has ended")?;
+        Ok(value.trim_end_matches("kB").trim().parse()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

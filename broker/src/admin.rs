@@ -1,0 +1,54 @@
+//! The admin port: metrics and probes. Nothing here changes the broker.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::State,
+    http::{Request, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use http_body_util::BodyExt;
+use tower::{ServiceExt, service_fn};
+use tower_http::compression::CompressionLayer;
+
+use crate::{
+    admission::Cap,
+    call::Call,
+    fault::Fault,
+    server::Shared,
+    stack::{Replying, Stack},
+};
+
+pub(crate) fn build(shared: &Arc<Shared>) -> impl Stack + use<> {
+    let router = Router::new()
+        .route("/metrics", get(metrics).layer(CompressionLayer::new()))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .with_state(shared.clone());
+    service_fn(move |call: Box<Call>| -> Replying {
+        let responding = router.clone().oneshot(Request::from_parts(call.head, String::new()));
+        Box::pin(async {
+            Ok(responding.await?.map(|body| Box::pin(body.map_err(|_| Fault::BadRequest)) as _))
+        })
+    })
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> Response {
+    let saturation = shared.cap.as_ref().map_or(0.0, Cap::saturation);
+    match shared.metrics.render(saturation, shared.discovery.view().sdk.as_ref()) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    match shared.drain.started.run_until_cancelled(shared.discovery.refresh()).await {
+        Some(Ok(())) => (StatusCode::OK, "ok\n".to_owned()),
+        Some(Err(cause)) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("the agent is not ready: {cause}\n"))
+        }
+        None => (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()),
+    }
+}

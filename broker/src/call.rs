@@ -1,0 +1,126 @@
+//! A call on its way through the stack, and the reply that comes back.
+
+use std::{mem, pin::Pin, rc::Rc};
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, Uri, header, request, uri::PathAndQuery};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+
+use crate::{
+    BaseUrl,
+    admission::Slot,
+    classify::{Class, Operation, Transport},
+    fault::{Dialect, Fault},
+    listener::Caller,
+    request_body::RequestBody,
+};
+
+/// The body of a reply. A step that watches it wraps it.
+pub(crate) type Body = Pin<Box<dyn http_body::Body<Data = Bytes, Error = Fault>>>;
+
+/// The agent's answer, or the broker's in its place.
+pub(crate) type Reply = Response<Body>;
+
+/// A body that is complete already.
+pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
+    Box::pin(Full::new(bytes.into()).map_err(|never| match never {}))
+}
+
+/// A request, and what the steps so far have found out about it.
+pub(crate) struct Call {
+    pub(crate) head: request::Parts,
+    pub(crate) body: RequestBody,
+    pub(crate) caller: Rc<Caller>,
+    pub(crate) class: Class,
+    /// Its place under the cap.
+    pub(crate) slot: Option<Slot>,
+    /// The protocol to which the agent is asked to switch.
+    pub(crate) upgrade: Option<HeaderValue>,
+}
+
+impl Call {
+    /// Boxed, because every step's future holds it.
+    pub(crate) fn new(request: Request<Incoming>, caller: Rc<Caller>) -> Box<Self> {
+        let (head, body) = request.into_parts();
+        Box::new(Self {
+            body: RequestBody::new(body, head.version, caller.busy()),
+            class: Class::passthrough(&head.headers),
+            head,
+            caller,
+            slot: None,
+            upgrade: None,
+        })
+    }
+
+    /// What the caller asks for, as far as is known.
+    pub(crate) fn operation(&self) -> Operation {
+        match self.body.envelope() {
+            // A body that is still arriving may name a second method, which the agent would obey.
+            Some(envelope) => match envelope.borrow().operation() {
+                Operation::Cancel if !self.body.is_read() => Operation::Other,
+                operation => operation,
+            },
+            None => self.class.operation,
+        }
+    }
+
+    /// The shape in which this caller expects an error.
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self.body.envelope() {
+            Some(envelope) => Dialect::JsonRpc(envelope.clone()),
+            None if self.class.speaks_grpc => Dialect::Grpc,
+            None => Dialect::Rest,
+        }
+    }
+
+    pub(crate) fn is_a2a(&self) -> bool {
+        self.class.transport != Transport::Passthrough
+    }
+
+    /// The host that the caller asked for.
+    pub(crate) fn host(&self) -> Option<HeaderValue> {
+        match self.head.uri.authority() {
+            Some(authority) => HeaderValue::from_str(authority.as_str()).ok(),
+            None => self.head.headers.get(header::HOST).cloned(),
+        }
+    }
+
+    /// Replaces the path and the query.
+    pub(crate) fn set_path(&mut self, path: PathAndQuery) {
+        let mut parts = mem::take(&mut self.head.uri).into_parts();
+        parts.path_and_query = Some(path);
+        self.head.uri = Uri::from_parts(parts).unwrap_or_default();
+    }
+
+    /// The way in which the caller came to the broker.
+    pub(crate) fn approach(&self) -> Approach {
+        Approach { host: self.host(), caller: self.caller.clone() }
+    }
+
+    /// Answers in the agent's place.
+    pub(crate) async fn refuse(mut self: Box<Self>, fault: Fault) -> Reply {
+        self.body.skip_to_id().await;
+        fault.reply(&self.dialect())
+    }
+}
+
+/// The scheme and host that a caller used. Few replies need them, so they are parsed on demand.
+pub(crate) struct Approach {
+    host: Option<HeaderValue>,
+    caller: Rc<Caller>,
+}
+
+impl Approach {
+    /// The origin that the caller named, or else the socket that it reached.
+    pub(crate) fn origin(&self) -> Option<BaseUrl> {
+        let origin = |host: &str| BaseUrl::of_caller(self.caller.secure, host);
+        let named = self.host.as_ref().and_then(|host| origin(host.to_str().ok()?));
+        named.or_else(|| origin(&self.caller.reached.to_string()))
+    }
+
+    /// The address to advertise to this caller.
+    pub(crate) fn advertised(&self, public: Option<&BaseUrl>) -> Option<BaseUrl> {
+        public.cloned().or_else(|| self.origin())
+    }
+}

@@ -1,0 +1,87 @@
+//! How a card travels: its size, its compression and its validators.
+
+use std::{fmt::Write, io::Read};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use bytes::Bytes;
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use http::{HeaderMap, HeaderValue, header};
+use http_body_util::BodyExt;
+
+use crate::{call::Body, fault::Fault, limits::CARD_BYTES};
+
+/// Asks for the whole card as it is, since the agent's validators describe other bytes.
+pub(crate) fn ask_for_plain_card(headers: &mut HeaderMap) {
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    for name in [
+        "grpc-accept-encoding",
+        "if-none-match",
+        "if-modified-since",
+        "if-match",
+        "if-range",
+        "range",
+    ] {
+        headers.remove(name);
+    }
+}
+
+/// Removes what the agent said about bytes that the caller will not get.
+pub(super) fn forget_representation(headers: &mut HeaderMap) {
+    for name in [
+        "content-encoding",
+        "content-length",
+        "content-digest",
+        "repr-digest",
+        "etag",
+        "last-modified",
+        "accept-ranges",
+    ] {
+        headers.remove(name);
+    }
+}
+
+/// Reads a whole body that is no larger than a card may be, and its trailers.
+pub(crate) async fn collect(mut body: Body) -> Result<(Bytes, Option<HeaderMap>), Fault> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        match frame?.into_data() {
+            Ok(data) if bytes.len() + data.len() > CARD_BYTES => return Err(Fault::CardTooLarge),
+            Ok(data) => bytes.extend_from_slice(&data),
+            Err(frame) => return Ok((bytes.into(), frame.into_trailers().ok())),
+        }
+    }
+    Ok((bytes.into(), None))
+}
+
+/// Some agents compress whatever they were asked.
+pub(crate) fn decompress(bytes: Bytes, encoding: Option<&HeaderValue>) -> Result<Bytes, Fault> {
+    let encoding = encoding.map(|name| name.as_bytes().to_ascii_lowercase());
+    let decoder: Box<dyn Read> = match encoding.as_deref() {
+        None | Some(b"identity") => return Ok(bytes),
+        Some(b"gzip") => Box::new(MultiGzDecoder::new(&*bytes)),
+        Some(b"deflate") => Box::new(ZlibDecoder::new(&*bytes)),
+        Some(_) => return Err(Fault::CardUnreadable),
+    };
+    let mut plain = Vec::new();
+    match decoder.take(CARD_BYTES as u64 + 1).read_to_end(&mut plain) {
+        Ok(length) if length > CARD_BYTES => Err(Fault::CardTooLarge),
+        Ok(_) => Ok(plain.into()),
+        Err(_) => Err(Fault::CardUnreadable),
+    }
+}
+
+/// Depends on the bytes alone, so every replica gives the same one.
+pub(super) fn etag(bytes: &[u8]) -> String {
+    let mut hex = String::new();
+    for byte in digest(&SHA256, bytes).as_ref().iter().take(16) {
+        let _ = write!(hex, "{byte:02x}");
+    }
+    format!("\"{hex}\"")
+}
+
+/// Whether `If-None-Match` says that the caller has these bytes.
+pub(super) fn is_current(if_none_match: &[HeaderValue], etag: &str) -> bool {
+    let tags =
+        if_none_match.iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
+    tags.map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| tag == etag || tag == "*")
+}

@@ -1,0 +1,98 @@
+//! The kinds of request that the broker tells apart.
+
+use http::{HeaderMap, header};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Class {
+    pub(crate) transport: Transport,
+    /// For JSON-RPC, the body says instead.
+    pub(crate) operation: Operation,
+    /// Whether it goes to the agent's gRPC port. Passthrough can, too.
+    pub(crate) speaks_grpc: bool,
+}
+
+impl Class {
+    pub(crate) fn passthrough(headers: &HeaderMap) -> Self {
+        Self {
+            transport: Transport::Passthrough,
+            operation: Operation::Other,
+            speaks_grpc: is_grpc(headers),
+        }
+    }
+}
+
+/// An A2A binding, or none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transport {
+    JsonRpc,
+    Rest,
+    Grpc,
+    Passthrough,
+}
+
+impl Transport {
+    pub(crate) const ALL: [Self; 4] = [Self::JsonRpc, Self::Rest, Self::Grpc, Self::Passthrough];
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::JsonRpc => "jsonrpc",
+            Self::Rest => "rest",
+            Self::Grpc => "grpc",
+            Self::Passthrough => "passthrough",
+        }
+    }
+}
+
+/// What a request asks for, as far as that changes what the broker does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Cancel,
+    /// A gRPC method that streams. On the other bindings, the reply's type tells.
+    Stream,
+    PublicCard,
+    ExtendedCard,
+    /// The extended card in the protobuf layout of A2A 0.3.
+    LegacyGrpcCard,
+    Reflection,
+    Other,
+}
+
+impl Operation {
+    pub(crate) fn of_jsonrpc(method: &[u8]) -> Self {
+        match method {
+            b"CancelTask" | b"tasks/cancel" => Self::Cancel,
+            b"GetExtendedAgentCard" | b"agent/getAuthenticatedExtendedCard" => Self::ExtendedCard,
+            _ => Self::Other,
+        }
+    }
+
+    /// Takes the method's name in lower case.
+    pub(super) fn of_grpc(method: &str) -> Self {
+        match method {
+            "canceltask" => Self::Cancel,
+            "sendstreamingmessage" | "subscribetotask" | "tasksubscription" => Self::Stream,
+            "getextendedagentcard" => Self::ExtendedCard,
+            "getagentcard" => Self::LegacyGrpcCard,
+            _ => Self::Other,
+        }
+    }
+
+    pub(crate) fn is_card(self) -> bool {
+        matches!(self, Self::PublicCard | Self::ExtendedCard | Self::LegacyGrpcCard)
+    }
+}
+
+/// gRPC-Web is not included: it is plain HTTP to a proxy.
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    has_media_type(headers, "application/grpc")
+}
+
+/// Whether the content type is `media_type`, with any suffix or parameters.
+pub(crate) fn has_media_type(headers: &HeaderMap, media_type: &str) -> bool {
+    let value = headers.get(header::CONTENT_TYPE);
+    let parts = value.and_then(|value| value.as_bytes().split_at_checked(media_type.len()));
+    parts.is_some_and(|(name, rest)| {
+        name.eq_ignore_ascii_case(media_type.as_bytes())
+            && matches!(rest, [] | [b'+' | b';' | b' ', ..])
+    })
+}

@@ -1,0 +1,105 @@
+//! The broker's settings.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    num::NonZeroUsize,
+    path::PathBuf,
+    str::FromStr,
+    time::Duration,
+};
+
+use http::uri::PathAndQuery;
+
+use crate::{AgentAddress, BaseUrl, base_url::host_ip};
+
+/// Everything that a broker is told at its start.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where the agent serves HTTP.
+    pub agent: AgentAddress,
+    /// Where the agent serves gRPC. When absent, its card says.
+    pub agent_grpc: Option<AgentAddress>,
+    /// The traffic port.
+    pub listen: SocketAddr,
+    /// The port for metrics and probes.
+    pub admin_listen: SocketAddr,
+    /// The most A2A calls in flight. When absent, there is no limit.
+    pub max_in_flight: Option<NonZeroUsize>,
+    /// The address that cards advertise. When absent, the one that the caller used.
+    pub public_base_url: Option<BaseUrl>,
+    /// The time from the start of a drain until the process may be killed.
+    pub grace: Duration,
+    /// How long a drain serves as usual before it closes connections.
+    pub propagation: Duration,
+    /// The certificate to present. When absent, the broker makes its own.
+    pub tls: Option<TlsFiles>,
+    /// Whether plaintext is refused.
+    pub require_tls: bool,
+    /// Threads that carry traffic.
+    pub workers: NonZeroUsize,
+    /// Where the agent serves its card.
+    pub card_path: AgentPath,
+    /// Paths that serve JSON-RPC or REST, beside those in the card.
+    pub a2a_paths: Vec<AgentPath>,
+    /// A path that answers 2xx while the agent is healthy.
+    pub health_path: Option<AgentPath>,
+    /// Whether traffic other than A2A reaches the agent.
+    pub passthrough: bool,
+    /// The socket on which a drain is requested. When absent, one in a private directory.
+    pub control_socket: Option<PathBuf>,
+}
+
+impl Config {
+    /// Whether dialling `address` would reach one of the broker's own ports.
+    pub(crate) fn is_own(&self, address: &AgentAddress) -> bool {
+        let AgentAddress::Tcp { host, port } = address else {
+            return false;
+        };
+        [self.listen, self.admin_listen].iter().any(|own| {
+            let is_local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
+            let same_host = host_ip(host)
+                .is_some_and(|ip| ip == own.ip() || is_local(ip) && own.ip().is_unspecified());
+            own.port() == *port && same_host
+        })
+    }
+}
+
+/// A certificate chain and its key, both in PEM.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    /// The chain, leaf first.
+    pub cert: PathBuf,
+    /// The leaf's private key.
+    pub key: PathBuf,
+}
+
+/// Why a setting could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidValue(pub(crate) String);
+
+/// An absolute path on the agent, with an optional query.
+#[derive(Clone, Debug)]
+pub struct AgentPath(PathAndQuery);
+
+impl AgentPath {
+    pub(crate) fn path(&self) -> &str {
+        self.0.path()
+    }
+
+    pub(crate) fn with_query(&self) -> PathAndQuery {
+        self.0.clone()
+    }
+}
+
+impl FromStr for AgentPath {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        if !text.starts_with('/') {
+            return Err(InvalidValue("write a path that starts with /".into()));
+        }
+        let path = text.parse();
+        path.map(Self).map_err(|error| InvalidValue(format!("{error}; percent-encode it")))
+    }
+}

@@ -1,0 +1,129 @@
+//! Follows the agent: its card, its routes and its health.
+
+mod probe;
+mod view;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use self::view::{CardAnswer, Look};
+pub(crate) use self::{probe::call_grpc, view::AgentView};
+use crate::{Config, agent::Agent, card::Interface, server::Shared};
+
+/// Between looks that nobody asked for.
+const PERIOD: Duration = Duration::from_secs(5);
+/// The same, while the agent is not healthy.
+const PERIOD_WHILE_DOWN: Duration = Duration::from_millis(500);
+/// The least time between looks, however many ask.
+const PAUSE: Duration = Duration::from_millis(20);
+/// How many may wait for one look.
+const WAITERS: usize = 1024;
+
+/// Why the agent should get no traffic, if it should not.
+pub(crate) type Health = Result<(), String>;
+
+/// The side that calls use.
+pub(crate) struct Discovery {
+    view: watch::Sender<Arc<AgentView>>,
+    asks: mpsc::Sender<oneshot::Sender<Health>>,
+}
+
+/// The side that looks at the agent.
+pub(crate) struct Follower {
+    asks: mpsc::Receiver<oneshot::Sender<Health>>,
+    /// What was last logged, so that only changes are.
+    told_health: Option<Health>,
+    told_of_no_routes: bool,
+}
+
+impl Discovery {
+    pub(crate) fn new(config: &Config) -> (Self, Follower) {
+        let (asks, asked) = mpsc::channel(WAITERS);
+        let view = watch::Sender::new(Arc::new(AgentView::new(config)));
+        (Self { view, asks }, Follower { asks: asked, told_health: None, told_of_no_routes: false })
+    }
+
+    pub(crate) fn view(&self) -> Arc<AgentView> {
+        self.view.borrow().clone()
+    }
+
+    /// Waits for a look that begins after now. All who ask meanwhile share it.
+    pub(crate) async fn refresh(&self) -> Health {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.asks.send(answer).await;
+        answered.await.unwrap_or_else(|_| Err("the broker is stopping".to_owned()))
+    }
+
+    /// Asks for a look, and does not wait for it.
+    pub(crate) fn nudge(&self) {
+        let _ = self.asks.try_send(oneshot::channel().0);
+    }
+
+    /// Takes note of the interfaces in a card that a caller fetched, and says whether any is new.
+    pub(crate) fn saw(&self, interfaces: Vec<Interface>, config: &Config) -> bool {
+        self.view.send_if_modified(|view| {
+            let wider = view.with_seen(interfaces, config);
+            wider.map(|wider| *view = Arc::new(wider)).is_some()
+        })
+    }
+}
+
+impl Follower {
+    /// Runs for the life of the broker.
+    pub(crate) async fn run(mut self, shared: Arc<Shared>) {
+        let agent = Agent::new(shared.clone());
+        let mut waiters = Vec::new();
+        loop {
+            let Shared { config, discovery, drain, .. } = &*shared;
+            let look = probe::look(&agent, config).await;
+            discovery.view.send_modify(|view| *view = Arc::new(view.after(&look, config)));
+            let view = discovery.view();
+            let health = health(&agent, &look, &view, config).await;
+            if !drain.started.is_cancelled() {
+                self.tell(&health, &look, &view, config);
+            }
+            for waiter in waiters.drain(..) {
+                let _ = oneshot::Sender::send(waiter, health.clone());
+            }
+
+            sleep(PAUSE).await;
+            let period = if health.is_ok() { PERIOD } else { PERIOD_WHILE_DOWN };
+            let _ = timeout(period, self.asks.recv_many(&mut waiters, WAITERS)).await;
+        }
+    }
+
+    fn tell(&mut self, health: &Health, look: &Look, view: &AgentView, config: &Config) {
+        if self.told_health.replace(health.clone()).as_ref() != Some(health) {
+            match health {
+                Ok(()) => info!(agent = %config.agent, "the agent is ready"),
+                Err(cause) => warn!(agent = %config.agent, cause, "the agent is not ready"),
+            }
+        }
+        let caps_nothing =
+            config.max_in_flight.is_some() && view.routes.is_empty() && !view.expects_grpc(config);
+        if caps_nothing
+            && view.has_answered
+            && !std::mem::replace(&mut self.told_of_no_routes, true)
+        {
+            let cause = match &look.card {
+                CardAnswer::NoCard(cause) => cause,
+                _ => "the card lists no interface",
+            };
+            warn!(cause, "the cap has no A2A route to guard; set --card-path or --a2a-path");
+        }
+    }
+}
+
+async fn health(agent: &Agent, look: &Look, view: &AgentView, config: &Config) -> Health {
+    match (&look.card, &config.health_path) {
+        (CardAnswer::Absent(cause), _) | (CardAnswer::Failing(cause), None) => Err(cause.clone()),
+        (_, Some(path)) => probe::http_health(agent, path).await,
+        _ if view.expects_grpc(config) => probe::grpc_health(agent, &view.grpc).await,
+        _ => Ok(()),
+    }
+}

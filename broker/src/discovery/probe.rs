@@ -1,0 +1,122 @@
+//! The broker's own requests to the agent.
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
+use kynomesh_proto::sdk::{self, ServerInfo};
+use prost::Message;
+use tokio::time::timeout;
+use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus};
+
+use super::view::{CardAnswer, Look};
+use crate::{
+    AgentAddress, AgentPath, Config,
+    agent::{Agent, Unanswered},
+    card,
+    fault::Fault,
+    limits::PROBE_TIME,
+    request_body::RequestBody,
+    scan::{MESSAGE_PREFIX, frame_message},
+};
+
+const GRPC_HEALTH: &str = "/grpc.health.v1.Health/Check";
+
+pub(super) async fn look(agent: &Agent, config: &Config) -> Look {
+    let card = timeout(PROBE_TIME, fetch_card(agent, &config.card_path)).await;
+    Look {
+        card: card.unwrap_or_else(|_| CardAnswer::Failing(too_slow("its card"))),
+        sdk: server_info(&config.agent),
+    }
+}
+
+async fn fetch_card(agent: &Agent, path: &AgentPath) -> CardAnswer {
+    let mut request = get(path);
+    card::ask_for_plain_card(request.headers_mut());
+    let (head, body) = match agent.http(request).await {
+        Ok(reply) => reply.into_parts(),
+        Err(error) if error.fault == Fault::AgentUnreachable => {
+            return CardAnswer::Absent(error.cause);
+        }
+        Err(error) => return CardAnswer::Failing(error.cause),
+    };
+    let answered = format!("{} answered {}", path.path(), head.status);
+    match head.status {
+        StatusCode::OK => {}
+        // Python's own HTTP server says this of a method that it has no handler for.
+        StatusCode::NOT_IMPLEMENTED => return CardAnswer::NoCard(answered),
+        status if status.is_server_error() => return CardAnswer::Failing(answered),
+        _ => return CardAnswer::NoCard(answered),
+    }
+    let encoding = head.headers.get(header::CONTENT_ENCODING);
+    match card::collect(body).await.and_then(|(bytes, _)| card::decompress(bytes, encoding)) {
+        Ok(bytes) => CardAnswer::Card(card::interfaces(&bytes)),
+        Err(fault @ (Fault::CardTooLarge | Fault::CardUnreadable)) => {
+            CardAnswer::NoCard(fault.to_string())
+        }
+        Err(fault) => CardAnswer::Failing(fault.to_string()),
+    }
+}
+
+/// The file is tiny and, in a pod, in memory, so reading it needs no other thread.
+fn server_info(agent: &AgentAddress) -> Option<ServerInfo> {
+    let AgentAddress::Unix(socket) = agent else {
+        return None;
+    };
+    serde_json::from_slice(&std::fs::read(socket.with_file_name(sdk::SERVER_INFO_FILE)).ok()?).ok()
+}
+
+pub(super) async fn http_health(agent: &Agent, path: &AgentPath) -> Result<(), String> {
+    let answer = timeout(PROBE_TIME, agent.http(get(path))).await;
+    match answer.map_err(|_| too_slow(path.path()))?.map_err(|error| error.cause)?.status() {
+        status if status.is_success() => Ok(()),
+        status => Err(format!("{} answered {status}", path.path())),
+    }
+}
+
+/// An agent that does not serve gRPC health passes.
+pub(super) async fn grpc_health(agent: &Agent, address: &AgentAddress) -> Result<(), String> {
+    let check = call_grpc(agent, address, GRPC_HEALTH, HeaderMap::new(), frame_message(&[]));
+    let answer = timeout(PROBE_TIME, check).await.map_err(|_| too_slow("its gRPC health check"))?;
+    let status = answer
+        .ok()
+        .and_then(|answer| HealthCheckResponse::decode(answer.body.get(MESSAGE_PREFIX..)?).ok());
+    match status.map(|response| response.status()) {
+        None | Some(ServingStatus::Serving) => Ok(()),
+        Some(status) => Err(format!("its gRPC health is {}", status.as_str_name())),
+    }
+}
+
+pub(crate) struct GrpcAnswer {
+    pub(crate) status: Option<HeaderValue>,
+    body: Bytes,
+}
+
+/// A short gRPC call with `metadata`, read to its end.
+pub(crate) async fn call_grpc(
+    agent: &Agent,
+    address: &AgentAddress,
+    method: &'static str,
+    mut metadata: HeaderMap,
+    body: Bytes,
+) -> Result<GrpcAnswer, Fault> {
+    metadata.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    metadata.insert(header::TE, HeaderValue::from_static("trailers"));
+    let mut request = Request::new(RequestBody::of(body));
+    *request.method_mut() = Method::POST;
+    *request.uri_mut() = PathAndQuery::from_static(method).into();
+    *request.headers_mut() = metadata;
+    let reply = agent.grpc(address, request).await.map_err(|error: Box<Unanswered>| error.fault)?;
+    let (head, body) = reply.into_parts();
+    let (body, trailers) = card::collect(body).await?;
+    Ok(GrpcAnswer { status: trailers.unwrap_or(head.headers).remove("grpc-status"), body })
+}
+
+fn get(path: &AgentPath) -> Request<RequestBody> {
+    let mut request = Request::new(RequestBody::default());
+    *request.uri_mut() = path.with_query().into();
+    request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static("kynomesh-broker"));
+    request
+}
+
+fn too_slow(what: &str) -> String {
+    format!("{what} took more than {} s", PROBE_TIME.as_secs())
+}

@@ -1,0 +1,139 @@
+//! What is known about the agent, and the routes that follow from it.
+
+use kynomesh_proto::sdk::{self, ServerInfo};
+
+use crate::{
+    AgentAddress, Config,
+    card::Interface,
+    classify::{Routes, Transport},
+    limits,
+};
+
+/// What one look at the agent found.
+pub(super) struct Look {
+    pub(super) card: CardAnswer,
+    pub(super) sdk: Option<ServerInfo>,
+}
+
+pub(super) enum CardAnswer {
+    Card(Vec<Interface>),
+    /// The agent works, but has no card for the broker: a 404 or a 401, say.
+    NoCard(String),
+    Failing(String),
+    Absent(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct AgentView {
+    pub(crate) routes: Routes,
+    pub(crate) grpc: AgentAddress,
+    pub(crate) sdk: Option<ServerInfo>,
+    /// Nothing listened at the last look.
+    pub(crate) is_absent: bool,
+    pub(super) has_answered: bool,
+    /// From the card that the broker last fetched itself.
+    fetched: Vec<Interface>,
+    /// From cards that callers fetched since that one changed. A caller's headers can sway such a
+    /// card, so these only ever add routes, and never say where to dial.
+    seen: Vec<Interface>,
+}
+
+impl AgentView {
+    pub(super) fn new(config: &Config) -> Self {
+        let view = Self {
+            routes: Routes::default(),
+            grpc: config.agent.clone(),
+            sdk: None,
+            is_absent: true,
+            has_answered: false,
+            fetched: Vec::new(),
+            seen: Vec::new(),
+        };
+        view.derive(config)
+    }
+
+    pub(crate) fn interfaces(&self) -> impl Iterator<Item = &Interface> {
+        self.fetched.iter().chain(&self.seen)
+    }
+
+    /// Whether anything says that the agent serves gRPC.
+    pub(super) fn expects_grpc(&self, config: &Config) -> bool {
+        config.agent_grpc.is_some()
+            || self.sdk.is_some()
+            || self.interfaces().any(|interface| interface.transport == Transport::Grpc)
+    }
+
+    /// Routes outlive a look that finds no card, so that a hiccup does not lift the cap.
+    pub(super) fn after(&self, look: &Look, config: &Config) -> Self {
+        let mut view = self.clone();
+        view.sdk = look.sdk.clone();
+        view.is_absent = matches!(look.card, CardAnswer::Absent(_));
+        view.has_answered |= matches!(look.card, CardAnswer::Card(_) | CardAnswer::NoCard(_));
+        if let CardAnswer::Card(interfaces) = &look.card
+            && *interfaces != view.fetched
+        {
+            // A card that callers saw may have come first, so only a later change outdates them.
+            if !view.fetched.is_empty() {
+                view.seen.clear();
+            }
+            view.fetched.clone_from(interfaces);
+        }
+        view.derive(config)
+    }
+
+    /// Returns nothing if there is nothing new in `interfaces`.
+    pub(super) fn with_seen(&self, interfaces: Vec<Interface>, config: &Config) -> Option<Self> {
+        let is_new = |interface: &Interface| self.interfaces().all(|known| known != interface);
+        let new: Vec<_> =
+            interfaces.into_iter().take(limits::SEEN_INTERFACES).filter(is_new).collect();
+        if new.is_empty() {
+            return None;
+        }
+        let mut view = self.clone();
+        view.seen.extend(new);
+        view.seen.drain(..view.seen.len().saturating_sub(limits::SEEN_INTERFACES));
+        Some(view.derive(config))
+    }
+
+    fn derive(mut self, config: &Config) -> Self {
+        let mut routes = Routes::new(config.card_path.path(), !self.has_answered);
+        for interface in self.interfaces() {
+            let path = interface.agent_path(config.public_base_url.as_ref(), self.sdk.is_some());
+            routes.add(interface.transport, path);
+        }
+        if self.sdk.is_some() {
+            routes.add(Transport::JsonRpc, sdk::JSONRPC_PATH);
+            routes.add(Transport::Rest, sdk::REST_PATH);
+        }
+        for path in &config.a2a_paths {
+            routes.add(Transport::JsonRpc, path.path());
+            routes.add(Transport::Rest, path.path());
+        }
+        self.routes = routes;
+        self.grpc = self.grpc_address(config);
+        self
+    }
+
+    /// A card can choose the port, never the host.
+    fn grpc_address(&self, config: &Config) -> AgentAddress {
+        match (&config.agent_grpc, &config.agent) {
+            (Some(address), _) => address.clone(),
+            (_, AgentAddress::Unix(path)) if self.sdk.is_some() => {
+                AgentAddress::Unix(path.with_file_name(sdk::GRPC_SOCKET))
+            }
+            (_, AgentAddress::Unix(_)) => config.agent.clone(),
+            (_, AgentAddress::Tcp { host, .. }) => {
+                // A card that was written with the public address leads back to the broker.
+                let public = config.public_base_url.as_ref().map(|base| base.grpc_target());
+                let grpc =
+                    self.fetched.iter().filter(|interface| interface.transport == Transport::Grpc);
+                grpc.filter(|interface| Some(&interface.url) != public.as_ref())
+                    .filter_map(|interface| {
+                        Some(AgentAddress::Tcp { host: host.clone(), port: interface.port()? })
+                    })
+                    .find(|address| !config.is_own(address))
+                    .unwrap_or_else(|| config.agent.clone())
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The drain: go unready, wait for that to be noticed, close connections, wait for the calls.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::SetOnce,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+/// The most of the grace period that is left for the agent's own shutdown.
+const AGENT_SHARE: Duration = Duration::from_secs(10);
+/// How long callers get to receive their errors after the deadline.
+const FLUSH_TIME: Duration = Duration::from_secs(1);
+
+/// How a drain ended.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub struct Drained {
+    /// The requests that were still running at the deadline, and were ended with an error.
+    pub cut: u64,
+}
+
+/// The stages of the one drain that a broker goes through. Each is entered once and never left.
+#[derive(Default)]
+pub(crate) struct Drain {
+    /// The broker is unready, and serves as usual.
+    pub(crate) started: CancellationToken,
+    /// Connections are told to close.
+    pub(crate) closing: CancellationToken,
+    /// Whatever still runs is ended.
+    pub(crate) cut: CancellationToken,
+    pub(crate) over: SetOnce<Drained>,
+}
+
+/// When a drain gives up: a tenth of the grace period, or ten seconds, before its end.
+pub(crate) fn deadline(grace: Duration) -> Duration {
+    grace - AGENT_SHARE.min(grace / 10)
+}
+
+impl Drain {
+    /// Waits for a drain to start, and sees it through.
+    ///
+    /// `emptied` completes when the last connection has closed, and `hurry` brings the deadline
+    /// forward to now.
+    pub(crate) async fn run(
+        &self,
+        (propagation, grace): (Duration, Duration),
+        emptied: impl Future,
+        hurry: impl Future,
+        inflight: impl Fn() -> u64,
+    ) {
+        self.started.cancelled().await;
+        info!(inflight = inflight(), "draining");
+        tokio::pin!(emptied);
+        let orderly = async {
+            sleep(propagation).await;
+            self.closing.cancel();
+            (&mut emptied).await;
+        };
+        let in_time = tokio::select! {
+            biased;
+            () = orderly => true,
+            () = sleep(deadline(grace)) => false,
+            _ = hurry => false,
+        };
+        let cut = if in_time { 0 } else { inflight() };
+        if !in_time {
+            self.closing.cancel();
+            self.cut.cancel();
+            let _ = timeout(FLUSH_TIME, emptied).await;
+        }
+        match cut {
+            0 => info!("drained"),
+            _ => warn!(
+                cut,
+                "requests outlasted the drain and were cut; consider a longer --grace-seconds"
+            ),
+        }
+        let _ = self.over.set(Drained { cut });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// Returns the seconds until closing and until the end, and how many requests were cut.
+    async fn drain_with_a_call_of(seconds: u64) -> (u64, u64, u64) {
+        let (drain, start) = (Drain::default(), Instant::now());
+        let call = drain.cut.run_until_cancelled(sleep(Duration::from_secs(seconds)));
+        let timing = (Duration::from_secs(6), Duration::from_secs(120));
+        drain.started.cancel();
+        let closing = async {
+            drain.closing.cancelled().await;
+            start.elapsed().as_secs()
+        };
+        let (closing, ()) = tokio::join!(closing, drain.run(timing, call, pending::<()>(), || 1));
+        (closing, start.elapsed().as_secs(), drain.over.get().unwrap().cut)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_broker_still_waits_for_propagation() {
+        assert_eq!(drain_with_a_call_of(0).await, (6, 6, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_drain_ends_with_its_last_call() {
+        assert_eq!(drain_with_a_call_of(45).await, (6, 45, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_deadline_leaves_the_agent_time_to_stop() {
+        assert_eq!(drain_with_a_call_of(1000).await, (6, 110, 1));
+    }
+}

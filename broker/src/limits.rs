@@ -1,0 +1,53 @@
+//! Every size and time limit. `docs/limits.md` explains them to users.
+//!
+//! None of them bounds how long a call may last or how large its body may be.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// The head of a request or a response. Also the most that HTTP/1.1 buffers in one direction.
+pub(crate) const HEAD_BYTES: usize = 64 * KIB;
+/// From a connection's start, or a request's first byte, to the end of its head.
+pub(crate) const HEAD_TIME: Duration = Duration::from_secs(20);
+/// A connection with no call on it. Longer than the ten minutes for which cloud load balancers
+/// keep theirs, so that they close first.
+pub(crate) const IDLE_TIME: Duration = Duration::from_secs(620);
+/// Callers' connections, when the limit on open files allows as many.
+pub(crate) const CONNECTIONS: usize = 65_536;
+/// Connections to the admin port.
+pub(crate) const ADMIN_CONNECTIONS: usize = 256;
+/// Connections past the limit that are kept just long enough to say so.
+pub(crate) const OVERFLOW_CONNECTIONS: usize = 32;
+
+/// Calls on one HTTP/2 connection. High, since an SDK client keeps one connection for life.
+pub(crate) const H2_STREAMS: u32 = 10_000;
+/// Unread bytes on one HTTP/2 stream.
+pub(crate) const H2_STREAM_WINDOW: u32 = 256 * KIB as u32;
+/// Unread bytes on one caller's HTTP/2 connection.
+pub(crate) const H2_CONNECTION_WINDOW: u32 = 16 * MIB as u32;
+
+/// How much of a JSON-RPC body is held back while looking for its method.
+pub(crate) const READ_AHEAD_BYTES: usize = 64 * KIB;
+/// How many calls may hold bytes back at once.
+pub(crate) const READ_AHEAD_CALLS: usize = 512;
+/// How long to wait for a JSON-RPC method or, when refusing, for an id.
+pub(crate) const READ_AHEAD_TIME: Duration = Duration::from_secs(2);
+/// How long an unwanted upload is read and dropped, so that its sender gets to read the answer.
+pub(crate) const LINGER_TIME: Duration = Duration::from_secs(5);
+/// A JSON key or value that a scanner keeps, such as a JSON-RPC id.
+pub(crate) const TOKEN_BYTES: usize = KIB;
+
+/// An agent card, after decompression.
+pub(crate) const CARD_BYTES: usize = 4 * MIB;
+/// Interfaces remembered from cards that callers fetched.
+pub(crate) const SEEN_INTERFACES: usize = 256;
+
+/// Cancellations admitted beyond the cap.
+pub(crate) const CANCEL_ALLOWANCE: usize = 4;
+
+/// Connecting to the agent.
+pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// One of the broker's own requests to the agent: card, health or reflection.
+pub(crate) const PROBE_TIME: Duration = Duration::from_secs(2);

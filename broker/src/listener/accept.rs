@@ -1,0 +1,151 @@
+//! Accepts connections, up to a limit and until a drain no longer needs any.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use rustix::{
+    net::sockopt,
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::unconstrained,
+    time::sleep,
+};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+use tracing::warn;
+
+use crate::limits;
+
+/// The pause after a failed accept. Running out of descriptors would otherwise spin.
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const BACKLOG: u32 = 4096;
+/// Descriptors kept for the listeners, the runtimes, probes and refusals.
+const SPARE_DESCRIPTORS: usize = 32 + limits::OVERFLOW_CONNECTIONS;
+/// The silence after which TCP asks whether a caller is still there. A stream to a machine that
+/// has vanished would otherwise hold its slot for ever.
+const KEEPALIVE_TIME: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Raises the limit on open files as far as is allowed, and returns how many callers fit in it.
+/// Each needs a second descriptor for the agent.
+pub(crate) fn connection_limit() -> usize {
+    let wanted = (2 * limits::CONNECTIONS + SPARE_DESCRIPTORS) as u64;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < wanted) {
+        let current = Some(maximum.map_or(wanted, |maximum| maximum.min(wanted)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+    let descriptors =
+        getrlimit(Resource::Nofile).current.map_or(wanted, |current| current.min(wanted));
+    ((descriptors as usize).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1)
+}
+
+/// A connection that belongs to no runtime yet.
+pub(crate) struct Accepted {
+    pub(super) stream: std::net::TcpStream,
+    pub(super) peer: SocketAddr,
+    pub(super) ticket: Ticket,
+}
+
+/// A connection's place under the limit and in a drain.
+pub(super) struct Ticket {
+    /// It is past the limit, and is served only to say so.
+    pub(super) is_overflow: bool,
+    _place: OwnedSemaphorePermit,
+    _open: TaskTrackerToken,
+}
+
+pub(crate) struct Listener {
+    listener: TcpListener,
+    places: Arc<Semaphore>,
+    overflow: Arc<Semaphore>,
+}
+
+impl Listener {
+    pub(crate) fn bind(address: SocketAddr, connections: usize) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        // Accepted sockets inherit these.
+        socket.set_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        sockopt::set_tcp_keepidle(&socket, KEEPALIVE_TIME)?;
+        sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
+        socket.bind(address)?;
+        Ok(Self {
+            listener: socket.listen(BACKLOG)?,
+            places: Arc::new(Semaphore::new(connections)),
+            overflow: Arc::new(Semaphore::new(limits::OVERFLOW_CONNECTIONS)),
+        })
+    }
+
+    pub(crate) fn address(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// Hands connections to `serve`, and returns when the last has closed after `closing`.
+    ///
+    /// Latecomers are served while connections from before `closing` remain, since the process
+    /// has to stay for those anyway. Then the port closes, or steady traffic would keep it open.
+    pub(crate) async fn run(self, closing: &CancellationToken, mut serve: impl FnMut(Accepted)) {
+        let (early, late) = (TaskTracker::new(), TaskTracker::new());
+        self.accept_until(closing.cancelled(), &early, &mut serve).await;
+        early.close();
+        self.accept_until(early.wait(), &late, &mut serve).await;
+        // These callers have been told that they are connected.
+        for _ in 0..BACKLOG {
+            let Some(Ok(connection)) = unconstrained(self.listener.accept()).now_or_never() else {
+                break;
+            };
+            self.admit(connection, &late, &mut serve);
+        }
+        drop(self);
+        late.close();
+        late.wait().await;
+    }
+
+    async fn accept_until(
+        &self,
+        end: impl Future,
+        open: &TaskTracker,
+        serve: &mut impl FnMut(Accepted),
+    ) {
+        let accept = async {
+            loop {
+                match self.listener.accept().await {
+                    Ok(connection) => self.admit(connection, open, serve),
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        warn!(%error, "cannot accept a connection");
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            _ = end => {}
+            () = accept => {}
+        }
+    }
+
+    /// Closes the connection if there is not even room to refuse it.
+    fn admit(
+        &self,
+        (stream, peer): (TcpStream, SocketAddr),
+        open: &TaskTracker,
+        serve: &mut impl FnMut(Accepted),
+    ) {
+        let place = self.places.clone().try_acquire_owned();
+        let is_overflow = place.is_err();
+        if let Ok(place) = place.or_else(|_| self.overflow.clone().try_acquire_owned())
+            && let Ok(stream) = stream.into_std()
+        {
+            let ticket = Ticket { is_overflow, _place: place, _open: open.token() };
+            serve(Accepted { stream, peer, ticket });
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A caller's byte stream, and telling from its first bytes what it speaks.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Buf, Bytes};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
+use tokio_rustls::TlsAcceptor;
+
+/// The first byte of a TLS handshake record.
+const TLS_HANDSHAKE: u8 = 0x16;
+/// How HTTP/2's preface begins. No HTTP/1 method does.
+const HTTP2_START: [u8; 4] = *b"PRI ";
+
+/// Any connection.
+pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
+
+pub(super) struct Socket {
+    io: Box<dyn Io>,
+    pub(super) secure: bool,
+    pub(super) is_http2: bool,
+    /// The bytes that were read to tell the protocol.
+    replay: Bytes,
+    /// Set whenever bytes arrive. HTTP/2 has none: its pings are not requests.
+    heard: Option<Arc<AtomicBool>>,
+}
+
+impl Socket {
+    pub(super) async fn open(
+        stream: TcpStream,
+        tls: &TlsAcceptor,
+        heard: Arc<AtomicBool>,
+    ) -> io::Result<Self> {
+        let mut first = [0];
+        stream.peek(&mut first).await?;
+        heard.store(true, Relaxed);
+        let secure = first == [TLS_HANDSHAKE];
+        let mut io: Box<dyn Io> = match secure {
+            true => Box::new(Box::pin(tls.accept(stream)).await?),
+            false => Box::new(stream),
+        };
+        heard.store(false, Relaxed);
+        let mut start = [0; HTTP2_START.len()];
+        io.read_exact(&mut start).await?;
+        let is_http2 = start == HTTP2_START;
+        Ok(Self {
+            io,
+            secure,
+            is_http2,
+            replay: Bytes::copy_from_slice(&start),
+            heard: (!is_http2).then_some(heard),
+        })
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.replay.is_empty() {
+            ready!(Pin::new(&mut self.io).poll_read(cx, buf))?;
+        } else {
+            let length = self.replay.len().min(buf.remaining());
+            buf.put_slice(&self.replay[..length]);
+            self.replay.advance(length);
+        }
+        if let Some(heard) = &self.heard {
+            heard.store(true, Relaxed);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.io.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,110 @@
+//! The broker's Prometheus metrics.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use kynomesh_proto::sdk::ServerInfo;
+use prometheus::{
+    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
+};
+
+use crate::classify::Transport;
+
+/// From a cached read to a task that streams for half an hour.
+const DURATION_BUCKETS: [f64; 18] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0,
+    600.0, 1800.0,
+];
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    transports: [Arc<TransportMetrics>; Transport::ALL.len()],
+    saturation: Gauge,
+    server_info: IntGaugeVec,
+}
+
+/// One transport's series, looked up once so that a call hashes no labels.
+pub(crate) struct TransportMetrics {
+    pub(crate) inflight: IntGauge,
+    pub(crate) requests: IntCounter,
+    pub(crate) rejected: IntCounter,
+    pub(crate) failed: IntCounter,
+    pub(crate) stream_messages: IntCounter,
+    pub(crate) duration: Histogram,
+}
+
+impl Metrics {
+    pub(crate) fn new(cap: Option<NonZeroUsize>) -> Result<Self> {
+        let registry = Registry::new();
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+
+        let label = &["transport"];
+        let counter = |name, help| add(&registry, IntCounterVec::new(Opts::new(name, help), label));
+        let requests = counter("broker_requests_total", "Admitted requests that have ended.")?;
+        let rejected = counter("broker_rejected_total", "A2A calls refused at the cap.")?;
+        let failed = counter(
+            "broker_failed_total",
+            "Admitted requests that the broker had to end with an error of its own.",
+        )?;
+        let messages = counter("broker_stream_messages_total", "Messages relayed on A2A streams.")?;
+        let inflight =
+            Opts::new("broker_inflight_requests", "Admitted requests that have not ended.");
+        let inflight = add(&registry, IntGaugeVec::new(inflight, label))?;
+        let duration = HistogramOpts::new(
+            "broker_request_duration_seconds",
+            "Time from a request's admission to its end.",
+        );
+        let duration = duration.buckets(DURATION_BUCKETS.into());
+        let duration = add(&registry, HistogramVec::new(duration, label))?;
+
+        let limit = Gauge::new("broker_max_inflight_requests", "The cap on A2A calls; 0 for none.");
+        add(&registry, limit)?.set(cap.map_or(0, NonZeroUsize::get) as f64);
+        let saturation =
+            Gauge::new("broker_saturation_ratio", "The share of the cap in use; 0 with no cap.");
+        let server_info =
+            Opts::new("broker_agent_server_info", "The Kynomesh SDK that the agent is built on.");
+        let server_info = IntGaugeVec::new(server_info, &["protocol", "language", "version"]);
+
+        Ok(Self {
+            transports: Transport::ALL.map(|transport| {
+                let value = &[transport.label()];
+                Arc::new(TransportMetrics {
+                    inflight: inflight.with_label_values(value),
+                    requests: requests.with_label_values(value),
+                    rejected: rejected.with_label_values(value),
+                    failed: failed.with_label_values(value),
+                    stream_messages: messages.with_label_values(value),
+                    duration: duration.with_label_values(value),
+                })
+            }),
+            saturation: add(&registry, saturation)?,
+            server_info: add(&registry, server_info)?,
+            registry,
+        })
+    }
+
+    pub(crate) fn of(&self, transport: Transport) -> &Arc<TransportMetrics> {
+        &self.transports[transport as usize]
+    }
+
+    pub(crate) fn inflight(&self) -> u64 {
+        self.transports.iter().map(|of| of.inflight.get().unsigned_abs()).sum()
+    }
+
+    /// The text that Prometheus scrapes.
+    pub(crate) fn render(&self, saturation: f64, sdk: Option<&ServerInfo>) -> Result<String> {
+        self.saturation.set(saturation);
+        self.server_info.reset();
+        if let Some(ServerInfo { protocol, language, version }) = sdk {
+            self.server_info.with_label_values(&[protocol, language, version]).set(1);
+        }
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: Result<M>) -> Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}

@@ -1,0 +1,113 @@
+//! Turns a `Location` that points at the agent into a public one. Redirects are never followed.
+
+use std::sync::Arc;
+
+use http::header;
+
+use crate::{
+    AgentAddress, BaseUrl,
+    base_url::{UrlParts, host_ip},
+    call::{Call, Reply},
+    server::Shared,
+    stack::{Stack, Step},
+};
+
+pub(crate) struct RewriteRedirects(Arc<Shared>);
+
+impl RewriteRedirects {
+    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
+        Self(shared.clone())
+    }
+}
+
+impl Step for RewriteRedirects {
+    fn applies(&self, call: &Call) -> bool {
+        !call.class.speaks_grpc
+    }
+
+    async fn run(&self, call: Box<Call>, next: &impl Stack) -> Reply {
+        let approach = call.approach();
+        let mut reply = next.answer(call).await;
+        let config = &self.0.config;
+        if let Some(location) = reply.headers_mut().get_mut(header::LOCATION)
+            && let Ok(url) = location.to_str()
+            && let Some(base) = approach.advertised(config.public_base_url.as_ref())
+        {
+            let (view, origin) = (self.0.discovery.view(), approach.origin());
+            let names = view.interfaces().map(|interface| interface.url.as_str());
+            let names = names.chain(origin.as_ref().map(BaseUrl::authority));
+            if let Some(Ok(public)) =
+                public_location(url, &base, &config.agent, names).map(TryInto::try_into)
+            {
+                *location = public;
+            }
+        }
+        reply
+    }
+}
+
+/// The public form of `location`, if it differs. `names` are other URLs that mean the agent.
+fn public_location<'a>(
+    location: &str,
+    base: &BaseUrl,
+    agent: &AgentAddress,
+    mut names: impl Iterator<Item = &'a str>,
+) -> Option<String> {
+    let url = UrlParts::of(location);
+    if url.scheme.is_none() && !location.starts_with("//") {
+        let needs_prefix = location.starts_with('/') && base.strip(location).is_none();
+        return needs_prefix.then(|| format!("{}{location}", base.prefix()));
+    }
+    let is_agent = is_own_address(&url, agent)
+        || names.any(|name| {
+            let name = UrlParts::of(name);
+            name.host.eq_ignore_ascii_case(url.host) && name.port == url.port
+        });
+    (url.is_http() && is_agent && base.path_below(&url).is_none()).then(|| base.join(url.rest))
+}
+
+fn is_own_address(url: &UrlParts, agent: &AgentAddress) -> bool {
+    let ip = host_ip(url.host);
+    let is_loopback = ip.is_some_and(|ip| ip.is_loopback());
+    // Loopback with some other port is the caller's own machine, as in an OAuth callback.
+    ip.is_some_and(|ip| ip.is_unspecified())
+        || is_loopback && url.port.is_none()
+        || matches!(agent, AgentAddress::Tcp { host, port }
+            if *port == url.port_or_default() && (is_loopback || host.eq_ignore_ascii_case(url.host)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_locations_on_the_agent_become_public() {
+        let base = "https://pub.test/team".parse().unwrap();
+        let agent = "http://agent.internal:9999".parse().unwrap();
+        let public = |location| {
+            let names = ["http://carded:7000/rpc", "pub.test"].into_iter();
+            public_location(location, &base, &agent, names)
+        };
+        for (location, expected) in [
+            ("http://agent.internal:9999/rpc/", "https://pub.test/team/rpc/"),
+            ("http://localhost:9999/rpc?a=b", "https://pub.test/team/rpc?a=b"),
+            ("http://localhost/rpc", "https://pub.test/team/rpc"),
+            ("http://[::]:1/rpc", "https://pub.test/team/rpc"),
+            ("//carded:7000/x", "https://pub.test/team/x"),
+            ("http://pub.test/rpc", "https://pub.test/team/rpc"),
+            ("/rpc/", "/team/rpc/"),
+        ] {
+            assert_eq!(public(location).as_deref(), Some(expected), "{location}");
+        }
+        for location in [
+            "https://login.example/authorize",
+            "http://localhost:3000/callback",
+            "https://pub.test/team/rpc",
+            "/team/rpc",
+            "sibling/page",
+            "myapp://localhost/done",
+        ] {
+            assert_eq!(public(location), None, "{location}");
+        }
+    }
+}

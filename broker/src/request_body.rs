@@ -1,0 +1,173 @@
+//! A request's body. It streams to the agent unchanged, and is scanned as it passes.
+
+use std::{
+    future::poll_fn,
+    mem,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Bytes, BytesMut};
+use http::Version;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::{sync::Semaphore, task, time::timeout};
+
+use crate::{
+    limits,
+    listener::Busy,
+    scan::{Envelope, SharedEnvelope},
+};
+
+type Piece = Result<Frame<Bytes>, hyper::Error>;
+
+#[derive(Default)]
+pub(crate) struct RequestBody {
+    /// Bytes that were read ahead.
+    held: Bytes,
+    /// Trailers or an error, met while reading ahead.
+    held_end: Option<Box<Piece>>,
+    unread: Option<Unread>,
+    envelope: Option<SharedEnvelope>,
+}
+
+/// The part that the caller has yet to send.
+struct Unread {
+    body: Incoming,
+    version: Version,
+    _busy: Busy,
+}
+
+impl RequestBody {
+    pub(crate) fn new(body: Incoming, version: Version, busy: Busy) -> Self {
+        let mut this = Self::default();
+        this.unread = (!body.is_end_stream()).then_some(Unread { body, version, _busy: busy });
+        this
+    }
+
+    /// The body of one of the broker's own requests.
+    pub(crate) fn of(bytes: Bytes) -> Self {
+        let mut this = Self::default();
+        this.held = bytes;
+        this
+    }
+
+    /// What the body has said so far, when it is JSON-RPC.
+    pub(crate) fn envelope(&self) -> Option<&SharedEnvelope> {
+        self.envelope.as_ref()
+    }
+
+    /// Whether the caller has sent all of it.
+    pub(crate) fn is_read(&self) -> bool {
+        self.unread.is_none()
+    }
+
+    /// Treats the body as JSON-RPC, and reads until it is clear what the call is, or until a
+    /// limit. Past the limit the scan goes on while the body streams.
+    pub(crate) async fn read_to_method(&mut self, budget: &Semaphore) {
+        self.envelope = Some(SharedEnvelope::default());
+        let read = async {
+            let mut share = None;
+            while self.scan_is(Envelope::is_undecided) && self.held.len() < limits::READ_AHEAD_BYTES
+            {
+                if share.is_none() && !self.held.is_empty() {
+                    share = budget.acquire().await.ok();
+                }
+                if let Some(piece) = poll_fn(|cx| self.poll_caller(cx)).await {
+                    self.hold(piece);
+                }
+            }
+        };
+        let _ = timeout(limits::READ_AHEAD_TIME, read).await;
+    }
+
+    /// Drops bytes until the JSON-RPC id has passed, so that a refusal can echo it.
+    pub(crate) async fn skip_to_id(&mut self) {
+        self.held = Bytes::new();
+        let skip = async {
+            while self.scan_is(|envelope| envelope.id().is_none()) {
+                poll_fn(|cx| self.poll_caller(cx)).await;
+            }
+        };
+        let _ = timeout(limits::READ_AHEAD_TIME, skip).await;
+    }
+
+    /// Whether more is to come of a JSON-RPC body whose scan passes `test`.
+    fn scan_is(&self, test: impl Fn(&Envelope) -> bool) -> bool {
+        !self.is_read() && self.envelope().is_some_and(|scan| test(&scan.borrow()))
+    }
+
+    fn hold(&mut self, piece: Piece) {
+        match piece.map(Frame::into_data) {
+            Ok(Ok(data)) if self.held.is_empty() => self.held = data,
+            // One buffer, since each small piece would keep a large one alive.
+            Ok(Ok(data)) => {
+                let mut joined = BytesMut::from(mem::take(&mut self.held));
+                joined.extend_from_slice(&data);
+                self.held = joined.freeze();
+            }
+            Ok(Err(trailers)) => self.held_end = Some(Box::new(Ok(trailers))),
+            Err(error) => self.held_end = Some(Box::new(Err(error))),
+        }
+    }
+
+    fn poll_caller(&mut self, cx: &mut Context<'_>) -> Poll<Option<Piece>> {
+        let Some(Unread { body, .. }) = &mut self.unread else {
+            return Poll::Ready(None);
+        };
+        let piece = ready!(Pin::new(&mut *body).poll_frame(cx));
+        let data = piece.as_ref().and_then(|piece| piece.as_ref().ok()?.data_ref());
+        if let (Some(data), Some(envelope)) = (data, &self.envelope) {
+            envelope.borrow_mut().feed(data);
+        }
+        if data.is_none() || body.is_end_stream() {
+            self.unread = None;
+        }
+        Poll::Ready(piece)
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Piece>> {
+        if !self.held.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut self.held)))));
+        }
+        match self.held_end.take() {
+            Some(end) => Poll::Ready(Some(*end)),
+            None => self.poll_caller(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.held.is_empty() && self.held_end.is_none() && self.is_read()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let unread = match &self.unread {
+            Some(unread) => unread.body.size_hint().exact(),
+            None => self.held_end.is_none().then_some(0),
+        };
+        let exact = unread.and_then(|unread| unread.checked_add(self.held.len() as u64));
+        exact.map_or_else(SizeHint::default, SizeHint::with_exact)
+    }
+}
+
+impl Drop for RequestBody {
+    /// Closing a socket that has unread bytes resets it, and the reset can destroy the answer.
+    /// So the rest of an HTTP/1 upload is read and dropped. HTTP/2 can end one stream cleanly.
+    fn drop(&mut self) {
+        if let Some(unread) = self.unread.take().filter(|unread| unread.version < Version::HTTP_2) {
+            task::spawn_local(timeout(limits::LINGER_TIME, unread.discard()));
+        }
+    }
+}
+
+impl Unread {
+    async fn discard(mut self) {
+        while let Some(Ok(_)) = self.body.frame().await {}
+    }
+}

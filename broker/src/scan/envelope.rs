@@ -1,0 +1,70 @@
+//! The method and the id of a JSON-RPC request.
+
+use std::{cell::RefCell, rc::Rc};
+
+use serde_json::value::RawValue;
+
+use super::json::{Field, JsonScanner, unquote};
+use crate::classify::Operation;
+
+/// The body feeds it on its way to the agent, and the reply reads it.
+pub(crate) type SharedEnvelope = Rc<RefCell<Envelope>>;
+
+#[derive(Default)]
+pub(crate) struct Envelope {
+    json: JsonScanner<Member>,
+    id: Vec<u8>,
+    operation: Option<Operation>,
+}
+
+#[derive(Clone, Copy)]
+enum Member {
+    Request,
+    Id,
+    Method,
+}
+
+impl Field for Member {
+    const ROOT: Self = Self::Request;
+
+    fn child(self, key: &[u8]) -> Option<Self> {
+        match self {
+            Self::Request if key == b"id" => Some(Self::Id),
+            // Go's decoder ignores the case of keys.
+            Self::Request if key.eq_ignore_ascii_case(b"method") => Some(Self::Method),
+            _ => None,
+        }
+    }
+}
+
+impl Envelope {
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        self.json.feed(bytes, |member, token| match member {
+            Member::Id => token.clone_into(&mut self.id),
+            Member::Method => {
+                let named = Operation::of_jsonrpc(&unquote(token).unwrap_or_default());
+                // Agents differ on which of two methods wins, so take the careful reading.
+                self.operation = Some(match (self.operation, named) {
+                    (None, _) | (_, Operation::ExtendedCard) => named,
+                    (Some(Operation::ExtendedCard), _) => Operation::ExtendedCard,
+                    _ => Operation::Other,
+                });
+            }
+            Member::Request => {}
+        });
+    }
+
+    pub(crate) fn operation(&self) -> Operation {
+        self.operation.unwrap_or(Operation::Other)
+    }
+
+    /// Whether more of the body could change how the call is admitted.
+    pub(crate) fn is_undecided(&self) -> bool {
+        matches!(self.operation, None | Some(Operation::Cancel))
+    }
+
+    /// The id as the caller wrote it, if that is valid JSON.
+    pub(crate) fn id(&self) -> Option<&str> {
+        serde_json::from_slice(&self.id).ok().map(RawValue::get)
+    }
+}

@@ -1,0 +1,126 @@
+//! Server-sent events: where they end, and whether their task is still running.
+
+use memchr::memchr2;
+
+use super::json::{Field, JsonScanner};
+
+const DATA: &[u8] = b"data:";
+
+#[derive(Default)]
+pub(crate) struct EventScanner {
+    line: Line,
+    /// A line feed now would complete a CRLF, and end no line.
+    after_cr: bool,
+    /// Whether the current event has begun, and whether it has data.
+    begun: bool,
+    has_data: bool,
+    json: JsonScanner<Place>,
+    task_is_running: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Line {
+    /// So many bytes of `data:` have matched.
+    Name(usize),
+    Data,
+    Other,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self::Name(0)
+    }
+}
+
+/// The way to a task's state in an event, on either binding and in either version.
+#[derive(Clone, Copy)]
+enum Place {
+    Event,
+    Status,
+    State,
+}
+
+impl Field for Place {
+    const ROOT: Self = Self::Event;
+
+    fn child(self, key: &[u8]) -> Option<Self> {
+        match (self, key) {
+            (Self::Event, b"result" | b"task" | b"statusUpdate" | b"status_update") => {
+                Some(Self::Event)
+            }
+            (Self::Event, b"status") => Some(Self::Status),
+            (Self::Status, b"state") => Some(Self::State),
+            _ => None,
+        }
+    }
+}
+
+impl EventScanner {
+    /// Returns how many events with data ended in `bytes`. Comments, such as pings, have none.
+    pub(crate) fn feed(&mut self, mut bytes: &[u8]) -> u64 {
+        let mut events = 0;
+        while let Some(&byte) = bytes.first() {
+            let mut used = 1;
+            match byte {
+                b'\n' if self.after_cr => {}
+                b'\r' | b'\n' => events += u64::from(self.end_line()),
+                _ => {
+                    if !matches!(self.line, Line::Name(_)) {
+                        used = memchr2(b'\r', b'\n', bytes).unwrap_or(bytes.len());
+                    }
+                    self.extend_line(&bytes[..used]);
+                }
+            }
+            self.after_cr = byte == b'\r';
+            bytes = &bytes[used..];
+        }
+        events
+    }
+
+    /// Whether the last state that passed was submitted or working.
+    pub(crate) fn task_is_running(&self) -> bool {
+        self.task_is_running
+    }
+
+    /// Whether the bytes so far stop inside an event.
+    pub(crate) fn is_mid_event(&self) -> bool {
+        self.begun
+    }
+
+    fn extend_line(&mut self, bytes: &[u8]) {
+        self.begun = true;
+        match self.line {
+            Line::Name(matched) if !DATA[matched..].starts_with(bytes) => self.line = Line::Other,
+            Line::Name(matched) if matched + 1 < DATA.len() => self.line = Line::Name(matched + 1),
+            Line::Name(_) => (self.line, self.has_data) = (Line::Data, true),
+            Line::Data => self.json.feed(bytes, |place, token| {
+                if let Place::State = place {
+                    self.task_is_running = is_running(token);
+                }
+            }),
+            Line::Other => {}
+        }
+    }
+
+    /// Returns whether this ended an event with data.
+    fn end_line(&mut self) -> bool {
+        if !matches!(std::mem::take(&mut self.line), Line::Name(0)) {
+            return false;
+        }
+        self.begun = false;
+        self.json = JsonScanner::default();
+        std::mem::take(&mut self.has_data)
+    }
+}
+
+fn is_running(state: &[u8]) -> bool {
+    matches!(
+        state,
+        br#""TASK_STATE_SUBMITTED""#
+            | br#""TASK_STATE_WORKING""#
+            | br#""submitted""#
+            | br#""working""#
+            | b"1"
+            | b"2"
+    )
+}

@@ -1,0 +1,15 @@
+//! Scanners that learn a little from bytes as they pass.
+//!
+//! They keep no body, take any input, and give the same result however the bytes are split.
+
+mod envelope;
+mod events;
+mod grpc;
+mod json;
+
+pub(crate) use envelope::{Envelope, SharedEnvelope};
+pub(crate) use events::EventScanner;
+pub(crate) use grpc::{MESSAGE_PREFIX, MessageScanner, frame_message};
+
+#[cfg(test)]
+mod tests;

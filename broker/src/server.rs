@@ -1,0 +1,206 @@
+//! The broker as a process: it binds its ports, serves, drains and returns.
+//!
+//! This thread accepts connections and answers the admin port, so probes work under any load.
+
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::Semaphore,
+    task,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::{
+    AgentAddress, Config, TlsError, admin,
+    admission::Cap,
+    control::ControlSocket,
+    discovery::{Discovery, Follower},
+    drain::{self, Drain},
+    limits,
+    listener::{self, Door, Listener},
+    metrics::Metrics,
+    worker::{self, Workers},
+};
+
+/// Why a broker did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// A port could not be bound.
+    #[error("cannot listen on {address}: {cause}; choose another address with {flag}")]
+    Listen {
+        /// The flag that sets the address.
+        flag: &'static str,
+        /// The address.
+        address: SocketAddr,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The control socket could not be bound.
+    #[error("cannot make the socket {}: {}; choose another path with --control-socket", .0.display(), .1)]
+    ControlSocket(PathBuf, io::Error),
+    /// The certificate or its key is unusable.
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    /// The broker would call itself.
+    #[error(
+        "the agent's address {0} is the broker's own; give the port on which the agent listens"
+    )]
+    Loop(AgentAddress),
+    /// A drain would have no time for its calls.
+    #[error(
+        "--propagation-seconds must end before the drain's deadline at {0:?}; lower it, or raise --grace-seconds"
+    )]
+    Propagation(Duration),
+    /// The system refused a thread, a descriptor or a signal handler.
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+/// What all threads share.
+pub(crate) struct Shared {
+    pub(crate) config: Config,
+    pub(crate) cap: Option<Cap>,
+    /// A permit for each call that holds part of its body back.
+    pub(crate) read_ahead: Semaphore,
+    pub(crate) discovery: Discovery,
+    pub(crate) drain: Drain,
+    pub(crate) metrics: Metrics,
+}
+
+impl Shared {
+    pub(crate) fn new(config: Config) -> io::Result<(Arc<Self>, Follower)> {
+        let (discovery, follower) = Discovery::new(&config);
+        let shared = Self {
+            cap: config.max_in_flight.map(Cap::new),
+            read_ahead: Semaphore::new(limits::READ_AHEAD_CALLS),
+            discovery,
+            drain: Drain::default(),
+            metrics: Metrics::new(config.max_in_flight).map_err(io::Error::other)?,
+            config,
+        };
+        Ok((Arc::new(shared), follower))
+    }
+}
+
+/// Runs a broker on this thread until SIGTERM or SIGINT has come and the drain is over.
+pub fn run(config: Config) -> Result<(), StartError> {
+    worker::runtime()?.block_on(serve(config))
+}
+
+async fn serve(mut config: Config) -> Result<(), StartError> {
+    let mut signals = Signals::new()?;
+    let deadline = drain::deadline(config.grace);
+    if !config.propagation.is_zero() && config.propagation >= deadline {
+        return Err(StartError::Propagation(deadline));
+    }
+    let tls = listener::tls_acceptor(&config)?;
+    let connections = listener::connection_limit();
+    let traffic = bind("--listen", &mut config.listen, connections)?;
+    let admin = bind("--admin-listen", &mut config.admin_listen, limits::ADMIN_CONNECTIONS)?;
+    if let Some(own) =
+        config.agent_grpc.iter().chain([&config.agent]).find(|agent| config.is_own(agent))
+    {
+        return Err(StartError::Loop(own.clone()));
+    }
+    let control = bind_control(&config)?;
+
+    let (shared, follower) = Shared::new(config)?;
+    let Shared { config, drain, metrics, .. } = &*shared;
+    let door = Door { tls, require_tls: config.require_tls, closing: drain.closing.clone() };
+    let mut workers = Workers::start(&shared, &door)?;
+    info!(
+        listen = %config.listen,
+        admin = %config.admin_listen,
+        control = control.as_ref().map(|socket| socket.path.display().to_string()),
+        max_connections = connections,
+        "listening",
+    );
+    task::spawn_local(follower.run(shared.clone()));
+    task::spawn_local(serve_admin(admin, door, shared.clone()));
+    let closing = drain.closing.clone();
+    let emptied = task::spawn_local(async move {
+        traffic.run(&closing, |connection| workers.serve(connection)).await;
+    });
+
+    let hurry = CancellationToken::new();
+    let draining =
+        drain.run((config.propagation, config.grace), emptied, hurry.cancelled(), || {
+            metrics.inflight()
+        });
+    // After `kynomesh drain` the broker lives on until its signal, or the hook would be killed.
+    let stopped = async {
+        signals.any().await;
+        drain.started.cancel();
+        tokio::select! {
+            _ = drain.over.wait() => {}
+            _ = signals.interrupt.recv() => hurry.cancel(),
+        }
+        drain.over.wait().await;
+    };
+    match &control {
+        Some(control) => tokio::join!(draining, control.serve(drain, stopped)),
+        None => tokio::join!(draining, stopped),
+    };
+    Ok(())
+}
+
+/// Updates `address` with the port that the system chose, if that was 0.
+fn bind(
+    flag: &'static str,
+    address: &mut SocketAddr,
+    connections: usize,
+) -> Result<Listener, StartError> {
+    let listener = Listener::bind(*address, connections);
+    let listener =
+        listener.map_err(|cause| StartError::Listen { flag, address: *address, cause })?;
+    *address = listener.address()?;
+    Ok(listener)
+}
+
+/// A broker on a read-only file system can do without the socket, unless it was asked for.
+fn bind_control(config: &Config) -> Result<Option<ControlSocket>, StartError> {
+    match &config.control_socket {
+        Some(path) => match ControlSocket::bind(path.clone()) {
+            Ok(socket) => Ok(Some(socket)),
+            Err(cause) => Err(StartError::ControlSocket(path.clone(), cause)),
+        },
+        None => Ok(ControlSocket::bind_default(config.listen)
+            .inspect_err(
+                |cause| warn!(%cause, "only a signal can drain this broker; set --control-socket"),
+            )
+            .ok()),
+    }
+}
+
+/// The admin port stays open through a drain.
+async fn serve_admin(listener: Listener, door: Door, shared: Arc<Shared>) {
+    let door = Door { closing: CancellationToken::new(), ..door };
+    let stack = admin::build(&shared);
+    let serve = |connection| {
+        drop(task::spawn_local(listener::serve(connection, door.clone(), stack.clone())))
+    };
+    listener.run(&door.closing, serve).await;
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn any(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

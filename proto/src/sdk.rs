@@ -1,0 +1,27 @@
+//! Where an agent built on a Kynomesh SDK listens, and what it says about itself.
+
+use serde::Deserialize;
+
+/// Where every A2A agent is expected to serve its card.
+pub const CARD_PATH: &str = "/.well-known/agent-card.json";
+/// Where the SDK serves JSON-RPC, whatever its card says.
+pub const JSONRPC_PATH: &str = "/a2a/jsonrpc";
+/// Where the SDK serves REST, whatever its card says.
+pub const REST_PATH: &str = "/a2a/rest";
+
+/// The SDK's gRPC socket, beside its HTTP socket.
+pub const GRPC_SOCKET: &str = "broker-grpc.sock";
+/// The file, beside the sockets, that holds a [`ServerInfo`].
+pub const SERVER_INFO_FILE: &str = "server-info";
+
+/// The SDK's description of itself.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default)]
+pub struct ServerInfo {
+    /// `uds` or `tcp`.
+    pub protocol: String,
+    /// The SDK's language.
+    pub language: String,
+    /// The SDK's version.
+    pub version: String,
+}

@@ -1,0 +1,102 @@
+//! `kynomesh broker`
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    num::{NonZeroU8, NonZeroUsize},
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::builder::BoolishValueParser;
+use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, TlsFiles};
+use kynomesh_proto::{ports, sdk};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub(crate) struct Args {
+    /// Where the agent serves HTTP: http://HOST:PORT or unix:PATH
+    #[arg(long, env = "KYNOMESH_AGENT", value_name = "ADDRESS")]
+    #[allow(rustdoc::bare_urls, reason = "this is help text")]
+    agent: AgentAddress,
+    /// Where the agent serves gRPC [default: the port in its card]
+    #[arg(long, env = "KYNOMESH_AGENT_GRPC", value_name = "ADDRESS")]
+    agent_grpc: Option<AgentAddress>,
+    /// The address for all three bindings, over TLS or plaintext
+    #[arg(long, env = "KYNOMESH_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
+          default_value_t = loopback(ports::BROKER))]
+    listen: SocketAddr,
+    /// The address for /metrics, /healthz and /readyz
+    #[arg(long, env = "KYNOMESH_ADMIN_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
+          default_value_t = loopback(ports::BROKER_ADMIN))]
+    admin_listen: SocketAddr,
+    /// Refuse A2A calls beyond this many in flight; 0 means no limit
+    #[arg(long, env = "KYNOMESH_MAX_IN_FLIGHT", value_name = "CALLS", default_value_t = 0)]
+    max_in_flight: u32,
+    /// The URL that cards advertise [default: the one that the caller used]
+    #[arg(long, env = "KYNOMESH_PUBLIC_BASE_URL", value_name = "URL")]
+    public_base_url: Option<BaseUrl>,
+    /// The time from the start of a drain until the process may be killed
+    #[arg(long, env = "KYNOMESH_GRACE_SECONDS", value_name = "SECONDS", default_value_t = 120)]
+    grace_seconds: u32,
+    /// How long a drain serves as usual, so that load balancers can notice it
+    #[arg(long, env = "KYNOMESH_PROPAGATION_SECONDS", value_name = "SECONDS", default_value_t = 0)]
+    propagation_seconds: u32,
+    /// A PEM certificate chain [default: a self-signed certificate]
+    #[arg(long, env = "KYNOMESH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, env = "KYNOMESH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Refuse plaintext, on both ports
+    #[arg(long, env = "KYNOMESH_REQUIRE_TLS", value_parser = BoolishValueParser::new())]
+    require_tls: bool,
+    /// Threads that carry traffic
+    #[arg(long, env = "KYNOMESH_WORKERS", value_name = "THREADS", default_value = "1")]
+    workers: NonZeroU8,
+    /// Where the agent serves its card; it may have a query
+    #[arg(long, env = "KYNOMESH_CARD_PATH", value_name = "PATH", default_value = sdk::CARD_PATH)]
+    card_path: AgentPath,
+    /// A path that serves JSON-RPC or REST, beside those in the card; repeat it, or use commas
+    #[arg(long, env = "KYNOMESH_A2A_PATH", value_name = "PATH", value_delimiter = ',')]
+    a2a_path: Vec<AgentPath>,
+    /// A path that answers 2xx while the agent is healthy [default: gRPC health, else the card]
+    #[arg(long, env = "KYNOMESH_HEALTH_PATH", value_name = "PATH")]
+    health_path: Option<AgentPath>,
+    /// Refuse everything but A2A calls and cards
+    #[arg(long, env = "KYNOMESH_NO_PASSTHROUGH", value_parser = BoolishValueParser::new())]
+    no_passthrough: bool,
+    /// The Unix socket for `kynomesh drain` [default: one in a private temporary directory]
+    #[arg(long, env = "KYNOMESH_CONTROL_SOCKET", value_name = "PATH")]
+    control_socket: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    Ok(kynomesh_broker::run(Config {
+        agent: args.agent,
+        agent_grpc: args.agent_grpc,
+        listen: args.listen,
+        admin_listen: args.admin_listen,
+        max_in_flight: NonZeroUsize::new(args.max_in_flight.try_into()?),
+        public_base_url: args.public_base_url,
+        grace: Duration::from_secs(args.grace_seconds.into()),
+        propagation: Duration::from_secs(args.propagation_seconds.into()),
+        tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key }),
+        require_tls: args.require_tls,
+        workers: args.workers.into(),
+        card_path: args.card_path,
+        a2a_paths: args.a2a_path,
+        health_path: args.health_path,
+        passthrough: !args.no_passthrough,
+        control_socket: args.control_socket,
+    })?)
+}
+
+fn loopback(port: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, port).into()
+}
+
+/// Takes a name too, and prefers its IPv4 address.
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.to_socket_addrs().ok().and_then(Iterator::min);
+    address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or 0.0.0.0:8490 for every interface")
+}

@@ -1,0 +1,21 @@
+//! `kynomesh drain`
+
+use std::path::PathBuf;
+
+use tracing::{info, warn};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The broker's control socket [default: that of this user's only broker]
+    #[arg(long, env = "KYNOMESH_CONTROL_SOCKET", value_name = "PATH")]
+    control_socket: Option<PathBuf>,
+}
+
+/// A drain that reached its deadline is over too, so that is no failure of the hook.
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    match kynomesh_broker::request_drain(args.control_socket)?.cut {
+        0 => info!("drained"),
+        cut => warn!(cut, "drained, but requests that were still running at the deadline were cut"),
+    }
+    Ok(())
+}

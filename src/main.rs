@@ -1,0 +1,48 @@
+//! The `kynomesh` command line.
+
+mod commands;
+mod logging;
+mod sample_agent;
+
+use std::process::ExitCode;
+
+use clap::{Parser, error::ErrorKind};
+
+/// A runtime for teams of A2A agents.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage_error(&error),
+    };
+    cli.logging.install();
+    match cli.command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints clap's message and its tips on one line, so that a container's last log line is the cause.
+fn usage_error(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let is_boilerplate = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more");
+    let parts = text.split("\n\n").take_while(|part| !is_boilerplate(part));
+    let parts: Vec<_> =
+        parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    eprintln!("{}", parts.join("; "));
+    ExitCode::from(2)
+}

@@ -1,0 +1,158 @@
+//! What the sample agent does with a message.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU16,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use a2a::{
+    A2AError, Artifact, Message, Part, Role, StreamResponse, Task, TaskArtifactUpdateEvent, TaskId,
+    TaskState, TaskStatus, TaskStatusUpdateEvent,
+};
+use a2a_server::{AgentExecutor, ExecutorContext};
+use futures::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::{sync::Semaphore, time::sleep};
+use tokio_util::sync::CancellationToken;
+
+/// The message that makes the agent ask for more.
+const ASK: &str = "ask";
+
+type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
+
+#[derive(Clone)]
+pub(super) struct Echo(Arc<Bench>);
+
+struct Bench {
+    work_time: Duration,
+    /// Tasks beyond the capacity wait, so throughput levels off there, as a real agent's does.
+    seats: Semaphore,
+    running: Mutex<HashMap<TaskId, CancellationToken>>,
+}
+
+impl Echo {
+    pub(super) fn new(work_time: Duration, capacity: Option<NonZeroU16>) -> Self {
+        let seats =
+            Semaphore::new(capacity.map_or(Semaphore::MAX_PERMITS, |tasks| tasks.get().into()));
+        Self(Arc::new(Bench { work_time, seats, running: Mutex::default() }))
+    }
+
+    fn running(&self) -> MutexGuard<'_, HashMap<TaskId, CancellationToken>> {
+        self.0.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn work(&self) {
+        let _seat = self.0.seats.acquire().await;
+        if !self.0.work_time.is_zero() {
+            sleep(self.0.work_time).await;
+        }
+    }
+}
+
+/// A task that can be cancelled, until this is dropped.
+struct Running {
+    echo: Echo,
+    id: TaskId,
+    cancel: CancellationToken,
+}
+
+impl Running {
+    fn new(echo: &Echo, id: &TaskId) -> Self {
+        let cancel = echo.running().entry(id.clone()).or_default().clone();
+        Self { echo: echo.clone(), id: id.clone(), cancel }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.echo.running().remove(&self.id);
+    }
+}
+
+impl AgentExecutor for Echo {
+    fn execute(&self, context: ExecutorContext) -> Events {
+        let text = context.message.as_ref().and_then(Message::text).unwrap_or_default().to_owned();
+        let begun = [snapshot(&context), status(&context, TaskState::Working, None)];
+        let running = Running::new(self, &context.task_id);
+        let rest = async move {
+            if text.trim() == ASK {
+                return vec![status(
+                    &context,
+                    TaskState::InputRequired,
+                    Some("What shall I echo?"),
+                )];
+            }
+            match running.cancel.run_until_cancelled(running.echo.work()).await {
+                Some(()) => {
+                    vec![artifact(&context, text), status(&context, TaskState::Completed, None)]
+                }
+                None => vec![status(&context, TaskState::Canceled, None)],
+            }
+        };
+        stream::iter(begun).chain(rest.map(stream::iter).flatten_stream()).map(Ok).boxed()
+    }
+
+    fn cancel(&self, context: ExecutorContext) -> Events {
+        if let Some(cancel) = self.running().get(&context.task_id) {
+            cancel.cancel();
+        }
+        stream::iter([Ok(status(&context, TaskState::Canceled, None))]).boxed()
+    }
+}
+
+/// A stream begins with its task.
+fn snapshot(context: &ExecutorContext) -> StreamResponse {
+    let status = TaskStatus { state: TaskState::Submitted, message: None, timestamp: None };
+    let mut history =
+        context.stored_task.as_ref().and_then(|task| task.history.clone()).unwrap_or_default();
+    // The server has recorded the message already on some paths, and not on others.
+    history.extend(context.message.clone().filter(|message| history.last() != Some(message)));
+    StreamResponse::Task(Task {
+        id: context.task_id.clone(),
+        context_id: context.context_id.clone(),
+        status,
+        artifacts: None,
+        history: Some(history),
+        metadata: None,
+    })
+}
+
+fn status(context: &ExecutorContext, state: TaskState, text: Option<&str>) -> StreamResponse {
+    let (task_id, context_id) = context.task_info();
+    let message = text.map(|text| Message {
+        task_id: Some(task_id.clone()),
+        context_id: Some(context_id.clone()),
+        ..Message::new(Role::Agent, vec![Part::text(text)])
+    });
+    let status = TaskStatus { state, message, timestamp: None };
+    StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
+        task_id,
+        context_id,
+        status,
+        metadata: None,
+    })
+}
+
+fn artifact(context: &ExecutorContext, text: String) -> StreamResponse {
+    let (task_id, context_id) = context.task_info();
+    let artifact = Artifact {
+        artifact_id: a2a::new_artifact_id(),
+        name: Some("echo".to_owned()),
+        description: None,
+        parts: vec![Part::text(text)],
+        metadata: None,
+        extensions: None,
+    };
+    StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+        task_id,
+        context_id,
+        artifact,
+        append: None,
+        last_chunk: Some(true),
+        metadata: None,
+    })
+}
