@@ -62,6 +62,28 @@ impl Config {
             own.port() == *port && same_host
         })
     }
+
+    #[cfg(test)]
+    pub(crate) fn example(agent: &str) -> Self {
+        Self {
+            agent: agent.parse().unwrap(),
+            agent_grpc: None,
+            listen: "127.0.0.1:0".parse().unwrap(),
+            admin_listen: "127.0.0.1:8491".parse().unwrap(),
+            max_in_flight: None,
+            public_base_url: None,
+            grace: Duration::ZERO,
+            propagation: Duration::ZERO,
+            tls: None,
+            require_tls: false,
+            workers: NonZeroUsize::MIN,
+            card_path: kynomesh_proto::sdk::CARD_PATH.parse().unwrap(),
+            a2a_paths: Vec::new(),
+            health_path: None,
+            passthrough: true,
+            control_socket: None,
+        }
+    }
 }
 
 /// A certificate chain and its key, both in PEM.

@@ -137,3 +137,22 @@ impl AgentView {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_brokers_own_look_at_the_card_chooses_the_grpc_port_and_never_the_host() {
+        let config = Config::example("127.0.0.1:9999");
+        let card = |url| vec![Interface::new(url, "GRPC", "1.0")];
+        let after = |url| {
+            let look = Look { card: CardAnswer::Card(card(url)), sdk: None };
+            AgentView::new(&config).after(&look, &config)
+        };
+        let view = after("elsewhere.test:50051");
+        assert_eq!(view.grpc.to_string(), "http://127.0.0.1:50051");
+        assert_eq!(view.with_seen(card("localhost:22"), &config).unwrap().grpc, view.grpc);
+        assert_eq!(after("localhost:8491").grpc, config.agent);
+    }
+}

@@ -1,1 +1,138 @@
+use proptest::{collection::vec, prelude::*, sample::Index};
+use serde_json::{Value, json};
 
+use super::*;
+use crate::{classify::Operation, limits::TOKEN_BYTES};
+
+fn cuts() -> impl Strategy<Value = Vec<Index>> {
+    vec(any::<Index>(), 0..12)
+}
+
+fn pieces<'a>(bytes: &'a [u8], cuts: &[Index]) -> Vec<&'a [u8]> {
+    let mut ends: Vec<_> = cuts.iter().map(|cut| cut.index(bytes.len() + 1)).collect();
+    ends.extend([0, bytes.len()]);
+    ends.sort_unstable();
+    ends.windows(2).map(|ends| &bytes[ends[0]..ends[1]]).collect()
+}
+
+/// JSON that is full of the names and characters that the scanners look for.
+fn decoy() -> impl Strategy<Value = Value> {
+    let text = "(method|id|state|status|CancelTask|working|[\"\\\\{}\\[\\],:\né]){0,4}";
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<i32>().prop_map(Value::from),
+        text.prop_map(Value::from)
+    ];
+    leaf.prop_recursive(6, 24, 4, move |inner| {
+        prop_oneof![
+            vec(inner.clone(), 0..4).prop_map(Value::from),
+            vec((text, inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+/// Mostly broken JSON and events.
+fn noise() -> impl Strategy<Value = Vec<u8>> {
+    let words =
+        r#"("method":|"id":|"status":|"state":|"working"|"CancelTask"|data:|[{}\[\]",:\\1 \r\n])*"#;
+    prop_oneof![words.prop_map(String::into_bytes), vec(any::<u8>(), 0..200)]
+}
+
+fn envelope(pieces: &[&[u8]]) -> (Operation, Option<String>) {
+    let mut envelope = Envelope::default();
+    pieces.iter().for_each(|piece| envelope.feed(piece));
+    (envelope.operation(), envelope.id().map(str::to_owned))
+}
+
+fn events(pieces: &[&[u8]]) -> (u64, bool, bool) {
+    let mut scanner = EventScanner::default();
+    let count = pieces.iter().map(|piece| scanner.feed(piece)).sum();
+    (count, scanner.task_is_running(), scanner.is_mid_event())
+}
+
+fn messages(pieces: &[&[u8]]) -> u64 {
+    let mut scanner = MessageScanner::default();
+    pieces.iter().map(|piece| scanner.feed(piece)).sum()
+}
+
+proptest! {
+    #[test]
+    fn any_split_of_any_bytes_gives_the_same_result(bytes in noise(), cuts in cuts()) {
+        let pieces = pieces(&bytes, &cuts);
+        prop_assert_eq!(envelope(&pieces), envelope(&[&bytes]));
+        prop_assert_eq!(events(&pieces), events(&[&bytes]));
+        prop_assert_eq!(messages(&pieces), messages(&[&bytes]));
+    }
+
+    #[test]
+    fn the_method_and_the_id_are_found_wherever_they_stand(
+        (method, operation) in prop::sample::select(vec![
+            ("SendMessage", Operation::Other),
+            ("tasks/cancel", Operation::Cancel),
+            ("GetExtendedAgentCard", Operation::ExtendedCard),
+        ]),
+        id in prop_oneof![any::<i64>().prop_map(Value::from), ".{0,20}".prop_map(Value::from)],
+        params in decoy(),
+        order in Just([0, 1, 2]).prop_shuffle(),
+        cuts in cuts(),
+    ) {
+        let members =
+            [format!(r#""method" : "{method}""#), format!(r#""id":{id}"#), format!(r#""params":{params:#}"#)];
+        let body = format!("{{{}}}", order.map(|at| &*members[at]).join(",\n"));
+        prop_assert_eq!(envelope(&pieces(body.as_bytes(), &cuts)), (operation, Some(id.to_string())));
+    }
+
+    #[test]
+    fn events_are_counted_and_the_last_state_is_kept(
+        updates in vec((any::<bool>(), decoy()), 1..5),
+        newline in "\n|\r\n|\r",
+        cuts in cuts(),
+    ) {
+        let mut stream = String::new();
+        for (running, metadata) in &updates {
+            let state = if *running { "TASK_STATE_WORKING" } else { "TASK_STATE_COMPLETED" };
+            let event = json!({"result": {"statusUpdate": {"status": {"state": state}, "z": metadata}}});
+            stream += &format!(": ping\n\nid: 1\ndata: {event}\n\n").replace('\n', &newline);
+        }
+        let expected = (updates.len() as u64, updates.last().unwrap().0, false);
+        prop_assert_eq!(events(&pieces(stream.as_bytes(), &cuts)), expected);
+    }
+
+    #[test]
+    fn grpc_messages_count_once_they_are_whole(
+        sent in vec(vec(any::<u8>(), 0..600), 1..6),
+        cuts in cuts(),
+    ) {
+        let stream: Vec<u8> = sent.iter().flat_map(|message| frame_message(message)).collect();
+        prop_assert_eq!(messages(&pieces(&stream, &cuts)), sent.len() as u64);
+        prop_assert_eq!(messages(&[&stream[..stream.len() - 1]]), sent.len() as u64 - 1);
+    }
+}
+
+#[test]
+fn escapes_hide_no_method_and_a_second_method_is_no_cancel() {
+    let operation = |body: &str| envelope(&[body.as_bytes()]).0;
+    assert_eq!(operation(r#"{"m\u0065thod":"tasks\/cancel"}"#), Operation::Cancel);
+    assert_eq!(operation(r#"{"method":"CancelTask","method":"SendMessage"}"#), Operation::Other);
+    assert_eq!(operation(r#"{"Method":"SendMessage","method":"CancelTask"}"#), Operation::Other);
+    assert_eq!(operation(r#"[{"method":"CancelTask"}]"#), Operation::Other);
+}
+
+#[test]
+fn an_id_that_is_too_long_or_no_json_is_not_echoed() {
+    let long = json!({"id": "x".repeat(TOKEN_BYTES)}).to_string();
+    for body in [&long, r#"{"id":nonsense}"#, "{\"id\":\"a\nb\"}"] {
+        assert_eq!(envelope(&[body.as_bytes()]).1, None, "{body}");
+    }
+}
+
+#[test]
+fn a_state_is_read_on_both_bindings_and_in_both_versions() {
+    for event in [
+        r#"{"result":{"kind":"status-update","status":{"state":"working"}}}"#,
+        r#"{"task":{"status":{"state":"TASK_STATE_SUBMITTED"}}}"#,
+        "{\"statusUpdate\":\ndata: {\"status\":{\"state\":\"TASK_STATE_WORKING\"}}}",
+    ] {
+        assert_eq!(events(&[format!("data:{event}\n\n").as_bytes()]), (1, true, false), "{event}");
+    }
+}

@@ -1,0 +1,106 @@
+//! Shutting down without losing a request.
+
+use http::Response;
+use rustix::process::Signal;
+use tokio::io::AsyncWriteExt;
+
+use crate::support::{
+    broker::{Broker, brokered, read_head},
+    caller::{Binding, start},
+    process::{Process, kynomesh, one_line_failure},
+};
+
+async fn terminate(broker: &Broker) {
+    broker.process.signal(Signal::TERM);
+    broker.process.line_with("draining").await;
+}
+
+#[tokio::test]
+async fn after_sigterm_streams_finish_latecomers_are_served_and_the_broker_exits() {
+    let (mut broker, mut agent) = brokered(&[]).await;
+    let mut streams = Vec::new();
+    for binding in Binding::ALL {
+        streams.push(broker.open(&mut agent, binding).await);
+    }
+    terminate(&broker).await;
+    assert_eq!((broker.probe("/healthz").await, broker.probe("/readyz").await), (200, 503));
+
+    for binding in Binding::ALL {
+        let call = start(broker.call(binding));
+        agent.next().await.ok("{}").await;
+        assert!(call.answer().await.is_ok());
+    }
+    for (reply, stream) in streams {
+        assert!(broker.process.is_running());
+        stream.end().await;
+        assert!(reply.rest().await.is_ok());
+    }
+    assert!(broker.process.exit().await.success());
+}
+
+#[tokio::test]
+async fn an_idle_broker_serves_as_usual_through_the_propagation_wait() {
+    let (broker, mut agent) = brokered(&["--propagation-seconds=100"]).await;
+    terminate(&broker).await;
+    let call = start(broker.call(Binding::JsonRpc));
+    agent.next().await.ok("{}").await;
+    let answer = call.answer().await;
+    assert!(answer.is_ok() && !answer.headers.contains_key("connection"));
+}
+
+#[tokio::test]
+async fn a_connection_in_use_is_told_to_close_and_a_quiet_one_holds_nothing_up() {
+    let (mut broker, mut agent) = brokered(&[]).await;
+    let _quiet = broker.connect("").await;
+    let request = "GET /page HTTP/1.1\r\nHost: a\r\n\r\n";
+    let mut busy = broker.connect(request).await;
+    let exchange = agent.next().await;
+    terminate(&broker).await;
+    exchange.answer(Response::builder(), "");
+    while !read_head(&mut busy).await.contains("connection: close") {
+        busy.write_all(request.as_bytes()).await.unwrap();
+        agent.next().await.answer(Response::builder(), "");
+    }
+    assert!(broker.process.exit().await.success());
+}
+
+#[tokio::test]
+async fn at_the_deadline_every_caller_gets_an_error() {
+    let (mut broker, mut agent) = brokered(&["--grace-seconds=1"]).await;
+    let mut calls = Vec::new();
+    for binding in Binding::ALL {
+        let streaming = broker.open(&mut agent, binding).await;
+        calls.push((binding, streaming, start(broker.call(binding)), agent.next().await));
+    }
+    terminate(&broker).await;
+    for (binding, (reply, _stream), blocking, _exchange) in calls {
+        reply.rest().await.assert_broken(binding, "DRAIN_DEADLINE");
+        blocking.answer().await.assert_fault(binding, 503, "DRAIN_DEADLINE");
+    }
+    assert_eq!(broker.process.logged("were cut").await["cut"], 6);
+    assert!(broker.process.exit().await.success());
+}
+
+#[tokio::test]
+async fn the_drain_command_returns_when_it_is_over_and_the_broker_waits_for_its_signal() {
+    let (mut broker, mut agent) = brokered(&[]).await;
+    let (reply, stream) = broker.open(&mut agent, Binding::Grpc).await;
+    let mut drain = Process::start(kynomesh(&["drain"]).env("TMPDIR", broker.directory.path()));
+    broker.process.line_with("draining").await;
+    assert_eq!(broker.probe("/readyz").await, 503);
+    assert!(drain.is_running());
+
+    stream.end().await;
+    assert!(reply.rest().await.is_ok());
+    assert!(drain.exit().await.success());
+    assert_eq!(broker.probe("/healthz").await, 200);
+    broker.process.signal(Signal::TERM);
+    assert!(broker.process.exit().await.success());
+}
+
+#[test]
+fn the_drain_command_says_when_there_is_no_broker() {
+    let directory = tempfile::tempdir().unwrap();
+    let said = one_line_failure(kynomesh(&["drain"]).env("TMPDIR", directory.path()));
+    assert!(said.contains("no broker"), "{said}");
+}

@@ -1,0 +1,9 @@
+mod admission;
+mod cards;
+mod drain;
+mod faults;
+mod readiness;
+mod sample_agent;
+mod startup;
+mod streams;
+mod wire;

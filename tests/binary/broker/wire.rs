@@ -1,0 +1,185 @@
+//! Headers, protocols, connections and large bodies.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{Response, Version};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixListener,
+    time::{sleep, timeout},
+};
+
+use crate::support::{
+    agent::CARD,
+    broker::{Broker, brokered, read_head},
+    caller::{Binding, client, fetch},
+};
+
+#[tokio::test]
+async fn end_to_end_headers_arrive_unchanged_and_hop_by_hop_ones_go() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let mut socket = broker
+        .connect(
+            "POST /rpc HTTP/1.1\r\nHost: agent.test\r\nAuthorization: Bearer a\r\n\
+             A2A-Extensions: b\r\nA2A-Extensions: a, c\r\nConnection: x-hop\r\nX-Hop: 1\r\n\
+             Keep-Alive: timeout=5\r\nProxy-Authorization: b\r\nX-Forwarded-For: 192.0.2.1\r\n\
+             X-Forwarded-Proto: https\r\nContent-Length: 2\r\n\r\n{}",
+        )
+        .await;
+    let exchange = agent.next().await;
+    let mut arrived: Vec<_> = (exchange.request.headers().iter())
+        .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
+        .collect();
+    arrived.sort_by_key(|(name, _)| *name);
+    let expected = [
+        ("a2a-extensions", "b"),
+        ("a2a-extensions", "a, c"),
+        ("authorization", "Bearer a"),
+        ("content-length", "2"),
+        ("host", "agent.test"),
+        ("x-forwarded-for", "192.0.2.1, 127.0.0.1"),
+        ("x-forwarded-host", "agent.test"),
+        ("x-forwarded-proto", "http"),
+    ];
+    assert_eq!(arrived, expected);
+
+    let head = Response::builder().header("set-cookie", "a").header("set-cookie", "b");
+    exchange.answer(head.header("keep-alive", "timeout=5"), "");
+    let head = read_head(&mut socket).await;
+    assert!(head.contains("set-cookie: a\r\nset-cookie: b\r\n") && !head.contains("keep-alive"));
+}
+
+#[tokio::test]
+async fn one_port_takes_both_versions_of_http_with_and_without_tls() {
+    let (broker, mut agent) = brokered(&["--workers=2"]).await;
+    for scheme in ["http", "https"] {
+        for (client, version) in [
+            (client().http1_only(), Version::HTTP_11),
+            (client().http2_prior_knowledge(), Version::HTTP_2),
+        ] {
+            let client = client.tls_danger_accept_invalid_certs(true).build().unwrap();
+            let request = client.post(format!("{scheme}://{}/rpc", broker.address));
+            let call = tokio::spawn(request.header("a2a-version", "1.0").body("{}").send());
+            let mut exchange = agent.next().await;
+            assert_eq!(exchange.body().await, "{}");
+            assert_eq!(exchange.request.headers()["a2a-version"], "1.0");
+            assert_eq!(exchange.request.headers()["x-forwarded-proto"], scheme);
+            exchange.answer(Response::builder(), "done");
+            let reply = call.await.unwrap().unwrap();
+            assert_eq!(reply.version(), version);
+            assert_eq!(reply.text().await.unwrap(), "done");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_given_certificate_is_presented_and_plaintext_can_be_refused() {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // As an editor on Windows saves it.
+    let pem = format!("\u{feff}{}{}", made.cert.pem(), made.signing_key.serialize_pem());
+    std::fs::write(&file, pem.replace('\n', "\r\n")).unwrap();
+    let [cert, key] = ["cert", "key"].map(|part| format!("--tls-{part}={}", file.path().display()));
+    let (broker, _agent) = brokered(&[&cert, &key, "--require-tls"]).await;
+
+    let root = reqwest::Certificate::from_der(made.cert.der()).unwrap();
+    let verifying = client().tls_certs_only([root]).build().unwrap();
+    assert!(fetch(verifying.get(format!("https://{}{CARD}", broker.address))).await.is_ok());
+    fetch(broker.get(CARD)).await.assert_fault(Binding::Rest, 400, "TLS_REQUIRED");
+}
+
+/// This agent's keep-alive ends unannounced: it drops a connection when a late request arrives on it.
+#[tokio::test]
+async fn a_connection_is_not_reused_near_the_agents_keep_alive_timeout() {
+    const KEEP_ALIVE: Duration = Duration::from_millis(500);
+    let broker = Broker::start(&[]).await;
+    let listener = UnixListener::bind(broker.agent_socket()).unwrap();
+    let runs = Arc::new(AtomicUsize::new(0));
+    let counted = runs.clone();
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let runs = counted.clone();
+            tokio::spawn(async move {
+                let mut request = [0; 4096];
+                let mut read = socket.read(&mut request).await;
+                while let Ok(1..) = read {
+                    runs.fetch_add(request.starts_with(b"POST").into(), Relaxed);
+                    socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;
+                    read = match timeout(KEEP_ALIVE, socket.read(&mut request)).await {
+                        Ok(read) => read,
+                        Err(_) => return socket.readable().await,
+                    };
+                }
+                Ok(())
+            });
+        }
+    });
+    for tenths in [0, 1, 9, 10, 11, 12] {
+        sleep(KEEP_ALIVE * tenths / 10).await;
+        assert!(fetch(broker.post("/rpc")).await.is_ok());
+    }
+    assert_eq!(runs.load(Relaxed), 6);
+}
+
+#[tokio::test]
+async fn a_websocket_is_tunnelled_and_counts_until_it_closes() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let mut caller = broker
+        .connect(
+            "GET /live HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n",
+        )
+        .await;
+    let mut exchange = agent.next().await;
+    assert_eq!(exchange.request.headers()["upgrade"], "websocket");
+    let upgraded = hyper::upgrade::on(&mut exchange.request);
+    let head = Response::builder().status(101).header("connection", "upgrade");
+    exchange.answer(head.header("upgrade", "websocket"), "");
+    assert!(read_head(&mut caller).await.starts_with("HTTP/1.1 101 "));
+
+    let mut agent_side = TokioIo::new(upgraded.await.unwrap());
+    caller.write_u32(1).await.unwrap();
+    assert_eq!(agent_side.read_u32().await.unwrap(), 1);
+    agent_side.write_u32(2).await.unwrap();
+    assert_eq!(caller.read_u32().await.unwrap(), 2);
+    assert_eq!(broker.metric("broker_inflight_requests").await, 1.0);
+    drop((caller, agent_side));
+    broker.until_idle().await;
+}
+
+#[tokio::test]
+async fn a_20_mib_part_arrives_whole_and_is_not_held_back() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let body = format!(r#"{{"params":"{}","method":"SendMessage"}}"#, "x".repeat(20 << 20));
+    let (begun, rest) = body.split_at(100_000);
+    let head = format!("POST /rpc HTTP/1.1\r\nHost: a\r\nContent-Length: {}\r\n\r\n", body.len());
+    let mut socket = broker.connect(&(head + begun)).await;
+    let mut exchange = agent.next().await;
+    let (sent, arrived) = tokio::join!(socket.write_all(rest.as_bytes()), exchange.body());
+    sent.unwrap();
+    assert!(arrived == body);
+}
+
+#[tokio::test]
+async fn a_caller_that_does_not_read_holds_the_agent_back() {
+    const MOST_PIECES: usize = 1024;
+    let (broker, mut agent) = brokered(&[]).await;
+    let piece = Bytes::from(vec![0xff; 64 << 10]);
+    for binding in Binding::ALL {
+        let (reply, stream) = broker.open(&mut agent, binding).await;
+        let mut sent = 0;
+        while timeout(Duration::from_millis(300), stream.send(piece.clone())).await.is_ok() {
+            sent += 1;
+            assert!(sent < MOST_PIECES, "the broker buffers without bound");
+        }
+        let (answer, ()) = tokio::join!(reply.rest(), stream.end());
+        assert_eq!(answer.body.len(), sent * piece.len());
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests of the whole binary. They share one executable, since each more costs a link.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "all of it is a test")]
+
+mod broker;
+mod support;

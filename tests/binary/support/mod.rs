@@ -1,0 +1,32 @@
+//! Processes, a scripted agent and callers. Nothing here waits for a time, only for a condition.
+
+pub(crate) mod agent;
+pub(crate) mod broker;
+pub(crate) mod caller;
+pub(crate) mod process;
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+/// Turns a hang into a failure. No passing test comes near it.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) async fn soon<T>(what: &str, work: impl Future<Output = T>) -> T {
+    timeout(PATIENCE, work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !holds().await {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    soon(what, wait).await;
+}
+
+/// The sum of the samples in Prometheus's text format whose series begins with `series`.
+pub(crate) fn sum_of(metrics: &str, series: &str) -> f64 {
+    let samples = metrics.lines().filter(|line| line.starts_with(series));
+    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
