@@ -1,0 +1,40 @@
+"""A stock a2a-sdk 1.x agent on free TCP ports."""
+
+import asyncio
+import json
+import socket
+
+import grpc
+import uvicorn
+from a2a.server.request_handlers import DefaultRequestHandlerV2, GrpcHandler
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+from a2a.server.tasks import InMemoryTaskStore
+from a2a.types.a2a_pb2_grpc import add_A2AServiceServicer_to_server
+from echo import Echo, card
+from starlette.applications import Starlette
+
+
+async def main():
+    listener = socket.create_server(("127.0.0.1", 0))
+    http = f"localhost:{listener.getsockname()[1]}"
+    server = grpc.aio.server()
+    target = f"localhost:{server.add_insecure_port('127.0.0.1:0')}"
+    public = card("public", http, target)
+    handler = DefaultRequestHandlerV2(
+        agent_executor=Echo(),
+        task_store=InMemoryTaskStore(),
+        agent_card=public,
+        extended_agent_card=card("extended", http, target),
+    )
+    add_A2AServiceServicer_to_server(GrpcHandler(handler), server)
+    await server.start()
+    routes = [
+        *create_agent_card_routes(public),
+        *create_jsonrpc_routes(handler, "/rpc"),
+        *create_rest_routes(handler, path_prefix="/rest"),
+    ]
+    print(json.dumps({"message": "listening", "http": http}), flush=True)
+    await uvicorn.Server(uvicorn.Config(Starlette(routes=routes))).serve([listener])
+
+
+asyncio.run(main())

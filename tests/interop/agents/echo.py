@@ -1,0 +1,42 @@
+"""What the agents on a2a-sdk 1.x do: echo, ask for input on "ask", and never finish on "wait"."""
+
+import asyncio
+
+from a2a.helpers import new_task_from_user_message, new_text_part
+from a2a.server.agent_execution import AgentExecutor
+from a2a.server.tasks import TaskUpdater
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface
+
+
+class Echo(AgentExecutor):
+    async def execute(self, context, event_queue):
+        task = context.current_task
+        if task is None:
+            task = new_task_from_user_message(context.message)
+            await event_queue.enqueue_event(task)
+        updater = TaskUpdater(event_queue, task.id, task.context_id)
+        await updater.start_work()
+        text = context.get_user_input()
+        if text == "ask":
+            await updater.requires_input()
+            return
+        if text == "wait":
+            await asyncio.Event().wait()
+        await updater.add_artifact([new_text_part(text)])
+        await updater.complete()
+
+    async def cancel(self, context, event_queue):
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+
+def card(name, http, grpc):
+    urls = {"JSONRPC": f"http://{http}/rpc", "HTTP+JSON": f"http://{http}/rest", "GRPC": grpc}
+    return AgentCard(
+        name=name,
+        version="1",
+        capabilities=AgentCapabilities(streaming=True, extended_agent_card=True),
+        supported_interfaces=[
+            AgentInterface(url=url, protocol_binding=binding, protocol_version="1.0")
+            for binding, url in urls.items()
+        ],
+    )

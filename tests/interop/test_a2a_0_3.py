@@ -1,0 +1,74 @@
+"""a2a-sdk 0.3: its client calls its server through the broker."""
+
+import grpc
+import httpx
+import pytest
+from a2a.client import ClientConfig, ClientFactory, create_text_message_object
+from a2a.client.errors import A2AClientError
+from a2a.grpc import a2a_pb2
+from a2a.types import TaskIdParams, TaskQueryParams, TaskState
+from google.protobuf.json_format import ParseError
+from harness import BINDINGS
+
+pytestmark = pytest.mark.anyio
+each_binding = pytest.mark.parametrize("binding", BINDINGS)
+
+
+def connect(broker, binding, streaming=True):
+    config = ClientConfig(
+        streaming=streaming,
+        httpx_client=httpx.AsyncClient(timeout=60),
+        grpc_channel_factory=grpc.aio.insecure_channel,
+        supported_transports=[binding],
+    )
+    return ClientFactory.connect(broker.url, client_config=config)
+
+
+def send(client, text):
+    return client.send_message(create_text_message_object(content=text))
+
+
+async def last_task(events):
+    return [task async for task, _ in events][-1]
+
+
+@pytest.fixture
+def agent(start_agent):
+    return start_agent("a2a_0_3.py")
+
+
+@each_binding
+async def test_every_operation_goes_through_the_broker(agent, start_broker, binding):
+    broker = start_broker(agent, "--max-in-flight=1")
+    for streaming in (False, True):
+        client = await connect(broker, binding, streaming)
+        done = await last_task(send(client, "hello"))
+        fetched = await client.get_task(TaskQueryParams(id=done.id))
+        assert fetched.artifacts[0].parts[0].root.text == "hello"
+
+    extended = await client.get_card()
+    assert extended.name == "extended"
+    urls = [extended.url, *(interface.url for interface in extended.additional_interfaces)]
+    assert urls == [f"{broker.url}/", f"{broker.url}/rest", broker.address]
+
+    waiting = send(client, "wait")
+    task, _ = await anext(waiting)
+    cancelled = await client.cancel_task(TaskIdParams(id=task.id))
+    assert cancelled.status.state == TaskState.canceled
+    await waiting.aclose()
+    await client.close()
+    broker.assert_carried(binding, 7)
+
+
+@each_binding
+async def test_the_client_raises_when_the_agent_dies_mid_stream(agent, start_broker, binding):
+    waiting = send(await connect(start_broker(agent), binding), "wait")
+    await anext(waiting)
+    agent.kill()
+    # Its REST client takes every event for a reply, and so fails to parse the error.
+    with pytest.raises((A2AClientError, grpc.RpcError, ParseError)):
+        await last_task(waiting)
+
+
+def test_reflection_describes_the_sdks_schema(agent, start_broker):
+    start_broker(agent).assert_reflects(a2a_pb2.DESCRIPTOR)

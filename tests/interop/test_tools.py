@@ -1,0 +1,61 @@
+"""grpcurl, promtool and Prometheus."""
+
+import json
+import os
+import socket
+import subprocess
+
+import httpx
+import pytest
+from harness import KYNOMESH, until
+
+
+def run(tool, *args, stdin=None):
+    command = [os.environ[tool], *args]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.fixture
+def broker(start, start_broker):
+    agent = start(KYNOMESH, "sample-agent", "--port=0", "--grpc-port=0")
+    return start_broker(agent, "--max-in-flight=8")
+
+
+@pytest.mark.parametrize("security", ["-plaintext", "-insecure"])
+def test_grpcurl_needs_no_proto_file(start_agent, start_broker, security):
+    broker = start_broker(start_agent("a2a_1.py"))
+    assert "lf.a2a.v1.A2AService" in run("GRPCURL", security, broker.address, "list").split()
+    message = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
+    call = [security, "-H", "A2A-Version: 1.0", "-d", json.dumps(message), broker.address]
+    reply = json.loads(run("GRPCURL", *call, "lf.a2a.v1.A2AService/SendMessage"))
+    assert reply["task"]["artifacts"][0]["parts"] == [{"text": "hello"}]
+    events = run("GRPCURL", *call, "lf.a2a.v1.A2AService/SendStreamingMessage")
+    assert "TASK_STATE_COMPLETED" in events
+    broker.assert_carried("GRPC", 2)
+
+
+def test_promtool_accepts_the_metrics(broker):
+    assert "broker_request_duration_seconds_bucket" in broker.metrics()
+    run("PROMTOOL", "check", "metrics", stdin=broker.metrics())
+
+
+def test_prometheus_scrapes_over_https(broker, start, tmp_path):
+    job = {
+        "job_name": "broker",
+        "scrape_interval": "200ms",
+        "scheme": "https",
+        "tls_config": {"insecure_skip_verify": True},
+        "static_configs": [{"targets": [broker.admin]}],
+    }
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    start(
+        os.environ["PROMETHEUS"],
+        f"--config.file={tmp_path}/prometheus.yml",
+        f"--storage.tsdb.path={tmp_path}/data",
+        f"--web.listen-address={address}",
+    ).line_with("ready to receive")
+    query = f"http://{address}/api/v1/query?query=broker_max_inflight_requests"
+    [sample] = until("a scrape", lambda: httpx.get(query).json()["data"]["result"])
+    assert sample["value"][1] == "8"
