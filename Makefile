@@ -29,8 +29,7 @@ interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GRPCU
 
 # Needs Linux, two cores, haproxy, nginx and h2load.
 bench:
-	cargo build --release --package kynomesh
-	cargo build --release --package kynomesh-proxy-bench
+	cargo build --release --workspace
 	PATH="$$PATH:/usr/sbin" target/release/kynomesh-proxy-bench $(BENCH_FLAGS)
 
 $(PEERS)/%/installed: tests/requirements/%.txt

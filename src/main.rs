@@ -8,6 +8,11 @@ use std::process::ExitCode;
 
 use clap::{Parser, error::ErrorKind};
 
+/// Most of a stream's buffers is never written. This allocator reuses a buffer's place for the next
+/// buffer, so those pages stay untouched; with glibc's they become resident in time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A runtime for teams of A2A agents.
 #[derive(Parser)]
 #[command(version)]

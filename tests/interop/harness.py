@@ -104,7 +104,16 @@ def wire_schema(file):
 
     methods = file.services_by_name["A2AService"].methods
     return {
-        **{it.name: (name(it.input_type), name(it.output_type), it.server_streaming) for it in methods},
-        **{key: {it.number: it.name for it in enum.values} for key, enum in file.enum_types_by_name.items()},
-        **{key: {it.number: field(it) for it in message.fields} for key, message in file.message_types_by_name.items()},
+        **{
+            it.name: (name(it.input_type), name(it.output_type), it.server_streaming)
+            for it in methods
+        },
+        **{
+            key: {it.number: it.name for it in enum.values}
+            for key, enum in file.enum_types_by_name.items()
+        },
+        **{
+            key: {it.number: field(it) for it in message.fields}
+            for key, message in file.message_types_by_name.items()
+        },
     }

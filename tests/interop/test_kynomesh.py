@@ -43,6 +43,8 @@ async def test_every_operation_goes_through_the_broker(broker, binding):
 
 
 async def test_the_peer_client_works_as_it_comes_and_the_sdk_is_reported(broker):
-    broker.assert_carried("JSONRPC", await use_every_task_operation(await client.peer_client("worker")))
+    broker.assert_carried(
+        "JSONRPC", await use_every_task_operation(await client.peer_client("worker"))
+    )
     info = 'broker_agent_server_info{language="python",protocol="uds",version="0.1.2"} 1'
     assert info in broker.metrics()

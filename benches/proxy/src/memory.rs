@@ -104,7 +104,7 @@ pub(crate) async fn report_uploads(rig: &Rig) -> Result<()> {
         let proxy = rig.proxy(Kind::Kynomesh).await?;
         let upload =
             async |_| callers::connect(&proxy, wire).await?.post(UPLOAD_PATH, body.clone()).await;
-        try_join_all((0..UPLOADS).map(|index| upload(index))).await?;
+        try_join_all((0..UPLOADS).map(upload)).await?;
         println!("| {wire:?} | {:.0} |", proxy.process.peak_rss_kib()? / 1024.0);
     }
     Ok(())

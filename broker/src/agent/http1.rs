@@ -69,7 +69,8 @@ impl Pool {
 
 pub(super) async fn connect(address: &AgentAddress, executor: &UntilCut) -> io::Result<Sender> {
     let io = TokioIo::new(address.connect().await?);
-    let handshake = Builder::new().max_buf_size(limits::HEAD_BYTES).handshake(io);
+    // One plain write costs the kernel less than a vectored one.
+    let handshake = Builder::new().max_buf_size(limits::HEAD_BYTES).writev(false).handshake(io);
     let (sender, connection) = handshake.await.map_err(io::Error::other)?;
     executor.execute(connection.with_upgrades());
     Ok(sender)

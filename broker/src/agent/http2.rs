@@ -8,7 +8,7 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::Mutex;
 
 use super::{AgentAddress, UntilCut};
-use crate::{limits, request_body::RequestBody};
+use crate::{limits, listener::Socket, request_body::RequestBody};
 
 /// Calls on one connection. Every server should allow this many (RFC 9113, section 6.5.2), and a
 /// call past a server's limit would wait unseen behind streams that may never end.
@@ -48,7 +48,7 @@ impl Pool {
         if let Some(link) = self.find(address) {
             return Ok(link);
         }
-        let io = TokioIo::new(address.connect().await?);
+        let io = TokioIo::new(Socket::http2(address.connect().await?));
         let mut builder = Builder::new(executor.clone());
         builder
             .initial_stream_window_size(limits::H2_STREAM_WINDOW)

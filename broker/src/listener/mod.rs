@@ -12,7 +12,7 @@ pub(crate) use self::{
     accept::{ACCEPT_PAUSE, Accepted, Listener, connection_limit},
     caller::{Busy, Caller},
     connection::{Door, serve},
-    socket::Io,
+    socket::{Io, Socket},
     tls::tls_acceptor,
 };
 

@@ -7,7 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::{Buf, Bytes};
@@ -27,7 +27,7 @@ pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
 
-pub(super) struct Socket {
+pub(crate) struct Socket {
     io: Box<dyn Io>,
     pub(super) secure: bool,
     pub(super) is_http2: bool,
@@ -38,6 +38,11 @@ pub(super) struct Socket {
 }
 
 impl Socket {
+    /// A connection that the broker made itself.
+    pub(crate) fn http2(io: Box<dyn Io>) -> Self {
+        Self { io, secure: false, is_http2: true, replay: Bytes::new(), heard: None }
+    }
+
     pub(super) async fn open(
         stream: TcpStream,
         tls: &TlsAcceptor,
@@ -71,12 +76,15 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.replay.is_empty() {
-            ready!(Pin::new(&mut self.io).poll_read(cx, buf))?;
-        } else {
-            let length = self.replay.len().min(buf.remaining());
-            buf.put_slice(&self.replay[..length]);
-            self.replay.advance(length);
+        let replayed = self.replay.len().min(buf.remaining());
+        buf.put_slice(&self.replay[..replayed]);
+        self.replay.advance(replayed);
+        // The rest follows in the same read: hyper doubles its buffer after half a head.
+        if buf.remaining() > 0
+            && Pin::new(&mut self.io).poll_read(cx, buf)?.is_pending()
+            && replayed == 0
+        {
+            return Poll::Pending;
         }
         if let Some(heard) = &self.heard {
             heard.store(true, Relaxed);
@@ -102,8 +110,9 @@ impl AsyncWrite for Socket {
         Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
     }
 
+    /// Without vectored writes, HTTP/2 gathers many calls' small frames into one system call.
     fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
+        !self.is_http2 && self.io.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
