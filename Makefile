@@ -8,24 +8,27 @@ export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export PYTHONDONTWRITEBYTECODE := 1
 
 PYTEST = KYNOMESH=$(CURDIR)/target/debug/kynomesh $(PEERS)/$(1)/bin/pytest -q --tb=short -p no:cacheprovider
+MYPY = $(PEERS)/lint/bin/mypy --cache-dir target/mypy --python-executable $(PEERS)/kynomesh/bin/python \
+	--disallow-untyped-defs --follow-untyped-imports
 
 .PHONY: test lint interop bench
 
 test:
 	cargo test
 
-lint: $(PEERS)/lint/installed
+lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(PEERS)/lint/bin/ruff format --check .
 	$(PEERS)/lint/bin/ruff check .
+	for agent in examples/*/agent.py; do $(MYPY) $$agent || exit; done
 	shellcheck .ci/run
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
 	cargo test --no-run
 	$(call PYTEST,a2a-1) tests/interop/test_a2a_1.py tests/interop/test_tools.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
-	$(call PYTEST,kynomesh) tests/interop/test_kynomesh.py
+	$(call PYTEST,kynomesh) tests/interop/test_kynomesh.py tests/interop/test_examples.py
 
 # Needs Linux, two cores, haproxy, nginx and h2load.
 bench:

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone, Copy)]
 #[group(skip)]
 #[command(next_help_heading = "Logging")]
 pub(crate) struct Args {
@@ -19,29 +19,37 @@ pub(crate) struct Args {
         default_value = "text"
     )]
     log_format: Format,
-    /// The least severe level that is logged: error, warn, info or debug
-    #[arg(
-        long,
-        global = true,
-        env = "KYNOMESH_LOG_LEVEL",
-        value_name = "LEVEL",
-        default_value = "info"
-    )]
-    log_level: Level,
+    /// The least severe level that is logged: error, warn, info or debug [default: info]
+    #[arg(long, global = true, env = "KYNOMESH_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<Level>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Format {
     Text,
     Json,
 }
 
 impl Args {
+    pub(crate) fn with_default(self, level: Level) -> Self {
+        Self { log_level: self.log_level.or(Some(level)), ..self }
+    }
+
+    /// The same settings, for a child.
+    pub(crate) fn variables(&self) -> [(&'static str, String); 2] {
+        let format = format!("{:?}", self.log_format).to_lowercase();
+        [("KYNOMESH_LOG_FORMAT", format), ("KYNOMESH_LOG_LEVEL", self.level().to_string())]
+    }
+
+    fn level(&self) -> Level {
+        self.log_level.unwrap_or(Level::INFO)
+    }
+
     pub(crate) fn install(&self) {
         // Libraries stop at warnings: below that, some of them log headers and bodies.
         let levels = Targets::new()
-            .with_target("kynomesh", self.log_level)
-            .with_default(self.log_level.min(Level::WARN));
+            .with_target("kynomesh", self.level())
+            .with_default(self.level().min(Level::WARN));
         let lines = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(stderr().is_terminal()).boxed(),

@@ -1,12 +1,16 @@
 //! The `kynomesh` command line.
 
 mod commands;
+mod demo;
+mod local;
 mod logging;
+mod manifest;
 mod sample_agent;
 
 use std::process::ExitCode;
 
 use clap::{Parser, error::ErrorKind};
+use tracing::Level;
 
 /// Most of a stream's buffers is never written. This allocator reuses a buffer's place for the next
 /// buffer, so those pages stay untouched; with glibc's they become resident in time.
@@ -28,8 +32,13 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),
     };
-    cli.logging.install();
-    match cli.command.run() {
+    // The demo redraws its table in place, and routine lines would scroll it away.
+    let logging = match cli.command {
+        commands::Command::Demo(_) => cli.logging.with_default(Level::WARN),
+        _ => cli.logging,
+    };
+    logging.install();
+    match cli.command.run(logging) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -86,6 +86,9 @@ impl Step for Admit {
         call.slot = self.0.cap.as_ref().and_then(|cap| cap.admit(call.operation()));
         if call.slot.is_none() {
             self.0.metrics.of(call.class.transport).rejected.inc();
+            if let Some(meter) = self.0.meter.as_ref().filter(|_| call.is_work()) {
+                meter.refuse();
+            }
             return call.refuse(Fault::Overloaded).await;
         }
         next.answer(call).await
@@ -104,7 +107,7 @@ mod tests {
     fn a_dropped_slot_is_free_again() {
         let cap = cap(2);
         let first = cap.admit(Operation::Other).unwrap();
-        let _second = cap.admit(Operation::Stream).unwrap();
+        let _second = cap.admit(Operation::Send).unwrap();
         assert!(cap.admit(Operation::Other).is_none());
         drop(first);
         assert_eq!(cap.saturation(), 0.5);

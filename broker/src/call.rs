@@ -78,6 +78,13 @@ impl Call {
         self.class.transport != Transport::Passthrough
     }
 
+    /// Whether it gives the agent work. Only a message is so large that its method is yet to come.
+    pub(crate) fn is_work(&self) -> bool {
+        matches!(self.operation(), Operation::Send | Operation::SendStream)
+            || !self.body.is_read()
+                && self.body.envelope().is_some_and(|it| !it.borrow().has_method())
+    }
+
     /// The host that the caller asked for.
     pub(crate) fn host(&self) -> Option<HeaderValue> {
         match self.head.uri.authority() {

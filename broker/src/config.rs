@@ -9,6 +9,7 @@ use std::{
 };
 
 use http::uri::PathAndQuery;
+use kynomesh_proto::trust::Identity;
 
 use crate::{AgentAddress, BaseUrl, base_url::host_ip};
 
@@ -47,6 +48,21 @@ pub struct Config {
     pub passthrough: bool,
     /// The socket on which a drain is requested. When absent, one in a private directory.
     pub control_socket: Option<PathBuf>,
+    /// The set to whose daemon it reports. When absent, it runs alone.
+    pub membership: Option<Membership>,
+}
+
+/// A broker's place in an AgentSet.
+#[derive(Clone, Debug)]
+pub struct Membership {
+    /// The set's daemon.
+    pub daemon: AgentAddress,
+    /// The agent's short name.
+    pub agent: String,
+    /// This replica's name.
+    pub replica: String,
+    /// What proves that to the daemon.
+    pub identity: Identity,
 }
 
 impl Config {
@@ -82,6 +98,7 @@ impl Config {
             health_path: None,
             passthrough: true,
             control_socket: None,
+            membership: None,
         }
     }
 }

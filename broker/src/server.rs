@@ -4,6 +4,7 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use kynomesh_proto::trust::IdentityError;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::Semaphore,
@@ -20,7 +21,9 @@ use crate::{
     drain::{self, Drain},
     limits,
     listener::{self, Door, Listener},
+    measure::WorkMeter,
     metrics::Metrics,
+    report::report,
     worker::{self, Workers},
 };
 
@@ -43,6 +46,9 @@ pub enum StartError {
     /// The certificate or its key is unusable.
     #[error(transparent)]
     Tls(#[from] TlsError),
+    /// The certificate for the daemon is unusable.
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
     /// The broker would call itself.
     #[error(
         "the agent's address {0} is the broker's own; give the port on which the agent listens"
@@ -67,6 +73,8 @@ pub(crate) struct Shared {
     pub(crate) discovery: Discovery,
     pub(crate) drain: Drain,
     pub(crate) metrics: Metrics,
+    /// Only a broker that has a daemon keeps one.
+    pub(crate) meter: Option<Arc<WorkMeter>>,
 }
 
 impl Shared {
@@ -78,6 +86,7 @@ impl Shared {
             discovery,
             drain: Drain::default(),
             metrics: Metrics::new(config.max_in_flight).map_err(io::Error::other)?,
+            meter: config.membership.is_some().then(WorkMeter::new),
             config,
         };
         Ok((Arc::new(shared), follower))
@@ -96,6 +105,7 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
         return Err(StartError::Propagation(deadline));
     }
     let tls = listener::tls_acceptor(&config)?;
+    config.membership.as_ref().map(|it| it.identity.client()).transpose()?;
     let connections = listener::connection_limit();
     let traffic = bind("--listen", &mut config.listen, connections)?;
     let admin = bind("--admin-listen", &mut config.admin_listen, limits::ADMIN_CONNECTIONS)?;
@@ -118,6 +128,9 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
         "listening",
     );
     task::spawn_local(follower.run(shared.clone()));
+    if let Some(membership) = config.membership.clone() {
+        task::spawn_local(report(shared.clone(), membership));
+    }
     task::spawn_local(serve_admin(admin, door, shared.clone()));
     let closing = drain.closing.clone();
     let emptied = task::spawn_local(async move {

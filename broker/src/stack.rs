@@ -16,6 +16,7 @@ use crate::{
     call::{Call, Reply},
     card::RewriteCards,
     classify::Classify,
+    measure::Measure,
     observe::Observe,
     redirect::RewriteRedirects,
     reflection::Reflect,
@@ -36,6 +37,7 @@ pub(crate) fn build(shared: &Arc<Shared>) -> impl Stack + use<> {
         .layer(step(Admit::new(shared)))
         // After admission, so that refusals do not show as fast calls.
         .layer(step(Observe::new(shared)))
+        .layer(step(Measure::new(shared)))
         .layer(step(RewriteCards::new(shared)))
         .layer(step(RewriteRedirects::new(shared)))
         .layer(step(Reflect::new(shared, agent.clone())))

@@ -18,7 +18,7 @@ use crate::{
     classify::{Operation, has_media_type, is_grpc},
     fault::{Dialect, Fault},
     metrics::TransportMetrics,
-    scan::{EventScanner, MessageScanner},
+    scan::{EventScanner, MessageScanner, Outcome},
     server::Shared,
     stack::{Stack, Step},
 };
@@ -53,7 +53,7 @@ impl Step for WatchStreams {
         let metrics = || self.0.metrics.of(class.transport).clone();
         let headers = reply.headers();
         if class.speaks_grpc && is_grpc(headers) {
-            let counted = (class.operation == Operation::Stream)
+            let counted = matches!(class.operation, Operation::SendStream | Operation::Subscribe)
                 .then(|| (MessageScanner::default(), metrics()));
             return reply.map(|body| Box::pin(GrpcStream { body: Some(body), counted }) as Body);
         }
@@ -163,7 +163,7 @@ impl http_body::Body for EventStream {
                         return Poll::Ready(Some(Ok(frame)));
                     }
                     Some(Err(fault)) => return this.fail(fault),
-                    None if this.scanner.task_is_running() => this.doubt(),
+                    None if this.scanner.outcome() == Outcome::Running => this.doubt(),
                     None => this.stage = Stage::Ended,
                 },
                 Stage::Doubting(agent_is_there) => {

@@ -1,4 +1,14 @@
 //! What the parts of kynomesh, and the agent SDKs, agree on: ports, paths and file formats.
 
+pub mod file;
+pub mod meter;
 pub mod ports;
 pub mod sdk;
+pub mod topology;
+pub mod trust;
+
+/// The daemon's gRPC API, from `daemon.proto`.
+#[allow(missing_docs, reason = "generated")]
+pub mod daemon {
+    tonic::include_proto!("kynomesh.daemon.v1");
+}

@@ -4,6 +4,12 @@
 pub const BROKER: u16 = 8490;
 /// The broker's metrics and probes.
 pub const BROKER_ADMIN: u16 = 8491;
+/// Kept free in a pod, for traffic between an agent's brokers.
+pub const BROKER_SIBLINGS: u16 = 8492;
+/// The daemon's API.
+pub const DAEMON: u16 = 9432;
+/// The daemon's metrics, for monitors that expect a port of their own.
+pub const DAEMON_METRICS: u16 = 9433;
 /// An SDK agent's HTTP port outside a pod.
 pub const AGENT_HTTP: u16 = 8088;
 /// An SDK agent's gRPC port outside a pod.

@@ -9,6 +9,19 @@ pub const JSONRPC_PATH: &str = "/a2a/jsonrpc";
 /// Where the SDK serves REST, whatever its card says.
 pub const REST_PATH: &str = "/a2a/rest";
 
+/// The variable that gives an agent its HTTP port.
+pub const PORT_VARIABLE: &str = "PORT";
+/// The variable that gives it its gRPC port.
+pub const GRPC_PORT_VARIABLE: &str = "GRPC_PORT";
+
+/// Where a pod's agent and broker meet.
+pub const RUN_DIRECTORY: &str = "/var/run/kynomesh";
+/// The file, in the run directory, that holds a [`Topology`](crate::topology::Topology).
+pub const TOPOLOGY_FILE: &str = "topology.json";
+/// The variable that gives that file's path.
+pub const TOPOLOGY_VARIABLE: &str = "KYNOMESH_TOPOLOGY_FILE";
+/// The SDK's HTTP socket, in the run directory.
+pub const HTTP_SOCKET: &str = "broker-http.sock";
 /// The SDK's gRPC socket, beside its HTTP socket.
 pub const GRPC_SOCKET: &str = "broker-grpc.sock";
 /// The file, beside the sockets, that holds a [`ServerInfo`].

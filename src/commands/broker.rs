@@ -1,15 +1,17 @@
 //! `kynomesh broker`
 
 use std::{
-    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    net::SocketAddr,
     num::{NonZeroU8, NonZeroUsize},
     path::PathBuf,
     time::Duration,
 };
 
 use clap::builder::BoolishValueParser;
-use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, TlsFiles};
-use kynomesh_proto::{ports, sdk};
+use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, Membership, TlsFiles};
+use kynomesh_proto::{ports, sdk, trust::Identity};
+
+use super::{loopback, socket_address};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -68,6 +70,26 @@ pub(crate) struct Args {
     /// The Unix socket for `kynomesh drain` [default: one in a private temporary directory]
     #[arg(long, env = "KYNOMESH_CONTROL_SOCKET", value_name = "PATH")]
     control_socket: Option<PathBuf>,
+    #[command(flatten)]
+    set: Option<SetArgs>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "In an AgentSet")]
+#[group(requires_all = ["daemon", "agent_name", "replica_name", "identity_dir"])]
+struct SetArgs {
+    /// The daemon to report to
+    #[arg(long, env = "KYNOMESH_DAEMON", value_name = "HOST:PORT", required = false)]
+    daemon: AgentAddress,
+    /// The agent's short name
+    #[arg(long, env = "KYNOMESH_AGENT_NAME", value_name = "NAME", required = false)]
+    agent_name: String,
+    /// This replica's name
+    #[arg(long, env = "KYNOMESH_REPLICA_NAME", value_name = "NAME", required = false)]
+    replica_name: String,
+    /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the daemon
+    #[arg(long, env = "KYNOMESH_IDENTITY_DIR", value_name = "DIRECTORY", required = false)]
+    identity_dir: PathBuf,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -88,15 +110,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         health_path: args.health_path,
         passthrough: !args.no_passthrough,
         control_socket: args.control_socket,
+        membership: args.set.map(|set| Membership {
+            daemon: set.daemon,
+            agent: set.agent_name,
+            replica: set.replica_name,
+            identity: Identity(set.identity_dir),
+        }),
     })?)
-}
-
-fn loopback(port: u16) -> SocketAddr {
-    (Ipv4Addr::LOCALHOST, port).into()
-}
-
-/// Takes a name too, and prefers its IPv4 address.
-fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = text.to_socket_addrs().ok().and_then(Iterator::min);
-    address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or 0.0.0.0:8490 for every interface")
 }

@@ -1,25 +1,73 @@
 //! The commands, one to a file.
 
 mod broker;
+mod daemon;
+mod demo;
 mod drain;
+mod init_peers;
 mod sample_agent;
+mod up;
+mod validate;
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+};
+
+use tokio::runtime::{Builder, LocalOptions};
+
+use crate::{local::janitor, logging};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Run a built-in set of sample agents under load that rises and falls
+    Demo(demo::Args),
+    /// Run an AgentSet on this machine, brokered and autoscaled
+    Up(up::Args),
+    /// Check AgentSets and AgentDeploys, and list every fault
+    Validate(validate::Args),
     /// Proxy one A2A agent: cap its load, rewrite its card, and drain without losing a request
     Broker(Box<broker::Args>),
     /// Start the local broker's drain, and return when it is over
     Drain(drain::Args),
-    /// Run an A2A agent that echoes, with a set work time and capacity
+    /// Learn the capacity of a set's agents, and set their replicas
+    Daemon(daemon::Args),
+    /// Prepare a replica's run directory, and write its topology file
+    InitPeers(init_peers::Args),
+    /// Run an A2A agent that echoes and calls its peers, with a set work time and capacity
     SampleAgent(sample_agent::Args),
+    /// Clean up after `up`, however that ends
+    #[command(hide = true)]
+    Janitor { directory: PathBuf },
 }
 
 impl Command {
-    pub(crate) fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(self, logging: logging::Args) -> anyhow::Result<()> {
         match self {
+            Self::Demo(args) => block_on(demo::run(args, logging)),
+            Self::Up(args) => block_on(up::run(args, logging)),
+            Self::Validate(args) => validate::run(&args),
             Self::Broker(args) => broker::run(*args),
             Self::Drain(args) => drain::run(args),
-            Self::SampleAgent(args) => sample_agent::run(args),
+            Self::Daemon(args) => block_on(daemon::run(args)),
+            Self::InitPeers(args) => init_peers::run(args),
+            Self::SampleAgent(args) => block_on(sample_agent::run(args)),
+            Self::Janitor { directory } => Ok(janitor::sweep(&directory)?),
         }
     }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
+    runtime.block_on(command)
+}
+
+fn loopback(port: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, port).into()
+}
+
+/// Takes a name too, and prefers its IPv4 address.
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.to_socket_addrs().ok().and_then(Iterator::min);
+    address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or 0.0.0.0:8490 for every interface")
 }

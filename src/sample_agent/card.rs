@@ -11,7 +11,8 @@ use kynomesh_proto::sdk;
 pub(super) fn public(name: &str, http: SocketAddr, grpc: SocketAddr) -> AgentCard {
     AgentCard {
         name: name.to_owned(),
-        description: "Works for a set time, and then echoes the message.".to_owned(),
+        description: "Works for a set time, echoes the message, and passes it to its peers."
+            .to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         supported_interfaces: vec![
             AgentInterface::new(

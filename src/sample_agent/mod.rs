@@ -1,10 +1,11 @@
 //! An A2A agent for demonstrations and tests, on the A2A project's own crates.
 
 mod card;
+mod peers;
 mod store;
 mod work;
 
-use std::{net::SocketAddr, num::NonZeroU16, sync::Arc, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU16, path::PathBuf, sync::Arc, time::Duration};
 
 use a2a_grpc::GrpcHandler;
 use a2a_pb::a2a_service_server::A2aServiceServer;
@@ -22,12 +23,16 @@ use tokio::{
 use tonic::transport::{Server, server::TcpIncoming};
 use tracing::info;
 
+use self::peers::Peers;
+pub(crate) use self::peers::send;
+
 pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) http: SocketAddr,
     pub(crate) grpc: SocketAddr,
     pub(crate) work_time: Duration,
     pub(crate) capacity: Option<NonZeroU16>,
+    pub(crate) topology_file: Option<PathBuf>,
 }
 
 /// Serves until SIGTERM. Like most agents, it does not drain: that is the broker's job.
@@ -38,7 +43,10 @@ pub(crate) async fn serve(settings: Settings) -> anyhow::Result<()> {
     let (http_address, grpc_address) = (http.local_addr()?, grpc.local_addr()?);
 
     let card = card::public(&settings.name, http_address, grpc_address);
-    let executor = work::Echo::new(settings.work_time, settings.capacity);
+    let peers = settings.topology_file.as_ref().map(|file| {
+        Peers::read(&settings.name, file).with_context(|| format!("cannot use {}", file.display()))
+    });
+    let executor = work::Echo::new(&settings, peers.transpose()?);
     let handler = DefaultRequestHandler::new(executor, store::RecentTasks::default())
         .with_capabilities(card.capabilities.clone())
         .with_extended_agent_card(card::extended(card.clone()));

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    num::NonZeroU16,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -19,6 +18,8 @@ use futures::{
 use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::{Peers, Settings};
+
 /// The message that makes the agent ask for more.
 const ASK: &str = "ask";
 
@@ -28,6 +29,8 @@ type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
 pub(super) struct Echo(Arc<Bench>);
 
 struct Bench {
+    name: String,
+    peers: Option<Peers>,
     work_time: Duration,
     /// Tasks beyond the capacity wait, so throughput levels off there, as a real agent's does.
     seats: Semaphore,
@@ -35,21 +38,42 @@ struct Bench {
 }
 
 impl Echo {
-    pub(super) fn new(work_time: Duration, capacity: Option<NonZeroU16>) -> Self {
+    pub(super) fn new(settings: &Settings, peers: Option<Peers>) -> Self {
+        let Settings { name, work_time, capacity, .. } = settings;
         let seats =
             Semaphore::new(capacity.map_or(Semaphore::MAX_PERMITS, |tasks| tasks.get().into()));
-        Self(Arc::new(Bench { work_time, seats, running: Mutex::default() }))
+        Self(Arc::new(Bench {
+            name: name.clone(),
+            peers,
+            work_time: *work_time,
+            seats,
+            running: Mutex::default(),
+        }))
     }
 
     fn running(&self) -> MutexGuard<'_, HashMap<TaskId, CancellationToken>> {
         self.0.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn work(&self) {
-        let _seat = self.0.seats.acquire().await;
+    /// Its own echo, and then those of its peers.
+    async fn work(&self, message: &Message) -> anyhow::Result<Vec<Artifact>> {
+        let seat = self.0.seats.acquire().await;
         if !self.0.work_time.is_zero() {
             sleep(self.0.work_time).await;
         }
+        drop(seat);
+        let mut artifacts = vec![Artifact {
+            artifact_id: a2a::new_artifact_id(),
+            name: Some(self.0.name.clone()),
+            description: None,
+            parts: vec![Part::text(message.text().unwrap_or_default())],
+            metadata: None,
+            extensions: None,
+        }];
+        if let Some(peers) = &self.0.peers {
+            artifacts.extend(peers.ask(message).await?);
+        }
+        Ok(artifacts)
     }
 }
 
@@ -75,20 +99,25 @@ impl Drop for Running {
 
 impl AgentExecutor for Echo {
     fn execute(&self, context: ExecutorContext) -> Events {
-        let text = context.message.as_ref().and_then(Message::text).unwrap_or_default().to_owned();
+        let message =
+            context.message.clone().unwrap_or_else(|| Message::new(Role::User, Vec::new()));
         let begun = [snapshot(&context), status(&context, TaskState::Working, None)];
         let running = Running::new(self, &context.task_id);
         let rest = async move {
-            if text.trim() == ASK {
+            if message.text().map(str::trim) == Some(ASK) {
                 return vec![status(
                     &context,
                     TaskState::InputRequired,
                     Some("What shall I echo?"),
                 )];
             }
-            match running.cancel.run_until_cancelled(running.echo.work()).await {
-                Some(()) => {
-                    vec![artifact(&context, text), status(&context, TaskState::Completed, None)]
+            match running.cancel.run_until_cancelled(running.echo.work(&message)).await {
+                Some(Ok(artifacts)) => {
+                    let updates = artifacts.into_iter().map(|each| artifact(&context, each));
+                    updates.chain([status(&context, TaskState::Completed, None)]).collect()
+                }
+                Some(Err(error)) => {
+                    vec![status(&context, TaskState::Failed, Some(&format!("{error:#}")))]
                 }
                 None => vec![status(&context, TaskState::Canceled, None)],
             }
@@ -137,16 +166,8 @@ fn status(context: &ExecutorContext, state: TaskState, text: Option<&str>) -> St
     })
 }
 
-fn artifact(context: &ExecutorContext, text: String) -> StreamResponse {
+fn artifact(context: &ExecutorContext, artifact: Artifact) -> StreamResponse {
     let (task_id, context_id) = context.task_info();
-    let artifact = Artifact {
-        artifact_id: a2a::new_artifact_id(),
-        name: Some("echo".to_owned()),
-        description: None,
-        parts: vec![Part::text(text)],
-        metadata: None,
-        extensions: None,
-    };
     StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
         task_id,
         context_id,

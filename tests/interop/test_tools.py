@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import httpx
 import pytest
@@ -59,3 +60,13 @@ def test_prometheus_scrapes_over_https(broker, start, tmp_path):
     query = f"http://{address}/api/v1/query?query=broker_max_inflight_requests"
     [sample] = until("a scrape", lambda: httpx.get(query).json()["data"]["result"])
     assert sample["value"][1] == "8"
+
+
+def test_promtool_accepts_the_daemons_metrics_but_for_the_label_names_of_the_api(start):
+    example = Path(__file__).parents[2] / "examples/sequential.yaml"
+    runner = start(KYNOMESH, "up", example, "--port=0", "--daemon-port=0")
+    daemon = json.loads(runner.line_with("every agent is ready"))["daemon"]
+    runner.line_with("[daemon]")
+    metrics = until("a round", lambda: "knee" in (it := httpx.get(f"{daemon}/metrics").text) and it)
+    snake_case = metrics.replace("agentSet=", "set=").replace("agentDeploy=", "deploy=")
+    run("PROMTOOL", "check", "metrics", stdin=snake_case)

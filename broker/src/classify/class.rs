@@ -46,9 +46,13 @@ impl Transport {
 /// What a request asks for, as far as that changes what the broker does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation {
+    /// A message for the agent to work on.
+    Send,
+    /// The same as a gRPC stream. On the other bindings, the reply's type tells.
+    SendStream,
+    /// A gRPC stream that watches a task.
+    Subscribe,
     Cancel,
-    /// A gRPC method that streams. On the other bindings, the reply's type tells.
-    Stream,
     PublicCard,
     ExtendedCard,
     /// The extended card in the protobuf layout of A2A 0.3.
@@ -60,6 +64,9 @@ pub(crate) enum Operation {
 impl Operation {
     pub(crate) fn of_jsonrpc(method: &[u8]) -> Self {
         match method {
+            b"SendMessage" | b"SendStreamingMessage" | b"message/send" | b"message/stream" => {
+                Self::Send
+            }
             b"CancelTask" | b"tasks/cancel" => Self::Cancel,
             b"GetExtendedAgentCard" | b"agent/getAuthenticatedExtendedCard" => Self::ExtendedCard,
             _ => Self::Other,
@@ -70,7 +77,9 @@ impl Operation {
     pub(super) fn of_grpc(method: &str) -> Self {
         match method {
             "canceltask" => Self::Cancel,
-            "sendstreamingmessage" | "subscribetotask" | "tasksubscription" => Self::Stream,
+            "sendmessage" => Self::Send,
+            "sendstreamingmessage" => Self::SendStream,
+            "subscribetotask" | "tasksubscription" => Self::Subscribe,
             "getextendedagentcard" => Self::ExtendedCard,
             "getagentcard" => Self::LegacyGrpcCard,
             _ => Self::Other,

@@ -124,7 +124,7 @@ fn rest(method: &Method, route: &str) -> Option<Operation> {
         _ if method == Method::OPTIONS => None,
         "/extendedagentcard" | "/card" | "/agent-card/extended" => Some(Operation::ExtendedCard),
         "/message:send" | "/message:stream" | "/message/send" | "/message/stream" => {
-            Some(Operation::Other)
+            Some(Operation::Send)
         }
         _ => {
             let task = below("/tasks", route)?;

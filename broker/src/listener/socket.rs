@@ -11,14 +11,13 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
+use kynomesh_proto::trust::TLS_HANDSHAKE;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
 use tokio_rustls::TlsAcceptor;
 
-/// The first byte of a TLS handshake record.
-const TLS_HANDSHAKE: u8 = 0x16;
 /// How HTTP/2's preface begins. No HTTP/1 method does.
 const HTTP2_START: [u8; 4] = *b"PRI ";
 

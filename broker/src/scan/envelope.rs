@@ -58,6 +58,10 @@ impl Envelope {
         self.operation.unwrap_or(Operation::Other)
     }
 
+    pub(crate) fn has_method(&self) -> bool {
+        self.operation.is_some()
+    }
+
     /// Whether more of the body could change how the call is admitted.
     pub(crate) fn is_undecided(&self) -> bool {
         matches!(self.operation, None | Some(Operation::Cancel))

@@ -1,8 +1,8 @@
-//! Server-sent events: where they end, and whether their task is still running.
+//! Server-sent events: where they end, and how their task is doing.
 
 use memchr::memchr2;
 
-use super::json::{Field, JsonScanner};
+use super::{Outcome, OutcomeScanner};
 
 const DATA: &[u8] = b"data:";
 
@@ -14,8 +14,7 @@ pub(crate) struct EventScanner {
     /// Whether the current event has begun, and whether it has data.
     begun: bool,
     has_data: bool,
-    json: JsonScanner<Place>,
-    task_is_running: bool,
+    json: OutcomeScanner,
 }
 
 #[derive(Clone, Copy)]
@@ -29,29 +28,6 @@ enum Line {
 impl Default for Line {
     fn default() -> Self {
         Self::Name(0)
-    }
-}
-
-/// The way to a task's state in an event, on either binding and in either version.
-#[derive(Clone, Copy)]
-enum Place {
-    Event,
-    Status,
-    State,
-}
-
-impl Field for Place {
-    const ROOT: Self = Self::Event;
-
-    fn child(self, key: &[u8]) -> Option<Self> {
-        match (self, key) {
-            (Self::Event, b"result" | b"task" | b"statusUpdate" | b"status_update") => {
-                Some(Self::Event)
-            }
-            (Self::Event, b"status") => Some(Self::Status),
-            (Self::Status, b"state") => Some(Self::State),
-            _ => None,
-        }
     }
 }
 
@@ -77,9 +53,9 @@ impl EventScanner {
         events
     }
 
-    /// Whether the last state that passed was submitted or working.
-    pub(crate) fn task_is_running(&self) -> bool {
-        self.task_is_running
+    /// What the last state or error that passed has said.
+    pub(crate) fn outcome(&self) -> Outcome {
+        self.json.outcome
     }
 
     /// Whether the bytes so far stop inside an event.
@@ -93,11 +69,7 @@ impl EventScanner {
             Line::Name(matched) if !DATA[matched..].starts_with(bytes) => self.line = Line::Other,
             Line::Name(matched) if matched + 1 < DATA.len() => self.line = Line::Name(matched + 1),
             Line::Name(_) => (self.line, self.has_data) = (Line::Data, true),
-            Line::Data => self.json.feed(bytes, |place, token| {
-                if let Place::State = place {
-                    self.task_is_running = is_running(token);
-                }
-            }),
+            Line::Data => self.json.feed(bytes),
             Line::Other => {}
         }
     }
@@ -108,19 +80,7 @@ impl EventScanner {
             return false;
         }
         self.begun = false;
-        self.json = JsonScanner::default();
+        self.json.restart();
         std::mem::take(&mut self.has_data)
     }
-}
-
-fn is_running(state: &[u8]) -> bool {
-    matches!(
-        state,
-        br#""TASK_STATE_SUBMITTED""#
-            | br#""TASK_STATE_WORKING""#
-            | br#""submitted""#
-            | br#""working""#
-            | b"1"
-            | b"2"
-    )
 }

@@ -47,7 +47,7 @@ fn envelope(pieces: &[&[u8]]) -> (Operation, Option<String>) {
 fn events(pieces: &[&[u8]]) -> (u64, bool, bool) {
     let mut scanner = EventScanner::default();
     let count = pieces.iter().map(|piece| scanner.feed(piece)).sum();
-    (count, scanner.task_is_running(), scanner.is_mid_event())
+    (count, scanner.outcome() == Outcome::Running, scanner.is_mid_event())
 }
 
 fn messages(pieces: &[&[u8]]) -> u64 {
@@ -67,7 +67,8 @@ proptest! {
     #[test]
     fn the_method_and_the_id_are_found_wherever_they_stand(
         (method, operation) in prop::sample::select(vec![
-            ("SendMessage", Operation::Other),
+            ("SendMessage", Operation::Send),
+            ("GetTask", Operation::Other),
             ("tasks/cancel", Operation::Cancel),
             ("GetExtendedAgentCard", Operation::ExtendedCard),
         ]),
@@ -134,5 +135,20 @@ fn a_state_is_read_on_both_bindings_and_in_both_versions() {
         "{\"statusUpdate\":\ndata: {\"status\":{\"state\":\"TASK_STATE_WORKING\"}}}",
     ] {
         assert_eq!(events(&[format!("data:{event}\n\n").as_bytes()]), (1, true, false), "{event}");
+    }
+}
+
+#[test]
+fn errors_and_failed_tasks_are_told_from_work_that_was_done() {
+    for (reply, expected) in [
+        (r#"{"id":1,"error":{"code":-32603}}"#, Outcome::Failed),
+        (r#"{"result":{"status":{"state":"rejected"}}}"#, Outcome::Failed),
+        (r#"{"task":{"status":{"state":"TASK_STATE_FAILED"}}}"#, Outcome::Failed),
+        (r#"{"task":{"status":{"state":3},"metadata":{"error":{"code":1}}}}"#, Outcome::Done),
+        (r#"{"error":null,"result":{"message":{}}}"#, Outcome::Unknown),
+    ] {
+        let mut scanner = OutcomeScanner::default();
+        scanner.feed(reply.as_bytes());
+        assert_eq!(scanner.outcome, expected, "{reply}");
     }
 }

@@ -1,0 +1,121 @@
+//! One agent, as a set lists it.
+
+use k8s_openapi::{
+    api::core::v1::{self as core, Volume},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{Container, ContainerTemplate, PodTemplate, RateLimit, Scale};
+
+/// An agent and the pod around it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Agent {
+    /// Its short name, by which its peers know it.
+    pub name: String,
+    /// The pod's own settings.
+    #[serde(flatten)]
+    pub pod: PodTemplate,
+    /// The agent's own program.
+    pub container: Container,
+    /// The broker's container.
+    pub broker_container: Option<ContainerTemplate>,
+    /// The built-in init container.
+    pub init_container: Option<ContainerTemplate>,
+    /// Volumes that the pod's containers may mount.
+    pub volumes: Option<Vec<Volume>>,
+    /// Bounds and pacing for the autoscaler.
+    pub scale: Option<Scale>,
+    /// The cap on calls in flight. Without it there is none.
+    pub rate_limit: Option<RateLimit>,
+    /// Containers that run to their end before the agent starts.
+    pub init_containers: Option<Vec<core::Container>>,
+    /// Containers that start before the agent, and stop after it has drained.
+    pub sidecars: Option<Vec<core::Container>>,
+    /// How pods are replaced when the spec changes.
+    pub update_strategy: Option<UpdateStrategy>,
+    /// The URL that the agent's card advertises, when callers come through a gateway.
+    #[serde(rename = "publicBaseURL")]
+    pub public_base_url: Option<String>,
+    /// Whether the agent restarts when a peer's card changes.
+    pub drift_reload: Option<DriftReload>,
+    /// Where the agent serves, when its card does not tell.
+    pub a2a: Option<A2a>,
+}
+
+impl Agent {
+    /// The broker's flags that follow from this spec, wherever it runs.
+    pub fn broker_flags(&self) -> Vec<String> {
+        let a2a = self.a2a.clone().unwrap_or_default();
+        let cap = self.rate_limit.as_ref().and_then(RateLimit::cap);
+        let values = [
+            ("grace-seconds", Some(self.pod.grace_seconds().to_string())),
+            ("max-in-flight", cap.map(|cap| cap.to_string())),
+            ("card-path", a2a.card_path),
+            ("health-path", a2a.health_path),
+        ];
+        let paths = a2a.paths.into_iter().flatten().map(|path| ("a2a-path", Some(path)));
+        let flags = values.into_iter().chain(paths);
+        flags
+            .filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)))
+            .chain((a2a.passthrough == Some(false)).then(|| "--no-passthrough".to_owned()))
+            .collect()
+    }
+}
+
+/// Paths on the agent, for servers that do not follow the usual layout.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct A2a {
+    /// Where the card is. It may have a query.
+    pub card_path: Option<String>,
+    /// JSON-RPC paths and REST prefixes, beside those in the card.
+    pub paths: Option<Vec<String>>,
+    /// A path that answers 2xx while the agent is healthy.
+    pub health_path: Option<String>,
+    /// Whether traffic other than A2A reaches the agent. The default is true.
+    pub passthrough: Option<bool>,
+}
+
+/// Restarting an agent when a peer's card has changed.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct DriftReload {
+    /// The default is false.
+    pub enabled: Option<bool>,
+}
+
+/// How pods are replaced.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UpdateStrategy {
+    /// There is one, which is the default.
+    #[serde(rename = "type")]
+    pub kind: Option<UpdateStrategyType>,
+    /// The pace of a rolling update.
+    pub rolling_update: Option<RollingUpdate>,
+}
+
+/// A way to replace pods.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
+pub enum UpdateStrategyType {
+    /// A few at a time.
+    RollingUpdate,
+}
+
+/// The pace of a rolling update. Each is a count, or a percentage of the desired replicas.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollingUpdate {
+    /// How many pods may be missing, rounded down. The default is 25%.
+    pub max_unavailable: Option<IntOrString>,
+    /// How many extra pods may run, rounded up. The default is 25%.
+    pub max_surge: Option<IntOrString>,
+}

@@ -1,0 +1,31 @@
+//! The `kynomesh.kyno.sh/v1alpha1` API: its types and defaults, what a set expands to, and
+//! reading and checking the files that people write.
+
+mod agent;
+mod container;
+mod deploy;
+mod expand;
+mod fingerprint;
+mod manifest;
+pub mod names;
+mod pod;
+mod scale;
+mod set;
+mod validate;
+
+pub use kynomesh_proto::topology::{Pattern, Peer, PeerKind, Topology};
+
+pub use self::{
+    agent::{A2a, Agent, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType},
+    container::{Container, ContainerTemplate, Probe},
+    deploy::{AgentDeploy, AgentDeployPhase, AgentDeploySpec, AgentDeployStatus, AutoscalerStatus},
+    fingerprint::fingerprint,
+    manifest::{Document, Object, read_manifest},
+    pod::{Metadata, PodTemplate},
+    scale::{RateLimit, RateLimitScope, Scale},
+    set::{
+        AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate, DaemonTemplate,
+        ExternalAgent, Templates,
+    },
+    validate::{Finding, Findings},
+};

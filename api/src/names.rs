@@ -1,0 +1,30 @@
+//! Names that the runtime takes for itself in a set and in a pod.
+
+/// The API group.
+pub const GROUP: &str = "kynomesh.kyno.sh";
+
+/// What follows the set's name in that of the entry agent's front Service.
+pub const INGRESS: &str = "ingress";
+/// What follows the set's name in that of its daemon. Also the daemon's container.
+pub const DAEMON: &str = "daemon";
+/// What follows an AgentDeploy's name in that of its headless Service.
+pub const HEADLESS: &str = "headless";
+
+/// The container that runs the user's agent.
+pub const AGENT_CONTAINER: &str = "agent";
+/// The container that runs the broker.
+pub const BROKER_CONTAINER: &str = "broker";
+/// The container that prepares the run directory.
+pub const INIT_CONTAINER: &str = "init-peers";
+
+/// The broker's traffic port.
+pub const BROKER_PORT: &str = "broker";
+/// The broker's admin port.
+pub const ADMIN_PORT: &str = "introspect";
+/// The port on which an agent with no Kynomesh SDK serves HTTP.
+pub const A2A_PORT: &str = "a2a";
+/// The port on which it serves gRPC.
+pub const A2A_GRPC_PORT: &str = "a2a-grpc";
+
+/// How the names of the runtime's own volumes begin.
+pub const VOLUME_PREFIX: &str = "kynomesh-";

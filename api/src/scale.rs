@@ -1,0 +1,87 @@
+//! How much load an agent takes: its replicas and its cap.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+/// Bounds and pacing for the autoscaler.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scale {
+    /// Leaves the count to `kubectl scale` or an HPA.
+    pub disabled: Option<bool>,
+    /// The fewest replicas, at least 1. The default is 1.
+    #[schemars(extend("format" = "int32"))]
+    pub min: Option<u32>,
+    /// The most replicas. The default is 50, or `min` if that is more.
+    #[schemars(extend("format" = "int32"))]
+    pub max: Option<u32>,
+    /// How full to run each replica, as a percentage of its knee, from 1 to 100. The default is 80.
+    pub target_saturation_percentage: Option<u32>,
+    /// The time after any change of the count in which it is not raised. The default is none.
+    pub scale_up_cooldown_seconds: Option<u32>,
+    /// The time after any change of the count in which it is not lowered.
+    pub scale_down_cooldown_seconds: Option<u32>,
+    /// The most replicas that one step adds. The default is no limit.
+    pub replicas_per_scale_up: Option<u32>,
+    /// The most replicas that one step removes. The default is half of them.
+    pub replicas_per_scale_down: Option<u32>,
+    /// The knee, if it is known: the calls that one replica carries before it slows down.
+    pub replica_capacity: Option<u32>,
+}
+
+impl Scale {
+    /// Whether the daemon sets the count.
+    pub fn is_enabled(&self) -> bool {
+        self.disabled != Some(true)
+    }
+
+    /// `min`, or its default.
+    pub fn min(&self) -> u32 {
+        self.min.unwrap_or(1).max(1)
+    }
+
+    /// `max`, or its default. Never below [`Self::min`].
+    pub fn max(&self) -> u32 {
+        self.max.unwrap_or(50).max(self.min())
+    }
+
+    /// `targetSaturationPercentage`, or its default.
+    pub fn target_percentage(&self) -> u32 {
+        self.target_saturation_percentage.unwrap_or(80).clamp(1, 100)
+    }
+}
+
+/// The cap on A2A calls in flight.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RateLimit {
+    /// Calls beyond this many are refused at once. 0 means no limit.
+    #[schemars(extend("format" = "int32"))]
+    pub max_in_flight: Option<u32>,
+    /// What the cap applies to. The default is Agent.
+    pub scope: Option<RateLimitScope>,
+    /// Whether a task that outlives its request keeps its slot.
+    pub count_tasks: Option<bool>,
+}
+
+impl RateLimit {
+    /// The cap, if there is one.
+    pub fn cap(&self) -> Option<NonZeroU32> {
+        self.max_in_flight.and_then(NonZeroU32::new)
+    }
+}
+
+/// What a cap applies to.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
+pub enum RateLimitScope {
+    /// All replicas together.
+    #[default]
+    Agent,
+    /// Each replica.
+    Replica,
+}

@@ -1,0 +1,122 @@
+//! The AgentSet: a team of agents, and how they find each other.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{Agent, ContainerTemplate, DriftReload, Pattern, PodTemplate};
+
+/// The agents of a set, and who may call whom.
+#[skip_serializing_none]
+#[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[kube(
+    group = "kynomesh.kyno.sh",
+    version = "v1alpha1",
+    kind = "AgentSet",
+    doc = "A team of A2A agents.",
+    namespaced,
+    shortname = "as",
+    status = "AgentSetStatus",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Managed Agents", type_ = "integer", json_path = ".status.agentCount"),
+    printcolumn(
+        name = "External Agents",
+        type_ = "integer",
+        json_path = ".status.externalAgentCount"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentSetSpec {
+    /// Decides which peers each agent is told of.
+    pub pattern: Pattern,
+    /// The agent that callers from outside reach. With Sequential, it is the first.
+    pub entry: String,
+    /// The agents that the set runs.
+    pub agents: Vec<Agent>,
+    /// Agents that run elsewhere, and are peers only.
+    pub external_agents: Option<Vec<ExternalAgent>>,
+    /// The setting for agents that have none of their own.
+    pub drift_reload: Option<DriftReload>,
+    /// Settings that the set's pods share.
+    pub templates: Option<Templates>,
+}
+
+/// An agent that the set calls and does not run.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct ExternalAgent {
+    /// The name under which its callers look it up.
+    pub name: String,
+    /// Its base URL, below which its card is found.
+    pub url: String,
+}
+
+/// Settings that a set's pods share.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Templates {
+    /// Fills in what each agent leaves unset.
+    pub agent: Option<AgentTemplate>,
+    /// The daemon's pod.
+    pub daemon: Option<DaemonTemplate>,
+}
+
+/// What agents' pods have unless they say otherwise.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentTemplate {
+    /// The pod's own settings.
+    #[serde(flatten)]
+    pub pod: PodTemplate,
+    /// The broker's container.
+    pub broker_container: Option<ContainerTemplate>,
+    /// The built-in init container.
+    pub init_container: Option<ContainerTemplate>,
+}
+
+/// The pod of a set's daemon.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct DaemonTemplate {
+    /// The pod's own settings.
+    #[serde(flatten)]
+    pub pod: PodTemplate,
+    /// The daemon's container.
+    pub container: Option<ContainerTemplate>,
+}
+
+/// How a set is doing.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentSetStatus {
+    /// Configured, Deployed and AgentsHealthy.
+    pub conditions: Option<Vec<Condition>>,
+    /// The conditions in one word.
+    pub phase: Option<AgentSetPhase>,
+    /// What is wrong or awaited, if anything.
+    pub message: Option<String>,
+    /// When this status last changed.
+    pub last_updated: Option<Time>,
+    /// How many agents the set runs.
+    pub agent_count: Option<u32>,
+    /// How many external agents it lists.
+    pub external_agent_count: Option<u32>,
+    /// The generation that this status describes.
+    pub observed_generation: Option<i64>,
+}
+
+/// A set's state in one word.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
+pub enum AgentSetPhase {
+    /// It runs, or is starting.
+    Running,
+    /// It needs attention.
+    Failed,
+    /// It is being deleted.
+    Deleting,
+}

@@ -1,0 +1,119 @@
+//! Rules for an agent's scaling, cap, rollout and addresses.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{Findings, items, text};
+use crate::{Agent, DriftReload, RateLimit, RateLimitScope, RollingUpdate, Scale};
+
+impl Findings {
+    pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
+        let at = |field: &str| format!("{path}.{field}");
+        let container = &agent.container;
+        let has_image = container.image.as_ref().is_some_and(|image| !image.trim().is_empty());
+        if !has_image && container.command.iter().flatten().next().is_none() {
+            self.fault(&at("container"), "has nothing to run; give it an image or a command");
+        }
+        self.check_agent_pod(path, agent);
+
+        let scale = agent.scale.unwrap_or_default();
+        self.check_scale(&at("scale"), &scale);
+        self.check_rate_limit(&at("rateLimit"), &agent.rate_limit.unwrap_or_default(), &scale);
+        if let Some(pace) = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref())
+        {
+            self.check_rolling_update(&at("updateStrategy.rollingUpdate"), pace);
+        }
+        self.check_drift_reload(path, &agent.drift_reload);
+
+        let base_url = agent.public_base_url.as_ref().filter(|url| !url.is_empty());
+        self.check(&at("publicBaseURL"), base_url, text::base_url);
+        if let Some(a2a) = &agent.a2a {
+            self.check(&at("a2a.cardPath"), a2a.card_path.as_ref(), text::path);
+            self.check(&at("a2a.healthPath"), a2a.health_path.as_ref(), text::path);
+            for (path, value) in items(&at("a2a.paths"), &a2a.paths) {
+                self.check(&path, Some(value), text::path);
+            }
+        }
+    }
+
+    pub(super) fn check_drift_reload(&mut self, path: &str, setting: &Option<DriftReload>) {
+        if setting.as_ref().is_some_and(|setting| setting.enabled == Some(true)) {
+            self.warn(&format!("{path}.driftReload"), "has no effect in this version");
+        }
+    }
+
+    fn check_scale(&mut self, path: &str, scale: &Scale) {
+        if scale.min == Some(0) {
+            self.fault(
+                &format!("{path}.min"),
+                "is 0, but nothing could wake the agent; write 1 or more",
+            );
+        }
+        for (field, value) in [
+            ("max", scale.max),
+            ("replicasPerScaleUp", scale.replicas_per_scale_up),
+            ("replicasPerScaleDown", scale.replicas_per_scale_down),
+            ("replicaCapacity", scale.replica_capacity),
+        ] {
+            if value == Some(0) {
+                self.fault(&format!("{path}.{field}"), "is 0; write 1 or more, or leave it out");
+            }
+        }
+        if let Some(max) = scale.max.filter(|max| (1..scale.min()).contains(max)) {
+            self.fault(
+                &format!("{path}.min"),
+                format!("is above max, which is {max}; lower it, or raise max"),
+            );
+        }
+        if let Some(target) =
+            scale.target_saturation_percentage.filter(|it| !(1..=100).contains(it))
+        {
+            self.fault(
+                &format!("{path}.targetSaturationPercentage"),
+                format!("is {target}; write 1 to 100"),
+            );
+        }
+    }
+
+    fn check_rate_limit(&mut self, path: &str, limit: &RateLimit, scale: &Scale) {
+        let is_shared = limit.scope.unwrap_or_default() == RateLimitScope::Agent;
+        if limit.cap().is_some() && is_shared && (scale.max() > 1 || !scale.is_enabled()) {
+            let message =
+                "in this version each replica has the whole cap, so together they can pass it";
+            self.warn(&format!("{path}.maxInFlight"), message);
+        }
+        if limit.count_tasks == Some(true) {
+            self.warn(&format!("{path}.countTasks"), "has no effect in this version");
+        }
+    }
+
+    fn check_rolling_update(&mut self, path: &str, pace: &RollingUpdate) {
+        let mut zeros = 0;
+        for (field, value, most_percent) in [
+            ("maxUnavailable", &pace.max_unavailable, 100),
+            ("maxSurge", &pace.max_surge, i32::MAX),
+        ] {
+            let amount = match value {
+                None => continue,
+                Some(IntOrString::Int(count)) => Some(*count),
+                Some(IntOrString::String(text)) => (text.strip_suffix('%'))
+                    .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))
+                    .and_then(|digits| digits.parse().ok())
+                    .filter(|percent| *percent <= most_percent),
+            };
+            match amount {
+                Some(0) => zeros += 1,
+                Some(1..) => {}
+                _ => self.fault(
+                    &format!("{path}.{field}"),
+                    "write a count like 1, or a percentage like 25%",
+                ),
+            }
+        }
+        if zeros == 2 {
+            self.fault(
+                path,
+                "with both at 0 no pod could be replaced; raise maxSurge or maxUnavailable",
+            );
+        }
+    }
+}

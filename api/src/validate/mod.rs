@@ -1,0 +1,75 @@
+//! The rules that a well-formed object can still break.
+
+mod agent;
+mod pod;
+mod set;
+mod text;
+
+use std::fmt;
+
+/// Something to say about one field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// Such as `spec.agents[0].name`. Empty for the whole document.
+    pub path: String,
+    /// What is wrong, and what to do.
+    pub message: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.path {
+            "" => write!(f, "{}", self.message),
+            path => write!(f, "{path}: {}", self.message),
+        }
+    }
+}
+
+/// All that a check has found.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Each of these keeps the object from running.
+    pub faults: Vec<Finding>,
+    /// Fields that are accepted, and do less than they say.
+    pub warnings: Vec<Finding>,
+}
+
+impl Findings {
+    /// Records a fault.
+    pub fn fault(&mut self, path: &str, message: impl Into<String>) {
+        self.faults.push(Finding { path: path.to_owned(), message: message.into() });
+    }
+
+    /// Records a warning.
+    pub fn warn(&mut self, path: &str, message: impl Into<String>) {
+        self.warnings.push(Finding { path: path.to_owned(), message: message.into() });
+    }
+
+    /// Leaves out what concerns a field that is at fault already, and so holds a stand-in.
+    pub(crate) fn add_unless_covered(&mut self, mut more: Self) {
+        more.faults.retain(|new| {
+            let mut rests = self.faults.iter().filter_map(|old| new.path.strip_prefix(&old.path));
+            !rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        });
+        self.faults.extend(more.faults);
+        self.warnings.extend(more.warnings);
+    }
+
+    /// Records the fault of a value that breaks `rule`.
+    fn check(&mut self, path: &str, value: Option<&String>, rule: fn(&str) -> Option<String>) {
+        if let Some(message) = value.and_then(|value| rule(value)) {
+            self.fault(path, message);
+        }
+    }
+
+    fn check_one_of(&mut self, path: &str, value: Option<&String>, choices: &[&str]) {
+        if let Some(value) = value.filter(|value| !choices.contains(&value.as_str())) {
+            self.fault(path, format!("is {value:?}; write {}", choices.join(" or ")));
+        }
+    }
+}
+
+/// The items of an optional list, each with its path.
+fn items<'a, T>(path: &str, list: &'a Option<Vec<T>>) -> Vec<(String, &'a T)> {
+    list.iter().flatten().enumerate().map(|(at, item)| (format!("{path}[{at}]"), item)).collect()
+}

@@ -1,0 +1,135 @@
+//! Rules for a whole object: names, and what each pattern needs.
+
+use std::collections::BTreeSet;
+
+use kube::core::ObjectMeta;
+
+use super::{Findings, items, text};
+use crate::{AgentDeploy, AgentSet, AgentSetSpec, Pattern, PeerKind, names};
+
+/// Leaves room in a 63-character name for a pod's suffix.
+const LONGEST_DEPLOY_NAME: usize = 50;
+
+impl AgentSet {
+    /// Everything that keeps this set from running, wherever that is.
+    pub fn validate(&self) -> Findings {
+        let (mut found, spec) = (Findings::default(), &self.spec);
+        let set = found.check_metadata(&self.metadata);
+        found.check_names(set, spec);
+        found.check_pattern(spec);
+        for (index, agent) in spec.agents.iter().enumerate() {
+            found.check_agent(&format!("spec.agents[{index}]"), agent);
+        }
+        for (path, external) in items("spec.externalAgents", &spec.external_agents) {
+            found.check(&format!("{path}.url"), Some(&external.url), text::url);
+        }
+        found.check_drift_reload("spec", &spec.drift_reload);
+
+        let templates = spec.templates.clone().unwrap_or_default();
+        if let Some(agent) = templates.agent {
+            found.check_pod("spec.templates.agent", &agent.pod);
+            found.check_container("spec.templates.agent.brokerContainer", &agent.broker_container);
+            found.check_container("spec.templates.agent.initContainer", &agent.init_container);
+        }
+        if let Some(daemon) = templates.daemon {
+            found.check_pod("spec.templates.daemon", &daemon.pod);
+            found.check_container("spec.templates.daemon.container", &daemon.container);
+        }
+        found
+    }
+}
+
+impl AgentDeploy {
+    /// Everything that keeps this agent from running.
+    pub fn validate(&self) -> Findings {
+        let (mut found, spec) = (Findings::default(), &self.spec);
+        if found.check_metadata(&self.metadata).len() > LONGEST_DEPLOY_NAME {
+            found.fault("metadata.name", format!("shorten it to {LONGEST_DEPLOY_NAME} characters"));
+        }
+        found.check("spec.name", Some(&spec.agent.name), text::name);
+        let set = spec.agent_set_name.as_ref().filter(|name| !name.is_empty());
+        found.check("spec.agentSetName", set, text::name);
+        found.check_agent("spec", &spec.agent);
+        for (index, peer) in spec.topology.iter().flat_map(|it| &it.peers).enumerate() {
+            let path = format!("spec.topology.peers[{index}]");
+            found.check(&format!("{path}.name"), Some(&peer.name), text::name);
+            found.check(&format!("{path}.url"), peer.url.as_ref(), text::url);
+            if peer.url.is_none() && (peer.kind == Some(PeerKind::External) || set.is_none()) {
+                found.fault(&format!("{path}.url"), "is missing; a peer outside a set needs one");
+            }
+        }
+        found
+    }
+}
+
+impl Findings {
+    /// Returns the name.
+    fn check_metadata<'a>(&mut self, metadata: &'a ObjectMeta) -> &'a str {
+        if metadata.name.is_none() {
+            self.fault("metadata.name", "is missing; give the object a name");
+        }
+        self.check("metadata.name", metadata.name.as_ref(), text::name);
+        self.check("metadata.namespace", metadata.namespace.as_ref(), text::label);
+        metadata.name.as_deref().unwrap_or_default()
+    }
+
+    fn check_names(&mut self, set: &str, spec: &AgentSetSpec) {
+        let mut taken = BTreeSet::new();
+        let mut check = |found: &mut Self, path: &str, name: &String| {
+            found.check(path, Some(name), text::name);
+            if [names::INGRESS, names::DAEMON].contains(&name.as_str()) {
+                found.fault(path, format!("{name} is reserved; choose another name"));
+            }
+            if !taken.insert(name.clone()) {
+                found.fault(path, format!("{name:?} names another agent too; choose another name"));
+            }
+        };
+        for (index, agent) in spec.agents.iter().enumerate() {
+            let (path, name) = (format!("spec.agents[{index}].name"), &agent.name);
+            check(self, &path, name);
+            if set.len() + 1 + name.len() > LONGEST_DEPLOY_NAME {
+                let room = LONGEST_DEPLOY_NAME - 1;
+                self.fault(
+                    &path,
+                    format!("shorten it or the set's name, to {room} characters in all"),
+                );
+            }
+            if let Some(other) = name.strip_suffix(&format!("-{}", names::HEADLESS))
+                && spec.agents.iter().any(|agent| agent.name == other)
+            {
+                self.fault(&path, format!("a Service of {other:?} has this name; choose another"));
+            }
+        }
+        for (path, external) in items("spec.externalAgents", &spec.external_agents) {
+            check(self, &format!("{path}.name"), &external.name);
+        }
+    }
+
+    fn check_pattern(&mut self, spec: &AgentSetSpec) {
+        let AgentSetSpec { pattern, entry, .. } = spec;
+        let names: Vec<_> = spec.agents.iter().map(|agent| agent.name.as_str()).collect();
+        let Some(first) = names.first() else {
+            return self.fault("spec.agents", "is empty; list at least one agent");
+        };
+        if !names.contains(&entry.as_str()) {
+            self.fault(
+                "spec.entry",
+                format!("{entry:?} is not in spec.agents; write one of {names:?}"),
+            );
+        } else if *pattern == Pattern::Sequential && entry != first {
+            self.fault(
+                "spec.entry",
+                format!("Sequential begins with the first agent; write {first:?}"),
+            );
+        }
+        if *pattern != Pattern::Supervisor && names.len() < 2 {
+            self.fault(
+                "spec.agents",
+                format!("{pattern:?} needs two agents; add one, or use Supervisor"),
+            );
+        }
+        if *pattern == Pattern::Sequential && spec.external_agents.iter().flatten().count() > 1 {
+            self.fault("spec.externalAgents", "Sequential can end in one external agent; keep one");
+        }
+    }
+}

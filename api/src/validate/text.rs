@@ -1,0 +1,77 @@
+//! Rules for single strings. Each returns what is wrong, if anything.
+
+use url::{Position, Url};
+
+fn is_label(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text
+}
+
+/// RFC 1123, for containers, volumes and namespaces.
+pub(super) fn label(text: &str) -> Option<String> {
+    (!is_label(text))
+        .then(|| format!("is {text:?}; use up to 63 of a-z, 0-9 and -, with no - at either end"))
+}
+
+/// RFC 1035, for whatever names a Service.
+pub(super) fn name(text: &str) -> Option<String> {
+    (!is_label(text) || text.starts_with(|c: char| c.is_ascii_digit())).then(|| {
+        format!("is {text:?}; use a-z, 0-9 and -, begin with a letter, and do not end with -")
+    })
+}
+
+pub(super) fn label_value(text: &str) -> Option<String> {
+    let punctuation = ['-', '_', '.'];
+    let is_valid = text.len() <= 63
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
+        && text.trim_matches(punctuation) == text;
+    (!is_valid).then(|| {
+        format!("{text:?} cannot be in a label; use up to 63 letters and digits, with - _ . inside")
+    })
+}
+
+/// The key of a label or an annotation.
+pub(super) fn key(text: &str) -> Option<String> {
+    let (domain, name) = text.split_once('/').unwrap_or(("a", text));
+    (!domain.split('.').all(is_label) || name.is_empty() || label_value(name).is_some())
+        .then(|| "is no valid key; write it like team or example.com/team".to_owned())
+}
+
+pub(super) fn variable_name(text: &str) -> Option<String> {
+    let is_valid = !text.is_empty() && text.chars().all(|c| matches!(c, ' '..='~') && c != '=');
+    (!is_valid).then(|| format!("is {text:?}; use printable ASCII other than ="))
+}
+
+fn http_url(text: &str) -> Option<Url> {
+    let has_host = |url: &Url| text.to_lowercase().starts_with(&format!("{}://", url.scheme()));
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && has_host(url))
+}
+
+/// The value is not echoed, since a URL may hold a password.
+pub(super) fn url(text: &str) -> Option<String> {
+    http_url(text).is_none().then(|| "is no HTTP URL; write it like https://example.com".to_owned())
+}
+
+pub(super) fn base_url(text: &str) -> Option<String> {
+    match http_url(text) {
+        Some(url) if url.authority().contains('@') || !url[Position::AfterPath..].is_empty() => {
+            Some("cannot hold a user, a query or a fragment; remove it".to_owned())
+        }
+        _ => url(text),
+    }
+}
+
+pub(super) fn path(text: &str) -> Option<String> {
+    let is_plain = |c: char| c.is_ascii_graphic() && !"\"#,<>`".contains(c);
+    (!text.starts_with('/') || !text.chars().all(is_plain))
+        .then(|| format!("is {text:?}; begin with /, and percent-encode special characters"))
+}
+
+/// An amount of CPU, memory or another resource.
+pub(super) fn quantity(text: &str) -> Option<String> {
+    const UNITS: [&str; 15] =
+        ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E"];
+    let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
+    (!number.parse::<f64>().is_ok_and(|number| number.is_finite() && number >= 0.0))
+        .then(|| format!("is {text:?}; write an amount like 2, 500m or 128Mi"))
+}

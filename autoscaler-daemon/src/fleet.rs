@@ -1,0 +1,25 @@
+//! What the daemon needs of whoever runs the replicas.
+
+use kynomesh_api::{AgentDeploy, AutoscalerStatus};
+use tower::BoxError;
+
+/// A set's agents, and a place for the daemon's own state.
+#[allow(async_fn_in_trait, reason = "the daemon has one thread")]
+pub trait Fleet {
+    /// The agents as they are now. It is called every second.
+    async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError>;
+
+    /// Asks for this many replicas.
+    async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError>;
+
+    /// Shows the autoscaler's view with the agent, where there is a place for that.
+    async fn publish(&self, _: &AgentDeploy, _: &AutoscalerStatus) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// What was stored under `name`, if anything.
+    async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError>;
+
+    /// Keeps `contents` for a later daemon.
+    async fn store(&self, name: &str, contents: &[u8]) -> Result<(), BoxError>;
+}

@@ -1,0 +1,62 @@
+//! The autoscaler's and the daemon's Prometheus metrics, made afresh for each scrape.
+
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
+
+use crate::{Config, Summary, agents::Agents};
+
+type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
+
+const GAUGES: [Gauge; 6] = [
+    (
+        "autoscaler_knee_per_replica",
+        "Calls that one replica is taken to carry before it slows.",
+        |it| it.knee,
+    ),
+    ("autoscaler_confidence", "How closely the knee is known, from 0 to 1.", |it| it.confidence),
+    ("autoscaler_desired_replicas", "Replicas that the autoscaler wants.", |it| {
+        it.desired_replicas.into()
+    }),
+    ("autoscaler_current_replicas", "Replicas that are ready.", |it| it.ready_replicas.into()),
+    ("autoscaler_inflight_calls", "Sends in flight over all replicas.", |it| it.inflight),
+    (
+        "autoscaler_saturation_ratio",
+        "Sends in flight over the capacity of the ready replicas.",
+        |it| it.saturation,
+    ),
+];
+
+pub(crate) fn render(config: &Config, agents: &Agents) -> Result<String> {
+    let registry = Registry::new();
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+    let gauge = |name, help, labels| {
+        let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
+        registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    };
+    let counter = |name, help, labels| {
+        let counter = CounterVec::new(Opts::new(name, help), labels)?;
+        registry.register(Box::new(counter.clone())).map(|()| counter)
+    };
+    let labels = ["namespace", "agentSet", "agentDeploy", "direction"];
+    let gauges = GAUGES.map(|(name, help, _)| gauge(name, help, &labels[..3]));
+    let gauges: Vec<_> = gauges.into_iter().collect::<Result<_>>()?;
+    let samples = counter("autoscaler_samples_total", "Load reports taken.", &labels[..3])?;
+    let events = counter("autoscaler_scale_events_total", "Changes of the count.", &labels[..])?;
+    let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
+
+    for (name, agent) in &*agents.lock() {
+        let Some(summary) = Summary::of(name, agent) else {
+            continue;
+        };
+        let values = [&*config.namespace, &config.set, name];
+        for (gauge, (.., value)) in gauges.iter().zip(GAUGES) {
+            gauge.with_label_values(&values).set(value(&summary));
+        }
+        samples.with_label_values(&values).inc_by(agent.samples as f64);
+        for (direction, count) in [("up", agent.scale_ups), ("down", agent.scale_downs)] {
+            events.with_label_values(&[&values[..], &[direction]].concat()).inc_by(count as f64);
+        }
+        pods.with_label_values(&[name]).set(summary.reporting_replicas.into());
+    }
+    TextEncoder::new().encode_to_string(&registry.gather())
+}

@@ -1,0 +1,157 @@
+//! `cargo bench --bench autoscaler -- TRACE.csv`
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use clap::{Parser, value_parser};
+use kynomesh_autoscaler_bench::{
+    Knative, Outcome, Paced, Policy, Production, World, chart, scenarios, simulate,
+    trace::{self, Call},
+};
+use kynomesh_daemon::Basis;
+
+/// Replays traces through the autoscaler and its baselines.
+#[derive(Parser)]
+struct Args {
+    /// CSV files with the columns TIMESTAMP and GeneratedTokens [default: synthetic traces]
+    traces: Vec<PathBuf>,
+    /// The true knees to try
+    #[arg(long, value_delimiter = ',', default_value = "4,16,64", value_parser = value_parser!(u16).range(1..))]
+    knee: Vec<u16>,
+    /// How many times each call of a file arrives
+    #[arg(long, value_delimiter = ',', default_value = "1,4", value_parser = value_parser!(u8).range(1..))]
+    repeat: Vec<u8>,
+    /// The seconds until a new replica serves
+    #[arg(long, default_value_t = 15)]
+    startup: u16,
+    /// Each figure is the mean over this many seeds
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u8).range(1..))]
+    seeds: u8,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    // Cargo runs a benchmark in its package's directory.
+    let here = PathBuf::from(env::var_os("PWD").unwrap_or_default());
+    let mut files = Vec::new();
+    for path in &args.traces {
+        let calls = trace::read(&here.join(path)).with_context(|| path.display().to_string())?;
+        files.push((path.file_stem().unwrap_or_default().display().to_string(), calls));
+    }
+    let charts = Path::new(env!("CARGO_TARGET_TMPDIR")).join("autoscaler");
+    fs::create_dir_all(&charts)?;
+
+    println!("Misses, and thousands of replica-seconds. Charts are in {}.\n", charts.display());
+    println!(
+        "| Trace | K | Knative | Paced, knee 20 | Paced, told K | Knative, told K | kynomesh \
+         | More misses (worst seed) | Cost ratio (worst seed) | Knee at the end |\n{}|",
+        "|---".repeat(10)
+    );
+    for (name, calls) in &files {
+        for (&times, &knee) in
+            args.repeat.iter().flat_map(|it| args.knee.iter().map(move |k| (it, k)))
+        {
+            let trace = |seed| trace::repeated(calls, times.into(), seed);
+            row(&format!("{name} x{times}"), knee.into(), trace, &args, &charts)?;
+        }
+    }
+    if files.is_empty() {
+        for (name, shape) in trace::SHAPES {
+            for knee in args.knee.iter().copied().map(f64::from) {
+                let trace =
+                    |seed| trace::synthetic(3600.0, 6.0, seed, |time| 8.0 * knee * shape(time));
+                row(name, knee, trace, &args, &charts)?;
+            }
+        }
+        print_scenarios(&args);
+    }
+    Ok(())
+}
+
+fn row(
+    name: &str,
+    knee: f64,
+    trace: impl Fn(u64) -> Vec<Call>,
+    args: &Args,
+    charts: &Path,
+) -> Result<()> {
+    let run = |seed| {
+        let policies: [&mut dyn Policy; 5] = [
+            &mut Knative::new(70.0),
+            &mut Paced::new(0.8 * 20.0),
+            &mut Paced::new(0.8 * knee),
+            &mut Knative::new(0.8 * knee),
+            &mut Production::default(),
+        ];
+        let world =
+            World { knee: &|_| knee, slowness: &|_| 1.0, startup: args.startup.into(), seed };
+        let trace = trace(seed);
+        policies.map(|policy| simulate(&trace, &world, policy))
+    };
+    let runs: Vec<[Outcome; 5]> = (1..=args.seeds.into()).map(run).collect();
+    let figures = |of: &dyn Fn(&[Outcome; 5]) -> f64| Spread::of(runs.iter().map(of));
+
+    print!("| {name} | {knee} ");
+    for at in 0..5 {
+        let (misses, cost) = (figures(&|run| run[at].misses), figures(&|run| run[at].cost));
+        print!("| {:.1}%, {:.0} ", misses.mean, cost.mean / 1000.0);
+    }
+    let misses = figures(&|[.., told, ours]| ours.misses - told.misses);
+    let cost = figures(&|[.., told, ours]| ours.cost / told.cost);
+    let knees: Vec<_> = runs.iter().filter_map(|[.., ours]| ours.timeline.last()?.knee).collect();
+    let learned = Spread::of(knees.iter().map(|knee| knee.calls));
+    let assumed =
+        if knees.iter().all(|knee| knee.basis == Basis::Learned) { "" } else { ", assumed" };
+    println!(
+        "| {:+.1} ({:+.1}) | {:.2} ({:.2}) | {:.1} to {:.1}{assumed} |",
+        misses.mean, misses.most, cost.mean, cost.most, learned.least, learned.most
+    );
+
+    let ([.., told, ours], title) = (&runs[0], format!("{name}, knee {knee}"));
+    let file = charts.join(format!("{name}-{knee}.svg").replace(' ', "-"));
+    chart::draw(&file, &title, [("kynomesh", ours), ("Knative, told K", told)])
+}
+
+fn print_scenarios(args: &Args) {
+    let spread = |scenario: fn(f64, u64) -> f64, scale: f64| {
+        let seeds =
+            |&knee: &u16| (1..=args.seeds.into()).map(move |seed| scenario(knee.into(), seed));
+        let all = Spread::of(args.knee.iter().flat_map(seeds).map(|figure| figure * scale));
+        format!("{:.0} | {:.0}", all.mean, all.most)
+    };
+    println!("\n| Scenario | Mean | Worst |\n|---|---|---|");
+    println!("| Overload: seconds to learn the knee | {} |", spread(scenarios::overload, 1.0));
+    println!(
+        "| Slow provider: % that the knee moves | {} |",
+        spread(scenarios::slow_provider, 100.0)
+    );
+    println!("| The knee halves: seconds to follow | {} |", spread(scenarios::halving, 1.0));
+    let most = |_, seed| scenarios::no_knee(seed).into_iter().max().unwrap_or(0).into();
+    println!("| No knee: the most replicas | {} |", spread(most, 1.0));
+    let one =
+        |_, seed| scenarios::no_knee(seed).iter().take_while(|count| **count > 1).count() as f64;
+    println!("| No knee: seconds until one replica is trusted with all | {} |", spread(one, 1.0));
+}
+
+struct Spread {
+    least: f64,
+    mean: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(figures: impl Iterator<Item = f64>) -> Self {
+        let all: Vec<_> = figures.collect();
+        Self {
+            least: all.iter().copied().fold(f64::INFINITY, f64::min),
+            mean: all.iter().sum::<f64>() / all.len() as f64,
+            most: all.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! A simulated agent under a trace of calls, scaled by the production autoscaler or by a baseline.
+//! `docs/autoscaling.md` has the model and the results.
+
+pub mod chart;
+mod policy;
+mod replica;
+pub mod scenarios;
+mod simulate;
+pub mod trace;
+
+pub use policy::{Knative, Paced, Policy, Production};
+pub use simulate::{Moment, Outcome, World, simulate};

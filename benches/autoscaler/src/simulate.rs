@@ -1,0 +1,91 @@
+//! Plays a trace against replicas that a policy adds and removes.
+
+use fastrand::Rng;
+use kynomesh_daemon::{Counts, Knee};
+
+use crate::{
+    Policy,
+    replica::{Conditions, Replica},
+    trace::Call,
+};
+
+/// What a policy cannot see.
+pub struct World<'a> {
+    /// The true knee at each time.
+    pub knee: &'a dyn Fn(f64) -> f64,
+    /// How many times slower than usual every replica is at each time.
+    pub slowness: &'a dyn Fn(f64) -> f64,
+    /// The seconds until a new replica serves.
+    pub startup: f64,
+    /// For the choice of replicas.
+    pub seed: u64,
+}
+
+/// The state at the end of one second.
+pub struct Moment {
+    /// Calls in flight.
+    pub inflight: usize,
+    /// The replicas that the policy asked for.
+    pub replicas: u32,
+    /// The policy's knee, if it learns one.
+    pub knee: Option<Knee>,
+}
+
+/// How a run went.
+#[derive(Default)]
+pub struct Outcome {
+    /// The percentage of calls that took over twice their work.
+    pub misses: f64,
+    /// Replica-seconds.
+    pub cost: f64,
+    /// Each second until the last call arrived.
+    pub timeline: Vec<Moment>,
+}
+
+/// Starts with one replica, and runs until every call has ended.
+pub fn simulate(trace: &[Call], world: &World, policy: &mut dyn Policy) -> Outcome {
+    let mut rng = Rng::with_seed(world.seed);
+    let (mut replicas, mut started) = (vec![Replica::new(0, 0.0, 0.0)], 1);
+    let (mut outcome, mut misses, mut desired) = (Outcome::default(), 0, 1);
+    let mut arrivals = trace.iter().copied().peekable();
+    let mut now = 0.0;
+    while arrivals.peek().is_some() || replicas.iter().any(|replica| replica.inflight() > 0) {
+        let conditions = Conditions { knee: (world.knee)(now), slowness: (world.slowness)(now) };
+        let serves = |replica: &Replica| !replica.is_draining && replica.serves_from <= now;
+        let mut serving: Vec<_> = replicas.iter_mut().filter(|replica| serves(replica)).collect();
+        let ready = serving.len();
+        while let Some(call) = arrivals.next_if(|call| call.at < now + 1.0) {
+            let first = rng.usize(..ready);
+            let two = [first, (first + rng.usize(1..ready.max(2))) % ready];
+            misses +=
+                two.iter().map(|&at| serving[at].run_until(call.at, conditions)).sum::<usize>();
+            let less_busy = usize::from(serving[two[1]].inflight() < serving[two[0]].inflight());
+            serving[two[less_busy]].begin(call);
+        }
+        now += 1.0;
+        outcome.cost += replicas.len() as f64;
+        misses +=
+            replicas.iter_mut().map(|replica| replica.run_until(now, conditions)).sum::<usize>();
+
+        let reports = replicas.iter_mut().filter(|it| it.serves_from <= now).map(Replica::report);
+        let wanted = policy.decide(now, reports.collect(), Counts { desired, ready: ready as u32 });
+        for _ in desired..wanted {
+            replicas.push(Replica::new(started, now, now + world.startup));
+            started += 1;
+        }
+        // Those that have yet to serve go first, and then the idlest.
+        let mut kept: Vec<_> = replicas.iter_mut().filter(|replica| !replica.is_draining).collect();
+        kept.sort_by_key(|replica| {
+            (replica.serves_from.max(now) as u64, usize::MAX - replica.inflight())
+        });
+        kept.into_iter().skip(wanted as usize).for_each(|replica| replica.is_draining = true);
+        replicas.retain(|replica| !replica.is_draining || replica.inflight() > 0);
+        desired = wanted;
+
+        if arrivals.peek().is_some() {
+            let inflight = replicas.iter().map(Replica::inflight).sum();
+            outcome.timeline.push(Moment { inflight, replicas: desired, knee: policy.knee() });
+        }
+    }
+    Outcome { misses: 100.0 * misses as f64 / trace.len() as f64, ..outcome }
+}

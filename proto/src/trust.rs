@@ -1,0 +1,183 @@
+//! A set's certificates. One authority signs what brokers present to callers, and the identities
+//! with which brokers and the daemon know each other.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    client::verify_server_name,
+    crypto::{CryptoProvider, aws_lc_rs},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    server::{ParsedCertificate, WebPkiClientVerifier},
+};
+
+/// The authority's certificate, in a directory of credentials.
+pub const CA_FILE: &str = "ca.crt";
+/// The holder's certificate, there.
+pub const CERT_FILE: &str = "tls.crt";
+/// Its key.
+pub const KEY_FILE: &str = "tls.key";
+
+/// The first byte of a TLS connection, by which a port tells it from plaintext.
+pub const TLS_HANDSHAKE: u8 = 0x16;
+
+/// The name in the daemon's identity.
+pub const DAEMON_NAME: &str = "daemon.kynomesh.internal";
+/// For the authority, and for certificates that clients pin.
+pub const LONG_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// Allows for a clock that is behind.
+const BACKDATING: Duration = Duration::from_secs(3600);
+
+/// The name in the identity of an agent's brokers.
+pub fn broker_name(agent: &str) -> String {
+    format!("{agent}.broker.kynomesh.internal")
+}
+
+/// Whether a verified client certificate is that of `agent`'s brokers.
+pub fn speaks_for(certificate: &CertificateDer, agent: &str) -> bool {
+    match (ParsedCertificate::try_from(certificate), ServerName::try_from(broker_name(agent))) {
+        (Ok(certificate), Ok(name)) => verify_server_name(&certificate, &name).is_ok(),
+        _ => false,
+    }
+}
+
+/// A certificate and its key, in PEM.
+#[derive(Clone, PartialEq)]
+pub struct Credential {
+    /// The certificate.
+    pub cert: String,
+    /// Its private key.
+    pub key: String,
+}
+
+/// What a certificate may be used for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Serving callers.
+    Serving,
+    /// Either end of mutual TLS.
+    Identity,
+}
+
+/// Makes a set's authority.
+pub fn new_authority(now: SystemTime) -> Result<Credential, rcgen::Error> {
+    let key = KeyPair::generate()?;
+    let cert = valid(authority_params(), now, LONG_LIFE).self_signed(&key)?;
+    Ok(Credential { cert: cert.pem(), key: key.serialize_pem() })
+}
+
+/// Makes a certificate for `names`, which are hosts or IP addresses.
+pub fn issue(
+    authority: &Credential,
+    purpose: Purpose,
+    names: &[String],
+    now: SystemTime,
+    life: Duration,
+) -> Result<Credential, rcgen::Error> {
+    let mut params = valid(CertificateParams::new(names)?, now, life);
+    params.distinguished_name.push(DnType::CommonName, "kynomesh");
+    params.use_authority_key_identifier_extension = true;
+    params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+    if purpose == Purpose::Identity {
+        params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
+    }
+    let key = KeyPair::generate()?;
+    let issuer = Issuer::new(authority_params(), KeyPair::from_pem(&authority.key)?);
+    Ok(Credential { cert: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+}
+
+/// Stored authorities sign under this name, so it must never change.
+fn authority_params() -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "kynomesh AgentSet authority");
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    params
+}
+
+fn valid(mut params: CertificateParams, now: SystemTime, life: Duration) -> CertificateParams {
+    (params.not_before, params.not_after) = ((now - BACKDATING).into(), (now + life).into());
+    params
+}
+
+/// A directory that holds [`CA_FILE`], [`CERT_FILE`] and [`KEY_FILE`].
+///
+/// It is read for each connection, so a renewed certificate needs no restart.
+#[derive(Clone, Debug)]
+pub struct Identity(pub PathBuf);
+
+/// Why an [`Identity`] cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {}: {cause}", path.display())]
+pub struct IdentityError {
+    path: PathBuf,
+    cause: String,
+}
+
+type Parts = (Arc<RootCertStore>, Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+impl Identity {
+    /// Fills a directory that only this user can enter.
+    pub fn write(directory: &Path, authority: &Credential, own: &Credential) -> io::Result<Self> {
+        use std::os::unix::fs::DirBuilderExt;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        for (name, pem) in
+            [(CA_FILE, &authority.cert), (CERT_FILE, &own.cert), (KEY_FILE, &own.key)]
+        {
+            crate::file::replace(&directory.join(name), pem.as_bytes())?;
+        }
+        Ok(Self(directory.to_owned()))
+    }
+
+    /// For HTTP/2 to a holder of another identity.
+    pub fn client(&self) -> Result<ClientConfig, IdentityError> {
+        let (roots, chain, key) = self.read()?;
+        let mut config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .and_then(|it| it.with_root_certificates(roots).with_client_auth_cert(chain, key))
+            .map_err(|cause| self.error(KEY_FILE, cause))?;
+        config.alpn_protocols = vec![b"h2".into()];
+        Ok(config)
+    }
+
+    /// Takes callers with no certificate too, but none with a stranger's.
+    pub fn server(&self) -> Result<ServerConfig, IdentityError> {
+        let (roots, chain, key) = self.read()?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider());
+        let verifier = verifier.allow_unauthenticated().build();
+        let verifier = verifier.map_err(|cause| self.error(CA_FILE, cause))?;
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .and_then(|it| it.with_client_cert_verifier(verifier).with_single_cert(chain, key))
+            .map_err(|cause| self.error(KEY_FILE, cause))?;
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(config)
+    }
+
+    fn read(&self) -> Result<Parts, IdentityError> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.pem(CA_FILE)?).map_err(|cause| self.error(CA_FILE, cause))?;
+        Ok((roots.into(), vec![self.pem(CERT_FILE)?], self.pem(KEY_FILE)?))
+    }
+
+    fn pem<T: PemObject>(&self, file: &str) -> Result<T, IdentityError> {
+        T::from_pem_file(self.0.join(file)).map_err(|cause| self.error(file, cause))
+    }
+
+    fn error(&self, file: &str, cause: impl ToString) -> IdentityError {
+        IdentityError { path: self.0.join(file), cause: cause.to_string() }
+    }
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    aws_lc_rs::default_provider().into()
+}

@@ -1,0 +1,47 @@
+//! `kynomesh daemon`
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use kynomesh_daemon::{Config, Directory};
+use kynomesh_proto::{ports, trust::Identity};
+
+use super::{loopback, socket_address};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The set's name
+    #[arg(long, env = "KYNOMESH_AGENTSET_NAME", value_name = "NAME")]
+    set: String,
+    /// The set's namespace
+    #[arg(long, env = "NAMESPACE", default_value = "default")]
+    namespace: String,
+    /// The address for brokers, pages and /metrics, over TLS or plaintext
+    #[arg(long, value_name = "HOST:PORT", value_parser = socket_address,
+          default_value_t = loopback(ports::DAEMON))]
+    listen: SocketAddr,
+    /// A second address, for pages and /metrics only
+    #[arg(long, value_name = "HOST:PORT", value_parser = socket_address)]
+    metrics_listen: Option<SocketAddr>,
+    /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the brokers
+    #[arg(long, value_name = "DIRECTORY")]
+    identity_dir: PathBuf,
+    /// Where `kynomesh up` lists its agents
+    #[arg(long, value_name = "DIRECTORY")]
+    run_dir: PathBuf,
+    /// Where to keep what has been learned [default: the run directory]
+    #[arg(long, value_name = "DIRECTORY", requires = "run_dir")]
+    state_dir: Option<PathBuf>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let config = Config {
+        set: args.set,
+        namespace: args.namespace,
+        listen: args.listen,
+        metrics_listen: args.metrics_listen,
+        identity: Identity(args.identity_dir),
+    };
+    let run = args.run_dir;
+    let fleet = Directory { state: args.state_dir.unwrap_or_else(|| run.clone()), run };
+    Ok(kynomesh_daemon::run(config, fleet).await?)
+}

@@ -1,0 +1,21 @@
+# The capacities are the agents' own secret: the daemon has to find them.
+apiVersion: kynomesh.kyno.sh/v1alpha1
+kind: AgentSet
+metadata:
+  name: demo
+spec:
+  pattern: Supervisor
+  entry: coordinator
+  agents:
+    - name: coordinator
+      container:
+        command: [kynomesh, sample-agent]
+      scale: {max: 2}
+    - name: searcher
+      container:
+        command: [kynomesh, sample-agent, --work-time=200ms, --capacity=4]
+      scale: {max: 10}
+    - name: writer
+      container:
+        command: [kynomesh, sample-agent, --work-time=500ms, --capacity=12]
+      scale: {max: 10}

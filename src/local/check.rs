@@ -1,0 +1,86 @@
+//! What in a valid set cannot run on one machine, and what has no effect there.
+
+use std::env;
+
+use kynomesh_api::{AgentDeploy, AgentSet, Findings};
+use serde_json::{Value, json};
+
+use super::program::{OURSELVES, Place, Program};
+
+const AGENT_FIELDS: [&str; 7] = [
+    "name",
+    "container",
+    "scale",
+    "rateLimit",
+    "a2a",
+    "driftReload",
+    "terminationGracePeriodSeconds",
+];
+const CONTAINER_FIELDS: [&str; 5] = ["command", "args", "env", "envFrom", "ports"];
+
+pub(crate) fn check(set: &AgentSet, findings: &mut Findings) {
+    for (index, (agent, deploy)) in set.spec.agents.iter().zip(set.deploys()).enumerate() {
+        let path = format!("spec.agents[{index}]");
+        check_program(&format!("{path}.container"), &deploy, findings);
+        let agent = json!(agent);
+        check_environment(&format!("{path}.container"), &agent["container"], findings);
+        let of_container = others(&agent["container"], &CONTAINER_FIELDS);
+        let unused = of_container.map(|field| format!("container.{field}"));
+        warn_of(&path, unused.chain(others(&agent, &AGENT_FIELDS)), findings);
+    }
+    let templates = json!(set.spec.templates);
+    for (part, used) in [("agent", &AGENT_FIELDS[..]), ("daemon", &[])] {
+        warn_of(&format!("spec.templates.{part}"), others(&templates[part], used), findings);
+    }
+}
+
+fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {
+    let path = format!("{path}.command");
+    let program = Program::of(deploy, Place::default());
+    let has_command = deploy.spec.agent.container.command.as_ref().is_some_and(|it| !it.is_empty());
+    let Some(executable) = program.words.first().filter(|_| has_command) else {
+        return findings.fault(
+            &path,
+            "is missing, and images run only on a cluster; name the program to start",
+        );
+    };
+    let search = program.variable("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
+    let here = env::current_dir().unwrap_or_default();
+    if !OURSELVES.contains(&executable.as_str())
+        && which::which_in(executable, search, here).is_err()
+    {
+        let remedy = "install it, or give its path from the current directory";
+        findings
+            .fault(&format!("{path}[0]"), format!("there is no program {executable:?}; {remedy}"));
+    }
+}
+
+/// An optional source is as good as absent, as it would be in a cluster that lacks it.
+fn check_environment(path: &str, container: &Value, findings: &mut Findings) {
+    for (list, field) in [("env", ".valueFrom"), ("envFrom", "")] {
+        for (index, item) in container[list].as_array().into_iter().flatten().enumerate() {
+            let Some(Value::Object(source)) = item.pointer(&field.replace('.', "/")) else {
+                continue;
+            };
+            let path = format!("{path}.{list}[{index}]{field}");
+            if source.values().any(|reference| reference["optional"] == true) {
+                findings.warn(&path, "has no effect outside a cluster");
+            } else {
+                let remedy = "write a value, or mark it optional and export it in your shell";
+                findings.fault(&path, format!("needs a cluster; {remedy}"));
+            }
+        }
+    }
+}
+
+fn others<'a>(object: &'a Value, used: &'a [&str]) -> impl Iterator<Item = String> {
+    let fields = object.as_object().into_iter().flat_map(|fields| fields.keys());
+    fields.filter(|field| !used.contains(&field.as_str())).cloned()
+}
+
+fn warn_of(path: &str, unused: impl Iterator<Item = String>, findings: &mut Findings) {
+    let unused: Vec<_> = unused.collect();
+    if !unused.is_empty() {
+        findings.warn(path, format!("no effect outside a cluster: {}", unused.join(", ")));
+    }
+}

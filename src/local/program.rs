@@ -1,0 +1,121 @@
+//! From an agent's container to a command line and an environment, by the rules of a pod.
+
+use std::{path::Path, process::Command};
+
+use kynomesh_api::AgentDeploy;
+use kynomesh_proto::sdk;
+
+/// As a command, this is the running program, whether or not it is installed.
+pub(super) const OURSELVES: [&str; 2] = ["kynomesh", "/bin/kynomesh"];
+
+/// What differs from one replica to the next.
+#[derive(Default)]
+pub(super) struct Place {
+    pub(super) port: u16,
+    pub(super) grpc_port: u16,
+    pub(super) topology_file: String,
+}
+
+pub(super) struct Program {
+    /// The executable and its arguments.
+    pub(super) words: Vec<String>,
+    /// A later variable replaces an earlier one.
+    variables: Vec<(String, String)>,
+}
+
+impl Program {
+    pub(super) fn of(deploy: &AgentDeploy, place: Place) -> Self {
+        let mut variables = deploy.variables();
+        variables.extend(deploy.spec.topology.iter().flat_map(|topology| topology.variables()));
+        let fixed = [
+            (sdk::PORT_VARIABLE, place.port.to_string()),
+            (sdk::GRPC_PORT_VARIABLE, place.grpc_port.to_string()),
+            (sdk::TOPOLOGY_VARIABLE, place.topology_file),
+        ];
+        variables.extend(fixed.iter().map(|(name, value)| (name.to_string(), value.clone())));
+
+        let container = &deploy.spec.agent.container;
+        for variable in container.settings.env.iter().flatten() {
+            // Replicas share this machine, so none can keep a port that the file names.
+            if variable.value_from.is_none() && fixed.iter().all(|(name, _)| *name != variable.name)
+            {
+                let value = expand(variable.value.as_deref().unwrap_or_default(), &variables);
+                variables.push((variable.name.clone(), value));
+            }
+        }
+        let words = container.command.iter().chain(&container.args).flatten();
+        Self { words: words.map(|word| expand(word, &variables)).collect(), variables }
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+        lookup(name, &self.variables)
+    }
+
+    /// It inherits this process's environment, below `defaults` and its own.
+    pub(super) fn command(&self, kynomesh: &Path, defaults: [(&str, String); 2]) -> Command {
+        let mut command = match self.words.first() {
+            Some(program) if !OURSELVES.contains(&program.as_str()) => Command::new(program),
+            _ => Command::new(kynomesh),
+        };
+        // Python holds its lines back when they go to a pipe.
+        command.env("PYTHONUNBUFFERED", "1").envs(defaults).envs(self.variables.clone());
+        command.args(self.words.iter().skip(1));
+        command
+    }
+}
+
+fn lookup<'a>(name: &str, variables: &'a [(String, String)]) -> Option<&'a str> {
+    variables.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_str())
+}
+
+/// `$(NAME)` becomes its value, or stays when there is none. `$$` becomes `$`.
+fn expand(mut text: &str, variables: &[(String, String)]) -> String {
+    let mut expanded = String::new();
+    while let Some((before, rest)) = text.split_once('$') {
+        expanded += before;
+        text = match rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
+            Some((name, rest)) => {
+                expanded += lookup(name, variables).unwrap_or(&format!("$({name})"));
+                rest
+            }
+            None => {
+                expanded.push('$');
+                rest.strip_prefix('$').unwrap_or(rest)
+            }
+        };
+    }
+    expanded + text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn references_expand_as_in_a_pod() {
+        let variables = [("A".to_owned(), "$(A) é".to_owned())];
+        for (text, expected) in [
+            ("$(A)$(A)", "$(A) é$(A) é"),
+            ("$(B) $A ${A} $", "$(B) $A ${A} $"),
+            ("$$(A) $$$(A)", "$(A) $$(A) é"),
+            ("$(A", "$(A"),
+            ("$()", "$()"),
+        ] {
+            assert_eq!(expand(text, &variables), expected);
+        }
+    }
+
+    #[test]
+    fn a_variable_sees_the_earlier_ones_and_the_replicas_own_port() {
+        let env = [("PORT", "80"), ("URL", ":$(PORT)/$(LATER)"), ("LATER", "x")];
+        let env = env.map(|(name, value)| json!({"name": name, "value": value}));
+        let container = json!({"command": ["run"], "args": ["$(URL)", "$(LATER)"], "env": env});
+        let spec = serde_json::from_value(json!({"name": "a", "container": container})).unwrap();
+        let program =
+            Program::of(&AgentDeploy::new("a", spec), Place { port: 7, ..Place::default() });
+        assert_eq!(program.words, ["run", ":7/$(LATER)", "x"]);
+        assert_eq!(program.variable("PORT"), Some("7"));
+    }
+}

@@ -1,0 +1,81 @@
+//! Commands that read a user's file, or write an agent's.
+
+use std::{fs, io::Write, os::unix::fs::PermissionsExt, process::Stdio};
+
+use serde_json::json;
+
+use crate::support::{
+    process::{kynomesh, one_line_failure},
+    set::{manifest, sample},
+};
+
+/// The exit code, and the lines on standard error.
+fn run(args: &[&str], input: &str) -> (i32, Vec<String>) {
+    let mut command = kynomesh(args);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    (output.status.code().unwrap(), said.lines().map(str::to_owned).collect())
+}
+
+#[test]
+fn validate_lists_the_faults_of_every_file() {
+    let good = manifest(&[sample("a", &[], json!({}))]);
+    assert_eq!(run(&["validate", "examples/handoff.yaml", "-"], &good), (0, vec![]));
+
+    let bad = good.replace(r#""entry":"a""#, r#""entry":"b""#).replace("scale", "scael");
+    let (code, said) = run(&["validate", "absent.yaml", "examples", "-"], &bad);
+    let starts = [
+        "absent.yaml: cannot be opened",
+        "examples: cannot be read",
+        "standard input: AgentSet s: spec.agents[0].scael: there is no such field; did you mean scale?",
+        "standard input: AgentSet s: spec.entry: \"b\" is not in spec.agents; write one of [\"a\"]",
+        "error: found 4 faults",
+    ];
+    assert_eq!((code, said.len()), (1, starts.len()), "{said:?}");
+    assert!(said.iter().zip(starts).all(|(line, start)| line.starts_with(start)), "{said:?}");
+    assert_eq!(run(&["validate", "-"], "kind: Secret").0, 1);
+}
+
+#[test]
+fn up_says_what_needs_a_cluster_before_it_starts_anything() {
+    let secret = |optional| json!({"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k", "optional": optional}}});
+    let agents = [
+        json!({"name": "a", "container": {"image": "a", "args": ["sh"]}, "nodeSelector": {"a": "b"}}),
+        json!({"name": "b", "container": {"command": ["no-such-program"], "env": [secret(false), secret(true)]}}),
+    ];
+    let (code, said) = run(&["up", "-"], &manifest(&agents));
+    let parts = [
+        "spec.agents[0].container.command: is missing",
+        "spec.agents[1].container.command[0]: there is no program \"no-such-program\"",
+        "spec.agents[1].container.env[0].valueFrom: needs a cluster",
+        "spec.agents[0]: no effect outside a cluster: container.image, nodeSelector",
+        "spec.agents[1].container.env[1].valueFrom: has no effect",
+        "found 3 faults",
+    ];
+    assert_eq!((code, said.len()), (1, parts.len()), "{said:?}");
+    assert!(said.iter().zip(parts).all(|(line, part)| line.contains(part)), "{said:?}");
+
+    let one = manifest(&[sample("a", &[], json!({}))]);
+    let (_, said) = run(&["up", "-"], &format!("{one}\n---\n{one}"));
+    assert_eq!(said, ["error: standard input has 2 AgentSets; choose one with --set"]);
+}
+
+#[test]
+fn init_peers_writes_the_file_that_the_sdks_read() {
+    let parent = tempfile::tempdir().unwrap();
+    let directory = parent.path().join("run");
+    let topology =
+        r#"{"pattern":"Handoff","peers":[{"name":"w","kind":"Managed","url":"https://w"}]}"#;
+    let init = |topology| {
+        let mut command = kynomesh(&["init-peers", "--topology", topology, "--run-dir"]);
+        command.arg(&directory);
+        command
+    };
+    assert!(init(topology).status().unwrap().success());
+    assert!(one_line_failure(&mut init(r#"{"pattern":"Star"}"#)).contains("Star"));
+    assert_eq!(fs::read_to_string(directory.join("topology.json")).unwrap(), topology);
+    assert_eq!(fs::metadata(directory).unwrap().permissions().mode() & 0o7777, 0o2777);
+}

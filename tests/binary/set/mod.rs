@@ -1,0 +1,6 @@
+//! Whole sets, and the commands around them.
+
+mod autoscaling;
+mod daemon;
+mod files;
+mod up;

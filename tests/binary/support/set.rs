@@ -1,0 +1,118 @@
+//! A set under `kynomesh up`, on free ports.
+
+use std::{fs, path::Path};
+
+use kynomesh_daemon::{AGENTS_PATH, Overview, Summary};
+use rustix::process::Pid;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    caller::{Answer, Pending, client, fetch, start},
+    process::{Process, kynomesh},
+    until,
+};
+
+pub(crate) const FREE_PORTS: [&str; 2] = ["--port=0", "--daemon-port=0"];
+
+pub(crate) struct Set {
+    pub(crate) runner: Process,
+    pub(crate) entry: String,
+    pub(crate) daemon: String,
+    /// Its `TMPDIR`.
+    pub(crate) directory: TempDir,
+}
+
+/// A Supervisor set whose entry is the first of `agents`.
+pub(crate) fn manifest(agents: &[Value]) -> String {
+    let spec = json!({"pattern": "Supervisor", "entry": agents[0]["name"], "agents": agents});
+    let version = "kynomesh.kyno.sh/v1alpha1";
+    json!({"apiVersion": version, "kind": "AgentSet", "metadata": {"name": "s"}, "spec": spec})
+        .to_string()
+}
+
+pub(crate) fn sample(name: &str, args: &[&str], scale: Value) -> Value {
+    let container = json!({"command": ["kynomesh", "sample-agent"], "args": args});
+    json!({"name": name, "container": container, "scale": scale})
+}
+
+impl Set {
+    pub(crate) async fn of(agents: &[Value]) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, manifest(agents)).unwrap();
+        Self::start(&["up", file.path().to_str().unwrap()]).await
+    }
+
+    /// Returns when every agent is ready.
+    pub(crate) async fn start(args: &[&str]) -> Self {
+        let directory = TempDir::new().unwrap();
+        let mut command = kynomesh(args);
+        command.args(FREE_PORTS).arg("--log-level=debug").env("TMPDIR", directory.path());
+        let runner = Process::start(&mut command);
+        let text = |record: Value, field| record[field].as_str().unwrap().to_owned();
+        let entry = text(runner.logged("\"entry\":true").await, "url");
+        let daemon = text(runner.logged("every agent is ready").await, "daemon");
+        runner.line_with("[daemon]").await;
+        Self { runner, entry, daemon, directory }
+    }
+
+    /// `verb` is `send` or `stream`.
+    pub(crate) fn send(&self, verb: &str) -> Pending {
+        let message = json!({"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]});
+        let request =
+            client().build().unwrap().post(format!("{}/a2a/rest/message:{verb}", self.entry));
+        start(request.header("a2a-version", "1.0").json(&json!({"message": message})))
+    }
+
+    /// Makes a call, and returns the agents that it has passed.
+    pub(crate) async fn call(&self) -> Vec<String> {
+        passed(&self.send("send").answer().await)
+    }
+
+    pub(crate) async fn page(&self, path: &str) -> Answer {
+        fetch(client().build().unwrap().get(format!("{}{path}", self.daemon))).await
+    }
+
+    /// Waits, through a restart of the daemon too, until its view of an agent passes `test`.
+    pub(crate) async fn until(
+        &self,
+        agent: &str,
+        what: &str,
+        test: impl Fn(&Summary) -> bool,
+    ) -> Summary {
+        let (client, mut found) = (client().build().unwrap(), None);
+        let holds = async || {
+            let Ok(answer) = client.get(format!("{}{AGENTS_PATH}", self.daemon)).send().await
+            else {
+                return false;
+            };
+            let agents = answer.json().await.map_or(Vec::new(), |it: Overview| it.agentdeploys);
+            found = agents.into_iter().find(|it| it.name == agent).filter(&test);
+            found.is_some()
+        };
+        until(what, holds).await;
+        found.unwrap()
+    }
+
+    /// Each process of this name that the runner has started, or with "" of any name.
+    pub(crate) fn pids(&self, name: &str) -> Vec<Pid> {
+        let records = self.runner.lines_with("\"message\":\"started\"");
+        let records = records.iter().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let named = records.filter(|record| name.is_empty() || record["process"] == name);
+        named.map(|record| Pid::from_raw(record["pid"].as_i64().unwrap() as i32).unwrap()).collect()
+    }
+
+    /// The directory that the runner shares with its daemon, for as long as there is one.
+    pub(crate) fn run_directory(&self) -> Option<Box<Path>> {
+        Some(fs::read_dir(&self.directory).unwrap().next()?.unwrap().path().into())
+    }
+}
+
+/// The agents that have answered a call which succeeded.
+#[track_caller]
+pub(crate) fn passed(answer: &Answer) -> Vec<String> {
+    let task = answer.json()["task"].take();
+    assert_eq!(task["status"]["state"], "TASK_STATE_COMPLETED", "{}", answer.text());
+    let name = |artifact: &Value| artifact["name"].as_str().unwrap().to_owned();
+    task["artifacts"].as_array().unwrap().iter().map(name).collect()
+}
