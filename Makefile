@@ -11,7 +11,9 @@ PYTEST = KYNOMESH=$(CURDIR)/target/debug/kynomesh $(PEERS)/$(1)/bin/pytest -q --
 MYPY = $(PEERS)/lint/bin/mypy --cache-dir target/mypy --python-executable $(PEERS)/kynomesh/bin/python \
 	--disallow-untyped-defs --follow-untyped-imports
 
-.PHONY: test lint interop bench
+E2E = tests/e2e/run.sh target/$(1)/kynomesh $(PEERS)/kynomesh/bin/python
+
+.PHONY: test lint interop e2e manifests bench bench-controller
 
 test:
 	cargo test
@@ -22,13 +24,25 @@ lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed
 	$(PEERS)/lint/bin/ruff format --check .
 	$(PEERS)/lint/bin/ruff check .
 	for agent in examples/*/agent.py; do $(MYPY) $$agent || exit; done
-	shellcheck .ci/run
+	shellcheck .ci/run tests/e2e/*.sh
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
 	cargo test --no-run
 	$(call PYTEST,a2a-1) tests/interop/test_a2a_1.py tests/interop/test_tools.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
 	$(call PYTEST,kynomesh) tests/interop/test_kynomesh.py tests/interop/test_examples.py
+
+# Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
+e2e: $(PEERS)/kynomesh/installed $(GRPCURL)
+	cargo test --no-run
+	$(call E2E,debug) env $(call PYTEST,kynomesh) tests/e2e $(PYTEST_FLAGS)
+
+manifests:
+	WRITE_MANIFESTS=1 cargo test --lib the_committed_manifests_are_current
+
+bench-controller: $(PEERS)/kynomesh/installed
+	cargo build --release
+	$(call E2E,release) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
 # Needs Linux, two cores, haproxy, nginx and h2load.
 bench:

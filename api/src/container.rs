@@ -36,6 +36,17 @@ pub struct Container {
 }
 
 impl Container {
+    /// The time that `startupProbe` allows, with Kubernetes' defaults. Without one it is 0.
+    pub fn startup_seconds(&self) -> i32 {
+        self.startup_probe.map_or(0, |probe| {
+            let checks = probe
+                .failure_threshold
+                .unwrap_or(3)
+                .saturating_mul(probe.period_seconds.unwrap_or(10));
+            checks.saturating_add(probe.initial_delay_seconds.unwrap_or(0))
+        })
+    }
+
     /// The number of the port that has this name.
     pub fn port(&self, name: &str) -> Option<i32> {
         let mut ports = self.ports.iter().flatten();

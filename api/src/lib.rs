@@ -1,8 +1,14 @@
 //! The `kynomesh.kyno.sh/v1alpha1` API: its types and defaults, what a set expands to, and
 //! reading and checking the files that people write.
 
+#![allow(
+    clippy::duplicated_attributes,
+    reason = "it takes printer columns of one type for repeats"
+)]
+
 mod agent;
 mod container;
+mod crd;
 mod deploy;
 mod expand;
 mod fingerprint;
@@ -18,9 +24,10 @@ pub use kynomesh_proto::topology::{Pattern, Peer, PeerKind, Topology};
 pub use self::{
     agent::{A2a, Agent, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType},
     container::{Container, ContainerTemplate, Probe},
+    crd::crds,
     deploy::{AgentDeploy, AgentDeployPhase, AgentDeploySpec, AgentDeployStatus, AutoscalerStatus},
     fingerprint::fingerprint,
-    manifest::{Document, Object, read_manifest},
+    manifest::{Document, Object, read_manifest, to_yaml},
     pod::{Metadata, PodTemplate},
     scale::{RateLimit, RateLimitScope, Scale},
     set::{

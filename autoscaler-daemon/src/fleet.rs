@@ -1,11 +1,16 @@
 //! What the daemon needs of whoever runs the replicas.
 
+use std::time::Duration;
+
 use kynomesh_api::{AgentDeploy, AutoscalerStatus};
 use tower::BoxError;
 
 /// A set's agents, and a place for the daemon's own state.
 #[allow(async_fn_in_trait, reason = "the daemon has one thread")]
 pub trait Fleet {
+    /// The least time between stores of what is learned. A change of the count is stored at once.
+    const STORE_PERIOD: Duration = Duration::ZERO;
+
     /// The agents as they are now. It is called every second.
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError>;
 

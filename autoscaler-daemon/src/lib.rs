@@ -4,6 +4,7 @@
 
 mod agents;
 mod autoscaler;
+mod cluster;
 mod decide;
 mod directory;
 mod evidence;
@@ -20,6 +21,7 @@ mod steer;
 mod windows;
 
 pub use autoscaler::{Assessment, Autoscaler, Counts};
+pub use cluster::Cluster;
 pub use decide::Decision;
 pub use directory::Directory;
 pub use fleet::Fleet;

@@ -83,10 +83,7 @@ pub async fn run(config: Config, fleet: impl Fleet) -> Result<(), StartError> {
         info!(address = %listener.local_addr()?, "listening");
         tokio::spawn(accept(listener, routes, config.clone()));
     }
-    tokio::select! {
-        () = steer(&fleet, &agents) => {}
-        _ = terminate.recv() => {}
-    }
+    steer(&fleet, &agents, terminate.recv()).await;
     Ok(())
 }
 

@@ -25,6 +25,7 @@ pub(crate) fn build(shared: &Arc<Shared>) -> impl Stack + use<> {
     let router = Router::new()
         .route("/metrics", get(metrics).layer(CompressionLayer::new()))
         .route("/healthz", get("ok\n"))
+        .route("/livez", get(alive))
         .route("/readyz", get(ready))
         .with_state(shared.clone());
     service_fn(move |call: Box<Call>| -> Replying {
@@ -43,12 +44,17 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> Response {
     }
 }
 
-async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
-    match shared.drain.started.run_until_cancelled(shared.discovery.refresh()).await {
-        Some(Ok(())) => (StatusCode::OK, "ok\n".to_owned()),
-        Some(Err(cause)) => {
+/// The agent's health alone. A drain is no reason to restart it.
+async fn alive(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    match shared.discovery.refresh().await {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(cause) => {
             (StatusCode::SERVICE_UNAVAILABLE, format!("the agent is not ready: {cause}\n"))
         }
-        None => (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()),
     }
+}
+
+async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    let answer = shared.drain.started.run_until_cancelled(alive(State(shared.clone()))).await;
+    answer.unwrap_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()))
 }

@@ -8,8 +8,9 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 
 use crate::{
-    BaseUrl,
+    BaseUrl, Config,
     admission::Slot,
+    base_url::host_ip,
     classify::{Class, Operation, Transport},
     fault::{Dialect, Fault},
     listener::Caller,
@@ -127,7 +128,16 @@ impl Approach {
     }
 
     /// The address to advertise to this caller.
-    pub(crate) fn advertised(&self, public: Option<&BaseUrl>) -> Option<BaseUrl> {
-        public.cloned().or_else(|| self.origin())
+    pub(crate) fn advertised(&self, config: &Config) -> Option<BaseUrl> {
+        let is_own = |origin: &BaseUrl| {
+            config.service_names.iter().any(|name| name == origin.host().trim_end_matches('.'))
+                || host_ip(origin.host()).is_some_and(|ip| ip.is_loopback())
+        };
+        config.public_base_url.clone().or_else(|| match config.service_names.first() {
+            Some(service) => (self.origin().filter(is_own)).or_else(|| {
+                BaseUrl::of_caller(true, &format!("{service}:{}", config.listen.port()))
+            }),
+            None => self.origin(),
+        })
     }
 }

@@ -28,6 +28,9 @@ pub struct Config {
     pub max_in_flight: Option<NonZeroUsize>,
     /// The address that cards advertise. When absent, the one that the caller used.
     pub public_base_url: Option<BaseUrl>,
+    /// The hosts of the Services in front of it. A caller that used none of them, nor loopback, is
+    /// given the first.
+    pub service_names: Vec<String>,
     /// The time from the start of a drain until the process may be killed.
     pub grace: Duration,
     /// How long a drain serves as usual before it closes connections.
@@ -44,6 +47,8 @@ pub struct Config {
     pub a2a_paths: Vec<AgentPath>,
     /// A path that answers 2xx while the agent is healthy.
     pub health_path: Option<AgentPath>,
+    /// How long the agent may take to serve its card or its health.
+    pub probe_time: Duration,
     /// Whether traffic other than A2A reaches the agent.
     pub passthrough: bool,
     /// The socket on which a drain is requested. When absent, one in a private directory.
@@ -88,6 +93,7 @@ impl Config {
             admin_listen: "127.0.0.1:8491".parse().unwrap(),
             max_in_flight: None,
             public_base_url: None,
+            service_names: Vec::new(),
             grace: Duration::ZERO,
             propagation: Duration::ZERO,
             tls: None,
@@ -96,6 +102,7 @@ impl Config {
             card_path: kynomesh_proto::sdk::CARD_PATH.parse().unwrap(),
             a2a_paths: Vec::new(),
             health_path: None,
+            probe_time: Duration::from_secs(2),
             passthrough: true,
             control_socket: None,
             membership: None,

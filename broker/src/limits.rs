@@ -49,5 +49,3 @@ pub(crate) const CANCEL_ALLOWANCE: usize = 4;
 
 /// Connecting to the agent.
 pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
-/// One of the broker's own requests to the agent: card, health or reflection.
-pub(crate) const PROBE_TIME: Duration = Duration::from_secs(2);

@@ -31,7 +31,7 @@ impl Step for RewriteRedirects {
         let config = &self.0.config;
         if let Some(location) = reply.headers_mut().get_mut(header::LOCATION)
             && let Ok(url) = location.to_str()
-            && let Some(base) = approach.advertised(config.public_base_url.as_ref())
+            && let Some(base) = approach.advertised(config)
         {
             let (view, origin) = (self.0.discovery.view(), approach.origin());
             let names = view.interfaces().map(|interface| interface.url.as_str());

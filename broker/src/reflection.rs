@@ -15,7 +15,6 @@ use crate::{
     classify::{Operation, Transport},
     discovery::{AgentView, call_grpc},
     fault::Fault,
-    limits::PROBE_TIME,
     server::Shared,
     stack::{Stack, Step},
 };
@@ -46,7 +45,7 @@ impl Reflect {
         for method in [V1, V1_ALPHA] {
             let asked = call_grpc(&self.agent, &view.grpc, method, metadata.clone(), Bytes::new());
             // One that waits for a question has the method.
-            let Ok(answer) = timeout(PROBE_TIME, asked).await else {
+            let Ok(answer) = timeout(self.shared.config.probe_time, asked).await else {
                 return Ok(true);
             };
             if answer?.status.is_some_and(|status| status != UNIMPLEMENTED) {

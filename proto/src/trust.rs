@@ -14,10 +14,11 @@ use rcgen::{
 };
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
-    client::verify_server_name,
+    client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},
     crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::{ParsedCertificate, WebPkiClientVerifier},
+    sign::CertifiedKey,
 };
 
 /// The authority's certificate, in a directory of credentials.
@@ -32,8 +33,10 @@ pub const TLS_HANDSHAKE: u8 = 0x16;
 
 /// The name in the daemon's identity.
 pub const DAEMON_NAME: &str = "daemon.kynomesh.internal";
-/// For the authority, and for certificates that clients pin.
+/// For certificates that clients pin.
 pub const LONG_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// The authority is never renewed, since everyone who verifies would have to be told.
+const AUTHORITY_LIFE: Duration = LONG_LIFE.saturating_mul(10);
 /// Allows for a clock that is behind.
 const BACKDATING: Duration = Duration::from_secs(3600);
 
@@ -71,7 +74,7 @@ pub enum Purpose {
 /// Makes a set's authority.
 pub fn new_authority(now: SystemTime) -> Result<Credential, rcgen::Error> {
     let key = KeyPair::generate()?;
-    let cert = valid(authority_params(), now, LONG_LIFE).self_signed(&key)?;
+    let cert = valid(authority_params(), now, AUTHORITY_LIFE).self_signed(&key)?;
     Ok(Credential { cert: cert.pem(), key: key.serialize_pem() })
 }
 
@@ -93,6 +96,37 @@ pub fn issue(
     let key = KeyPair::generate()?;
     let issuer = Issuer::new(authority_params(), KeyPair::from_pem(&authority.key)?);
     Ok(Credential { cert: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+}
+
+/// Whether what this credential signs verifies against it.
+pub fn is_authority(authority: &Credential) -> bool {
+    let (names, now) = ([DAEMON_NAME.to_owned()], SystemTime::now());
+    issue(authority, Purpose::Serving, &names, now, LONG_LIFE)
+        .is_ok_and(|it| is_valid(&it, authority, &names, now))
+}
+
+/// Whether `own` has its key, is signed by `authority`, and is good for all `names` at `time`.
+pub fn is_valid(
+    own: &Credential,
+    authority: &Credential,
+    names: &[String],
+    time: SystemTime,
+) -> bool {
+    let check = || {
+        let (provider, mut roots) = (provider(), RootCertStore::empty());
+        roots.add(PemObject::from_pem_slice(authority.cert.as_bytes()).ok()?).ok()?;
+        let cert = CertificateDer::from_pem_slice(own.cert.as_bytes()).ok()?;
+        let key = PrivateKeyDer::from_pem_slice(own.key.as_bytes()).ok()?;
+        CertifiedKey::from_der(vec![cert.clone()], key, &provider).ok()?;
+        let cert = ParsedCertificate::try_from(&cert).ok()?;
+        let time = UnixTime::since_unix_epoch(time.duration_since(SystemTime::UNIX_EPOCH).ok()?);
+        let algorithms = provider.signature_verification_algorithms.all;
+        verify_server_cert_signed_by_trust_anchor(&cert, &roots, &[], time, algorithms).ok()?;
+        names
+            .iter()
+            .try_for_each(|name| verify_server_name(&cert, &name.as_str().try_into().ok()?).ok())
+    };
+    check().is_some()
 }
 
 /// Stored authorities sign under this name, so it must never change.

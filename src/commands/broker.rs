@@ -2,7 +2,7 @@
 
 use std::{
     net::SocketAddr,
-    num::{NonZeroU8, NonZeroUsize},
+    num::{NonZeroU8, NonZeroU32, NonZeroUsize},
     path::PathBuf,
     time::Duration,
 };
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     #[arg(long, env = "KYNOMESH_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
           default_value_t = loopback(ports::BROKER))]
     listen: SocketAddr,
-    /// The address for /metrics, /healthz and /readyz
+    /// The address for /metrics, /healthz, /livez and /readyz
     #[arg(long, env = "KYNOMESH_ADMIN_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
           default_value_t = loopback(ports::BROKER_ADMIN))]
     admin_listen: SocketAddr,
@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// The URL that cards advertise [default: the one that the caller used]
     #[arg(long, env = "KYNOMESH_PUBLIC_BASE_URL", value_name = "URL")]
     public_base_url: Option<BaseUrl>,
+    /// A host of a Service in front of it; callers that use none of them, nor loopback, are given the first
+    #[arg(long, env = "KYNOMESH_SERVICE_NAME", value_name = "HOST", value_delimiter = ',')]
+    service_name: Vec<String>,
     /// The time from the start of a drain until the process may be killed
     #[arg(long, env = "KYNOMESH_GRACE_SECONDS", value_name = "SECONDS", default_value_t = 120)]
     grace_seconds: u32,
@@ -64,6 +67,9 @@ pub(crate) struct Args {
     /// A path that answers 2xx while the agent is healthy [default: gRPC health, else the card]
     #[arg(long, env = "KYNOMESH_HEALTH_PATH", value_name = "PATH")]
     health_path: Option<AgentPath>,
+    /// How long the agent may take to serve its card or its health
+    #[arg(long, env = "KYNOMESH_PROBE_SECONDS", value_name = "SECONDS", default_value = "2")]
+    probe_seconds: NonZeroU32,
     /// Refuse everything but A2A calls and cards
     #[arg(long, env = "KYNOMESH_NO_PASSTHROUGH", value_parser = BoolishValueParser::new())]
     no_passthrough: bool,
@@ -100,6 +106,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         admin_listen: args.admin_listen,
         max_in_flight: NonZeroUsize::new(args.max_in_flight.try_into()?),
         public_base_url: args.public_base_url,
+        service_names: args.service_name.iter().map(|name| name.to_lowercase()).collect(),
         grace: Duration::from_secs(args.grace_seconds.into()),
         propagation: Duration::from_secs(args.propagation_seconds.into()),
         tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key }),
@@ -108,6 +115,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         card_path: args.card_path,
         a2a_paths: args.a2a_path,
         health_path: args.health_path,
+        probe_time: Duration::from_secs(args.probe_seconds.get().into()),
         passthrough: !args.no_passthrough,
         control_socket: args.control_socket,
         membership: args.set.map(|set| Membership {

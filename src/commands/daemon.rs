@@ -2,7 +2,8 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use kynomesh_daemon::{Config, Directory};
+use anyhow::Context;
+use kynomesh_daemon::{Cluster, Config, Directory};
 use kynomesh_proto::{ports, trust::Identity};
 
 use super::{loopback, socket_address};
@@ -25,9 +26,12 @@ pub(crate) struct Args {
     /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the brokers
     #[arg(long, value_name = "DIRECTORY")]
     identity_dir: PathBuf,
-    /// Where `kynomesh up` lists its agents
-    #[arg(long, value_name = "DIRECTORY")]
-    run_dir: PathBuf,
+    /// On Kubernetes: the short names of the set's agents, with commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', required_unless_present = "run_dir")]
+    agents: Vec<String>,
+    /// On one machine: where `kynomesh up` lists its agents
+    #[arg(long, value_name = "DIRECTORY", conflicts_with = "agents")]
+    run_dir: Option<PathBuf>,
     /// Where to keep what has been learned [default: the run directory]
     #[arg(long, value_name = "DIRECTORY", requires = "run_dir")]
     state_dir: Option<PathBuf>,
@@ -41,7 +45,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         metrics_listen: args.metrics_listen,
         identity: Identity(args.identity_dir),
     };
-    let run = args.run_dir;
+    let Some(run) = args.run_dir else {
+        let cluster = Cluster::connect(&config.namespace, &config.set, &args.agents).await;
+        let cluster = cluster
+            .context("cannot find the cluster; the daemon's pod needs a service account token")?;
+        return Ok(kynomesh_daemon::run(config, cluster).await?);
+    };
     let fleet = Directory { state: args.state_dir.unwrap_or_else(|| run.clone()), run };
     Ok(kynomesh_daemon::run(config, fleet).await?)
 }

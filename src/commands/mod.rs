@@ -1,10 +1,12 @@
 //! The commands, one to a file.
 
 mod broker;
+mod controller;
 mod daemon;
 mod demo;
 mod drain;
 mod init_peers;
+mod render;
 mod sample_agent;
 mod up;
 mod validate;
@@ -26,6 +28,10 @@ pub(crate) enum Command {
     Up(up::Args),
     /// Check AgentSets and AgentDeploys, and list every fault
     Validate(validate::Args),
+    /// Print the Kubernetes objects that a set becomes
+    Render(render::Args),
+    /// Run AgentSets on Kubernetes
+    Controller(controller::Args),
     /// Proxy one A2A agent: cap its load, rewrite its card, and drain without losing a request
     Broker(Box<broker::Args>),
     /// Start the local broker's drain, and return when it is over
@@ -47,6 +53,8 @@ impl Command {
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),
             Self::Validate(args) => validate::run(&args),
+            Self::Render(args) => render::run(args),
+            Self::Controller(args) => block_on(controller::run(args)),
             Self::Broker(args) => broker::run(*args),
             Self::Drain(args) => drain::run(args),
             Self::Daemon(args) => block_on(daemon::run(args)),

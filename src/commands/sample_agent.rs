@@ -1,16 +1,22 @@
 //! `kynomesh sample-agent`
 
-use std::{net::IpAddr, num::NonZeroU16, path::PathBuf, time::Duration};
+use std::{
+    env,
+    net::IpAddr,
+    num::NonZeroU16,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use kynomesh_proto::{ports, sdk};
 
-use crate::sample_agent::{self, Settings};
+use crate::sample_agent::{self, Address, Settings};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The port for the card, JSON-RPC and REST
-    #[arg(long, env = sdk::PORT_VARIABLE, default_value_t = ports::AGENT_HTTP)]
-    port: u16,
+    /// The port for the card, JSON-RPC and REST [default: 8088; in a pod, the SDK's sockets]
+    #[arg(long, env = sdk::PORT_VARIABLE)]
+    port: Option<u16>,
     /// The port for gRPC
     #[arg(long, env = sdk::GRPC_PORT_VARIABLE, value_name = "PORT", default_value_t = ports::AGENT_GRPC)]
     grpc_port: u16,
@@ -32,10 +38,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let [http, grpc] = match args.port {
+        None if env::var_os("POD_NAME").is_some() => [sdk::HTTP_SOCKET, sdk::GRPC_SOCKET]
+            .map(|socket| Address::Unix(Path::new(sdk::RUN_DIRECTORY).join(socket))),
+        port => [port.unwrap_or(ports::AGENT_HTTP), args.grpc_port]
+            .map(|port| Address::Tcp((args.host, port).into())),
+    };
     let settings = Settings {
         name: args.name,
-        http: (args.host, args.port).into(),
-        grpc: (args.host, args.grpc_port).into(),
+        http,
+        grpc,
         work_time: args.work_time,
         capacity: NonZeroU16::new(args.capacity),
         topology_file: args.topology_file,

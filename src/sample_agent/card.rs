@@ -1,14 +1,12 @@
 //! The sample agent's cards.
 
-use std::net::SocketAddr;
-
 use a2a::{
     AgentCapabilities, AgentCard, AgentInterface, AgentSkill, TRANSPORT_PROTOCOL_GRPC,
     TRANSPORT_PROTOCOL_HTTP_JSON, TRANSPORT_PROTOCOL_JSONRPC,
 };
 use kynomesh_proto::sdk;
 
-pub(super) fn public(name: &str, http: SocketAddr, grpc: SocketAddr) -> AgentCard {
+pub(super) fn public(name: &str, http: &str, grpc: &str) -> AgentCard {
     AgentCard {
         name: name.to_owned(),
         description: "Works for a set time, echoes the message, and passes it to its peers."
@@ -23,7 +21,7 @@ pub(super) fn public(name: &str, http: SocketAddr, grpc: SocketAddr) -> AgentCar
                 format!("http://{http}{}", sdk::REST_PATH),
                 TRANSPORT_PROTOCOL_HTTP_JSON,
             ),
-            AgentInterface::new(grpc.to_string(), TRANSPORT_PROTOCOL_GRPC),
+            AgentInterface::new(grpc, TRANSPORT_PROTOCOL_GRPC),
         ],
         capabilities: AgentCapabilities {
             streaming: Some(true),

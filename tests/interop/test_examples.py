@@ -21,7 +21,9 @@ def up(start, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
     def up(example):
-        runner = start(KYNOMESH, "up", f"examples/{example}/set.yaml", "--port=0", "--daemon-port=0")
+        runner = start(
+            KYNOMESH, "up", f"examples/{example}/set.yaml", "--port=0", "--daemon-port=0"
+        )
         daemon = json.loads(runner.line_with("every agent is ready"))["daemon"]
         runner.line_with("[daemon]")
         return json.loads(runner.line_with('"entry":true'))["url"], daemon

@@ -60,6 +60,11 @@ pub fn read_manifest(mut file: impl Read) -> Vec<Document> {
     documents
 }
 
+/// The objects as YAML documents.
+pub fn to_yaml(objects: &[Value]) -> Result<String, impl std::error::Error + use<>> {
+    serde_saphyr::to_string_multiple(objects)
+}
+
 /// `kubectl get -o yaml` wraps objects in a list.
 fn unlisted(mut value: Value) -> Vec<Value> {
     let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));

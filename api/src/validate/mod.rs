@@ -1,11 +1,15 @@
 //! The rules that a well-formed object can still break.
 
 mod agent;
+mod cluster;
 mod pod;
 mod set;
 mod text;
 
 use std::fmt;
+
+/// In one set. The API server needs a bound to price the rules that it checks.
+pub(crate) const MOST_AGENTS: usize = 100;
 
 /// Something to say about one field.
 #[derive(Clone, Debug, PartialEq, Eq)]

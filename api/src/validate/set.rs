@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::core::ObjectMeta;
 
-use super::{Findings, items, text};
+use super::{Findings, MOST_AGENTS, items, text};
 use crate::{AgentDeploy, AgentSet, AgentSetSpec, Pattern, PeerKind, names};
 
 /// Leaves room in a 63-character name for a pod's suffix.
@@ -111,6 +111,9 @@ impl Findings {
         let Some(first) = names.first() else {
             return self.fault("spec.agents", "is empty; list at least one agent");
         };
+        if names.len() > MOST_AGENTS {
+            self.fault("spec.agents", format!("has over {MOST_AGENTS} agents; split the set"));
+        }
         if !names.contains(&entry.as_str()) {
             self.fault(
                 "spec.entry",

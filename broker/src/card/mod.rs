@@ -71,7 +71,7 @@ impl Step for RewriteCards {
         {
             return reply;
         }
-        let Some(base) = approach.advertised(self.0.config.public_base_url.as_ref()) else {
+        let Some(base) = approach.advertised(&self.0.config) else {
             return Fault::BadRequest.reply(&dialect);
         };
         let rewritten = match dialect {

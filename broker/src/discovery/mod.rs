@@ -122,8 +122,10 @@ impl Follower {
 async fn health(agent: &Agent, look: &Look, view: &AgentView, config: &Config) -> Health {
     match (&look.card, &config.health_path) {
         (CardAnswer::Absent(cause), _) | (CardAnswer::Failing(cause), None) => Err(cause.clone()),
-        (_, Some(path)) => probe::http_health(agent, path).await,
-        _ if view.expects_grpc(config) => probe::grpc_health(agent, &view.grpc).await,
+        (_, Some(path)) => probe::http_health(agent, path, config.probe_time).await,
+        _ if view.expects_grpc(config) => {
+            probe::grpc_health(agent, &view.grpc, config.probe_time).await
+        }
         _ => Ok(()),
     }
 }

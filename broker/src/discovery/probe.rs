@@ -1,5 +1,7 @@
 //! The broker's own requests to the agent.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
 use kynomesh_proto::sdk::{self, ServerInfo};
@@ -13,7 +15,6 @@ use crate::{
     agent::{Agent, Unanswered},
     card,
     fault::Fault,
-    limits::PROBE_TIME,
     request_body::RequestBody,
     scan::{MESSAGE_PREFIX, frame_message},
 };
@@ -21,9 +22,9 @@ use crate::{
 const GRPC_HEALTH: &str = "/grpc.health.v1.Health/Check";
 
 pub(super) async fn look(agent: &Agent, config: &Config) -> Look {
-    let card = timeout(PROBE_TIME, fetch_card(agent, &config.card_path)).await;
+    let card = timeout(config.probe_time, fetch_card(agent, &config.card_path)).await;
     Look {
-        card: card.unwrap_or_else(|_| CardAnswer::Failing(too_slow("its card"))),
+        card: card.unwrap_or_else(|_| CardAnswer::Failing(too_slow("its card", config.probe_time))),
         sdk: server_info(&config.agent),
     }
 }
@@ -64,18 +65,26 @@ fn server_info(agent: &AgentAddress) -> Option<ServerInfo> {
     serde_json::from_slice(&std::fs::read(socket.with_file_name(sdk::SERVER_INFO_FILE)).ok()?).ok()
 }
 
-pub(super) async fn http_health(agent: &Agent, path: &AgentPath) -> Result<(), String> {
-    let answer = timeout(PROBE_TIME, agent.http(get(path))).await;
-    match answer.map_err(|_| too_slow(path.path()))?.map_err(|error| error.cause)?.status() {
+pub(super) async fn http_health(
+    agent: &Agent,
+    path: &AgentPath,
+    time: Duration,
+) -> Result<(), String> {
+    let answer = timeout(time, agent.http(get(path))).await;
+    match answer.map_err(|_| too_slow(path.path(), time))?.map_err(|error| error.cause)?.status() {
         status if status.is_success() => Ok(()),
         status => Err(format!("{} answered {status}", path.path())),
     }
 }
 
 /// An agent that does not serve gRPC health passes.
-pub(super) async fn grpc_health(agent: &Agent, address: &AgentAddress) -> Result<(), String> {
+pub(super) async fn grpc_health(
+    agent: &Agent,
+    address: &AgentAddress,
+    time: Duration,
+) -> Result<(), String> {
     let check = call_grpc(agent, address, GRPC_HEALTH, HeaderMap::new(), frame_message(&[]));
-    let answer = timeout(PROBE_TIME, check).await.map_err(|_| too_slow("its gRPC health check"))?;
+    let answer = timeout(time, check).await.map_err(|_| too_slow("its gRPC health check", time))?;
     let status = answer
         .ok()
         .and_then(|answer| HealthCheckResponse::decode(answer.body.get(MESSAGE_PREFIX..)?).ok());
@@ -117,6 +126,6 @@ fn get(path: &AgentPath) -> Request<RequestBody> {
     request
 }
 
-fn too_slow(what: &str) -> String {
-    format!("{what} took more than {} s", PROBE_TIME.as_secs())
+fn too_slow(what: &str, time: Duration) -> String {
+    format!("{what} took more than {} s", time.as_secs())
 }

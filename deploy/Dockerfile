@@ -1,0 +1,9 @@
+# From the project's root: docker build --file deploy/Dockerfile --tag kynomesh:dev .
+FROM rust:1.95-bookworm AS build
+COPY . /source
+RUN cargo install --locked --path /source --root /out
+
+FROM debian:bookworm-slim
+COPY --from=build /out/bin/kynomesh /bin/kynomesh
+USER 65532:65532
+ENTRYPOINT ["/bin/kynomesh"]

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh

@@ -1,0 +1,67 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kynomesh-controller
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kynomesh-controller
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+# It deletes nothing but AgentDeploys: the garbage collector does the rest.
+rules:
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentsets]
+    verbs: [list, watch]
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentdeploys]
+    verbs: [get, list, watch, create, patch, update, delete]
+  # It holds the scale subresource only to grant it to daemons, and so needs no `escalate` or `bind`.
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentsets/status, agentdeploys/status, agentdeploys/scale]
+    verbs: [patch]
+  # For owner references that block a foreground deletion.
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentsets/finalizers, agentdeploys/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, patch]
+  # `update` takes out what a hand edit has added to a spec.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kynomesh-controller
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kynomesh-controller
+subjects:
+  - kind: ServiceAccount
+    name: kynomesh-controller
+    namespace: kynomesh-system

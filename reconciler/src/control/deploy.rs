@@ -1,0 +1,146 @@
+//! Reconciles one AgentDeploy.
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
+use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint};
+use kynomesh_proto::trust::{self, Credential};
+use serde_json::{Value, json};
+
+use super::{
+    Error, MANAGER, Outcome,
+    apply::{Owner, controller_of},
+    cache::{Seen, spec_of, status_of},
+};
+use crate::{
+    render::{
+        Member, Rollout, credentials,
+        meta::{self, Kind},
+    },
+    status::{DeployFacts, deploy_status, trouble},
+};
+
+/// How long an agent with no `startupProbe` may be unready before that is a failure.
+const PATIENCE_SECONDS: i32 = 30;
+
+pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
+    if owner.object.metadata.deletion_timestamp.is_some() {
+        return Ok(Outcome::Settled);
+    }
+    let (name, now) = (owner.object.name_any(), Timestamp::now());
+    let is_in_set =
+        controller_of(owner.object).is_some_and(|it| Kind::named(&it.kind) == Some(Kind::AgentSet));
+    let spec = spec_of(owner.object).map_err(|error| vec![format!("spec: {error}")]);
+    let mut deploy = AgentDeploy::new(&name, spec.clone().unwrap_or_default());
+    deploy.metadata.namespace = owner.object.namespace();
+    let member = Member { deploy: &deploy, is_in_set };
+    let faults = spec.err().unwrap_or_else(|| {
+        deploy.validate_for_cluster().faults.iter().map(ToString::to_string).collect()
+    });
+
+    let applied = match faults.is_empty() {
+        true => keep_deployment(owner, &member).await,
+        false => Err(Error::Invalid(faults.join("; "))),
+    };
+    let deployment =
+        applied.as_ref().ok().cloned().or_else(|| owner.cached(Kind::Deployment, &name));
+    let pods = deployment.as_ref().map(|_| owner.pods(&name, "agent")).unwrap_or_default();
+    let container = &deploy.spec.agent.container;
+    let delays =
+        [container.liveness_probe, container.readiness_probe].map(|it| it?.initial_delay_seconds);
+    let patience = delays
+        .into_iter()
+        .flatten()
+        .fold(PATIENCE_SECONDS.max(container.startup_seconds()), i32::max);
+    let trouble =
+        deployment.as_ref().and_then(|it| trouble(&status_of(it), &pods, patience.into(), now));
+
+    let mut outcome = applied.map(drop);
+    if faults.is_empty() {
+        for object in
+            member.services().into_iter().chain([member.disruption_budget(trouble.is_some())])
+        {
+            outcome = outcome.and(owner.apply(object).await.map(drop));
+        }
+        if let (Err(_), Some(deployment)) = (&outcome, &deployment) {
+            scale_only(owner, deployment, member.replicas()).await?;
+        }
+    }
+
+    let selector = member.selector();
+    let selector = selector.as_object().into_iter().flatten();
+    let selector: Vec<_> =
+        selector.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
+    let kept = deployment.as_ref().map_or(&Value::Null, |it| &it.data["kept"]);
+    let running = kept["replicas"].as_u64().and_then(|count| count.try_into().ok());
+    let facts = DeployFacts {
+        generation: owner.object.metadata.generation,
+        is_in_set,
+        undeployed: outcome.as_ref().err().map(Error::verdict),
+        desired: running.filter(|_| !faults.is_empty()).unwrap_or(member.replicas()),
+        selector: Some(selector.join(",")),
+        hash: kept["hash"].as_str().map(str::to_owned),
+        pods,
+        trouble,
+    };
+    let old = AgentDeployStatus { autoscaler: None, ..status_of(owner.object) };
+    let (status, failure) = deploy_status(&old, facts, &Time(now));
+    owner.report(json!(old), json!(status), failure).await?;
+    outcome?;
+    Ok(if status.ready_replicas < status.replicas { Outcome::Unready } else { Outcome::Settled })
+}
+
+async fn keep_deployment(owner: &Owner<'_>, member: &Member<'_>) -> Result<Seen, Error> {
+    let authority = match member.is_in_set {
+        true => authority_of_set(owner, member)?,
+        false => owner.keep_authority(&member.scope()).await?,
+    };
+    owner.keep_certificate(&credentials::broker_identity(member), &authority).await?;
+    let serving = owner.keep_certificate(&credentials::serving(member), &authority).await?;
+
+    let (cache, name) = (&owner.context.cache, member.deploy.name_any());
+    let annotations = |deployment: &String| {
+        json!(
+            cache
+                .get(Kind::Deployment, &owner.namespace, deployment)
+                .as_deref()
+                .map(ResourceExt::annotations)
+        )
+    };
+    let pods = cache.labelled(
+        Kind::Pod,
+        &owner.namespace,
+        &[(meta::NAME, &name), (meta::COMPONENT, "agent")],
+    );
+    let pods = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let pods: Vec<_> = pods.map(|pod| json!(pod.annotations())).collect();
+    let peers: Vec<_> = member.peers().iter().map(annotations).collect();
+    let rollout = Rollout::new(fingerprint(&serving.cert), &annotations(&name), &pods, &peers);
+    owner.apply(member.deployment(&owner.context.image, &rollout)).await
+}
+
+fn authority_of_set(owner: &Owner, member: &Member) -> Result<Credential, Error> {
+    let name = credentials::authority_name(&member.scope());
+    let set = controller_of(owner.object).map(|set| &set.uid);
+    let secret = owner.context.cache.get(Kind::Secret, &owner.namespace, &name);
+    let secret = secret.filter(|secret| controller_of(secret).map(|it| &it.uid) == set);
+    let authority = secret.and_then(|secret| credentials::stored(&secret.data["kept"]));
+    authority.filter(trust::is_authority).ok_or(Error::Waiting(format!("the set's Secret {name}")))
+}
+
+/// The pods that run go on following the load, though the spec's own could not be applied.
+async fn scale_only(owner: &Owner<'_>, deployment: &Seen, replicas: u32) -> Result<(), Error> {
+    if deployment.data["kept"]["replicas"] != replicas {
+        let (name, api) =
+            (deployment.name_any(), owner.context.api(Kind::Deployment, &owner.namespace));
+        let patch = json!({"metadata": {"uid": deployment.uid()}, "spec": {"replicas": replicas}});
+        let params =
+            PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        api.patch(&name, &params, &Patch::Merge(patch))
+            .await
+            .map_err(Error::of(Kind::Deployment, &name))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Kinds, names and labels.
+
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, Pod, Secret, Service, ServiceAccount},
+    policy::v1::PodDisruptionBudget,
+    rbac::v1::{Role, RoleBinding},
+};
+use kube::{ResourceExt, api::ApiResource};
+use kynomesh_api::{AgentDeploy, AgentSet};
+use serde_json::{Value, json};
+
+use super::overlay;
+
+pub(crate) const PART_OF: &str = "app.kubernetes.io/part-of";
+pub(crate) const NAME: &str = "app.kubernetes.io/name";
+pub(crate) const COMPONENT: &str = "app.kubernetes.io/component";
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(crate) const SET: &str = "kynomesh.kyno.sh/agentset-name";
+pub(crate) const AGENT: &str = "kynomesh.kyno.sh/agentdeploy-name";
+pub(crate) const ENTRY: &str = "kynomesh.kyno.sh/entry";
+pub(crate) const SERVICE_KIND: &str = "kynomesh.kyno.sh/service-kind";
+
+pub(crate) const PRODUCT: &str = "kynomesh";
+pub(crate) const SET_CONTROLLER: &str = "agentset-controller";
+pub(crate) const DEPLOY_CONTROLLER: &str = "agentdeploy-controller";
+
+/// On a pod: the fingerprint of the rest of its template.
+pub(crate) const HASH: &str = "kynomesh.kyno.sh/hash";
+
+/// What the controller reads or writes.
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+pub(crate) enum Kind {
+    AgentSet,
+    AgentDeploy,
+    ConfigMap,
+    Deployment,
+    Pod,
+    PodDisruptionBudget,
+    Role,
+    RoleBinding,
+    Secret,
+    Service,
+    ServiceAccount,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 11] = [
+        Self::AgentSet,
+        Self::AgentDeploy,
+        Self::ConfigMap,
+        Self::Deployment,
+        Self::Pod,
+        Self::PodDisruptionBudget,
+        Self::Role,
+        Self::RoleBinding,
+        Self::Secret,
+        Self::Service,
+        Self::ServiceAccount,
+    ];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| format!("{kind:?}") == name)
+    }
+
+    pub(crate) fn resource(self) -> ApiResource {
+        match self {
+            Self::AgentSet => ApiResource::erase::<AgentSet>(&()),
+            Self::AgentDeploy => ApiResource::erase::<AgentDeploy>(&()),
+            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            Self::Deployment => ApiResource::erase::<Deployment>(&()),
+            Self::Pod => ApiResource::erase::<Pod>(&()),
+            Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+            Self::Role => ApiResource::erase::<Role>(&()),
+            Self::RoleBinding => ApiResource::erase::<RoleBinding>(&()),
+            Self::Secret => ApiResource::erase::<Secret>(&()),
+            Self::Service => ApiResource::erase::<Service>(&()),
+            Self::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
+        }
+    }
+}
+
+/// What shares an authority: a set, or an AgentDeploy that has none.
+pub(crate) struct Scope {
+    pub(crate) namespace: String,
+    /// How the names of its shared objects begin.
+    pub(crate) prefix: String,
+    pub(crate) set: Option<String>,
+}
+
+impl Scope {
+    pub(crate) fn of_set(set: &AgentSet) -> Self {
+        Self { namespace: namespace_of(set), prefix: set.name_any(), set: Some(set.name_any()) }
+    }
+
+    pub(crate) fn name(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.prefix)
+    }
+
+    /// The name under which a Service is found from any namespace.
+    pub(crate) fn host(&self, service: &str) -> String {
+        format!("{service}.{}.svc", self.namespace)
+    }
+
+    /// Those that everything has, and `more`.
+    pub(crate) fn labels(&self, more: Value) -> Value {
+        overlay(json!({PART_OF: PRODUCT, SET: self.set}), more)
+    }
+
+    pub(crate) fn object(&self, kind: Kind, name: &str, labels: Value, rest: Value) -> Value {
+        let ApiResource { api_version, kind, .. } = kind.resource();
+        let metadata = json!({"name": name, "namespace": self.namespace, "labels": labels});
+        without_nulls(overlay(
+            json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}),
+            rest,
+        ))
+    }
+}
+
+pub(crate) fn namespace_of(object: &impl ResourceExt) -> String {
+    object.namespace().unwrap_or_else(|| "default".to_owned())
+}
+
+pub(super) fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Object(fields) => {
+            let set = fields.into_iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| (key, without_nulls(value))).collect()
+        }
+        value => value,
+    }
+}

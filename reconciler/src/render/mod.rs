@@ -1,0 +1,87 @@
+//! The objects that a spec becomes, as JSON. Owner references and keys are added when applied.
+
+mod agent;
+mod container;
+pub(crate) mod credentials;
+mod daemon;
+pub(crate) mod meta;
+mod pod;
+
+use kube::ResourceExt;
+use kynomesh_api::{AgentDeploy, AgentSet, names};
+use serde_json::{Value, json};
+
+use self::meta::{Kind, Scope};
+pub(crate) use self::{
+    agent::{Member, Rollout},
+    daemon::daemon,
+};
+
+/// The image of the runtime's own containers. It has the binary at `/bin/kynomesh`.
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// Its reference.
+    pub name: String,
+    /// The default for those containers' `imagePullPolicy`.
+    pub pull_policy: Option<String>,
+}
+
+/// Everything that a set becomes. Secrets are empty.
+pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
+    let scope = Scope::of_set(set);
+    let mut objects = authority_shells(&scope);
+    objects.extend([ingress(&scope), credentials::daemon_identity(&scope).shell]);
+    objects.extend(daemon(set, image));
+    for deploy in set.deploys() {
+        objects.push(agent_deploy(&scope, &deploy));
+        objects.extend(of_member(&Member { deploy: &deploy, is_in_set: true }, image));
+    }
+    objects
+}
+
+/// Everything that an AgentDeploy with no set becomes. Secrets are empty.
+pub fn render_deploy(deploy: &AgentDeploy, image: &Image) -> Vec<Value> {
+    let member = Member { deploy, is_in_set: false };
+    [authority_shells(&member.scope()), of_member(&member, image)].concat()
+}
+
+fn authority_shells(scope: &Scope) -> Vec<Value> {
+    vec![credentials::authority_shell(scope), credentials::published(scope, None)]
+}
+
+fn of_member(member: &Member, image: &Image) -> Vec<Value> {
+    let secrets = [credentials::serving(member).shell, credentials::broker_identity(member).shell];
+    let rest = [member.deployment(image, &Rollout::default()), member.disruption_budget(false)];
+    [secrets, member.services(), rest].concat()
+}
+
+/// `spec.replicas` is left out, since it belongs to the daemon, an HPA or the user.
+pub(crate) fn agent_deploy(scope: &Scope, deploy: &AgentDeploy) -> Value {
+    let labels = scope.labels(json!({meta::AGENT: deploy.spec.agent.name}));
+    scope.object(Kind::AgentDeploy, &deploy.name_any(), labels, json!({"spec": deploy.spec}))
+}
+
+pub(crate) fn ingress(scope: &Scope) -> Value {
+    let selector = scope.labels(json!({meta::COMPONENT: "agent", meta::ENTRY: "true"}));
+    let spec = json!({"selector": selector, "ports": [agent::traffic_port()]});
+    let labels = scope.labels(json!({meta::MANAGED_BY: meta::SET_CONTROLLER}));
+    scope.object(Kind::Service, &scope.name(names::INGRESS), labels, json!({"spec": spec}))
+}
+
+/// The fields of `over` replace those of `base`, at every depth. A null changes nothing.
+fn overlay(base: Value, over: Value) -> Value {
+    match (base, over) {
+        (Value::Object(mut fields), Value::Object(over)) => {
+            for (key, value) in over {
+                let old = fields.remove(&key).unwrap_or_default();
+                fields.insert(key, overlay(old, value));
+            }
+            fields.into()
+        }
+        (base, Value::Null) => base,
+        (_, over) => over,
+    }
+}
+
+#[cfg(test)]
+mod tests;

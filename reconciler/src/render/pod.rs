@@ -1,0 +1,183 @@
+//! An agent's pod. The broker is its only main container, so the rest stop after it has drained.
+
+use k8s_openapi::api::core::v1::{Container, EnvVar};
+use kynomesh_api::{Agent, ContainerTemplate, PodTemplate, fingerprint, names};
+use kynomesh_proto::{
+    ports,
+    sdk::{self, RUN_DIRECTORY},
+    topology::Topology,
+    trust::{CA_FILE, CERT_FILE, KEY_FILE},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Image, Member,
+    container::{BINARY, Own, environment, http_probe, literal, mount, pod_name, variable},
+    credentials,
+    meta::{self, without_nulls},
+    overlay,
+};
+
+/// The runtime's volumes, and where its own containers mount them.
+const RUN: (&str, &str) = ("kynomesh-run", "/var/run/kynomesh-volume");
+const CONTROL: (&str, &str) = ("kynomesh-control", "/var/run/kynomesh-control");
+const CA: (&str, &str) = ("kynomesh-ca", "/etc/kynomesh/ca");
+const SERVING: (&str, &str) = ("kynomesh-tls", "/etc/kynomesh/tls");
+pub(super) const IDENTITY: (&str, &str) = ("kynomesh-identity", "/etc/kynomesh/identity");
+/// `init-peers` makes this in the run volume, with a mode that the volume's root cannot have.
+const RUN_SUBDIRECTORY: &str = "run";
+
+/// Delay, period, timeout and failures.
+const READINESS: [i32; 4] = [1, 10, 2, 3];
+pub(super) const LIVENESS: [i32; 4] = [30, 15, 3, 6];
+
+/// The user's settings under ours, with the fingerprint of the whole.
+pub(super) fn template(pod: &PodTemplate, metadata: Value, spec: Value) -> Value {
+    let users =
+        PodTemplate { metadata: None, termination_grace_period_seconds: None, ..pod.clone() };
+    let template = without_nulls(json!({
+        "metadata": overlay(json!(pod.metadata.clone().unwrap_or_default()), metadata),
+        "spec": overlay(json!(users), spec),
+    }));
+    let hash = json!({"metadata": {"annotations": {meta::HASH: fingerprint(&template)}}});
+    overlay(template, hash)
+}
+
+pub(super) fn spec(member: &Member, image: &Image) -> Value {
+    let (agent, topology) = (&member.deploy.spec.agent, member.topology());
+    let mut variables: Vec<_> = member.deploy.variables().into_iter().map(variable).collect();
+    variables.push(pod_name());
+    let beside =
+        |container: &Container, rest| users(json!(container), &container.env, &variables, rest);
+    let sidecar = json!({"restartPolicy": "Always"});
+
+    let mut init = vec![init_peers(agent, &topology, image, &variables)];
+    init.extend(agent.init_containers.iter().flatten().map(|it| beside(it, json!({}))));
+    init.extend(agent.sidecars.iter().flatten().map(|it| beside(it, sidecar.clone())));
+    init.push(overlay(agent_container(agent, &topology, &variables), sidecar));
+
+    let in_memory = json!({"medium": "Memory"});
+    let mut volumes = vec![
+        json!({"name": RUN.0, "emptyDir": in_memory}),
+        json!({"name": CONTROL.0, "emptyDir": in_memory}),
+        json!({"name": CA.0, "configMap": {"name": credentials::authority_name(&member.scope())}}),
+        credentials::serving(member).volume(SERVING.0),
+        credentials::broker_identity(member).volume(IDENTITY.0),
+    ];
+    volumes.extend(agent.volumes.iter().flatten().map(|volume| json!(volume)));
+    json!({
+        "initContainers": init,
+        "containers": [broker(member, image, &variables)],
+        "volumes": volumes,
+        "terminationGracePeriodSeconds": agent.pod.grace_seconds(),
+    })
+}
+
+fn run_directory() -> Value {
+    overlay(mount(RUN.0, RUN_DIRECTORY), json!({"subPath": RUN_SUBDIRECTORY}))
+}
+
+/// One of the user's containers, with our variables and the run directory.
+fn users(container: Value, env: &Option<Vec<EnvVar>>, variables: &[Value], rest: Value) -> Value {
+    let own_mounts = container["volumeMounts"].as_array().into_iter().flatten().cloned();
+    let mounts: Vec<_> = [run_directory()].into_iter().chain(own_mounts).collect();
+    let added = json!({"env": environment(variables, env), "volumeMounts": mounts});
+    [added, rest].into_iter().fold(container, overlay)
+}
+
+fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> Value {
+    let container = &agent.container;
+    let ports =
+        [(sdk::PORT_VARIABLE, names::A2A_PORT), (sdk::GRPC_PORT_VARIABLE, names::A2A_GRPC_PORT)];
+    let ports = ports
+        .into_iter()
+        .filter_map(|(name, port)| Some((name, container.port(port)?.to_string())));
+    let mut variables = variables.to_vec();
+    variables.extend(ports.map(variable).chain(topology.variables().map(variable)));
+    variables.push(variable((
+        sdk::TOPOLOGY_VARIABLE,
+        format!("{RUN_DIRECTORY}/{}", sdk::TOPOLOGY_FILE),
+    )));
+
+    let probe =
+        |path, defaults, own| overlay(http_probe(path, ports::BROKER_ADMIN, defaults), json!(own));
+    // A startup probe would hold the broker back for ever, so its time goes before liveness.
+    let delay =
+        container.liveness_probe.and_then(|it| it.initial_delay_seconds).unwrap_or(LIVENESS[0]);
+    let delay = json!({"initialDelaySeconds": delay.max(container.startup_seconds())});
+    let rest = json!({
+        "name": names::AGENT_CONTAINER,
+        "readinessProbe": probe("/readyz", READINESS, container.readiness_probe),
+        "livenessProbe": overlay(probe("/livez", LIVENESS, container.liveness_probe), delay),
+    });
+    let fields = json!(kynomesh_api::Container { startup_probe: None, ..container.clone() });
+    users(fields, &container.settings.env, &variables, rest)
+}
+
+fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Value]) -> Value {
+    // The directory that it makes has to have the broker's group.
+    let of_broker = agent.broker_container.as_ref().and_then(|it| it.security_context.clone());
+    let fallback =
+        ContainerTemplate { security_context: of_broker, ..ContainerTemplate::default() };
+    let template = agent.init_container.clone().unwrap_or_default().or(fallback);
+    let args = vec![
+        "init-peers".to_owned(),
+        format!("--run-dir={}/{RUN_SUBDIRECTORY}", RUN.1),
+        format!("--ca={}/{CA_FILE}", CA.1),
+        format!("--topology={}", literal(&json!(topology).to_string())),
+    ];
+    let rest = json!({"volumeMounts": [mount(RUN.0, RUN.1), mount(CA.0, CA.1)]});
+    Own { name: names::INIT_CONTAINER, args, template: Some(&template), rest }
+        .render(image, &agent.pod, variables)
+}
+
+fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
+    let (agent, scope) = (&member.deploy.spec.agent, member.scope());
+    let on_loopback =
+        |port| agent.container.port(port).map(|port| format!("http://127.0.0.1:{port}"));
+    let on_socket = || format!("unix:{RUN_DIRECTORY}/{}", sdk::HTTP_SOCKET);
+    let grace = agent.pod.grace_seconds();
+    let probes =
+        [(agent.container.readiness_probe, READINESS), (agent.container.liveness_probe, LIVENESS)];
+    let [readiness, liveness] =
+        probes.map(|(own, usual)| own.and_then(|it| it.timeout_seconds).unwrap_or(usual[2]));
+    let control = format!("--control-socket={}/broker.sock", CONTROL.1);
+
+    let mut flags = vec![
+        format!("--agent={}", on_loopback(names::A2A_PORT).unwrap_or_else(on_socket)),
+        format!("--listen=0.0.0.0:{}", ports::BROKER),
+        format!("--admin-listen=0.0.0.0:{}", ports::BROKER_ADMIN),
+        format!("--tls-cert={}/{CERT_FILE}", SERVING.1),
+        format!("--tls-key={}/{KEY_FILE}", SERVING.1),
+        format!("--service-name={}", member.service_names().join(",")),
+        format!("--propagation-seconds={}", (grace / 20).clamp(2, 10).min(grace / 2)),
+        format!("--probe-seconds={}", readiness.max(liveness)),
+        control.clone(),
+    ];
+    flags
+        .extend(on_loopback(names::A2A_GRPC_PORT).map(|address| format!("--agent-grpc={address}")));
+    let public = agent.public_base_url.iter().filter(|url| !url.is_empty());
+    flags.extend(public.map(|url| format!("--public-base-url={url}")).chain(agent.broker_flags()));
+    let mut args = vec!["broker".to_owned()];
+    args.extend(flags.iter().map(|flag| literal(flag)));
+    if member.is_in_set {
+        args.extend([
+            format!("--daemon={}:{}", scope.host(&scope.name(names::DAEMON)), ports::DAEMON),
+            format!("--agent-name={}", agent.name),
+            "--replica-name=$(POD_NAME)".to_owned(),
+            format!("--identity-dir={}", IDENTITY.1),
+        ]);
+    }
+    let mounts = [CONTROL, SERVING, IDENTITY].map(|(volume, path)| mount(volume, path));
+    let rest = json!({
+        "ports": [
+            {"name": names::BROKER_PORT, "containerPort": ports::BROKER},
+            {"name": names::ADMIN_PORT, "containerPort": ports::BROKER_ADMIN},
+        ],
+        "volumeMounts": ([&[run_directory()][..], &mounts].concat()),
+        "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
+        "lifecycle": {"preStop": {"exec": {"command": [BINARY, "drain", control]}}},
+    });
+    let template = agent.broker_container.as_ref();
+    Own { name: names::BROKER_CONTAINER, args, template, rest }.render(image, &agent.pod, variables)
+}

@@ -1,0 +1,171 @@
+use k8s_openapi::api::apps::v1::Deployment;
+
+use super::*;
+
+fn set(agent: Value, templates: Value) -> AgentSet {
+    let first = overlay(json!({"name": "a", "container": {"image": "a"}}), agent);
+    let agents = [first, json!({"name": "b", "container": {"image": "b"}})];
+    let spec =
+        json!({"pattern": "Supervisor", "entry": "a", "agents": agents, "templates": templates});
+    AgentSet::new("s", serde_json::from_value(spec).unwrap())
+}
+
+fn object(set: &AgentSet, kind: &str, name: &str) -> Value {
+    let objects = render_set(set, &Image { name: "ours".into(), pull_policy: None });
+    objects.into_iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
+}
+
+/// Also checks that Kubernetes' own type has every field of it.
+fn pod(set: &AgentSet, name: &str) -> Value {
+    let mut deployment = object(set, "Deployment", name);
+    assert_eq!(
+        json!(serde_json::from_value::<Deployment>(deployment.clone()).unwrap()),
+        deployment
+    );
+    deployment["spec"]["template"].take()
+}
+
+fn names(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn every_pod_field_reaches_an_agents_pod_and_the_daemons() {
+    let spread =
+        json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"});
+    let fields = json!({
+        "nodeSelector": {"a": "b"}, "tolerations": [{"key": "a"}], "securityContext": {"fsGroup": 7},
+        "imagePullSecrets": [{"name": "a"}], "priorityClassName": "a", "priority": 7,
+        "affinity": {"nodeAffinity": {}}, "topologySpreadConstraints": [spread],
+        "runtimeClassName": "a", "automountServiceAccountToken": false, "dnsPolicy": "None",
+        "dnsConfig": {"searches": ["a"]}, "resourceClaims": [{"name": "a"}],
+        "terminationGracePeriodSeconds": 7,
+    });
+    let labels = json!({"team": "x", meta::NAME: "mine", meta::ENTRY: "true"});
+    let metadata = json!({"metadata": {"labels": labels, "annotations": {"note": "y"}}});
+    let of = |account| {
+        overlay(overlay(fields.clone(), metadata.clone()), json!({"serviceAccountName": account}))
+    };
+    let set = set(json!({}), json!({"agent": of("s-b"), "daemon": of("s-daemon")}));
+    for name in ["s-b", "s-daemon"] {
+        let pod = pod(&set, name);
+        fields
+            .as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(key, value)| assert_eq!(pod["spec"][key], *value, "{key}"));
+        let metadata = &pod["metadata"];
+        let got = [
+            &metadata["labels"]["team"],
+            &metadata["annotations"]["note"],
+            &metadata["labels"][meta::NAME],
+            &pod["spec"]["serviceAccountName"],
+        ];
+        assert_eq!(got, ["x", "y", name, name]);
+    }
+    assert_eq!(pod(&set, "s-b")["metadata"]["labels"][meta::ENTRY], Value::Null);
+}
+
+#[test]
+fn every_container_field_reaches_the_agent_and_its_environment_goes_nowhere_else() {
+    let fields = json!({
+        "image": "a", "command": ["a"], "args": ["$(PORT)"], "envFrom": [{"prefix": "a"}],
+        "resources": {"limits": {"cpu": "1"}}, "securityContext": {"runAsUser": 0},
+        "imagePullPolicy": "Never", "ports": [{"name": "a2a", "containerPort": 80}],
+    });
+    let env = [("KEY", "old"), ("PORT", "1"), ("KEY", "hunter2")]
+        .map(|(name, value)| json!({"name": name, "value": value}));
+    let more = json!({
+        "env": env, "volumeMounts": [{"name": "v", "mountPath": "/v"}],
+        "readinessProbe": {"periodSeconds": 1}, "startupProbe": {"failureThreshold": 30},
+    });
+    let agent = json!({
+        "container": overlay(fields.clone(), more), "volumes": [{"name": "v"}],
+        "initContainers": [{"name": "first"}], "sidecars": [{"name": "beside"}],
+    });
+    let spec = pod(&set(agent, Value::Null), "s-a")["spec"].take();
+    assert_eq!(names(&spec["initContainers"]), ["init-peers", "first", "beside", "agent"]);
+    let restarts = [1, 2, 3].map(|at| spec["initContainers"][at]["restartPolicy"].as_str());
+    assert_eq!(restarts, [None, Some("Always"), Some("Always")]);
+    assert!(names(&spec["volumes"]).contains(&"v"));
+
+    let agent = &spec["initContainers"][3];
+    fields
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(key, value)| assert_eq!(agent[key], *value, "{key}"));
+    assert_eq!(names(&agent["volumeMounts"]), ["kynomesh-run", "v"]);
+    let values = |name| -> Vec<_> {
+        agent["env"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["name"] == name)
+            .map(|it| &it["value"])
+            .collect()
+    };
+    assert_eq!(
+        [values("KEY"), values("PORT"), values("KYNOMESH_PEER_B_URL")].concat(),
+        ["hunter2", "80", "https://s-b.default.svc:8490"]
+    );
+    assert_eq!(spec.to_string().matches("hunter2").count(), 1);
+    assert_eq!(
+        [&agent["readinessProbe"]["periodSeconds"], &agent["livenessProbe"]["initialDelaySeconds"]],
+        [1, 300]
+    );
+    assert_eq!(agent["startupProbe"], Value::Null);
+}
+
+#[test]
+fn a_template_changes_only_what_it_names_in_our_containers() {
+    let own = json!({"resources": {"limits": {"memory": "16Mi"}}, "securityContext": {"runAsGroup": 7}, "imagePullPolicy": "Never"});
+    let set = set(
+        json!({"publicBaseURL": "https://x/$(POD_NAME)"}),
+        json!({"agent": {"brokerContainer": own}, "daemon": {"container": own}}),
+    );
+    let (agent, daemon) = (pod(&set, "s-a"), pod(&set, "s-daemon"));
+    for container in [&agent, &daemon].map(|pod| &pod["spec"]["containers"][0]) {
+        assert_eq!(
+            container["resources"],
+            json!({"limits": {"memory": "16Mi"}, "requests": {"cpu": "10m"}})
+        );
+        assert_eq!(
+            [
+                &container["securityContext"]["runAsGroup"],
+                &container["securityContext"]["runAsUser"]
+            ],
+            [7, 65532]
+        );
+        assert_eq!(container["imagePullPolicy"], "Never");
+    }
+    assert_eq!(agent["spec"]["initContainers"][0]["securityContext"]["runAsGroup"], 7);
+    assert!(agent.to_string().contains("--public-base-url=https://x/$$(POD_NAME)"));
+}
+
+#[test]
+fn scale_changes_no_pod_and_the_set_applies_no_count() {
+    let (plain, scaled) =
+        (set(json!({}), Value::Null), set(json!({"scale": {"min": 3}}), Value::Null));
+    assert_eq!(
+        ["s-a", "s-daemon"].map(|it| pod(&plain, it)),
+        ["s-a", "s-daemon"].map(|it| pod(&scaled, it))
+    );
+    assert_eq!(object(&scaled, "Deployment", "s-a")["spec"]["replicas"], 3);
+    assert_eq!(object(&scaled, "AgentDeploy", "s-a")["spec"].get("replicas"), None);
+}
+
+#[test]
+fn the_daemons_rights_never_go_to_an_account_that_agents_have() {
+    for (wanted, expected) in [("own", "own"), ("shared", "s-daemon"), ("default", "s-daemon")] {
+        let set = set(
+            json!({"serviceAccountName": "shared"}),
+            json!({"daemon": {"serviceAccountName": wanted}}),
+        );
+        assert_eq!(object(&set, "RoleBinding", "s-daemon")["subjects"][0]["name"], expected);
+        assert_eq!(pod(&set, "s-daemon")["spec"]["serviceAccountName"], expected);
+        assert_eq!(set.validate_for_cluster().warnings.is_empty(), wanted == expected);
+    }
+    let greedy = set(json!({"serviceAccountName": "s-daemon"}), Value::Null);
+    assert_eq!(greedy.validate_for_cluster().faults[0].path, "spec.agents[0].serviceAccountName");
+}

@@ -1,0 +1,106 @@
+use k8s_openapi::jiff::Timestamp;
+use kynomesh_api::{AgentDeployStatus, AgentSetPhase, AgentSetStatus};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn at(second: i64) -> Time {
+    Time(Timestamp::from_second(second).unwrap())
+}
+
+fn pod(hash: &str, is_ready: bool, agent: Value) -> PodFacts {
+    let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": at(0)});
+    let status = json!({"conditions": [ready], "initContainerStatuses": [agent]});
+    PodFacts {
+        name: "p".into(),
+        hash: hash.into(),
+        status: serde_json::from_value(status).unwrap(),
+    }
+}
+
+fn after(
+    old: &AgentDeployStatus,
+    desired: u32,
+    hash: &str,
+    pods: &[(&str, bool)],
+    second: i64,
+) -> AgentDeployStatus {
+    let pods = pods.iter().map(|(hash, is_ready)| pod(hash, *is_ready, json!({}))).collect();
+    let facts = DeployFacts {
+        is_in_set: true,
+        desired,
+        hash: Some(hash.into()),
+        pods,
+        ..DeployFacts::default()
+    };
+    deploy_status(old, facts, &at(second)).0
+}
+
+#[test]
+fn a_rollout_shows_in_the_counts_and_the_hashes_and_time_alone_changes_nothing() {
+    let settled = after(&AgentDeployStatus::default(), 1, "old", &[("old", true)], 1);
+    assert_eq!(after(&settled, 1, "old", &[("old", true)], 2), settled);
+    assert_eq!((&settled.reason, &settled.last_scaled_at), (&None, &None));
+
+    let rolling = after(&settled, 2, "new", &[("old", true), ("new", true), ("new", false)], 3);
+    let counts = [
+        rolling.replicas,
+        rolling.ready_replicas,
+        rolling.updated_replicas,
+        rolling.updated_ready_replicas,
+    ];
+    assert_eq!(counts, [3, 2, 2, 1].map(Some));
+    let words = [&rolling.current_hash, &rolling.update_hash, &rolling.reason]
+        .map(|it| it.as_deref().unwrap());
+    assert_eq!(words, ["old", "new", "Updating"]);
+
+    let done = after(&rolling, 2, "new", &[("new", true), ("new", true)], 4);
+    assert_eq!((done.current_hash, done.last_scaled_at), (Some("new".into()), Some(at(3))));
+    let changes: Vec<_> =
+        done.conditions.unwrap().into_iter().map(|it| it.last_transition_time).collect();
+    assert_eq!(changes, [at(1), at(4)]);
+}
+
+#[test]
+fn a_pod_is_in_trouble_only_for_more_than_starting() {
+    let waiting = |reason| json!({"name": "agent", "state": {"waiting": {"reason": reason}}});
+    let running = |restarts, lasted| {
+        let last =
+            json!({"terminated": {"exitCode": 1, "startedAt": at(0), "finishedAt": at(lasted)}});
+        json!({"name": "agent", "started": true, "restartCount": restarts, "lastState": last})
+    };
+    for (agent, second, expected) in [
+        (waiting("PodInitializing"), 999, None),
+        (waiting("ErrImagePull"), 0, Some("ImagePullBackOff")),
+        (waiting("CreateContainerConfigError"), 0, Some("CreateContainerConfigError")),
+        (running(1, 1), 29, None),
+        (running(0, 1), 30, Some("AgentNotListening")),
+        (running(2, 1), 0, Some("CrashLoopBackOff")),
+        (running(2, 3600), 0, None),
+    ] {
+        let found =
+            trouble(&Default::default(), &[pod("", false, agent.clone())], 30, at(second).0);
+        assert_eq!(found.as_ref().map(|it| &*it.reason), expected, "{agent}");
+    }
+}
+
+#[test]
+fn a_set_fails_only_for_an_agents_current_failure() {
+    let trouble = Some(Cause::new("Unschedulable", "no room"));
+    let facts = DeployFacts { generation: Some(1), trouble, ..DeployFacts::default() };
+    let (failed, _) = deploy_status(&AgentDeployStatus::default(), facts, &at(0));
+    let of = |generation| {
+        let agents = vec![
+            ("a".into(), Some(1), Default::default()),
+            ("b".into(), Some(generation), failed.clone()),
+        ];
+        let (status, _) = set_status(
+            &AgentSetStatus::default(),
+            SetFacts { agents, ..SetFacts::default() },
+            &at(0),
+        );
+        (status.phase.unwrap(), status.message.unwrap())
+    };
+    assert_eq!(of(1), (AgentSetPhase::Failed, "b: no room".into()));
+    assert_eq!(of(2), (AgentSetPhase::Running, "a: it has yet to be deployed".into()));
+}

@@ -1,0 +1,63 @@
+"""The controller's time to converge and its memory, at 20 and at 200 sets of two agents.
+
+The pods stay Pending. Converged means that every set and agent has all of its objects, and a status
+that says so.
+"""
+
+import json
+import time
+
+from cluster import Namespace, agent_set, install, kubectl, sample, wait_for_controller
+
+SYSTEM = Namespace("kynomesh-system")
+NOWHERE = {"nodeSelector": {"kynomesh.kyno.sh/nowhere": "true"}}
+
+
+def converged(ns: Namespace, sets: int) -> bool:
+    def count(kind: str, field: str) -> int:
+        return len(ns.kubectl("get", kind, "-o", f"jsonpath={{.items[*].{field}}}").split())
+
+    return count("pdb", "metadata.name") == 2 * sets == count("ad", "status.updateHash") and (
+        count("deploy", "metadata.name") == 3 * sets and count("as", "status.phase") == sets
+    )
+
+
+def controller(series: str) -> float:
+    [pod] = SYSTEM.get("pods")["items"]
+    path = f"/api/v1/namespaces/{SYSTEM.name}/pods/{pod['metadata']['name']}:8080/proxy/metrics"
+    lines = kubectl("get", "--raw", path).splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(series))
+
+
+def measure(sets: int) -> None:
+    ns = Namespace(f"bench-{sets}")
+    kubectl("create", "namespace", ns.name)
+    SYSTEM.kubectl("rollout", "restart", "deploy/kynomesh-controller")
+    wait_for_controller()
+    templates = {"agent": NOWHERE, "daemon": NOWHERE}
+    items = [
+        agent_set(sample("a"), sample("b"), name=f"s{n}", templates=templates) for n in range(sets)
+    ]
+    began, peak = time.monotonic(), 0.0
+    ns.kubectl(
+        "create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+    )
+    while not converged(ns, sets):
+        assert time.monotonic() - began < 900, "it has not converged"
+        time.sleep(sets / 50)
+    seconds = time.monotonic() - began
+    # Kubernetes makes the pods at its own pace, and the controller keeps a record of each.
+    while len(ns.kubectl("get", "pods", "-o", "name").split()) < 3 * sets:
+        assert time.monotonic() - began < 900, "there are too few pods"
+        peak = max(peak, controller("process_resident_memory_bytes"))
+        time.sleep(2)
+    peak = max(peak, controller("process_resident_memory_bytes"))
+    cpu = controller("process_cpu_seconds_total")
+    print(f"| {sets} | {seconds:.0f} s | {cpu:.0f} s | {peak / 2**20:.0f} MiB |", flush=True)
+    kubectl("delete", "namespace", ns.name, f"--wait={sets < 100}")
+
+
+install()
+print("| Sets | Time to converge | Controller's CPU | Controller's RSS |\n|---|---|---|---|")
+for count in (20, 200):
+    measure(count)

@@ -1,0 +1,156 @@
+"""kubectl on the named context, and a namespace to test in."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+# Never the current context.
+KUBECTL = ["kubectl", f"--context={os.environ['E2E_CONTEXT']}"]
+DEPLOY = Path(__file__).parents[2] / "deploy"
+PYTHON_IMAGE = "kynomesh-python:dev"
+PATIENCE_SECONDS = 180
+SEND = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
+
+
+def run(*command, stdin=None):
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, text=True, timeout=600, check=False
+    )
+    assert done.returncode == 0, f"{command}: {done.stderr}"
+    return done.stdout
+
+
+def kubectl(*args, stdin=None):
+    return run(*KUBECTL, *args, stdin=stdin)
+
+
+def until(what, attempt):
+    """Returns the first result of `attempt` that is true."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := attempt()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def install():
+    kubectl("apply", "--server-side", "--force-conflicts", "-f", DEPLOY / "install.yaml")
+    kubectl(
+        "wait", "--for=condition=Established", "crd", "-l", "app.kubernetes.io/part-of=kynomesh"
+    )
+    wait_for_controller()
+
+
+def wait_for_controller():
+    kubectl(
+        "-n", "kynomesh-system", "rollout", "status", "deploy/kynomesh-controller", "--timeout=3m"
+    )
+
+
+def sample(name, *args, container=None, **fields):
+    """An agent that is `kynomesh sample-agent`, on the SDK's sockets."""
+    program = {"image": "kynomesh:dev", "args": ["sample-agent", *args]}
+    quick = {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 10}}
+    return {"name": name, "container": program | quick | (container or {})} | fields
+
+
+def resource(kind, name, spec):
+    version = "kynomesh.kyno.sh/v1alpha1"
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def agent_set(*agents, name="s", **fields):
+    spec = {"pattern": "Supervisor", "entry": agents[0]["name"], "agents": agents}
+    return resource("AgentSet", name, spec | fields)
+
+
+class Namespace:
+    def __init__(self, name):
+        self.name = name
+
+    def kubectl(self, *args, stdin=None):
+        return kubectl("-n", self.name, *args, stdin=stdin)
+
+    def apply(self, manifest):
+        self.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(manifest))
+
+    def run(self, *agents, name="s", **fields):
+        """Applies a set, and waits until all of it is as it says."""
+        self.apply(agent_set(*agents, name=name, **fields))
+        self.settle(f"as/{name}")
+
+    def settle(self, what="as/s"):
+        for condition in ["AgentsHealthy" if what.startswith("as/") else "PodsHealthy", "Deployed"]:
+            self.kubectl("wait", f"--for=condition={condition}", what, "--timeout=3m")
+
+    def get(self, what, *flags):
+        return json.loads(
+            self.kubectl("get", what, *flags, "--ignore-not-found", "-o", "json") or "{}"
+        )
+
+    def status(self, what):
+        return self.get(what).get("status", {})
+
+    def patch(self, what, patch):
+        self.kubectl("patch", what, "--type=merge", "-p", json.dumps(patch))
+
+    def pods(self, deployment):
+        """The names of its pods, those too that are being deleted."""
+        found = self.get("pods", "-l", f"app.kubernetes.io/name={deployment}").get("items", [])
+        return {pod["metadata"]["name"] for pod in found}
+
+    def replaced(self, deployment, old):
+        until(f"{old} to go", lambda: (now := self.pods(deployment)) and not now & old)
+
+    def metric(self, pod, series, port=8491):
+        path = f"/api/v1/namespaces/{self.name}/pods/https:{pod}:{port}/proxy/metrics"
+        lines = kubectl("get", "--raw", path).splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(series))
+
+    @contextlib.contextmanager
+    def _child(self, *args):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([*KUBECTL, "-n", self.name, *args], **pipes) as child:
+            try:
+                yield child
+            finally:
+                child.kill()
+
+    @contextlib.contextmanager
+    def forwarded(self, service, port=8490):
+        """Yields HOST:PORT on this machine."""
+        with self._child("port-forward", f"svc/{service}", f":{port}") as child:
+            yield child.stdout.readline().split()[2].replace("127.0.0.1", "localhost")
+
+    @contextlib.contextmanager
+    def watching(self, what, jsonpath, values):
+        """Adds to `values` each value that the field has had by the end."""
+        with self._child("get", what, "--watch", "-o", f'jsonpath={jsonpath}{{"\\n"}}') as child:
+            values += child.stdout.readline().split()
+            yield
+            child.terminate()
+            values += child.communicate()[0].split()
+
+    @contextlib.contextmanager
+    def load(self, service, callers=5):
+        """Calls through the Service from a pod. Yields a tally, which is filled in at the end."""
+        if not self.get("pod/caller"):
+            self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
+            self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
+        program = ["python", "/programs/load.py", service, str(callers)]
+        with self._child("exec", "-i", "caller", "--", *program) as child:
+            assert child.stdout.readline() == "started\n"
+            tally = {}
+            yield tally
+            tally |= json.loads(child.communicate(timeout=PATIENCE_SECONDS)[0])
+
+    @contextlib.contextmanager
+    def no_call_fails(self, service, callers=5):
+        with self.load(service, callers) as tally:
+            yield
+        assert {outcome.split(": ", 1)[1] for outcome in tally} == {"ok"}, tally
+        assert len(tally) == min(callers, 5), tally
+        print(tally)

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Runs a command against a cluster that has the test images: run.sh BINARY PYTHON COMMAND...
+#
+# It starts a node of its own, and stops it afterwards. With E2E_CONTEXT it uses that kubectl context
+# instead, and hands each image's archive to E2E_LOAD, such as "kind load image-archive".
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+binary=$1 python=$2
+shift 2
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# Copies the libraries that some programs need into an image's directory.
+add_libraries() {
+    { ldd "${@:2}" 2>/dev/null || true; } | grep -oP '^\s+(\S+ => )?\K/\S+' | sort -u |
+        xargs cp --dereference --parents --no-clobber --target-directory "$1"
+}
+
+root=$work/root
+install -D --strip "$binary" "$root/bin/kynomesh"
+add_libraries "$root" "$binary"
+"$here/cluster.sh" image docker.io/library/kynomesh:dev "$root" "$work/kynomesh.tar" /bin/kynomesh
+
+# The same, with a shell, Python, the SDKs and the tests' own programs.
+read -r prefix interpreter library packages < <("$python" -c 'import os, sys, sysconfig as c
+print(sys.base_prefix, os.path.realpath(sys.executable), c.get_path("stdlib"), c.get_path("purelib"))')
+mkdir -p "$root/$library" "$root/programs"
+install -d -m 1777 "$root/tmp"
+tar -C "$library" -c --exclude={./test,./site-packages,'./config-*','*.opt-?.pyc'} . | tar -C "$root/$library" -x
+cp -r "$packages" "$root/packages"
+cp "$here"/programs/*.py "$root/programs"
+cp "$here/../../examples/a2a-sdk/agent.py" "$root/programs/stock.py"
+cp --dereference /bin/sh /bin/sleep "$root/bin"
+cp --parents "$interpreter" "$root"
+printf '#!/bin/sh\nPYTHONHOME=%s PYTHONPATH=/packages exec %s -u "$@"\n' "$prefix" "$interpreter" >"$root/bin/python"
+chmod +x "$root/bin/python"
+mapfile -t modules < <(find "$root/$library" "$root/packages" -name '*.so')
+add_libraries "$root" "$interpreter" /bin/sh /bin/sleep "${modules[@]}"
+"$here/cluster.sh" image docker.io/library/kynomesh-python:dev "$root" "$work/python.tar"
+
+if [[ -n ${E2E_CONTEXT-} ]]; then
+    read -ra load <<<"${E2E_LOAD:?name the command that loads an image archive into that cluster}"
+    for image in "$work"/*.tar; do "${load[@]}" "$image"; done
+    "$@"
+else
+    export CLUSTER_STATE=$here/../../target/cluster
+    "$here/cluster.sh" install
+    trap '"$here/cluster.sh" down; rm -rf "$work"' EXIT
+    "$here/cluster.sh" down
+    "$here/cluster.sh" up
+    for image in "$work"/*.tar; do "$here/cluster.sh" load "$image"; done
+    E2E_CONTEXT=e2e "$here/cluster.sh" exec -- "$@"
+fi

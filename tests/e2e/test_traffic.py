@@ -1,0 +1,92 @@
+"""Calls, while pods come and go."""
+
+from cluster import kubectl, sample, until, wait_for_controller
+
+MANUAL = {"scale": {"disabled": True}}
+
+
+def worker(version, **fields):
+    env = {"env": [{"name": "VERSION", "value": version}]}
+    return sample("a", "--work-time=700ms", container=env, **MANUAL, **fields)
+
+
+def test_no_call_fails_through_rollouts_a_scale_down_and_restarts(ns):
+    ns.run(worker("1"))
+    with ns.no_call_fails("s-ingress"):
+        old = ns.pods("s-a")
+        ns.run(worker("2"))
+        ns.replaced("s-a", old)
+
+        ns.kubectl("scale", "ad/s-a", "--replicas=4")
+        ns.settle("ad/s-a")
+        old, ready = ns.pods("s-a"), []
+        pace = {"rollingUpdate": {"maxUnavailable": "49%", "maxSurge": 0}}
+        with ns.watching("deploy/s-a", "{.status.availableReplicas}", ready):
+            ns.run(worker("3", updateStrategy=pace))
+            ns.replaced("s-a", old)
+        assert min(map(int, ready)) == 3, ready
+        status = ns.status("ad/s-a")
+        counts = [
+            "replicas",
+            "desiredReplicas",
+            "readyReplicas",
+            "updatedReplicas",
+            "updatedReadyReplicas",
+        ]
+        assert [status[count] for count in counts] == [4] * 5
+        assert status["currentHash"] == status["updateHash"]
+
+        ns.kubectl("scale", "ad/s-a", "--replicas=1")
+        until("one pod", lambda: len(ns.pods("s-a")) == 1)
+        assert ns.status("ad/s-a")["lastScaledAt"] > status["lastScaledAt"]
+
+        kept = ns.pods("s-a")
+        ns.kubectl("delete", "pod", *ns.pods("s-daemon"))
+        kubectl("-n", "kynomesh-system", "rollout", "restart", "deploy/kynomesh-controller")
+        wait_for_controller()
+        ns.run(worker("3", updateStrategy=pace) | {"scale": {"disabled": True, "max": 9}})
+        assert ns.pods("s-a") == kept
+
+
+def test_a_deleted_pod_ends_a_long_stream_with_its_sidecars_help(ns):
+    ports = ["--port=7000", "--grpc-port=7001"]
+    sidecar = {
+        "name": "helper",
+        "image": "kynomesh:dev",
+        "args": ["sample-agent", "--name=helper", *ports],
+    }
+    # After its own 20 s, each task calls the sidecar, and fails if that has gone.
+    helper = [{"name": "helper", "url": "http://127.0.0.1:7000"}]
+    ns.run(
+        sample("a", "--work-time=20s", sidecars=[sidecar], scale={"min": 2, "max": 2}),
+        externalAgents=helper,
+    )
+    with ns.no_call_fails("s-a"):
+        streams = 'broker_inflight_requests{transport="grpc"}'
+        [busy] = until(
+            "a stream", lambda: [pod for pod in ns.pods("s-a") if ns.metric(pod, streams)]
+        )
+        ns.kubectl("delete", "pod", busy)
+
+
+def test_load_raises_replicas_and_quiet_lowers_them_and_the_knee_is_kept(ns):
+    ns.run(sample("a", "--work-time=500ms", "--capacity=3", scale={"max": 3}))
+
+    def autoscaler():
+        return ns.status("ad/s-a").get("autoscaler", {})
+
+    with ns.no_call_fails("s-a", callers=15):
+        until("a rise", lambda: ns.status("ad/s-a")["readyReplicas"] == 3)
+        until("the knee", lambda: autoscaler()["confidencePercentage"])
+    with ns.no_call_fails("s-a", callers=1):
+        ns.kubectl("delete", "pod", *ns.pods("s-daemon"))
+        until("a fall", lambda: len(ns.pods("s-a")) < 3)
+    assert "learned knee" in autoscaler()["reason"]
+
+
+def test_the_cap_refuses_on_each_binding(ns):
+    ns.run(sample("a", "--work-time=3s", rateLimit={"maxInFlight": 1}, scale={"max": 1}))
+    [pod] = ns.pods("s-a")
+    with ns.load("s-a", callers=10) as tally:
+        until("a call to end", lambda: ns.metric(pod, "broker_request_duration_seconds_sum") > 2)
+    assert {outcome.split(": ")[1] for outcome in tally} == {"ok", "429", "RESOURCE_EXHAUSTED"}
