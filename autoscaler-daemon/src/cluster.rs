@@ -1,6 +1,6 @@
 //! The fleet on Kubernetes: a set's AgentDeploys, and a ConfigMap for the daemon's state.
 
-use std::{cell::RefCell, collections::HashMap, future::ready, time::Duration};
+use std::{cell::RefCell, collections::HashMap, time::Duration};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -48,10 +48,10 @@ impl Cluster {
             let only_this =
                 watcher::Config::default().fields(&format!("metadata.name={set}-{agent}"));
             let events = watcher(deploys.clone(), only_this).default_backoff().reflect(writer);
-            tokio::spawn(events.for_each(|event| {
-                ready(drop(
-                    event.inspect_err(|error| warn!(%error, "cannot watch an agent; trying again")),
-                ))
+            tokio::spawn(events.for_each(async |event| {
+                if let Err(error) = event {
+                    warn!(%error, "cannot watch an agent; trying again");
+                }
             }));
             store
         };

@@ -16,6 +16,15 @@ const MODEL_ERROR: f64 = 0.03;
 /// The variance of log durations that is assumed at first, and how many calls that is worth.
 const PRIOR_VARIANCE: (f64, f64) = (0.5, 4.0);
 
+/// What an agent does with calls beyond its knee. It matters only while the load changes.
+#[derive(Clone, Copy)]
+pub(crate) enum Overload {
+    /// All run, more slowly. A call's n is the mean while it ran.
+    Shared,
+    /// They wait their turn. A call's n is the load that it found.
+    Queued,
+}
+
 /// Cohorts from all replicas, by level.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Batch(BTreeMap<u32, Cohort>);
@@ -47,21 +56,27 @@ impl Batch {
         self.sum(|cohort| cohort.calls as f64)
     }
 
+    pub(crate) fn levels(&self) -> f64 {
+        self.0.len() as f64
+    }
+
     /// The geometric mean of the durations.
     pub(crate) fn typical_seconds(&self) -> Option<f64> {
         (self.calls() > 0.0).then(|| (self.sum(|cohort| cohort.log_seconds) / self.calls()).exp())
     }
 
-    pub(crate) fn points(&self) -> Vec<Point> {
+    pub(crate) fn points(&self, overload: Overload) -> Vec<Point> {
         let spread =
             self.sum(|it| it.log_seconds_squared - it.log_seconds.powi(2) / it.calls as f64);
         let (assumed, worth) = PRIOR_VARIANCE;
-        let variance =
-            (spread.max(0.0) + assumed * worth) / (self.calls() - self.0.len() as f64 + worth);
+        let variance = (spread.max(0.0) + assumed * worth) / (self.calls() - self.levels() + worth);
         let point = |cohort: &Cohort| {
             let calls = cohort.calls as f64;
             Point {
-                log_load: cohort.log_load / calls,
+                log_load: match overload {
+                    Overload::Shared => cohort.log_load / calls,
+                    Overload::Queued => cohort.load_at_start().ln(),
+                },
                 log_seconds: cohort.log_seconds / calls,
                 weight: 1.0 / (variance / calls + MODEL_ERROR * MODEL_ERROR),
             }

@@ -86,6 +86,10 @@ impl Doubts {
         self.0.iter_mut().for_each(|doubt| *doubt = (*doubt - least).min(MOST_DOUBT));
     }
 
+    pub(crate) fn rules_out(&self, index: usize) -> bool {
+        self.0[index] >= RULED_OUT
+    }
+
     pub(crate) fn knee(&self) -> Knee {
         let at_least = candidate(self.0.iter().position(|doubt| *doubt < RULED_OUT).unwrap_or(0));
         let highest = |limit| self.0.iter().rposition(|doubt| *doubt < limit).unwrap_or(0);

@@ -9,7 +9,7 @@ use std::{mem, time::Duration};
 use kynomesh_proto::daemon::Cohort;
 
 use crate::{
-    evidence::{Batch, Usual, fit},
+    evidence::{Batch, Overload, Usual, fit},
     knee::{CANDIDATES, Doubts, candidate},
 };
 
@@ -23,9 +23,13 @@ const DRIFT: f64 = 0.07;
 const JUMP: f64 = 4.0;
 /// The most that one batch counts against a candidate.
 const MOST_EVIDENCE: f64 = 5.0;
+/// The same, when every knee that still fits needs a jump. Calls that span one look like slowing.
+const MOST_EVIDENCE_IN_A_JUMP: f64 = 2.0;
 /// A run of long calls raises the load by itself, and looks like slowing. So slowing counts less
 /// than its absence.
 const SLOWING_WEIGHT: f64 = 0.5;
+/// What it takes to believe that a batch's calls waited their turn.
+const QUEUE_EVIDENCE: f64 = 10.0;
 /// Each batch's share in the running mean of the misfit, and the most misfit that is taken in.
 const MISFIT_SHARE: f64 = 0.2;
 const MOST_MISFIT: f64 = 10.0;
@@ -64,23 +68,33 @@ impl Learner {
     }
 
     fn learn(&mut self) {
-        let points = mem::take(&mut self.batch).points();
-        let fits: Vec<_> = (0..CANDIDATES).map(|index| fit(&points, candidate(index))).collect();
+        let batch = mem::take(&mut self.batch);
+        let [shared, queued] = [Overload::Shared, Overload::Queued].map(|overload| {
+            let points = batch.points(overload);
+            let fits: Vec<_> =
+                (0..CANDIDATES).map(|index| fit(&points, candidate(index))).collect();
+            (least(fits.iter().map(|(_, error)| *error)), fits)
+        });
+        let for_a_queue = (shared.0 - queued.0) / (2.0 * self.misfit.max(1.0));
+        let (error, fits) = if for_a_queue > QUEUE_EVIDENCE { queued } else { shared };
         // When no knee fits, something else has changed, and the batch counts for less.
-        let misfit = (least(fits.iter().map(|(_, error)| *error)) + 1.0) / points.len() as f64;
+        let misfit = (error + 1.0) / batch.levels();
         self.misfit += MISFIT_SHARE * (misfit.min(MOST_MISFIT) - self.misfit);
         let noise = misfit.max(self.misfit).max(1.0);
 
         self.usual.resize(CANDIDATES, Usual::UNKNOWN);
-        let cost = |(usual, (seen, error)): (&mut Usual, (Usual, f64))| {
-            error / (2.0 * noise) + follow(usual, Usual { variance: seen.variance * noise, ..seen })
-        };
-        let costs: Vec<_> = self.usual.iter_mut().zip(fits).map(cost).collect();
+        let (mut costs, mut has_jumped) = (Vec::new(), true);
+        for (index, (usual, (seen, error))) in self.usual.iter_mut().zip(fits).enumerate() {
+            let surprise = follow(usual, Usual { variance: seen.variance * noise, ..seen });
+            has_jumped &= surprise == JUMP || self.doubts.rules_out(index);
+            costs.push(error / (2.0 * noise) + surprise);
+        }
+        let most = if has_jumped { MOST_EVIDENCE_IN_A_JUMP } else { MOST_EVIDENCE };
         let least = least(costs.iter().copied());
         let best = costs.iter().position(|cost| *cost == least).unwrap_or(0);
         self.doubts.add(costs.iter().enumerate().map(|(index, cost)| {
             let weight = if index > best { SLOWING_WEIGHT } else { 1.0 };
-            (weight * (cost - least)).min(MOST_EVIDENCE)
+            (weight * (cost - least)).min(most)
         }));
     }
 }

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import signal
+import sys
 
 from a2a.helpers import get_message_text, new_text_message
 from a2a.server.agent_execution import AgentExecutor, RequestContext
@@ -45,4 +47,6 @@ card = AgentCard(
         for binding, url in urls.items()
     ],
 )
+# A container's first process ignores a signal for which it has no handler, and the SDK sets none.
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 asyncio.run(server.start(Relay(), card, *options))

@@ -40,6 +40,11 @@ struct Second {
 }
 
 impl Cohort {
+    /// The middle of the loads that are rounded down to its level.
+    pub fn load_at_start(&self) -> f64 {
+        f64::from(self.level.max(1)) + f64::from(level_width(self.level) - 1) / 2.0
+    }
+
     /// Takes in more calls of the same level.
     pub fn add(&mut self, more: &Self) {
         self.level = more.level;
@@ -48,6 +53,11 @@ impl Cohort {
         self.log_seconds_squared += more.log_seconds_squared;
         self.log_load += more.log_load;
     }
+}
+
+/// Levels keep three significant bits.
+fn level_width(load: u32) -> u32 {
+    1 << (load.max(4).ilog2() - 2)
 }
 
 /// A call that has begun. It has to be given to [`Meter::end`].
@@ -93,8 +103,7 @@ impl Meter {
             shares @ 1e-9.. => (seconds / shares).max(1.0),
             _ => call.inflight.into(),
         };
-        let dropped_bits = call.inflight.ilog2().saturating_sub(2);
-        let level = call.inflight >> dropped_bits << dropped_bits;
+        let level = call.inflight - call.inflight % level_width(call.inflight);
         let (log_seconds, log_load) = (seconds.ln(), load.ln());
         let log_seconds_squared = log_seconds * log_seconds;
         let one = Cohort { level, calls: 1, log_seconds, log_seconds_squared, log_load };

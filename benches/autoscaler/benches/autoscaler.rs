@@ -127,6 +127,7 @@ fn print_scenarios(args: &Args) {
     };
     println!("\n| Scenario | Mean | Worst |\n|---|---|---|");
     println!("| Overload: seconds to learn the knee | {} |", spread(scenarios::overload, 1.0));
+    println!("| Fixed callers: the same | {} |", spread(scenarios::fixed_callers, 1.0));
     println!(
         "| Slow provider: % that the knee moves | {} |",
         spread(scenarios::slow_provider, 100.0)

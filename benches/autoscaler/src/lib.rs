@@ -3,6 +3,7 @@
 
 pub mod chart;
 mod policy;
+mod queue;
 mod replica;
 pub mod scenarios;
 mod simulate;

@@ -2,7 +2,7 @@
 
 use kynomesh_daemon::Basis;
 
-use crate::{Moment, Production, World, simulate, trace::synthetic};
+use crate::{Moment, Production, World, queue, simulate, trace::synthetic};
 
 /// When an agent changes, in the scenarios where it does.
 const CHANGE: usize = 1200;
@@ -40,6 +40,12 @@ pub fn overload(knee: f64, seed: u64) -> f64 {
     settling_time(&run(240, 0.3, seed, load, world(&|_| knee, seed))[10..], knee)
 }
 
+/// A fixed number of callers, three to six times the seats of a queue: seconds to learn the knee.
+pub fn fixed_callers(knee: f64, seed: u64) -> f64 {
+    let callers = knee as usize * (3 + seed as usize % 4);
+    settling_time(&queue::run(180, knee as usize, callers, seed, &mut Production::default()), knee)
+}
+
 /// Every replica is three times slower for ten minutes: the most that the knee moves, as a share,
 /// then and in the ten minutes after.
 pub fn slow_provider(knee: f64, seed: u64) -> f64 {
@@ -75,6 +81,7 @@ mod tests {
     #[test]
     fn short_work_shows_its_knee_within_half_a_minute() {
         assert!(worst(overload) <= 30.0);
+        assert!(worst(fixed_callers) <= 30.0);
     }
 
     #[test]

@@ -28,6 +28,9 @@ impl Error {
             kube::Error::Api(status) if status.message.contains("metadata.uid") => {
                 Self::Transient(kind, name.to_owned(), status.message)
             }
+            kube::Error::Api(status) if status.message.contains("is being terminated") => {
+                Self::Waiting("its namespace to be deleted".to_owned())
+            }
             // Server-side apply answers 500 to a patch that does not fit the schema.
             kube::Error::Api(status)
                 if [400, 403, 413, 422].contains(&status.code)

@@ -135,7 +135,11 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
     let (agent, scope) = (&member.deploy.spec.agent, member.scope());
     let on_loopback =
         |port| agent.container.port(port).map(|port| format!("http://127.0.0.1:{port}"));
-    let on_socket = || format!("unix:{RUN_DIRECTORY}/{}", sdk::HTTP_SOCKET);
+    let on_socket = |socket| format!("unix:{RUN_DIRECTORY}/{socket}");
+    let (http, grpc) = match on_loopback(names::A2A_PORT) {
+        Some(http) => (http, on_loopback(names::A2A_GRPC_PORT)),
+        None => (on_socket(sdk::HTTP_SOCKET), Some(on_socket(sdk::GRPC_SOCKET))),
+    };
     let grace = agent.pod.grace_seconds();
     let probes =
         [(agent.container.readiness_probe, READINESS), (agent.container.liveness_probe, LIVENESS)];
@@ -144,7 +148,7 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
     let control = format!("--control-socket={}/broker.sock", CONTROL.1);
 
     let mut flags = vec![
-        format!("--agent={}", on_loopback(names::A2A_PORT).unwrap_or_else(on_socket)),
+        format!("--agent={http}"),
         format!("--listen=0.0.0.0:{}", ports::BROKER),
         format!("--admin-listen=0.0.0.0:{}", ports::BROKER_ADMIN),
         format!("--tls-cert={}/{CERT_FILE}", SERVING.1),
@@ -154,8 +158,7 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
         format!("--probe-seconds={}", readiness.max(liveness)),
         control.clone(),
     ];
-    flags
-        .extend(on_loopback(names::A2A_GRPC_PORT).map(|address| format!("--agent-grpc={address}")));
+    flags.extend(grpc.map(|address| format!("--agent-grpc={address}")));
     let public = agent.public_base_url.iter().filter(|url| !url.is_empty());
     flags.extend(public.map(|url| format!("--public-base-url={url}")).chain(agent.broker_flags()));
     let mut args = vec!["broker".to_owned()];

@@ -3,7 +3,7 @@
 use k8s_openapi::{
     api::{
         apps::v1::DeploymentStatus,
-        core::v1::{ContainerStatus, PodStatus},
+        core::v1::{ContainerStateTerminated, ContainerStatus, PodStatus},
     },
     jiff::Timestamp,
 };
@@ -41,24 +41,49 @@ impl PodFacts {
         }
         let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
         let mut unready = lists.into_iter().flatten().flatten().filter(|it| !it.ready);
-        if let Some(cause) = unready.clone().find_map(container_trouble) {
-            return Some(cause);
-        }
         // The agent starts as the pod's initialization ends.
         let changes = conditions.filter(|it| ["Initialized", "Ready"].contains(&it.type_.as_str()));
-        let since = changes.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)).max()?;
-        let has_run = |it: &ContainerStatus| it.started == Some(true) || it.restart_count > 0;
-        let is_mute = unready.any(|it| it.name == names::AGENT_CONTAINER && has_run(it));
-        (is_mute && now.as_second() - since.as_second() >= patience_seconds).then(|| {
-            let message = format!(
-                "the agent has not been ready for {patience_seconds} s; it has to listen on the SDK's \
-                 sockets in {RUN_DIRECTORY}, or on a container port named {}. The broker's log says \
-                 what it finds. If the agent only starts slowly, give it a startupProbe",
-                names::A2A_PORT
-            );
-            Cause::new("AgentNotListening", message)
+        let since = changes.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)).max();
+        let is_long = |start: Timestamp, end: Timestamp| {
+            since.is_some_and(|since| {
+                end.as_second() - since.max(start).as_second() >= patience_seconds
+            })
+        };
+        // The liveness probe restarts such an agent, which must not hide the cause.
+        let is_mute = |agent: &ContainerStatus| {
+            let running =
+                agent.state.as_ref().and_then(|it| it.running.as_ref()?.started_at.as_ref());
+            running.is_some_and(|start| is_long(start.0, now))
+                || last_run(agent).and_then(span).is_some_and(|(start, end)| is_long(start, end))
+        };
+        unready.find_map(|container| {
+            match container.name == names::AGENT_CONTAINER && is_mute(container) {
+                true => Some(not_listening(patience_seconds)),
+                false => container_trouble(container),
+            }
         })
     }
+}
+
+fn not_listening(seconds: i64) -> Cause {
+    let message = format!(
+        "the agent has not been ready for {seconds} s; it has to listen on the SDK's sockets in \
+         {RUN_DIRECTORY}, or on a container port named {}. The broker's log says what it finds. \
+         If the agent only starts slowly, give it a startupProbe",
+        names::A2A_PORT
+    );
+    Cause::new("AgentNotListening", message)
+}
+
+fn last_run(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    [&container.state, &container.last_state]
+        .into_iter()
+        .flatten()
+        .find_map(|it| it.terminated.as_ref())
+}
+
+fn span(run: &ContainerStateTerminated) -> Option<(Timestamp, Timestamp)> {
+    Some((run.started_at.as_ref()?.0, run.finished_at.as_ref()?.0))
 }
 
 /// `patience_seconds` is how long an agent may be unready.
@@ -81,13 +106,12 @@ pub(crate) fn trouble(
 }
 
 fn container_trouble(container: &ContainerStatus) -> Option<Cause> {
-    let ContainerStatus { name, image, state, last_state, restart_count, .. } = container;
+    let ContainerStatus { name, image, state, restart_count, .. } = container;
     let waiting = state.as_ref().and_then(|state| state.waiting.clone()).unwrap_or_default();
-    let ended =
-        [state, last_state].into_iter().flatten().find_map(|state| state.terminated.as_ref());
-    let was_brief = ended.and_then(|it| it.started_at.as_ref().zip(it.finished_at.as_ref()));
-    let was_brief = was_brief
-        .is_none_or(|(start, end)| end.0.as_second() - start.0.as_second() < STABLE_SECONDS);
+    let ended = last_run(container);
+    let was_brief = ended
+        .and_then(span)
+        .is_none_or(|(start, end)| end.as_second() - start.as_second() < STABLE_SECONDS);
     match (waiting.reason.as_deref().filter(|reason| !STARTING.contains(reason)), ended) {
         (Some(reason), _) if BAD_IMAGE.contains(&reason) => {
             let message = format!(

@@ -64,19 +64,19 @@ fn a_rollout_shows_in_the_counts_and_the_hashes_and_time_alone_changes_nothing()
 #[test]
 fn a_pod_is_in_trouble_only_for_more_than_starting() {
     let waiting = |reason| json!({"name": "agent", "state": {"waiting": {"reason": reason}}});
-    let running = |restarts, lasted| {
-        let last =
-            json!({"terminated": {"exitCode": 1, "startedAt": at(0), "finishedAt": at(lasted)}});
-        json!({"name": "agent", "started": true, "restartCount": restarts, "lastState": last})
+    let running = |restarts, started, ended| {
+        let last = json!({"terminated": {"exitCode": 1, "startedAt": at(started), "finishedAt": at(ended)}});
+        json!({"name": "agent", "state": {"running": {"startedAt": at(ended)}}, "restartCount": restarts, "lastState": last})
     };
     for (agent, second, expected) in [
         (waiting("PodInitializing"), 999, None),
         (waiting("ErrImagePull"), 0, Some("ImagePullBackOff")),
         (waiting("CreateContainerConfigError"), 0, Some("CreateContainerConfigError")),
-        (running(1, 1), 29, None),
-        (running(0, 1), 30, Some("AgentNotListening")),
-        (running(2, 1), 0, Some("CrashLoopBackOff")),
-        (running(2, 3600), 0, None),
+        (running(1, 0, 1), 29, None),
+        (running(0, 0, 1), 31, Some("AgentNotListening")),
+        (running(2, 0, 1), 0, Some("CrashLoopBackOff")),
+        (running(2, 0, 120), 121, Some("AgentNotListening")),
+        (running(2, -3600, 0), 1, None),
     ] {
         let found =
             trouble(&Default::default(), &[pod("", false, agent.clone())], 30, at(second).0);

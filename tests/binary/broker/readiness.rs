@@ -61,3 +61,11 @@ async fn an_a2a_path_stands_in_for_a_card() {
         assert!(call.answer().await.is_ok());
     }
 }
+
+#[tokio::test]
+async fn a_drain_fails_readiness_and_not_liveness() {
+    let (broker, _agent) = brokered(&["--propagation-seconds=100"]).await;
+    broker.process.signal(rustix::process::Signal::TERM);
+    broker.process.line_with("draining").await;
+    assert_eq!([broker.probe("/readyz").await, broker.probe("/livez").await], [503, 200]);
+}

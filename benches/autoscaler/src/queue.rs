@@ -1,0 +1,71 @@
+//! Another kind of agent and of load: calls of one length that wait for a seat, from a fixed number
+//! of callers. The load on a replica then hardly varies unless the count does.
+
+use std::{collections::VecDeque, time::Duration};
+
+use fastrand::Rng;
+use kynomesh_daemon::Counts;
+use kynomesh_proto::{
+    daemon::LoadReport,
+    meter::{Begun, Meter},
+};
+
+use crate::{Moment, Policy};
+
+const STEPS_A_SECOND: u32 = 100;
+const WORK_STEPS: std::ops::Range<u32> = 28..32;
+const STARTUP_SECONDS: u32 = 2;
+
+#[derive(Default)]
+struct Replica {
+    serves_from: u32,
+    /// With the steps that each has left. The first few have the seats.
+    calls: VecDeque<(u32, Begun)>,
+    meter: Meter,
+}
+
+/// Each caller calls again as soon as it is answered, at the replica that has the fewest.
+pub(crate) fn run(
+    seconds: u32,
+    seats: usize,
+    callers: usize,
+    seed: u64,
+    policy: &mut dyn Policy,
+) -> Vec<Moment> {
+    let (mut rng, mut replicas, mut desired) = (Rng::with_seed(seed), vec![Replica::default()], 1);
+    let mut timeline = Vec::new();
+    for second in 0..seconds {
+        let at = |step| {
+            Duration::from_secs(second.into()) + Duration::from_secs(1) * step / STEPS_A_SECOND
+        };
+        let ready = replicas.iter().take(desired).filter(|it| it.serves_from <= second).count();
+        for step in 0..STEPS_A_SECOND {
+            for _ in replicas.iter().map(|it| it.calls.len()).sum()..callers {
+                if let Some(idlest) = replicas[..ready].iter_mut().min_by_key(|it| it.calls.len()) {
+                    idlest.calls.push_back((rng.u32(WORK_STEPS), idlest.meter.begin(at(step))));
+                }
+            }
+            for Replica { calls, meter, .. } in &mut replicas {
+                calls.iter_mut().take(seats).for_each(|(left, _)| *left -= 1);
+                while let Some((_, call)) =
+                    calls.iter().position(|it| it.0 == 0).and_then(|done| calls.remove(done))
+                {
+                    meter.end(call, at(step + 1), true);
+                }
+            }
+        }
+        let now = at(STEPS_A_SECOND);
+        let reports = replicas.iter_mut().enumerate().map(|(index, replica)| LoadReport {
+            replica: index.to_string(),
+            uptime_seconds: now.as_secs_f64(),
+            work: Some(replica.meter.read(now)),
+            ..LoadReport::default()
+        });
+        let counts = Counts { desired: desired as u32, ready: ready as u32 };
+        desired = policy.decide(now.as_secs_f64(), reports.collect(), counts) as usize;
+        let new = || Replica { serves_from: second + 1 + STARTUP_SECONDS, ..Replica::default() };
+        replicas.resize_with(desired.max(replicas.len()), new);
+        timeline.push(Moment { inflight: callers, replicas: desired as u32, knee: policy.knee() });
+    }
+    timeline
+}
