@@ -28,7 +28,7 @@ lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
 	cargo test --no-run
-	$(call PYTEST,a2a-1) tests/interop/test_a2a_1.py tests/interop/test_tools.py
+	$(call PYTEST,a2a-1) tests/interop/test_a2a_1.py tests/interop/test_tools.py tests/interop/test_replicas.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
 	$(call PYTEST,kynomesh) tests/interop/test_kynomesh.py tests/interop/test_examples.py
 

@@ -9043,6 +9043,28 @@ spec:
                     default: ""
                     description: Why it chose that.
                     type: string
+                  replicaCosts:
+                    default: []
+                    description: The cheapest go first when the count falls.
+                    items:
+                      description: What would be lost with a replica.
+                      properties:
+                        cost:
+                          description: >-
+                            100 for each running or interrupted task, and 1 for each context used lately,
+                            up to 99.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: Its pod's name.
+                          type: string
+                      required:
+                      - cost
+                      - name
+                      type: object
+                    type: array
                 type: object
               conditions:
                 description: Deployed and PodsHealthy.
@@ -9176,9 +9198,10 @@ rules:
   - apiGroups: [kynomesh.kyno.sh]
     resources: [agentsets/finalizers, agentdeploys/finalizers]
     verbs: [update]
+  # `patch` sets deletion costs before a scale-down.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [configmaps, secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch]

@@ -21,4 +21,4 @@ spec:
       container:
         <<: *sample
         args: [--work-time=500ms]
-      rateLimit: {maxInFlight: 16, scope: Replica}
+      rateLimit: {maxInFlight: 16}

@@ -49,12 +49,14 @@ pub struct Agent {
 
 impl Agent {
     /// The broker's flags that follow from this spec, wherever it runs.
-    pub fn broker_flags(&self) -> Vec<String> {
+    ///
+    /// In a set the daemon gives the cap, so that changing it restarts nothing. Until then it is 1.
+    pub fn broker_flags(&self, is_in_set: bool) -> Vec<String> {
         let a2a = self.a2a.clone().unwrap_or_default();
         let cap = self.rate_limit.as_ref().and_then(RateLimit::cap);
         let values = [
             ("grace-seconds", Some(self.pod.grace_seconds().to_string())),
-            ("max-in-flight", cap.map(|cap| cap.to_string())),
+            ("max-in-flight", cap.map(|cap| if is_in_set { 1 } else { cap.get() }.to_string())),
             ("card-path", a2a.card_path),
             ("health-path", a2a.health_path),
         ];

@@ -123,4 +123,22 @@ pub struct AutoscalerStatus {
     pub desired_replicas: u32,
     /// Why it chose that.
     pub reason: String,
+    /// The cheapest go first when the count falls.
+    pub replica_costs: Vec<ReplicaCost>,
+}
+
+/// What would be lost with a replica.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct ReplicaCost {
+    /// Its pod's name.
+    pub name: String,
+    /// 100 for each running or interrupted task, and 1 for each context used lately, up to 99.
+    pub cost: u32,
+}
+
+impl AutoscalerStatus {
+    /// The cost of a replica. One that does not report has nothing to lose.
+    pub fn cost_of(&self, replica: &str) -> u32 {
+        self.replica_costs.iter().find(|it| it.name == replica).map_or(0, |it| it.cost)
+    }
 }

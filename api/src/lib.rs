@@ -25,7 +25,10 @@ pub use self::{
     agent::{A2a, Agent, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType},
     container::{Container, ContainerTemplate, Probe},
     crd::crds,
-    deploy::{AgentDeploy, AgentDeployPhase, AgentDeploySpec, AgentDeployStatus, AutoscalerStatus},
+    deploy::{
+        AgentDeploy, AgentDeployPhase, AgentDeploySpec, AgentDeployStatus, AutoscalerStatus,
+        ReplicaCost,
+    },
     fingerprint::fingerprint,
     manifest::{Document, Object, read_manifest, to_yaml},
     pod::{Metadata, PodTemplate},

@@ -21,6 +21,8 @@ pub const INIT_CONTAINER: &str = "init-peers";
 pub const BROKER_PORT: &str = "broker";
 /// The broker's admin port.
 pub const ADMIN_PORT: &str = "introspect";
+/// The port for traffic between an agent's brokers.
+pub const SIBLING_PORT: &str = "siblings";
 /// The port on which an agent with no Kynomesh SDK serves HTTP.
 pub const A2A_PORT: &str = "a2a";
 /// The port on which it serves gRPC.

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::{
     Assessment, Autoscaler, Counts,
+    crew::{Crew, Plans},
     state::{Memory, State},
     windows::Windows,
 };
@@ -27,6 +28,7 @@ pub(crate) struct Agents {
 pub(crate) struct Tracked {
     pub(crate) autoscaler: Autoscaler,
     pub(crate) windows: Windows,
+    crew: Crew,
     container: String,
     pub(crate) latest: Option<(Counts, Assessment)>,
     pub(crate) samples: u64,
@@ -49,9 +51,10 @@ impl Agents {
     }
 
     /// A report for an agent that the fleet does not list is dropped.
-    pub(crate) fn hear(&self, report: LoadReport) {
+    pub(crate) fn hear(&self, report: LoadReport, plans: &Plans) {
         if let Some(agent) = self.lock().get_mut(&report.agent) {
             agent.samples += 1;
+            agent.crew.hear(&report, plans, self.now());
             for (transport, new) in agent.autoscaler.hear(report, self.now()) {
                 agent.windows.add(&transport, &new);
             }
@@ -109,6 +112,8 @@ impl Tracked {
             (self.container, self.autoscaler.learner) = (container, Default::default());
         }
         let ready = deploy.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
+        (self.crew.limit, self.crew.ready) =
+            (deploy.spec.agent.rate_limit.unwrap_or_default(), ready);
         let counts = Counts { desired: deploy.spec.replicas(), ready };
         let assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
         let reports = self.autoscaler.replicas.reports(now);

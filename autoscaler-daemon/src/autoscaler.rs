@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{Agent, RateLimitScope};
+use kynomesh_api::{Agent, RateLimitScope, ReplicaCost};
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use crate::{
@@ -37,6 +37,7 @@ pub struct Assessment {
     /// The count that it wants.
     pub decision: Decision,
     pub(crate) load: Load,
+    pub(crate) costs: Vec<ReplicaCost>,
 }
 
 impl Autoscaler {
@@ -76,7 +77,7 @@ impl Autoscaler {
             is_complete: load.serving >= counts.ready.clamp(1, counts.desired.max(1)),
             cap: agent_cap,
         });
-        Assessment { knee, decision, load }
+        Assessment { knee, decision, load, costs: self.replicas.costs(now) }
     }
 
     /// Says that the count has been changed, which starts the cooldowns.

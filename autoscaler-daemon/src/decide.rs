@@ -90,7 +90,7 @@ impl Decider {
         }
         let fall = need("a recent load of", latest.max(recent).max(lasting), situation);
         let hold = match self.complete_since {
-            _ if fall.replicas > replicas => "waiting to see whether that lasts",
+            _ if fall.replicas.min(scale.max()) > replicas => "waiting to see whether that lasts",
             _ if fall.replicas.max(scale.min()) >= replicas => return fall,
             None => "but some replicas are not reporting",
             since if within(since, RISE_WINDOW) => "waiting for more reports",

@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::PathBuf};
 
-use kynomesh_api::AgentDeploy;
+use kynomesh_api::{AgentDeploy, AutoscalerStatus};
 use kynomesh_proto::file;
 use tower::BoxError;
 
@@ -31,6 +31,12 @@ impl Directory {
         asked.and_then(|count| count.parse().ok()).unwrap_or(agent.spec.replicas())
     }
 
+    /// The daemon's view of the agent when it last lowered the count.
+    pub fn status(&self, agent: &AgentDeploy) -> AutoscalerStatus {
+        let json = fs::read(self.replicas_file(agent).with_extension("status")).unwrap_or_default();
+        serde_json::from_slice(&json).unwrap_or_default()
+    }
+
     fn replicas_file(&self, agent: &AgentDeploy) -> PathBuf {
         self.run.join(format!("{}.replicas", agent.spec.agent.name))
     }
@@ -48,6 +54,20 @@ impl Fleet for Directory {
 
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError> {
         Ok(file::replace(&self.replicas_file(agent), replicas.to_string().as_bytes())?)
+    }
+
+    async fn publish(
+        &self,
+        agent: &AgentDeploy,
+        status: &AutoscalerStatus,
+    ) -> Result<(), BoxError> {
+        if status.desired_replicas < agent.spec.replicas() {
+            file::replace(
+                &self.replicas_file(agent).with_extension("status"),
+                &serde_json::to_vec(status)?,
+            )?;
+        }
+        Ok(())
     }
 
     async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError> {

@@ -17,10 +17,9 @@ pub trait Fleet {
     /// Asks for this many replicas.
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError>;
 
-    /// Shows the autoscaler's view with the agent, where there is a place for that.
-    async fn publish(&self, _: &AgentDeploy, _: &AutoscalerStatus) -> Result<(), BoxError> {
-        Ok(())
-    }
+    /// Shows the autoscaler's view to whoever runs the agent.
+    async fn publish(&self, agent: &AgentDeploy, status: &AutoscalerStatus)
+    -> Result<(), BoxError>;
 
     /// What was stored under `name`, if anything.
     async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError>;

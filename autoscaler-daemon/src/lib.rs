@@ -5,6 +5,7 @@
 mod agents;
 mod autoscaler;
 mod cluster;
+mod crew;
 mod decide;
 mod directory;
 mod evidence;

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use kynomesh_api::ReplicaCost;
 use kynomesh_proto::{
     daemon::{Cohort, LoadReport, Traffic, Work},
     meter::REPORT_PERIOD,
@@ -75,6 +76,26 @@ impl Replicas {
             load.reporting += 1;
         }
         load
+    }
+
+    /// What would be lost with each replica that is reporting, by name. A task outweighs any
+    /// number of contexts.
+    pub(crate) fn costs(&self, now: Duration) -> Vec<ReplicaCost> {
+        let cost = |report: &LoadReport| {
+            let tasks = report
+                .work
+                .as_ref()
+                .map_or(0, |work| work.inflight)
+                .saturating_add(report.interrupted_tasks);
+            ReplicaCost {
+                name: report.replica.clone(),
+                cost: 100 * tasks.min(1_000_000) + report.active_contexts.min(99),
+            }
+        };
+        let mut costs: Vec<_> =
+            self.reports(now).filter(|report| !report.draining).map(cost).collect();
+        costs.sort_by(|a, b| a.name.cmp(&b.name));
+        costs
     }
 
     /// The latest report of each replica that is reporting.

@@ -84,19 +84,22 @@ async fn apply(
     fleet: &impl Fleet,
     agents: &Agents,
     deploy: &AgentDeploy,
-    Assessment { knee, decision, .. }: Assessment,
+    Assessment { knee, decision, costs, .. }: Assessment,
 ) -> Result<(), BoxError> {
     let (from, to) = (deploy.spec.replicas(), decision.replicas);
-    if from != to {
-        fleet.scale(deploy, to).await?;
-        agents.scaled(deploy, to);
-        info!(agent = deploy.spec.agent.name, from, to, "{}", decision.reason);
-    }
     let status = AutoscalerStatus {
         knee_per_replica: knee.calls.round() as u32,
         confidence_percentage: (knee.confidence * 100.0).round() as u32,
         desired_replicas: to,
         reason: decision.reason,
+        replica_costs: costs,
     };
-    fleet.publish(deploy, &status).await
+    // First, since it says which replicas should go.
+    let published = fleet.publish(deploy, &status).await;
+    if from != to {
+        fleet.scale(deploy, to).await?;
+        agents.scaled(deploy, to);
+        info!(agent = deploy.spec.agent.name, from, to, "{}", status.reason);
+    }
+    published
 }

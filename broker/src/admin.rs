@@ -14,7 +14,6 @@ use tower::{ServiceExt, service_fn};
 use tower_http::compression::CompressionLayer;
 
 use crate::{
-    admission::Cap,
     call::Call,
     fault::Fault,
     server::Shared,
@@ -37,8 +36,7 @@ pub(crate) fn build(shared: &Arc<Shared>) -> impl Stack + use<> {
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> Response {
-    let saturation = shared.cap.as_ref().map_or(0.0, Cap::saturation);
-    match shared.metrics.render(saturation, shared.discovery.view().sdk.as_ref()) {
+    match shared.metrics.render(&shared) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
@@ -55,6 +53,9 @@ async fn alive(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    if shared.set.as_ref().is_some_and(|set| !set.has_joined()) {
+        return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the daemon\n".to_owned());
+    }
     let answer = shared.drain.started.run_until_cancelled(alive(State(shared.clone()))).await;
     answer.unwrap_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()))
 }

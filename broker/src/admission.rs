@@ -1,12 +1,15 @@
 //! The cap on A2A calls in flight.
 
 use std::{
-    num::NonZeroUsize,
+    num::NonZeroU32,
     sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
+
+use kynomesh_proto::{daemon::plan, share::Holding};
+use tokio::sync::oneshot;
 
 use crate::{
     call::{Call, Reply},
@@ -14,66 +17,102 @@ use crate::{
     fault::Fault,
     limits,
     server::Shared,
+    set::{Links, lock},
     stack::{Stack, Step},
 };
 
+type Slots = Arc<Mutex<Holding>>;
+
 /// The slots that all workers and bindings share.
 pub(crate) struct Cap {
-    calls: Arc<Slots>,
+    calls: Slots,
     /// Cancelling is how a slot gets freed, so it has to work when none is free.
-    cancels: Arc<Slots>,
+    allowance: Slots,
+    /// Whether `calls` are a share of the agent's cap, of which siblings have the rest.
+    is_shared: AtomicBool,
 }
 
 impl Cap {
-    pub(crate) fn new(limit: NonZeroUsize) -> Self {
-        Self { calls: Slots::new(limit.get()), cancels: Slots::new(limits::CANCEL_ALLOWANCE) }
+    pub(crate) fn new(limit: Option<NonZeroU32>) -> Self {
+        let slots = |limit| Arc::new(Mutex::new(Holding::new(limit)));
+        let allowance = slots(Some(limits::CANCEL_ALLOWANCE));
+        Self { calls: slots(limit.map(NonZeroU32::get)), allowance, is_shared: false.into() }
     }
 
-    fn admit(&self, operation: Operation) -> Option<Slot> {
-        match self.calls.take() {
-            None if operation == Operation::Cancel => self.cancels.take(),
-            slot => slot,
-        }
+    pub(crate) fn take(&self) -> Option<Slot> {
+        take(&self.calls)
     }
 
-    /// The share of the cap that is in use, from 0 to 1.
-    pub(crate) fn saturation(&self) -> f64 {
-        self.calls.taken.load(Relaxed) as f64 / self.calls.limit as f64
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared.load(Relaxed)
+    }
+
+    /// Whether the next call would be refused here, with nothing to borrow.
+    pub(crate) fn is_full(&self) -> bool {
+        matches!(self.usage(), (used, Some(limit)) if used >= limit) && !self.is_shared()
+    }
+
+    /// When tasks keep their slots, reading one is how its caller learns that it has ended.
+    fn admit(&self, operation: Operation, counts_tasks: bool) -> Option<Slot> {
+        let is_allowed =
+            operation == Operation::Cancel || counts_tasks && operation.may_pass_the_cap();
+        self.take().or_else(|| take(is_allowed.then_some(&self.allowance)?))
+    }
+
+    /// A slot beyond the share, for a call that is running already.
+    pub(crate) fn owe(&self) -> Slot {
+        lock(&self.calls).owe();
+        Slot::Own(self.calls.clone())
+    }
+
+    /// The slots in use, and how many there are.
+    pub(crate) fn usage(&self) -> (u32, Option<u32>) {
+        lock(&self.calls).usage()
+    }
+
+    pub(crate) fn held(&self) -> u32 {
+        lock(&self.calls).held()
+    }
+
+    pub(crate) fn report(&self) -> (u64, u32) {
+        lock(&self.calls).report()
+    }
+
+    /// Returns whether the plan was current.
+    pub(crate) fn follow(&self, answers: u64, planned: plan::Cap) -> bool {
+        self.is_shared.store(matches!(planned, plan::Cap::Share(_)), Relaxed);
+        let share = match planned {
+            plan::Cap::Own(slots) | plan::Cap::Share(slots) => Some(slots),
+            plan::Cap::Unlimited(_) => None,
+        };
+        lock(&self.calls).follow(answers, share)
     }
 }
 
-struct Slots {
-    limit: usize,
-    taken: AtomicUsize,
-}
-
-impl Slots {
-    fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, taken: AtomicUsize::new(0) })
-    }
-
-    fn take(self: &Arc<Self>) -> Option<Slot> {
-        let one_more = |taken| (taken < self.limit).then_some(taken + 1);
-        self.taken.fetch_update(Relaxed, Relaxed, one_more).ok()?;
-        Some(Slot(self.clone()))
-    }
+fn take(slots: &Slots) -> Option<Slot> {
+    lock(slots).take().then(|| Slot::Own(slots.clone()))
 }
 
 /// One call's place under the cap, given back when dropped.
-pub(crate) struct Slot(Arc<Slots>);
+pub(crate) enum Slot {
+    Own(Slots),
+    Borrowed { _released: oneshot::Sender<()> },
+}
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.taken.fetch_sub(1, Relaxed);
+        if let Self::Own(slots) = self {
+            lock(slots).release();
+        }
     }
 }
 
 /// Gives an A2A call a slot, or refuses it at once.
-pub(crate) struct Admit(Arc<Shared>);
+pub(crate) struct Admit(Arc<Shared>, Option<Links>);
 
 impl Admit {
-    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
-        Self(shared.clone())
+    pub(crate) fn new(shared: &Arc<Shared>, links: Option<Links>) -> Self {
+        Self(shared.clone(), links)
     }
 }
 
@@ -83,11 +122,18 @@ impl Step for Admit {
     }
 
     async fn run(&self, mut call: Box<Call>, next: &impl Stack) -> Reply {
-        call.slot = self.0.cap.as_ref().and_then(|cap| cap.admit(call.operation()));
+        let Shared { cap, set, metrics, .. } = &*self.0;
+        let counts_tasks = set.as_ref().is_some_and(|set| set.counts_tasks());
+        call.slot = cap.as_ref().and_then(|cap| cap.admit(call.operation(), counts_tasks));
+        if let (None, Some(cap), Some(links)) = (&call.slot, cap, &self.1)
+            && cap.is_shared()
+        {
+            call.slot = Box::pin(links.borrow_slot()).await.or_else(|| cap.take());
+        }
         if call.slot.is_none() {
-            self.0.metrics.of(call.class.transport).rejected.inc();
-            if let Some(meter) = self.0.meter.as_ref().filter(|_| call.is_work()) {
-                meter.refuse();
+            metrics.of(call.class.transport).rejected.inc();
+            if let Some(set) = set.as_ref().filter(|_| call.is_work()) {
+                set.meter.refuse();
             }
             return call.refuse(Fault::Overloaded).await;
         }
@@ -99,29 +145,33 @@ impl Step for Admit {
 mod tests {
     use super::*;
 
-    fn cap(limit: usize) -> Cap {
-        Cap::new(limit.try_into().unwrap())
+    fn cap(limit: u32) -> Cap {
+        Cap::new(NonZeroU32::new(limit))
     }
 
     #[test]
     fn a_dropped_slot_is_free_again() {
         let cap = cap(2);
-        let first = cap.admit(Operation::Other).unwrap();
-        let _second = cap.admit(Operation::Send).unwrap();
-        assert!(cap.admit(Operation::Other).is_none());
+        let first = cap.admit(Operation::Other, false).unwrap();
+        let _second = cap.admit(Operation::Send, false).unwrap();
+        assert!(cap.admit(Operation::Other, false).is_none());
         drop(first);
-        assert_eq!(cap.saturation(), 0.5);
-        assert!(cap.admit(Operation::Other).is_some());
+        assert_eq!(cap.usage(), (1, Some(2)));
+        assert!(cap.admit(Operation::Other, false).is_some());
     }
 
     #[test]
     fn only_cancels_use_the_allowance_and_it_is_bounded() {
         let cap = cap(1);
-        let _call = cap.admit(Operation::Other).unwrap();
-        let cancels: Vec<_> = (0..100).filter_map(|_| cap.admit(Operation::Cancel)).collect();
-        assert_eq!(cancels.len(), limits::CANCEL_ALLOWANCE);
-        assert_eq!(cap.saturation(), 1.0);
+        let _call = cap.admit(Operation::Other, false).unwrap();
+        let cancels: Vec<_> =
+            (0..100).filter_map(|_| cap.admit(Operation::Cancel, false)).collect();
+        assert_eq!(cancels.len() as u32, limits::CANCEL_ALLOWANCE);
+        assert_eq!(cap.usage(), (1, Some(1)));
         drop(cancels);
-        assert!(cap.admit(Operation::Other).is_none());
+        assert!(
+            cap.admit(Operation::Get, false).is_none() && cap.admit(Operation::Get, true).is_some()
+        );
+        assert!(cap.admit(Operation::Other, false).is_none());
     }
 }

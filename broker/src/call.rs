@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use crate::{
     BaseUrl, Config,
     admission::Slot,
+    agent::FORWARDED_PROTO,
     base_url::host_ip,
     classify::{Class, Operation, Transport},
     fault::{Dialect, Fault},
@@ -54,12 +55,27 @@ impl Call {
         })
     }
 
+    /// The same call with another body, which is whole.
+    pub(crate) fn with_body(&self, body: Bytes) -> Box<Self> {
+        let (head, caller) = (self.head.clone(), self.caller.clone());
+        Box::new(Self {
+            head,
+            body: self.body.replaced(body),
+            caller,
+            class: self.class,
+            slot: None,
+            upgrade: None,
+        })
+    }
+
     /// What the caller asks for, as far as is known.
     pub(crate) fn operation(&self) -> Operation {
         match self.body.envelope() {
             // A body that is still arriving may name a second method, which the agent would obey.
             Some(envelope) => match envelope.borrow().operation() {
-                Operation::Cancel if !self.body.is_read() => Operation::Other,
+                operation if operation.may_pass_the_cap() && !self.body.is_read() => {
+                    Operation::Other
+                }
                 operation => operation,
             },
             None => self.class.operation,
@@ -103,7 +119,11 @@ impl Call {
 
     /// The way in which the caller came to the broker.
     pub(crate) fn approach(&self) -> Approach {
-        Approach { host: self.host(), caller: self.caller.clone() }
+        let secure = match self.caller.is_sibling {
+            true => self.head.headers.get(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
+            false => self.caller.secure,
+        };
+        Approach { host: self.host(), secure, caller: self.caller.clone() }
     }
 
     /// Answers in the agent's place.
@@ -116,13 +136,14 @@ impl Call {
 /// The scheme and host that a caller used. Few replies need them, so they are parsed on demand.
 pub(crate) struct Approach {
     host: Option<HeaderValue>,
+    secure: bool,
     caller: Rc<Caller>,
 }
 
 impl Approach {
     /// The origin that the caller named, or else the socket that it reached.
     pub(crate) fn origin(&self) -> Option<BaseUrl> {
-        let origin = |host: &str| BaseUrl::of_caller(self.caller.secure, host);
+        let origin = |host: &str| BaseUrl::of_caller(self.secure, host);
         let named = self.host.as_ref().and_then(|host| origin(host.to_str().ok()?));
         named.or_else(|| origin(&self.caller.reached.to_string()))
     }

@@ -2,16 +2,15 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
-    num::NonZeroUsize,
+    num::{NonZeroU32, NonZeroUsize},
     path::PathBuf,
     str::FromStr,
     time::Duration,
 };
 
 use http::uri::PathAndQuery;
-use kynomesh_proto::trust::Identity;
 
-use crate::{AgentAddress, BaseUrl, base_url::host_ip};
+use crate::{AgentAddress, BaseUrl, Membership, base_url::host_ip};
 
 /// Everything that a broker is told at its start.
 #[derive(Clone, Debug)]
@@ -24,8 +23,9 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The port for metrics and probes.
     pub admin_listen: SocketAddr,
-    /// The most A2A calls in flight. When absent, there is no limit.
-    pub max_in_flight: Option<NonZeroUsize>,
+    /// The most A2A calls in flight. When absent, there is no limit. In a set, this holds until the
+    /// daemon has been reached.
+    pub max_in_flight: Option<NonZeroU32>,
     /// The address that cards advertise. When absent, the one that the caller used.
     pub public_base_url: Option<BaseUrl>,
     /// The hosts of the Services in front of it. A caller that used none of them, nor loopback, is
@@ -55,19 +55,6 @@ pub struct Config {
     pub control_socket: Option<PathBuf>,
     /// The set to whose daemon it reports. When absent, it runs alone.
     pub membership: Option<Membership>,
-}
-
-/// A broker's place in an AgentSet.
-#[derive(Clone, Debug)]
-pub struct Membership {
-    /// The set's daemon.
-    pub daemon: AgentAddress,
-    /// The agent's short name.
-    pub agent: String,
-    /// This replica's name.
-    pub replica: String,
-    /// What proves that to the daemon.
-    pub identity: Identity,
 }
 
 impl Config {

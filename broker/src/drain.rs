@@ -29,6 +29,8 @@ pub(crate) struct Drain {
     pub(crate) started: CancellationToken,
     /// Connections are told to close.
     pub(crate) closing: CancellationToken,
+    /// Callers have gone and tasks are over, so siblings are told to close too.
+    pub(crate) leaving: CancellationToken,
     /// Whatever still runs is ended.
     pub(crate) cut: CancellationToken,
     pub(crate) over: SetOnce<Drained>,
@@ -42,11 +44,13 @@ pub(crate) fn deadline(grace: Duration) -> Duration {
 impl Drain {
     /// Waits for a drain to start, and sees it through.
     ///
+    /// Connections stay until `tasks` completes, since a caller may want its result on one.
     /// `emptied` completes when the last connection has closed, and `hurry` brings the deadline
     /// forward to now.
     pub(crate) async fn run(
         &self,
         (propagation, grace): (Duration, Duration),
+        tasks: impl Future,
         emptied: impl Future,
         hurry: impl Future,
         inflight: impl Fn() -> u64,
@@ -56,6 +60,7 @@ impl Drain {
         tokio::pin!(emptied);
         let orderly = async {
             sleep(propagation).await;
+            tasks.await;
             self.closing.cancel();
             (&mut emptied).await;
         };
@@ -68,6 +73,7 @@ impl Drain {
         let cut = if in_time { 0 } else { inflight() };
         if !in_time {
             self.closing.cancel();
+            self.leaving.cancel();
             self.cut.cancel();
             let _ = timeout(FLUSH_TIME, emptied).await;
         }
@@ -100,7 +106,8 @@ mod tests {
             drain.closing.cancelled().await;
             start.elapsed().as_secs()
         };
-        let (closing, ()) = tokio::join!(closing, drain.run(timing, call, pending::<()>(), || 1));
+        let (closing, ()) =
+            tokio::join!(closing, drain.run(timing, async {}, call, pending::<()>(), || 1));
         (closing, start.elapsed().as_secs(), drain.over.get().unwrap().cut)
     }
 

@@ -34,6 +34,8 @@ pub(crate) enum Fault {
     CardTooLarge,
     #[error("the agent's card cannot be decoded")]
     CardUnreadable,
+    #[error("the tasks of all replicas are larger than 32 MiB; ask for a smaller page")]
+    ListTooLarge,
     #[error("this is not an A2A route, and the broker passes nothing else on")]
     NotA2a,
     #[error("the request is incomplete, or cannot be forwarded")]
@@ -67,6 +69,7 @@ impl Fault {
             Self::DrainDeadline => (Http::SERVICE_UNAVAILABLE, Unavailable, "DRAIN_DEADLINE"),
             Self::CardTooLarge => (Http::BAD_GATEWAY, Internal, "CARD_TOO_LARGE"),
             Self::CardUnreadable => (Http::BAD_GATEWAY, Internal, "CARD_UNREADABLE"),
+            Self::ListTooLarge => (Http::BAD_GATEWAY, Internal, "LIST_TOO_LARGE"),
             Self::NotA2a => (Http::NOT_FOUND, Unimplemented, "NOT_A2A"),
             Self::BadRequest => (Http::BAD_REQUEST, InvalidArgument, "BAD_REQUEST"),
             Self::TlsRequired => (Http::BAD_REQUEST, FailedPrecondition, "TLS_REQUIRED"),

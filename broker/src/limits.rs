@@ -45,7 +45,34 @@ pub(crate) const CARD_BYTES: usize = 4 * MIB;
 pub(crate) const SEEN_INTERFACES: usize = 256;
 
 /// Cancellations admitted beyond the cap.
-pub(crate) const CANCEL_ALLOWANCE: usize = 4;
+pub(crate) const CANCEL_ALLOWANCE: u32 = 4;
 
 /// Connecting to the agent.
 pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
+
+/// In a set: the largest body that is read for its ids, and the largest listing over all replicas.
+pub(crate) const ROUTED_BYTES: usize = 32 * MIB;
+/// What such bodies may take together, beyond [`READ_AHEAD_BYTES`] each.
+pub(crate) const ROUTING_BUDGET: usize = 128 * MIB;
+/// How long one may take to arrive, with the wait for that room.
+pub(crate) const ROUTING_TIME: Duration = Duration::from_secs(60);
+/// A replica remembers at least this many of its latest tasks and contexts, for at least this long.
+pub(crate) const OWNED_IDS: usize = 450_000;
+pub(crate) const OWNED_TIME: Duration = Duration::from_secs(24 * 3600);
+/// The same for those that it has found at a sibling. One that is forgotten is found again.
+pub(crate) const FOUND_IDS: usize = 50_000;
+/// Searches for an owner at once, and the time for one with its wait.
+pub(crate) const LOOKUPS: usize = 64;
+pub(crate) const LOOKUP_TIME: Duration = Duration::from_secs(3);
+/// Connecting to a sibling.
+pub(crate) const SIBLING_CONNECT_TIME: Duration = Duration::from_secs(2);
+/// Finding a sibling that has a slot to lend.
+pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
+/// Tasks that are followed after their requests.
+pub(crate) const BACKGROUND_TASKS: usize = 10_000;
+/// How long such a task is taken to run while nobody can tell.
+pub(crate) const UNSEEN_TASK_TIME: Duration = Duration::from_secs(60);
+/// How long its caller gets to fetch the result.
+pub(crate) const FETCH_TIME: Duration = Duration::from_secs(10);
+/// How long, at least, a task that waits for input speaks against a scale-down.
+pub(crate) const INTERRUPTED_TIME: Duration = Duration::from_secs(1800);

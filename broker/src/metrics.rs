@@ -1,6 +1,6 @@
 //! The broker's Prometheus metrics.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::sync::Arc;
 
 use kynomesh_proto::sdk::ServerInfo;
 use prometheus::{
@@ -8,7 +8,7 @@ use prometheus::{
     IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
 };
 
-use crate::classify::Transport;
+use crate::{admission::Cap, classify::Transport, server::Shared};
 
 /// From a cached read to a task that streams for half an hour.
 const DURATION_BUCKETS: [f64; 18] = [
@@ -19,6 +19,13 @@ const DURATION_BUCKETS: [f64; 18] = [
 pub(crate) struct Metrics {
     registry: Registry,
     transports: [Arc<TransportMetrics>; Transport::ALL.len()],
+    /// Calls sent to a sibling, for each reason.
+    pub(crate) to_owner: IntCounter,
+    pub(crate) to_idler: IntCounter,
+    pub(crate) unowned: IntCounter,
+    background: IntGauge,
+    siblings: IntGauge,
+    limit: Gauge,
     saturation: Gauge,
     server_info: IntGaugeVec,
 }
@@ -34,7 +41,7 @@ pub(crate) struct TransportMetrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(cap: Option<NonZeroUsize>) -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
@@ -59,7 +66,16 @@ impl Metrics {
         let duration = add(&registry, HistogramVec::new(duration, label))?;
 
         let limit = Gauge::new("broker_max_inflight_requests", "The cap on A2A calls; 0 for none.");
-        add(&registry, limit)?.set(cap.map_or(0, NonZeroUsize::get) as f64);
+        let forwarded = Opts::new("broker_forwarded_total", "Calls that a sibling has served.");
+        let forwarded = add(&registry, IntCounterVec::new(forwarded, &["reason"]))?;
+        let unowned = IntCounter::new(
+            "broker_unowned_total",
+            "Calls for a task whose replica is gone or unknown.",
+        );
+        let background = IntGauge::new(
+            "broker_background_tasks",
+            "Tasks that run on after their request, or have yet to be fetched.",
+        );
         let saturation =
             Gauge::new("broker_saturation_ratio", "The share of the cap in use; 0 with no cap.");
         let server_info =
@@ -78,6 +94,15 @@ impl Metrics {
                     duration: duration.with_label_values(value),
                 })
             }),
+            to_owner: forwarded.with_label_values(&["owner"]),
+            to_idler: forwarded.with_label_values(&["load"]),
+            unowned: add(&registry, unowned)?,
+            background: add(&registry, background)?,
+            siblings: add(
+                &registry,
+                IntGauge::new("broker_ready_siblings", "Other replicas that take work."),
+            )?,
+            limit: add(&registry, limit)?,
             saturation: add(&registry, saturation)?,
             server_info: add(&registry, server_info)?,
             registry,
@@ -93,10 +118,14 @@ impl Metrics {
     }
 
     /// The text that Prometheus scrapes.
-    pub(crate) fn render(&self, saturation: f64, sdk: Option<&ServerInfo>) -> Result<String> {
-        self.saturation.set(saturation);
+    pub(crate) fn render(&self, shared: &Shared) -> Result<String> {
+        let (used, limit) = shared.cap.as_ref().map(Cap::usage).unwrap_or_default();
+        self.limit.set(limit.unwrap_or(0).into());
+        self.saturation.set(limit.map_or(0.0, |limit| f64::from(used) / f64::from(limit.max(1))));
+        self.siblings.set(shared.set.as_ref().map_or(0, |set| set.ready_siblings() as i64));
+        self.background.set(shared.set.as_ref().map_or(0, |set| set.tasks.background() as i64));
         self.server_info.reset();
-        if let Some(ServerInfo { protocol, language, version }) = sdk {
+        if let Some(ServerInfo { protocol, language, version }) = &shared.discovery.view().sdk {
             self.server_info.with_label_values(&[protocol, language, version]).set(1);
         }
         TextEncoder::new().encode_to_string(&self.registry.gather())

@@ -13,26 +13,29 @@ use http_body::{Frame, SizeHint};
 use tokio::time::Instant;
 
 use crate::{
-    admission::Slot,
+    agent::Agent,
     call::{Body, Call, Reply},
     fault::Fault,
+    follow::Follow,
     metrics::TransportMetrics,
     server::Shared,
     stack::{Stack, Step},
 };
 
-pub(crate) struct Observe(Arc<Shared>);
+pub(crate) struct Observe(Arc<Shared>, Agent);
 
 impl Observe {
-    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
-        Self(shared.clone())
+    pub(crate) fn new(shared: &Arc<Shared>, agent: Agent) -> Self {
+        Self(shared.clone(), agent)
     }
 }
 
 impl Step for Observe {
     async fn run(&self, mut call: Box<Call>, next: &impl Stack) -> Reply {
-        let guard = Guard::new(self.0.metrics.of(call.class.transport), call.slot.take());
+        let follow = Follow::begin(&mut call, self.0.set.as_ref(), &self.1);
+        let mut guard = Guard::new(self.0.metrics.of(call.class.transport), follow);
         let reply = next.answer(call).await;
+        guard.follow.replied(&reply);
         if let Some(fault) = reply.extensions().get() {
             guard.note(*fault);
         }
@@ -44,13 +47,13 @@ impl Step for Observe {
 struct Guard {
     metrics: Arc<TransportMetrics>,
     admitted: Instant,
-    _slot: Option<Slot>,
+    follow: Follow,
 }
 
 impl Guard {
-    fn new(metrics: &Arc<TransportMetrics>, slot: Option<Slot>) -> Self {
+    fn new(metrics: &Arc<TransportMetrics>, follow: Follow) -> Self {
         metrics.inflight.inc();
-        Self { metrics: metrics.clone(), admitted: Instant::now(), _slot: slot }
+        Self { metrics: metrics.clone(), admitted: Instant::now(), follow }
     }
 
     fn note(&self, fault: Fault) {
@@ -85,6 +88,11 @@ impl http_body::Body for Guarded {
         // Let go before the last frame is sent, so that a caller's next call finds the slot free.
         let more =
             matches!(&piece, Some(Ok(frame)) if frame.is_data()) && !self.body.is_end_stream();
+        if let (Some(guard), Ok(frame)) =
+            (&mut self.guard, piece.as_ref().map(Result::as_ref).transpose())
+        {
+            guard.follow.saw(frame, !more);
+        }
         if !more
             && let Some(guard) = self.guard.take()
             && let Some(Err(fault)) = piece

@@ -4,6 +4,7 @@ use std::{
     future::poll_fn,
     mem,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -12,7 +13,11 @@ use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::{sync::Semaphore, task, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task,
+    time::timeout,
+};
 
 use crate::{
     limits,
@@ -53,6 +58,43 @@ impl RequestBody {
         this
     }
 
+    /// Another body for the same call.
+    pub(crate) fn replaced(&self, bytes: Bytes) -> Self {
+        let mut this = Self::of(bytes);
+        this.envelope = self.envelope.clone();
+        this
+    }
+
+    /// What has been read ahead.
+    pub(crate) fn held(&self) -> &Bytes {
+        &self.held
+    }
+
+    /// Reads ahead to the end, within the limits for routing, and says whether all of it is held.
+    pub(crate) async fn read_whole(&mut self, budget: &Arc<Semaphore>) -> bool {
+        let promised =
+            self.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+        let mut room = None;
+        let read = async {
+            while !self.is_read() && promised.unwrap_or(self.held.len()) <= limits::ROUTED_BYTES {
+                // All at once, since bodies that each had a part could wait for each other.
+                if room.is_none() && self.held.len() > limits::READ_AHEAD_BYTES {
+                    let size = promised.unwrap_or(limits::ROUTED_BYTES);
+                    room = budget.clone().acquire_many_owned(size as u32).await.ok();
+                }
+                if let Some(piece) = poll_fn(|cx| self.poll_caller(cx)).await {
+                    self.hold(piece);
+                }
+            }
+        };
+        let _ = timeout(limits::ROUTING_TIME, read).await;
+        if let Some(mut room) = room {
+            room.split(room.num_permits().saturating_sub(self.held.len()));
+            self.held = Bytes::from_owner(Budgeted(mem::take(&mut self.held), room));
+        }
+        self.is_read() && self.held_end.is_none()
+    }
+
     /// What the body has said so far, when it is JSON-RPC.
     pub(crate) fn envelope(&self) -> Option<&SharedEnvelope> {
         self.envelope.as_ref()
@@ -66,7 +108,7 @@ impl RequestBody {
     /// Treats the body as JSON-RPC, and reads until it is clear what the call is, or until a
     /// limit. Past the limit the scan goes on while the body streams.
     pub(crate) async fn read_to_method(&mut self, budget: &Semaphore) {
-        self.envelope = Some(SharedEnvelope::default());
+        self.envelope.insert(SharedEnvelope::default()).borrow_mut().feed(&self.held);
         let read = async {
             let mut share = None;
             while self.scan_is(Envelope::is_undecided) && self.held.len() < limits::READ_AHEAD_BYTES
@@ -125,6 +167,15 @@ impl RequestBody {
             self.unread = None;
         }
         Poll::Ready(piece)
+    }
+}
+
+/// Bytes that keep their room in the budget for as long as any copy of them lives.
+struct Budgeted(Bytes, #[expect(dead_code, reason = "a guard")] OwnedSemaphorePermit);
+
+impl AsRef<[u8]> for Budgeted {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
 }
 

@@ -20,10 +20,9 @@ use crate::{
     discovery::{Discovery, Follower},
     drain::{self, Drain},
     limits,
-    listener::{self, Door, Listener},
-    measure::WorkMeter,
+    listener::{self, Accepted, Door, Listener},
     metrics::Metrics,
-    report::report,
+    set::{Set, report},
     worker::{self, Workers},
 };
 
@@ -73,23 +72,39 @@ pub(crate) struct Shared {
     pub(crate) discovery: Discovery,
     pub(crate) drain: Drain,
     pub(crate) metrics: Metrics,
-    /// Only a broker that has a daemon keeps one.
-    pub(crate) meter: Option<Arc<WorkMeter>>,
+    pub(crate) set: Option<Arc<Set>>,
+    /// A permit for each byte of the bodies that are held for their ids.
+    pub(crate) routing_budget: Arc<Semaphore>,
+    /// A permit for each search for an owner.
+    pub(crate) lookups: Semaphore,
 }
 
 impl Shared {
     pub(crate) fn new(config: Config) -> io::Result<(Arc<Self>, Follower)> {
         let (discovery, follower) = Discovery::new(&config);
         let shared = Self {
-            cap: config.max_in_flight.map(Cap::new),
+            cap: (config.max_in_flight.is_some() || config.membership.is_some())
+                .then(|| Cap::new(config.max_in_flight)),
             read_ahead: Semaphore::new(limits::READ_AHEAD_CALLS),
             discovery,
             drain: Drain::default(),
-            metrics: Metrics::new(config.max_in_flight).map_err(io::Error::other)?,
-            meter: config.membership.is_some().then(WorkMeter::new),
+            metrics: Metrics::new().map_err(io::Error::other)?,
+            set: config.membership.clone().map(Set::new),
+            routing_budget: Semaphore::new(limits::ROUTING_BUDGET).into(),
+            lookups: Semaphore::new(limits::LOOKUPS),
             config,
         };
         Ok((Arc::new(shared), follower))
+    }
+
+    pub(crate) fn takes_work(&self) -> bool {
+        self.discovery.is_healthy() && !self.drain.started.is_cancelled()
+    }
+
+    async fn tasks_over(&self) {
+        if let Some(set) = &self.set {
+            set.tasks.all_over().await;
+        }
     }
 }
 
@@ -114,34 +129,46 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
     {
         return Err(StartError::Loop(own.clone()));
     }
+    let siblings = config
+        .membership
+        .as_mut()
+        .map(|it| bind("--sibling-listen", &mut it.sibling_listen, connections));
+    let siblings = siblings.transpose()?;
     let control = bind_control(&config)?;
 
     let (shared, follower) = Shared::new(config)?;
     let Shared { config, drain, metrics, .. } = &*shared;
-    let door = Door { tls, require_tls: config.require_tls, closing: drain.closing.clone() };
-    let mut workers = Workers::start(&shared, &door)?;
+    let door = Door {
+        tls,
+        require_tls: config.require_tls,
+        closing: drain.closing.clone(),
+        siblings_of: None,
+    };
+    let workers = Workers::start(&shared, &door)?;
     info!(
         listen = %config.listen,
         admin = %config.admin_listen,
+        siblings = config.membership.as_ref().map(|it| it.sibling_listen.to_string()),
         control = control.as_ref().map(|socket| socket.path.display().to_string()),
         max_connections = connections,
         "listening",
     );
     task::spawn_local(follower.run(shared.clone()));
-    if let Some(membership) = config.membership.clone() {
-        task::spawn_local(report(shared.clone(), membership));
+    if let Some(set) = shared.set.clone() {
+        task::spawn_local(report(shared.clone(), set));
     }
     task::spawn_local(serve_admin(admin, door, shared.clone()));
-    let closing = drain.closing.clone();
-    let emptied = task::spawn_local(async move {
-        traffic.run(&closing, |connection| workers.serve(connection)).await;
-    });
+    let emptied =
+        task::spawn_local(serve_traffic(traffic, siblings, workers.clone(), shared.clone()));
 
     let hurry = CancellationToken::new();
-    let draining =
-        drain.run((config.propagation, config.grace), emptied, hurry.cancelled(), || {
-            metrics.inflight()
-        });
+    let draining = drain.run(
+        (config.propagation, config.grace),
+        shared.tasks_over(),
+        emptied,
+        hurry.cancelled(),
+        || metrics.inflight(),
+    );
     // After `kynomesh drain` the broker lives on until its signal, or the hook would be killed.
     let stopped = async {
         signals.any().await;
@@ -185,6 +212,32 @@ fn bind_control(config: &Config) -> Result<Option<ControlSocket>, StartError> {
             )
             .ok()),
     }
+}
+
+/// Returns when a drain has left no connection. Siblings are served to the last, since a task's
+/// caller may come through any of them.
+async fn serve_traffic(
+    callers: Listener,
+    siblings: Option<Listener>,
+    mut workers: Workers,
+    shared: Arc<Shared>,
+) {
+    let mut same_workers = workers.clone();
+    let for_callers = async {
+        callers.run(&shared.drain.closing, |connection| workers.serve(connection)).await;
+        shared.tasks_over().await;
+        shared.drain.leaving.cancel();
+    };
+    let for_siblings = async {
+        if let Some(siblings) = siblings {
+            let serve = |mut connection: Accepted| {
+                connection.for_siblings = true;
+                same_workers.serve(connection);
+            };
+            siblings.run(&shared.drain.leaving, serve).await;
+        }
+    };
+    tokio::join!(for_callers, for_siblings);
 }
 
 /// The admin port stays open through a drain.

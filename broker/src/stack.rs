@@ -16,28 +16,30 @@ use crate::{
     call::{Call, Reply},
     card::RewriteCards,
     classify::Classify,
-    measure::Measure,
     observe::Observe,
     redirect::RewriteRedirects,
     reflection::Reflect,
     server::Shared,
+    set::{AnswerSiblings, Links, Route},
     streams::WatchStreams,
     upgrade::Tunnel,
 };
 
 /// One worker's stack.
 pub(crate) fn build(shared: &Arc<Shared>) -> impl Stack + use<> {
-    let agent = Agent::new(shared.clone());
+    let (agent, links) = (Agent::new(shared.clone()), Links::new(shared));
     ServiceBuilder::new()
+        .layer(step(AnswerSiblings::new(shared)))
         .layer(step(Classify::new(shared)))
         // These two come before the guard: a tunnel keeps it, and a broken stream gives its slot
         // back before the caller is told.
         .layer(step(Tunnel::new(shared)))
         .layer(step(WatchStreams::new(shared)))
-        .layer(step(Admit::new(shared)))
+        // Before admission, so that a call counts only at the replica that serves it.
+        .layer(step(Route(links.clone())))
+        .layer(step(Admit::new(shared, links)))
         // After admission, so that refusals do not show as fast calls.
-        .layer(step(Observe::new(shared)))
-        .layer(step(Measure::new(shared)))
+        .layer(step(Observe::new(shared, agent.clone())))
         .layer(step(RewriteCards::new(shared)))
         .layer(step(RewriteRedirects::new(shared)))
         .layer(step(Reflect::new(shared, agent.clone())))

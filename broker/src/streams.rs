@@ -20,6 +20,7 @@ use crate::{
     metrics::TransportMetrics,
     scan::{EventScanner, MessageScanner, Outcome},
     server::Shared,
+    set::Forwarded,
     stack::{Stack, Step},
 };
 
@@ -50,11 +51,13 @@ impl Step for WatchStreams {
         if reply.status() != StatusCode::OK || reply.body().is_end_stream() {
             return reply;
         }
-        let metrics = || self.0.metrics.of(class.transport).clone();
+        let is_served_here = reply.extensions().get::<Forwarded>().is_none();
+        let metrics = || is_served_here.then(|| self.0.metrics.of(class.transport).clone());
         let headers = reply.headers();
         if class.speaks_grpc && is_grpc(headers) {
             let counted = matches!(class.operation, Operation::SendStream | Operation::Subscribe)
-                .then(|| (MessageScanner::default(), metrics()));
+                .then(|| Some((MessageScanner::default(), metrics()?)))
+                .flatten();
             return reply.map(|body| Box::pin(GrpcStream { body: Some(body), counted }) as Body);
         }
         // An event cannot be added to a body that is compressed, or whose length is promised.
@@ -110,7 +113,8 @@ struct EventStream {
     stage: Stage,
     scanner: EventScanner,
     dialect: Dialect,
-    metrics: Arc<TransportMetrics>,
+    /// Absent when a sibling serves the stream: that counts it, and knows its agent.
+    metrics: Option<Arc<TransportMetrics>>,
     shared: Arc<Shared>,
 }
 
@@ -159,16 +163,20 @@ impl http_body::Body for EventStream {
                 Stage::Relaying(body) => match ready!(body.as_mut().poll_frame(cx)) {
                     Some(Ok(frame)) => {
                         let events = frame.data_ref().map_or(0, |data| this.scanner.feed(data));
-                        this.metrics.stream_messages.inc_by(events);
+                        this.metrics.iter().for_each(|it| it.stream_messages.inc_by(events));
                         return Poll::Ready(Some(Ok(frame)));
                     }
                     Some(Err(fault)) => return this.fail(fault),
-                    None if this.scanner.outcome() == Outcome::Running => this.doubt(),
+                    None if this.metrics.is_some()
+                        && this.scanner.outcome() == Outcome::Running =>
+                    {
+                        this.doubt()
+                    }
                     None => this.stage = Stage::Ended,
                 },
                 Stage::Doubting(agent_is_there) => {
                     if !ready!(agent_is_there.poll_unpin(cx)) {
-                        this.metrics.failed.inc();
+                        this.metrics.iter().for_each(|it| it.failed.inc());
                         return this.fail(Fault::AgentFailed);
                     }
                     this.stage = Stage::Ended;

@@ -20,7 +20,8 @@ pub(crate) fn runtime() -> io::Result<LocalRuntime> {
     Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
 }
 
-/// The threads end when this is dropped.
+/// The threads end when the last copy of this is dropped.
+#[derive(Clone)]
 pub(crate) struct Workers {
     /// The limit on connections bounds these queues.
     queues: Vec<mpsc::UnboundedSender<Accepted>>,
@@ -46,11 +47,15 @@ fn start(
     shared: Arc<Shared>,
     door: Door,
 ) -> io::Result<mpsc::UnboundedSender<Accepted>> {
-    let (queue, mut connections) = mpsc::unbounded_channel();
+    let (queue, mut connections) = mpsc::unbounded_channel::<Accepted>();
     let (started, has_started) = std::sync::mpsc::channel();
     let mut work = async move || {
         let stack = stack::build(&shared);
+        let siblings_of = shared.config.membership.clone().map(Arc::new);
+        let for_siblings =
+            Door { closing: shared.drain.leaving.clone(), siblings_of, ..door.clone() };
         while let Some(connection) = connections.recv().await {
+            let door = if connection.for_siblings { &for_siblings } else { &door };
             task::spawn_local(listener::serve(connection, door.clone(), stack.clone()));
         }
     };

@@ -9036,6 +9036,28 @@ spec:
                     default: ""
                     description: Why it chose that.
                     type: string
+                  replicaCosts:
+                    default: []
+                    description: The cheapest go first when the count falls.
+                    items:
+                      description: What would be lost with a replica.
+                      properties:
+                        cost:
+                          description: >-
+                            100 for each running or interrupted task, and 1 for each context used lately,
+                            up to 99.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: Its pod's name.
+                          type: string
+                      required:
+                      - cost
+                      - name
+                      type: object
+                    type: array
                 type: object
               conditions:
                 description: Deployed and PodsHealthy.

@@ -28,9 +28,10 @@ rules:
   - apiGroups: [kynomesh.kyno.sh]
     resources: [agentsets/finalizers, agentdeploys/finalizers]
     verbs: [update]
+  # `patch` sets deletion costs before a scale-down.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [configmaps, secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch]

@@ -4,6 +4,7 @@ pub mod file;
 pub mod meter;
 pub mod ports;
 pub mod sdk;
+pub mod share;
 pub mod topology;
 pub mod trust;
 

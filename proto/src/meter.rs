@@ -115,6 +115,11 @@ impl Meter {
         self.refused += 1;
     }
 
+    /// The calls that have begun and not ended.
+    pub fn inflight(&self) -> u32 {
+        self.inflight
+    }
+
     /// The counters as they stand.
     pub fn read(&mut self, now: Duration) -> Work {
         self.advance(now);

@@ -4,7 +4,7 @@
 pub const BROKER: u16 = 8490;
 /// The broker's metrics and probes.
 pub const BROKER_ADMIN: u16 = 8491;
-/// Kept free in a pod, for traffic between an agent's brokers.
+/// For traffic between an agent's brokers.
 pub const BROKER_SIBLINGS: u16 = 8492;
 /// The daemon's API.
 pub const DAEMON: u16 = 9432;

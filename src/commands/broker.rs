@@ -2,7 +2,7 @@
 
 use std::{
     net::SocketAddr,
-    num::{NonZeroU8, NonZeroU32, NonZeroUsize},
+    num::{NonZeroU8, NonZeroU32},
     path::PathBuf,
     time::Duration,
 };
@@ -93,9 +93,13 @@ struct SetArgs {
     /// This replica's name
     #[arg(long, env = "KYNOMESH_REPLICA_NAME", value_name = "NAME", required = false)]
     replica_name: String,
-    /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the daemon
+    /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the daemon and with siblings
     #[arg(long, env = "KYNOMESH_IDENTITY_DIR", value_name = "DIRECTORY", required = false)]
     identity_dir: PathBuf,
+    /// The address at which the agent's other brokers reach this one
+    #[arg(long, env = "KYNOMESH_SIBLING_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
+          default_value_t = loopback(ports::BROKER_SIBLINGS))]
+    sibling_listen: SocketAddr,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -104,7 +108,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         agent_grpc: args.agent_grpc,
         listen: args.listen,
         admin_listen: args.admin_listen,
-        max_in_flight: NonZeroUsize::new(args.max_in_flight.try_into()?),
+        max_in_flight: NonZeroU32::new(args.max_in_flight),
         public_base_url: args.public_base_url,
         service_names: args.service_name.iter().map(|name| name.to_lowercase()).collect(),
         grace: Duration::from_secs(args.grace_seconds.into()),
@@ -123,6 +127,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             agent: set.agent_name,
             replica: set.replica_name,
             identity: Identity(set.identity_dir),
+            sibling_listen: set.sibling_listen,
         }),
     })?)
 }

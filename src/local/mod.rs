@@ -108,9 +108,14 @@ impl Runner {
         }
 
         info!("draining; press Ctrl-C again to stop at once");
-        stop_daemon.cancel();
+        // A draining broker still needs its plan.
+        let in_order = async {
+            self.drain().await;
+            stop_daemon.cancel();
+            daemon.await
+        };
         tokio::select! {
-            _ = futures::future::join(self.drain(), daemon) => info!("stopped"),
+            _ = in_order => info!("stopped"),
             _ = interrupt.recv() => warn!("stopped without a drain"),
         }
         self.site.janitor.dismiss();

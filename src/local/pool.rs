@@ -52,9 +52,14 @@ impl Pool {
     /// Starts or stops replicas, and says whether [`Self::deploy`] has changed.
     pub(super) fn follow_daemon(&mut self) -> bool {
         let wanted = self.site.fleet.replicas(&self.deploy) as usize;
-        // The unready go first, and then the idlest.
-        self.replicas.sort_by_key(|it| Reverse((it.backend.is_ready(), it.backend.connections())));
-        self.replicas.truncate(wanted);
+        if wanted < self.replicas.len() {
+            // The unready go first, and then the idlest.
+            let status = self.site.fleet.status(&self.deploy);
+            self.replicas.sort_by_key(|it| {
+                Reverse((it.backend.is_ready(), status.cost_of(&it.name), it.backend.connections()))
+            });
+            self.replicas.truncate(wanted);
+        }
         while self.replicas.len() < wanted && self.start_one() {}
         let ready = self.front.ready_count();
         std::mem::replace(&mut self.listed_ready, ready) != ready

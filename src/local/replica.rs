@@ -30,8 +30,9 @@ const FAILURES: usize = 3;
 /// For an agent that has been drained to exit, and for a broker past its own deadline.
 const EXIT_TIME: Duration = Duration::from_secs(10);
 
-/// Dropping it takes it out of service and starts its drain.
+/// Dropping it starts its drain. Meanwhile it gets connections only if no other replica can.
 pub(super) struct Replica {
+    pub(super) name: String,
     pub(super) backend: Rc<Backend>,
     front: Front,
     _stop: DropGuard,
@@ -42,6 +43,7 @@ struct Addresses {
     grpc: SocketAddr,
     broker: SocketAddr,
     admin: SocketAddr,
+    siblings: SocketAddr,
 }
 
 impl Replica {
@@ -53,7 +55,13 @@ impl Replica {
         running: &TaskTracker,
     ) -> Result<Self> {
         let free = ports::free;
-        let at = Addresses { http: free()?, grpc: free()?, broker: free()?, admin: free()? };
+        let at = Addresses {
+            http: free()?,
+            grpc: free()?,
+            broker: free()?,
+            admin: free()?,
+            siblings: free()?,
+        };
         let directory = site.fleet.run.join("replicas").join(name);
         let topology = deploy.spec.topology.clone().unwrap_or_default();
         kynomesh_init_peers::prepare(&directory, &topology, Some(&site.serving().join(CA_FILE)))?;
@@ -71,6 +79,7 @@ impl Replica {
 
         let (stop, backend) = (CancellationToken::new(), front.add(at.broker));
         let replica = Self {
+            name: name.to_owned(),
             backend: backend.clone(),
             front: front.clone(),
             _stop: stop.clone().drop_guard(),
@@ -85,8 +94,12 @@ impl Replica {
                 drained.cancel();
             };
             let serving = agent.keep_running(drained.clone(), EXIT_TIME, unready);
-            let probing = stop.run_until_cancelled(probe(&name, at.admin, &backend, &front, &site));
+            let probing = async {
+                stop.run_until_cancelled(probe(&name, at.admin, &backend, &front, &site)).await;
+                unready();
+            };
             tokio::join!(brokering, serving, probing);
+            front.remove(&backend);
             let _ = fs::remove_dir_all(directory);
             info!(replica = name, "has drained and gone");
         });
@@ -96,13 +109,13 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        self.front.remove(&self.backend);
+        self.front.set_ready(&self.backend, false);
     }
 }
 
 fn broker(name: &str, agent: &Agent, at: &Addresses, directory: &Path, site: &Site) -> Command {
     let mut command = site.command("broker");
-    command.args(agent.broker_flags()).arg(format!("--agent=http://{}", at.http));
+    command.args(agent.broker_flags(true)).arg(format!("--agent=http://{}", at.http));
     // As in a pod, an agent that declares only its HTTP port serves gRPC where its card says.
     if agent.container.port(names::A2A_PORT).is_none()
         || agent.container.port(names::A2A_GRPC_PORT).is_some()
@@ -110,6 +123,7 @@ fn broker(name: &str, agent: &Agent, at: &Addresses, directory: &Path, site: &Si
         command.arg(format!("--agent-grpc=http://{}", at.grpc));
     }
     command.args([format!("--listen={}", at.broker), format!("--admin-listen={}", at.admin)]);
+    command.arg(format!("--sibling-listen={}", at.siblings));
     command.args(["--agent-name", &agent.name, "--replica-name", name]);
     command
         .arg(format!("--daemon={}", site.daemon))

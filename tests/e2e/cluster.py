@@ -11,6 +11,7 @@ from pathlib import Path
 KUBECTL = ["kubectl", f"--context={os.environ['E2E_CONTEXT']}"]
 DEPLOY = Path(__file__).parents[2] / "deploy"
 PYTHON_IMAGE = "kynomesh-python:dev"
+KINDS = ("jsonrpc", "grpc_stream", "rest_stream", "grpc_unary", "rest_on_a_new_connection")
 PATIENCE_SECONDS = 180
 SEND = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
 
@@ -120,9 +121,9 @@ class Namespace:
                 child.kill()
 
     @contextlib.contextmanager
-    def forwarded(self, service, port=8490):
+    def forwarded(self, target, port=8490):
         """Yields HOST:PORT on this machine."""
-        with self._child("port-forward", f"svc/{service}", f":{port}") as child:
+        with self._child("port-forward", target, f":{port}") as child:
             yield child.stdout.readline().split()[2].replace("127.0.0.1", "localhost")
 
     @contextlib.contextmanager
@@ -135,12 +136,12 @@ class Namespace:
             values += child.communicate()[0].split()
 
     @contextlib.contextmanager
-    def load(self, service, callers=5):
+    def load(self, service, callers=5, kinds=KINDS):
         """Calls through the Service from a pod. Yields a tally, which is filled in at the end."""
         if not self.get("pod/caller"):
             self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
             self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
-        program = ["python", "/programs/load.py", service, str(callers)]
+        program = ["python", "/programs/load.py", service, str(callers), *kinds]
         with self._child("exec", "-i", "caller", "--", *program) as child:
             assert child.stdout.readline() == "started\n"
             tally = {}
@@ -148,9 +149,9 @@ class Namespace:
             tally |= json.loads(child.communicate(timeout=PATIENCE_SECONDS)[0])
 
     @contextlib.contextmanager
-    def no_call_fails(self, service, callers=5):
-        with self.load(service, callers) as tally:
+    def no_call_fails(self, service, callers=5, kinds=KINDS):
+        with self.load(service, callers, kinds) as tally:
             yield
         assert {outcome.split(": ", 1)[1] for outcome in tally} == {"ok"}, tally
-        assert len(tally) == min(callers, 5), tally
+        assert len(tally) == min(callers, len(kinds)), tally
         print(tally)

@@ -24,7 +24,7 @@ def relay(name, binding, **fields):
 
 def ask(ns):
     """The entry agent's answer, or nothing."""
-    with ns.forwarded("s-ingress") as host:
+    with ns.forwarded("svc/s-ingress") as host:
         url = httpx.get(f"http://{host}{CARD}").json()["supportedInterfaces"][0]["url"]
         answer = httpx.post(url, json=CALL, headers={"A2A-Version": "1.0"}, timeout=60).json()
     return answer["result"]["message"]["parts"][0]["text"] if "result" in answer else None
@@ -71,7 +71,7 @@ def test_curl_and_grpcurl_follow_the_card_and_verify_the_broker(ns, tmp_path):
     ca = tmp_path / "ca.crt"
     ca.write_text(ns.get("configmap/s-ca")["data"]["ca.crt"])
     version = ["-H", "A2A-Version: 1.0"]
-    with ns.forwarded("s-ingress") as host:
+    with ns.forwarded("svc/s-ingress") as host:
 
         def urls(*flags):
             card = json.loads(run("curl", "-fsS", "--cacert", ca, *flags))
@@ -117,7 +117,7 @@ def test_the_daemon_takes_reports_only_with_its_own_sets_certificate(ns):
         trust = [pem("s-ca", "tls.crt"), pem(identity, "tls.key"), pem(identity, "tls.crt")]
         name = [("grpc.ssl_target_name_override", "daemon.kynomesh.internal")]
         with (
-            ns.forwarded("s-daemon", 9432) as host,
+            ns.forwarded("svc/s-daemon", 9432) as host,
             grpc.secure_channel(host, grpc.ssl_channel_credentials(*trust), name) as channel,
         ):
             # A LoadReport whose agent is "a".

@@ -1,6 +1,9 @@
 """Calls, while pods come and go."""
 
-from cluster import kubectl, sample, until, wait_for_controller
+import time
+
+import httpx
+from cluster import SEND, kubectl, sample, until, wait_for_controller
 
 MANUAL = {"scale": {"disabled": True}}
 
@@ -85,8 +88,55 @@ def test_load_raises_replicas_and_quiet_lowers_them_and_the_knee_is_kept(ns):
 
 
 def test_the_cap_refuses_on_each_binding(ns):
-    ns.run(sample("a", "--work-time=3s", rateLimit={"maxInFlight": 1}, scale={"max": 1}))
-    [pod] = ns.pods("s-a")
+    ns.run(sample("a", "--work-time=3s", rateLimit={"maxInFlight": 1}, scale={"min": 2}))
+    pods = ns.pods("s-a")
     with ns.load("s-a", callers=10) as tally:
-        until("a call to end", lambda: ns.metric(pod, "broker_request_duration_seconds_sum") > 2)
+        until(
+            "a call to end",
+            lambda: sum(ns.metric(pod, "broker_request_duration_seconds_sum") for pod in pods) > 2,
+        )
     assert {outcome.split(": ")[1] for outcome in tally} == {"ok", "429", "RESOURCE_EXHAUSTED"}
+
+
+def test_a_rollout_loses_no_task_that_runs_on_after_its_request(ns):
+    def slow(version):
+        env = {"env": [{"name": "VERSION", "value": version}]}
+        return sample("a", "--work-time=20s", container=env, scale={"min": 2, "max": 2})
+
+    ns.run(slow("1"))
+    old = ns.pods("s-a")
+    with ns.no_call_fails("s-a", callers=4, kinds=["polled"]):
+        until("tasks", lambda: sum(ns.metric(pod, "broker_background_tasks") for pod in old) == 4)
+        ns.run(slow("2"))
+        ns.replaced("s-a", old)
+
+
+def test_one_grpc_connection_spreads_over_new_replicas_and_the_idlest_go(ns):
+    ns.run(sample("a", "--work-time=1s", **MANUAL))
+    with ns.no_call_fails("s-a", callers=48, kinds=["grpc_unary"]):
+        ns.kubectl("scale", "ad/s-a", "--replicas=4")
+        ns.settle("ad/s-a")
+        pods = sorted(ns.pods("s-a"))
+
+        def is_even():
+            loads = [ns.metric(pod, 'broker_inflight_requests{transport="grpc"}') for pod in pods]
+            return all(abs(load - 12) <= 0.2 * 12 for load in loads)
+
+        began = time.monotonic()
+        until("even load", is_even)
+        print(f"even {time.monotonic() - began:.1f} s after all were ready")
+
+    # Kubernetes itself would keep the oldest.
+    newest = max(pods, key=lambda pod: ns.get(f"pod/{pod}")["metadata"]["creationTimestamp"])
+    ask = {"message": SEND["message"] | {"parts": [{"text": "ask"}]}}
+    with ns.forwarded(f"pod/{newest}") as host:
+        httpx.post(f"http://{host}/a2a/rest/message:send", json=ask, headers={"A2A-Version": "1.0"})
+
+    def costly():
+        costs = ns.status("ad/s-a")["autoscaler"]["replicaCosts"]
+        return [replica["name"] for replica in costs if replica["cost"] >= 100]
+
+    until("the ranking", lambda: costly() == [newest])
+    ns.kubectl("scale", "ad/s-a", "--replicas=1")
+    until("one pod", lambda: len(ns.pods("s-a")) == 1)
+    assert ns.pods("s-a") == {newest}

@@ -1,11 +1,13 @@
 """Fixtures that start processes and always end them."""
 
 import contextlib
+import json
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
-from harness import Broker, Process
+from harness import KYNOMESH, Broker, Process, until
 
 
 @pytest.fixture
@@ -31,3 +33,28 @@ def start_agent(start):
 @pytest.fixture
 def start_broker(start):
     return lambda agent, *flags: Broker(start, agent, *flags)
+
+
+@pytest.fixture
+def start_replicas(start, tmp_path):
+    """Four of a script from `agents/`, in a set. Returns each broker's URL and its metrics'."""
+
+    def up(script):
+        command = [sys.executable, str(Path(__file__).parent / "agents" / script)]
+        container = {"command": command, "ports": [{"name": "a2a", "containerPort": 80}]}
+        agent = {"name": "a", "container": container, "scale": {"min": 4, "max": 4}}
+        spec = {"pattern": "Supervisor", "entry": "a", "agents": [agent]}
+        manifest = {"apiVersion": "kynomesh.kyno.sh/v1alpha1", "kind": "AgentSet", "spec": spec}
+        (tmp_path / "set.json").write_text(json.dumps(manifest | {"metadata": {"name": "s"}}))
+        runner = start(KYNOMESH, "up", tmp_path / "set.json", "--port=0", "--daemon-port=0")
+        brokers = {}
+        for number in range(1, 5):
+            record = json.loads(runner.line_with(f"[a-{number} broker]").split("] ", 1)[1])
+            metrics = f"http://{record['admin']}/metrics"
+            until(
+                "its siblings", lambda url=metrics: "broker_ready_siblings 3" in httpx.get(url).text
+            )
+            brokers[f"http://{record['listen']}"] = metrics
+        return brokers
+
+    return up

@@ -1,5 +1,6 @@
 """a2a-sdk 0.3: its client calls its server through the broker."""
 
+import anyio
 import grpc
 import httpx
 import pytest
@@ -14,14 +15,14 @@ pytestmark = pytest.mark.anyio
 each_binding = pytest.mark.parametrize("binding", BINDINGS)
 
 
-def connect(broker, binding, streaming=True):
+def connect(url, binding, streaming=True):
     config = ClientConfig(
         streaming=streaming,
         httpx_client=httpx.AsyncClient(timeout=60),
         grpc_channel_factory=grpc.aio.insecure_channel,
         supported_transports=[binding],
     )
-    return ClientFactory.connect(broker.url, client_config=config)
+    return ClientFactory.connect(url, client_config=config)
 
 
 def send(client, text):
@@ -41,7 +42,7 @@ def agent(start_agent):
 async def test_every_operation_goes_through_the_broker(agent, start_broker, binding):
     broker = start_broker(agent, "--max-in-flight=1")
     for streaming in (False, True):
-        client = await connect(broker, binding, streaming)
+        client = await connect(broker.url, binding, streaming)
         done = await last_task(send(client, "hello"))
         fetched = await client.get_task(TaskQueryParams(id=done.id))
         assert fetched.artifacts[0].parts[0].root.text == "hello"
@@ -62,12 +63,37 @@ async def test_every_operation_goes_through_the_broker(agent, start_broker, bind
 
 @each_binding
 async def test_the_client_raises_when_the_agent_dies_mid_stream(agent, start_broker, binding):
-    waiting = send(await connect(start_broker(agent), binding), "wait")
+    waiting = send(await connect(start_broker(agent).url, binding), "wait")
     await anext(waiting)
     agent.kill()
     # Its REST client takes every event for a reply, and so fails to parse the error.
     with pytest.raises((A2AClientError, grpc.RpcError, ParseError)):
         await last_task(waiting)
+
+
+async def test_a_task_is_found_through_any_replica_on_any_binding(start_replicas):
+    first, *others = start_replicas("a2a_0_3.py")
+    for made_on in BINDINGS:
+        for streaming in (False, True):
+            done = await last_task(send(await connect(first, made_on, streaming), "hello"))
+            for url, binding in zip(others, BINDINGS, strict=True):
+                fetched = await (await connect(url, binding)).get_task(TaskQueryParams(id=done.id))
+                assert fetched.context_id == done.context_id
+
+
+@each_binding
+async def test_a_task_whose_stream_is_dropped_is_followed_to_its_end(start_replicas, binding):
+    (url, metrics), *_ = start_replicas("a2a_0_3.py").items()
+    async with httpx.AsyncClient() as http:
+        client = await connect(url, binding)
+        waiting = send(client, "sleep")
+        await anext(waiting)
+        await waiting.aclose()
+        await client.close()
+        for count in (1, 0):
+            with anyio.fail_after(40):
+                while f"broker_background_tasks {count}" not in (await http.get(metrics)).text:
+                    await anyio.sleep(0.05)
 
 
 def test_reflection_describes_the_sdks_schema(agent, start_broker):

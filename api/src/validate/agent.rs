@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Findings, items, text};
-use crate::{Agent, DriftReload, RateLimit, RateLimitScope, RollingUpdate, Scale};
+use crate::{Agent, DriftReload, RollingUpdate, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -17,7 +17,6 @@ impl Findings {
 
         let scale = agent.scale.unwrap_or_default();
         self.check_scale(&at("scale"), &scale);
-        self.check_rate_limit(&at("rateLimit"), &agent.rate_limit.unwrap_or_default(), &scale);
         if let Some(pace) = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref())
         {
             self.check_rolling_update(&at("updateStrategy.rollingUpdate"), pace);
@@ -71,18 +70,6 @@ impl Findings {
                 &format!("{path}.targetSaturationPercentage"),
                 format!("is {target}; write 1 to 100"),
             );
-        }
-    }
-
-    fn check_rate_limit(&mut self, path: &str, limit: &RateLimit, scale: &Scale) {
-        let is_shared = limit.scope.unwrap_or_default() == RateLimitScope::Agent;
-        if limit.cap().is_some() && is_shared && (scale.max() > 1 || !scale.is_enabled()) {
-            let message =
-                "in this version each replica has the whole cap, so together they can pass it";
-            self.warn(&format!("{path}.maxInFlight"), message);
-        }
-        if limit.count_tasks == Some(true) {
-            self.warn(&format!("{path}.countTasks"), "has no effect in this version");
         }
     }
 

@@ -146,7 +146,8 @@ impl Findings {
     ) {
         for (path, port) in items(&format!("{path}.ports"), ports) {
             if let Some(name) = &port.name {
-                let is_reserved = [names::BROKER_PORT, names::ADMIN_PORT].contains(&name.as_str());
+                let is_reserved = [names::BROKER_PORT, names::ADMIN_PORT, names::SIBLING_PORT]
+                    .contains(&name.as_str());
                 self.check_new_name(&path, name, is_reserved, taken);
             }
             let path = format!("{path}.containerPort");

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kube::core::ObjectMeta;
 
 use super::{Findings, MOST_AGENTS, items, text};
-use crate::{AgentDeploy, AgentSet, AgentSetSpec, Pattern, PeerKind, names};
+use crate::{AgentDeploy, AgentSet, AgentSetSpec, Pattern, PeerKind, RateLimitScope, names};
 
 /// Leaves room in a 63-character name for a pod's suffix.
 const LONGEST_DEPLOY_NAME: usize = 50;
@@ -50,6 +50,15 @@ impl AgentDeploy {
         let set = spec.agent_set_name.as_ref().filter(|name| !name.is_empty());
         found.check("spec.agentSetName", set, text::name);
         found.check_agent("spec", &spec.agent);
+        let limit = spec.agent.rate_limit.unwrap_or_default();
+        let needs_a_daemon =
+            limit.scope != Some(RateLimitScope::Replica) || limit.count_tasks == Some(true);
+        if set.is_none() && limit.cap().is_some() && needs_a_daemon {
+            found.warn(
+                "spec.rateLimit",
+                "with no set, each replica has the whole cap, and counts only requests",
+            );
+        }
         for (index, peer) in spec.topology.iter().flat_map(|it| &it.peers).enumerate() {
             let path = format!("spec.topology.peers[{index}]");
             found.check(&format!("{path}.name"), Some(&peer.name), text::name);

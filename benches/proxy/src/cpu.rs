@@ -5,16 +5,16 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use crate::{
-    process::{LOAD_CORE, pinned},
+    process::{LOAD_CORE, Process, pinned},
     proxy::{Kind, Proxy, Rig},
     upstream::{self, BODY_BYTES, CALL_PATH, GRPC_PATH},
 };
 
-const CALLS: usize = 30_000;
+pub(crate) const CALLS: usize = 30_000;
 const AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
-enum Load {
+pub(crate) enum Load {
     JsonRpc,
     JsonRpcOverTls,
     Grpc,
@@ -33,10 +33,12 @@ pub(crate) async fn report(rig: &Rig, rounds: u8) -> Result<()> {
         let mut samples = Kind::ALL.map(|_| Vec::new());
         for _ in 0..rounds {
             for (proxy, samples) in proxies.iter().zip(&mut samples) {
-                // A run of one call for each connection is the cost of the handshakes.
-                let handshakes = micros(rig, proxy, load, AT_ONCE)?;
-                samples
-                    .push((micros(rig, proxy, load, CALLS + AT_ONCE)? - handshakes) / CALLS as f64);
+                let body = if matches!(load, Load::Grpc) {
+                    upstream::grpc_message()
+                } else {
+                    upstream::jsonrpc_request()
+                };
+                samples.push(each(rig, proxy, &[&proxy.process], load, &body, CALLS)?);
             }
         }
         let [ours, haproxy, nginx] = samples.map(median);
@@ -49,28 +51,37 @@ pub(crate) async fn report(rig: &Rig, rounds: u8) -> Result<()> {
     Ok(())
 }
 
-fn micros(rig: &Rig, proxy: &Proxy, load: Load, calls: usize) -> Result<f64> {
+/// The microseconds that `processes` spend on each call to `proxy`.
+pub(crate) fn each(
+    rig: &Rig,
+    proxy: &Proxy,
+    processes: &[&Process],
+    load: Load,
+    body: &[u8],
+    calls: usize,
+) -> Result<f64> {
+    let micros = |calls| -> Result<f64> {
+        let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
+        let before = total()?;
+        send(rig, proxy, load, body, calls)?;
+        Ok(total()? - before)
+    };
+    // A run of one call for each connection is the cost of the handshakes.
+    let handshakes = micros(AT_ONCE)?;
+    Ok((micros(calls + AT_ONCE)? - handshakes) / calls as f64)
+}
+
+fn send(rig: &Rig, proxy: &Proxy, load: Load, body: &[u8], calls: usize) -> Result<()> {
     let http1 = ["--h1", "-c64", "-Hcontent-type: application/json", "-Ha2a-version: 1.0"];
     let grpc = ["-c4", "-m16", "-Hcontent-type: application/grpc", "-Hte: trailers"];
-    let (flags, body, url) = match load {
-        Load::JsonRpc => (
-            http1,
-            upstream::jsonrpc_request(),
-            format!("http://127.0.0.1:{}{CALL_PATH}", proxy.plain),
-        ),
-        Load::JsonRpcOverTls => (
-            http1,
-            upstream::jsonrpc_request(),
-            format!("https://127.0.0.1:{}{CALL_PATH}", proxy.tls),
-        ),
-        Load::Grpc => {
-            (grpc, upstream::grpc_message(), format!("http://127.0.0.1:{}{GRPC_PATH}", proxy.grpc))
-        }
+    let (flags, url) = match load {
+        Load::JsonRpc => (http1, format!("http://127.0.0.1:{}{CALL_PATH}", proxy.plain)),
+        Load::JsonRpcOverTls => (http1, format!("https://127.0.0.1:{}{CALL_PATH}", proxy.tls)),
+        Load::Grpc => (grpc, format!("http://127.0.0.1:{}{GRPC_PATH}", proxy.grpc)),
     };
     let file = rig.directory.path().join("body");
     fs::write(&file, body)?;
 
-    let before = proxy.process.cpu_micros()?;
     let run = pinned(LOAD_CORE, "h2load")
         .args(flags)
         .arg(format!("-n{calls}"))
@@ -78,7 +89,6 @@ fn micros(rig: &Rig, proxy: &Proxy, load: Load, calls: usize) -> Result<f64> {
         .arg(file)
         .arg(url)
         .output()?;
-    let spent = proxy.process.cpu_micros()? - before;
 
     // A gRPC error has status 200, so only the bytes prove that the agent answered.
     let report = String::from_utf8_lossy(&run.stdout);
@@ -89,10 +99,10 @@ fn micros(rig: &Rig, proxy: &Proxy, load: Load, calls: usize) -> Result<f64> {
         "not every call was answered:\n{report}{}",
         String::from_utf8_lossy(&run.stderr)
     );
-    Ok(spent)
+    Ok(())
 }
 
-fn median(mut samples: Vec<f64>) -> f64 {
+pub(crate) fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     (samples[samples.len() / 2] + samples[(samples.len() - 1) / 2]) / 2.0
 }

@@ -5,6 +5,7 @@ mod cpu;
 mod memory;
 mod process;
 mod proxy;
+mod set;
 mod upstream;
 
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ struct Args {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Cpu,
+    Set,
     Streams,
     Uploads,
 }
@@ -52,6 +54,9 @@ async fn main() -> Result<()> {
     let wants = |part| args.only.is_none_or(|only| only == part);
     if wants(Part::Cpu) {
         cpu::report(&rig, args.rounds).await?;
+    }
+    if wants(Part::Set) {
+        set::report(&rig, args.rounds).await?;
     }
     if wants(Part::Streams) {
         memory::report_streams(&rig).await?;

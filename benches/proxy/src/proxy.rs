@@ -35,7 +35,7 @@ pub(crate) struct Rig {
     pub(crate) directory: TempDir,
     /// The most HTTP/1.1 streams that fit within the limit on open files.
     pub(crate) most_streams: u64,
-    broker: PathBuf,
+    pub(crate) broker: PathBuf,
     connector: TlsConnector,
 }
 
@@ -69,8 +69,12 @@ impl Rig {
         Ok(Self { _agent: agent, directory, most_streams, broker, connector })
     }
 
-    /// Returns once the proxy has carried a call.
     pub(crate) async fn proxy(&self, kind: Kind) -> Result<Proxy> {
+        self.proxy_with(kind, &[]).await
+    }
+
+    /// Returns once the proxy has carried a call. `flags` are for a broker.
+    pub(crate) async fn proxy_with(&self, kind: Kind, flags: &[String]) -> Result<Proxy> {
         let directory = self.directory.path().display();
         let [plain, tls, grpc] = free_ports()?;
         let write_config = |template: &str| {
@@ -87,19 +91,23 @@ impl Rig {
             fs::write(&path, text).map(|()| path)
         };
         let process = match kind {
-            Kind::Kynomesh => Process::spawn(pinned(PROXY_CORE, &self.broker).args([
-                "broker",
-                "--workers=1",
-                "--max-in-flight=20000",
-                "--log-level=warn",
-                "--admin-listen=127.0.0.1:0",
-                &format!("--listen=127.0.0.1:{plain}"),
-                &format!("--agent=unix:{directory}/{HTTP_SOCKET}"),
-                &format!("--agent-grpc=unix:{directory}/{GRPC_SOCKET}"),
-                &format!("--tls-cert={directory}/both.pem"),
-                &format!("--tls-key={directory}/both.pem"),
-                &format!("--control-socket={directory}/control-{plain}.sock"),
-            ])),
+            Kind::Kynomesh => Process::spawn(
+                pinned(PROXY_CORE, &self.broker)
+                    .args([
+                        "broker",
+                        "--workers=1",
+                        "--max-in-flight=20000",
+                        "--log-level=warn",
+                        "--admin-listen=127.0.0.1:0",
+                        &format!("--listen=127.0.0.1:{plain}"),
+                        &format!("--agent=unix:{directory}/{HTTP_SOCKET}"),
+                        &format!("--agent-grpc=unix:{directory}/{GRPC_SOCKET}"),
+                        &format!("--tls-cert={directory}/both.pem"),
+                        &format!("--tls-key={directory}/both.pem"),
+                        &format!("--control-socket={directory}/control-{plain}.sock"),
+                    ])
+                    .args(flags),
+            ),
             Kind::HAProxy => {
                 let config = write_config(include_str!("../haproxy.cfg"))?;
                 Process::spawn(pinned(PROXY_CORE, "haproxy").args(["-db", "-f"]).arg(config))
@@ -120,7 +128,7 @@ impl Rig {
     }
 }
 
-fn free_ports() -> Result<[u16; 3]> {
+pub(crate) fn free_ports() -> Result<[u16; 3]> {
     let bind = || TcpListener::bind("127.0.0.1:0");
     let [a, b, c] = [bind()?, bind()?, bind()?]
         .map(|listener| listener.local_addr().map(|address| address.port()));

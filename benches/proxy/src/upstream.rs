@@ -1,6 +1,11 @@
 //! An agent that costs as little as possible, on Unix sockets.
 
-use std::{convert::Infallible, path::Path, time::Duration};
+use std::{
+    convert::Infallible,
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -38,6 +43,28 @@ pub(crate) fn jsonrpc_request() -> Bytes {
     )
 }
 
+/// The same, with a context.
+pub(crate) fn in_context(id: &str) -> Bytes {
+    let message = format!(
+        r#"{{"messageId":"1","role":"ROLE_USER","parts":[{{"text":"@"}}],"contextId":"{id}"}}"#
+    );
+    padded(&format!(
+        r#"{{"jsonrpc":"2.0","params":{{"message":{message}}},"id":1,"method":"SendMessage"}}"#
+    ))
+}
+
+/// Writes a new number over each run of `#`, so that every task and context has its own id.
+fn numbered(template: &[u8]) -> Bytes {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let (mut reply, number) = (template.to_vec(), NEXT.fetch_add(1, Relaxed));
+    for id in reply.split_mut(|byte| *byte != b'#').filter(|run| !run.is_empty()) {
+        id.iter_mut()
+            .zip((0..64).step_by(4))
+            .for_each(|(byte, shift)| *byte = b'a' + (number >> shift & 15) as u8);
+    }
+    reply.into()
+}
+
 pub(crate) fn grpc_message() -> Bytes {
     let length = BODY_BYTES - 5;
     [&[0], &(length as u32).to_be_bytes()[..], &vec![b'x'; length]].concat().into()
@@ -53,7 +80,7 @@ struct Bodies {
 pub(crate) async fn serve(directory: &Path) -> Result<()> {
     let bodies = Bodies {
         reply: padded(
-            r#"{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"t","contextId":"c","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"parts":[{"text":"@"}]}]}}}"#,
+            r##"{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"parts":[{"text":"@"}]}]}}}"##,
         ),
         event: padded(
             "data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"statusUpdate\":{\"taskId\":\"t\",\"status\":{\"state\":\"TASK_STATE_WORKING\",\"message\":{\"parts\":[{\"text\":\"@\"}]}}}}}\n\n",
@@ -89,7 +116,9 @@ async fn answer(
     while body.frame().await.transpose()?.is_some() {}
 
     let (content_type, body) = match path {
-        CALL_PATH | UPLOAD_PATH => ("application/json", Full::new(bodies.reply).boxed_unsync()),
+        CALL_PATH | UPLOAD_PATH => {
+            ("application/json", Full::new(numbered(&bodies.reply)).boxed_unsync())
+        }
         STREAM_PATH => {
             let first = stream::iter([bodies.event.clone()]);
             let later = stream::repeat(bodies.event).then(async |event| {

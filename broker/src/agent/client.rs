@@ -45,13 +45,21 @@ pub(crate) struct Unanswered {
 
 impl Agent {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self::with(http2::Pool::default(), shared)
+    }
+
+    /// The way to a sibling, which takes any call over [`Self::grpc`].
+    pub(crate) fn sibling(shared: Arc<Shared>) -> Self {
+        Self::with(http2::Pool::with_tls(shared.config.membership.clone()), shared)
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+
+    fn with(http2: http2::Pool, shared: Arc<Shared>) -> Self {
         let executor = UntilCut(shared.drain.cut.clone());
-        Self(Rc::new(Pools {
-            http1: Rc::default(),
-            http2: http2::Pool::default(),
-            executor,
-            shared,
-        }))
+        Self(Rc::new(Pools { http1: Rc::default(), http2, executor, shared }))
     }
 
     /// Sends a request over HTTP/1.1.
@@ -139,6 +147,8 @@ impl Agent {
         } else if error.is_user() && source.is_some_and(<dyn Error>::is::<hyper::Error>) {
             // The caller's own body failed.
             Fault::BadRequest
+        } else if reset.is_some_and(was_not_taken) {
+            Fault::AgentUnreachable
         } else if reset.is_some_and(|r| {
             r.is_remote() && r.is_reset() && r.reason() == Some(h2::Reason::CANCEL)
         }) {
@@ -151,6 +161,12 @@ impl Agent {
     fn is_cut(&self) -> bool {
         self.0.executor.0.is_cancelled()
     }
+}
+
+/// Whether the server has said that it did nothing with a stream (RFC 9113, section 8.7).
+fn was_not_taken(error: &h2::Error) -> bool {
+    let reason = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+    error.is_remote() && error.reason() == Some(reason)
 }
 
 /// HTTP/1.1 has the path in the request line and the host in a header.
@@ -220,7 +236,10 @@ impl Body for AgentBody {
         Poll::Ready(piece.map(|piece| {
             piece.map_err(|error| {
                 debug!(?error, "the agent's reply broke off");
-                self.agent.blame(&error)
+                match self.agent.blame(&error) {
+                    Fault::AgentUnreachable => Fault::AgentFailed,
+                    fault => fault,
+                }
             })
         }))
     }

@@ -6,7 +6,7 @@ use crate::{BaseUrl, base_url::scheme, call::Call};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub(crate) const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
@@ -44,7 +44,7 @@ pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// Turns the headers that came from a caller into those that go to the agent.
-pub(super) fn forward(call: &mut Call, public: Option<&BaseUrl>) {
+pub(crate) fn forward(call: &mut Call, public: Option<&BaseUrl>) {
     let host = call.host();
     let headers = &mut call.head.headers;
     remove_hop_by_hop(headers);
@@ -59,18 +59,22 @@ pub(super) fn forward(call: &mut Call, public: Option<&BaseUrl>) {
         headers.insert(header::UPGRADE, protocol.clone());
     }
 
+    if let Some(host) = &host {
+        headers.insert(header::HOST, host.clone());
+    }
+    // The broker that the caller reached has done the rest.
+    if call.caller.is_sibling {
+        return;
+    }
     if headers.append(FORWARDED_FOR, call.caller.address.clone()) {
         join(headers, FORWARDED_FOR, ", ");
     }
     let proto = public.map_or(scheme(call.caller.secure), BaseUrl::scheme);
     headers.insert(FORWARDED_PROTO, HeaderValue::from_static(proto));
-    match public.map_or_else(|| host.clone(), |base| base.authority().try_into().ok()) {
+    match public.map_or_else(|| host, |base| base.authority().try_into().ok()) {
         Some(forwarded) => headers.insert(FORWARDED_HOST, forwarded),
         None => headers.remove(FORWARDED_HOST),
     };
-    if let Some(host) = host {
-        headers.insert(header::HOST, host);
-    }
 }
 
 /// Makes one header out of several of the same name.

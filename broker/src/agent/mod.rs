@@ -20,6 +20,7 @@ use tracing::debug;
 pub use self::address::AgentAddress;
 use self::client::UntilCut;
 pub(crate) use self::client::{Agent, Unanswered};
+pub(crate) use self::headers::{FORWARDED_PROTO, forward as forward_headers};
 use crate::{
     call::{Call, Reply},
     fault::Fault,

@@ -50,8 +50,9 @@ pub(crate) enum Operation {
     Send,
     /// The same as a gRPC stream. On the other bindings, the reply's type tells.
     SendStream,
-    /// A gRPC stream that watches a task.
     Subscribe,
+    Get,
+    List,
     Cancel,
     PublicCard,
     ExtendedCard,
@@ -67,6 +68,9 @@ impl Operation {
             b"SendMessage" | b"SendStreamingMessage" | b"message/send" | b"message/stream" => {
                 Self::Send
             }
+            b"GetTask" | b"tasks/get" => Self::Get,
+            b"ListTasks" => Self::List,
+            b"SubscribeToTask" | b"tasks/resubscribe" => Self::Subscribe,
             b"CancelTask" | b"tasks/cancel" => Self::Cancel,
             b"GetExtendedAgentCard" | b"agent/getAuthenticatedExtendedCard" => Self::ExtendedCard,
             _ => Self::Other,
@@ -76,6 +80,8 @@ impl Operation {
     /// Takes the method's name in lower case.
     pub(super) fn of_grpc(method: &str) -> Self {
         match method {
+            "gettask" => Self::Get,
+            "listtasks" => Self::List,
             "canceltask" => Self::Cancel,
             "sendmessage" => Self::Send,
             "sendstreamingmessage" => Self::SendStream,
@@ -84,6 +90,11 @@ impl Operation {
             "getagentcard" => Self::LegacyGrpcCard,
             _ => Self::Other,
         }
+    }
+
+    /// Whether it can ever be admitted beyond the cap.
+    pub(crate) fn may_pass_the_cap(self) -> bool {
+        matches!(self, Self::Cancel | Self::Get | Self::List)
     }
 
     pub(crate) fn is_card(self) -> bool {

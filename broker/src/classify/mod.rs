@@ -28,6 +28,7 @@ impl Classify {
 
     fn classify(&self, call: &mut Call, routes: &Routes) {
         if let Some(base) = &self.0.config.public_base_url
+            && !call.caller.is_sibling
             && let Some(path) = routes.without_prefix(base, &call.head.uri)
         {
             call.set_path(path);

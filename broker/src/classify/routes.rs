@@ -128,9 +128,15 @@ fn rest(method: &Method, route: &str) -> Option<Operation> {
         }
         _ => {
             let task = below("/tasks", route)?;
-            let cancels =
-                method == Method::POST && (task.ends_with(":cancel") || task.ends_with("/cancel"));
-            Some(if cancels { Operation::Cancel } else { Operation::Other })
+            let has_verb =
+                |verb| task.strip_suffix(verb).is_some_and(|it: &str| it.ends_with([':', '/']));
+            Some(match *method {
+                Method::POST if has_verb("cancel") => Operation::Cancel,
+                _ if has_verb("subscribe") => Operation::Subscribe,
+                Method::GET if task.is_empty() => Operation::List,
+                Method::GET if task.matches('/').count() == 1 => Operation::Get,
+                _ => Operation::Other,
+            })
         }
     }
 }

@@ -14,8 +14,10 @@ const CASES: &[(&str, &str, Found)] = &[
     ("POST", "/a2a/rest/message:send", Some((Rest, Send))),
     ("POST", "/a2a/rest/v1/message:stream", Some((Rest, Send))),
     ("POST", "/a2a/rest/tenant/message:send", Some((Rest, Send))),
-    ("GET", "/tenant/a2a/rest/tasks", Some((Rest, Other))),
-    ("GET", "/a2a/rest/tasks/t1:subscribe", Some((Rest, Other))),
+    ("GET", "/tenant/a2a/rest/tasks", Some((Rest, List))),
+    ("GET", "/a2a/rest/tasks/t1:subscribe", Some((Rest, Subscribe))),
+    ("GET", "/a2a/rest/tasks/t1", Some((Rest, Get))),
+    ("GET", "/a2a/rest/tasks/t1/pushNotificationConfigs", Some((Rest, Other))),
     ("POST", "/a2a/rest/tasks/t1:cancel", Some((Rest, Cancel))),
     ("GET", "/a2a/rest/extendedAgentCard", Some((Rest, ExtendedCard))),
     ("GET", "/a2a/rest/v1/card", Some((Rest, ExtendedCard))),
@@ -86,7 +88,7 @@ proptest! {
 fn until_the_agent_answers_whatever_looks_like_a2a_is() {
     let routes = Routes::new("/card", true);
     assert_eq!(routes.classify(&Method::POST, "/anywhere"), Some((JsonRpc, Other)));
-    assert_eq!(routes.classify(&Method::GET, "/x/y/tasks/1"), Some((Rest, Other)));
+    assert_eq!(routes.classify(&Method::GET, "/x/y/tasks/1"), Some((Rest, Get)));
     assert_eq!(routes.classify(&Method::GET, "/docs"), None);
 }
 

@@ -3,7 +3,13 @@
 mod probe;
 mod view;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -31,6 +37,7 @@ pub(crate) type Health = Result<(), String>;
 pub(crate) struct Discovery {
     view: watch::Sender<Arc<AgentView>>,
     asks: mpsc::Sender<oneshot::Sender<Health>>,
+    is_healthy: AtomicBool,
 }
 
 /// The side that looks at the agent.
@@ -45,11 +52,19 @@ impl Discovery {
     pub(crate) fn new(config: &Config) -> (Self, Follower) {
         let (asks, asked) = mpsc::channel(WAITERS);
         let view = watch::Sender::new(Arc::new(AgentView::new(config)));
-        (Self { view, asks }, Follower { asks: asked, told_health: None, told_of_no_routes: false })
+        (
+            Self { view, asks, is_healthy: false.into() },
+            Follower { asks: asked, told_health: None, told_of_no_routes: false },
+        )
     }
 
     pub(crate) fn view(&self) -> Arc<AgentView> {
         self.view.borrow().clone()
+    }
+
+    /// As of the last look.
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.is_healthy.load(Relaxed)
     }
 
     /// Waits for a look that begins after now. All who ask meanwhile share it.
@@ -84,6 +99,7 @@ impl Follower {
             discovery.view.send_modify(|view| *view = Arc::new(view.after(&look, config)));
             let view = discovery.view();
             let health = health(&agent, &look, &view, config).await;
+            discovery.is_healthy.store(health.is_ok(), Relaxed);
             if !drain.started.is_cancelled() {
                 self.tell(&health, &look, &view, config);
             }
@@ -98,9 +114,14 @@ impl Follower {
     }
 
     fn tell(&mut self, health: &Health, look: &Look, view: &AgentView, config: &Config) {
+        // In a set the two start together.
+        let is_starting = self.told_health.is_none() && config.membership.is_some();
         if self.told_health.replace(health.clone()).as_ref() != Some(health) {
             match health {
                 Ok(()) => info!(agent = %config.agent, "the agent is ready"),
+                Err(cause) if is_starting => {
+                    info!(agent = %config.agent, cause, "waiting for the agent")
+                }
                 Err(cause) => warn!(agent = %config.agent, cause, "the agent is not ready"),
             }
         }

@@ -50,6 +50,8 @@ pub(crate) struct Accepted {
     pub(super) stream: std::net::TcpStream,
     pub(super) peer: SocketAddr,
     pub(super) ticket: Ticket,
+    /// It came to the sibling port.
+    pub(crate) for_siblings: bool,
 }
 
 /// A connection's place under the limit and in a drain.
@@ -145,7 +147,7 @@ impl Listener {
             && let Ok(stream) = stream.into_std()
         {
             let ticket = Ticket { is_overflow, _place: place, _open: open.token() };
-            serve(Accepted { stream, peer, ticket });
+            serve(Accepted { stream, peer, ticket, for_siblings: false });
         }
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct Caller {
     /// The broker's address that it connected to.
     pub(crate) reached: SocketAddr,
     pub(crate) secure: bool,
+    /// It has proved that it is another broker of the same agent.
+    pub(crate) is_sibling: bool,
     pub(super) activity: Rc<Activity>,
     pub(super) _ticket: Ticket,
 }

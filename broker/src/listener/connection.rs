@@ -6,6 +6,7 @@ use std::{
     io,
     pin::{Pin, pin},
     rc::Rc,
+    sync::Arc,
     task::Poll,
     time::Duration,
 };
@@ -18,6 +19,7 @@ use hyper::{
     service::{Service, service_fn},
 };
 use hyper_util::rt::TokioIo;
+use kynomesh_proto::trust;
 use tokio::{io::AsyncWriteExt, net::TcpStream, task, time::timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -29,7 +31,7 @@ use super::{
     outgoing::Outgoing,
     socket::Socket,
 };
-use crate::{call::Call, fault::Fault, limits, stack::Stack};
+use crate::{Membership, call::Call, fault::Fault, limits, stack::Stack};
 
 /// How long a connection that is to close may stay quiet. Closing one that is in steady use would
 /// race with its next request; that request is answered instead, with word to close.
@@ -45,6 +47,8 @@ pub(crate) struct Door {
     pub(crate) tls: TlsAcceptor,
     pub(crate) require_tls: bool,
     pub(crate) closing: CancellationToken,
+    /// Makes it the sibling port, which takes only brokers of the same agent.
+    pub(crate) siblings_of: Option<Arc<Membership>>,
 }
 
 pub(crate) async fn serve(accepted: Accepted, door: Door, stack: impl Stack) {
@@ -55,7 +59,7 @@ pub(crate) async fn serve(accepted: Accepted, door: Door, stack: impl Stack) {
 }
 
 async fn try_serve(
-    Accepted { stream, peer, ticket }: Accepted,
+    Accepted { stream, peer, ticket, .. }: Accepted,
     door: Door,
     stack: impl Stack,
 ) -> io::Result<()> {
@@ -66,12 +70,21 @@ async fn try_serve(
         life.closing.cancel();
     }
     let reached = stream.local_addr()?;
+    let tls = match &door.siblings_of {
+        Some(own) => Arc::new(own.identity.server().map_err(io::Error::other)?).into(),
+        None => door.tls.clone(),
+    };
     let opening =
-        Box::pin(Socket::open(TcpStream::from_std(stream)?, &door.tls, activity.heard.clone()));
+        Box::pin(Socket::open(TcpStream::from_std(stream)?, &tls, activity.heard.clone()));
     let Ok(socket) = life.watch(opening, limits::HEAD_TIME).await else {
         return Err(io::ErrorKind::TimedOut.into());
     };
     let socket = socket?;
+    if let Some(own) = &door.siblings_of
+        && !socket.certificate.as_ref().is_some_and(|it| trust::speaks_for(it, &own.agent))
+    {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
 
     let refusal = if ticket.is_overflow {
         Some(Fault::TooManyConnections)
@@ -83,6 +96,7 @@ async fn try_serve(
         address,
         reached,
         secure: socket.secure,
+        is_sibling: door.siblings_of.is_some(),
         activity: activity.clone(),
         _ticket: ticket,
     });

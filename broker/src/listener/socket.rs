@@ -12,6 +12,7 @@ use std::{
 
 use bytes::{Buf, Bytes};
 use kynomesh_proto::trust::TLS_HANDSHAKE;
+use rustls::pki_types::CertificateDer;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
     net::TcpStream,
@@ -30,6 +31,8 @@ pub(crate) struct Socket {
     io: Box<dyn Io>,
     pub(super) secure: bool,
     pub(super) is_http2: bool,
+    /// The caller's, if it has shown one that the port could verify.
+    pub(super) certificate: Option<Box<CertificateDer<'static>>>,
     /// The bytes that were read to tell the protocol.
     replay: Bytes,
     /// Set whenever bytes arrive. HTTP/2 has none: its pings are not requests.
@@ -39,7 +42,14 @@ pub(crate) struct Socket {
 impl Socket {
     /// A connection that the broker made itself.
     pub(crate) fn http2(io: Box<dyn Io>) -> Self {
-        Self { io, secure: false, is_http2: true, replay: Bytes::new(), heard: None }
+        Self {
+            io,
+            secure: false,
+            is_http2: true,
+            certificate: None,
+            replay: Bytes::new(),
+            heard: None,
+        }
     }
 
     pub(super) async fn open(
@@ -51,8 +61,17 @@ impl Socket {
         stream.peek(&mut first).await?;
         heard.store(true, Relaxed);
         let secure = first == [TLS_HANDSHAKE];
+        let mut certificate = None;
         let mut io: Box<dyn Io> = match secure {
-            true => Box::new(Box::pin(tls.accept(stream)).await?),
+            true => {
+                let stream = Box::pin(tls.accept(stream)).await?;
+                certificate = stream
+                    .get_ref()
+                    .1
+                    .peer_certificates()
+                    .and_then(|it| it.first().cloned().map(Box::new));
+                Box::new(stream)
+            }
             false => Box::new(stream),
         };
         heard.store(false, Relaxed);
@@ -63,6 +82,7 @@ impl Socket {
             io,
             secure,
             is_http2,
+            certificate,
             replay: Bytes::copy_from_slice(&start),
             heard: (!is_http2).then_some(heard),
         })

@@ -22,7 +22,7 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
         let listener = Listener::bind(config.listen, 1).unwrap();
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
         let tls = tls_acceptor(&config).unwrap();
-        let door = Door { tls, require_tls: false, closing: Default::default() };
+        let door = Door { tls, require_tls: false, closing: Default::default(), siblings_of: None };
         let stack = stack::build(&Shared::new(config).unwrap().0);
         task::spawn_local(async move {
             let serve =

@@ -64,7 +64,7 @@ impl Envelope {
 
     /// Whether more of the body could change how the call is admitted.
     pub(crate) fn is_undecided(&self) -> bool {
-        matches!(self.operation, None | Some(Operation::Cancel))
+        self.operation.is_none_or(Operation::may_pass_the_cap)
     }
 
     /// The id as the caller wrote it, if that is valid JSON.

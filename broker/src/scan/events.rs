@@ -2,7 +2,7 @@
 
 use memchr::memchr2;
 
-use super::{Outcome, OutcomeScanner};
+use super::{Outcome, OutcomeScanner, Shape, Sighting};
 
 const DATA: &[u8] = b"data:";
 
@@ -32,6 +32,14 @@ impl Default for Line {
 }
 
 impl EventScanner {
+    pub(super) fn new(shape: Shape) -> Self {
+        Self { json: OutcomeScanner::new(shape), ..Self::default() }
+    }
+
+    pub(super) fn sighting(&self) -> &Sighting {
+        &self.json.sighting
+    }
+
     /// Returns how many events with data ended in `bytes`. Comments, such as pings, have none.
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) -> u64 {
         let mut events = 0;
@@ -55,7 +63,7 @@ impl EventScanner {
 
     /// What the last state or error that passed has said.
     pub(crate) fn outcome(&self) -> Outcome {
-        self.json.outcome
+        self.json.sighting.outcome
     }
 
     /// Whether the bytes so far stop inside an event.

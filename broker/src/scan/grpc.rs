@@ -19,6 +19,15 @@ pub(crate) struct MessageScanner {
 }
 
 impl MessageScanner {
+    /// How many bytes can be fed without passing the end of a message.
+    pub(super) fn wanted(&self) -> usize {
+        if self.prefix_seen == MESSAGE_PREFIX {
+            self.length
+        } else {
+            MESSAGE_PREFIX - self.prefix_seen
+        }
+    }
+
     /// Returns how many messages ended in `bytes`.
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) -> u64 {
         let mut messages = 0;

@@ -5,13 +5,19 @@
 mod envelope;
 mod events;
 mod grpc;
+mod ids;
 mod json;
 mod outcome;
+mod protobuf;
+mod reply;
 
 pub(crate) use envelope::{Envelope, SharedEnvelope};
 pub(crate) use events::EventScanner;
 pub(crate) use grpc::{MESSAGE_PREFIX, MessageScanner, frame_message};
-pub(crate) use outcome::{Outcome, OutcomeScanner};
+pub(crate) use ids::{Ids, is_legacy_grpc};
+pub(crate) use outcome::{Outcome, OutcomeScanner, Shape, Sighting};
+pub(crate) use protobuf::{field, unframe};
+pub(crate) use reply::ReplyScanner;
 
 #[cfg(test)]
 mod tests;

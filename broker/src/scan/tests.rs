@@ -68,7 +68,8 @@ proptest! {
     fn the_method_and_the_id_are_found_wherever_they_stand(
         (method, operation) in prop::sample::select(vec![
             ("SendMessage", Operation::Send),
-            ("GetTask", Operation::Other),
+            ("GetTask", Operation::Get),
+("Unheard", Operation::Other),
             ("tasks/cancel", Operation::Cancel),
             ("GetExtendedAgentCard", Operation::ExtendedCard),
         ]),
@@ -141,7 +142,7 @@ fn a_state_is_read_on_both_bindings_and_in_both_versions() {
 #[test]
 fn errors_and_failed_tasks_are_told_from_work_that_was_done() {
     for (reply, expected) in [
-        (r#"{"id":1,"error":{"code":-32603}}"#, Outcome::Failed),
+        (r#"{"id":1,"error":{"code":-32603}}"#, Outcome::Error),
         (r#"{"result":{"status":{"state":"rejected"}}}"#, Outcome::Failed),
         (r#"{"task":{"status":{"state":"TASK_STATE_FAILED"}}}"#, Outcome::Failed),
         (r#"{"task":{"status":{"state":3},"metadata":{"error":{"code":1}}}}"#, Outcome::Done),
@@ -149,6 +150,44 @@ fn errors_and_failed_tasks_are_told_from_work_that_was_done() {
     ] {
         let mut scanner = OutcomeScanner::default();
         scanner.feed(reply.as_bytes());
-        assert_eq!(scanner.outcome, expected, "{reply}");
+        assert_eq!(scanner.sighting.outcome, expected, "{reply}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_reply_names_its_task_on_each_binding_however_it_is_split(cuts in cuts(), filler in 0..9000usize) {
+        let filler = "x".repeat(filler);
+        let status = r#""status":{"message":{"taskId":"no"},"state":"input-required"}"#;
+        let mut task = vec![0x0a, 1, b't', 0x12, 1, b'c', 0x1a, 2, 0x08, 6];
+        prost::encoding::string::encode(4, &filler, &mut task);
+        let mut update = Vec::new();
+        prost::encoding::bytes::encode(3, &task, &mut update);
+        for (media_type, shape, reply, is_parked) in [
+            ("application/json", Shape::Wrapped, format!(r#"{{"id":"call","result":{{"x":"{filler}",{status},"id":"t","contextId":"c"}}}}"#).into(), false),
+            ("application/json", Shape::Task, format!(r#"{{"id":"t","context_id":"c",{status}}}"#).into(), false),
+            ("text/event-stream", Shape::Wrapped, format!("data: {{\"statusUpdate\":{{{status},\"taskId\":\"t\",\"contextId\":\"c\"}}}}\n\n").into(), true),
+            ("application/grpc", Shape::Task, frame_message(&task), false),
+            ("application/grpc", Shape::Wrapped, frame_message(&update), true),
+        ] {
+            let headers = [(http::header::CONTENT_TYPE, media_type.parse().unwrap())].into_iter().collect();
+            let mut scanner = ReplyScanner::new(&headers, shape);
+            pieces(&reply, &cuts).into_iter().for_each(|piece| scanner.feed(piece));
+            let ids = Ids { task: "t".into(), context: "c".into() };
+            prop_assert_eq!(scanner.sighting(), &Sighting { outcome: Outcome::Interrupted, is_parked, ids });
+        }
+    }
+
+    #[test]
+    fn no_bytes_upset_the_protobuf_scanners(bytes in prop::collection::vec(0..40u8, 0..60), cuts in cuts()) {
+        let headers = [(http::header::CONTENT_TYPE, "application/grpc".parse().unwrap())].into_iter().collect();
+        let framed = frame_message(&bytes);
+        let [whole, split] = [vec![&framed[..]], pieces(&framed, &cuts)].map(|pieces| {
+            let mut scanner = ReplyScanner::new(&headers, Shape::Wrapped);
+            pieces.into_iter().for_each(|piece| scanner.feed(piece));
+            scanner.sighting().clone()
+        });
+        prop_assert_eq!(whole, split);
+        prop_assert!(Ids::of_grpc("/x/SendMessage", &bytes).task.len() <= bytes.len());
     }
 }

@@ -8,6 +8,7 @@ use kube::{
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint};
 use kynomesh_proto::trust::{self, Credential};
 use serde_json::{Value, json};
+use tracing::warn;
 
 use super::{
     Error, MANAGER, Outcome,
@@ -19,7 +20,7 @@ use crate::{
         Member, Rollout, credentials,
         meta::{self, Kind},
     },
-    status::{DeployFacts, deploy_status, trouble},
+    status::{DeployFacts, PodFacts, deploy_status, trouble},
 };
 
 /// How long an agent with no `startupProbe` may be unready before that is a failure.
@@ -87,9 +88,10 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     };
     let old = AgentDeployStatus { autoscaler: None, ..status_of(owner.object) };
     let (status, failure) = deploy_status(&old, facts, &Time(now));
+    let may_fail_with_time = failure.is_none() && status.ready_replicas < status.replicas;
     owner.report(json!(old), json!(status), failure).await?;
     outcome?;
-    Ok(if status.ready_replicas < status.replicas { Outcome::Unready } else { Outcome::Settled })
+    Ok(if may_fail_with_time { Outcome::Unready } else { Outcome::Settled })
 }
 
 async fn keep_deployment(owner: &Owner<'_>, member: &Member<'_>) -> Result<Seen, Error> {
@@ -118,7 +120,26 @@ async fn keep_deployment(owner: &Owner<'_>, member: &Member<'_>) -> Result<Seen,
     let pods: Vec<_> = pods.map(|pod| json!(pod.annotations())).collect();
     let peers: Vec<_> = member.peers().iter().map(annotations).collect();
     let rollout = Rollout::new(fingerprint(&serving.cert), &annotations(&name), &pods, &peers);
+    if owner
+        .cached(Kind::Deployment, &name)
+        .is_some_and(|it| it.data["kept"]["replicas"].as_u64() > Some(member.replicas().into()))
+    {
+        price_pods(owner, &name).await;
+    }
     owner.apply(member.deployment(&owner.context.image, &rollout)).await
+}
+
+/// Tells Kubernetes which pods should go. If that fails, it chooses by itself.
+async fn price_pods(owner: &Owner<'_>, deployment: &str) {
+    let autoscaler = status_of::<AgentDeployStatus>(owner.object).autoscaler.unwrap_or_default();
+    let api = owner.context.api(Kind::Pod, &owner.namespace);
+    for PodFacts { name, .. } in owner.pods(deployment, "agent") {
+        let cost = autoscaler.cost_of(&name).to_string();
+        let patch = json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": cost}}});
+        if let Err(error) = api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            warn!(namespace = owner.namespace, pod = name, %error, "cannot set a deletion cost");
+        }
+    }
 }
 
 fn authority_of_set(owner: &Owner, member: &Member) -> Result<Credential, Error> {

@@ -72,7 +72,11 @@ pub(super) fn variable((name, value): (impl AsRef<str>, impl AsRef<str>)) -> Val
 }
 
 pub(super) fn pod_name() -> Value {
-    json!({"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
+    of_pod("POD_NAME", "metadata.name")
+}
+
+pub(super) fn of_pod(name: &str, field: &str) -> Value {
+    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})
 }
 
 /// Keeps the kubelet from expanding `$(NAME)` in an argument or a value.

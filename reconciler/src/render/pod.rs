@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     Image, Member,
-    container::{BINARY, Own, environment, http_probe, literal, mount, pod_name, variable},
+    container::{BINARY, Own, environment, http_probe, literal, mount, of_pod, pod_name, variable},
     credentials,
     meta::{self, without_nulls},
     overlay,
@@ -160,7 +160,11 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
     ];
     flags.extend(grpc.map(|address| format!("--agent-grpc={address}")));
     let public = agent.public_base_url.iter().filter(|url| !url.is_empty());
-    flags.extend(public.map(|url| format!("--public-base-url={url}")).chain(agent.broker_flags()));
+    flags.extend(
+        public
+            .map(|url| format!("--public-base-url={url}"))
+            .chain(agent.broker_flags(member.is_in_set)),
+    );
     let mut args = vec!["broker".to_owned()];
     args.extend(flags.iter().map(|flag| literal(flag)));
     if member.is_in_set {
@@ -168,6 +172,7 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
             format!("--daemon={}:{}", scope.host(&scope.name(names::DAEMON)), ports::DAEMON),
             format!("--agent-name={}", agent.name),
             "--replica-name=$(POD_NAME)".to_owned(),
+            format!("--sibling-listen=$(POD_IP):{}", ports::BROKER_SIBLINGS),
             format!("--identity-dir={}", IDENTITY.1),
         ]);
     }
@@ -176,11 +181,14 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
         "ports": [
             {"name": names::BROKER_PORT, "containerPort": ports::BROKER},
             {"name": names::ADMIN_PORT, "containerPort": ports::BROKER_ADMIN},
+            {"name": names::SIBLING_PORT, "containerPort": ports::BROKER_SIBLINGS},
         ],
         "volumeMounts": ([&[run_directory()][..], &mounts].concat()),
         "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
         "lifecycle": {"preStop": {"exec": {"command": [BINARY, "drain", control]}}},
     });
+    let variables = [variables, &[of_pod("POD_IP", "status.podIP")]].concat();
     let template = agent.broker_container.as_ref();
-    Own { name: names::BROKER_CONTAINER, args, template, rest }.render(image, &agent.pod, variables)
+    Own { name: names::BROKER_CONTAINER, args, template, rest }
+        .render(image, &agent.pod, &variables)
 }

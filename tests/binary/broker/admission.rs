@@ -173,3 +173,18 @@ async fn play(broker: &Broker, agent: &mut Agent, steps: Vec<Step>) {
     drop(open);
     until("every slot to be free", async || settled(0).await).await;
 }
+
+#[tokio::test]
+async fn a_stream_gives_up_its_slot_when_an_update_parks_it_and_not_for_a_snapshot() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let interrupted = r#"{"status":{"state":"TASK_STATE_INPUT_REQUIRED"},"#;
+    let snapshot = Binding::Rest.event(&format!(r#"{{"task":{interrupted}"id":"t"}}}}"#));
+    let update = Binding::Rest.event(&format!(r#"{{"statusUpdate":{interrupted}"taskId":"t"}}}}"#));
+    let (mut reply, stream) = broker.open(&mut agent, Binding::Rest).await;
+    for (event, in_use) in [(snapshot, 1.0), (update, 0.0)] {
+        stream.send(event.clone()).await;
+        reply.expect(&event).await;
+        assert_eq!(broker.metric("broker_saturation_ratio").await, in_use);
+    }
+    broker.open(&mut agent, Binding::JsonRpc).await;
+}

@@ -4,14 +4,14 @@ use std::time::SystemTime;
 
 use kynomesh_proto::{
     daemon::LoadReport,
-    trust::{self, CERT_FILE, Identity, KEY_FILE, LONG_LIFE, Purpose},
+    trust::{self, Identity, LONG_LIFE, Purpose},
 };
 use prost::Message;
 use serde_json::json;
 
 use crate::support::{
     caller::{client, fetch, grpc_frame},
-    set::{Set, sample},
+    set::{Set, identity_in, sample},
     until,
 };
 
@@ -56,9 +56,7 @@ async fn only_an_agents_own_brokers_can_report_for_it() {
     ] {
         let mut client = client().tls_danger_accept_invalid_certs(true);
         if let Some(directory) = credentials {
-            let pem = [CERT_FILE, KEY_FILE]
-                .map(|file| std::fs::read(run.join(directory).join(file)).unwrap());
-            client = client.identity(reqwest::Identity::from_pem(&pem.concat()).unwrap());
+            client = client.identity(identity_in(&run.join(directory)));
         }
         let url =
             format!("{}/kynomesh.daemon.v1.Daemon/Report", set.daemon.replace("http", "https"));

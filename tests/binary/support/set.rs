@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use kynomesh_daemon::{AGENTS_PATH, Overview, Summary};
+use kynomesh_proto::trust::{CERT_FILE, KEY_FILE};
 use rustix::process::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -10,7 +11,7 @@ use tempfile::TempDir;
 use super::{
     caller::{Answer, Pending, client, fetch, start},
     process::{Process, kynomesh},
-    until,
+    sum_of, until,
 };
 
 pub(crate) const FREE_PORTS: [&str; 2] = ["--port=0", "--daemon-port=0"];
@@ -38,8 +39,12 @@ pub(crate) fn sample(name: &str, args: &[&str], scale: Value) -> Value {
 
 impl Set {
     pub(crate) async fn of(agents: &[Value]) -> Self {
+        Self::of_manifest(&manifest(agents)).await
+    }
+
+    pub(crate) async fn of_manifest(text: &str) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, manifest(agents)).unwrap();
+        fs::write(&file, text).unwrap();
         Self::start(&["up", file.path().to_str().unwrap()]).await
     }
 
@@ -102,10 +107,32 @@ impl Set {
         named.map(|record| Pid::from_raw(record["pid"].as_i64().unwrap() as i32).unwrap()).collect()
     }
 
+    /// The reports that the daemon has had.
+    pub(crate) async fn samples(&self) -> f64 {
+        sum_of(self.page("/metrics").await.text(), "autoscaler_samples_total")
+    }
+
+    pub(crate) fn identity(&self, agent: &str) -> reqwest::Identity {
+        identity_in(&self.run_directory().unwrap().join("identities").join(agent))
+    }
+
+    /// Changes the first agent's spec as the daemon sees it, until the runner next has news for it.
+    pub(crate) fn edit(&self, change: impl Fn(&mut Value)) {
+        let file = self.run_directory().unwrap().join("agents.json");
+        let mut agents: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        change(&mut agents[0]["spec"]);
+        kynomesh_proto::file::replace(&file, agents.to_string().as_bytes()).unwrap();
+    }
+
     /// The directory that the runner shares with its daemon, for as long as there is one.
     pub(crate) fn run_directory(&self) -> Option<Box<Path>> {
         Some(fs::read_dir(&self.directory).unwrap().next()?.unwrap().path().into())
     }
+}
+
+pub(crate) fn identity_in(directory: &Path) -> reqwest::Identity {
+    let pem = [CERT_FILE, KEY_FILE].map(|file| fs::read(directory.join(file)).unwrap());
+    reqwest::Identity::from_pem(&pem.concat()).unwrap()
 }
 
 /// The agents that have answered a call which succeeded.

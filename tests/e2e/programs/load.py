@@ -1,6 +1,6 @@
-"""load.py HOST CALLERS: keeps that many calls in flight until its input ends, and prints a tally.
+"""load.py HOST CALLERS KIND...: keeps that many calls going until its input ends, and prints a tally.
 
-The callers take turns at five kinds of call, and none is tried again.
+The callers take the kinds in turn, and no call is tried again.
 """
 
 import collections
@@ -8,6 +8,7 @@ import json
 import ssl
 import sys
 import threading
+import time
 
 import grpc
 import httpx
@@ -46,6 +47,18 @@ def grpc_stream():
     return str(list(stub.SendStreamingMessage(request, metadata=version)))
 
 
+def polled():
+    """A non-blocking send, and then a look each second, each on a new connection."""
+    url = f"http://{host}/a2a/rest"
+    with httpx.Client(headers=[*version, ("connection", "close")], verify=unverified) as once:
+        body = send | {"configuration": {"returnImmediately": True}}
+        task = once.post(f"{url}/message:send", json=body).raise_for_status().json()["task"]
+        while task["status"]["state"] in ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING"):
+            time.sleep(1)
+            task = once.get(f"{url}/tasks/{task['id']}").raise_for_status().json()
+    return str(task)
+
+
 def keep_calling(kind):
     while not over.is_set():
         try:
@@ -62,8 +75,10 @@ def keep_calling(kind):
 
 
 over, outcomes = threading.Event(), []
-kinds = [jsonrpc, grpc_stream, rest_stream, grpc_unary, rest_on_a_new_connection]
-threads = [threading.Thread(target=keep_calling, args=[kinds[n % 5]]) for n in range(callers)]
+kinds = [globals()[name] for name in sys.argv[3:]]
+threads = [
+    threading.Thread(target=keep_calling, args=[kinds[n % len(kinds)]]) for n in range(callers)
+]
 for thread in threads:
     thread.start()
 print("started")

@@ -1,7 +1,8 @@
-"""A stock a2a-sdk 0.3 agent on free TCP ports. It echoes, and never finishes on "wait"."""
+"""A stock a2a-sdk 0.3 agent on PORT or a free one. It echoes, and never finishes on "wait"."""
 
 import asyncio
 import json
+import os
 import socket
 
 import grpc
@@ -23,6 +24,8 @@ class Echo(AgentExecutor):
         await updater.start_work()
         if context.get_user_input() == "wait":
             await asyncio.Event().wait()
+        if context.get_user_input() == "sleep":
+            await asyncio.sleep(3)
         await updater.add_artifact([Part(root=TextPart(text=context.get_user_input()))])
         await updater.complete()
 
@@ -31,7 +34,7 @@ class Echo(AgentExecutor):
 
 
 async def main():
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", int(os.environ.get("PORT", "0"))))
     http = f"localhost:{listener.getsockname()[1]}"
     server = grpc.aio.server()
     target = f"localhost:{server.add_insecure_port('127.0.0.1:0')}"

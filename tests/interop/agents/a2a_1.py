@@ -1,7 +1,8 @@
-"""A stock a2a-sdk 1.x agent on free TCP ports."""
+"""A stock a2a-sdk 1.x agent on PORT, or on free TCP ports."""
 
 import asyncio
 import json
+import os
 import socket
 
 import grpc
@@ -15,7 +16,7 @@ from starlette.applications import Starlette
 
 
 async def main():
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", int(os.environ.get("PORT", "0"))))
     http = f"localhost:{listener.getsockname()[1]}"
     server = grpc.aio.server()
     target = f"localhost:{server.add_insecure_port('127.0.0.1:0')}"
@@ -34,7 +35,9 @@ async def main():
         *create_rest_routes(handler, path_prefix="/rest"),
     ]
     print(json.dumps({"message": "listening", "http": http}), flush=True)
-    await uvicorn.Server(uvicorn.Config(Starlette(routes=routes))).serve([listener])
+    await uvicorn.Server(uvicorn.Config(Starlette(routes=routes), access_log=False)).serve(
+        [listener]
+    )
 
 
 asyncio.run(main())

@@ -1,0 +1,113 @@
+//! `ListTasks` over all replicas. Each agent gets the caller's credentials, and decides what to show.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::stream;
+use http::{HeaderMap, StatusCode, header, response};
+use http_body::Frame;
+use http_body_util::{BodyExt, Limited, StreamBody};
+
+use super::{
+    Links,
+    link::Question,
+    merge::{Cursor, overlap},
+    page,
+};
+use crate::{
+    call::{Call, Reply, whole},
+    fault::Fault,
+    limits::ROUTED_BYTES,
+    stack::Stack,
+};
+
+/// A whole reply.
+struct Answer {
+    head: response::Parts,
+    body: Bytes,
+    trailers: Option<HeaderMap>,
+}
+
+impl Links {
+    /// The replicas are asked in turn, so that a listing takes one slot at a time.
+    pub(super) async fn list(&self, call: &Call, here: &impl Stack) -> Reply {
+        let (token, size) = page::asked(call);
+        let unchanged = || here.answer(call.with_body(call.body.held().clone()));
+        let Some(cursor) = Cursor::parse(&token) else {
+            return unchanged().await;
+        };
+        let (mut pages, mut first, mut room) = (BTreeMap::new(), None, ROUTED_BYTES);
+        let siblings = self.set.siblings.all();
+        for sibling in
+            [None].into_iter().chain(siblings.iter().filter(|it| !it.is_resting()).map(Some))
+        {
+            let id = sibling.map_or(self.set.id, |sibling| sibling.id);
+            let Some(copy) = cursor.token_for(id).and_then(|token| page::with_token(call, token))
+            else {
+                continue;
+            };
+            let reply = match sibling {
+                Some(sibling) => self.forward(sibling, Question::Serve, &copy).await,
+                None => Some(here.answer(copy).await),
+            };
+            // The tasks of a replica that has gone, or whose agent is down, are gone too.
+            let Some(reply) = reply.filter(|it| !is_unavailable(it)) else {
+                continue;
+            };
+            let answer = match Answer::read(reply, room).await {
+                Ok(answer) => answer,
+                Err(fault) => return fault.reply(&call.dialect()),
+            };
+            room -= answer.body.len();
+            match page::read(call.class.transport, &answer.body)
+                .filter(|_| answer.head.status == StatusCode::OK)
+            {
+                Some(page) => pages.insert(id, page),
+                None => return answer.into(),
+            };
+            first.get_or_insert(answer);
+            if token.is_empty() && overlap(&pages) {
+                break;
+            }
+        }
+        match first {
+            Some(first) if token.is_empty() && overlap(&pages) => first.into(),
+            Some(first) => {
+                Answer { body: page::write(call, cursor.merge(pages, size)), ..first }.into()
+            }
+            None => unchanged().await,
+        }
+    }
+}
+
+fn is_unavailable(reply: &Reply) -> bool {
+    reply.status() == StatusCode::SERVICE_UNAVAILABLE
+        || reply.headers().get("grpc-status").is_some_and(|it| it == "14")
+}
+
+impl Answer {
+    async fn read(reply: Reply, room: usize) -> Result<Self, Fault> {
+        let (head, body) = reply.into_parts();
+        let all = Limited::new(body, room).collect().await;
+        let all =
+            all.map_err(|error| error.downcast_ref().copied().unwrap_or(Fault::ListTooLarge))?;
+        Ok(Self { head, trailers: all.trailers().cloned(), body: all.to_bytes() })
+    }
+}
+
+impl From<Answer> for Reply {
+    fn from(Answer { mut head, body, trailers }: Answer) -> Self {
+        for name in [header::CONTENT_LENGTH, header::ETAG] {
+            head.headers.remove(name);
+        }
+        Self::from_parts(
+            head,
+            match trailers {
+                Some(trailers) => Box::pin(StreamBody::new(stream::iter(
+                    [Frame::data(body), Frame::trailers(trailers)].map(Ok),
+                ))),
+                None => whole(body),
+            },
+        )
+    }
+}

@@ -1,0 +1,54 @@
+//! Times the work that the agent is given, so that the daemon can learn its capacity.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use kynomesh_proto::{
+    daemon::Work,
+    meter::{Begun, Meter},
+};
+
+use super::{Set, lock};
+
+#[derive(Default)]
+pub(crate) struct WorkMeter(Mutex<Meter>);
+
+impl WorkMeter {
+    pub(crate) fn refuse(&self) {
+        lock(&self.0).refuse();
+    }
+
+    /// Sends in flight, and tasks that run on after theirs.
+    pub(super) fn load(&self) -> u32 {
+        lock(&self.0).inflight()
+    }
+
+    pub(super) fn read(&self, uptime: Duration) -> Work {
+        lock(&self.0).read(uptime)
+    }
+}
+
+/// Work on the meter, until this is dropped.
+pub(crate) struct Timing {
+    set: Arc<Set>,
+    begun: Option<Begun>,
+    /// Failures end early, and would look like speed.
+    pub(crate) did_its_work: bool,
+}
+
+impl Timing {
+    pub(crate) fn begin(set: &Arc<Set>) -> Self {
+        let begun = Some(lock(&set.meter.0).begin(set.started.elapsed()));
+        Self { set: set.clone(), begun, did_its_work: false }
+    }
+}
+
+impl Drop for Timing {
+    fn drop(&mut self) {
+        if let Some(begun) = self.begun.take() {
+            lock(&self.set.meter.0).end(begun, self.set.started.elapsed(), self.did_its_work);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The agent's other brokers, as the daemon last listed them. Nothing else adds to this list.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use kynomesh_proto::{daemon::Plan, meter::REPORT_PERIOD};
+use tokio::time::Instant;
+
+use super::lock;
+use crate::AgentAddress;
+
+/// How long a sibling that could not be reached is left alone.
+const REST_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Siblings(Mutex<Arc<[Arc<Sibling>]>>);
+
+pub(super) struct Sibling {
+    pub(super) id: u64,
+    pub(super) address: AgentAddress,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) is_ready: bool,
+    /// What it last said, with the calls sent to it and ended since.
+    pub(super) load: u32,
+    /// When it said so itself, which is fresher than the daemon's word.
+    pub(super) heard: Option<Instant>,
+    pub(super) unreachable: Option<Instant>,
+    /// Before this it is not asked for a slot.
+    pub(super) lends_from: Option<Instant>,
+}
+
+impl Sibling {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(super) fn is_resting(&self) -> bool {
+        self.state().unreachable.is_some_and(|since| since.elapsed() < REST_TIME)
+    }
+}
+
+impl Siblings {
+    /// In the order of their ids.
+    pub(super) fn all(&self) -> Arc<[Arc<Sibling>]> {
+        lock(&self.0).clone()
+    }
+
+    /// A daemon that has only just started may not have heard of all, so its plan drops none.
+    pub(super) fn follow(&self, plan: &Plan) {
+        let old = self.all();
+        let is_listed = |id| plan.siblings.iter().any(|listed| listed.id == id);
+        let mut all: Vec<_> =
+            old.iter().filter(|it| !plan.lists_all && !is_listed(it.id)).cloned().collect();
+        all.iter().for_each(|unlisted| unlisted.state().is_ready = false);
+        for listed in &plan.siblings {
+            let Ok(Ok(address)) =
+                listed.address.parse::<SocketAddr>().map(|it| it.to_string().parse())
+            else {
+                continue;
+            };
+            let new = || Arc::new(Sibling { id: listed.id, address, state: Mutex::default() });
+            let sibling = old.iter().find(|it| it.id == listed.id).cloned().unwrap_or_else(new);
+            let mut state = sibling.state();
+            state.is_ready = listed.ready;
+            if state.heard.is_none_or(|at| at.elapsed() > REPORT_PERIOD) {
+                state.load = listed.load;
+            }
+            drop(state);
+            all.push(sibling);
+        }
+        all.sort_by_key(|sibling| sibling.id);
+        *lock(&self.0) = all.into();
+    }
+
+    /// The least busy of those that take work, if it is clearly less busy than `load`.
+    pub(super) fn idler_than(&self, load: u32) -> Option<Arc<Sibling>> {
+        let all = self.all();
+        // Brokers begin at different places, so that they do not all choose the same of equals.
+        let (before, after) = all.split_at(fastrand::usize(..=all.len()));
+        let loads =
+            after.iter().chain(before).filter(|it| !it.is_resting()).filter_map(|sibling| {
+                let state = sibling.state();
+                state.is_ready.then_some((state.load, sibling))
+            });
+        let (least, idlest) = loads.min_by_key(|(load, _)| *load)?;
+        is_clearly_less(least, load).then(|| idlest.clone())
+    }
+}
+
+/// By two calls and by a tenth. A smaller gap is not worth a hop.
+pub(super) fn is_clearly_less(load: u32, than: u32) -> bool {
+    than.saturating_sub(load) >= (load / 10).max(2)
+}
