@@ -23,8 +23,8 @@ const DRIFT: f64 = 0.07;
 const JUMP: f64 = 4.0;
 /// The most that one batch counts against a candidate.
 const MOST_EVIDENCE: f64 = 5.0;
-/// The same, when every knee that still fits needs a jump. Calls that span one look like slowing.
-const MOST_EVIDENCE_IN_A_JUMP: f64 = 2.0;
+/// The same for slowing, when every knee that still fits needs a jump: calls that span one look so.
+const MOST_EVIDENCE_IN_A_JUMP: f64 = 3.0;
 /// A run of long calls raises the load by itself, and looks like slowing. So slowing counts less
 /// than its absence.
 const SLOWING_WEIGHT: f64 = 0.5;
@@ -93,7 +93,8 @@ impl Learner {
         let least = least(costs.iter().copied());
         let best = costs.iter().position(|cost| *cost == least).unwrap_or(0);
         self.doubts.add(costs.iter().enumerate().map(|(index, cost)| {
-            let weight = if index > best { SLOWING_WEIGHT } else { 1.0 };
+            let (weight, most) =
+                if index > best { (SLOWING_WEIGHT, most) } else { (1.0, MOST_EVIDENCE) };
             (weight * (cost - least)).min(most)
         }));
     }
