@@ -20,6 +20,7 @@ pub(crate) struct Follow {
     slot: Option<Slot>,
     operation: Operation,
     shape: Shape,
+    is_stream: bool,
     scanner: Option<Box<ReplyScanner>>,
     in_set: Option<Box<InSet>>,
 }
@@ -33,6 +34,8 @@ struct InSet {
     task: Option<Key>,
     has_context: bool,
     told: Outcome,
+    /// Whether the task would still be running if the call ended now.
+    may_run_on: bool,
 }
 
 impl Follow {
@@ -57,19 +60,19 @@ impl Follow {
                 task: None,
                 has_context: false,
                 told: Outcome::Unknown,
+                may_run_on: false,
             })
         });
-        Self { slot: call.slot.take(), operation, shape, scanner: None, in_set }
+        Self { slot: call.slot.take(), operation, shape, is_stream: false, scanner: None, in_set }
     }
 
     pub(crate) fn replied(&mut self, reply: &Reply) {
-        let may_park = || {
-            matches!(self.operation, Operation::SendStream | Operation::Subscribe)
-                || has_media_type(reply.headers(), "text/event-stream")
-        };
-        if reply.status() == StatusCode::OK
-            && (self.in_set.is_some() || self.slot.is_some() && may_park())
-        {
+        if self.in_set.is_none() && self.slot.is_none() || reply.status() != StatusCode::OK {
+            return;
+        }
+        self.is_stream = matches!(self.operation, Operation::SendStream | Operation::Subscribe)
+            || has_media_type(reply.headers(), "text/event-stream");
+        if self.in_set.is_some() || self.is_stream {
             self.scanner = Some(Box::new(ReplyScanner::new(reply.headers(), self.shape)));
         }
     }
@@ -87,7 +90,8 @@ impl Follow {
         if is_parked {
             self.slot = None;
         }
-        let Some(InSet { set, work, task, has_context, told, .. }) = self.in_set.as_deref_mut()
+        let Some(InSet { set, work, task, has_context, told, may_run_on, .. }) =
+            self.in_set.as_deref_mut()
         else {
             return;
         };
@@ -95,10 +99,16 @@ impl Follow {
             && let Some(key) = Key::of_task(&sighting.ids.task)
         {
             set.owners.own(*task.insert(key));
-            if work.is_some() {
-                set.tasks.forget(key);
-            }
+            // A send takes over a task that was running on.
+            *may_run_on = work.is_some() && set.tasks.forget(key);
         }
+        *may_run_on = match sighting.outcome {
+            Outcome::Running => true,
+            // The stream that answers an interrupted task begins with it as it was.
+            Outcome::Interrupted => self.is_stream && !is_last,
+            Outcome::Done | Outcome::Failed => false,
+            Outcome::Unknown | Outcome::Error => *may_run_on,
+        };
         if !*has_context && let Some(key) = Key::of_context(&sighting.ids.context) {
             set.owners.use_context(key);
             *has_context = true;
@@ -124,9 +134,14 @@ impl Follow {
 impl Drop for Follow {
     fn drop(&mut self) {
         if let (Some(scanner), Some(in_set)) = (&self.scanner, self.in_set.take())
-            && scanner.sighting().outcome == Outcome::Running
-            && let InSet { set, agent, work: Some((timing, inquiry)), task: Some(key), .. } =
-                *in_set
+            && let InSet {
+                set,
+                agent,
+                work: Some((timing, inquiry)),
+                task: Some(key),
+                may_run_on: true,
+                ..
+            } = *in_set
         {
             let (id, slot) = (
                 scanner.sighting().ids.task.clone(),

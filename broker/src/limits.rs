@@ -54,7 +54,9 @@ pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
 pub(crate) const ROUTED_BYTES: usize = 32 * MIB;
 /// What such bodies may take together, beyond [`READ_AHEAD_BYTES`] each.
 pub(crate) const ROUTING_BUDGET: usize = 128 * MIB;
-/// How long one may take to arrive, with the wait for that room.
+/// The wait for that room. Waiters fill an HTTP/2 connection's window, and so hold up the others.
+pub(crate) const ROOM_TIME: Duration = Duration::from_secs(5);
+/// How long one may take to arrive.
 pub(crate) const ROUTING_TIME: Duration = Duration::from_secs(60);
 /// A replica remembers at least this many of its latest tasks and contexts, for at least this long.
 pub(crate) const OWNED_IDS: usize = 450_000;

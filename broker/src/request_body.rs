@@ -22,7 +22,7 @@ use tokio::{
 use crate::{
     limits,
     listener::Busy,
-    scan::{Envelope, SharedEnvelope},
+    scan::{Envelope, SharedEnvelope, framed_length},
 };
 
 type Piece = Result<Frame<Bytes>, hyper::Error>;
@@ -71,16 +71,24 @@ impl RequestBody {
     }
 
     /// Reads ahead to the end, within the limits for routing, and says whether all of it is held.
-    pub(crate) async fn read_whole(&mut self, budget: &Arc<Semaphore>) -> bool {
-        let promised =
-            self.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+    pub(crate) async fn read_whole(&mut self, is_grpc: bool, budget: &Arc<Semaphore>) -> bool {
+        let declared = self.size_hint().exact();
         let mut room = None;
         let read = async {
-            while !self.is_read() && promised.unwrap_or(self.held.len()) <= limits::ROUTED_BYTES {
+            while !self.is_read() {
+                let framed = self.held.first_chunk().filter(|_| is_grpc).map(framed_length);
+                let most = declared.or(framed).unwrap_or(limits::ROUTED_BYTES as u64);
+                if most > limits::ROUTED_BYTES as u64 || self.held.len() as u64 > most {
+                    break;
+                }
                 // All at once, since bodies that each had a part could wait for each other.
                 if room.is_none() && self.held.len() > limits::READ_AHEAD_BYTES {
-                    let size = promised.unwrap_or(limits::ROUTED_BYTES);
-                    room = budget.clone().acquire_many_owned(size as u32).await.ok();
+                    let waited =
+                        timeout(limits::ROOM_TIME, budget.clone().acquire_many_owned(most as u32));
+                    let Ok(Ok(granted)) = waited.await else {
+                        break;
+                    };
+                    room = Some(granted);
                 }
                 if let Some(piece) = poll_fn(|cx| self.poll_caller(cx)).await {
                     self.hold(piece);

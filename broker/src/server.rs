@@ -9,6 +9,7 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::Semaphore,
     task,
+    time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -25,6 +26,9 @@ use crate::{
     set::{Set, report},
     worker::{self, Workers},
 };
+
+/// How often a drain looks whether the tasks are over.
+const TASKS_PERIOD: Duration = Duration::from_millis(50);
 
 /// Why a broker did not start.
 #[derive(Debug, thiserror::Error)]
@@ -101,9 +105,14 @@ impl Shared {
         self.discovery.is_healthy() && !self.drain.started.is_cancelled()
     }
 
-    async fn tasks_over(&self) {
-        if let Some(set) = &self.set {
-            set.tasks.all_over().await;
+    /// Waits until no task runs on after its request, and if `or_within` none within one either.
+    async fn tasks_over(&self, or_within: bool) {
+        while self
+            .set
+            .as_ref()
+            .is_some_and(|set| set.tasks.background() > 0 || or_within && set.meter.load() > 0)
+        {
+            sleep(TASKS_PERIOD).await;
         }
     }
 }
@@ -164,7 +173,7 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
     let hurry = CancellationToken::new();
     let draining = drain.run(
         (config.propagation, config.grace),
-        shared.tasks_over(),
+        shared.tasks_over(false),
         emptied,
         hurry.cancelled(),
         || metrics.inflight(),
@@ -225,7 +234,7 @@ async fn serve_traffic(
     let mut same_workers = workers.clone();
     let for_callers = async {
         callers.run(&shared.drain.closing, |connection| workers.serve(connection)).await;
-        shared.tasks_over().await;
+        shared.tasks_over(true).await;
         shared.drain.leaving.cancel();
     };
     let for_siblings = async {

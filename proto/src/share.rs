@@ -98,8 +98,11 @@ impl Ledger {
         is_draining: bool,
         now: Duration,
     ) {
-        self.first_heard.get_or_insert(now);
         self.accounts.retain(|_, account| now.saturating_sub(account.heard) < SILENCE);
+        // When all are silent, it may be the daemon that was away.
+        if self.accounts.is_empty() {
+            (self.first_heard, self.is_settled) = (Some(now), false);
+        }
         if self.accounts.get(&broker).is_none_or(|account| account.last_report < number) {
             self.accounts.insert(
                 broker,
@@ -248,6 +251,17 @@ mod tests {
         }
         let shares = brokers.values().filter_map(|it| it.holding.usage().1);
         assert_eq!(shares.sum::<u32>(), cap, "seed {seed}");
+    }
+
+    #[test]
+    fn a_daemon_that_has_been_away_listens_again_before_it_adds_to_a_share() {
+        let (mut ledger, at) = (Ledger::default(), Duration::from_secs);
+        for second in 0..4 {
+            (1..=2).for_each(|broker| ledger.hear(broker, (second, 5), false, at(second)));
+            assert_eq!(ledger.shares(10, 2, at(second))[&1].1, 5);
+        }
+        ledger.hear(1, (9, 5), false, at(60));
+        assert_eq!(ledger.shares(10, 2, at(60))[&1].1, 5);
     }
 
     #[test]

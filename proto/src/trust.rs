@@ -98,6 +98,11 @@ pub fn issue(
     Ok(Credential { cert: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }
 
+/// Whether a certificate can be for this host or IP address.
+pub fn is_name(name: &str) -> bool {
+    ServerName::try_from(name).is_ok()
+}
+
 /// Whether what this credential signs verifies against it.
 pub fn is_authority(authority: &Credential) -> bool {
     let (names, now) = ([DAEMON_NAME.to_owned()], SystemTime::now());

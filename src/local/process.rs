@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::{
     process::{Child, Command},
     sync::oneshot,
@@ -22,6 +22,7 @@ use super::janitor::Janitor;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A process that has run for this long starts from the first again.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const GROUP_PERIOD: Duration = Duration::from_millis(20);
 /// Longer lines are printed in pieces.
 const LINE_BYTES: u64 = 64 << 10;
 /// How long a process's last lines are waited for.
@@ -102,7 +103,15 @@ impl Group {
 
     async fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {
         kill_process_group(self.id, Signal::TERM)?;
-        timeout(grace, self.leader.wait()).await?
+        let ending = async {
+            let status = self.leader.wait().await;
+            // A shell that wraps the agent ends before it.
+            while test_kill_process_group(self.id).is_ok() {
+                sleep(GROUP_PERIOD).await;
+            }
+            status
+        };
+        timeout(grace, ending).await?
     }
 }
 

@@ -87,6 +87,7 @@ def test_hand_edits_are_repaired_and_a_restart_is_let_be(ns):
     ns.kubectl("label", "svc/s-a", "app.kubernetes.io/part-of-")
     ns.kubectl("delete", "pdb/s-a")
     ns.patch("svc/s-ingress", {"spec": {"selector": {"other": "pods"}}})
+    ns.patch("svc/s-daemon", {"spec": {"ports": [{"name": "api", "port": 80}]}})
     ns.patch("ad/s-a", {"spec": {"rateLimit": {"maxInFlight": 1}}})
     ns.patch("role/s-daemon", {"rules": []})
     ns.patch("cm/s-ca", {"data": {"ca.crt": ""}})

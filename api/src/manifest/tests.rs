@@ -149,6 +149,10 @@ fn each_rule_for_an_agent_names_its_field() {
             "container: {image: x, volumeMounts: [{name: kynomesh-tls, mountPath: /a}]}",
             "container.volumeMounts[0].name",
         ),
+        (
+            "container: {image: x, ports: [{containerPort: 1, name: prometheus-metrics}]}",
+            "container.ports[0].name",
+        ),
         ("replicas: -1", "replicas"),
         ("scale: {min: 0}", "scale.min"),
         ("scale: {min: 2, max: lots}", "scale.max"),

@@ -149,6 +149,7 @@ impl Findings {
                 let is_reserved = [names::BROKER_PORT, names::ADMIN_PORT, names::SIBLING_PORT]
                     .contains(&name.as_str());
                 self.check_new_name(&path, name, is_reserved, taken);
+                self.check(&format!("{path}.name"), Some(name), text::port_name);
             }
             let path = format!("{path}.containerPort");
             match u16::try_from(port.container_port) {

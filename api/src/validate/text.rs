@@ -20,6 +20,13 @@ pub(super) fn name(text: &str) -> Option<String> {
     })
 }
 
+/// What a port's name needs beyond being a [`label`].
+pub(super) fn port_name(text: &str) -> Option<String> {
+    let is_valid = text.len() <= 15 && !text.contains("--") && text.contains(char::is_alphabetic);
+    (is_label(text) && !is_valid)
+        .then(|| format!("is {text:?}; use up to 15 characters, with a letter and no --"))
+}
+
 pub(super) fn label_value(text: &str) -> Option<String> {
     let punctuation = ['-', '_', '.'];
     let is_valid = text.len() <= 63

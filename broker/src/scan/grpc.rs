@@ -10,6 +10,11 @@ pub(crate) fn frame_message(message: &[u8]) -> Bytes {
     [&[0], &(message.len() as u32).to_be_bytes()[..], message].concat().into()
 }
 
+/// The length of a message with its prefix.
+pub(crate) fn framed_length(&[_, length @ ..]: &[u8; MESSAGE_PREFIX]) -> u64 {
+    MESSAGE_PREFIX as u64 + u64::from(u32::from_be_bytes(length))
+}
+
 /// Counts the messages of a stream.
 #[derive(Default)]
 pub(crate) struct MessageScanner {

@@ -13,7 +13,7 @@ mod reply;
 
 pub(crate) use envelope::{Envelope, SharedEnvelope};
 pub(crate) use events::EventScanner;
-pub(crate) use grpc::{MESSAGE_PREFIX, MessageScanner, frame_message};
+pub(crate) use grpc::{MESSAGE_PREFIX, MessageScanner, frame_message, framed_length};
 pub(crate) use ids::{Ids, is_legacy_grpc};
 pub(crate) use outcome::{Outcome, OutcomeScanner, Shape, Sighting};
 pub(crate) use protobuf::{field, unframe};

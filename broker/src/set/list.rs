@@ -38,20 +38,22 @@ impl Links {
         };
         let (mut pages, mut first, mut room) = (BTreeMap::new(), None, ROUTED_BYTES);
         let siblings = self.set.siblings.all();
-        for sibling in
-            [None].into_iter().chain(siblings.iter().filter(|it| !it.is_resting()).map(Some))
-        {
+        for sibling in [None].into_iter().chain(siblings.iter().map(Some)) {
             let id = sibling.map_or(self.set.id, |sibling| sibling.id);
             let Some(copy) = cursor.token_for(id).and_then(|token| page::with_token(call, token))
             else {
                 continue;
             };
             let reply = match sibling {
+                Some(sibling) if sibling.is_resting() => None,
                 Some(sibling) => self.forward(sibling, Question::Serve, &copy).await,
                 None => Some(here.answer(copy).await),
             };
-            // The tasks of a replica that has gone, or whose agent is down, are gone too.
+            // The tasks of a replica that is known to be down are gone. Any other has to be heard.
             let Some(reply) = reply.filter(|it| !is_unavailable(it)) else {
+                if sibling.map_or(self.shared.takes_work(), |it| it.state().is_ready) {
+                    return Fault::AgentUnreachable.reply(&call.dialect());
+                }
                 continue;
             };
             let answer = match Answer::read(reply, room).await {

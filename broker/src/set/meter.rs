@@ -21,7 +21,7 @@ impl WorkMeter {
     }
 
     /// Sends in flight, and tasks that run on after theirs.
-    pub(super) fn load(&self) -> u32 {
+    pub(crate) fn load(&self) -> u32 {
         lock(&self.0).inflight()
     }
 

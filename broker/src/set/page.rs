@@ -13,7 +13,7 @@ use super::merge::{Listed, Page};
 use crate::{
     call::Call,
     classify::Transport,
-    limits::ROUTED_BYTES,
+    limits::{READ_AHEAD_BYTES, ROUTED_BYTES},
     scan::{field, frame_message, unframe},
 };
 
@@ -58,7 +58,7 @@ struct JsonResult<'a> {
 pub(super) fn asked(call: &Call) -> (String, Option<usize>) {
     let (token, size) = match call.class.transport {
         Transport::Grpc => {
-            let request = unframe(call.body.held(), ROUTED_BYTES);
+            let request = unframe(call.body.held(), READ_AHEAD_BYTES);
             let size = encoding::decode_varint(&mut field(&request, SIZE_FIELD)).unwrap_or(0);
             (String::from_utf8_lossy(field(&request, TOKEN_FIELD)).into_owned(), size.to_string())
         }
@@ -93,7 +93,7 @@ pub(super) fn with_token(call: &Call, token: &str) -> Option<Box<Call>> {
     let mut copy = match call.class.transport {
         Transport::Grpc => {
             // The last of a field wins.
-            let mut request = unframe(call.body.held(), ROUTED_BYTES).into_owned();
+            let mut request = unframe(call.body.held(), READ_AHEAD_BYTES).into_owned();
             encoding::string::encode(TOKEN_FIELD, &token.to_owned(), &mut request);
             call.with_body(frame_message(&request))
         }

@@ -10,7 +10,7 @@ use crate::{
     admission::Cap,
     call::{Call, Reply},
     classify::{Operation, Transport},
-    limits::LOOKUP_TIME,
+    limits::{LOOKUP_TIME, READ_AHEAD_BYTES},
     scan::Ids,
     stack::{Stack, Step},
 };
@@ -37,17 +37,20 @@ impl Links {
     async fn elsewhere(&self, call: &mut Call, here: &impl Stack) -> Option<Reply> {
         // With no siblings, a send need not wait for its whole body.
         let is_alone = self.set.siblings.all().is_empty();
-        if is_alone && call.is_work() || !call.body.read_whole(&self.shared.routing_budget).await {
+        if is_alone && call.is_work()
+            || !call.body.read_whole(call.class.speaks_grpc, &self.shared.routing_budget).await
+        {
             return None;
         }
         match call.operation() {
-            Operation::List if !is_alone => return Some(Box::pin(self.list(call, here)).await),
+            Operation::List if !is_alone && call.body.held().len() <= READ_AHEAD_BYTES => {
+                return Some(Box::pin(self.list(call, here)).await);
+            }
             operation if operation.is_card() || operation == Operation::List => return None,
             _ => {}
         }
-        let (ids, metrics) = (ids_of(call), &self.shared.metrics);
-        let task = Key::of_task(&ids.task);
-        for key in [task, Key::of_context(&ids.context)].into_iter().flatten() {
+        let ([task, context], metrics) = (keys_of(call), &self.shared.metrics);
+        for key in [task, context].into_iter().flatten() {
             if self.set.owners.owns(key) {
                 return None;
             }
@@ -101,11 +104,13 @@ impl Links {
     }
 }
 
-fn ids_of(call: &Call) -> Ids {
+/// Those of its task and its context.
+fn keys_of(call: &Call) -> [Option<Key>; 2] {
     let (path, body) = (call.head.uri.path(), call.body.held());
-    match call.class.transport {
+    let ids = match call.class.transport {
         Transport::Grpc => Ids::of_grpc(path, body),
         Transport::Rest if !call.is_work() => Ids::of_path(path),
         _ => Ids::of_json(body),
-    }
+    };
+    [Key::of_task(&ids.task), Key::of_context(&ids.context)]
 }

@@ -9,7 +9,7 @@ use std::{
 use tokio::{
     sync::{Semaphore, watch},
     task,
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 
 use super::{Inquiry, Key, Set, Timing, lock, owners::Recent};
@@ -18,7 +18,6 @@ use crate::{admission::Slot, agent::Agent, limits, scan::Outcome};
 /// The agent is asked again after a twentieth of the task's age, within these.
 const INQUIRY_PERIODS: (Duration, Duration) = (Duration::from_millis(25), Duration::from_secs(2));
 const INQUIRIES_AT_ONCE: usize = 8;
-const DRAIN_PERIOD: Duration = Duration::from_millis(50);
 
 pub(crate) struct Tasks {
     /// With the last that a caller has seen of each. A drain waits until there are none.
@@ -38,9 +37,9 @@ impl Default for Tasks {
 }
 
 impl Tasks {
-    /// A send has taken the task over.
-    pub(crate) fn forget(&self, key: Key) {
-        lock(&self.background).remove(&key);
+    /// Returns whether it was being followed.
+    pub(crate) fn forget(&self, key: Key) -> bool {
+        lock(&self.background).remove(&key).is_some()
     }
 
     pub(crate) fn caller_saw(&self, key: Key, outcome: Outcome) {
@@ -63,12 +62,6 @@ impl Tasks {
 
     pub(super) fn interrupted(&self) -> usize {
         lock(&self.interrupted).expire()
-    }
-
-    pub(crate) async fn all_over(&self) {
-        while self.background() > 0 {
-            sleep(DRAIN_PERIOD).await;
-        }
     }
 }
 

@@ -83,22 +83,35 @@ impl<'a> Owner<'a> {
         }
 
         debug!(namespace = self.namespace, ?kind, name, "applying");
-        let api = self.context.api(kind, &self.namespace);
-        let applied =
-            api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&desired)).await;
-        let mut applied = applied.map_err(Error::of(kind, &name))?;
-        if let Some(spec) = spec_without_additions(kind, &applied, &desired["spec"]) {
-            applied.data["spec"] = spec;
-            let params =
-                PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
-            applied =
-                api.replace(&name, &params, &applied).await.map_err(Error::of(kind, &name))?;
-        }
+        let applied = self.write(kind, &name, &desired).await.map_err(Error::of(kind, &name))?;
         let applied = seen(kind, applied);
         let mut memory = self.context.applied.borrow_mut();
         let memory = memory.entry(self.object.uid().unwrap_or_default()).or_default();
         memory.insert((kind, name), (wish, applied.data["digest"].clone()));
         Ok(applied)
+    }
+
+    async fn write(&self, kind: Kind, name: &str, desired: &Value) -> kube::Result<DynamicObject> {
+        let api = self.context.api(kind, &self.namespace);
+        let (forced, patch) = (PatchParams::apply(MANAGER).force(), Patch::Apply(desired));
+        let applied = api.patch(name, &forced, &patch).await;
+        let live = match &applied {
+            Ok(live) => Some(live.clone()),
+            // What others have added can clash with ours, as a second port of the same name does.
+            Err(kube::Error::Api(status)) if status.is_invalid() => api.get_opt(name).await?,
+            Err(_) => None,
+        };
+        let live = live.filter(|live| self.owns(live));
+        let Some((spec, mut live)) =
+            live.and_then(|it| Some((spec_without_additions(kind, &it, &desired["spec"])?, it)))
+        else {
+            return applied;
+        };
+        live.data["spec"] = spec;
+        let params =
+            PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
+        api.replace(name, &params, &live).await?;
+        api.patch(name, &forced, &patch).await
     }
 
     fn remembers(&self, kind: Kind, name: &str, pair: (String, Value)) -> bool {
@@ -141,7 +154,10 @@ fn spec_without_additions(kind: Kind, live: &DynamicObject, desired: &Value) -> 
         Kind::Deployment => &["template", "metadata", "annotations"],
         _ => &[],
     };
-    let others = live.managed_fields().iter().filter(|it| it.manager.as_deref() != Some(MANAGER));
+    // What we have put in place that way counts too, since applying would not take it out again.
+    let others = live.managed_fields().iter().filter(|it| {
+        (it.manager.as_deref(), it.operation.as_deref()) != (Some(MANAGER), Some("Apply"))
+    });
     let mut specs = others.filter_map(|entry| entry.fields_v1.as_ref()?.0.get("f:spec"));
     if !specs.any(|fields| has_more_than(fields, theirs)) {
         return None;

@@ -20,11 +20,8 @@ use crate::{
         Member, Rollout, credentials,
         meta::{self, Kind},
     },
-    status::{DeployFacts, PodFacts, deploy_status, trouble},
+    status::{DeployFacts, PodFacts, deploy_status, patience_seconds, trouble},
 };
-
-/// How long an agent with no `startupProbe` may be unready before that is a failure.
-const PATIENCE_SECONDS: i32 = 30;
 
 pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     if owner.object.metadata.deletion_timestamp.is_some() {
@@ -48,15 +45,8 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let deployment =
         applied.as_ref().ok().cloned().or_else(|| owner.cached(Kind::Deployment, &name));
     let pods = deployment.as_ref().map(|_| owner.pods(&name, "agent")).unwrap_or_default();
-    let container = &deploy.spec.agent.container;
-    let delays =
-        [container.liveness_probe, container.readiness_probe].map(|it| it?.initial_delay_seconds);
-    let patience = delays
-        .into_iter()
-        .flatten()
-        .fold(PATIENCE_SECONDS.max(container.startup_seconds()), i32::max);
-    let trouble =
-        deployment.as_ref().and_then(|it| trouble(&status_of(it), &pods, patience.into(), now));
+    let patience = patience_seconds(&deploy.spec.agent.container);
+    let trouble = deployment.as_ref().and_then(|it| trouble(&status_of(it), &pods, patience, now));
 
     let mut outcome = applied.map(drop);
     if faults.is_empty() {

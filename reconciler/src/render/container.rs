@@ -25,11 +25,15 @@ impl Own<'_> {
         let template = self.template.cloned().unwrap_or_default();
         let of_pod = pod.security_context.clone().unwrap_or_default();
         let own_user = template.security_context.as_ref().and_then(|it| it.run_as_user);
+        let own = json!(template.security_context);
+        let mut added = own["capabilities"]["add"].as_array().into_iter().flatten();
+        // The API server refuses these together with the ban.
+        let escalates = own["privileged"] == true || added.any(|it| it == "CAP_SYS_ADMIN");
         let security = json!({
             "runAsNonRoot": own_user != Some(0),
             "runAsUser": of_pod.run_as_user.filter(|user| *user != 0).unwrap_or(NOBODY),
             "runAsGroup": of_pod.run_as_group.unwrap_or(NOBODY),
-            "allowPrivilegeEscalation": false,
+            "allowPrivilegeEscalation": escalates,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": of_pod.seccomp_profile.is_none().then(|| json!({"type": "RuntimeDefault"})),

@@ -61,7 +61,9 @@ pub(crate) fn broker_identity(member: &Member) -> Wanted {
 pub(crate) fn serving(member: &Member) -> Wanted {
     let names =
         [member.service_names(), ["localhost", "127.0.0.1", "::1"].map(String::from).into()];
-    Wanted { shell: member_shell(member, "tls"), purpose: Purpose::Serving, names: names.concat() }
+    // `service.2024` is no name to TLS, so a certificate with it would never count as valid.
+    let names = names.into_iter().flatten().filter(|name| trust::is_name(name)).collect();
+    Wanted { shell: member_shell(member, "tls"), purpose: Purpose::Serving, names }
 }
 
 fn member_shell(member: &Member, suffix: &str) -> Value {
@@ -118,6 +120,18 @@ impl Wanted {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_certificate_is_good_in_a_namespace_of_digits() {
+        let (now, mut deploy) =
+            (SystemTime::now(), kynomesh_api::AgentDeploy::new("a", Default::default()));
+        deploy.metadata.namespace = Some("2024".into());
+        let (wanted, authority) = (
+            serving(&Member { deploy: &deploy, is_in_set: false }),
+            trust::new_authority(now).unwrap(),
+        );
+        assert!(wanted.is_met_by(&wanted.issue(&authority, now).unwrap(), &authority, now));
+    }
 
     #[test]
     fn a_certificate_is_kept_until_it_is_old_or_wrong() {

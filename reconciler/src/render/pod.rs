@@ -1,7 +1,9 @@
 //! An agent's pod. The broker is its only main container, so the rest stop after it has drained.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::{Container, EnvVar};
-use kynomesh_api::{Agent, ContainerTemplate, PodTemplate, fingerprint, names};
+use kynomesh_api::{Agent, PodTemplate, fingerprint, names};
 use kynomesh_proto::{
     ports,
     sdk::{self, RUN_DIRECTORY},
@@ -110,16 +112,24 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> V
         "readinessProbe": probe("/readyz", READINESS, container.readiness_probe),
         "livenessProbe": overlay(probe("/livez", LIVENESS, container.liveness_probe), delay),
     });
-    let fields = json!(kynomesh_api::Container { startup_probe: None, ..container.clone() });
+    // One port may serve both HTTP and gRPC, but applying allows no number twice.
+    let (mut ports, mut numbers) = (container.ports.clone(), BTreeSet::new());
+    if let Some(ports) = &mut ports {
+        ports.retain(|it| {
+            numbers.insert((it.container_port, it.protocol.clone().filter(|it| it != "TCP")))
+        });
+    }
+    let fields = json!(kynomesh_api::Container { startup_probe: None, ports, ..container.clone() });
     users(fields, &container.settings.env, &variables, rest)
 }
 
 fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Value]) -> Value {
     // The directory that it makes has to have the broker's group.
-    let of_broker = agent.broker_container.as_ref().and_then(|it| it.security_context.clone());
-    let fallback =
-        ContainerTemplate { security_context: of_broker, ..ContainerTemplate::default() };
-    let template = agent.init_container.clone().unwrap_or_default().or(fallback);
+    let mut template = agent.init_container.clone().unwrap_or_default();
+    let security = template.security_context.get_or_insert_default();
+    let of_broker =
+        agent.broker_container.as_ref().and_then(|it| it.security_context.as_ref()?.run_as_group);
+    security.run_as_group = security.run_as_group.or(of_broker);
     let args = vec![
         "init-peers".to_owned(),
         format!("--run-dir={}/{RUN_SUBDIRECTORY}", RUN.1),

@@ -169,3 +169,18 @@ fn the_daemons_rights_never_go_to_an_account_that_agents_have() {
     let greedy = set(json!({"serviceAccountName": "s-daemon"}), Value::Null);
     assert_eq!(greedy.validate_for_cluster().faults[0].path, "spec.agents[0].serviceAccountName");
 }
+
+#[test]
+fn settings_that_would_clash_with_ours_render_a_pod_that_works() {
+    let ports = ["a2a", "a2a-grpc"].map(|name| json!({"name": name, "containerPort": 80}));
+    let agent = json!({
+        "container": {"ports": ports},
+        "brokerContainer": {"securityContext": {"privileged": true, "runAsGroup": 7}},
+        "initContainer": {"securityContext": {"runAsUser": 8}},
+    });
+    let spec = pod(&set(agent, Value::Null), "s-a")["spec"].take();
+    assert_eq!(spec["containers"][0]["securityContext"]["allowPrivilegeEscalation"], true);
+    assert_eq!(spec["initContainers"][0]["securityContext"]["runAsGroup"], 7);
+    assert_eq!(names(&spec["initContainers"][1]["ports"]), ["a2a"]);
+    assert!(spec.to_string().contains("--agent-grpc=http://127.0.0.1:80"));
+}

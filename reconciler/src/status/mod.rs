@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 pub(crate) use self::{
     deploy::{DeployFacts, deploy_status},
-    pods::{PodFacts, trouble},
+    pods::{PodFacts, patience_seconds, trouble},
     set::{SetFacts, set_status},
 };
 

@@ -7,7 +7,7 @@ use k8s_openapi::{
     },
     jiff::Timestamp,
 };
-use kynomesh_api::names;
+use kynomesh_api::{Container, names};
 use kynomesh_proto::sdk::RUN_DIRECTORY;
 
 use super::Cause;
@@ -16,6 +16,8 @@ use super::Cause;
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 /// These take turns, and would make the status flap.
 const BAD_IMAGE: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
+/// For an agent whose probes give it no longer.
+const START_SECONDS: i32 = 30;
 /// As for the kubelet, a run that lasted this long was no part of a crash loop.
 const STABLE_SECONDS: i64 = 600;
 
@@ -56,13 +58,28 @@ impl PodFacts {
             running.is_some_and(|start| is_long(start.0, now))
                 || last_run(agent).and_then(span).is_some_and(|(start, end)| is_long(start, end))
         };
-        unready.find_map(|container| {
-            match container.name == names::AGENT_CONTAINER && is_mute(container) {
-                true => Some(not_listening(patience_seconds)),
-                false => container_trouble(container),
+        // The agent's probes go through the broker, so any other container's trouble comes first.
+        let is_agent = |container: &&ContainerStatus| container.name == names::AGENT_CONTAINER;
+        unready.clone().filter(|it| !is_agent(it)).find_map(container_trouble).or_else(|| {
+            let agent = unready.find(is_agent)?;
+            if is_mute(agent) {
+                Some(not_listening(patience_seconds))
+            } else {
+                container_trouble(agent)
             }
         })
     }
+}
+
+/// How long an agent may be unready: its time to start, and what a slow readiness probe adds.
+pub(crate) fn patience_seconds(agent: &Container) -> i64 {
+    let readiness = agent.readiness_probe.unwrap_or_default();
+    let delays =
+        [agent.liveness_probe.unwrap_or_default(), readiness].map(|it| it.initial_delay_seconds);
+    let start =
+        delays.into_iter().flatten().fold(START_SECONDS.max(agent.startup_seconds()), i32::max);
+    let passes = [readiness.period_seconds.unwrap_or(10), readiness.success_threshold.unwrap_or(1)];
+    i64::from(start) + passes.map(i64::from).iter().product::<i64>()
 }
 
 fn not_listening(seconds: i64) -> Cause {

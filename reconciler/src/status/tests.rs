@@ -104,3 +104,18 @@ fn a_set_fails_only_for_an_agents_current_failure() {
     assert_eq!(of(1), (AgentSetPhase::Failed, "b: no room".into()));
     assert_eq!(of(2), (AgentSetPhase::Running, "a: it has yet to be deployed".into()));
 }
+
+#[test]
+fn an_agent_is_not_blamed_for_its_broker_or_for_a_slow_probe() {
+    let mut pod =
+        pod("", false, json!({"name": "agent", "state": {"running": {"startedAt": at(0)}}}));
+    let broker =
+        json!([{"name": "broker", "state": {"waiting": {"reason": "CreateContainerConfigError"}}}]);
+    pod.status.container_statuses = serde_json::from_value(broker).unwrap();
+    assert_eq!(
+        trouble(&Default::default(), &[pod], 30, at(99).0).unwrap().reason,
+        "CreateContainerConfigError"
+    );
+    let slow = json!({"readinessProbe": {"successThreshold": 5, "periodSeconds": 15}});
+    assert_eq!(patience_seconds(&serde_json::from_value(slow).unwrap()), 105);
+}

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use crate::support::{
     caller::{Binding, client, fetch, start},
-    replica::{Replica, Task, message},
+    replica::{Replica, Task, grpc_send, message},
     set::{Set, sample},
-    until,
 };
 
 /// Each replica signs its artifacts with its own port.
@@ -76,6 +76,15 @@ async fn an_id_is_found_at_the_end_of_a_large_body() {
         )
         .await;
     assert_eq!((answered.id, &*answered.state), (asked.id, "COMPLETED"));
+
+    // More at once than a connection's window holds.
+    let first = all[0].send(Binding::Rest, "hello", &nothing(), true).await;
+    let (context, connection) = (Task { context: first.context, ..nothing() }, all[1].grpc());
+    let send = async |_| {
+        connection.clone().send_message(grpc_send(&"x".repeat(300_000), &context, true)).await
+    };
+    try_join_all((0..70).map(send)).await.unwrap();
+    assert_eq!(all[1].metric("broker_forwarded_total{reason=\"owner\"}").await, 71.0);
 }
 
 #[tokio::test]
@@ -83,8 +92,8 @@ async fn the_local_agent_answers_for_an_unknown_task_and_for_an_owner_that_has_g
     let (set, all) = replicas(2, &[]).await;
     let task = all[0].send(Binding::Rest, "hello", &nothing(), true).await;
     assert_eq!(all[1].get(Binding::Rest, &task.id).await, task);
-    kill_process(set.pids("a-1 broker")[0], Signal::KILL).unwrap();
-    until("a restart", async || set.pids("a-1 broker").len() == 2).await;
+    all[1].send(Binding::Rest, "ask", &nothing(), true).await;
+    assert_eq!(set.scale_down(1).await, "a-1");
     for id in [&task.id, "http:%2F%2F127.0.0.1:1"] {
         let answer = fetch(all[1].rest(&format!("/tasks/{id}"), None)).await;
         assert_eq!(answer.json()["error"]["details"][0]["reason"], "TASK_NOT_FOUND");

@@ -57,6 +57,21 @@ async fn a_draining_replica_sends_new_work_on_and_stays_until_its_task_is_fetche
 }
 
 #[tokio::test]
+async fn a_stream_that_came_through_a_sibling_keeps_its_draining_replica_within_reach() {
+    let set = Set::of(&[sample("a", &["--work-time=1h"], json!({"min": 2, "max": 2}))]).await;
+    let all = set.replicas("a", 2).await;
+    let asked = all[0].send(Binding::Rest, "ask", &Task::default(), true).await;
+    let stream = all[1].grpc().send_streaming_message(grpc_send("hello", &asked, true)).await;
+    kill_process(set.pids("a-1 broker")[0], Signal::TERM).unwrap();
+    until("the news", async || all[1].metric("broker_ready_siblings").await == 0.0).await;
+    assert_eq!(all[1].get(Binding::Rest, &asked.id).await.state, "WORKING");
+    drop(stream.unwrap());
+    until("the task to run on", async || all[0].metric("broker_background_tasks").await == 1.0)
+        .await;
+    assert_eq!(all[1].get(Binding::Rest, &asked.id).await.state, "WORKING");
+}
+
+#[tokio::test]
 async fn the_end_of_a_task_is_learned_from_the_agent_and_its_result_is_kept_for_its_caller() {
     let set = Set::of(&[sample("a", &["--work-time=2s"], json!({"max": 1}))]).await;
     let replica = &set.replicas("a", 1).await[0];
@@ -80,15 +95,5 @@ async fn a_scale_down_takes_the_replica_that_has_least_to_lose() {
     for _ in 0..3 {
         all[1].send(Binding::Rest, "hello", &nothing, true).await;
     }
-    let samples = set.samples().await;
-    until("new reports", async || set.samples().await > samples + 9.0).await;
-    for (count, gone) in [(2, "a-1"), (1, "a-2")] {
-        let has_gone = || set.runner.lines_with("has drained and gone");
-        let is_lowered = async || {
-            set.edit(|agent| agent["scale"] = json!({"min": count, "max": count}));
-            has_gone().len() == 3 - count
-        };
-        until("a replica to go", is_lowered).await;
-        assert!(has_gone().last().unwrap().contains(gone), "{:?}", has_gone());
-    }
+    assert_eq!([set.scale_down(2).await, set.scale_down(1).await], ["a-1", "a-2"]);
 }

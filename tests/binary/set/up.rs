@@ -98,6 +98,15 @@ async fn a_runner_that_is_killed_leaves_nothing_not_even_an_agents_own_children(
 }
 
 #[tokio::test]
+async fn an_agent_behind_a_shell_gets_its_time_to_stop() {
+    let inner = r#"trap 'sleep 1; echo farewell; exit' TERM; "$0" sample-agent & wait"#;
+    let command = ["sh", "-c", r#"sh -c "$0" "$1"; true"#, inner, env!("CARGO_BIN_EXE_kynomesh")];
+    let set = Set::of(&[json!({"name": "a", "container": {"command": command}})]).await;
+    set.runner.signal(Signal::INT);
+    set.runner.line_with("[a-1] farewell").await;
+}
+
+#[tokio::test]
 async fn a_second_ctrl_c_ends_a_drain() {
     let mut set = Set::of(&[sample("a", &["--work-time=1h"], json!({}))]).await;
     let _stream = set.send("stream").head().await;

@@ -107,9 +107,23 @@ impl Set {
         named.map(|record| Pid::from_raw(record["pid"].as_i64().unwrap() as i32).unwrap()).collect()
     }
 
-    /// The reports that the daemon has had.
-    pub(crate) async fn samples(&self) -> f64 {
-        sum_of(self.page("/metrics").await.text(), "autoscaler_samples_total")
+    /// Lowers the first agent's count by one, once the daemon has fresh reports, and returns who went.
+    pub(crate) async fn scale_down(&self, count: u32) -> String {
+        let samples =
+            async || sum_of(self.page("/metrics").await.text(), "autoscaler_samples_total");
+        let enough = samples().await + f64::from(3 * (count + 1));
+        until("new reports", async || samples().await >= enough).await;
+        let gone = || self.runner.lines_with("has drained and gone");
+        let before = gone().len();
+        let has_gone = async || {
+            self.edit(|agent| agent["scale"] = json!({"min": count, "max": count}));
+            gone().len() > before
+        };
+        until("a replica to go", has_gone).await;
+        serde_json::from_str::<Value>(&gone()[before]).unwrap()["replica"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     pub(crate) fn identity(&self, agent: &str) -> reqwest::Identity {
