@@ -73,7 +73,7 @@ async fn a_stream_that_came_through_a_sibling_keeps_its_draining_replica_within_
 
 #[tokio::test]
 async fn the_end_of_a_task_is_learned_from_the_agent_and_its_result_is_kept_for_its_caller() {
-    let set = Set::of(&[sample("a", &["--work-time=2s"], json!({"max": 1}))]).await;
+    let set = Set::of(&[sample("a", &["--work-time=5s"], json!({"max": 1}))]).await;
     let replica = &set.replicas("a", 1).await[0];
     let nothing = Task::default();
     let tasks =

@@ -127,7 +127,11 @@ async fn at_the_cap_no_header_helps_and_tasks_can_be_read_and_cancelled() {
     agent["rateLimit"] = json!({"maxInFlight": 1, "countTasks": true});
     let set = Set::of(&[agent]).await;
     let all = set.replicas("a", 2).await;
-    let task = all[0].send(Binding::Rest, "hello", &Task::default(), false).await;
+    let shares =
+        async || join_all(all.iter().map(|it| it.metric("broker_max_inflight_requests"))).await;
+    until("the shares", async || shares().await.iter().sum::<f64>() == 1.0).await;
+    let holder = &all[usize::from(shares().await[1] == 1.0)];
+    let task = holder.send(Binding::Rest, "hello", &Task::default(), false).await;
     for (replica, question) in all.iter().zip(["serve", "lend"]) {
         let send = replica
             .rest("/message:send", Some(json!({"message": message("hello", &Task::default())})));

@@ -1,8 +1,8 @@
 //! `kynomesh up` and `kynomesh demo`: starting, restarting and stopping.
 
-use std::{net::TcpListener, process::Command};
+use std::{fs, net::TcpListener};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
 use crate::support::{
@@ -14,8 +14,9 @@ use crate::support::{
 
 /// A process that has ended and that nobody has waited for counts as gone.
 fn is_running(pid: Pid) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
-    state.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    let is_zombie =
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") Z "));
+    test_kill_process(pid).is_ok() && !is_zombie
 }
 
 #[tokio::test]
