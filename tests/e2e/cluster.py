@@ -39,9 +39,15 @@ def until(what, attempt):
 
 def install():
     kubectl("apply", "--server-side", "--force-conflicts", "-f", DEPLOY / "install.yaml")
-    kubectl(
-        "wait", "--for=condition=Established", "crd", "-l", "app.kubernetes.io/part-of=kynomesh"
-    )
+    # `kubectl wait` fails on a definition that has no conditions yet.
+    crds = ["get", "crd", "-l", "app.kubernetes.io/part-of=kynomesh", "-o", "json"]
+
+    def are_established():
+        statuses = [crd.get("status", {}) for crd in json.loads(kubectl(*crds))["items"]]
+        conditions = [it for status in statuses for it in status.get("conditions") or []]
+        return [it["status"] for it in conditions if it["type"] == "Established"] == ["True"] * 2
+
+    until("the CRDs", are_established)
     wait_for_controller()
 
 
