@@ -66,7 +66,7 @@ def test_a_deleted_pod_ends_a_long_stream_with_its_sidecars_help(ns):
     )
     with ns.no_call_fails("s-a"):
         streams = 'broker_inflight_requests{transport="grpc"}'
-        [busy] = until(
+        busy, *_ = until(
             "a stream", lambda: [pod for pod in ns.pods("s-a") if ns.metric(pod, streams)]
         )
         ns.kubectl("delete", "pod", busy)
