@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     call::{Body, Call, Reply, whole},
-    classify::is_grpc,
     fault::Fault,
     server::Shared,
     stack::{Stack, Step},
@@ -48,7 +47,7 @@ impl AnswerSiblings {
         next: &impl Stack,
     ) -> Reply {
         // The sibling has the whole body, and the method in it decides nothing until it is here.
-        call.body.read_whole(is_grpc(&call.head.headers), &self.0.routing_budget).await;
+        call.body.read_whole(call.class.speaks_grpc, &self.0.routing_budget).await;
         // The offer may be meant for a broker that had this address before.
         let takes = |load| {
             set.joined.is_cancelled()

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Links, link::Question};
+use super::{Links, link::Question, siblings::from_anywhere};
 use crate::{
     admission::{Cap, Slot},
     limits::BORROW_TIME,
@@ -23,9 +23,8 @@ const SLOW_TIME: Duration = Duration::from_millis(250);
 impl Links {
     pub(crate) async fn borrow_slot(&self) -> Option<Slot> {
         let all = self.set.siblings.all();
-        let (before, after) = all.split_at(fastrand::usize(..=all.len()));
         let deadline = Instant::now() + BORROW_TIME;
-        let mut lenders = after.iter().chain(before).filter(|sibling| {
+        let mut lenders = from_anywhere(&all).filter(|sibling| {
             !sibling.is_resting()
                 && sibling.state().lends_from.is_none_or(|from| from <= Instant::now())
         });

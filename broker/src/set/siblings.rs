@@ -82,16 +82,19 @@ impl Siblings {
     /// The least busy of those that take work, if it is clearly less busy than `load`.
     pub(super) fn idler_than(&self, load: u32) -> Option<Arc<Sibling>> {
         let all = self.all();
-        // Brokers begin at different places, so that they do not all choose the same of equals.
-        let (before, after) = all.split_at(fastrand::usize(..=all.len()));
-        let loads =
-            after.iter().chain(before).filter(|it| !it.is_resting()).filter_map(|sibling| {
-                let state = sibling.state();
-                state.is_ready.then_some((state.load, sibling))
-            });
+        let loads = from_anywhere(&all).filter(|it| !it.is_resting()).filter_map(|sibling| {
+            let state = sibling.state();
+            state.is_ready.then_some((state.load, sibling))
+        });
         let (least, idlest) = loads.min_by_key(|(load, _)| *load)?;
         is_clearly_less(least, load).then(|| idlest.clone())
     }
+}
+
+/// Each sibling once, from a random start, so that brokers do not all choose the same of equals.
+pub(super) fn from_anywhere(all: &[Arc<Sibling>]) -> impl Iterator<Item = &Arc<Sibling>> {
+    let (before, after) = all.split_at(fastrand::usize(..=all.len()));
+    after.iter().chain(before)
 }
 
 /// By two calls and by a tenth. A smaller gap is not worth a hop.
