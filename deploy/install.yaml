@@ -35,6 +35,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.admission.position
+      name: Position
+      type: integer
     - jsonPath: .status.message
       name: Message
       type: string
@@ -5394,6 +5397,34 @@ spec:
           status:
             description: How a set is doing.
             properties:
+              admission:
+                description: What the start-up gate knows of it.
+                properties:
+                  firstReadyAt:
+                    description: When all of its agents were first ready. From then on, the gate leaves it alone.
+                    format: date-time
+                    type: string
+                  position:
+                    description: Its place among the waiting sets of its queue, from 1.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  requeuedAt:
+                    description: When it last went to the back of the queue for that.
+                    format: date-time
+                    type: string
+                  retryAt:
+                    description: Until then, others may pass it.
+                    format: date-time
+                    type: string
+                  timeouts:
+                    description: How often it has not been ready in time.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                type: object
               agentCount:
                 description: How many agents the set runs.
                 format: int64
@@ -5401,7 +5432,9 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: Configured, Deployed and AgentsHealthy.
+                description: >-
+                  Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate
+                  is on.
                 items:
                   properties:
                     lastTransitionTime:
@@ -5449,6 +5482,7 @@ spec:
               phase:
                 description: A set's state in one word.
                 enum:
+                - Pending
                 - Running
                 - Failed
                 - Deleting
@@ -9237,6 +9271,84 @@ subjects:
     name: kynomesh-controller
     namespace: kynomesh-system
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kynomesh-leader-election
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kynomesh-leader-election
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kynomesh-leader-election
+subjects:
+  - kind: ServiceAccount
+    name: kynomesh-controller
+    namespace: kynomesh-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kynomesh-cluster-objects
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+rules:
+  # For the webhook's CA bundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [kynomesh-validating-webhook-configuration]
+    verbs: [get, list, watch, patch]
+  # For the start-up gate's namespaceSelector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kynomesh-cluster-objects
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kynomesh-cluster-objects
+subjects:
+  - kind: ServiceAccount
+    name: kynomesh-controller
+    namespace: kynomesh-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kynomesh-controller
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+data:
+  # It is read at the start, so restart the controller after an edit.
+  config.yaml: |
+    apiVersion: config.kynomesh.kyno.sh/v1beta1
+    kind: Configuration
+    leaderElection:
+      leaderElect: true
+    clientConnection:
+      qps: 50
+      burst: 100
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -9246,10 +9358,7 @@ metadata:
     app.kubernetes.io/part-of: kynomesh
     app.kubernetes.io/component: controller-manager
 spec:
-  # There is no leader election, so no two may run at once.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/part-of: kynomesh
@@ -9261,12 +9370,28 @@ spec:
         app.kubernetes.io/component: controller-manager
     spec:
       serviceAccountName: kynomesh-controller
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: controller-manager
+      volumes:
+        - name: config
+          configMap: {name: kynomesh-controller}
+        # For the CPU profiler.
+        - name: tmp
+          emptyDir: {}
       containers:
         # Brokers and daemons get this container's image and pull policy.
         - name: controller
           image: kynomesh:dev
           command: [/bin/kynomesh]
-          args: [controller, "--metrics-listen=0.0.0.0:8080"]
+          args: [controller, --config=/etc/kynomesh/config.yaml]
+          volumeMounts:
+            - {name: config, mountPath: /etc/kynomesh}
+            - {name: tmp, mountPath: /tmp}
           env:
             - name: POD_NAME
               valueFrom:
@@ -9275,11 +9400,15 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            - name: health
+              containerPort: 8081
+            - name: webhook
+              containerPort: 9443
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 5
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
@@ -9292,3 +9421,53 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kynomesh-controller
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/part-of: kynomesh
+      app.kubernetes.io/component: controller-manager
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kynomesh-webhook-service
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+spec:
+  selector:
+    app.kubernetes.io/part-of: kynomesh
+    app.kubernetes.io/component: controller-manager
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: kynomesh-validating-webhook-configuration
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+webhooks:
+  - name: validate.kynomesh.kyno.sh
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller checks each spec again, so an apply need not fail while no replica answers.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: kynomesh-webhook-service, namespace: kynomesh-system, path: /validate}
+    rules:
+      - apiGroups: [kynomesh.kyno.sh]
+        apiVersions: [v1alpha1]
+        resources: [agentsets, agentdeploys]
+        operations: [CREATE, UPDATE]

@@ -138,6 +138,7 @@ mod tests {
             crds.clone(),
             read("base/rbac.yaml"),
             read("base/controller.yaml"),
+            read("base/webhook.yaml"),
         ];
         for (file, text) in [("base/crds.yaml", crds), ("install.yaml", parts.join("---\n"))] {
             let text = format!("# Made by `make manifests`.\n{text}");

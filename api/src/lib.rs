@@ -7,6 +7,7 @@
 )]
 
 mod agent;
+pub mod configuration;
 mod container;
 mod crd;
 mod deploy;
@@ -15,6 +16,7 @@ mod fingerprint;
 mod manifest;
 pub mod names;
 mod pod;
+mod quantity;
 mod scale;
 mod set;
 mod validate;
@@ -23,6 +25,7 @@ pub use kynomesh_proto::topology::{Pattern, Peer, PeerKind, Topology};
 
 pub use self::{
     agent::{A2a, Agent, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType},
+    configuration::Configuration,
     container::{Container, ContainerTemplate, Probe},
     crd::crds,
     deploy::{
@@ -30,12 +33,13 @@ pub use self::{
         ReplicaCost,
     },
     fingerprint::fingerprint,
-    manifest::{Document, Object, read_manifest, to_yaml},
+    manifest::{Document, Object, read_manifest, read_object, to_yaml},
     pod::{Metadata, PodTemplate},
+    quantity::amount,
     scale::{RateLimit, RateLimitScope, Scale},
     set::{
-        AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate, DaemonTemplate,
-        ExternalAgent, Templates,
+        Admission, AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate,
+        DaemonTemplate, ExternalAgent, Templates,
     },
     validate::{Finding, Findings},
 };

@@ -3,6 +3,9 @@
 /// The API group.
 pub const GROUP: &str = "kynomesh.kyno.sh";
 
+/// The label that names a set's queue at the start-up gate.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
 /// What follows the set's name in that of the entry agent's front Service.
 pub const INGRESS: &str = "ingress";
 /// What follows the set's name in that of its daemon. Also the daemon's container.

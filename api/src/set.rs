@@ -27,6 +27,7 @@ use crate::{Agent, ContainerTemplate, DriftReload, Pattern, PodTemplate};
         json_path = ".status.externalAgentCount"
     ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Position", type_ = "integer", json_path = ".status.admission.position"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message")
 )]
 #[serde(rename_all = "camelCase")]
@@ -94,7 +95,7 @@ pub struct DaemonTemplate {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSetStatus {
-    /// Configured, Deployed and AgentsHealthy.
+    /// Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate is on.
     pub conditions: Option<Vec<Condition>>,
     /// The conditions in one word.
     pub phase: Option<AgentSetPhase>,
@@ -108,11 +109,32 @@ pub struct AgentSetStatus {
     pub external_agent_count: Option<u32>,
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
+    /// What the start-up gate knows of it.
+    pub admission: Option<Admission>,
+}
+
+/// A set's way through the start-up gate.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Admission {
+    /// When all of its agents were first ready. From then on, the gate leaves it alone.
+    pub first_ready_at: Option<Time>,
+    /// Its place among the waiting sets of its queue, from 1.
+    pub position: Option<u32>,
+    /// How often it has not been ready in time.
+    pub timeouts: Option<u32>,
+    /// When it last went to the back of the queue for that.
+    pub requeued_at: Option<Time>,
+    /// Until then, others may pass it.
+    pub retry_at: Option<Time>,
 }
 
 /// A set's state in one word.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
 pub enum AgentSetPhase {
+    /// It waits at the start-up gate, with no pods.
+    Pending,
     /// It runs, or is starting.
     Running,
     /// It needs attention.

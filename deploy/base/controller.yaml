@@ -1,3 +1,21 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kynomesh-controller
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+data:
+  # It is read at the start, so restart the controller after an edit.
+  config.yaml: |
+    apiVersion: config.kynomesh.kyno.sh/v1beta1
+    kind: Configuration
+    leaderElection:
+      leaderElect: true
+    clientConnection:
+      qps: 50
+      burst: 100
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,10 +25,7 @@ metadata:
     app.kubernetes.io/part-of: kynomesh
     app.kubernetes.io/component: controller-manager
 spec:
-  # There is no leader election, so no two may run at once.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/part-of: kynomesh
@@ -22,12 +37,28 @@ spec:
         app.kubernetes.io/component: controller-manager
     spec:
       serviceAccountName: kynomesh-controller
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: controller-manager
+      volumes:
+        - name: config
+          configMap: {name: kynomesh-controller}
+        # For the CPU profiler.
+        - name: tmp
+          emptyDir: {}
       containers:
         # Brokers and daemons get this container's image and pull policy.
         - name: controller
           image: kynomesh:dev
           command: [/bin/kynomesh]
-          args: [controller, "--metrics-listen=0.0.0.0:8080"]
+          args: [controller, --config=/etc/kynomesh/config.yaml]
+          volumeMounts:
+            - {name: config, mountPath: /etc/kynomesh}
+            - {name: tmp, mountPath: /tmp}
           env:
             - name: POD_NAME
               valueFrom:
@@ -36,11 +67,15 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            - name: health
+              containerPort: 8081
+            - name: webhook
+              containerPort: 9443
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 5
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
@@ -53,3 +88,18 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kynomesh-controller
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/part-of: kynomesh
+      app.kubernetes.io/component: controller-manager

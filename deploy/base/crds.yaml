@@ -28,6 +28,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.admission.position
+      name: Position
+      type: integer
     - jsonPath: .status.message
       name: Message
       type: string
@@ -5387,6 +5390,34 @@ spec:
           status:
             description: How a set is doing.
             properties:
+              admission:
+                description: What the start-up gate knows of it.
+                properties:
+                  firstReadyAt:
+                    description: When all of its agents were first ready. From then on, the gate leaves it alone.
+                    format: date-time
+                    type: string
+                  position:
+                    description: Its place among the waiting sets of its queue, from 1.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  requeuedAt:
+                    description: When it last went to the back of the queue for that.
+                    format: date-time
+                    type: string
+                  retryAt:
+                    description: Until then, others may pass it.
+                    format: date-time
+                    type: string
+                  timeouts:
+                    description: How often it has not been ready in time.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                type: object
               agentCount:
                 description: How many agents the set runs.
                 format: int64
@@ -5394,7 +5425,9 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: Configured, Deployed and AgentsHealthy.
+                description: >-
+                  Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate
+                  is on.
                 items:
                   properties:
                     lastTransitionTime:
@@ -5442,6 +5475,7 @@ spec:
               phase:
                 description: A set's state in one word.
                 enum:
+                - Pending
                 - Running
                 - Failed
                 - Deleting

@@ -1,3 +1,3 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [namespace.yaml, crds.yaml, rbac.yaml, controller.yaml]
+resources: [namespace.yaml, crds.yaml, rbac.yaml, controller.yaml, webhook.yaml]

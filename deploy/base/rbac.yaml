@@ -66,3 +66,63 @@ subjects:
   - kind: ServiceAccount
     name: kynomesh-controller
     namespace: kynomesh-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kynomesh-leader-election
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kynomesh-leader-election
+  namespace: kynomesh-system
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kynomesh-leader-election
+subjects:
+  - kind: ServiceAccount
+    name: kynomesh-controller
+    namespace: kynomesh-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kynomesh-cluster-objects
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+rules:
+  # For the webhook's CA bundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [kynomesh-validating-webhook-configuration]
+    verbs: [get, list, watch, patch]
+  # For the start-up gate's namespaceSelector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kynomesh-cluster-objects
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kynomesh-cluster-objects
+subjects:
+  - kind: ServiceAccount
+    name: kynomesh-controller
+    namespace: kynomesh-system

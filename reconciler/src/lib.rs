@@ -1,11 +1,14 @@
 //! From AgentSets to Kubernetes objects.
 //!
-//! `render` and `status` are pure functions. `control` is the loop that applies the one and
-//! reports the other.
+//! `render`, `status` and `gate` are pure functions, and `control` has the loops around them.
+//! `manager` is the process that runs those while it leads, and the `webhook` all the time.
 
 mod control;
+mod gate;
+mod manager;
 mod render;
 mod status;
+mod webhook;
 
-pub use control::{Config, StartError, run};
+pub use manager::{Config, StartError, run};
 pub use render::{Image, render_deploy, render_set};

@@ -26,7 +26,7 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Run an AgentSet on this machine, brokered and autoscaled
     Up(up::Args),
-    /// Check AgentSets and AgentDeploys, and list every fault
+    /// Check AgentSets, AgentDeploys and Configurations, and list every fault
     Validate(validate::Args),
     /// Print the Kubernetes objects that a set becomes
     Render(render::Args),

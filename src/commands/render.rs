@@ -39,7 +39,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
                 document.findings = deploy.validate_for_cluster();
                 objects.extend(render_deploy(deploy, &image));
             }
-            None => {}
+            Some(Object::Configuration(_)) | None => {}
         }
     }
     manifest.tell();

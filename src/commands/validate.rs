@@ -26,6 +26,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
     Manifest::refuse_faults(&manifests)?;
     let has_any = manifests.iter().any(|manifest| !manifest.documents.is_empty());
-    ensure!(has_any, "found no AgentSet and no AgentDeploy; check apiVersion and kind");
+    ensure!(has_any, "found no AgentSet, AgentDeploy or Configuration; check apiVersion and kind");
     Ok(())
 }

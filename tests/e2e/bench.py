@@ -7,9 +7,9 @@ that says so.
 import json
 import time
 
-from cluster import Namespace, agent_set, install, kubectl, sample, wait_for_controller
+from cluster import Namespace, agent_set, install, kubectl, sample
+from controller import configure, leaders_metric
 
-SYSTEM = Namespace("kynomesh-system")
 NOWHERE = {"nodeSelector": {"kynomesh.kyno.sh/nowhere": "true"}}
 
 
@@ -22,18 +22,11 @@ def converged(ns: Namespace, sets: int) -> bool:
     )
 
 
-def controller(series: str) -> float:
-    [pod] = SYSTEM.get("pods")["items"]
-    path = f"/api/v1/namespaces/{SYSTEM.name}/pods/{pod['metadata']['name']}:8080/proxy/metrics"
-    lines = kubectl("get", "--raw", path).splitlines()
-    return next(float(line.split()[1]) for line in lines if line.startswith(series))
-
-
 def measure(sets: int) -> None:
     ns = Namespace(f"bench-{sets}")
     kubectl("create", "namespace", ns.name)
-    SYSTEM.kubectl("rollout", "restart", "deploy/kynomesh-controller")
-    wait_for_controller()
+    # The rate limit would otherwise be all that is measured.
+    configure(clientConnection={"qps": 1000, "burst": 1000})
     templates = {"agent": NOWHERE, "daemon": NOWHERE}
     items = [
         agent_set(sample("a"), sample("b"), name=f"s{n}", templates=templates) for n in range(sets)
@@ -49,10 +42,10 @@ def measure(sets: int) -> None:
     # Kubernetes makes the pods at its own pace, and the controller keeps a record of each.
     while len(ns.kubectl("get", "pods", "-o", "name").split()) < 3 * sets:
         assert time.monotonic() - began < 900, "there are too few pods"
-        peak = max(peak, controller("process_resident_memory_bytes"))
+        peak = max(peak, leaders_metric("process_resident_memory_bytes"))
         time.sleep(2)
-    peak = max(peak, controller("process_resident_memory_bytes"))
-    cpu = controller("process_cpu_seconds_total")
+    peak = max(peak, leaders_metric("process_resident_memory_bytes"))
+    cpu = leaders_metric("process_cpu_seconds_total")
     print(f"| {sets} | {seconds:.0f} s | {cpu:.0f} s | {peak / 2**20:.0f} MiB |", flush=True)
     kubectl("delete", "namespace", ns.name, f"--wait={sets < 100}")
 

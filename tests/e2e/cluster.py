@@ -37,8 +37,9 @@ def until(what, attempt):
     return result
 
 
-def install():
-    kubectl("apply", "--server-side", "--force-conflicts", "-f", DEPLOY / "install.yaml")
+def install(*source, stdin=None):
+    source = source or ["-f", DEPLOY / "install.yaml"]
+    kubectl("apply", "--server-side", "--force-conflicts", *source, stdin=stdin)
     # `kubectl wait` fails on a definition that has no conditions yet.
     crds = ["get", "crd", "-l", "app.kubernetes.io/part-of=kynomesh", "-o", "json"]
 
@@ -112,8 +113,8 @@ class Namespace:
     def replaced(self, deployment, old):
         until(f"{old} to go", lambda: (now := self.pods(deployment)) and not now & old)
 
-    def metric(self, pod, series, port=8491):
-        path = f"/api/v1/namespaces/{self.name}/pods/https:{pod}:{port}/proxy/metrics"
+    def metric(self, pod, series, port=8491, scheme="https"):
+        path = f"/api/v1/namespaces/{self.name}/pods/{scheme}:{pod}:{port}/proxy/metrics"
         lines = kubectl("get", "--raw", path).splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(series))
 

@@ -3,22 +3,19 @@
 import json
 import os
 import re
-import subprocess
 import time
 
 import pytest
 from cluster import (
     DEPLOY,
-    KUBECTL,
-    Namespace,
     agent_set,
     install,
     kubectl,
     run,
     sample,
     until,
-    wait_for_controller,
 )
+from controller import SYSTEM, uninstall
 
 KINDS = "ad,deploy,rs,pod,svc,pdb,secret,cm,sa,role,rolebinding"
 
@@ -119,8 +116,8 @@ def test_an_invalid_edit_leaves_the_agents_alone_and_a_valid_one_keeps_the_count
 
     with pytest.raises(AssertionError, match=r"spec.agents\[0\].scale.min.*is above max"):
         edit(scale={"min": 3, "max": 2})
-    edit(sample("daemon"), publicBaseURL="ftp://x")
-    until("our faults", lambda: "spec.agents[1].name" in ns.status("as/s").get("message", ""))
+    with pytest.raises(AssertionError, match=r"spec.agents\[1\].name: daemon is reserved"):
+        edit(sample("daemon"))
     edit(tolerations=[{"operator": "Maybe"}])
     until("the server's fault", lambda: "Maybe" in ns.status("as/s").get("message", ""))
     assert ns.status("as/s")["phase"] == "Failed"
@@ -129,32 +126,14 @@ def test_an_invalid_edit_leaves_the_agents_alone_and_a_valid_one_keeps_the_count
     assert ns.pods("s-a") == pods and ns.get("ad/s-a")["spec"]["replicas"] == 2
 
 
-def test_a_controller_runs_outside_the_cluster_and_confined_to_a_namespace(ns, tmp_path):
-    system = Namespace("kynomesh-system")
-    system.kubectl("delete", "deploy/kynomesh-controller", "clusterrolebinding/kynomesh-controller")
+def test_a_controller_can_be_confined_to_a_namespace(ns):
+    uninstall()
     try:
-        config = tmp_path / "kubeconfig"
-        config.write_text(run(*KUBECTL, "config", "view", "--minify", "--flatten"))
-        flags = ["--image=kynomesh:dev", "--namespaced", f"--managed-namespace={ns.name}"]
-        with subprocess.Popen(
-            [os.environ["KYNOMESH"], "controller", *flags], env={"KUBECONFIG": config}
-        ) as outside:
-            try:
-                ns.run(sample("a"))
-            finally:
-                outside.terminate()
-
-        kubectl("apply", "--server-side", "-k", DEPLOY / "namespaced")
-        wait_for_controller()
+        install("-k", DEPLOY / "namespaced")
         ns.apply(agent_set(sample("a"), name="ignored"))
-        system.run(sample("a"))
+        SYSTEM.run(sample("a"))
         assert not ns.status("as/ignored")
     finally:
-        system.kubectl(
-            "delete",
-            "--ignore-not-found",
-            "as/s",
-            "role/kynomesh-controller",
-            "rolebinding/kynomesh-controller",
-        )
+        names = ["as/s", "role/kynomesh-controller", "rolebinding/kynomesh-controller"]
+        SYSTEM.kubectl("delete", "--ignore-not-found", *names)
         install()

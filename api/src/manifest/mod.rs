@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{budget, options};
 
-use crate::{AgentDeploy, AgentSet, Findings, names::GROUP};
+use crate::{AgentDeploy, AgentSet, Configuration, Findings, names::GROUP};
 
 /// The API server stores no object of more than 1.5 MiB, but a file may hold many.
 const MOST_BYTES: usize = 16 << 20;
@@ -22,6 +22,8 @@ pub enum Object {
     Set(Box<AgentSet>),
     /// An agent on its own.
     Deploy(Box<AgentDeploy>),
+    /// The controller's settings.
+    Configuration(Box<Configuration>),
 }
 
 /// A document that is one of this API's objects, or is meant to be.
@@ -48,7 +50,7 @@ pub fn read_manifest(mut file: impl Read) -> Vec<Document> {
     let mut documents = Vec::new();
     for value in serde_saphyr::read_with_options(&mut file, options) {
         match value {
-            Ok(value) => documents.extend(unlisted(value).into_iter().filter_map(document)),
+            Ok(value) => documents.extend(unlisted(value).into_iter().filter_map(read_object)),
             Err(error) => {
                 let mut findings = Findings::default();
                 findings.fault("", format!("cannot be read as YAML: {error}"));
@@ -75,17 +77,28 @@ fn unlisted(mut value: Value) -> Vec<Value> {
     }
 }
 
-fn document(value: Value) -> Option<Document> {
+/// Checks one object, unless it is of another API.
+pub fn read_object(value: Value) -> Option<Document> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (version, kind) = (text(&value["apiVersion"]), text(&value["kind"]));
     let title = format!("{kind} {}", text(&value["metadata"]["name"]));
     let title = title.trim().escape_debug().to_string();
+    let group = version.split('/').next().unwrap_or_default();
+    let is_configuration = group == GROUP && kind == "Configuration"
+        || Configuration::VERSIONS.iter().any(|it| it.split('/').next() == Some(group));
     let mut findings = Findings::default();
     let object = match &*kind {
-        "AgentSet" => checked(value, AgentSet::validate, &mut findings).map(Object::Set),
-        "AgentDeploy" => checked(value, AgentDeploy::validate, &mut findings).map(Object::Deploy),
-        _ if version.starts_with(GROUP) => {
-            findings.fault("kind", "write AgentSet or AgentDeploy");
+        "AgentSet" => resource(value, AgentSet::validate, &mut findings).map(Object::Set),
+        "AgentDeploy" => resource(value, AgentDeploy::validate, &mut findings).map(Object::Deploy),
+        // Other APIs have a kind of this name too.
+        "Configuration" if is_configuration || version.is_empty() => {
+            let mut fields = without_type(value, &Configuration::VERSIONS, &mut findings);
+            shape::conform::<Configuration>(&mut fields, &mut findings);
+            checked(fields, Configuration::validate, &mut findings).map(Object::Configuration)
+        }
+        _ if is_configuration || group == GROUP => {
+            let kinds = if is_configuration { "Configuration" } else { "AgentSet or AgentDeploy" };
+            findings.fault("kind", format!("write {kinds}"));
             None
         }
         _ => return None,
@@ -93,30 +106,38 @@ fn document(value: Value) -> Option<Document> {
     Some(Document { title, object: object.filter(|_| findings.faults.is_empty()), findings })
 }
 
-fn checked<K: DeserializeOwned + JsonSchema + Resource<DynamicType = ()>>(
+fn resource<K: DeserializeOwned + JsonSchema + Resource<DynamicType = ()>>(
     mut value: Value,
     validate: fn(&K) -> Findings,
     findings: &mut Findings,
 ) -> Option<Box<K>> {
-    let fields = value.as_object_mut()?;
-    let version = K::api_version(&());
-    if fields.remove("apiVersion").is_none_or(|written| written != *version) {
-        findings.fault("apiVersion", format!("write {version}"));
-    }
-    fields.remove("kind");
     // The API server ignores it too.
-    fields.remove("status");
-    shape::conform::<K>(&mut value, findings);
-    match serde_json::from_value(value) {
-        Ok(object) => {
-            findings.add_unless_covered(validate(&object));
-            Some(Box::new(object))
-        }
-        Err(error) => {
-            findings.fault("", error.to_string());
-            None
-        }
+    value.as_object_mut()?.remove("status");
+    let mut fields = without_type(value, &[&K::api_version(&())], findings);
+    shape::conform_resource::<K>(&mut fields, findings);
+    checked(fields, validate, findings)
+}
+
+fn without_type(mut value: Value, versions: &[&str], findings: &mut Findings) -> Value {
+    if versions.iter().all(|version| value["apiVersion"] != *version) {
+        findings.fault("apiVersion", format!("write {}", versions.join(" or ")));
     }
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|name, _| !["apiVersion", "kind"].contains(&name.as_str()));
+    }
+    value
+}
+
+fn checked<T: DeserializeOwned>(
+    fields: Value,
+    validate: fn(&T) -> Findings,
+    findings: &mut Findings,
+) -> Option<Box<T>> {
+    let object =
+        serde_json::from_value(fields).inspect_err(|error| findings.fault("", error.to_string()));
+    let object = object.ok()?;
+    findings.add_unless_covered(validate(&object));
+    Some(Box::new(object))
 }
 
 #[cfg(test)]

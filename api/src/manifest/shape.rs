@@ -7,9 +7,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use crate::Findings;
+use crate::{Findings, configuration};
 
-pub(super) fn conform<K: JsonSchema>(object: &mut Value, findings: &mut Findings) {
+pub(super) fn conform<T: JsonSchema>(value: &mut Value, findings: &mut Findings) {
+    check(value, &schema_of::<T>(), "", findings);
+}
+
+/// The same for a type with `metadata` and a `spec`.
+pub(super) fn conform_resource<K: JsonSchema>(object: &mut Value, findings: &mut Findings) {
     let mut schema = schema_of::<K>();
     schema["properties"]["metadata"] = schema_of::<ObjectMeta>();
     schema["required"] = json!(["metadata", "spec"]);
@@ -24,7 +29,11 @@ fn schema_of<T: JsonSchema>() -> Value {
 fn check(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings) {
     if let Some(remedy) = misfit(value, schema) {
         findings.fault(path, remedy);
-        *value = stand_in(schema);
+        *value = schema
+            .get("default")
+            .filter(|it| !it.is_null())
+            .cloned()
+            .unwrap_or_else(|| stand_in(schema));
         return;
     }
     match value {
@@ -84,6 +93,11 @@ fn closest<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Option<&'
 
 /// The remedy, if the value itself is not what the schema asks for.
 fn misfit(value: &Value, schema: &Value) -> Option<String> {
+    if let Some(wanted) =
+        configuration::refusal(schema["format"].as_str().unwrap_or_default(), value)
+    {
+        return Some(format!("is {:.60}; write {wanted}", value.to_string()));
+    }
     let is_within = |(least, most)| value.as_i64().is_some_and(|it| (least..=most).contains(&it));
     let choices = choices(schema);
     let fits = match kind(schema) {
@@ -92,6 +106,7 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
         "array" => value.is_array(),
         "boolean" => value.is_boolean(),
         "integer" => is_within(range(schema)),
+        "number" => value.is_number(),
         "string" => value.is_string(),
         "int-or-string" => value.is_string() || value.is_i64(),
         _ => true,
@@ -114,6 +129,7 @@ fn wanted(schema: &Value) -> String {
         "object" => "a mapping".to_owned(),
         "array" => "a list".to_owned(),
         "boolean" => "true or false".to_owned(),
+        "number" => "a number".to_owned(),
         "integer" => format!("a whole number from {} to {}", range(schema).0, range(schema).1),
         _ => "text".to_owned(),
     }
@@ -142,6 +158,7 @@ fn kind(schema: &Value) -> &str {
 fn range(schema: &Value) -> (i64, i64) {
     let (least, most) = match schema["format"].as_str() {
         Some("int32") => (i32::MIN.into(), i32::MAX.into()),
+        Some("uint16") => (0, u16::MAX.into()),
         Some("uint32") => (0, u32::MAX.into()),
         _ => (i64::MIN, i64::MAX),
     };

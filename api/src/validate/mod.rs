@@ -2,6 +2,7 @@
 
 mod agent;
 mod cluster;
+mod configuration;
 mod pod;
 mod set;
 mod text;

@@ -89,7 +89,7 @@ impl Findings {
         }
     }
 
-    fn check_map(
+    pub(super) fn check_map(
         &mut self,
         path: &str,
         map: &Option<BTreeMap<String, String>>,

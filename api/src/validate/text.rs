@@ -20,6 +20,13 @@ pub(super) fn name(text: &str) -> Option<String> {
     })
 }
 
+/// RFC 1123 labels with dots between them, for most other objects and for hosts.
+pub(super) fn subdomain(text: &str) -> Option<String> {
+    (text.len() > 253 || !text.split('.').all(is_label)).then(|| {
+        format!("is {text:?}; use a-z, 0-9, - and ., with a letter or a digit at each end")
+    })
+}
+
 /// What a port's name needs beyond being a [`label`].
 pub(super) fn port_name(text: &str) -> Option<String> {
     let is_valid = text.len() <= 15 && !text.contains("--") && text.contains(char::is_alphabetic);
@@ -76,9 +83,7 @@ pub(super) fn path(text: &str) -> Option<String> {
 
 /// An amount of CPU, memory or another resource.
 pub(super) fn quantity(text: &str) -> Option<String> {
-    const UNITS: [&str; 15] =
-        ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E"];
-    let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
-    (!number.parse::<f64>().is_ok_and(|number| number.is_finite() && number >= 0.0))
+    crate::amount(text)
+        .is_none()
         .then(|| format!("is {text:?}; write an amount like 2, 500m or 128Mi"))
 }

@@ -114,6 +114,25 @@ impl<'a> Owner<'a> {
         api.patch(name, &forced, &patch).await
     }
 
+    /// For a Deployment whose spec cannot be applied.
+    pub(super) async fn scale_only(
+        &self,
+        deployment: Option<&Seen>,
+        replicas: u32,
+    ) -> Result<(), Error> {
+        if let Some(deployment) = deployment.filter(|it| it.data["kept"]["replicas"] != replicas) {
+            let (name, api) =
+                (deployment.name_any(), self.context.api(Kind::Deployment, &self.namespace));
+            let patch =
+                json!({"metadata": {"uid": deployment.uid()}, "spec": {"replicas": replicas}});
+            let params =
+                PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+            let scaled = api.patch(&name, &params, &Patch::Merge(patch)).await;
+            scaled.map_err(Error::of(Kind::Deployment, &name))?;
+        }
+        Ok(())
+    }
+
     fn remembers(&self, kind: Kind, name: &str, pair: (String, Value)) -> bool {
         let memory = self.context.applied.borrow();
         let memory = self.object.metadata.uid.as_ref().and_then(|uid| memory.get(uid));

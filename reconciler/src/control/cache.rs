@@ -3,9 +3,12 @@
 //! Objects are watched untyped, so that one which does not parse cannot stop a watch. Of each, only
 //! what is read later is kept.
 
-use std::{collections::HashMap, pin::pin, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, pin::pin, sync::Arc};
 
-use futures::{StreamExt, channel::mpsc::UnboundedSender};
+use futures::{
+    StreamExt,
+    channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded},
+};
 use kube::{
     Api, ResourceExt,
     api::DynamicObject,
@@ -18,6 +21,7 @@ use kube::{
 use kynomesh_api::{fingerprint, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::{Notify, watch};
 use tracing::warn;
 
 use crate::render::meta::{self, Kind};
@@ -27,32 +31,63 @@ const PAGE: u32 = 50;
 
 /// A slimmed object.
 pub(super) type Seen = Arc<DynamicObject>;
-pub(super) type Queue = UnboundedSender<ObjectRef<DynamicObject>>;
+pub(crate) type Writers = Vec<(Kind, Writer<DynamicObject>)>;
+type Reference = ObjectRef<DynamicObject>;
 
-pub(super) struct Cache {
+const OWNERS: [Kind; 2] = [Kind::AgentSet, Kind::AgentDeploy];
+
+pub(crate) struct Cache {
     stores: HashMap<Kind, Store<DynamicObject>>,
-    pub(super) sets: Queue,
-    pub(super) deploys: Queue,
+    /// Why each kind has yet to be read.
+    unread: watch::Sender<HashMap<Kind, String>>,
+    /// Those of the owners. They are closed while another replica leads.
+    queues: RefCell<HashMap<Kind, UnboundedSender<Reference>>>,
+    /// Told of each change to an owner.
+    pub(super) changes: Notify,
 }
 
 impl Cache {
-    pub(super) fn new(
-        sets: Queue,
-        deploys: Queue,
-    ) -> (Self, [(Kind, Writer<DynamicObject>); Kind::ALL.len()]) {
-        let writers = Kind::ALL.map(|kind| (kind, Writer::new(kind.resource())));
+    /// Watching namespaces needs a right in the whole cluster, so it is done only for a selector.
+    pub(super) fn new(has_namespaces: bool) -> (Self, Writers) {
+        let mut writers = Vec::from(Kind::ALL.map(|kind| (kind, Writer::new(kind.resource()))));
         let stores = writers.iter().map(|(kind, writer)| (*kind, writer.as_reader())).collect();
-        (Self { stores, sets, deploys }, writers)
+        writers.retain(|(kind, _)| has_namespaces || *kind != Kind::Namespace);
+        let unread = watch::Sender::new(
+            writers.iter().map(|(kind, _)| (*kind, "no answer".into())).collect(),
+        );
+        (Self { stores, unread, queues: RefCell::default(), changes: Notify::new() }, writers)
+    }
+
+    /// Those of sets and of AgentDeploys. Each begins with all that there are.
+    pub(super) fn new_queues(&self) -> [UnboundedReceiver<Reference>; 2] {
+        let queues = OWNERS.map(|kind| {
+            let (sender, receiver) = unbounded();
+            self.queues.borrow_mut().insert(kind, sender);
+            receiver
+        });
+        self.queue_all();
+        queues
     }
 
     pub(super) fn store(&self, kind: Kind) -> &Store<DynamicObject> {
         &self.stores[&kind]
     }
 
-    pub(super) async fn filled(&self) {
-        for store in self.stores.values() {
-            let _ = store.wait_until_ready().await;
-        }
+    pub(crate) async fn filled(&self) {
+        let _ = self.unread.subscribe().wait_for(HashMap::is_empty).await;
+    }
+
+    /// The kinds that have yet to be read, and the first one's cause.
+    pub(crate) fn unread(&self) -> String {
+        let unread = self.unread.borrow();
+        let kinds: Vec<_> =
+            Kind::ALL.into_iter().filter(|kind| unread.contains_key(kind)).collect();
+        let cause = kinds.first().and_then(|kind| unread.get(kind));
+        format!("cannot list {kinds:?}: {}", cause.map_or("", String::as_str))
+    }
+
+    pub(super) fn namespace(&self, name: &str) -> Option<Seen> {
+        self.store(Kind::Namespace).get(&ObjectRef::new_with(name, Kind::Namespace.resource()))
     }
 
     pub(super) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Seen> {
@@ -83,7 +118,7 @@ impl Cache {
     ) {
         let config = watcher::Config::default().page_size(PAGE);
         let config = match kind {
-            Kind::AgentSet | Kind::AgentDeploy => config,
+            Kind::AgentSet | Kind::AgentDeploy | Kind::Namespace => config,
             _ => config.labels(&format!("{}={}", meta::PART_OF, meta::PRODUCT)),
         };
         let mut events = pin!(watcher::watcher(api, config).default_backoff());
@@ -92,6 +127,9 @@ impl Cache {
                 Ok(event) => event.modify(|object| slim(kind, object)),
                 Err(error) => {
                     warn!(?kind, %error, "cannot watch; trying again");
+                    self.unread.send_modify(|all| {
+                        drop(all.entry(kind).and_modify(|cause| *cause = error.to_string()))
+                    });
                     continue;
                 }
             };
@@ -99,7 +137,10 @@ impl Cache {
             match &event {
                 Event::Apply(object) | Event::Delete(object) => self.changed(kind, object),
                 // Anything may have happened while the watch was down.
-                Event::InitDone => self.queue_all(),
+                Event::InitDone => {
+                    self.unread.send_modify(|all| drop(all.remove(&kind)));
+                    self.queue_all();
+                }
                 Event::Init | Event::InitApply(_) => {}
             }
         }
@@ -117,17 +158,21 @@ impl Cache {
             }
             (Kind::Pod, _, Some(deploy)) => self.queue(Kind::AgentDeploy, &namespace, deploy),
             // Agents follow their set's authority, and their peers' certificates.
-            (Kind::Secret | Kind::Deployment, Some(set), _) => {
-                for deploy in self.labelled(Kind::AgentDeploy, &namespace, &[(meta::SET, set)]) {
-                    self.queue(Kind::AgentDeploy, &namespace, &deploy.name_any());
-                }
-            }
+            (Kind::Secret | Kind::Deployment, Some(set), _) => self.queue_agents(&namespace, set),
+            // And its admission.
+            (Kind::AgentSet, ..) => self.queue_agents(&namespace, &object.name_any()),
             _ => {}
         }
     }
 
+    fn queue_agents(&self, namespace: &str, set: &str) {
+        for deploy in self.labelled(Kind::AgentDeploy, namespace, &[(meta::SET, set)]) {
+            self.queue(Kind::AgentDeploy, namespace, &deploy.name_any());
+        }
+    }
+
     fn queue_all(&self) {
-        for kind in [Kind::AgentSet, Kind::AgentDeploy] {
+        for kind in OWNERS {
             for object in self.store(kind).state() {
                 self.queue(kind, &meta::namespace_of(&*object), &object.name_any());
             }
@@ -135,16 +180,14 @@ impl Cache {
     }
 
     fn queue(&self, kind: Kind, namespace: &str, name: &str) {
-        let queue = match kind {
-            Kind::AgentSet => &self.sets,
-            Kind::AgentDeploy => &self.deploys,
-            _ => return,
-        };
-        let _ = queue.unbounded_send(reference(kind, namespace, name));
+        if let Some(queue) = self.queues.borrow().get(&kind) {
+            let _ = queue.unbounded_send(reference(kind, namespace, name));
+            self.changes.notify_one();
+        }
     }
 }
 
-fn reference(kind: Kind, namespace: &str, name: &str) -> ObjectRef<DynamicObject> {
+fn reference(kind: Kind, namespace: &str, name: &str) -> Reference {
     ObjectRef::new_with(name, kind.resource()).within(namespace)
 }
 

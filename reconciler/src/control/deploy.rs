@@ -11,15 +11,13 @@ use serde_json::{Value, json};
 use tracing::warn;
 
 use super::{
-    Error, MANAGER, Outcome,
+    Error, Outcome,
     apply::{Owner, controller_of},
     cache::{Seen, spec_of, status_of},
 };
 use crate::{
-    render::{
-        Member, Rollout, credentials,
-        meta::{self, Kind},
-    },
+    gate::Passage,
+    render::{Member, Rollout, credentials, meta::Kind},
     status::{DeployFacts, PodFacts, deploy_status, patience_seconds, trouble},
 };
 
@@ -38,13 +36,29 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         deploy.validate_for_cluster().faults.iter().map(ToString::to_string).collect()
     });
 
+    let set = controller_of(owner.object).filter(|_| is_in_set);
+    let set = set.map(|set| owner.context.cache.get(Kind::AgentSet, &owner.namespace, &set.name));
+    let held = match set.map(|set| set.map(|set| owner.context.passage(&set))) {
+        Some(None) if owner.context.config.has_gate() => return Ok(Outcome::Settled),
+        Some(Some(Passage::Undecided)) => return Ok(Outcome::Settled),
+        Some(Some(Passage::Held(cause))) => Some(cause),
+        _ => None,
+    };
+    let replicas = if held.is_some() { 0 } else { member.replicas() };
+    let running = owner.cached(Kind::Deployment, &name);
+    let pods = running.as_ref().map(|_| owner.pods(&name, "agent")).unwrap_or_default();
+    if replicas > 0
+        && running
+            .as_ref()
+            .is_some_and(|it| it.data["kept"]["replicas"].as_u64() > Some(replicas.into()))
+    {
+        price_pods(owner, &pods).await;
+    }
     let applied = match faults.is_empty() {
-        true => keep_deployment(owner, &member).await,
+        true => keep_deployment(owner, &member, &pods, replicas).await,
         false => Err(Error::Invalid(faults.join("; "))),
     };
-    let deployment =
-        applied.as_ref().ok().cloned().or_else(|| owner.cached(Kind::Deployment, &name));
-    let pods = deployment.as_ref().map(|_| owner.pods(&name, "agent")).unwrap_or_default();
+    let deployment = applied.as_ref().ok().cloned().or(running);
     let patience = patience_seconds(&deploy.spec.agent.container);
     let trouble = deployment.as_ref().and_then(|it| trouble(&status_of(it), &pods, patience, now));
 
@@ -55,9 +69,10 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         {
             outcome = outcome.and(owner.apply(object).await.map(drop));
         }
-        if let (Err(_), Some(deployment)) = (&outcome, &deployment) {
-            scale_only(owner, deployment, member.replicas()).await?;
-        }
+    }
+    // The pods that run go on following the load, though the spec's own could not be applied.
+    if outcome.is_err() && (faults.is_empty() || held.is_some()) {
+        owner.scale_only(deployment.as_ref(), replicas).await?;
     }
 
     let selector = member.selector();
@@ -70,7 +85,8 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         generation: owner.object.metadata.generation,
         is_in_set,
         undeployed: outcome.as_ref().err().map(Error::verdict),
-        desired: running.filter(|_| !faults.is_empty()).unwrap_or(member.replicas()),
+        desired: running.filter(|_| !faults.is_empty()).unwrap_or(replicas),
+        held,
         selector: Some(selector.join(",")),
         hash: kept["hash"].as_str().map(str::to_owned),
         pods,
@@ -84,7 +100,12 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     Ok(if may_fail_with_time { Outcome::Unready } else { Outcome::Settled })
 }
 
-async fn keep_deployment(owner: &Owner<'_>, member: &Member<'_>) -> Result<Seen, Error> {
+async fn keep_deployment(
+    owner: &Owner<'_>,
+    member: &Member<'_>,
+    pods: &[PodFacts],
+    replicas: u32,
+) -> Result<Seen, Error> {
     let authority = match member.is_in_set {
         true => authority_of_set(owner, member)?,
         false => owner.keep_authority(&member.scope()).await?,
@@ -101,32 +122,22 @@ async fn keep_deployment(owner: &Owner<'_>, member: &Member<'_>) -> Result<Seen,
                 .map(ResourceExt::annotations)
         )
     };
-    let pods = cache.labelled(
-        Kind::Pod,
-        &owner.namespace,
-        &[(meta::NAME, &name), (meta::COMPONENT, "agent")],
-    );
-    let pods = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
-    let pods: Vec<_> = pods.map(|pod| json!(pod.annotations())).collect();
+    let pods: Vec<_> = pods.iter().map(|pod| pod.annotations.clone()).collect();
     let peers: Vec<_> = member.peers().iter().map(annotations).collect();
     let rollout = Rollout::new(fingerprint(&serving.cert), &annotations(&name), &pods, &peers);
-    if owner
-        .cached(Kind::Deployment, &name)
-        .is_some_and(|it| it.data["kept"]["replicas"].as_u64() > Some(member.replicas().into()))
-    {
-        price_pods(owner, &name).await;
-    }
-    owner.apply(member.deployment(&owner.context.image, &rollout)).await
+    let mut deployment = member.deployment(&owner.context.image, &rollout);
+    deployment["spec"]["replicas"] = json!(replicas);
+    owner.apply(deployment).await
 }
 
 /// Tells Kubernetes which pods should go. If that fails, it chooses by itself.
-async fn price_pods(owner: &Owner<'_>, deployment: &str) {
+async fn price_pods(owner: &Owner<'_>, pods: &[PodFacts]) {
     let autoscaler = status_of::<AgentDeployStatus>(owner.object).autoscaler.unwrap_or_default();
     let api = owner.context.api(Kind::Pod, &owner.namespace);
-    for PodFacts { name, .. } in owner.pods(deployment, "agent") {
-        let cost = autoscaler.cost_of(&name).to_string();
+    for PodFacts { name, .. } in pods {
+        let cost = autoscaler.cost_of(name).to_string();
         let patch = json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": cost}}});
-        if let Err(error) = api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await {
+        if let Err(error) = api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
             warn!(namespace = owner.namespace, pod = name, %error, "cannot set a deletion cost");
         }
     }
@@ -139,19 +150,4 @@ fn authority_of_set(owner: &Owner, member: &Member) -> Result<Credential, Error>
     let secret = secret.filter(|secret| controller_of(secret).map(|it| &it.uid) == set);
     let authority = secret.and_then(|secret| credentials::stored(&secret.data["kept"]));
     authority.filter(trust::is_authority).ok_or(Error::Waiting(format!("the set's Secret {name}")))
-}
-
-/// The pods that run go on following the load, though the spec's own could not be applied.
-async fn scale_only(owner: &Owner<'_>, deployment: &Seen, replicas: u32) -> Result<(), Error> {
-    if deployment.data["kept"]["replicas"] != replicas {
-        let (name, api) =
-            (deployment.name_any(), owner.context.api(Kind::Deployment, &owner.namespace));
-        let patch = json!({"metadata": {"uid": deployment.uid()}, "spec": {"replicas": replicas}});
-        let params =
-            PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-        api.patch(&name, &params, &Patch::Merge(patch))
-            .await
-            .map_err(Error::of(Kind::Deployment, &name))?;
-    }
-    Ok(())
 }

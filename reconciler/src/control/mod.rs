@@ -5,21 +5,23 @@ mod cache;
 mod certificates;
 mod deploy;
 mod error;
-mod pages;
+mod gate;
 mod report;
 mod set;
 
 use std::{
-    cell::RefCell, collections::HashMap, convert::Infallible, io, net::SocketAddr, sync::Arc,
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
     time::Duration,
 };
 
 use futures::{
     FutureExt, StreamExt,
-    channel::mpsc::{self, UnboundedReceiver},
+    channel::mpsc::UnboundedReceiver,
     future::{join_all, ready},
 };
-use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, ResourceExt,
     api::DynamicObject,
@@ -30,24 +32,19 @@ use kube::{
         reflector::ObjectRef,
     },
 };
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::{Instant, sleep, timeout},
-};
+use kynomesh_api::Configuration;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use self::{
     apply::{Applied, Owner},
-    cache::{Cache, Seen},
+    cache::{Cache, Seen, Writers},
     error::Error,
-    pages::Metrics,
 };
-use crate::{Image, render::meta::Kind};
+use crate::{Image, manager::metrics::Metrics, render::meta::Kind};
 
 /// The field manager, and the source of events.
 const MANAGER: &str = "kynomesh-controller";
-/// Reconciles at once, for each kind.
-const WORKERS: u16 = 4;
 /// Events come in bursts, such as one for each of a pod's containers.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 const RECONCILE_TIME: Duration = Duration::from_secs(60);
@@ -56,42 +53,11 @@ const SETTLED_PERIOD: Duration = Duration::from_secs(3600);
 const UNREADY_PERIOD: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-/// Everything that a controller is told at its start.
-#[derive(Debug)]
-pub struct Config {
-    /// The image for brokers and daemons. When absent, that of `own_pod`.
-    pub image: Option<String>,
-    /// The name of the pod in which it runs, if it runs in one.
-    pub own_pod: Option<String>,
-    /// Whether it looks after one namespace only.
-    pub namespaced: bool,
-    /// That namespace. When absent, its own.
-    pub managed_namespace: Option<String>,
-    /// The address for metrics and probes.
-    pub metrics_listen: Option<SocketAddr>,
-}
-
-/// Why a controller did not start.
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    /// There is no cluster to talk to.
-    #[error("cannot find a cluster; set KUBECONFIG, or run in a pod: {0}")]
-    Cluster(Box<kube::Error>),
-    /// It does not know which image to run.
-    #[error("cannot tell which image brokers should run, since {0}; give --image")]
-    Image(String),
-    /// A port could not be bound.
-    #[error("cannot listen on {0}: {1}; choose another address with --metrics-listen")]
-    Listen(SocketAddr, io::Error),
-    /// The system refused a signal handler.
-    #[error("cannot start: {0}")]
-    System(#[from] io::Error),
-}
-
-struct Context {
+pub(crate) struct Context {
     client: Client,
+    config: Configuration,
     image: Image,
-    cache: Cache,
+    pub(crate) cache: Cache,
     events: Recorder,
     metrics: Metrics,
     /// These two are by the owner's UID.
@@ -105,70 +71,44 @@ enum Outcome {
     Unready,
 }
 
-/// Runs a controller until SIGTERM or SIGINT.
-pub async fn run(config: Config) -> Result<(), StartError> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    if config.image.is_none() && config.own_pod.is_none() {
-        return Err(StartError::Image("this is no pod".to_owned()));
-    }
-    let client = Client::try_default().await.map_err(|error| StartError::Cluster(error.into()))?;
-    let image = match config.image {
-        Some(name) => Image { name, pull_policy: None },
-        None => own_image(&client, &config.own_pod.unwrap_or_default()).await?,
-    };
-    let namespace = config
-        .namespaced
-        .then(|| config.managed_namespace.unwrap_or(client.default_namespace().to_owned()));
-    let metrics = Metrics::new().map_err(io::Error::other)?;
-    if let Some(address) = config.metrics_listen {
-        metrics.serve(address).await.map_err(|cause| StartError::Listen(address, cause))?;
-    }
-    let ((sets, set_queue), (deploys, deploy_queue)) = (mpsc::unbounded(), mpsc::unbounded());
-    let (cache, writers) = Cache::new(sets, deploys);
-    let events = Recorder::new(client.clone(), MANAGER.into());
-    let (applied, failing_since) = Default::default();
-    let context = &Context { client, image, cache, events, metrics, applied, failing_since };
-
-    let watches = writers.map(|(kind, writer)| {
-        let api = match &namespace {
-            Some(namespace) => context.api(kind, namespace),
-            None => Api::all_with(context.client.clone(), &kind.resource()),
-        };
-        context.cache.watch(api, kind, writer)
-    });
-    let work = async {
-        context.cache.filled().await;
-        context.metrics.ready.set(1);
-        info!(image = context.image.name, namespace, "reconciling");
-        tokio::join!(
-            context.work(Kind::AgentSet, set_queue),
-            context.work(Kind::AgentDeploy, deploy_queue),
-            context.forget()
-        );
-    };
-    tokio::select! {
-        _ = join_all(watches) => {}
-        () = work => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    Ok(())
-}
-
-/// So that an upgrade names the image in one place.
-async fn own_image(client: &Client, pod: &str) -> Result<Image, StartError> {
-    let pod = Api::<Pod>::default_namespaced(client.clone()).get(pod).await;
-    let pod =
-        pod.map_err(|error| StartError::Image(format!("its own pod cannot be read ({error})")))?;
-    let mut containers = pod.spec.into_iter().flat_map(|spec| spec.containers);
-    let own = containers.find(|container| container.name == "controller");
-    let image =
-        own.and_then(|own| Some(Image { name: own.image?, pull_policy: own.image_pull_policy }));
-    image.ok_or(StartError::Image("its pod has no container named controller".to_owned()))
-}
-
 impl Context {
+    pub(crate) fn new(
+        client: Client,
+        config: Configuration,
+        image: Image,
+        metrics: Metrics,
+    ) -> (Self, Writers) {
+        let selector = &config.integrations.pod_options.namespace_selector;
+        let (cache, writers) = Cache::new(config.has_gate() && *selector != Default::default());
+        let events = Recorder::new(client.clone(), MANAGER.into());
+        let (applied, failing_since) = Default::default();
+        (Self { client, config, image, cache, events, metrics, applied, failing_since }, writers)
+    }
+
+    /// Fills the cache and keeps it current, also while another replica leads.
+    pub(crate) async fn watch(&self, writers: Writers, namespace: Option<&str>) {
+        let watches = writers.into_iter().map(|(kind, writer)| {
+            let api = match namespace.filter(|_| kind != Kind::Namespace) {
+                Some(namespace) => self.api(kind, namespace),
+                None => Api::all_with(self.client.clone(), &kind.resource()),
+            };
+            self.cache.watch(api, kind, writer)
+        });
+        join_all(watches).await;
+    }
+
+    /// Makes every write. Nothing of it outlives this future.
+    pub(crate) async fn act(&self) {
+        info!(image = self.image.name, "reconciling");
+        let [sets, deploys] = self.cache.new_queues();
+        tokio::join!(
+            self.work(Kind::AgentSet, sets),
+            self.work(Kind::AgentDeploy, deploys),
+            self.keep_gate(),
+            self.forget()
+        );
+    }
+
     fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), namespace, &kind.resource())
     }
@@ -176,7 +116,8 @@ impl Context {
     async fn work(&self, kind: Kind, queue: UnboundedReceiver<ObjectRef<DynamicObject>>) {
         let reconcile =
             |object, _| self.reconcile(kind, object).map(Ok::<_, Infallible>).boxed_local();
-        let config = controller::Config::default().concurrency(WORKERS).debounce(DEBOUNCE);
+        let workers = self.config.controller.of(&kind.resource().kind);
+        let config = controller::Config::default().concurrency(workers).debounce(DEBOUNCE);
         let (store, queue) = (self.cache.store(kind).clone(), queue.map(Ok::<_, Infallible>));
         applier(reconcile, |_, never, _| match *never {}, Arc::new(()), store, queue, config)
             .for_each(|_| ready(()))
@@ -185,6 +126,7 @@ impl Context {
 
     async fn reconcile(&self, kind: Kind, object: Seen) -> Action {
         let label = [format!("{kind:?}")];
+        self.metrics.reconciles.with_label_values(&label).inc();
         let _timer = self.metrics.durations.with_label_values(&label).start_timer();
         let (owner, name) = (Owner::new(self, kind, &object), object.name_any());
         let reconciled = async {
@@ -228,8 +170,7 @@ impl Context {
             let owners = [Kind::AgentSet, Kind::AgentDeploy]
                 .map(|kind| self.cache.store(kind).state())
                 .concat();
-            let uids: std::collections::HashSet<_> =
-                owners.iter().filter_map(|owner| owner.uid()).collect();
+            let uids: HashSet<_> = owners.iter().filter_map(|owner| owner.uid()).collect();
             self.applied.borrow_mut().retain(|uid, _| uids.contains(uid));
             self.failing_since.borrow_mut().retain(|uid, _| uids.contains(uid));
         }

@@ -11,6 +11,7 @@ use super::{
     cache::{Seen, spec_of, status_of},
 };
 use crate::{
+    gate::{Passage, Standing},
     render::{
         self, credentials,
         meta::{self, Kind, Scope},
@@ -23,7 +24,16 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let labelled =
         owner.context.cache.labelled(Kind::AgentDeploy, &owner.namespace, &[(meta::SET, &name)]);
     let mut deploys: Vec<_> = labelled.into_iter().filter(|deploy| owner.owns(deploy)).collect();
+    let held = match owner.context.passage(owner.object) {
+        Passage::Undecided if owner.object.metadata.deletion_timestamp.is_none() => {
+            return Ok(Outcome::Settled);
+        }
+        Passage::Held(cause) => Some(cause),
+        _ => None,
+    };
+    let is_held = held.is_some();
     let mut facts = SetFacts {
+        held,
         generation: owner.object.metadata.generation,
         is_deleting: owner.object.metadata.deletion_timestamp.is_some(),
         ..SetFacts::default()
@@ -40,7 +50,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
             let lines = |findings: &[Finding]| findings.iter().map(ToString::to_string).collect();
             (facts.faults, facts.warnings) = (lines(&findings.faults), lines(&findings.warnings));
             if facts.faults.is_empty() && !facts.is_deleting {
-                outcome = keep(owner, &set, &mut deploys).await;
+                outcome = keep(owner, &set, is_held, &mut deploys).await;
                 facts.undeployed = outcome
                     .as_ref()
                     .err()
@@ -49,21 +59,31 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
             }
         }
     }
+    if is_held && !facts.faults.is_empty() {
+        let daemon = owner.cached(Kind::Deployment, &format!("{name}-{}", names::DAEMON));
+        outcome = owner.scale_only(daemon.as_ref(), 0).await;
+    }
     facts.agents =
         deploys.iter().map(|it| (it.name_any(), it.metadata.generation, status_of(it))).collect();
-    let old: AgentSetStatus = status_of(owner.object);
+    let mut old: AgentSetStatus = status_of(owner.object);
+    Standing::take(&mut old);
     let (status, failure) = set_status(&old, facts, &Time(now));
     owner.report(json!(old), json!(status), failure).await?;
     outcome.map(|()| Outcome::Settled)
 }
 
 /// One part's trouble holds up no other. `deploys` become those that the set has afterwards.
-async fn keep(owner: &Owner<'_>, set: &AgentSet, deploys: &mut Vec<Seen>) -> Result<(), Error> {
+async fn keep(
+    owner: &Owner<'_>,
+    set: &AgentSet,
+    is_held: bool,
+    deploys: &mut Vec<Seen>,
+) -> Result<(), Error> {
     let scope = Scope::of_set(set);
     let authority = owner.keep_authority(&scope).await?;
     let daemon = async {
         owner.keep_certificate(&credentials::daemon_identity(&scope), &authority).await?;
-        for object in render::daemon(set, &owner.context.image) {
+        for object in render::daemon(set, &owner.context.image, (!is_held).into()) {
             owner.apply(object).await?;
         }
         Ok(())

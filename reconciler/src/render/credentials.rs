@@ -19,11 +19,12 @@ use super::{
 };
 
 /// The version of these Secrets' layout: PEM under `tls.crt`, `tls.key` and `ca.crt`.
-const FORMAT: (&str, &str) = ("kynomesh.kyno.sh/format", "1");
+pub(crate) const FORMAT: (&str, &str) = ("kynomesh.kyno.sh/format", "1");
 const DAY: Duration = Duration::from_secs(24 * 3600);
-const IDENTITY_LIFE: Duration = DAY.saturating_mul(90);
+/// For certificates that renew with no restart.
+pub(crate) const SHORT_LIFE: Duration = DAY.saturating_mul(90);
 /// A certificate is renewed when it has less than this left.
-const MARGIN: Duration = DAY.saturating_mul(30);
+pub(crate) const MARGIN: Duration = DAY.saturating_mul(30);
 
 /// A certificate that should exist.
 pub(crate) struct Wanted {
@@ -112,7 +113,7 @@ impl Wanted {
         authority: &Credential,
         now: SystemTime,
     ) -> Result<Credential, rcgen::Error> {
-        let life = if self.purpose == Purpose::Identity { IDENTITY_LIFE } else { LONG_LIFE };
+        let life = if self.purpose == Purpose::Identity { SHORT_LIFE } else { LONG_LIFE };
         trust::issue(authority, self.purpose, &self.names, now, life)
     }
 }

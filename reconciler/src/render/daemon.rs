@@ -19,7 +19,7 @@ const READINESS: [i32; 4] = [0, 5, 2, 3];
 const GRACE_SECONDS: u32 = 30;
 
 /// Each object needs those before it. The last is the Deployment.
-pub(crate) fn daemon(set: &AgentSet, image: &Image) -> Vec<Value> {
+pub(crate) fn daemon(set: &AgentSet, image: &Image, replicas: u32) -> Vec<Value> {
     let scope = Scope::of_set(set);
     let name = scope.name(names::DAEMON);
     let labels = scope.labels(json!({
@@ -71,7 +71,7 @@ pub(crate) fn daemon(set: &AgentSet, image: &Image) -> Vec<Value> {
         "terminationGracePeriodSeconds": template.pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS),
     });
     let deployment = json!({
-        "replicas": 1,
+        "replicas": replicas,
         "selector": {"matchLabels": labels},
         // Two daemons would each hear only some of the brokers.
         "strategy": {"type": "Recreate"},

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{ConfigMap, Pod, Secret, Service, ServiceAccount},
+    core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount},
     policy::v1::PodDisruptionBudget,
     rbac::v1::{Role, RoleBinding},
 };
@@ -35,6 +35,7 @@ pub(crate) enum Kind {
     AgentDeploy,
     ConfigMap,
     Deployment,
+    Namespace,
     Pod,
     PodDisruptionBudget,
     Role,
@@ -45,11 +46,12 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::AgentSet,
         Self::AgentDeploy,
         Self::ConfigMap,
         Self::Deployment,
+        Self::Namespace,
         Self::Pod,
         Self::PodDisruptionBudget,
         Self::Role,
@@ -69,6 +71,7 @@ impl Kind {
             Self::AgentDeploy => ApiResource::erase::<AgentDeploy>(&()),
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
+            Self::Namespace => ApiResource::erase::<Namespace>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::Role => ApiResource::erase::<Role>(&()),

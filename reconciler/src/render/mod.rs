@@ -31,7 +31,7 @@ pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
     let scope = Scope::of_set(set);
     let mut objects = authority_shells(&scope);
     objects.extend([ingress(&scope), credentials::daemon_identity(&scope).shell]);
-    objects.extend(daemon(set, image));
+    objects.extend(daemon(set, image, 1));
     for deploy in set.deploys() {
         objects.push(agent_deploy(&scope, &deploy));
         objects.extend(of_member(&Member { deploy: &deploy, is_in_set: true }, image));

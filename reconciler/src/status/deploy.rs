@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kynomesh_api::{AgentDeployPhase, AgentDeployStatus};
 
 use super::{Cause, PodFacts, Verdict, Verdicts};
+use crate::render::meta::HASH;
 
 #[derive(Debug, Default)]
 pub(crate) struct DeployFacts {
@@ -12,6 +13,8 @@ pub(crate) struct DeployFacts {
     /// Why its objects are not as the spec says, if they are not.
     pub(crate) undeployed: Option<Verdict>,
     pub(crate) desired: u32,
+    /// Why the start-up gate lets its set have no pods, if it does not.
+    pub(crate) held: Option<Cause>,
     pub(crate) selector: Option<String>,
     /// That of the Deployment's template.
     pub(crate) hash: Option<String>,
@@ -28,11 +31,13 @@ pub(crate) fn deploy_status(
     let DeployFacts { generation, desired, hash, pods, .. } = facts;
     let count =
         |test: &dyn Fn(&PodFacts) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;
-    let is_updated = |pod: &PodFacts| Some(&pod.hash) == hash.as_ref();
+    let is_updated =
+        |pod: &PodFacts| hash.as_ref().is_some_and(|hash| pod.annotations[HASH] == *hash);
     let (replicas, ready, updated) =
         (count(&|_| true), count(&PodFacts::is_ready), count(&is_updated));
     let updated_ready = count(&|pod| is_updated(pod) && pod.is_ready());
-    let is_settled = hash.is_some() && [replicas, updated_ready] == [desired; 2];
+    let is_settled =
+        hash.is_some() && facts.held.is_none() && [replicas, updated_ready] == [desired; 2];
 
     let deployed = facts.undeployed.unwrap_or_else(|| match facts.is_in_set {
         true => Verdict::holds("Deployed"),
@@ -41,14 +46,15 @@ pub(crate) fn deploy_status(
             "no AgentSet owns it, so nothing autoscales it",
         )),
     });
-    let healthy = match facts.trouble {
-        Some(trouble) => Verdict::Fails(trouble),
-        None if is_settled => Verdict::holds("PodsReady"),
-        None if updated < replicas => Verdict::Awaited(Cause::new(
+    let healthy = match (facts.held, facts.trouble) {
+        (Some(cause), _) => Verdict::Awaited(Cause::new("NotAdmitted", cause.message)),
+        (_, Some(trouble)) => Verdict::Fails(trouble),
+        _ if is_settled => Verdict::holds("PodsReady"),
+        _ if updated < replicas => Verdict::Awaited(Cause::new(
             "Updating",
             format!("{updated_ready} of {desired} pods are updated and ready"),
         )),
-        None => Verdict::Awaited(Cause::new(
+        _ => Verdict::Awaited(Cause::new(
             "Progressing",
             format!("{ready} pods are ready, and {desired} are wanted"),
         )),

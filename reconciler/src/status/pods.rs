@@ -25,7 +25,7 @@ const STABLE_SECONDS: i64 = 600;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PodFacts {
     pub(crate) name: String,
-    pub(crate) hash: String,
+    pub(crate) annotations: serde_json::Value,
     pub(crate) status: PodStatus,
 }
 

@@ -9,6 +9,8 @@ use super::{Cause, Verdict, Verdicts, unmet};
 pub(crate) struct SetFacts {
     pub(crate) generation: Option<i64>,
     pub(crate) is_deleting: bool,
+    /// Why the start-up gate lets it have no pods, if it does not.
+    pub(crate) held: Option<Cause>,
     pub(crate) agent_count: usize,
     pub(crate) external_agent_count: usize,
     pub(crate) faults: Vec<String>,
@@ -19,7 +21,7 @@ pub(crate) struct SetFacts {
     pub(crate) agents: Vec<(String, Option<i64>, AgentDeployStatus)>,
 }
 
-/// The status, and the failure in it.
+/// The status, but for the gate's part, and the failure in it.
 pub(crate) fn set_status(
     old: &AgentSetStatus,
     facts: SetFacts,
@@ -28,7 +30,11 @@ pub(crate) fn set_status(
     let (configured, deployed) = match facts.faults.is_empty() {
         true => (
             Verdict::Holds(Cause::new("Valid", facts.warnings.join("; "))),
-            facts.undeployed.clone().unwrap_or(Verdict::holds("Deployed")),
+            match (facts.undeployed.clone(), facts.held.clone()) {
+                (Some(failure @ Verdict::Fails(_)), _) => failure,
+                (_, Some(cause)) => Verdict::Awaited(cause),
+                (undeployed, None) => undeployed.unwrap_or(Verdict::holds("Deployed")),
+            },
         ),
         false => (
             Verdict::Fails(Cause::new("InvalidSpec", facts.faults.join("; "))),
@@ -46,6 +52,7 @@ pub(crate) fn set_status(
         phase: Some(match failure {
             _ if facts.is_deleting => AgentSetPhase::Deleting,
             Some(_) => AgentSetPhase::Failed,
+            None if facts.held.is_some() => AgentSetPhase::Pending,
             None => AgentSetPhase::Running,
         }),
         message: verdicts.headline().map(|it| it.message),
@@ -53,6 +60,7 @@ pub(crate) fn set_status(
         agent_count: facts.agent_count.try_into().ok(),
         external_agent_count: facts.external_agent_count.try_into().ok(),
         observed_generation: facts.generation,
+        admission: None,
     };
     if status != *old {
         status.last_updated = Some(now.clone());

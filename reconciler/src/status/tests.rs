@@ -13,7 +13,7 @@ fn pod(hash: &str, is_ready: bool, agent: Value) -> PodFacts {
     let status = json!({"conditions": [ready], "initContainerStatuses": [agent]});
     PodFacts {
         name: "p".into(),
-        hash: hash.into(),
+        annotations: json!({crate::render::meta::HASH: hash}),
         status: serde_json::from_value(status).unwrap(),
     }
 }

@@ -1,24 +1,13 @@
 //! Commands that read a user's file, or write an agent's.
 
-use std::{fs, io::Write, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::json;
 
 use crate::support::{
-    process::{kynomesh, one_line_failure},
+    process::{kynomesh, one_line_failure, run},
     set::{manifest, sample},
 };
-
-/// The exit code, and the lines on standard error.
-fn run(args: &[&str], input: &str) -> (i32, Vec<String>) {
-    let mut command = kynomesh(args);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    (output.status.code().unwrap(), said.lines().map(str::to_owned).collect())
-}
 
 #[test]
 fn validate_lists_the_faults_of_every_file() {

@@ -1,7 +1,7 @@
 //! A `kynomesh` process, which always ends with its test.
 
 use std::{
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Read, Write},
     process::{Child, Command, ExitStatus, Stdio},
     thread,
 };
@@ -25,6 +25,17 @@ pub(crate) fn one_line_failure(command: &mut Command) -> String {
     assert!(matches!(output.status.code(), Some(1 | 2)), "{command:?}: {}: {said}", output.status);
     assert_eq!(said.lines().count(), 1, "{said}");
     said
+}
+
+/// The exit code, and the lines on standard error.
+pub(crate) fn run(args: &[&str], input: &str) -> (i32, Vec<String>) {
+    let mut command = kynomesh(args);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    (output.status.code().unwrap(), said.lines().map(str::to_owned).collect())
 }
 
 pub(crate) struct Process {
