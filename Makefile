@@ -3,6 +3,7 @@
 PEERS := $(CURDIR)/target/peers
 # `make interop` installs these, unless they are given: make interop GRPCURL=$(which grpcurl)
 export GRPCURL ?= $(PEERS)/grpcurl/bin/grpcurl
+export GO ?= $(PEERS)/go/bin/go
 export PROMETHEUS ?= $(PEERS)/prometheus/usr/bin/prometheus
 export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export PYTHONDONTWRITEBYTECODE := 1
@@ -26,7 +27,7 @@ lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed
 	for agent in examples/*/agent.py; do $(MYPY) $$agent || exit; done
 	shellcheck .ci/run tests/e2e/*.sh
 
-interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
+interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
 	cargo test --no-run
 	$(call PYTEST,a2a-1) tests/interop/test_a2a_1.py tests/interop/test_tools.py tests/interop/test_replicas.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
@@ -56,6 +57,9 @@ $(PEERS)/%/installed: tests/requirements/%.txt
 
 $(PEERS)/grpcurl/bin/grpcurl:
 	micromamba create --yes --quiet --prefix $(PEERS)/grpcurl --channel conda-forge grpcurl=1.9.3
+
+$(PEERS)/go/bin/go:
+	micromamba create --yes --quiet --prefix $(PEERS)/go --channel conda-forge go-nocgo
 
 # Debian 12's package, unpacked so that no service is installed.
 $(PEERS)/prometheus/usr/bin/prometheus $(PEERS)/prometheus/usr/bin/promtool &:

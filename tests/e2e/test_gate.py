@@ -57,9 +57,10 @@ def test_two_sets_that_hold_each_other_up_take_turns_and_one_that_ran_is_left_al
         until("no room", lambda name=name: GPU in ns.status(f"as/{name}").get("message", ""))
     ns.apply(queued("old", sample("x")))
     ns.settle("as/old")
+    first = ns.pods("old-x")
     ns.apply(queued("old", sample("x"), on_gpus("y", 9)))
-    until("its new pod", lambda: len(pods(ns, "old")) == 3)
-    kept = pods(ns, "old")
+    ns.replaced("old-x", first)
+    kept = ns.pods("old-x")
     assert [ns.status(f"ad/{name}-large")["readyReplicas"] for name in "ab"] == [0, 0]
     assert reason(ns, "a") is None
 
@@ -80,7 +81,7 @@ def test_two_sets_that_hold_each_other_up_take_turns_and_one_that_ran_is_left_al
 
     ns.kubectl("delete", "as/a")
     ns.settle("as/b")
-    assert pods(ns, "old") == kept and reason(ns, "old") == "Started"
+    assert ns.pods("old-x") == kept and reason(ns, "old") == "Started"
 
 
 def test_a_bad_image_lets_the_next_in_under_a_new_leader_and_selectors_choose(ns):

@@ -1,14 +1,16 @@
-"""grpcurl, promtool and Prometheus."""
+"""grpcurl, promtool, Prometheus and pprof."""
 
 import json
 import os
 import socket
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import pytest
-from harness import KYNOMESH, until
+from harness import KYNOMESH, free_port, until
 
 
 def run(tool, *args, stdin=None):
@@ -49,8 +51,7 @@ def test_prometheus_scrapes_over_https(broker, start, tmp_path):
         "static_configs": [{"targets": [broker.admin]}],
     }
     (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     start(
         os.environ["PROMETHEUS"],
         f"--config.file={tmp_path}/prometheus.yml",
@@ -70,3 +71,40 @@ def test_promtool_accepts_the_daemons_metrics_but_for_the_label_names_of_the_api
     metrics = until("a round", lambda: "knee" in (it := httpx.get(f"{daemon}/metrics").text) and it)
     snake_case = metrics.replace("agentSet=", "set=").replace("agentDeploy=", "deploy=")
     run("PROMTOOL", "check", "metrics", stdin=snake_case)
+
+
+def test_pprof_reads_the_controllers_profile_and_promtool_its_metrics(start, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cluster = {
+            "name": "c",
+            "cluster": {"server": f"http://127.0.0.1:{silent.getsockname()[1]}"},
+        }
+        context = {"name": "c", "context": {"cluster": "c"}}
+        kubeconfig = {"current-context": "c", "contexts": [context], "clusters": [cluster]}
+        config = {
+            "apiVersion": "config.kynomesh.kyno.sh/v1beta1",
+            "kind": "Configuration",
+            "controller": {"cacheSyncTimeout": "10m"},
+            "pprofBindAddress": "127.0.0.1:0",
+            "metrics": {"bindAddress": "127.0.0.1:0"},
+            "health": {"healthProbeBindAddress": "0"},
+            "webhook": {"host": "127.0.0.1", "port": free_port()},
+        }
+        for name, content in [("kubeconfig", kubeconfig), ("config", config)]:
+            (tmp_path / name).write_text(json.dumps(content))
+        flags = ["--image=i", f"--config={tmp_path}/config"]
+        controller = start(
+            KYNOMESH, "controller", *flags, env={"KUBECONFIG": f"{tmp_path}/kubeconfig"}
+        )
+        metrics, pprof = (
+            f"http://{json.loads(controller.line_with(field))['address']}"
+            for field in ["metrics.bindAddress", "pprofBindAddress"]
+        )
+        monkeypatch.setenv("PPROF_TMPDIR", str(tmp_path))
+        with ThreadPoolExecutor() as pool, httpx.Client() as client:
+            top = pool.submit(run, "GO", "tool", "pprof", "-top", "-seconds=2", pprof)
+            while not top.done():
+                scraped = client.get(f"{metrics}/metrics").text
+                time.sleep(0.002)
+    assert "Type: cpu" in top.result() and "kynomesh_reconciler::manager" in top.result()
+    run("PROMTOOL", "check", "metrics", stdin=scraped)

@@ -1,13 +1,13 @@
 //! The rate limit on calls to the API server.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use kube::Client;
 use kynomesh_api::configuration::ClientConnection;
-use tokio::{
-    sync::Mutex,
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, Sleep, sleep};
 
 /// A client whose calls wait their turn.
 pub(super) fn limited(client: Client, limit: ClientConnection) -> Client {
@@ -22,10 +22,10 @@ pub(super) fn limited(client: Client, limit: ClientConnection) -> Client {
     Client::new(tower::service_fn(send), namespace)
 }
 
-/// Callers are served in order, and one that gives up has used no token.
+/// Each caller is given its time at once, so one that is no longer polled holds up no other.
 struct Bucket {
     limit: ClientConnection,
-    /// The tokens that there were, and when.
+    /// The tokens that there were, less those that are promised, and when.
     level: Mutex<(f64, Instant)>,
 }
 
@@ -34,21 +34,19 @@ impl Bucket {
         Self { limit, level: Mutex::new((limit.burst.into(), Instant::now())) }
     }
 
-    async fn take(&self) {
-        let (mut level, ClientConnection { qps, burst }) = (self.level.lock().await, self.limit);
-        let (tokens, then) = *level;
-        if tokens < 1.0 {
-            sleep_until(then + Duration::from_secs_f64((1.0 - tokens) / qps)).await;
-        }
-        let now = Instant::now();
-        *level = ((tokens + (now - then).as_secs_f64() * qps).min(burst.into()) - 1.0, now);
+    fn take(&self) -> Sleep {
+        let ClientConnection { qps, burst } = self.limit;
+        let (mut level, now) =
+            (self.level.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let tokens = (level.0 + (now - level.1).as_secs_f64() * qps).min(burst.into()) - 1.0;
+        *level = (tokens, now);
+        sleep(Duration::from_secs_f64((-tokens / qps).max(0.0)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
-    use tokio::time::sleep;
 
     use super::*;
 
@@ -64,5 +62,14 @@ mod tests {
             assert_eq!(join_all(times).await, [0, 0, 0, 5, 10, 15]);
             sleep(Duration::from_secs(3600)).await;
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_caller_that_is_no_longer_polled_holds_up_no_other() {
+        let (bucket, began) =
+            (Bucket::new(ClientConnection { qps: 1.0, burst: 1 }), Instant::now());
+        let _forgotten = [bucket.take(), bucket.take()];
+        bucket.take().await;
+        assert_eq!(began.elapsed().as_secs(), 2);
     }
 }

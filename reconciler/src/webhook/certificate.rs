@@ -57,6 +57,18 @@ impl<'a> Keeper<'a> {
 
     /// Returns the certificate once it is stored, and the API server trusts it.
     pub(super) async fn keep(&self) -> Result<Credential, BoxError> {
+        // There are two writes, and another replica may win each.
+        for _ in 0..2 {
+            match self.try_to_keep().await {
+                Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(it)) if it.code == 409) =>
+                    {}
+                outcome => return outcome,
+            }
+        }
+        self.try_to_keep().await
+    }
+
+    async fn try_to_keep(&self) -> Result<Credential, BoxError> {
         let names = &self.config.internal_cert_management;
         let (name, namespace) = (&names.webhook_secret_name, self.config.namespace());
         let found = self.secrets.get_opt(name).await?;
