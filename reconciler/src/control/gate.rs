@@ -12,7 +12,7 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 use kynomesh_api::{
-    AgentDeploySpec, AgentDeployStatus, AgentSet, AgentSetStatus, names::QUEUE_LABEL,
+    Admission, AgentDeploySpec, AgentDeployStatus, AgentSet, AgentSetStatus, names::QUEUE_LABEL,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
@@ -111,11 +111,24 @@ impl Context {
         changed.sort_by_key(|(_, (old, new))| {
             (!old.standing.is_starting(), !new.standing.is_starting())
         });
+        let mut outcome = Ok(());
         for (set, (old, new)) in changed {
             let owner = Owner::new(self, Kind::AgentSet, set);
             let Standing { admitted, admission } = &new.standing;
-            let status = json!({"conditions": admitted.as_slice(), "admission": admission});
-            let written = owner.write_status(MANAGER, status).await?;
+            // Applying an empty object in place of a filled one would make it null, which is refused.
+            let status = AgentSetStatus {
+                conditions: admitted.clone().map(|it| vec![it]),
+                admission: Some(admission.clone()).filter(|it| *it != Admission::default()),
+                ..AgentSetStatus::default()
+            };
+            let written = match owner.write_status(MANAGER, json!(status)).await {
+                // One set's trouble holds up no other, unless it has yet to give up its turn.
+                Err(error) if !old.standing.is_starting() => {
+                    outcome = Err(error);
+                    continue;
+                }
+                written => written?,
+            };
             if written != Written::Same {
                 memory.outdated.insert(set.uid(), set.resource_version());
             }
@@ -131,7 +144,7 @@ impl Context {
             }
         }
         memory.started = started;
-        Ok(())
+        outcome
     }
 
     fn candidate(&self, set: &DynamicObject, deploys: &[Seen]) -> Candidate {
