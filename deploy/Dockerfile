@@ -4,6 +4,7 @@ COPY . /source
 RUN cargo install --locked --path /source --root /out
 
 FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/bin/kynomesh /bin/kynomesh
 USER 65532:65532
 ENTRYPOINT ["/bin/kynomesh"]

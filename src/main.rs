@@ -6,8 +6,9 @@ mod local;
 mod logging;
 mod manifest;
 mod sample_agent;
+mod status;
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use clap::{Parser, error::ErrorKind};
 use tracing::Level;
@@ -40,6 +41,12 @@ fn main() -> ExitCode {
     logging.install();
     match cli.command.run(logging) {
         Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading, such as `head`, has had enough.
+        Err(error)
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -1,5 +1,7 @@
 //! The AgentDeploy: the replicas of one agent.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -100,6 +102,25 @@ pub struct AgentDeployStatus {
     pub update_hash: Option<String>,
     /// What the daemon has learned and decided.
     pub autoscaler: Option<AutoscalerStatus>,
+    /// What the daemon has seen of the agent's card, and done about its peers'.
+    pub card: Option<CardStatus>,
+}
+
+/// An agent's card, and its restarts for `driftReload`. What is absent is written as null, so that
+/// a merge takes it out.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CardStatus {
+    /// The hash of the card that all ready replicas have settled on, if there is one.
+    pub hash: Option<String>,
+    /// When they did.
+    pub since: Option<Time>,
+    /// The agents whose changes led to this card, by way of restarts. It restarts none of them.
+    pub causes: Vec<String>,
+    /// By peer, the `since` of the last card for which this agent was restarted.
+    pub reloaded_for: BTreeMap<String, Time>,
+    /// While such a restart goes on, the version of the pods that it replaces.
+    pub replacing: Option<String>,
 }
 
 /// An agent's state in one word.

@@ -10,7 +10,7 @@ pub fn fingerprint(value: &impl Serialize) -> String {
     let mut json = serde_json::to_value(value).unwrap_or_default();
     json.sort_all_objects();
     let hash = digest(&SHA256, json.to_string().as_bytes());
-    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hash.as_ref()[..8])
 }
 
 #[cfg(test)]

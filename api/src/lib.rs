@@ -30,7 +30,7 @@ pub use self::{
     crd::crds,
     deploy::{
         AgentDeploy, AgentDeployPhase, AgentDeploySpec, AgentDeployStatus, AutoscalerStatus,
-        ReplicaCost,
+        CardStatus, ReplicaCost,
     },
     fingerprint::fingerprint,
     manifest::{Document, Object, read_manifest, read_object, to_yaml},

@@ -6,13 +6,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kynomesh_api::{AgentDeploy, fingerprint};
+use kynomesh_api::{AgentDeploy, CardStatus, Scale, Topology, fingerprint};
 use kynomesh_proto::daemon::LoadReport;
 use tokio::time::Instant;
 
 use crate::{
-    Assessment, Autoscaler, Counts,
+    Assessment, Autoscaler, Change, Counts, Decision,
     crew::{Crew, Plans},
+    drift::Drift,
+    history::{History, Moment},
     state::{Memory, State},
     windows::Windows,
 };
@@ -28,12 +30,16 @@ pub(crate) struct Agents {
 pub(crate) struct Tracked {
     pub(crate) autoscaler: Autoscaler,
     pub(crate) windows: Windows,
+    pub(crate) history: History,
+    pub(crate) topology: Topology,
+    pub(crate) scale: Scale,
     crew: Crew,
     container: String,
     pub(crate) latest: Option<(Counts, Assessment)>,
     pub(crate) samples: u64,
     pub(crate) scale_ups: u64,
     pub(crate) scale_downs: u64,
+    pub(crate) cut_drains: u64,
 }
 
 impl Agents {
@@ -54,6 +60,7 @@ impl Agents {
     pub(crate) fn hear(&self, report: LoadReport, plans: &Plans) {
         if let Some(agent) = self.lock().get_mut(&report.agent) {
             agent.samples += 1;
+            agent.cut_drains += u64::from(agent.autoscaler.replicas.tells_of_a_cut(&report));
             agent.crew.hear(&report, plans, self.now());
             for (transport, new) in agent.autoscaler.hear(report, self.now()) {
                 agent.windows.add(&transport, &new);
@@ -71,10 +78,26 @@ impl Agents {
         deploys.iter().map(assess).collect()
     }
 
-    pub(crate) fn scaled(&self, deploy: &AgentDeploy, replicas: u32) {
+    /// For each of `deploys`, what is new of its card and its peers'.
+    pub(crate) fn follow_cards(
+        &self,
+        deploys: &[AgentDeploy],
+        drift: &mut Drift,
+    ) -> Vec<Option<CardStatus>> {
+        let (agents, now) = (self.lock(), self.now());
+        let reports =
+            |name| agents.get(name).into_iter().flat_map(|it| it.autoscaler.replicas.reports(now));
+        let seen: Vec<_> =
+            deploys.iter().map(|it| (it, reports(&it.spec.agent.name).collect())).collect();
+        drift.follow(&seen, now)
+    }
+
+    pub(crate) fn scaled(&self, deploy: &AgentDeploy, Decision { replicas, reason }: Decision) {
         if let Some(agent) = self.lock().get_mut(&deploy.spec.agent.name) {
             agent.autoscaler.scaled(self.now());
-            match replicas > deploy.spec.replicas() {
+            let (at, from) = (self.now().as_secs(), deploy.spec.replicas());
+            agent.history.change(Change { at, from, to: replicas, reason });
+            match replicas > from {
                 true => agent.scale_ups += 1,
                 false => agent.scale_downs += 1,
             }
@@ -110,7 +133,10 @@ impl Tracked {
         let container = fingerprint(&deploy.spec.agent.container);
         if container != self.container {
             (self.container, self.autoscaler.learner) = (container, Default::default());
+            self.autoscaler.recent = Default::default();
         }
+        self.topology = deploy.spec.topology.clone().unwrap_or_default();
+        self.scale = deploy.spec.agent.scale.unwrap_or_default();
         let ready = deploy.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
         (self.crew.limit, self.crew.ready) =
             (deploy.spec.agent.rate_limit.unwrap_or_default(), ready);
@@ -118,6 +144,13 @@ impl Tracked {
         let assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
         let reports = self.autoscaler.replicas.reports(now);
         self.windows.close(now, reports.flat_map(|report| &report.transports));
+        self.history.pass(Moment {
+            at: now.as_millis() as f64 / 1e3,
+            inflight: assessment.load.inflight as f32,
+            refused_per_second: assessment.load.refused_per_second as f32,
+            ready_replicas: ready,
+            desired_replicas: assessment.decision.replicas,
+        });
         self.latest = Some((counts, assessment.clone()));
         assessment
     }

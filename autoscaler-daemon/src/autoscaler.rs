@@ -7,6 +7,7 @@ use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use crate::{
     Basis, Decision, Knee,
+    curve::RecentCalls,
     decide::{Decider, Situation},
     learner::Learner,
     replicas::{Load, Replicas},
@@ -26,6 +27,7 @@ pub struct Counts {
 pub struct Autoscaler {
     pub(crate) replicas: Replicas,
     pub(crate) learner: Learner,
+    pub(crate) recent: RecentCalls,
     pub(crate) decider: Decider,
 }
 
@@ -44,7 +46,10 @@ impl Autoscaler {
     /// Takes a report, and returns each transport's traffic since that replica's last.
     pub fn hear(&mut self, report: LoadReport, now: Duration) -> Vec<(String, Traffic)> {
         let news = self.replicas.hear(report, now);
-        news.cohorts.iter().for_each(|cohort| self.learner.add(cohort, now));
+        for cohort in &news.cohorts {
+            self.learner.add(cohort, now);
+            self.recent.add(cohort, now);
+        }
         news.transports
     }
 

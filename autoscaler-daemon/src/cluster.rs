@@ -13,7 +13,7 @@ use kube::{
         watcher,
     },
 };
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, names};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, names};
 use serde_json::json;
 use tokio::time::Instant;
 use tower::BoxError;
@@ -27,6 +27,7 @@ const WRITE_PERIOD: Duration = Duration::from_secs(10);
 
 /// It can do no more than the daemon's Role allows.
 pub struct Cluster {
+    set: String,
     deploys: Api<AgentDeploy>,
     /// One for each agent, since the Role names them one by one.
     watched: Vec<Store<AgentDeploy>>,
@@ -56,6 +57,7 @@ impl Cluster {
             store
         };
         Ok(Self {
+            set: set.to_owned(),
             watched: agents.iter().map(watch).collect(),
             deploys,
             state: (Api::namespaced(client, namespace), format!("{set}-{}", names::DAEMON)),
@@ -77,10 +79,9 @@ impl Fleet for Cluster {
             store.wait_until_ready().await?;
             // One that only has the name of the set's agent is someone else's.
             let is_owned = |it: &AgentDeploy| {
-                it.owner_references().iter().any(|owner| {
-                    owner.kind == "AgentSet"
-                        && self.state.1 == format!("{}-{}", owner.name, names::DAEMON)
-                })
+                it.owner_references()
+                    .iter()
+                    .any(|owner| owner.kind == "AgentSet" && owner.name == self.set)
             };
             agents.extend(store.find(is_owned).as_deref().cloned());
         }
@@ -109,6 +110,12 @@ impl Fleet for Cluster {
             self.deploys.patch_status(&name, &params(), &patch).await?;
             self.published.borrow_mut().insert(name, Instant::now());
         }
+        Ok(())
+    }
+
+    async fn record_card(&self, agent: &AgentDeploy, card: &CardStatus) -> Result<(), BoxError> {
+        let patch = Patch::Merge(json!({"status": {"card": card}}));
+        self.deploys.patch_status(&agent.name_any(), &params(), &patch).await?;
         Ok(())
     }
 

@@ -31,8 +31,9 @@ pub(crate) struct Batch(BTreeMap<u32, Cohort>);
 
 /// A cohort's means, and how far they can be trusted.
 pub(crate) struct Point {
-    log_load: f64,
-    log_seconds: f64,
+    pub(crate) calls: u64,
+    pub(crate) log_load: f64,
+    pub(crate) log_seconds: f64,
     weight: f64,
 }
 
@@ -73,6 +74,7 @@ impl Batch {
         let point = |cohort: &Cohort| {
             let calls = cohort.calls as f64;
             Point {
+                calls: cohort.calls,
                 log_load: match overload {
                     Overload::Shared => cohort.log_load / calls,
                     Overload::Queued => cohort.load_at_start().ln(),

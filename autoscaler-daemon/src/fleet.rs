@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{AgentDeploy, AutoscalerStatus};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus};
 use tower::BoxError;
 
 /// A set's agents, and a place for the daemon's own state.
@@ -20,6 +20,11 @@ pub trait Fleet {
     /// Shows the autoscaler's view to whoever runs the agent.
     async fn publish(&self, agent: &AgentDeploy, status: &AutoscalerStatus)
     -> Result<(), BoxError>;
+
+    /// Keeps what is known of the agent's card. Only a fleet that rolls agents out is ever asked.
+    async fn record_card(&self, _: &AgentDeploy, _: &CardStatus) -> Result<(), BoxError> {
+        Ok(())
+    }
 
     /// What was stored under `name`, if anything.
     async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError>;

@@ -42,10 +42,13 @@ pub(crate) fn render(config: &Config, agents: &Agents) -> Result<String> {
     let gauges: Vec<_> = gauges.into_iter().collect::<Result<_>>()?;
     let samples = counter("autoscaler_samples_total", "Load reports taken.", &labels[..3])?;
     let events = counter("autoscaler_scale_events_total", "Changes of the count.", &labels[..])?;
+    let most = gauge("autoscaler_max_replicas", "The most that it may want.", &labels[..3])?;
+    let cuts =
+        counter("daemon_drains_cut_total", "Drains that had to end requests.", &["agentdeploy"])?;
     let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
 
     for (name, agent) in &*agents.lock() {
-        let Some(summary) = Summary::of(name, agent) else {
+        let Some(summary) = Summary::of(name, agent, agents.now()) else {
             continue;
         };
         let values = [&*config.namespace, &config.set, name];
@@ -56,6 +59,10 @@ pub(crate) fn render(config: &Config, agents: &Agents) -> Result<String> {
         for (direction, count) in [("up", agent.scale_ups), ("down", agent.scale_downs)] {
             events.with_label_values(&[&values[..], &[direction]].concat()).inc_by(count as f64);
         }
+        if let Some(replicas) = summary.max_replicas {
+            most.with_label_values(&values).set(replicas.into());
+        }
+        cuts.with_label_values(&[name]).inc_by(agent.cut_drains as f64);
         pods.with_label_values(&[name]).set(summary.reporting_replicas.into());
     }
     TextEncoder::new().encode_to_string(&registry.gather())

@@ -8,6 +8,8 @@ use kynomesh_proto::{
     meter::REPORT_PERIOD,
 };
 
+use crate::ReplicaLoad;
+
 /// A replica that has been silent for longer is missing.
 const FRESH: Duration = REPORT_PERIOD.saturating_mul(3);
 /// Until then, its next report still yields all that happened meanwhile.
@@ -96,6 +98,26 @@ impl Replicas {
             self.reports(now).filter(|report| !report.draining).map(cost).collect();
         costs.sort_by(|a, b| a.name.cmp(&b.name));
         costs
+    }
+
+    pub(crate) fn each(&self, now: Duration) -> Vec<ReplicaLoad> {
+        let load = |Replica { last, inflight, .. }: &Replica| {
+            let state = match (last.draining, last.ready) {
+                (true, _) => "draining",
+                (_, true) => "ready",
+                _ => "unready",
+            };
+            ReplicaLoad { name: last.replica.clone(), inflight: *inflight, state: state.to_owned() }
+        };
+        let mut loads: Vec<_> = self.fresh(now).map(load).collect();
+        loads.sort_by(|a, b| a.name.cmp(&b.name));
+        loads
+    }
+
+    /// Whether this is the first report to tell that its broker's drain was cut.
+    pub(crate) fn tells_of_a_cut(&self, report: &LoadReport) -> bool {
+        report.cut_requests > 0
+            && self.0.get(&report.replica).is_none_or(|it| it.last.cut_requests == 0)
     }
 
     /// The latest report of each replica that is reporting.

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use crate::{
     Assessment, Fleet,
     agents::Agents,
+    drift::Drift,
     state::{self, State},
 };
 
@@ -35,12 +36,12 @@ pub(crate) async fn steer(fleet: &impl Fleet, agents: &Agents, stop: impl Future
 }
 
 async fn rounds(fleet: &impl Fleet, agents: &Agents, stored: &mut Stored) {
-    let mut last_failure = None;
+    let (mut last_failure, mut drift) = (None, Drift::default());
     let mut ticks = interval(REPORT_PERIOD);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let round = timeout(ROUND_TIME, round(fleet, agents, stored)).await;
+        let round = timeout(ROUND_TIME, round(fleet, agents, stored, &mut drift)).await;
         let failure = round.unwrap_or_else(|late| Err(late.into())).err().map(|it| it.to_string());
         if failure.is_some() && failure != last_failure {
             warn!(cause = failure, "cannot read or change the set; trying again");
@@ -49,7 +50,12 @@ async fn rounds(fleet: &impl Fleet, agents: &Agents, stored: &mut Stored) {
     }
 }
 
-async fn round<F: Fleet>(fleet: &F, agents: &Agents, stored: &mut Stored) -> Result<(), BoxError> {
+async fn round<F: Fleet>(
+    fleet: &F,
+    agents: &Agents,
+    stored: &mut Stored,
+    drift: &mut Drift,
+) -> Result<(), BoxError> {
     if stored.is_none() {
         agents.restore(stored.insert((state::load(fleet).await?, Instant::now())).0.clone());
     }
@@ -61,6 +67,11 @@ async fn round<F: Fleet>(fleet: &F, agents: &Agents, stored: &mut Stored) -> Res
             period = Duration::ZERO;
         }
         outcome = outcome.and(apply(fleet, agents, deploy, assessment).await);
+    }
+    for (deploy, card) in deploys.iter().zip(agents.follow_cards(&deploys, drift)) {
+        if let Some(card) = card {
+            outcome = outcome.and(fleet.record_card(deploy, &card).await);
+        }
     }
     outcome.and(store(fleet, agents, stored, period).await)
 }
@@ -91,14 +102,14 @@ async fn apply(
         knee_per_replica: knee.calls.round() as u32,
         confidence_percentage: (knee.confidence * 100.0).round() as u32,
         desired_replicas: to,
-        reason: decision.reason,
+        reason: decision.reason.clone(),
         replica_costs: costs,
     };
     // First, since it says which replicas should go.
     let published = fleet.publish(deploy, &status).await;
     if from != to {
         fleet.scale(deploy, to).await?;
-        agents.scaled(deploy, to);
+        agents.scaled(deploy, decision);
         info!(agent = deploy.spec.agent.name, from, to, "{}", status.reason);
     }
     published

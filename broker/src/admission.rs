@@ -122,7 +122,13 @@ impl Step for Admit {
     }
 
     async fn run(&self, mut call: Box<Call>, next: &impl Stack) -> Reply {
-        let Shared { cap, set, metrics, .. } = &*self.0;
+        let Shared { cap, set, metrics, read_ahead, .. } = &*self.0;
+        // A few callers who never finish their requests would otherwise hold every slot.
+        if (call.body.is_read() || !cap.as_ref().is_some_and(Cap::is_full))
+            && let Err(fault) = call.body.arrive(read_ahead).await
+        {
+            return call.refuse(fault).await;
+        }
         let counts_tasks = set.as_ref().is_some_and(|set| set.counts_tasks());
         call.slot = cap.as_ref().and_then(|cap| cap.admit(call.operation(), counts_tasks));
         if let (None, Some(cap), Some(links)) = (&call.slot, cap, &self.1)

@@ -3,8 +3,9 @@
 use std::{mem, pin::Pin, rc::Rc};
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, Uri, header, request, uri::PathAndQuery};
-use http_body_util::{BodyExt, Full};
+use http::{HeaderMap, HeaderValue, Request, Response, Uri, header, request, uri::PathAndQuery};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 
 use crate::{
@@ -16,6 +17,7 @@ use crate::{
     fault::{Dialect, Fault},
     listener::Caller,
     request_body::RequestBody,
+    scan::{Ids, Shape},
 };
 
 /// The body of a reply. A step that watches it wraps it.
@@ -27,6 +29,23 @@ pub(crate) type Reply = Response<Body>;
 /// A body that is complete already.
 pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
     Box::pin(Full::new(bytes.into()).map_err(|never| match never {}))
+}
+
+/// All of a body, and its trailers.
+pub(crate) async fn read_whole(
+    body: Body,
+    limit: usize,
+    too_large: Fault,
+) -> Result<(Bytes, Option<HeaderMap>), Fault> {
+    let all = Limited::new(body, limit).collect().await;
+    let all = all.map_err(|error| error.downcast_ref().copied().unwrap_or(too_large))?;
+    let trailers = all.trailers().cloned();
+    Ok((all.to_bytes(), trailers))
+}
+
+/// Whether nothing follows this, which a poll of `body` has just given.
+pub(crate) fn is_last(piece: &Option<Result<Frame<Bytes>, Fault>>, body: &Body) -> bool {
+    !matches!(piece, Some(Ok(frame)) if frame.is_data()) || body.is_end_stream()
 }
 
 /// A request, and what the steps so far have found out about it.
@@ -102,6 +121,28 @@ impl Call {
                 && self.body.envelope().is_some_and(|it| !it.borrow().has_method())
     }
 
+    /// The task and the context in as much of the request as is held.
+    pub(crate) fn ids(&self) -> Ids {
+        let (path, body) = (self.head.uri.path(), self.body.held());
+        match self.class.transport {
+            Transport::Grpc => Ids::of_grpc(path, body),
+            Transport::Rest if !self.is_work() => Ids::of_path(path),
+            _ => Ids::of_json(body),
+        }
+    }
+
+    /// Where the reply names a task, if it concerns one.
+    pub(crate) fn reply_shape(&self) -> Shape {
+        match self.operation() {
+            Operation::Get | Operation::Cancel if self.class.transport != Transport::JsonRpc => {
+                Shape::Task
+            }
+            Operation::Get | Operation::Cancel | Operation::Subscribe => Shape::Wrapped,
+            _ if self.is_work() => Shape::Wrapped,
+            _ => Shape::Nameless,
+        }
+    }
+
     /// The host that the caller asked for.
     pub(crate) fn host(&self) -> Option<HeaderValue> {
         match self.head.uri.authority() {
@@ -155,9 +196,7 @@ impl Approach {
                 || host_ip(origin.host()).is_some_and(|ip| ip.is_loopback())
         };
         config.public_base_url.clone().or_else(|| match config.service_names.first() {
-            Some(service) => (self.origin().filter(is_own)).or_else(|| {
-                BaseUrl::of_caller(true, &format!("{service}:{}", config.listen.port()))
-            }),
+            Some(_) => self.origin().filter(is_own).or_else(|| config.usual_base()),
             None => self.origin(),
         })
     }

@@ -51,6 +51,8 @@ pub struct Config {
     pub probe_time: Duration,
     /// Whether traffic other than A2A reaches the agent.
     pub passthrough: bool,
+    /// Whether each call is logged.
+    pub access_log: bool,
     /// The socket on which a drain is requested. When absent, one in a private directory.
     pub control_socket: Option<PathBuf>,
     /// The set to whose daemon it reports. When absent, it runs alone.
@@ -68,6 +70,16 @@ impl Config {
             let same_host = host_ip(host)
                 .is_some_and(|ip| ip == own.ip() || is_local(ip) && own.ip().is_unspecified());
             own.port() == *port && same_host
+        })
+    }
+
+    /// The address that cards advertise to callers that came by a name of its first Service.
+    pub(crate) fn usual_base(&self) -> Option<BaseUrl> {
+        self.public_base_url.clone().or_else(|| {
+            BaseUrl::of_caller(
+                true,
+                &format!("{}:{}", self.service_names.first()?, self.listen.port()),
+            )
         })
     }
 
@@ -91,6 +103,7 @@ impl Config {
             health_path: None,
             probe_time: Duration::from_secs(2),
             passthrough: true,
+            access_log: false,
             control_socket: None,
             membership: None,
         }

@@ -42,6 +42,10 @@ pub(crate) fn deadline(grace: Duration) -> Duration {
 }
 
 impl Drain {
+    pub(crate) fn cut_requests(&self) -> u64 {
+        self.over.get().map_or(0, |drained| drained.cut)
+    }
+
     /// Waits for a drain to start, and sees it through.
     ///
     /// Connections stay until `tasks` completes, since a caller may want its result on one.

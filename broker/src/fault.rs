@@ -40,6 +40,8 @@ pub(crate) enum Fault {
     NotA2a,
     #[error("the request is incomplete, or cannot be forwarded")]
     BadRequest,
+    #[error("the request is arriving too slowly")]
+    SlowRequest,
     #[error("this port requires TLS")]
     TlsRequired,
     #[error("the broker has as many connections as it may; try again shortly")]
@@ -59,6 +61,10 @@ impl Fault {
         self.codes().0.is_server_error()
     }
 
+    pub(crate) fn reason(self) -> &'static str {
+        self.codes().2
+    }
+
     fn codes(self) -> (StatusCode, Code, &'static str) {
         use {Code::*, StatusCode as Http};
         match self {
@@ -72,6 +78,7 @@ impl Fault {
             Self::ListTooLarge => (Http::BAD_GATEWAY, Internal, "LIST_TOO_LARGE"),
             Self::NotA2a => (Http::NOT_FOUND, Unimplemented, "NOT_A2A"),
             Self::BadRequest => (Http::BAD_REQUEST, InvalidArgument, "BAD_REQUEST"),
+            Self::SlowRequest => (Http::REQUEST_TIMEOUT, DeadlineExceeded, "SLOW_REQUEST"),
             Self::TlsRequired => (Http::BAD_REQUEST, FailedPrecondition, "TLS_REQUIRED"),
             Self::TooManyConnections => {
                 (Http::SERVICE_UNAVAILABLE, Unavailable, "TOO_MANY_CONNECTIONS")
@@ -132,6 +139,7 @@ impl Fault {
         let name = match code {
             Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
             Code::Unavailable => "UNAVAILABLE",
+            Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
             Code::Cancelled => "CANCELLED",
             Code::Unimplemented => "NOT_FOUND",
             Code::InvalidArgument => "INVALID_ARGUMENT",

@@ -3,25 +3,31 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{StatusCode, header};
+use http::header;
 use http_body::Frame;
 
 use crate::{
     admission::Slot,
     agent::Agent,
     call::{Call, Reply},
-    classify::{Operation, Transport, has_media_type},
-    scan::{Outcome, ReplyScanner, Shape},
+    classify::{Operation, has_media_type},
+    fault::Fault,
+    metrics::Tally,
+    progress::Progress,
+    scan::{Outcome, Shape},
+    server::Shared,
     set::{Background, Inquiry, Key, Set, Timing},
 };
 
-/// A broker alone only watches streams, for one that parks.
+/// A broker alone counts how sends turn out, and watches streams for one that parks.
 pub(crate) struct Follow {
     slot: Option<Slot>,
     operation: Operation,
     shape: Shape,
     is_stream: bool,
-    scanner: Option<Box<ReplyScanner>>,
+    /// For a send.
+    tally: Option<Tally>,
+    progress: Option<Box<Progress>>,
     in_set: Option<Box<InSet>>,
 }
 
@@ -39,15 +45,9 @@ struct InSet {
 }
 
 impl Follow {
-    pub(crate) fn begin(call: &mut Call, set: Option<&Arc<Set>>, agent: &Agent) -> Self {
-        use Operation::*;
-        let (operation, is_work) = (call.operation(), set.is_some() && call.is_work());
-        let set = set.filter(|_| is_work || matches!(operation, Subscribe | Get | Cancel));
-        let shape = match operation {
-            _ if set.is_none() => Shape::Nameless,
-            Get | Cancel if call.class.transport != Transport::JsonRpc => Shape::Task,
-            _ => Shape::Wrapped,
-        };
+    pub(crate) fn begin(call: &mut Call, shared: &Shared, agent: &Agent) -> Self {
+        let (operation, is_work, shape) = (call.operation(), call.is_work(), call.reply_shape());
+        let set = shared.set.as_ref().filter(|_| shape != Shape::Nameless);
         let in_set = set.map(|set| {
             // The ids in a compressed reply could not be read as it passes.
             call.head.headers.remove(header::ACCEPT_ENCODING);
@@ -63,27 +63,32 @@ impl Follow {
                 may_run_on: false,
             })
         });
-        Self { slot: call.slot.take(), operation, shape, is_stream: false, scanner: None, in_set }
+        Self {
+            slot: call.slot.take(),
+            operation,
+            shape: if in_set.is_some() { shape } else { Shape::Nameless },
+            is_stream: false,
+            tally: is_work.then(|| Tally::new(shared.metrics.of(call.class.transport))),
+            progress: None,
+            in_set,
+        }
     }
 
     pub(crate) fn replied(&mut self, reply: &Reply) {
-        if self.in_set.is_none() && self.slot.is_none() || reply.status() != StatusCode::OK {
-            return;
-        }
         self.is_stream = matches!(self.operation, Operation::SendStream | Operation::Subscribe)
             || has_media_type(reply.headers(), "text/event-stream");
-        if self.in_set.is_some() || self.is_stream {
-            self.scanner = Some(Box::new(ReplyScanner::new(reply.headers(), self.shape)));
+        if self.tally.is_some() || self.in_set.is_some() || self.is_stream && self.slot.is_some() {
+            self.progress = Some(Box::new(Progress::new(reply, self.shape)));
         }
     }
 
     /// Must see each frame before the caller does, so that it never knows an id that is not recorded.
-    pub(crate) fn saw(&mut self, frame: Option<&Frame<Bytes>>, is_last: bool) {
-        let Some(scanner) = &mut self.scanner else {
+    pub(crate) fn saw(&mut self, piece: &Option<Result<Frame<Bytes>, Fault>>, is_last: bool) {
+        let Some(progress) = &mut self.progress else {
             return;
         };
-        scanner.feed(frame.and_then(Frame::data_ref).map_or(&[], |data| data));
-        let sighting = scanner.sighting();
+        progress.saw(piece, is_last);
+        let sighting = progress.sighting();
         let is_watcher = self.operation == Operation::Subscribe;
         let is_parked =
             sighting.is_parked || is_watcher && sighting.outcome == Outcome::Interrupted;
@@ -105,8 +110,8 @@ impl Follow {
         *may_run_on = match sighting.outcome {
             Outcome::Running => true,
             // The stream that answers an interrupted task begins with it as it was.
-            Outcome::Interrupted => self.is_stream && !is_last,
-            Outcome::Done | Outcome::Failed => false,
+            Outcome::Interrupted => self.is_stream && (!is_last || matches!(piece, Some(Err(_)))),
+            Outcome::Done | Outcome::Canceled | Outcome::Failed => false,
             Outcome::Unknown | Outcome::Error => *may_run_on,
         };
         if !*has_context && let Some(key) = Key::of_context(&sighting.ids.context) {
@@ -118,14 +123,8 @@ impl Follow {
             set.tasks.caller_saw(key, sighting.outcome);
         }
         if let Some((timing, _)) = work {
-            let status = frame.and_then(|it| it.trailers_ref()?.get("grpc-status"));
-            let is_grpc = matches!(**scanner, ReplyScanner::Grpc { .. });
-            // A caller may leave at the last event, before the stream's end.
-            timing.did_its_work = match sighting.outcome {
-                Outcome::Done | Outcome::Interrupted => true,
-                Outcome::Unknown if is_grpc => status.is_some_and(|status| status == "0"),
-                outcome => outcome == Outcome::Unknown && is_last,
-            };
+            timing.did_its_work =
+                matches!(progress.outcome(), Outcome::Done | Outcome::Interrupted);
         }
         work.take_if(|_| is_parked);
     }
@@ -133,7 +132,9 @@ impl Follow {
 
 impl Drop for Follow {
     fn drop(&mut self) {
-        if let (Some(scanner), Some(in_set)) = (&self.scanner, self.in_set.take())
+        let (Some(progress), Some(mut tally)) = (&self.progress, self.tally.take()) else { return };
+        tally.outcome = progress.outcome();
+        if let Some(in_set) = self.in_set.take()
             && let InSet {
                 set,
                 agent,
@@ -143,11 +144,9 @@ impl Drop for Follow {
                 ..
             } = *in_set
         {
-            let (id, slot) = (
-                scanner.sighting().ids.task.clone(),
-                self.slot.take().filter(|_| set.counts_tasks()),
-            );
-            Background { key, id, inquiry, timing, slot }.follow(set, agent);
+            let id = progress.sighting().ids.task.clone();
+            let slot = self.slot.take().filter(|_| set.counts_tasks());
+            Background { key, id, inquiry, timing, tally, slot }.follow(set, agent);
         }
     }
 }

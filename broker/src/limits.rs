@@ -28,10 +28,14 @@ pub(crate) const H2_STREAM_WINDOW: u32 = 256 * KIB as u32;
 /// Unread bytes on one caller's HTTP/2 connection.
 pub(crate) const H2_CONNECTION_WINDOW: u32 = 16 * MIB as u32;
 
-/// How much of a JSON-RPC body is held back while looking for its method.
+/// How much of a JSON-RPC body is held back while looking for its method, and how much of any
+/// body has to be there before its call takes a slot.
 pub(crate) const READ_AHEAD_BYTES: usize = 64 * KIB;
-/// How many calls may hold bytes back at once.
-pub(crate) const READ_AHEAD_CALLS: usize = 512;
+/// What all calls may hold back together while they wait for more.
+pub(crate) const READ_AHEAD_BUDGET: usize = 32 * MIB;
+/// An A2A call's body has to bring this many bytes for each such time that it is waited for.
+pub(crate) const BODY_STEP_BYTES: usize = 16 * KIB;
+pub(crate) const BODY_STEP_TIME: Duration = Duration::from_secs(30);
 /// How long to wait for a JSON-RPC method or, when refusing, for an id.
 pub(crate) const READ_AHEAD_TIME: Duration = Duration::from_secs(2);
 /// How long an unwanted upload is read and dropped, so that its sender gets to read the answer.
@@ -41,6 +45,8 @@ pub(crate) const TOKEN_BYTES: usize = KIB;
 
 /// An agent card, after decompression.
 pub(crate) const CARD_BYTES: usize = 4 * MIB;
+/// The agent's record of its peers' cards. It has to fit in a load report.
+pub(crate) const PEER_HASHES_BYTES: u64 = 32 * KIB as u64;
 /// Interfaces remembered from cards that callers fetched.
 pub(crate) const SEEN_INTERFACES: usize = 256;
 

@@ -8,7 +8,7 @@ use prometheus::{
     IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
 };
 
-use crate::{admission::Cap, classify::Transport, server::Shared};
+use crate::{admission::Cap, classify::Transport, scan::Outcome, server::Shared};
 
 /// From a cached read to a task that streams for half an hour.
 const DURATION_BUCKETS: [f64; 18] = [
@@ -28,6 +28,7 @@ pub(crate) struct Metrics {
     limit: Gauge,
     saturation: Gauge,
     server_info: IntGaugeVec,
+    card_info: IntGaugeVec,
 }
 
 /// One transport's series, looked up once so that a call hashes no labels.
@@ -38,6 +39,25 @@ pub(crate) struct TransportMetrics {
     pub(crate) failed: IntCounter,
     pub(crate) stream_messages: IntCounter,
     pub(crate) duration: Histogram,
+    outcomes: [IntCounter; Outcome::ALL.len()],
+}
+
+/// Counts how one send has turned out, when it is dropped.
+pub(crate) struct Tally {
+    metrics: Arc<TransportMetrics>,
+    pub(crate) outcome: Outcome,
+}
+
+impl Tally {
+    pub(crate) fn new(metrics: &Arc<TransportMetrics>) -> Self {
+        Self { metrics: metrics.clone(), outcome: Outcome::Unknown }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.metrics.outcomes[self.outcome as usize].inc();
+    }
 }
 
 impl Metrics {
@@ -82,7 +102,13 @@ impl Metrics {
             Opts::new("broker_agent_server_info", "The Kynomesh SDK that the agent is built on.");
         let server_info = IntGaugeVec::new(server_info, &["protocol", "language", "version"]);
 
+        let card_info = Opts::new("broker_agent_card_info", "The hash of the card that peers get.");
+        let outcomes =
+            Opts::new("broker_task_outcomes_total", "How admitted sends have turned out.");
+        let outcomes = add(&registry, IntCounterVec::new(outcomes, &["transport", "outcome"]))?;
+
         Ok(Self {
+            card_info: add(&registry, IntGaugeVec::new(card_info, &["hash"]))?,
             transports: Transport::ALL.map(|transport| {
                 let value = &[transport.label()];
                 Arc::new(TransportMetrics {
@@ -92,6 +118,8 @@ impl Metrics {
                     failed: failed.with_label_values(value),
                     stream_messages: messages.with_label_values(value),
                     duration: duration.with_label_values(value),
+                    outcomes: Outcome::ALL
+                        .map(|it| outcomes.with_label_values(&[transport.label(), it.label()])),
                 })
             }),
             to_owner: forwarded.with_label_values(&["owner"]),
@@ -127,6 +155,10 @@ impl Metrics {
         self.server_info.reset();
         if let Some(ServerInfo { protocol, language, version }) = &shared.discovery.view().sdk {
             self.server_info.with_label_values(&[protocol, language, version]).set(1);
+        }
+        self.card_info.reset();
+        if let Some(hash) = &shared.discovery.view().card_hash {
+            self.card_info.with_label_values(&[hash]).set(1);
         }
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }

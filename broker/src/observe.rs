@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::{
     agent::Agent,
-    call::{Body, Call, Reply},
+    call::{Body, Call, Reply, is_last},
     fault::Fault,
     follow::Follow,
     metrics::TransportMetrics,
@@ -32,7 +32,7 @@ impl Observe {
 
 impl Step for Observe {
     async fn run(&self, mut call: Box<Call>, next: &impl Stack) -> Reply {
-        let follow = Follow::begin(&mut call, self.0.set.as_ref(), &self.1);
+        let follow = Follow::begin(&mut call, &self.0, &self.1);
         let mut guard = Guard::new(self.0.metrics.of(call.class.transport), follow);
         let reply = next.answer(call).await;
         guard.follow.replied(&reply);
@@ -86,14 +86,11 @@ impl http_body::Body for Guarded {
     ) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
         let piece = ready!(self.body.as_mut().poll_frame(cx));
         // Let go before the last frame is sent, so that a caller's next call finds the slot free.
-        let more =
-            matches!(&piece, Some(Ok(frame)) if frame.is_data()) && !self.body.is_end_stream();
-        if let (Some(guard), Ok(frame)) =
-            (&mut self.guard, piece.as_ref().map(Result::as_ref).transpose())
-        {
-            guard.follow.saw(frame, !more);
+        let is_last = is_last(&piece, &self.body);
+        if let Some(guard) = &mut self.guard {
+            guard.follow.saw(&piece, is_last);
         }
-        if !more
+        if is_last
             && let Some(guard) = self.guard.take()
             && let Some(Err(fault)) = piece
         {

@@ -19,7 +19,7 @@ use crate::{
     stack::{Stack, Step},
 };
 
-const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/a2a.descriptors"));
+pub(crate) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/a2a.descriptors"));
 const SERVICE_1_0: &str = "lf.a2a.v1.A2AService";
 const SERVICE_0_3: &str = "a2a.v1.A2AService";
 

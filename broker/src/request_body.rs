@@ -5,7 +5,7 @@ use std::{
     mem,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::{Bytes, BytesMut};
@@ -18,14 +18,17 @@ use tokio::{
     task,
     time::timeout,
 };
+use tower::BoxError;
 
 use crate::{
+    fault::Fault,
     limits,
     listener::Busy,
+    pace::Pace,
     scan::{Envelope, SharedEnvelope, framed_length},
 };
 
-type Piece = Result<Frame<Bytes>, hyper::Error>;
+type Piece = Result<Frame<Bytes>, BoxError>;
 
 #[derive(Default)]
 pub(crate) struct RequestBody {
@@ -33,7 +36,8 @@ pub(crate) struct RequestBody {
     held: Bytes,
     /// Trailers or an error, met while reading ahead.
     held_end: Option<Box<Piece>>,
-    unread: Option<Unread>,
+    /// Boxed, since hyper keeps room for 32 requests for each connection to the agent.
+    unread: Option<Box<Unread>>,
     envelope: Option<SharedEnvelope>,
 }
 
@@ -41,13 +45,15 @@ pub(crate) struct RequestBody {
 struct Unread {
     body: Incoming,
     version: Version,
+    pace: Option<Pace>,
     _busy: Busy,
 }
 
 impl RequestBody {
     pub(crate) fn new(body: Incoming, version: Version, busy: Busy) -> Self {
         let mut this = Self::default();
-        this.unread = (!body.is_end_stream()).then_some(Unread { body, version, _busy: busy });
+        this.unread = (!body.is_end_stream())
+            .then(|| Box::new(Unread { body, version, pace: None, _busy: busy }));
         this
     }
 
@@ -117,19 +123,34 @@ impl RequestBody {
     /// limit. Past the limit the scan goes on while the body streams.
     pub(crate) async fn read_to_method(&mut self, budget: &Semaphore) {
         self.envelope.insert(SharedEnvelope::default()).borrow_mut().feed(&self.held);
-        let read = async {
-            let mut share = None;
-            while self.scan_is(Envelope::is_undecided) && self.held.len() < limits::READ_AHEAD_BYTES
-            {
-                if share.is_none() && !self.held.is_empty() {
-                    share = budget.acquire().await.ok();
-                }
-                if let Some(piece) = poll_fn(|cx| self.poll_caller(cx)).await {
-                    self.hold(piece);
-                }
-            }
-        };
+        let read = self.read_ahead(budget, |body| body.scan_is(Envelope::is_undecided));
         let _ = timeout(limits::READ_AHEAD_TIME, read).await;
+    }
+
+    /// From now on, a body that comes too slowly ends in an error.
+    pub(crate) fn keep_pace(&mut self) {
+        if let Some(unread) = &mut self.unread {
+            unread.pace = Some(Pace::default());
+        }
+    }
+
+    /// Waits for all of a small body, or for the start of a large one.
+    pub(crate) async fn arrive(&mut self, budget: &Semaphore) -> Result<(), Fault> {
+        self.read_ahead(budget, |body| !body.is_read()).await;
+        match self.held_end.as_deref() {
+            Some(Err(error)) => Err(error.downcast_ref().copied().unwrap_or(Fault::BadRequest)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stops early when the budget is used up, so that calls which stall hold up no other.
+    async fn read_ahead(&mut self, budget: &Semaphore, wants_more: impl Fn(&Self) -> bool) {
+        while wants_more(self) && self.held.len() < limits::READ_AHEAD_BYTES {
+            let Ok(_share) = budget.try_acquire_many(self.held.len() as u32) else { return };
+            if let Some(piece) = poll_fn(|cx| self.poll_caller(cx)).await {
+                self.hold(piece);
+            }
+        }
     }
 
     /// Drops bytes until the JSON-RPC id has passed, so that a refusal can echo it.
@@ -163,13 +184,22 @@ impl RequestBody {
     }
 
     fn poll_caller(&mut self, cx: &mut Context<'_>) -> Poll<Option<Piece>> {
-        let Some(Unread { body, .. }) = &mut self.unread else {
+        let Some(Unread { body, pace, .. }) = self.unread.as_deref_mut() else {
             return Poll::Ready(None);
         };
-        let piece = ready!(Pin::new(&mut *body).poll_frame(cx));
+        let piece = match Pin::new(&mut *body).poll_frame(cx).map_err(BoxError::from) {
+            Poll::Ready(piece) => piece,
+            _ if pace.as_mut().is_some_and(|it| it.is_too_slow(cx)) => {
+                Some(Err(Fault::SlowRequest.into()))
+            }
+            _ => return Poll::Pending,
+        };
         let data = piece.as_ref().and_then(|piece| piece.as_ref().ok()?.data_ref());
         if let (Some(data), Some(envelope)) = (data, &self.envelope) {
             envelope.borrow_mut().feed(data);
+        }
+        if let (Some(data), Some(pace)) = (data, pace) {
+            pace.received(data.len());
         }
         if data.is_none() || body.is_end_stream() {
             self.unread = None;
@@ -189,7 +219,7 @@ impl AsRef<[u8]> for Budgeted {
 
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Piece>> {
         if !self.held.is_empty() {

@@ -23,7 +23,8 @@ use crate::{
     limits,
     listener::{self, Accepted, Door, Listener},
     metrics::Metrics,
-    set::{Set, report},
+    record::Traces,
+    set::{LAST_REPORT_TIME, Set, report},
     worker::{self, Workers},
 };
 
@@ -62,6 +63,9 @@ pub enum StartError {
         "--propagation-seconds must end before the drain's deadline at {0:?}; lower it, or raise --grace-seconds"
     )]
     Propagation(Duration),
+    /// The `OTEL_*` variables cannot be followed.
+    #[error("cannot export traces: {0}; check the OTEL_* variables")]
+    Traces(tower::BoxError),
     /// The system refused a thread, a descriptor or a signal handler.
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
@@ -71,11 +75,14 @@ pub enum StartError {
 pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) cap: Option<Cap>,
-    /// A permit for each call that holds part of its body back.
+    /// A permit for each byte that calls hold back while they wait for more.
     pub(crate) read_ahead: Semaphore,
+    /// A permit for each connection from a caller, and each HTTP/1.1 connection to the agent.
+    pub(crate) descriptors: Arc<Semaphore>,
     pub(crate) discovery: Discovery,
     pub(crate) drain: Drain,
     pub(crate) metrics: Metrics,
+    pub(crate) traces: Option<Traces>,
     pub(crate) set: Option<Arc<Set>>,
     /// A permit for each byte of the bodies that are held for their ids.
     pub(crate) routing_budget: Arc<Semaphore>,
@@ -84,18 +91,24 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(config: Config) -> io::Result<(Arc<Self>, Follower)> {
+    pub(crate) fn new(
+        config: Config,
+        descriptors: Arc<Semaphore>,
+        traces: Option<Traces>,
+    ) -> io::Result<(Arc<Self>, Follower)> {
         let (discovery, follower) = Discovery::new(&config);
         let shared = Self {
             cap: (config.max_in_flight.is_some() || config.membership.is_some())
                 .then(|| Cap::new(config.max_in_flight)),
-            read_ahead: Semaphore::new(limits::READ_AHEAD_CALLS),
+            read_ahead: Semaphore::new(limits::READ_AHEAD_BUDGET),
+            descriptors,
             discovery,
             drain: Drain::default(),
             metrics: Metrics::new().map_err(io::Error::other)?,
             set: config.membership.clone().map(Set::new),
             routing_budget: Semaphore::new(limits::ROUTING_BUDGET).into(),
             lookups: Semaphore::new(limits::LOOKUPS),
+            traces,
             config,
         };
         Ok((Arc::new(shared), follower))
@@ -119,10 +132,15 @@ impl Shared {
 
 /// Runs a broker on this thread until SIGTERM or SIGINT has come and the drain is over.
 pub fn run(config: Config) -> Result<(), StartError> {
-    worker::runtime()?.block_on(serve(config))
+    let runtime = worker::runtime()?;
+    let traces = {
+        let _entered = runtime.enter();
+        Traces::from_variables(&config).map_err(StartError::Traces)?
+    };
+    runtime.block_on(serve(config, traces))
 }
 
-async fn serve(mut config: Config) -> Result<(), StartError> {
+async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartError> {
     let mut signals = Signals::new()?;
     let deadline = drain::deadline(config.grace);
     if !config.propagation.is_zero() && config.propagation >= deadline {
@@ -131,7 +149,8 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
     let tls = listener::tls_acceptor(&config)?;
     config.membership.as_ref().map(|it| it.identity.client()).transpose()?;
     let connections = listener::connection_limit();
-    let traffic = bind("--listen", &mut config.listen, connections)?;
+    let descriptors = Arc::new(Semaphore::new(2 * connections));
+    let traffic = bind("--listen", &mut config.listen, connections)?.within(&descriptors);
     let admin = bind("--admin-listen", &mut config.admin_listen, limits::ADMIN_CONNECTIONS)?;
     if let Some(own) =
         config.agent_grpc.iter().chain([&config.agent]).find(|agent| config.is_own(agent))
@@ -142,10 +161,10 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
         .membership
         .as_mut()
         .map(|it| bind("--sibling-listen", &mut it.sibling_listen, connections));
-    let siblings = siblings.transpose()?;
+    let siblings = siblings.transpose()?.map(|it| it.within(&descriptors));
     let control = bind_control(&config)?;
 
-    let (shared, follower) = Shared::new(config)?;
+    let (shared, follower) = Shared::new(config, descriptors, traces)?;
     let Shared { config, drain, metrics, .. } = &*shared;
     let door = Door {
         tls,
@@ -192,6 +211,13 @@ async fn serve(mut config: Config) -> Result<(), StartError> {
         Some(control) => tokio::join!(draining, control.serve(drain, stopped)),
         None => tokio::join!(draining, stopped),
     };
+    if let Some(traces) = &shared.traces {
+        traces.flush().await;
+    }
+    // No scrape would come in time, so the daemon counts drains that were cut.
+    if shared.set.is_some() && drain.cut_requests() > 0 {
+        sleep(LAST_REPORT_TIME).await;
+    }
     Ok(())
 }
 

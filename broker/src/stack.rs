@@ -17,6 +17,7 @@ use crate::{
     card::RewriteCards,
     classify::Classify,
     observe::Observe,
+    record::Record,
     redirect::RewriteRedirects,
     reflection::Reflect,
     server::Shared,
@@ -31,6 +32,7 @@ pub(crate) fn build(shared: &Arc<Shared>) -> impl Stack + use<> {
     ServiceBuilder::new()
         .layer(step(AnswerSiblings::new(shared)))
         .layer(step(Classify::new(shared)))
+        .layer(step(Record::new(shared)))
         // These two come before the guard: a tunnel keeps it, and a broken stream gives its slot
         // back before the caller is told.
         .layer(step(Tunnel::new(shared)))

@@ -9093,6 +9093,35 @@ spec:
                       type: object
                     type: array
                 type: object
+              card:
+                description: What the daemon has seen of the agent's card, and done about its peers'.
+                properties:
+                  causes:
+                    default: []
+                    description: >-
+                      The agents whose changes led to this card, by way of restarts. It restarts none
+                      of them.
+                    items:
+                      type: string
+                    type: array
+                  hash:
+                    description: The hash of the card that all ready replicas have settled on, if there is one.
+                    type: string
+                  reloadedFor:
+                    additionalProperties:
+                      format: date-time
+                      type: string
+                    default: {}
+                    description: By peer, the `since` of the last card for which this agent was restarted.
+                    type: object
+                  replacing:
+                    description: While such a restart goes on, the version of the pods that it replaces.
+                    type: string
+                  since:
+                    description: When they did.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 description: Deployed and PodsHealthy.
                 items:

@@ -26,6 +26,8 @@ pub const HTTP_SOCKET: &str = "broker-http.sock";
 pub const GRPC_SOCKET: &str = "broker-grpc.sock";
 /// The file, beside the sockets, that holds a [`ServerInfo`].
 pub const SERVER_INFO_FILE: &str = "server-info";
+/// The file, in the run directory, in which the SDK records the hashes of its peers' cards.
+pub const PEER_HASHES_FILE: &str = "peer-hashes.json";
 
 /// The SDK's description of itself.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]

@@ -73,6 +73,9 @@ pub(crate) struct Args {
     /// Refuse everything but A2A calls and cards
     #[arg(long, env = "KYNOMESH_NO_PASSTHROUGH", value_parser = BoolishValueParser::new())]
     no_passthrough: bool,
+    /// Log a line for each call
+    #[arg(long, env = "KYNOMESH_ACCESS_LOG", value_parser = BoolishValueParser::new())]
+    access_log: bool,
     /// The Unix socket for `kynomesh drain` [default: one in a private temporary directory]
     #[arg(long, env = "KYNOMESH_CONTROL_SOCKET", value_name = "PATH")]
     control_socket: Option<PathBuf>,
@@ -121,6 +124,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         health_path: args.health_path,
         probe_time: Duration::from_secs(args.probe_seconds.get().into()),
         passthrough: !args.no_passthrough,
+        access_log: args.access_log,
         control_socket: args.control_socket,
         membership: args.set.map(|set| Membership {
             daemon: set.daemon,

@@ -1,6 +1,7 @@
 //! The commands, one to a file.
 
 mod broker;
+mod completions;
 mod controller;
 mod daemon;
 mod demo;
@@ -8,6 +9,7 @@ mod drain;
 mod init_peers;
 mod render;
 mod sample_agent;
+mod status;
 mod up;
 mod validate;
 
@@ -26,6 +28,8 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Run an AgentSet on this machine, brokered and autoscaled
     Up(up::Args),
+    /// Show a running set's load and replicas, and why it has those
+    Status(status::Args),
     /// Check AgentSets, AgentDeploys and Configurations, and list every fault
     Validate(validate::Args),
     /// Print the Kubernetes objects that a set becomes
@@ -42,6 +46,8 @@ pub(crate) enum Command {
     InitPeers(init_peers::Args),
     /// Run an A2A agent that echoes and calls its peers, with a set work time and capacity
     SampleAgent(sample_agent::Args),
+    /// Print completions for a shell
+    Completions(completions::Args),
     /// Clean up after `up`, however that ends
     #[command(hide = true)]
     Janitor { directory: PathBuf },
@@ -52,6 +58,8 @@ impl Command {
         match self {
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),
+            Self::Status(args) => block_on(status::run(args)),
+            Self::Completions(args) => completions::run(&args),
             Self::Validate(args) => validate::run(&args),
             Self::Render(args) => render::run(args),
             Self::Controller(args) => block_on(controller::run(args)),

@@ -13,7 +13,7 @@ const AGENT_FIELDS: [&str; 7] = [
     "scale",
     "rateLimit",
     "a2a",
-    "driftReload",
+    "brokerContainer",
     "terminationGracePeriodSeconds",
 ];
 const CONTAINER_FIELDS: [&str; 5] = ["command", "args", "env", "envFrom", "ports"];
@@ -26,12 +26,24 @@ pub(crate) fn check(set: &AgentSet, findings: &mut Findings) {
         check_environment(&format!("{path}.container"), &agent["container"], findings);
         let of_container = others(&agent["container"], &CONTAINER_FIELDS);
         let unused = of_container.map(|field| format!("container.{field}"));
-        warn_of(&path, unused.chain(others(&agent, &AGENT_FIELDS)), findings);
+        warn_of(&path, unused.chain(unused_of_agent(&agent)), findings);
+        check_environment(&format!("{path}.brokerContainer"), &agent["brokerContainer"], findings);
     }
+    warn_of("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);
     let templates = json!(set.spec.templates);
-    for (part, used) in [("agent", &AGENT_FIELDS[..]), ("daemon", &[])] {
-        warn_of(&format!("spec.templates.{part}"), others(&templates[part], used), findings);
-    }
+    let path = "spec.templates.agent";
+    check_environment(
+        &format!("{path}.brokerContainer"),
+        &templates["agent"]["brokerContainer"],
+        findings,
+    );
+    warn_of(path, unused_of_agent(&templates["agent"]), findings);
+    warn_of("spec.templates.daemon", others(&templates["daemon"], &[]), findings);
+}
+
+fn unused_of_agent(agent: &Value) -> impl Iterator<Item = String> {
+    let of_broker = others(&agent["brokerContainer"], &["env", "envFrom"]);
+    of_broker.map(|field| format!("brokerContainer.{field}")).chain(others(agent, &AGENT_FIELDS))
 }
 
 fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {

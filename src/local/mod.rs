@@ -96,7 +96,7 @@ impl Runner {
         let daemon_url = format!("http://{}", self.daemon());
         let once_ready = async {
             join_all(fronts.iter().map(Front::ready)).await;
-            info!(daemon = daemon_url, "every agent is ready");
+            info!(daemon = daemon_url, "every agent is ready; the dashboard is at {daemon_url}/");
             beside.then(|()| std::future::pending::<()>()).await;
         };
         tokio::select! {

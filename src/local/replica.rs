@@ -115,6 +115,9 @@ impl Drop for Replica {
 
 fn broker(name: &str, agent: &Agent, at: &Addresses, directory: &Path, site: &Site) -> Command {
     let mut command = site.command("broker");
+    let variables =
+        agent.broker_container.iter().flat_map(|container| container.env.iter().flatten());
+    command.envs(variables.filter_map(|it| Some((&it.name, it.value.as_ref()?))));
     command.args(agent.broker_flags(true)).arg(format!("--agent=http://{}", at.http));
     // As in a pod, an agent that declares only its HTTP port serves gRPC where its card says.
     if agent.container.port(names::A2A_PORT).is_none()

@@ -17,6 +17,7 @@ use futures::{
 };
 use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::debug;
 
 use super::{Peers, Settings};
 
@@ -101,6 +102,7 @@ impl AgentExecutor for Echo {
     fn execute(&self, context: ExecutorContext) -> Events {
         let message =
             context.message.clone().unwrap_or_else(|| Message::new(Role::User, Vec::new()));
+        debug!(id = message.message_id, "working");
         let begun = [snapshot(&context), status(&context, TaskState::Working, None)];
         let running = Running::new(self, &context.task_id);
         let rest = async move {

@@ -130,3 +130,29 @@ def test_the_daemon_takes_reports_only_with_its_own_sets_certificate(ns):
         with pytest.raises(grpc.RpcError) as refusal:
             report(identity)
         assert refusal.value.code().name == code
+
+
+def test_a_changed_card_restarts_an_agent_that_has_read_the_old_one(ns):
+    def agents(description):
+        env = [{"name": "BINDING", "value": "JSONRPC"}, {"name": "ABOUT", "value": description}]
+        return relay("entry", "JSONRPC"), python("peer", "relay", {"env": env})
+
+    def card(agent):
+        return ns.status(f"ad/s-{agent}").get("card", {})
+
+    def recorded(pod):
+        read = "import json; print(json.load(open('/var/run/kynomesh/peer-hashes.json'))['peer']['hash'])"
+        return ns.kubectl("exec", pod, "--", "python", "-c", read).strip()
+
+    ns.run(*agents("one"), driftReload={"enabled": True})
+    entry, _ = ask(ns).split()
+    assert until("a settled card", lambda: card("peer").get("hash")) == recorded(entry)
+
+    ns.run(*agents("two"), driftReload={"enabled": True})
+    ns.replaced("s-entry", {entry})
+    [event] = ns.get("events", "--field-selector=reason=PeerCardChanged")["items"]
+    assert event["involvedObject"]["name"] == "s-entry" and "card of peer" in event["message"]
+    entry, _ = ask(ns).split()
+    assert recorded(entry) == card("peer")["hash"]
+    until("the restart to be over", lambda: "replacing" not in card("entry"))
+    assert ns.pods("s-entry") == {entry}

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Findings, items, text};
-use crate::{Agent, DriftReload, RollingUpdate, Scale};
+use crate::{Agent, RollingUpdate, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -21,7 +21,6 @@ impl Findings {
         {
             self.check_rolling_update(&at("updateStrategy.rollingUpdate"), pace);
         }
-        self.check_drift_reload(path, &agent.drift_reload);
 
         let base_url = agent.public_base_url.as_ref().filter(|url| !url.is_empty());
         self.check(&at("publicBaseURL"), base_url, text::base_url);
@@ -31,12 +30,6 @@ impl Findings {
             for (path, value) in items(&at("a2a.paths"), &a2a.paths) {
                 self.check(&path, Some(value), text::path);
             }
-        }
-    }
-
-    pub(super) fn check_drift_reload(&mut self, path: &str, setting: &Option<DriftReload>) {
-        if setting.as_ref().is_some_and(|setting| setting.enabled == Some(true)) {
-            self.warn(&format!("{path}.driftReload"), "has no effect in this version");
         }
     }
 

@@ -23,7 +23,6 @@ impl AgentSet {
         for (path, external) in items("spec.externalAgents", &spec.external_agents) {
             found.check(&format!("{path}.url"), Some(&external.url), text::url);
         }
-        found.check_drift_reload("spec", &spec.drift_reload);
 
         let templates = spec.templates.clone().unwrap_or_default();
         if let Some(agent) = templates.agent {
@@ -58,6 +57,11 @@ impl AgentDeploy {
                 "spec.rateLimit",
                 "with no set, each replica has the whole cap, and counts only requests",
             );
+        }
+        if set.is_none()
+            && spec.agent.drift_reload.as_ref().is_some_and(|it| it.enabled == Some(true))
+        {
+            found.warn("spec.driftReload", "has no effect with no set");
         }
         for (index, peer) in spec.topology.iter().flat_map(|it| &it.peers).enumerate() {
             let path = format!("spec.topology.peers[{index}]");

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http::{Request, Response, Uri, Version, header, uri::Scheme};
 use http_body::{Body, Frame, SizeHint};
 use hyper::{body::Incoming, client::conn::TrySendError};
-use tokio::{task, time::Instant};
+use tokio::{sync::Semaphore, task, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
@@ -31,6 +31,7 @@ struct Pools {
     http1: Rc<http1::Pool>,
     http2: http2::Pool,
     executor: UntilCut,
+    descriptors: Option<Arc<Semaphore>>,
     shared: Arc<Shared>,
 }
 
@@ -45,21 +46,26 @@ pub(crate) struct Unanswered {
 
 impl Agent {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self::with(http2::Pool::default(), shared)
+        Self::with(http2::Pool::default(), Some(shared.descriptors.clone()), shared)
+    }
+
+    /// For the broker's own looks, which have descriptors set aside.
+    pub(crate) fn for_probes(shared: Arc<Shared>) -> Self {
+        Self::with(http2::Pool::default(), None, shared)
     }
 
     /// The way to a sibling, which takes any call over [`Self::grpc`].
     pub(crate) fn sibling(shared: Arc<Shared>) -> Self {
-        Self::with(http2::Pool::with_tls(shared.config.membership.clone()), shared)
+        Self::with(http2::Pool::with_tls(shared.config.membership.clone()), None, shared)
     }
 
     pub(crate) fn shared(&self) -> &Shared {
         &self.0.shared
     }
 
-    fn with(http2: http2::Pool, shared: Arc<Shared>) -> Self {
+    fn with(http2: http2::Pool, descriptors: Option<Arc<Semaphore>>, shared: Arc<Shared>) -> Self {
         let executor = UntilCut(shared.drain.cut.clone());
-        Self(Rc::new(Pools { http1: Rc::default(), http2, executor, shared }))
+        Self(Rc::new(Pools { http1: Rc::default(), http2, executor, descriptors, shared }))
     }
 
     /// Sends a request over HTTP/1.1.
@@ -67,16 +73,30 @@ impl Agent {
         &self,
         mut request: Request<RequestBody>,
     ) -> Result<Reply, Box<Unanswered>> {
-        let Pools { http1: pool, executor, shared, .. } = &*self.0;
+        let Pools { http1: pool, executor, descriptors, shared, .. } = &*self.0;
         let address = &shared.config.agent;
         address_for_http1(&mut request, address);
         for _ in 0..ATTEMPTS {
             let mut sender = match pool.take() {
                 Some(sender) => sender,
-                None => match Box::pin(http1::connect(address, executor)).await {
-                    Ok(sender) => sender,
-                    Err(error) => return Err(self.unreachable(&error, request)),
-                },
+                None => {
+                    // One HTTP/2 connection can ask for thousands of these.
+                    let Ok(descriptor) =
+                        descriptors.clone().map(Semaphore::try_acquire_owned).transpose()
+                    else {
+                        let (fault, unsent) =
+                            (Fault::TooManyConnections, Some(request.into_body()));
+                        return Err(Box::new(Unanswered {
+                            fault,
+                            cause: "no descriptor is left".into(),
+                            unsent,
+                        }));
+                    };
+                    match Box::pin(http1::connect(address, executor, descriptor)).await {
+                        Ok(sender) => sender,
+                        Err(error) => return Err(self.unreachable(&error, request)),
+                    }
+                }
             };
             match sender.try_send_request(request).await {
                 Ok(response) => {
@@ -144,6 +164,8 @@ impl Agent {
         let reset = source.and_then(|source| source.downcast_ref::<h2::Error>());
         if self.is_cut() {
             Fault::DrainDeadline
+        } else if let Some(of_the_body) = source.and_then(<dyn Error>::downcast_ref) {
+            *of_the_body
         } else if error.is_user() && source.is_some_and(<dyn Error>::is::<hyper::Error>) {
             // The caller's own body failed.
             Fault::BadRequest

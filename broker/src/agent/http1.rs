@@ -7,10 +7,12 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
 use tokio::{
+    sync::OwnedSemaphorePermit,
     task,
     time::{Instant, sleep},
 };
@@ -67,11 +69,15 @@ impl Pool {
     }
 }
 
-pub(super) async fn connect(address: &AgentAddress, executor: &UntilCut) -> io::Result<Sender> {
+pub(super) async fn connect(
+    address: &AgentAddress,
+    executor: &UntilCut,
+    descriptor: Option<OwnedSemaphorePermit>,
+) -> io::Result<Sender> {
     let io = TokioIo::new(address.connect().await?);
     // One plain write costs the kernel less than a vectored one.
     let handshake = Builder::new().max_buf_size(limits::HEAD_BYTES).writev(false).handshake(io);
     let (sender, connection) = handshake.await.map_err(io::Error::other)?;
-    executor.execute(connection.with_upgrades());
+    executor.execute(connection.with_upgrades().map(|_| drop(descriptor)));
     Ok(sender)
 }

@@ -80,8 +80,12 @@ fn edit_interface(object: &mut Object, card_version: &str, new_url: NewUrl) -> O
 }
 
 /// A card served from a file may begin with a byte-order mark, and clients accept that.
+pub(super) fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 fn parse(bytes: &[u8]) -> Option<Object> {
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).ok()
+    serde_json::from_slice(without_mark(bytes)).ok()
 }
 
 fn read<T: DeserializeOwned>(value: &RawValue) -> Option<T> {

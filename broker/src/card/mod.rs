@@ -1,6 +1,7 @@
 //! Rewrites the agent's cards, so that callers who follow them keep to the broker.
 
 mod edit;
+mod hash;
 mod interface;
 mod json;
 mod protobuf;
@@ -21,6 +22,7 @@ use tracing::warn;
 
 use self::edit::{Edited, NewUrl};
 pub(crate) use self::{
+    hash::public_hash,
     interface::Interface,
     transfer::{ask_for_plain_card, collect, decompress},
 };

@@ -1,14 +1,17 @@
 //! How a card travels: its size, its compression and its validators.
 
-use std::{fmt::Write, io::Read};
+use std::io::Read;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::{HeaderMap, HeaderValue, header};
-use http_body_util::BodyExt;
 
-use crate::{call::Body, fault::Fault, limits::CARD_BYTES};
+use crate::{
+    call::{Body, read_whole},
+    fault::Fault,
+    limits::CARD_BYTES,
+};
 
 /// Asks for the whole card as it is, since the agent's validators describe other bytes.
 pub(crate) fn ask_for_plain_card(headers: &mut HeaderMap) {
@@ -41,16 +44,8 @@ pub(super) fn forget_representation(headers: &mut HeaderMap) {
 }
 
 /// Reads a whole body that is no larger than a card may be, and its trailers.
-pub(crate) async fn collect(mut body: Body) -> Result<(Bytes, Option<HeaderMap>), Fault> {
-    let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
-        match frame?.into_data() {
-            Ok(data) if bytes.len() + data.len() > CARD_BYTES => return Err(Fault::CardTooLarge),
-            Ok(data) => bytes.extend_from_slice(&data),
-            Err(frame) => return Ok((bytes.into(), frame.into_trailers().ok())),
-        }
-    }
-    Ok((bytes.into(), None))
+pub(crate) async fn collect(body: Body) -> Result<(Bytes, Option<HeaderMap>), Fault> {
+    read_whole(body, CARD_BYTES, Fault::CardTooLarge).await
 }
 
 /// Some agents compress whatever they were asked.
@@ -72,11 +67,7 @@ pub(crate) fn decompress(bytes: Bytes, encoding: Option<&HeaderValue>) -> Result
 
 /// Depends on the bytes alone, so every replica gives the same one.
 pub(super) fn etag(bytes: &[u8]) -> String {
-    let mut hex = String::new();
-    for byte in digest(&SHA256, bytes).as_ref().iter().take(16) {
-        let _ = write!(hex, "{byte:02x}");
-    }
-    format!("\"{hex}\"")
+    format!("\"{}\"", hex::encode(&digest(&SHA256, bytes).as_ref()[..16]))
 }
 
 /// Whether `If-None-Match` says that the caller has these bytes.

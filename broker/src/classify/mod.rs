@@ -56,6 +56,9 @@ impl Step for Classify {
         if !config.passthrough && !call.is_a2a() && call.class.operation == Operation::Other {
             return call.refuse(Fault::NotA2a).await;
         }
+        if call.is_a2a() {
+            call.body.keep_pace();
+        }
         if call.class.transport == Transport::JsonRpc {
             call.body.read_to_method(read_ahead).await;
         }

@@ -91,7 +91,7 @@ impl Discovery {
 impl Follower {
     /// Runs for the life of the broker.
     pub(crate) async fn run(mut self, shared: Arc<Shared>) {
-        let agent = Agent::new(shared.clone());
+        let agent = Agent::for_probes(shared.clone());
         let mut waiters = Vec::new();
         loop {
             let Shared { config, discovery, drain, .. } = &*shared;

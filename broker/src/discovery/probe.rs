@@ -49,7 +49,7 @@ async fn fetch_card(agent: &Agent, path: &AgentPath) -> CardAnswer {
     }
     let encoding = head.headers.get(header::CONTENT_ENCODING);
     match card::collect(body).await.and_then(|(bytes, _)| card::decompress(bytes, encoding)) {
-        Ok(bytes) => CardAnswer::Card(card::interfaces(&bytes)),
+        Ok(bytes) => CardAnswer::Card(bytes),
         Err(fault @ (Fault::CardTooLarge | Fault::CardUnreadable)) => {
             CardAnswer::NoCard(fault.to_string())
         }

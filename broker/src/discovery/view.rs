@@ -1,10 +1,11 @@
 //! What is known about the agent, and the routes that follow from it.
 
+use bytes::Bytes;
 use kynomesh_proto::sdk::{self, ServerInfo};
 
 use crate::{
     AgentAddress, Config,
-    card::Interface,
+    card::{self, Interface},
     classify::{Routes, Transport},
     limits,
 };
@@ -16,7 +17,7 @@ pub(super) struct Look {
 }
 
 pub(super) enum CardAnswer {
-    Card(Vec<Interface>),
+    Card(Bytes),
     /// The agent works, but has no card for the broker: a 404 or a 401, say.
     NoCard(String),
     Failing(String),
@@ -30,8 +31,12 @@ pub(crate) struct AgentView {
     pub(crate) sdk: Option<ServerInfo>,
     /// Nothing listened at the last look.
     pub(crate) is_absent: bool,
+    /// That of the card which peers get, where the address in it is known.
+    pub(crate) card_hash: Option<String>,
     pub(super) has_answered: bool,
-    /// From the card that the broker last fetched itself.
+    /// As the broker last fetched it itself.
+    card: Bytes,
+    /// From that card.
     fetched: Vec<Interface>,
     /// From cards that callers fetched since that one changed. A caller's headers can sway such a
     /// card, so these only ever add routes, and never say where to dial.
@@ -45,7 +50,9 @@ impl AgentView {
             grpc: config.agent.clone(),
             sdk: None,
             is_absent: true,
+            card_hash: None,
             has_answered: false,
+            card: Bytes::new(),
             fetched: Vec::new(),
             seen: Vec::new(),
         };
@@ -69,14 +76,18 @@ impl AgentView {
         view.sdk = look.sdk.clone();
         view.is_absent = matches!(look.card, CardAnswer::Absent(_));
         view.has_answered |= matches!(look.card, CardAnswer::Card(_) | CardAnswer::NoCard(_));
-        if let CardAnswer::Card(interfaces) = &look.card
-            && *interfaces != view.fetched
+        if let CardAnswer::Card(card) = &look.card
+            && (*card != self.card || view.sdk != self.sdk)
         {
+            let interfaces = card::interfaces(card);
             // A card that callers saw may have come first, so only a later change outdates them.
-            if !view.fetched.is_empty() {
+            if !view.fetched.is_empty() && interfaces != view.fetched {
                 view.seen.clear();
             }
-            view.fetched.clone_from(interfaces);
+            (view.card, view.fetched) = (card.clone(), interfaces);
+            view.card_hash = config
+                .usual_base()
+                .and_then(|base| card::public_hash(card, &base, view.sdk.is_some()));
         }
         view.derive(config)
     }
@@ -147,7 +158,8 @@ mod tests {
         let config = Config::example("127.0.0.1:9999");
         let card = |url| vec![Interface::new(url, "GRPC", "1.0")];
         let after = |url| {
-            let look = Look { card: CardAnswer::Card(card(url)), sdk: None };
+            let json = serde_json::json!({"url": url, "preferredTransport": "GRPC"});
+            let look = Look { card: CardAnswer::Card(json.to_string().into()), sdk: None };
             AgentView::new(&config).after(&look, &config)
         };
         let view = after("elsewhere.test:50051");

@@ -59,12 +59,14 @@ pub(super) struct Ticket {
     /// It is past the limit, and is served only to say so.
     pub(super) is_overflow: bool,
     _place: OwnedSemaphorePermit,
+    _descriptor: Option<OwnedSemaphorePermit>,
     _open: TaskTrackerToken,
 }
 
 pub(crate) struct Listener {
     listener: TcpListener,
     places: Arc<Semaphore>,
+    descriptors: Option<Arc<Semaphore>>,
     overflow: Arc<Semaphore>,
 }
 
@@ -81,8 +83,14 @@ impl Listener {
         Ok(Self {
             listener: socket.listen(BACKLOG)?,
             places: Arc::new(Semaphore::new(connections)),
+            descriptors: None,
             overflow: Arc::new(Semaphore::new(limits::OVERFLOW_CONNECTIONS)),
         })
+    }
+
+    /// Its connections count against this budget too, so that probes always find a descriptor.
+    pub(crate) fn within(self, descriptors: &Arc<Semaphore>) -> Self {
+        Self { descriptors: Some(descriptors.clone()), ..self }
     }
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
@@ -141,12 +149,15 @@ impl Listener {
         open: &TaskTracker,
         serve: &mut impl FnMut(Accepted),
     ) {
-        let place = self.places.clone().try_acquire_owned();
+        let descriptor = self.descriptors.clone().map(Semaphore::try_acquire_owned).transpose();
+        let place = descriptor.and_then(|it| Ok((self.places.clone().try_acquire_owned()?, it)));
         let is_overflow = place.is_err();
-        if let Ok(place) = place.or_else(|_| self.overflow.clone().try_acquire_owned())
+        if let Ok((place, descriptor)) =
+            place.or_else(|_| self.overflow.clone().try_acquire_owned().map(|it| (it, None)))
             && let Ok(stream) = stream.into_std()
         {
-            let ticket = Ticket { is_overflow, _place: place, _open: open.token() };
+            let ticket =
+                Ticket { is_overflow, _place: place, _descriptor: descriptor, _open: open.token() };
             serve(Accepted { stream, peer, ticket, for_siblings: false });
         }
     }

@@ -23,7 +23,9 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
         let tls = tls_acceptor(&config).unwrap();
         let door = Door { tls, require_tls: false, closing: Default::default(), siblings_of: None };
-        let stack = stack::build(&Shared::new(config).unwrap().0);
+        let stack = stack::build(
+            &Shared::new(config, tokio::sync::Semaphore::new(8).into(), None).unwrap().0,
+        );
         task::spawn_local(async move {
             let serve =
                 |socket| drop(task::spawn_local(serve(socket, door.clone(), stack.clone())));

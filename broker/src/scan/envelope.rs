@@ -54,6 +54,17 @@ impl Envelope {
         });
     }
 
+    /// The first method in the start of a request, or nothing.
+    pub(crate) fn method_of(bytes: &[u8]) -> Vec<u8> {
+        let mut method = None;
+        JsonScanner::default().feed(bytes, |member, token| {
+            if let (Member::Method, None) = (member, &method) {
+                method = unquote(token).map(Vec::from);
+            }
+        });
+        method.unwrap_or_default()
+    }
+
     pub(crate) fn operation(&self) -> Operation {
         self.operation.unwrap_or(Operation::Other)
     }

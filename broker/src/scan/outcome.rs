@@ -16,10 +16,35 @@ pub(crate) enum Outcome {
     /// The task waits for its caller.
     Interrupted,
     Done,
+    Canceled,
     /// The task has ended in any other way.
     Failed,
     /// The call has failed, which says nothing of a task.
     Error,
+}
+
+impl Outcome {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Unknown,
+        Self::Running,
+        Self::Interrupted,
+        Self::Done,
+        Self::Canceled,
+        Self::Failed,
+        Self::Error,
+    ];
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Done => "completed",
+            Self::Canceled => "canceled",
+            Self::Failed => "failed",
+            Self::Error => "error",
+        }
+    }
 }
 
 /// Where a reply has its ids.
@@ -149,6 +174,7 @@ pub(super) fn of_state(state: &[u8]) -> Outcome {
         b"COMPLETED" | b"completed" | b"3" => Outcome::Done,
         b"INPUT_REQUIRED" | b"input-required" | b"6" => Outcome::Interrupted,
         b"AUTH_REQUIRED" | b"auth-required" | b"8" => Outcome::Interrupted,
+        b"CANCELED" | b"CANCELLED" | b"canceled" | b"5" => Outcome::Canceled,
         _ => Outcome::Failed,
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::stream;
 use http::{HeaderMap, StatusCode, header, response};
 use http_body::Frame;
-use http_body_util::{BodyExt, Limited, StreamBody};
+use http_body_util::StreamBody;
 
 use super::{
     Links,
@@ -15,7 +15,7 @@ use super::{
     page,
 };
 use crate::{
-    call::{Call, Reply, whole},
+    call::{Call, Reply, read_whole, whole},
     fault::Fault,
     limits::ROUTED_BYTES,
     stack::Stack,
@@ -68,12 +68,11 @@ impl Links {
                 None => return answer.into(),
             };
             first.get_or_insert(answer);
-            if token.is_empty() && overlap(&pages) {
-                break;
+            if let Some(first) = first.take_if(|_| token.is_empty() && overlap(&pages)) {
+                return first.into();
             }
         }
         match first {
-            Some(first) if token.is_empty() && overlap(&pages) => first.into(),
             Some(first) => {
                 Answer { body: page::write(call, cursor.merge(pages, size)), ..first }.into()
             }
@@ -90,10 +89,8 @@ fn is_unavailable(reply: &Reply) -> bool {
 impl Answer {
     async fn read(reply: Reply, room: usize) -> Result<Self, Fault> {
         let (head, body) = reply.into_parts();
-        let all = Limited::new(body, room).collect().await;
-        let all =
-            all.map_err(|error| error.downcast_ref().copied().unwrap_or(Fault::ListTooLarge))?;
-        Ok(Self { head, trailers: all.trailers().cloned(), body: all.to_bytes() })
+        let (body, trailers) = read_whole(body, room, Fault::ListTooLarge).await?;
+        Ok(Self { head, trailers, body })
     }
 }
 

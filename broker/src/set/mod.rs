@@ -12,6 +12,7 @@ mod merge;
 mod meter;
 mod owners;
 mod page;
+mod peer_cards;
 mod report;
 mod route;
 mod siblings;
@@ -36,7 +37,7 @@ pub(crate) use self::{
     link::{Forwarded, Links},
     meter::Timing,
     owners::Key,
-    report::report,
+    report::{LAST_REPORT_TIME, report},
     route::Route,
     tasks::Background,
 };

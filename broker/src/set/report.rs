@@ -19,7 +19,7 @@ use tonic::transport::Endpoint;
 use tower::{BoxError, service_fn};
 use tracing::warn;
 
-use super::Set;
+use super::{Set, peer_cards};
 use crate::{admission::Cap, classify::Transport, limits, server::Shared};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -29,6 +29,8 @@ const QUIET_TIME: Duration = Duration::from_secs(15);
 const PING_TIME: Duration = Duration::from_secs(5);
 /// How soon the siblings hear of a drain, or get a slot that this broker has given up.
 const NEWS_PERIOD: Duration = Duration::from_millis(100);
+/// Long enough for news to be sent before the process ends.
+pub(crate) const LAST_REPORT_TIME: Duration = NEWS_PERIOD.saturating_mul(3);
 
 /// Runs for the life of the broker.
 pub(crate) async fn report(shared: Arc<Shared>, set: Arc<Set>) {
@@ -70,6 +72,7 @@ async fn stream_reports(shared: &Arc<Shared>, set: &Arc<Set>) -> Result<(), BoxE
                     shared.takes_work(),
                     shared.drain.started.is_cancelled(),
                     shared.cap.as_ref().map(Cap::held),
+                    shared.drain.cut_requests(),
                 )
             };
             while last.is_some_and(|(at, told): (Instant, _)| {
@@ -126,5 +129,8 @@ fn read(shared: &Shared, set: &Set) -> LoadReport {
         ready: shared.takes_work(),
         interrupted_tasks: set.tasks.interrupted() as u32,
         active_contexts: set.owners.expire() as u32,
+        card_hash: shared.discovery.view().card_hash.clone().unwrap_or_default(),
+        peer_card_hashes: peer_cards::recorded(&shared.config.agent),
+        cut_requests: shared.drain.cut_requests(),
     }
 }

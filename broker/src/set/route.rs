@@ -9,9 +9,8 @@ use super::{Key, Links, link::Question, lock, siblings::Sibling};
 use crate::{
     admission::Cap,
     call::{Call, Reply},
-    classify::{Operation, Transport},
+    classify::Operation,
     limits::{LOOKUP_TIME, READ_AHEAD_BYTES},
-    scan::Ids,
     stack::{Stack, Step},
 };
 
@@ -49,7 +48,8 @@ impl Links {
             operation if operation.is_card() || operation == Operation::List => return None,
             _ => {}
         }
-        let ([task, context], metrics) = (keys_of(call), &self.shared.metrics);
+        let (ids, metrics) = (call.ids(), &self.shared.metrics);
+        let (task, context) = (Key::of_task(&ids.task), Key::of_context(&ids.context));
         for key in [task, context].into_iter().flatten() {
             if self.set.owners.owns(key) {
                 return None;
@@ -102,15 +102,4 @@ impl Links {
         lock(&owners.found).insert(key, owner.id);
         Some(owner)
     }
-}
-
-/// Those of its task and its context.
-fn keys_of(call: &Call) -> [Option<Key>; 2] {
-    let (path, body) = (call.head.uri.path(), call.body.held());
-    let ids = match call.class.transport {
-        Transport::Grpc => Ids::of_grpc(path, body),
-        Transport::Rest if !call.is_work() => Ids::of_path(path),
-        _ => Ids::of_json(body),
-    };
-    [Key::of_task(&ids.task), Key::of_context(&ids.context)]
 }

@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{Inquiry, Key, Set, Timing, lock, owners::Recent};
-use crate::{admission::Slot, agent::Agent, limits, scan::Outcome};
+use crate::{admission::Slot, agent::Agent, limits, metrics::Tally, scan::Outcome};
 
 /// The agent is asked again after a twentieth of the task's age, within these.
 const INQUIRY_PERIODS: (Duration, Duration) = (Duration::from_millis(25), Duration::from_secs(2));
@@ -71,6 +71,7 @@ pub(crate) struct Background {
     pub(crate) id: Vec<u8>,
     pub(crate) inquiry: Inquiry,
     pub(crate) timing: Timing,
+    pub(crate) tally: Tally,
     pub(crate) slot: Option<Slot>,
 }
 
@@ -137,7 +138,9 @@ impl Background {
             }
         };
         set.tasks.note(self.key, outcome);
-        self.timing.did_its_work = outcome != Outcome::Failed && is_told;
+        self.tally.outcome = outcome;
+        self.timing.did_its_work =
+            matches!(outcome, Outcome::Done | Outcome::Interrupted) && is_told;
         true
     }
 }

@@ -4,6 +4,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams},
+    runtime::events::EventType,
 };
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint};
 use kynomesh_proto::trust::{self, Credential};
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     gate::Passage,
     render::{Member, Rollout, credentials, meta::Kind},
-    status::{DeployFacts, PodFacts, deploy_status, patience_seconds, trouble},
+    status::{Cause, DeployFacts, PodFacts, deploy_status, patience_seconds, trouble},
 };
 
 pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
@@ -31,6 +32,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let spec = spec_of(owner.object).map_err(|error| vec![format!("spec: {error}")]);
     let mut deploy = AgentDeploy::new(&name, spec.clone().unwrap_or_default());
     deploy.metadata.namespace = owner.object.namespace();
+    deploy.status = Some(status_of(owner.object));
     let member = Member { deploy: &deploy, is_in_set };
     let faults = spec.err().unwrap_or_else(|| {
         deploy.validate_for_cluster().faults.iter().map(ToString::to_string).collect()
@@ -92,7 +94,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         pods,
         trouble,
     };
-    let old = AgentDeployStatus { autoscaler: None, ..status_of(owner.object) };
+    let old = AgentDeployStatus { autoscaler: None, card: None, ..status_of(owner.object) };
     let (status, failure) = deploy_status(&old, facts, &Time(now));
     let may_fail_with_time = failure.is_none() && status.ready_replicas < status.replicas;
     owner.report(json!(old), json!(status), failure).await?;
@@ -127,7 +129,17 @@ async fn keep_deployment(
     let rollout = Rollout::new(fingerprint(&serving.cert), &annotations(&name), &pods, &peers);
     let mut deployment = member.deployment(&owner.context.image, &rollout);
     deployment["spec"]["replicas"] = json!(replicas);
-    owner.apply(deployment).await
+    let (before, drifted) =
+        (owner.cached(Kind::Deployment, &name), member.drifted_peers(&annotations(&name)));
+    let applied = owner.apply(deployment).await?;
+    if before.is_some() && !drifted.is_empty() {
+        let message = format!(
+            "restarting its pods, since the card of {} has changed",
+            drifted.join(" and of ")
+        );
+        owner.tell(EventType::Normal, Cause::new("PeerCardChanged", message)).await?;
+    }
+    Ok(applied)
 }
 
 /// Tells Kubernetes which pods should go. If that fails, it chooses by itself.

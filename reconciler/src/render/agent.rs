@@ -1,5 +1,8 @@
 //! What an AgentDeploy becomes: a Deployment, two Services and a disruption budget.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, names};
 use kynomesh_proto::{ports, topology::Topology};
@@ -18,6 +21,8 @@ const SETTLED_CERTIFICATE: &str = "kynomesh.kyno.sh/settled-certificate";
 const CERTIFICATE_CHANGES: &str = "kynomesh.kyno.sh/certificate-changes";
 /// On a pod: the sum of those counts over its peers.
 const PEER_CERTIFICATE_CHANGES: &str = "kynomesh.kyno.sh/peer-certificate-changes";
+/// On a pod and on its Deployment: the peers' cards for which the daemon has had it restarted.
+const PEER_CARDS: &str = "kynomesh.kyno.sh/peer-cards";
 
 /// Kubernetes' default, on top of which an agent gets its own time to start.
 const PROGRESS_SECONDS: i32 = 600;
@@ -124,15 +129,30 @@ impl Member<'_> {
         self.scope().labels(overlay(own, more))
     }
 
+    fn reloaded_for(&self) -> Option<&BTreeMap<String, Time>> {
+        Some(&self.deploy.status.as_ref()?.card.as_ref()?.reloaded_for).filter(|it| !it.is_empty())
+    }
+
+    /// The peers whose new cards will roll a Deployment that has these annotations.
+    pub(crate) fn drifted_peers(&self, annotations: &Value) -> Vec<&str> {
+        let known: Value =
+            serde_json::from_str(annotations[PEER_CARDS].as_str().unwrap_or_default())
+                .unwrap_or_default();
+        let cards = self.reloaded_for().into_iter().flatten();
+        cards.filter(|(peer, since)| known[peer] != json!(since)).map(|(peer, _)| &**peer).collect()
+    }
+
     pub(crate) fn deployment(&self, image: &Image, rollout: &Rollout) -> Value {
         let agent = &self.deploy.spec.agent;
         let count = |count: u64| (count > 0).then(|| count.to_string());
+        let cards = self.reloaded_for().map(|cards| json!(cards).to_string());
         let metadata = json!({
             "labels": self.labels(json!({meta::ENTRY: self.topology().is_entry.then_some("true")})),
             "annotations": {
                 "kubectl.kubernetes.io/default-container": names::AGENT_CONTAINER,
                 CERTIFICATE: rollout.certificate,
                 PEER_CERTIFICATE_CHANGES: count(rollout.peer_changes),
+                PEER_CARDS: cards,
             },
         });
         // The user's labels must not put a pod behind the ingress.
@@ -145,7 +165,7 @@ impl Member<'_> {
         let pace = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref());
         let pace = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(pace));
         let rest = json!({
-            "metadata": {"annotations": {SETTLED_CERTIFICATE: rollout.settled, CERTIFICATE_CHANGES: rollout.changes.to_string()}},
+            "metadata": {"annotations": {SETTLED_CERTIFICATE: rollout.settled, CERTIFICATE_CHANGES: rollout.changes.to_string(), PEER_CARDS: cards}},
             "spec": {
                 "replicas": self.replicas(),
                 "selector": {"matchLabels": self.selector()},

@@ -82,6 +82,7 @@ pub(crate) fn deploy_status(
         current_hash: if is_settled { hash.clone() } else { old.current_hash.clone() },
         update_hash: hash,
         autoscaler: None,
+        card: None,
     };
     (status, failure)
 }

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use http::Response;
+use tokio::io::AsyncWriteExt;
 
 use crate::support::{
     agent::Agent,
@@ -38,6 +39,24 @@ async fn a_call_that_the_agent_drops_gives_502_and_is_not_sent_again() {
         call.answer().await.assert_fault(binding, 502, "AGENT_FAILED");
     }
     assert!(agent.was_not_called());
+}
+
+#[tokio::test]
+async fn a_request_that_is_still_arriving_holds_no_slot() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let head = "HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 99\r\n\r\n";
+    let mut slow = Vec::new();
+    for path in ["/rpc", "/rest/message:send"] {
+        let mut socket = broker.connect(&format!("POST {path} {head}")).await;
+        assert!(read_head(&mut socket).await.contains("100 Continue"));
+        socket.write_all(br#"{"method":"SendMessage","#).await.unwrap();
+        slow.push(socket);
+    }
+    for binding in Binding::ALL {
+        let call = start(broker.call(binding));
+        agent.next().await.ok("{}").await;
+        assert!(call.answer().await.is_ok());
+    }
 }
 
 #[tokio::test]

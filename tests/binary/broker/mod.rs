@@ -3,6 +3,7 @@ mod cards;
 mod drain;
 mod faults;
 mod readiness;
+mod records;
 mod sample_agent;
 mod startup;
 mod streams;

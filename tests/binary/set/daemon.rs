@@ -7,10 +7,12 @@ use kynomesh_proto::{
     trust::{self, Identity, LONG_LIFE, Purpose},
 };
 use prost::Message;
-use serde_json::json;
+use rustix::process::{Signal, kill_process};
+use serde_json::{Value, json};
 
 use crate::support::{
     caller::{client, fetch, grpc_frame},
+    process::{Process, kynomesh, one_line_failure},
     set::{Set, identity_in, sample},
     until,
 };
@@ -68,4 +70,56 @@ async fn only_an_agents_own_brokers_can_report_for_it() {
             None => assert!(request.send().await.is_err(), "{credentials:?}"),
         }
     }
+}
+
+#[tokio::test]
+async fn status_says_why_an_agent_has_its_replicas() {
+    let scale = json!({"replicaCapacity": 1, "targetSaturationPercentage": 100, "max": 3});
+    let set =
+        Set::of(&[sample("a", &["--work-time=1h"], scale), sample("b", &[], json!({}))]).await;
+    let _calls = [(); 5].map(|()| set.send("stream"));
+    let has_scaled =
+        |it: &kynomesh_daemon::Summary| it.replicas.len() == 3 && it.ready_replicas == 3;
+    set.until("a", "three replicas", has_scaled).await;
+    let status = |flags: &[&str]| {
+        let mut command = kynomesh(&["status", "--daemon", &set.daemon]);
+        command.args(flags);
+        command
+    };
+    let text = String::from_utf8(status(&[]).output().unwrap().stdout).unwrap();
+    for words in [
+        &["a ", "3/3", "calls needs", "set capacity of 1"][..],
+        &["a (entry)", " b"],
+        &["a-3 ", "ready"],
+        &["ago", "→ 3"],
+    ] {
+        assert!(
+            text.lines().any(|line| words.iter().all(|word| line.contains(word))),
+            "{words:?}\n{text}"
+        );
+    }
+    let watch = Process::start(&mut status(&["--json", "--watch"]));
+    until("two lines", async || watch.lines_with("{").len() >= 2).await;
+    let overview: Value = watch.logged("{").await;
+    assert_eq!(overview["agentdeploys"][0]["decisions"][0]["to"], 3);
+
+    let no_daemon = one_line_failure(&mut kynomesh(&["status", "--daemon", &set.entry]));
+    assert!(no_daemon.contains("no set's daemon answers"), "{no_daemon}");
+}
+
+#[tokio::test]
+async fn it_counts_a_drain_that_was_cut() {
+    let mut agent = sample("a", &["--work-time=1h"], json!({}));
+    agent["terminationGracePeriodSeconds"] = json!(1);
+    let set = Set::of(&[agent]).await;
+    let _stream = set.send("stream").head().await;
+    let counted = async |count| {
+        set.page("/metrics")
+            .await
+            .text()
+            .contains(&format!("daemon_drains_cut_total{{agentdeploy=\"a\"}} {count}"))
+    };
+    until("no cut", async || counted(0).await).await;
+    kill_process(set.pids("a-1 broker")[0], Signal::TERM).unwrap();
+    until("the cut", async || counted(1).await).await;
 }

@@ -68,3 +68,12 @@ fn init_peers_writes_the_file_that_the_sdks_read() {
     assert_eq!(fs::read_to_string(directory.join("topology.json")).unwrap(), topology);
     assert_eq!(fs::metadata(directory).unwrap().permissions().mode() & 0o7777, 0o2777);
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = r#"source <("$0" completions bash); COMP_WORDS=(kynomesh status --wa) COMP_CWORD=2
+        _kynomesh kynomesh --wa status; echo "${COMPREPLY[@]}""#;
+    let mut bash = std::process::Command::new("bash");
+    let output = bash.args(["-c", script, env!("CARGO_BIN_EXE_kynomesh")]).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "--watch\n");
+}

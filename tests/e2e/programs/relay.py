@@ -29,4 +29,6 @@ url = {"JSONRPC": "http://localhost:8088/a2a/jsonrpc", "GRPC": "localhost:8089"}
 interface = AgentInterface(url=url, protocol_binding=binding, protocol_version="1.0")
 # A container's first process ignores a signal for which it has no handler, and the SDK sets none.
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-asyncio.run(server.start(Relay(), AgentCard(name="relay", supported_interfaces=[interface])))
+about = os.environ.get("ABOUT", "")
+card = AgentCard(name="relay", description=about, supported_interfaces=[interface])
+asyncio.run(server.start(Relay(), card))

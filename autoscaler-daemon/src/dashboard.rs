@@ -1,0 +1,39 @@
+//! The dashboard's files, which are part of the binary.
+
+use axum::{Router, http::header, routing::get};
+
+/// Nothing comes from elsewhere, and no text can become a script.
+const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
+
+macro_rules! built_in {
+    ($name:literal, $media_type:literal) => {
+        (
+            $name,
+            concat!($media_type, "; charset=utf-8"),
+            include_str!(concat!("../dashboard/", $name)),
+        )
+    };
+}
+
+const FILES: [(&str, &str, &str); 8] = [
+    built_in!("index.html", "text/html"),
+    built_in!("style.css", "text/css"),
+    built_in!("main.js", "text/javascript"),
+    built_in!("agent.js", "text/javascript"),
+    built_in!("charts.js", "text/javascript"),
+    built_in!("graph.js", "text/javascript"),
+    built_in!("vendor/uPlot.min.css", "text/css"),
+    built_in!("vendor/uPlot.iife.min.js", "text/javascript"),
+];
+
+pub(crate) fn router() -> Router {
+    FILES.into_iter().fold(Router::new(), |routes, (name, media_type, text)| {
+        let headers = [
+            (header::CONTENT_TYPE, media_type),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        routes.route(&format!("/{}", name.trim_end_matches("index.html")), get((headers, text)))
+    })
+}

@@ -1,0 +1,65 @@
+//! The least pace at which the body of an A2A call has to arrive.
+
+use std::{pin::Pin, task::Context, time::Duration};
+
+use tokio::time::{Instant, Sleep, sleep};
+
+use crate::limits::{BODY_STEP_BYTES, BODY_STEP_TIME};
+
+/// Only time spent waiting for the caller counts, and not that in which the agent is not reading.
+#[derive(Default)]
+pub(crate) struct Pace {
+    /// These two are since the last whole step.
+    bytes: usize,
+    waited: Duration,
+    /// While it waits. A body that is there when it is wanted never needs a timer.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Pace {
+    pub(crate) fn received(&mut self, bytes: usize) {
+        if let Some(timer) = self.timer.take() {
+            self.waited = BODY_STEP_TIME.saturating_sub(timer.deadline() - Instant::now());
+        }
+        self.bytes += bytes;
+        if self.bytes >= BODY_STEP_BYTES {
+            *self = Self::default();
+        }
+    }
+
+    /// Call it whenever the caller has nothing to give.
+    pub(crate) fn is_too_slow(&mut self, cx: &mut Context<'_>) -> bool {
+        let left = BODY_STEP_TIME - self.waited;
+        self.timer.get_or_insert_with(|| Box::pin(sleep(left))).as_mut().poll(cx).is_ready()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use tokio::time::advance;
+
+    use super::*;
+
+    /// The seconds after which a caller that sends so much each second is given up, within an hour.
+    async fn given_up(bytes: usize, agents_pause: Duration) -> Option<u64> {
+        let (mut pace, mut cx) = (Pace::default(), Context::from_waker(Waker::noop()));
+        for second in 0..3600 {
+            if pace.is_too_slow(&mut cx) {
+                return Some(second);
+            }
+            advance(Duration::from_secs(1)).await;
+            pace.received(bytes);
+            advance(agents_pause).await;
+        }
+        None
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_trickle_ends_and_a_slow_link_or_a_slow_agent_does_not() {
+        assert_eq!(given_up(1, Duration::ZERO).await, Some(30));
+        assert_eq!(given_up(1000, Duration::ZERO).await, None);
+        assert_eq!(given_up(1000, BODY_STEP_TIME * 2).await, None);
+    }
+}
