@@ -8,35 +8,71 @@ export PROMETHEUS ?= $(PEERS)/prometheus/usr/bin/prometheus
 export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export PYTHONDONTWRITEBYTECODE := 1
 
-PYTEST = KYNOMESH=$(CURDIR)/target/debug/kynomesh $(PEERS)/$(1)/bin/pytest -q --tb=short -p no:cacheprovider
+PYTEST = KYNOMESH=$(CURDIR)/target/$(or $(2),debug)/kynomesh $(PEERS)/$(1)/bin/pytest -q --tb=short -p no:cacheprovider
 MYPY = $(PEERS)/lint/bin/mypy --cache-dir target/mypy --python-executable $(PEERS)/kynomesh/bin/python \
 	--disallow-untyped-defs --follow-untyped-imports
 
 E2E = tests/e2e/run.sh target/$(1)/kynomesh $(PEERS)/kynomesh/bin/python
 
-.PHONY: test lint interop e2e manifests bench bench-controller
+DASHBOARD = autoscaler-daemon/dashboard
+HOST = $(shell rustc --print host-tuple)
+DIST = kynomesh-$(shell target/release/kynomesh --version | cut -d' ' -f2)-$(HOST)
+COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+export SEED ?= 1
+export CALLS ?= 110000
+FUZZ_SECONDS ?= 120
+
+.PHONY: test lint interop e2e soak fuzz dist manifests bench bench-controller
 
 test:
 	cargo test
 
-lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed
+lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed $(PEERS)/cargo-deny/bin/cargo-deny $(DASHBOARD)/node_modules
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(PEERS)/cargo-deny/bin/cargo-deny --locked check --hide-inclusion-graph bans licenses sources
 	$(PEERS)/lint/bin/ruff format --check .
 	$(PEERS)/lint/bin/ruff check .
 	for agent in examples/*/agent.py; do $(MYPY) $$agent || exit; done
+	cd $(DASHBOARD) && npx eslint && npx tsc
+	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
 	shellcheck .ci/run tests/e2e/*.sh
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
 	cargo test --no-run
-	$(call PYTEST,a2a-1) tests/interop/test_a2a_1.py tests/interop/test_tools.py tests/interop/test_replicas.py
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 tools replicas traces monitoring)
+	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
-	$(call PYTEST,kynomesh) tests/interop/test_kynomesh.py tests/interop/test_examples.py
+	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples)
 
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
 e2e: $(PEERS)/kynomesh/installed $(GRPCURL)
 	cargo test --no-run
 	$(call E2E,debug) env $(call PYTEST,kynomesh) tests/e2e $(PYTEST_FLAGS)
+
+# Needs Linux. Another run: make soak SEED=2 CALLS=200000
+soak: $(PEERS)/a2a-1/installed
+	cargo build --release
+	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,release) -s tests/soak $(PYTEST_FLAGS)
+
+# Needs a C++ compiler.
+fuzz:
+	cargo rustc --package kynomesh-fuzz --example scanners -- -Copt-level=3 $(COVERAGE)
+	mkdir -p target/fuzz/corpus
+	target/debug/examples/scanners -seed=$(SEED) -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/words.dict \
+		-artifact_prefix=target/fuzz/ target/fuzz/corpus
+
+dist:
+	cargo build --release --locked
+	rm -rf target/dist
+	mkdir -p target/dist/kynomesh/completions
+	git archive HEAD LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
+	cp $(DASHBOARD)/vendor/LICENSE target/dist/kynomesh/LICENSE-uPlot
+	install target/release/kynomesh target/dist/kynomesh
+	for shell in bash fish zsh; do \
+		target/release/kynomesh completions $$shell >target/dist/kynomesh/completions/kynomesh.$$shell || exit; \
+	done
+	cd target/dist && tar -czf $(DIST).tar.gz kynomesh && shasum -a 256 $(DIST).tar.gz >$(DIST).tar.gz.sha256
 
 manifests:
 	WRITE_MANIFESTS=1 cargo test --lib the_committed_manifests_are_current
@@ -47,8 +83,9 @@ bench-controller: $(PEERS)/kynomesh/installed
 
 # Needs Linux, two cores, haproxy, nginx and h2load.
 bench:
-	cargo build --release --workspace
-	PATH="$$PATH:/usr/sbin" target/release/kynomesh-proxy-bench $(BENCH_FLAGS)
+	cargo build --release
+	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
+	PATH="$$PATH:/usr/sbin" target/release/examples/proxy-bench $(BENCH_FLAGS)
 
 $(PEERS)/%/installed: tests/requirements/%.txt
 	python3 -m venv --clear $(@D)
@@ -57,6 +94,13 @@ $(PEERS)/%/installed: tests/requirements/%.txt
 
 $(PEERS)/grpcurl/bin/grpcurl:
 	micromamba create --yes --quiet --prefix $(PEERS)/grpcurl --channel conda-forge grpcurl=1.9.3
+
+$(DASHBOARD)/node_modules: $(DASHBOARD)/package-lock.json
+	cd $(DASHBOARD) && npm ci --silent
+	touch $@
+
+$(PEERS)/cargo-deny/bin/cargo-deny:
+	micromamba create --yes --quiet --prefix $(PEERS)/cargo-deny --channel conda-forge cargo-deny=0.19
 
 $(PEERS)/go/bin/go:
 	micromamba create --yes --quiet --prefix $(PEERS)/go --channel conda-forge go-nocgo
