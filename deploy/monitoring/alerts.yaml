@@ -1,0 +1,64 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: kynomesh
+spec:
+  groups:
+    - name: kynomesh
+      rules:
+        # The window is shorter than `for`, so that one burst does not fire it.
+        - alert: KynomeshShedding
+          expr: |
+            sum by (namespace, agentSet, agentDeploy) (rate(broker_rejected_total[2m]))
+            /
+            sum by (namespace, agentSet, agentDeploy) (
+              rate(broker_rejected_total[2m])
+              + rate(broker_requests_total{transport!="passthrough"}[2m])
+            )
+            > 0.01
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $labels.agentDeploy }} refuses {{ $value | humanizePercentage }} of its calls.
+              Raise its rateLimit.maxInFlight, or have its callers send less.
+
+        - alert: KynomeshSaturatedAtMax
+          expr: |
+            max by (namespace, agentSet, agentDeploy) (
+              autoscaler_saturation_ratio > 1
+              and autoscaler_desired_replicas >= autoscaler_max_replicas
+            )
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $labels.agentDeploy }} carries {{ $value | humanizePercentage }} of its capacity and
+              may not grow. See that all its pods are ready, and then raise its scale.max.
+
+        # A daemon with no pod has no `up`, so its brokers stand for the set. An AgentDeploy with
+        # no set has no daemon to miss.
+        - alert: KynomeshDaemonMissing
+          expr: |
+            group by (namespace, agentSet) (up{job=~"kynomesh-(broker|daemon)", agentSet!=""})
+            unless on (namespace, agentSet)
+            up{job="kynomesh-daemon"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              No daemon of {{ $labels.agentSet }} answers, and without one its agents do not scale.
+              Run kubectl -n {{ $labels.namespace }} describe deployment {{ $labels.agentSet }}-daemon.
+
+        # The second half is for a cut before a new daemon's first scrape, which shows no increase.
+        - alert: KynomeshDrainCut
+          expr: |
+            sum by (namespace, agentSet, agentDeploy) (
+              increase(daemon_drains_cut_total[15m]) > 0
+              or (daemon_drains_cut_total > 0 unless last_over_time(daemon_drains_cut_total[1h] offset 15m))
+            )
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              A replica of {{ $labels.agentDeploy }} had to end calls in order to stop.
+              Raise its terminationGracePeriodSeconds well above its longest task.

@@ -1,0 +1,110 @@
+# promtool's tests of deploy/monitoring/alerts.yaml. test_monitoring.py writes rules.json and runs them.
+rule_files: [rules.json]
+evaluation_interval: 1m
+tests:
+  - name: shedding fires when it lasts, and is over a hundredth of the A2A calls
+    interval: 1m
+    input_series:
+      # A tenth over both pods, which much passthrough does not hide.
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="full", pod="1", transport="rest"}', values: 0+60x10 600x10}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="full", pod="1", transport="rest"}', values: 0+240x20}
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="full", pod="2", transport="grpc"}', values: 0x20}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="full", pod="2", transport="grpc"}', values: 0+300x20}
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="full", pod="1", transport="passthrough"}', values: 0x20}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="full", pod="1", transport="passthrough"}', values: 0+60000x20}
+      # Its streams hold every slot, so no request ends.
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="held", transport="rest"}', values: 0+1x10 10x10}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="held", transport="rest"}', values: 0x20}
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="rare", transport="rest"}', values: 0+1x20}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="rare", transport="rest"}', values: 0+600x20}
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="burst", transport="rest"}', values: 0 900x19}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="burst", transport="rest"}', values: 0+60x20}
+      - {series: 'broker_rejected_total{namespace="n", agentSet="s", agentDeploy="idle", transport="rest"}', values: 0x20}
+      - {series: 'broker_requests_total{namespace="n", agentSet="s", agentDeploy="idle", transport="rest"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: KynomeshShedding, eval_time: 5m, exp_alerts: []}
+      - alertname: KynomeshShedding
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: full}
+            exp_annotations:
+              summary: full refuses 10% of its calls. Raise its rateLimit.maxInFlight, or have its callers send less.
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: held}
+            exp_annotations:
+              summary: held refuses 100% of its calls. Raise its rateLimit.maxInFlight, or have its callers send less.
+      - {alertname: KynomeshShedding, eval_time: 13m, exp_alerts: []}
+
+  - name: saturation fires only at max
+    interval: 1m
+    input_series:
+      # Its max is raised in the thirteenth minute.
+      - {series: 'autoscaler_saturation_ratio{namespace="n", agentSet="s", agentDeploy="full"}', values: 1.5x15}
+      - {series: 'autoscaler_desired_replicas{namespace="n", agentSet="s", agentDeploy="full"}', values: 4x12 8x2}
+      - {series: 'autoscaler_max_replicas{namespace="n", agentSet="s", agentDeploy="full"}', values: 4x12 16x2}
+      - {series: 'autoscaler_saturation_ratio{namespace="n", agentSet="s", agentDeploy="growing"}', values: 1.5x15}
+      - {series: 'autoscaler_desired_replicas{namespace="n", agentSet="s", agentDeploy="growing"}', values: 3x15}
+      - {series: 'autoscaler_max_replicas{namespace="n", agentSet="s", agentDeploy="growing"}', values: 4x15}
+      - {series: 'autoscaler_saturation_ratio{namespace="n", agentSet="s", agentDeploy="coping"}', values: 0.9x15}
+      - {series: 'autoscaler_desired_replicas{namespace="n", agentSet="s", agentDeploy="coping"}', values: 4x15}
+      - {series: 'autoscaler_max_replicas{namespace="n", agentSet="s", agentDeploy="coping"}', values: 4x15}
+      - {series: 'autoscaler_saturation_ratio{namespace="n", agentSet="s", agentDeploy="disabled"}', values: 1.5x15}
+      - {series: 'autoscaler_desired_replicas{namespace="n", agentSet="s", agentDeploy="disabled"}', values: 4x15}
+    alert_rule_test:
+      - {alertname: KynomeshSaturatedAtMax, eval_time: 9m, exp_alerts: []}
+      - alertname: KynomeshSaturatedAtMax
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: full}
+            exp_annotations:
+              summary: full carries 150% of its capacity and may not grow. See that all its pods are ready, and then raise its scale.max.
+      - {alertname: KynomeshSaturatedAtMax, eval_time: 13m, exp_alerts: []}
+
+  - name: a daemon is missing when it is down, and when it has no pod
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kynomesh-broker", namespace="n", agentSet="down", agentDeploy="a"}', values: 1x10}
+      - {series: 'up{job="kynomesh-daemon", namespace="n", agentSet="down"}', values: 0x7 1x2}
+      - {series: 'up{job="kynomesh-broker", namespace="n", agentSet="podless", agentDeploy="a"}', values: 1x10}
+      - {series: 'up{job="kynomesh-broker", namespace="n", agentSet="podless", agentDeploy="b"}', values: 1x10}
+      - {series: 'up{job="kynomesh-daemon", namespace="n", agentSet="podless"}', values: _x8 1x2}
+      # A set of the same name elsewhere does not stand in for it.
+      - {series: 'up{job="kynomesh-broker", namespace="other", agentSet="podless", agentDeploy="a"}', values: 1x10}
+      - {series: 'up{job="kynomesh-daemon", namespace="other", agentSet="podless"}', values: 1x10}
+      - {series: 'up{job="kynomesh-daemon", namespace="n", agentSet="replaced", pod="old"}', values: 0x10}
+      - {series: 'up{job="kynomesh-daemon", namespace="n", agentSet="replaced", pod="new"}', values: _x2 1x8}
+      - {series: 'up{job="kynomesh-broker", namespace="n", agentSet="deleted", agentDeploy="a"}', values: 1 1 1 stale}
+      - {series: 'up{job="kynomesh-broker", namespace="n", agentDeploy="setless"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: KynomeshDaemonMissing, eval_time: 4m, exp_alerts: []}
+      - alertname: KynomeshDaemonMissing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: down}
+            exp_annotations:
+              summary: No daemon of down answers, and without one its agents do not scale. Run kubectl -n n describe deployment down-daemon.
+          - exp_labels: {severity: warning, namespace: "n", agentSet: podless}
+            exp_annotations:
+              summary: No daemon of podless answers, and without one its agents do not scale. Run kubectl -n n describe deployment podless-daemon.
+      - {alertname: KynomeshDaemonMissing, eval_time: 8m, exp_alerts: []}
+
+  - name: one cut drain fires for a quarter of an hour, even before a daemon's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'daemon_drains_cut_total{namespace="n", agentSet="s", agentDeploy="cut"}', values: 0x19 1x30}
+      - {series: 'daemon_drains_cut_total{namespace="n", agentSet="new", agentDeploy="early"}', values: _x20 1x30}
+      - {series: 'daemon_drains_cut_total{namespace="n", agentSet="s", agentDeploy="clean"}', values: 0x50}
+      # An old cut, a failed scrape and a restart of the daemon are no news.
+      - {series: 'daemon_drains_cut_total{namespace="n", agentSet="old", agentDeploy="past"}', values: 0 1x3 stale 1x29 0x14}
+    alert_rule_test:
+      - {alertname: KynomeshDrainCut, eval_time: 19m, exp_alerts: []}
+      - alertname: KynomeshDrainCut
+        eval_time: 20m
+        exp_alerts: &cuts
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: cut}
+            exp_annotations:
+              summary: A replica of cut had to end calls in order to stop. Raise its terminationGracePeriodSeconds well above its longest task.
+          - exp_labels: {severity: warning, namespace: "n", agentSet: new, agentDeploy: early}
+            exp_annotations:
+              summary: A replica of early had to end calls in order to stop. Raise its terminationGracePeriodSeconds well above its longest task.
+      - {alertname: KynomeshDrainCut, eval_time: 33m, exp_alerts: *cuts}
+      - {alertname: KynomeshDrainCut, eval_time: 37m, exp_alerts: []}
