@@ -1,6 +1,6 @@
 // One agent's panel. Whatever the daemon says goes into the page as text.
 
-import { countChart, curveChart, curveData, loadChart } from "./charts.js";
+import { clock, countChart, curveChart, curveData, loadChart } from "./charts.js";
 
 const KEPT_SECONDS = 900;
 const DECISIONS = 5;
@@ -51,7 +51,7 @@ export class Panel {
     );
     at(".replicas").replaceChildren(...replicas);
     const decisions = agent.decisions.slice(0, DECISIONS).map(({ at, from, to, reason }) =>
-      row(new Date(at * 1000).toLocaleTimeString(), `${from} → ${to}`, reason),
+      row(clock(at), `${from} → ${to}`, reason),
     );
     at(".decisions").replaceChildren(...decisions);
   }

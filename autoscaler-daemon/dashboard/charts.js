@@ -8,6 +8,11 @@ const [BLUE, RED, AMBER, GREY] = ["#3b82f6", "#e5484d", "#d97706", "#808a99"];
 const AXIS = { stroke: GREY, grid: { stroke: `${GREY}30`, width: 1 }, ticks: { show: false } };
 const NO_POINTS = { show: false };
 
+/** @param {number} at Seconds since 1970. @returns {string} */
+export function clock(at) {
+  return new Date(at * 1000).toLocaleTimeString([], { hourCycle: "h23" });
+}
+
 /** @param {HTMLElement} parent @returns {Chart} */
 export function loadChart(parent) {
   return chart(parent, true, [
@@ -64,7 +69,6 @@ export function curveData({ knee, kneeAtLeast }, curve) {
  */
 function chart(parent, time, series, incrs) {
   const size = () => ({ width: parent.clientWidth, height: HEIGHT });
-  const clock = (/** @type {number} */ at) => new Date(at * 1000).toLocaleTimeString([], { hour12: false });
   /** @type {import("uplot").Options} */
   const options = {
     ...size(),

@@ -1,6 +1,9 @@
 //! The drain: go unready, wait for that to be noticed, close connections, wait for the calls.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -12,13 +15,13 @@ use tracing::{info, warn};
 
 /// The most of the grace period that is left for the agent's own shutdown.
 const AGENT_SHARE: Duration = Duration::from_secs(10);
-/// How long callers get to receive their errors after the deadline.
+/// How long callers get to receive their errors after the deadline, if the grace period allows.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 /// How a drain ended.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
 pub struct Drained {
-    /// The requests that were still running at the deadline, and were ended with an error.
+    /// The requests that were still running at the deadline, and the tasks that ran on after theirs.
     pub cut: u64,
 }
 
@@ -33,6 +36,8 @@ pub(crate) struct Drain {
     pub(crate) leaving: CancellationToken,
     /// Whatever still runs is ended.
     pub(crate) cut: CancellationToken,
+    /// Known at the deadline, which leaves time to tell the daemon.
+    cut_requests: AtomicU64,
     pub(crate) over: SetOnce<Drained>,
 }
 
@@ -43,7 +48,7 @@ pub(crate) fn deadline(grace: Duration) -> Duration {
 
 impl Drain {
     pub(crate) fn cut_requests(&self) -> u64 {
-        self.over.get().map_or(0, |drained| drained.cut)
+        self.cut_requests.load(Relaxed)
     }
 
     /// Waits for a drain to start, and sees it through.
@@ -76,10 +81,11 @@ impl Drain {
         };
         let cut = if in_time { 0 } else { inflight() };
         if !in_time {
+            self.cut_requests.store(cut, Relaxed);
             self.closing.cancel();
             self.leaving.cancel();
             self.cut.cancel();
-            let _ = timeout(FLUSH_TIME, emptied).await;
+            let _ = timeout(FLUSH_TIME.min((grace - deadline(grace)) / 2), emptied).await;
         }
         match cut {
             0 => info!("drained"),

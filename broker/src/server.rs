@@ -195,7 +195,7 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
         shared.tasks_over(false),
         emptied,
         hurry.cancelled(),
-        || metrics.inflight(),
+        || metrics.inflight() + shared.set.as_ref().map_or(0, |set| set.tasks.background() as u64),
     );
     // After `kynomesh drain` the broker lives on until its signal, or the hook would be killed.
     let stopped = async {

@@ -96,7 +96,8 @@ async def test_a_call_on_each_binding_is_a_span_with_its_task(
         }
 
     call = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": "absent"}}
-    assert httpx.post(f"{broker.url}/rpc", json=call, headers={"A2A-Version": "1.0"}).is_success
+    async with httpx.AsyncClient(headers={"A2A-Version": "1.0"}) as client:
+        assert (await client.post(f"{broker.url}/rpc", json=call)).is_success
     span, attributes = collector.next("GetTask")
     assert (span.status.code, attributes["a2a.task.id"]) == (
         span.status.STATUS_CODE_ERROR,

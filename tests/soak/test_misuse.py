@@ -16,7 +16,8 @@ from harness import KYNOMESH, Broker, until
 POST = b"POST %s HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\n"
 SEND = b'{"message":{"messageId":"1","role":"ROLE_USER","parts":[{"text":"hello"}]}}'
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-DATA, HEADERS, RST_STREAM, SETTINGS, END_STREAM, END_HEADERS, CANCEL = 0, 1, 3, 4, 1, 4, 8
+DATA, HEADERS, RST_STREAM, SETTINGS, WINDOW_UPDATE = 0, 1, 3, 4, 8
+END_STREAM, END_HEADERS, CANCEL = 1, 4, 8
 
 resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
 
@@ -143,6 +144,7 @@ def test_with_more_streams_than_descriptors_it_refuses_them_and_stays_ready(brok
     broker = broker(descriptors=256, work_time="3s")
     with connections(broker, 1) as [greedy]:
         greedy.sendall(PREFACE + frame(SETTINGS, 0, 0, b""))
+        greedy.sendall(frame(WINDOW_UPDATE, 0, 0, (1 << 30).to_bytes(4)))
         greedy.sendall(b"".join(map(http2_send, range(1, 1001, 2))))
         until("refusals", lambda: broker.counted("broker_failed_total"))
         assert httpx.get(f"http://{broker.admin}/readyz").is_success

@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
+use bytes::Bytes;
 
 use crate::{
     process::{LOAD_CORE, Process, pinned},
@@ -20,6 +21,17 @@ pub(crate) enum Load {
     Grpc,
 }
 
+impl Load {
+    pub(crate) const ALL: [Self; 3] = [Self::JsonRpc, Self::JsonRpcOverTls, Self::Grpc];
+
+    pub(crate) fn body(self) -> Bytes {
+        match self {
+            Self::Grpc => upstream::grpc_message(),
+            _ => upstream::jsonrpc_request(),
+        }
+    }
+}
+
 pub(crate) async fn report(rig: &Rig, rounds: u8) -> Result<()> {
     let mut proxies = Vec::new();
     for kind in Kind::ALL {
@@ -29,16 +41,11 @@ pub(crate) async fn report(rig: &Rig, rounds: u8) -> Result<()> {
     println!(
         "| Load | Kynomesh | HAProxy | Nginx | To HAProxy | To Nginx |\n|---|---|---|---|---|---|"
     );
-    for load in [Load::JsonRpc, Load::JsonRpcOverTls, Load::Grpc] {
+    for load in Load::ALL {
         let mut samples = Kind::ALL.map(|_| Vec::new());
         for _ in 0..rounds {
             for (proxy, samples) in proxies.iter().zip(&mut samples) {
-                let body = if matches!(load, Load::Grpc) {
-                    upstream::grpc_message()
-                } else {
-                    upstream::jsonrpc_request()
-                };
-                samples.push(each(rig, proxy, &[&proxy.process], load, &body, CALLS)?);
+                samples.push(each(rig, proxy, &[&proxy.process], load, &load.body(), CALLS)?);
             }
         }
         let [ours, haproxy, nginx] = samples.map(median);

@@ -1,4 +1,4 @@
-//! Measures the broker beside HAProxy and nginx, in one run. `docs/performance.md` has the method.
+//! Measures the broker beside HAProxy and nginx, in one run. `docs/benchmarks.md` has the method.
 
 mod callers;
 mod cpu;
@@ -7,6 +7,7 @@ mod process;
 mod proxy;
 mod set;
 mod upstream;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -37,6 +38,7 @@ struct Args {
 enum Part {
     Cpu,
     Set,
+    Workers,
     Streams,
     Uploads,
 }
@@ -57,6 +59,9 @@ async fn main() -> Result<()> {
     }
     if wants(Part::Set) {
         set::report(&rig, args.rounds).await?;
+    }
+    if wants(Part::Workers) {
+        workers::report(&rig, args.rounds).await?;
     }
     if wants(Part::Streams) {
         memory::report_streams(&rig).await?;

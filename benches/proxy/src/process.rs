@@ -6,7 +6,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// The proxy has this core to itself.
 pub(crate) const PROXY_CORE: &str = "0";
@@ -28,6 +28,13 @@ impl Process {
     }
 
     /// Time on a CPU, over all its threads.
+    pub(crate) fn allow_both_cores(&self) -> Result<()> {
+        let (cores, id) = (format!("{LOAD_CORE},{PROXY_CORE}"), self.0.id().to_string());
+        let moved = Command::new("taskset").args(["-apc", &cores, &id]).output()?;
+        ensure!(moved.status.success(), "taskset: {}", String::from_utf8_lossy(&moved.stderr));
+        Ok(())
+    }
+
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
         let mut nanos = 0.0;
         for thread in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {

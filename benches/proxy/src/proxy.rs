@@ -95,7 +95,6 @@ impl Rig {
                 pinned(PROXY_CORE, &self.broker)
                     .args([
                         "broker",
-                        "--workers=1",
                         "--max-in-flight=20000",
                         "--log-level=warn",
                         "--admin-listen=127.0.0.1:0",

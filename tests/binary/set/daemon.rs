@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::support::{
     caller::{client, fetch, grpc_frame},
     process::{Process, kynomesh, one_line_failure},
+    replica::{Task, message},
     set::{Set, identity_in, sample},
     until,
 };
@@ -122,4 +123,13 @@ async fn it_counts_a_drain_that_was_cut() {
     until("no cut", async || counted(0).await).await;
     kill_process(set.pids("a-1 broker")[0], Signal::TERM).unwrap();
     until("the cut", async || counted(1).await).await;
+
+    // A task that runs on after its request is lost just the same.
+    until("a new broker", async || set.pids("a-1 broker").len() == 2).await;
+    set.until("a", "it to serve", |it| it.replicas.iter().any(|it| it.state == "ready")).await;
+    let body = json!({"message": message("hello", &Task::default()), "configuration": {"returnImmediately": true}});
+    let send = client().build().unwrap().post(format!("{}/a2a/rest/message:send", set.entry));
+    assert!(fetch(send.header("a2a-version", "1.0").json(&body)).await.is_ok());
+    kill_process(set.pids("a-1 broker")[1], Signal::TERM).unwrap();
+    until("the second cut", async || counted(2).await).await;
 }
