@@ -9,6 +9,8 @@ const MIB: usize = 1024 * KIB;
 
 /// The head of a request or a response. Also the most that HTTP/1.1 buffers in one direction.
 pub(crate) const HEAD_BYTES: usize = 64 * KIB;
+/// The fields in an HTTP/1.1 head from the agent. hyper allows callers as many.
+pub(crate) const HEAD_FIELDS: usize = 100;
 /// From a connection's start, or a request's first byte, to the end of its head.
 pub(crate) const HEAD_TIME: Duration = Duration::from_secs(20);
 /// A connection with no call on it. Longer than the ten minutes for which cloud load balancers

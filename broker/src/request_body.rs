@@ -3,12 +3,13 @@
 use std::{
     future::poll_fn,
     mem,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
 };
 
 use bytes::{Bytes, BytesMut};
+use futures::future::poll_immediate;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
@@ -36,8 +37,7 @@ pub(crate) struct RequestBody {
     held: Bytes,
     /// Trailers or an error, met while reading ahead.
     held_end: Option<Box<Piece>>,
-    /// Boxed, since hyper keeps room for 32 requests for each connection to the agent.
-    unread: Option<Box<Unread>>,
+    unread: Option<Unread>,
     envelope: Option<SharedEnvelope>,
 }
 
@@ -52,8 +52,8 @@ struct Unread {
 impl RequestBody {
     pub(crate) fn new(body: Incoming, version: Version, busy: Busy) -> Self {
         let mut this = Self::default();
-        this.unread = (!body.is_end_stream())
-            .then(|| Box::new(Unread { body, version, pace: None, _busy: busy }));
+        this.unread =
+            (!body.is_end_stream()).then_some(Unread { body, version, pace: None, _busy: busy });
         this
     }
 
@@ -123,8 +123,11 @@ impl RequestBody {
     /// limit. Past the limit the scan goes on while the body streams.
     pub(crate) async fn read_to_method(&mut self, budget: &Semaphore) {
         self.envelope.insert(SharedEnvelope::default()).borrow_mut().feed(&self.held);
-        let read = self.read_ahead(budget, |body| body.scan_is(Envelope::is_undecided));
-        let _ = timeout(limits::READ_AHEAD_TIME, read).await;
+        let mut read = pin!(self.read_ahead(budget, |body| body.scan_is(Envelope::is_undecided)));
+        // Most bodies come with their head, and need no timer.
+        if poll_immediate(&mut read).await.is_none() {
+            let _ = Box::pin(timeout(limits::READ_AHEAD_TIME, read)).await;
+        }
     }
 
     /// From now on, a body that comes too slowly ends in an error.
@@ -138,7 +141,7 @@ impl RequestBody {
     pub(crate) async fn arrive(&mut self, budget: &Semaphore) -> Result<(), Fault> {
         self.read_ahead(budget, |body| !body.is_read()).await;
         match self.held_end.as_deref() {
-            Some(Err(error)) => Err(error.downcast_ref().copied().unwrap_or(Fault::BadRequest)),
+            Some(Err(error)) => Err(fault_of(error)),
             _ => Ok(()),
         }
     }
@@ -184,7 +187,7 @@ impl RequestBody {
     }
 
     fn poll_caller(&mut self, cx: &mut Context<'_>) -> Poll<Option<Piece>> {
-        let Some(Unread { body, pace, .. }) = self.unread.as_deref_mut() else {
+        let Some(Unread { body, pace, .. }) = &mut self.unread else {
             return Poll::Ready(None);
         };
         let piece = match Pin::new(&mut *body).poll_frame(cx).map_err(BoxError::from) {
@@ -206,6 +209,11 @@ impl RequestBody {
         }
         Poll::Ready(piece)
     }
+}
+
+/// What a caller is told whose body has failed.
+pub(crate) fn fault_of(error: &BoxError) -> Fault {
+    error.downcast_ref().copied().unwrap_or(Fault::BadRequest)
 }
 
 /// Bytes that keep their room in the budget for as long as any copy of them lives.

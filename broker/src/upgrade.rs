@@ -2,16 +2,23 @@
 
 use std::sync::Arc;
 
-use http::{HeaderValue, StatusCode, header};
-use hyper::upgrade::{self, OnUpgrade};
+use bytes::Bytes;
+use http::{HeaderValue, header};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use tokio::{io::copy_bidirectional, task};
+use tokio::{
+    io::{AsyncWriteExt, copy_bidirectional},
+    task,
+};
 use tower::BoxError;
 use tracing::debug;
 
 use crate::{
+    agent::Switched,
     call::{Call, Reply, whole},
+    listener::Io,
     server::Shared,
+    set::lock,
     stack::{Stack, Step},
 };
 
@@ -36,10 +43,10 @@ impl Step for Tunnel {
         call.upgrade = call.head.headers.get(header::UPGRADE).cloned();
         let caller = call.caller.clone();
         let mut reply = next.answer(call).await;
-        if reply.status() != StatusCode::SWITCHING_PROTOCOLS {
+        let switched = reply.extensions_mut().remove();
+        let Some(agent_side) = switched.and_then(|Switched(taken)| lock(&taken).take()) else {
             return reply;
-        }
-        let agent_side = upgrade::on(&mut reply);
+        };
         // The body carries the request's guard, and the caller its connection's place in a drain.
         let held = (std::mem::replace(reply.body_mut(), whole("")), caller);
         let cut = self.0.drain.cut.clone();
@@ -59,8 +66,10 @@ fn may_tunnel(protocols: &HeaderValue) -> bool {
     protocols.to_str().is_ok_and(|protocols| !is_http(protocols.to_ascii_lowercase()))
 }
 
-async fn join(caller: OnUpgrade, agent: OnUpgrade) -> Result<(), BoxError> {
-    let (caller, agent) = tokio::try_join!(caller, agent)?;
-    copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(agent)).await?;
+async fn join(caller: OnUpgrade, (mut agent, said): (Box<dyn Io>, Bytes)) -> Result<(), BoxError> {
+    let mut caller = TokioIo::new(caller.await?);
+    caller.write_all(&said).await?;
+    caller.flush().await?;
+    copy_bidirectional(&mut caller, &mut agent).await?;
     Ok(())
 }

@@ -1,5 +1,5 @@
-//! Gives any bytes to the broker's scanners and card editors. None may panic, a split may change no
-//! result, and an edited card has to be a card.
+//! Gives any bytes to the broker's scanners, its reader of replies and its card editors. None may
+//! panic, a split may change no result, and an edited card has to be a card.
 //!
 //! The broker's own files are compiled into it, so they need no public door.
 
@@ -11,6 +11,28 @@ mod broker {
     pub(crate) mod base_url;
     pub(crate) mod limits;
     pub(crate) mod scan;
+
+    #[path = "agent/http1"]
+    pub(crate) mod http1 {
+        mod reply;
+        use reply::{Decoded, Decoder};
+
+        /// The body, if the reply is whole.
+        pub(crate) fn read<'a>(mut pieces: impl Iterator<Item = &'a [u8]>) -> Option<Vec<u8>> {
+            let mut next = || bytes::Bytes::copy_from_slice(pieces.next().unwrap_or_default());
+            let (mut decoder, mut body) = (Decoder::default(), Vec::new());
+            while decoder.head(&http::Method::GET).ok()?.is_none() {
+                decoder.feed(next());
+            }
+            loop {
+                match decoder.body().ok()? {
+                    Decoded::Frame(frame) => body.extend(frame.into_data().unwrap_or_default()),
+                    Decoded::Wanting => decoder.feed(next()),
+                    Decoded::End => return Some(body),
+                }
+            }
+        }
+    }
 
     pub(crate) mod classify {
         mod class;
@@ -47,6 +69,8 @@ mod broker {
     }
 }
 
+use std::{fmt::Debug, slice::Chunks};
+
 use broker::{
     base_url::{self, BaseUrl},
     card, classify, limits,
@@ -58,7 +82,7 @@ use http::{HeaderMap, HeaderValue, header};
 pub struct InvalidValue(String);
 
 /// All that the streaming scanners make of these pieces.
-fn scanned<'a>(pieces: impl Iterator<Item = &'a [u8]> + Clone) -> impl PartialEq + std::fmt::Debug {
+fn scanned(pieces: Chunks<u8>) -> impl PartialEq + Debug + use<> {
     let (mut envelope, mut events, mut messages) =
         (Envelope::default(), EventScanner::default(), MessageScanner::default());
     pieces.clone().for_each(|piece| envelope.feed(piece));
@@ -73,12 +97,19 @@ fn scanned<'a>(pieces: impl Iterator<Item = &'a [u8]> + Clone) -> impl PartialEq
             reply.sighting().clone()
         })
     });
-    (envelope.operation(), envelope.id().map(str::to_owned), counts, events.is_mid_event(), replies)
+    (
+        envelope.operation(),
+        envelope.id().map(str::to_owned),
+        counts,
+        events.is_mid_event(),
+        replies,
+        broker::http1::read(pieces),
+    )
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [piece, bytes @ ..] = input else { return };
-    assert_eq!(scanned(bytes.chunks(usize::from(*piece) + 1)), scanned([bytes].into_iter()));
+    assert_eq!(scanned(bytes.chunks(usize::from(*piece) + 1)), scanned(bytes.chunks(usize::MAX)));
 
     let text = String::from_utf8_lossy(bytes);
     let _ = (

@@ -2,6 +2,7 @@
 
 use std::{
     error::Error,
+    future::poll_fn,
     pin::Pin,
     rc::Rc,
     sync::Arc,
@@ -9,19 +10,24 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, Uri, Version, header, uri::Scheme};
+use http::{Request, Uri, Version, header, uri::Scheme};
 use http_body::{Body, Frame, SizeHint};
 use hyper::{body::Incoming, client::conn::TrySendError};
-use tokio::{sync::Semaphore, task, time::Instant};
+use tokio::{sync::Semaphore, task};
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
-use super::{AgentAddress, http1, http2};
+use super::{
+    AgentAddress,
+    http1::{self, Exchange, Upload},
+    http2,
+};
 use crate::{call::Reply, fault::Fault, request_body::RequestBody, server::Shared};
 
 /// How many connections may close under a request, before any of it is written, until the agent
 /// counts as unreachable.
 const ATTEMPTS: usize = 3;
+const CLOSES_AT_ONCE: &str = "it closes each connection at once";
 
 /// One thread's way to the agent.
 #[derive(Clone)]
@@ -73,39 +79,42 @@ impl Agent {
         &self,
         mut request: Request<RequestBody>,
     ) -> Result<Reply, Box<Unanswered>> {
-        let Pools { http1: pool, executor, descriptors, shared, .. } = &*self.0;
-        let address = &shared.config.agent;
-        address_for_http1(&mut request, address);
+        address_for_http1(&mut request, &self.0.shared.config.agent);
+        let (head, body) = request.into_parts();
+        let (mut upload, method) = (Upload::new(&head, body), head.method);
+        drop((head.headers, head.uri));
+        let broken = |fault, cause| Box::new(Unanswered { fault, cause, unsent: None });
+        let gathered = poll_fn(|cx| Poll::Ready(upload.gather(cx))).await;
+        gathered.map_err(|fault| broken(fault, fault.to_string()))?;
         for _ in 0..ATTEMPTS {
-            let mut sender = match pool.take() {
-                Some(sender) => sender,
-                None => {
-                    // One HTTP/2 connection can ask for thousands of these.
-                    let Ok(descriptor) =
-                        descriptors.clone().map(Semaphore::try_acquire_owned).transpose()
-                    else {
-                        let (fault, unsent) =
-                            (Fault::TooManyConnections, Some(request.into_body()));
-                        return Err(Box::new(Unanswered {
-                            fault,
-                            cause: "no descriptor is left".into(),
-                            unsent,
-                        }));
-                    };
-                    match Box::pin(http1::connect(address, executor, descriptor)).await {
-                        Ok(sender) => sender,
-                        Err(error) => return Err(self.unreachable(&error, request)),
-                    }
-                }
+            let connection = match self.0.http1.take() {
+                Some(connection) => connection,
+                None => match Box::pin(self.connect()).await {
+                    Ok(connection) => connection,
+                    Err((fault, cause)) => return Err(self.unsent(fault, &cause, upload.body)),
+                },
             };
-            match sender.try_send_request(request).await {
-                Ok(response) => {
-                    return Ok(self.reply(response, Lease::Http1(sender, Instant::now())));
+            upload = match Exchange::begin(connection, upload).await {
+                Ok(exchange) => {
+                    let reply = exchange.reply(&method).await;
+                    return reply
+                        .map_err(|error| broken(http1::fault_of(&error), error.to_string()));
                 }
-                Err(error) => request = self.take_back(error)?,
-            }
+                Err(upload) => upload,
+            };
         }
-        Err(self.unreachable(&"it closes each connection at once", request))
+        Err(self.unsent(Fault::AgentUnreachable, &CLOSES_AT_ONCE, upload.body))
+    }
+
+    async fn connect(&self) -> Result<Rc<http1::Connection>, (Fault, String)> {
+        let Pools { http1: pool, descriptors, shared, .. } = &*self.0;
+        // One HTTP/2 connection can ask for thousands of these.
+        let descriptor = descriptors.clone().map(Semaphore::try_acquire_owned).transpose();
+        let descriptor =
+            descriptor.map_err(|_| (Fault::TooManyConnections, "no descriptor is left".into()))?;
+        let io = shared.config.agent.connect().await;
+        let io = io.map_err(|error| (Fault::AgentUnreachable, error.to_string()))?;
+        Ok(pool.adopt(io, descriptor, &shared.drain.cut))
     }
 
     /// Sends a request over HTTP/2.
@@ -121,22 +130,25 @@ impl Agent {
                 Some(link) => link,
                 None => match Box::pin(pool.connect(address, executor)).await {
                     Ok(link) => link,
-                    Err(error) => return Err(self.unreachable(&error, request)),
+                    Err(error) => {
+                        return Err(self.unsent(
+                            Fault::AgentUnreachable,
+                            &error,
+                            request.into_body(),
+                        ));
+                    }
                 },
             };
             match link.sender.clone().try_send_request(request).await {
-                Ok(response) => return Ok(self.reply(response, Lease::Http2 { _link: link })),
+                Ok(response) => {
+                    return Ok(response.map(|body| {
+                        Box::pin(Http2Body { body, _link: link, agent: self.clone() }) as _
+                    }));
+                }
                 Err(error) => request = self.take_back(error)?,
             }
         }
-        Err(self.unreachable(&"it closes each connection at once", request))
-    }
-
-    fn reply(&self, response: Response<Incoming>, lease: Lease) -> Reply {
-        response.map(|body| {
-            let has_ended = body.is_end_stream();
-            Box::pin(AgentBody { body, has_ended, lease: Some(lease), agent: self.clone() }) as _
-        })
+        Err(self.unsent(Fault::AgentUnreachable, &CLOSES_AT_ONCE, request.into_body()))
     }
 
     /// hyper returns a request only if it wrote none of it.
@@ -154,9 +166,9 @@ impl Agent {
         })
     }
 
-    fn unreachable(&self, cause: &dyn ToString, request: Request<RequestBody>) -> Box<Unanswered> {
-        let fault = if self.is_cut() { Fault::DrainDeadline } else { Fault::AgentUnreachable };
-        Box::new(Unanswered { fault, cause: cause.to_string(), unsent: Some(request.into_body()) })
+    fn unsent(&self, fault: Fault, cause: &dyn ToString, body: RequestBody) -> Box<Unanswered> {
+        let fault = if self.is_cut() { Fault::DrainDeadline } else { fault };
+        Box::new(Unanswered { fault, cause: cause.to_string(), unsent: Some(body) })
     }
 
     fn blame(&self, error: &hyper::Error) -> Fault {
@@ -191,13 +203,8 @@ fn was_not_taken(error: &h2::Error) -> bool {
     error.is_remote() && error.reason() == Some(reason)
 }
 
-/// HTTP/1.1 has the path in the request line and the host in a header.
+/// HTTP/1.1 has the host in a header.
 fn address_for_http1(request: &mut Request<RequestBody>, address: &AgentAddress) {
-    *request.version_mut() = Version::HTTP_11;
-    if request.uri().authority().is_some() {
-        *request.uri_mut() =
-            request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
-    }
     if !request.headers().contains_key(header::HOST)
         && let Ok(host) = address.authority().try_into()
     {
@@ -205,7 +212,7 @@ fn address_for_http1(request: &mut Request<RequestBody>, address: &AgentAddress)
     }
 }
 
-/// HTTP/2 has both in the URI.
+/// HTTP/2 has it in the URI.
 fn address_for_http2(request: &mut Request<RequestBody>, address: &AgentAddress) {
     *request.version_mut() = Version::HTTP_2;
     request.headers_mut().remove(header::HOST);
@@ -215,8 +222,8 @@ fn address_for_http2(request: &mut Request<RequestBody>, address: &AgentAddress)
     *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
 }
 
-/// Runs connections to the agent until a drain's deadline. Ending them fails every call that is
-/// left, by the same path as when the agent dies.
+/// Runs HTTP/2 connections to the agent until a drain's deadline. Ending them fails every call
+/// that is left, by the same path as when the agent dies.
 #[derive(Clone)]
 pub(super) struct UntilCut(CancellationToken);
 
@@ -229,23 +236,13 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for UntilCut {
     }
 }
 
-/// The connection that a reply is using.
-enum Lease {
-    /// With the time at which the reply began.
-    Http1(http1::Sender, Instant),
-    Http2 {
-        _link: Rc<http2::Link>,
-    },
-}
-
-struct AgentBody {
+struct Http2Body {
     body: Incoming,
-    has_ended: bool,
-    lease: Option<Lease>,
+    _link: Rc<http2::Link>,
     agent: Agent,
 }
 
-impl Body for AgentBody {
+impl Body for Http2Body {
     type Data = Bytes;
     type Error = Fault;
 
@@ -254,7 +251,6 @@ impl Body for AgentBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
         let piece = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        self.has_ended = piece.is_none() || self.body.is_end_stream();
         Poll::Ready(piece.map(|piece| {
             piece.map_err(|error| {
                 debug!(?error, "the agent's reply broke off");
@@ -272,14 +268,5 @@ impl Body for AgentBody {
 
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
-    }
-}
-
-impl Drop for AgentBody {
-    /// A connection whose reply was abandoned closes, which tells the agent that the caller left.
-    fn drop(&mut self) {
-        if let (true, Some(Lease::Http1(sender, replied))) = (self.has_ended, self.lease.take()) {
-            self.agent.0.http1.give_back(sender, replied);
-        }
     }
 }

@@ -21,6 +21,7 @@ pub use self::address::AgentAddress;
 use self::client::UntilCut;
 pub(crate) use self::client::{Agent, Unanswered};
 pub(crate) use self::headers::{FORWARDED_PROTO, forward as forward_headers};
+pub(crate) use self::http1::Switched;
 use crate::{
     call::{Call, Reply},
     fault::Fault,

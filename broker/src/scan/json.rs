@@ -69,6 +69,14 @@ impl<F: Field> JsonScanner<F> {
         while let Some(&byte) = bytes.first() {
             let mut used = 1;
             match self.within {
+                // Most strings lie whole in one piece and have no escape, and so need no copy.
+                Within::Structure if byte == b'"' => match memchr2(b'"', b'\\', &bytes[1..]) {
+                    Some(at) if bytes[at + 1] == b'"' => {
+                        used = at + 2;
+                        self.take(&bytes[..used], &mut found);
+                    }
+                    _ => self.begin_token(byte, Within::String),
+                },
                 Within::Structure => self.structure(byte),
                 Within::String => {
                     used = memchr2(b'"', b'\\', bytes).map_or(bytes.len(), |at| at + 1);
@@ -109,7 +117,6 @@ impl<F: Field> JsonScanner<F> {
                 self.next = Role::Nothing;
             }
             b',' if self.skipped == 0 && self.depth > 0 => self.next = Role::Key,
-            b'"' => self.begin_token(byte, Within::String),
             _ if is_literal(byte) => self.begin_token(byte, Within::Literal),
             _ => {}
         }
@@ -130,7 +137,13 @@ impl<F: Field> JsonScanner<F> {
 
     fn end_token(&mut self, found: &mut impl FnMut(F, &[u8])) {
         self.within = Within::Structure;
-        let token = if self.token.len() > TOKEN_BYTES { &[] } else { &self.token[..] };
+        let token = mem::take(&mut self.token);
+        self.take(&token, found);
+        self.token = token;
+    }
+
+    fn take(&mut self, token: &[u8], found: &mut impl FnMut(F, &[u8])) {
+        let token = if token.len() > TOKEN_BYTES { &[] } else { token };
         match mem::replace(&mut self.next, Role::Nothing) {
             Role::Key => {
                 let field =

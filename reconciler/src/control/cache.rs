@@ -128,7 +128,7 @@ impl Cache {
                 Err(error) => {
                     warn!(?kind, %error, "cannot watch; trying again");
                     self.unread.send_modify(|all| {
-                        drop(all.entry(kind).and_modify(|cause| *cause = error.to_string()))
+                        all.entry(kind).and_modify(|cause| *cause = error.to_string());
                     });
                     continue;
                 }

@@ -10,6 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use http::{Response, Version};
+use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -21,6 +22,7 @@ use crate::support::{
     agent::CARD,
     broker::{Broker, brokered, read_head},
     caller::{Binding, client, fetch},
+    soon,
 };
 
 #[tokio::test]
@@ -182,4 +184,38 @@ async fn a_caller_that_does_not_read_holds_the_agent_back() {
         let (answer, ()) = tokio::join!(reply.rest(), stream.end());
         assert_eq!(answer.body.len(), sent * piece.len());
     }
+}
+
+const CHUNKED: &str = "POST /files HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\
+                       Trailer: sum, host\r\n\r\n1\r\na\r\n";
+
+#[tokio::test]
+async fn an_upload_goes_on_after_an_early_answer() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let mut caller = broker.connect(CHUNKED).await;
+    let request = agent.next().await.answer(Response::builder().status(202), "");
+    assert!(read_head(&mut caller).await.starts_with("HTTP/1.1 202 "));
+    caller.write_all(b"1\r\nb\r\n0\r\n\r\n").await.unwrap();
+    assert_eq!(soon("the rest", request.into_body().collect()).await.unwrap().to_bytes(), "ab");
+}
+
+#[tokio::test]
+async fn an_upload_keeps_the_trailers_that_it_announced_and_that_are_no_headers() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let mut caller = broker.connect(CHUNKED).await;
+    let mut exchange = agent.next().await;
+    caller.write_all(b"0\r\nsum: 2\r\nhost: b\r\nother: c\r\n\r\n").await.unwrap();
+    let body = soon("the rest", exchange.request.body_mut().collect()).await.unwrap();
+    assert_eq!(format!("{:?}", body.trailers().unwrap()), r#"{"sum": "2"}"#);
+}
+
+#[tokio::test]
+async fn an_upload_that_breaks_off_does_not_look_whole_to_the_agent() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let mut caller = broker.connect(CHUNKED).await;
+    let mut exchange = agent.next().await;
+    caller.write_all(b"no size\r\n").await.unwrap();
+    assert!(soon("the break", exchange.request.body_mut().collect()).await.is_err());
+    assert!(read_head(&mut caller).await.starts_with("HTTP/1.1 400 "));
+    broker.until_idle().await;
 }

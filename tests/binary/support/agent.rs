@@ -114,8 +114,10 @@ impl Exchange {
         self.request.body_mut().collect().await.unwrap().to_bytes()
     }
 
-    pub(crate) fn answer(self, head: Builder, body: impl Into<Bytes>) {
+    /// Returns the request, of which more may still be read.
+    pub(crate) fn answer(self, head: Builder, body: impl Into<Bytes>) -> Request<Incoming> {
         let _ = self.answer.send(head.body(whole(body.into())).unwrap());
+        self.request
     }
 
     /// Answers with a complete reply in the request's own protocol.
