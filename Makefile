@@ -9,7 +9,7 @@ export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export PYTHONDONTWRITEBYTECODE := 1
 
 PYTEST = KYNOMESH=$(CURDIR)/target/$(or $(2),debug)/kynomesh $(PEERS)/$(1)/bin/pytest -q --tb=short -p no:cacheprovider
-MYPY = $(PEERS)/lint/bin/mypy --cache-dir target/mypy --python-executable $(PEERS)/kynomesh/bin/python \
+MYPY = $(PEERS)/lint/bin/mypy --cache-dir target/mypy/$(1) --python-executable $(PEERS)/$(1)/bin/python \
 	--disallow-untyped-defs --follow-untyped-imports
 
 E2E = tests/e2e/run.sh target/$(1)/kynomesh $(PEERS)/kynomesh/bin/python
@@ -27,23 +27,25 @@ FUZZ_SECONDS ?= 120
 test:
 	cargo test
 
-lint: $(PEERS)/lint/installed $(PEERS)/kynomesh/installed $(PEERS)/cargo-deny/bin/cargo-deny $(DASHBOARD)/node_modules
+lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo-deny/bin/cargo-deny $(DASHBOARD)/node_modules
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(PEERS)/cargo-deny/bin/cargo-deny --locked check --hide-inclusion-graph bans licenses sources
 	$(PEERS)/lint/bin/ruff format --check .
 	$(PEERS)/lint/bin/ruff check .
-	for agent in examples/*/agent.py; do $(MYPY) $$agent || exit; done
+	for example in a2a-sdk kynomesh-sdk; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
+	for example in adk langgraph; do $(call MYPY,frameworks) examples/$$example/agent.py || exit; done
 	cd $(DASHBOARD) && npx eslint && npx tsc
 	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
 	shellcheck .ci/run tests/e2e/*.sh
 
-interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
+interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
 	cargo test --no-run
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 tools replicas traces monitoring)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples)
+	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
 
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
 e2e: $(PEERS)/kynomesh/installed $(GRPCURL)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -56,5 +57,23 @@ def start_replicas(start, tmp_path):
             )
             brokers[f"http://{record['listen']}"] = metrics
         return brokers
+
+    return up
+
+
+@pytest.fixture
+def up(start, monkeypatch, tmp_path):
+    """Runs a set from `examples/`. Returns the URLs of one agent and of the daemon."""
+    (tmp_path / "examples").symlink_to(Path(__file__).parents[2] / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    def up(example, agent):
+        runner = start(
+            KYNOMESH, "up", f"examples/{example}/set.yaml", "--port=0", "--daemon-port=0"
+        )
+        daemon = json.loads(runner.line_with("every agent is ready"))["daemon"]
+        runner.line_with("[daemon]")
+        return json.loads(runner.line_with(f'"agent":"{agent}","url"'))["url"], daemon
 
     return up
