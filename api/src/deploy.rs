@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Agent, Topology};
+use crate::{Agent, Topology, names};
 
 /// One agent, with its set's templates applied and its peers worked out.
 #[skip_serializing_none]
@@ -59,7 +59,7 @@ impl AgentDeploy {
     /// The variables that tell each of its programs which agent it is part of.
     pub fn variables(&self) -> Vec<(String, String)> {
         let variables = [
-            ("NAMESPACE", self.metadata.namespace.as_deref().unwrap_or("default")),
+            ("NAMESPACE", self.metadata.namespace.as_deref().unwrap_or(names::DEFAULT_NAMESPACE)),
             ("KYNOMESH_AGENTSET_NAME", self.spec.agent_set_name.as_deref().unwrap_or_default()),
             ("KYNOMESH_AGENTDEPLOY_NAME", &self.spec.agent.name),
         ];

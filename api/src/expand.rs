@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use crate::{
     Agent, AgentDeploy, AgentDeploySpec, AgentSet, AgentSetSpec, ContainerTemplate, Pattern, Peer,
-    PeerKind, Topology, container::merged,
+    PeerKind, Topology, container::merged, names,
 };
 
 impl AgentSet {
@@ -18,7 +18,7 @@ impl AgentSet {
                 replicas: None,
                 topology: Some(self.spec.topology(index, agent)),
             };
-            let mut deploy = AgentDeploy::new(&format!("{set}-{}", agent.name), spec);
+            let mut deploy = AgentDeploy::new(&names::within(&set, &agent.name), spec);
             deploy.metadata.namespace = self.namespace();
             deploy
         };

@@ -3,6 +3,9 @@
 /// The API group.
 pub const GROUP: &str = "kynomesh.kyno.sh";
 
+/// The namespace of an object that names none.
+pub const DEFAULT_NAMESPACE: &str = "default";
+
 /// The label that names a set's queue at the start-up gate.
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
@@ -33,3 +36,8 @@ pub const A2A_GRPC_PORT: &str = "a2a-grpc";
 
 /// How the names of the runtime's own volumes begin.
 pub const VOLUME_PREFIX: &str = "kynomesh-";
+
+/// The name of an agent, or of one of the above, within a set or an AgentDeploy.
+pub fn within(owner: &str, part: &str) -> String {
+    format!("{owner}-{part}")
+}

@@ -53,9 +53,12 @@ pub struct PodTemplate {
 }
 
 impl PodTemplate {
+    /// The default of `terminationGracePeriodSeconds`, and of a broker that runs alone.
+    pub const GRACE_SECONDS: u32 = 120;
+
     /// `terminationGracePeriodSeconds`, or its default.
     pub fn grace_seconds(&self) -> u32 {
-        self.termination_grace_period_seconds.unwrap_or(120)
+        self.termination_grace_period_seconds.unwrap_or(Self::GRACE_SECONDS)
     }
 
     /// Fills what is unset from `fallback`. Labels and annotations merge by key.

@@ -2,12 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use kynomesh_api::{AgentDeploy, CardStatus, Scale, Topology, fingerprint};
 use kynomesh_proto::daemon::LoadReport;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::{
@@ -53,12 +54,12 @@ impl Agents {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Tracked>> {
-        self.by_name.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_name.lock()
     }
 
-    /// A report for an agent that the fleet does not list is dropped.
+    /// A report is dropped unless the fleet has listed its agent, since the answer holds its cap.
     pub(crate) fn hear(&self, report: LoadReport, plans: &Plans) {
-        if let Some(agent) = self.lock().get_mut(&report.agent) {
+        if let Some(agent) = self.lock().get_mut(&report.agent).filter(|it| it.latest.is_some()) {
             agent.samples += 1;
             agent.cut_drains += u64::from(agent.autoscaler.replicas.tells_of_a_cut(&report));
             agent.crew.hear(&report, plans, self.now());
@@ -162,6 +163,17 @@ mod tests {
 
     use super::*;
     use crate::Basis;
+
+    #[test]
+    fn no_plan_is_sent_from_stored_state_alone() {
+        let mut stored: serde_json::Value =
+            serde_json::from_str(include_str!("../testdata/state-v1.json")).unwrap();
+        let agents = Agents::new();
+        agents.restore(serde_json::from_value(stored["agents"].take()).unwrap());
+        let (plans, plan) = tokio::sync::watch::channel(Default::default());
+        agents.hear(LoadReport { agent: "worker".into(), ..LoadReport::default() }, &plans);
+        assert!(!plan.has_changed().unwrap());
+    }
 
     #[test]
     fn what_was_learned_is_dropped_only_when_the_agents_own_container_changes() {

@@ -48,7 +48,7 @@ impl Autoscaler {
         let news = self.replicas.hear(report, now);
         for cohort in &news.cohorts {
             self.learner.add(cohort, now);
-            self.recent.add(cohort, now);
+            self.recent.add(cohort);
         }
         news.transports
     }
@@ -63,6 +63,7 @@ impl Autoscaler {
             RateLimitScope::Agent => (None, cap),
         };
         self.learner.tick(now);
+        self.recent.tick(now);
         let set = |calls| Knee { calls, confidence: 1.0, basis: Basis::Set };
         let knee = match scale.replica_capacity {
             Some(calls) => set(calls.max(1).into()),

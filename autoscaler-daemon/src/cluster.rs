@@ -44,10 +44,10 @@ impl Cluster {
     ) -> Result<Self, kube::Error> {
         let client = Client::try_default().await?;
         let deploys = Api::namespaced(client.clone(), namespace);
-        let watch = |agent| {
+        let watch = |agent: &String| {
             let (store, writer) = reflector::store();
-            let only_this =
-                watcher::Config::default().fields(&format!("metadata.name={set}-{agent}"));
+            let only_this = watcher::Config::default()
+                .fields(&format!("metadata.name={}", names::within(set, agent)));
             let events = watcher(deploys.clone(), only_this).default_backoff().reflect(writer);
             tokio::spawn(events.for_each(async |event| {
                 if let Err(error) = event {
@@ -60,7 +60,7 @@ impl Cluster {
             set: set.to_owned(),
             watched: agents.iter().map(watch).collect(),
             deploys,
-            state: (Api::namespaced(client, namespace), format!("{set}-{}", names::DAEMON)),
+            state: (Api::namespaced(client, namespace), names::within(set, names::DAEMON)),
             published: RefCell::default(),
         })
     }

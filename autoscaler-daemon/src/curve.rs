@@ -29,10 +29,13 @@ pub(crate) struct Curve {
 }
 
 impl RecentCalls {
-    pub(crate) fn add(&mut self, cohort: &Cohort, now: Duration) {
+    pub(crate) fn tick(&mut self, now: Duration) {
         if now.saturating_sub(self.turned) >= RECENT {
             (self.all, self.turned) = (mem::take(&mut self.newer), now);
         }
+    }
+
+    pub(crate) fn add(&mut self, cohort: &Cohort) {
         self.all.add(cohort);
         self.newer.add(cohort);
     }
@@ -68,7 +71,7 @@ mod tests {
                 log_seconds_squared: 10.0 * log * log,
                 log_load,
             };
-            recent.add(&cohort, Duration::ZERO);
+            recent.add(&cohort);
         }
         let Curve { usual_seconds, measured } = recent.curve(4.0);
         assert!((usual_seconds.unwrap() - 0.5).abs() < 1e-6);
@@ -76,5 +79,9 @@ mod tests {
             measured.iter().map(|it| it.map(f64::round)).collect::<Vec<_>>(),
             [[1., 2.], [4., 8.], [7., 8.]]
         );
+        for (now, points) in [(RECENT, 3), (2 * RECENT, 0)] {
+            recent.tick(now);
+            assert_eq!(recent.curve(4.0).measured.len(), points);
+        }
     }
 }

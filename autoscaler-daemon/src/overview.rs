@@ -33,9 +33,9 @@ pub struct Summary {
     pub is_entry: bool,
     /// Those that it may call. They have no URL here, since one may hold a password.
     pub peers: Vec<Peer>,
-    /// Sends refused at the cap, over the last second.
+    /// Sends refused at the cap, between the replicas' last two reports.
     pub refused_per_second: f64,
-    /// Sends in flight over all replicas, as the mean of the last second.
+    /// Sends in flight over all replicas, as the mean over that time.
     pub inflight: f64,
     /// The knee that the autoscaler steers by.
     pub knee: f64,
@@ -66,7 +66,7 @@ pub struct Summary {
 pub struct ReplicaLoad {
     /// Its name.
     pub name: String,
-    /// Its sends in flight, as the mean of the last second.
+    /// Its sends in flight, as the mean between its last two reports.
     pub inflight: f64,
     /// `ready`, `unready` or `draining`.
     pub state: String,

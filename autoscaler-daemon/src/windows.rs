@@ -5,13 +5,12 @@ use std::{
     time::Duration,
 };
 
-use kynomesh_proto::daemon::Traffic;
+use kynomesh_proto::{daemon::Traffic, meter::TRANSPORTS};
 use serde::Serialize;
 
 /// How much is kept.
 pub(crate) const LONGEST: Duration = Duration::from_secs(1800);
 const WINDOWS: [(&str, u64); 3] = [("1m", 60), ("5m", 300), ("15m", 900)];
-const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
 
 type Sample = [Traffic; TRANSPORTS.len()];
 

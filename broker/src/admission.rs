@@ -3,12 +3,13 @@
 use std::{
     num::NonZeroU32,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
 use kynomesh_proto::{daemon::plan, share::Holding};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     fault::Fault,
     limits,
     server::Shared,
-    set::{Links, lock},
+    set::Links,
     stack::{Stack, Step},
 };
 
@@ -61,21 +62,21 @@ impl Cap {
 
     /// A slot beyond the share, for a call that is running already.
     pub(crate) fn owe(&self) -> Slot {
-        lock(&self.calls).owe();
+        self.calls.lock().owe();
         Slot::Own(self.calls.clone())
     }
 
     /// The slots in use, and how many there are.
     pub(crate) fn usage(&self) -> (u32, Option<u32>) {
-        lock(&self.calls).usage()
+        self.calls.lock().usage()
     }
 
     pub(crate) fn held(&self) -> u32 {
-        lock(&self.calls).held()
+        self.calls.lock().held()
     }
 
     pub(crate) fn report(&self) -> (u64, u32) {
-        lock(&self.calls).report()
+        self.calls.lock().report()
     }
 
     /// Returns whether the plan was current.
@@ -85,12 +86,12 @@ impl Cap {
             plan::Cap::Own(slots) | plan::Cap::Share(slots) => Some(slots),
             plan::Cap::Unlimited(_) => None,
         };
-        lock(&self.calls).follow(answers, share)
+        self.calls.lock().follow(answers, share)
     }
 }
 
 fn take(slots: &Slots) -> Option<Slot> {
-    lock(slots).take().then(|| Slot::Own(slots.clone()))
+    slots.lock().take().then(|| Slot::Own(slots.clone()))
 }
 
 /// One call's place under the cap, given back when dropped.
@@ -102,7 +103,7 @@ pub(crate) enum Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         if let Self::Own(slots) = self {
-            lock(slots).release();
+            slots.lock().release();
         }
     }
 }

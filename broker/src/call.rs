@@ -3,9 +3,10 @@
 use std::{mem, pin::Pin, rc::Rc};
 
 use bytes::Bytes;
+use futures::stream;
 use http::{HeaderMap, HeaderValue, Request, Response, Uri, header, request, uri::PathAndQuery};
 use http_body::Frame;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::Incoming;
 
 use crate::{
@@ -29,6 +30,11 @@ pub(crate) type Reply = Response<Body>;
 /// A body that is complete already.
 pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
     Box::pin(Full::new(bytes.into()).map_err(|never| match never {}))
+}
+
+/// The same with trailers. It states no length, which would leave no room for them on HTTP/1.1.
+pub(crate) fn with_trailers(bytes: Bytes, trailers: HeaderMap) -> Body {
+    Box::pin(StreamBody::new(stream::iter([Frame::data(bytes), Frame::trailers(trailers)].map(Ok))))
 }
 
 /// All of a body, and its trailers.

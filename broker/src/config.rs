@@ -65,7 +65,8 @@ impl Config {
         let AgentAddress::Tcp { host, port } = address else {
             return false;
         };
-        [self.listen, self.admin_listen].iter().any(|own| {
+        let siblings = self.membership.as_ref().map(|it| it.sibling_listen);
+        [self.listen, self.admin_listen].into_iter().chain(siblings).any(|own| {
             let is_local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
             let same_host = host_ip(host)
                 .is_some_and(|ip| ip == own.ip() || is_local(ip) && own.ip().is_unspecified());

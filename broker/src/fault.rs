@@ -7,6 +7,8 @@ use tonic::Code;
 
 use crate::{
     call::{Reply, whole},
+    fields::GRPC_MEDIA_TYPE,
+    grpc,
     scan::SharedEnvelope,
 };
 
@@ -61,6 +63,11 @@ impl Fault {
         self.codes().0.is_server_error()
     }
 
+    /// Whether the agent never saw the call, and another replica may take it.
+    pub(crate) fn is_unsent(self) -> bool {
+        matches!(self, Self::Overloaded | Self::AgentUnreachable | Self::TooManyConnections)
+    }
+
     pub(crate) fn reason(self) -> &'static str {
         self.codes().2
     }
@@ -91,7 +98,7 @@ impl Fault {
         let (http_status, ..) = self.codes();
         let (status, content_type, body, mut headers) = match dialect {
             // gRPC reads any other HTTP status as UNAVAILABLE.
-            Dialect::Grpc => (StatusCode::OK, "application/grpc", String::new(), self.trailers()),
+            Dialect::Grpc => (StatusCode::OK, GRPC_MEDIA_TYPE, String::new(), self.trailers()),
             _ => (http_status, "application/json", self.json(dialect), HeaderMap::new()),
         };
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -108,7 +115,7 @@ impl Fault {
     /// The end of a gRPC stream.
     pub(crate) fn trailers(self) -> HeaderMap {
         let mut trailers = HeaderMap::new();
-        trailers.insert("grpc-status", HeaderValue::from(self.codes().1 as i32));
+        trailers.insert(grpc::STATUS, HeaderValue::from(self.codes().1 as i32));
         if let Ok(message) = self.to_string().try_into() {
             trailers.insert("grpc-message", message);
         }
@@ -132,9 +139,7 @@ impl Fault {
             let code =
                 if self.is_failure() { JSONRPC_INTERNAL_ERROR } else { JSONRPC_SERVER_ERROR };
             let error = json!({"code": code, "message": message, "data": details});
-            let envelope = envelope.borrow();
-            let id = envelope.id().unwrap_or("null");
-            return format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#);
+            return envelope.borrow().answer("error", error);
         }
         let name = match code {
             Code::ResourceExhausted => "RESOURCE_EXHAUSTED",

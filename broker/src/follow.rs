@@ -10,8 +10,9 @@ use crate::{
     admission::Slot,
     agent::Agent,
     call::{Call, Reply},
-    classify::{Operation, has_media_type},
+    classify::Operation,
     fault::Fault,
+    fields::is_event_stream,
     metrics::Tally,
     progress::Progress,
     scan::{Outcome, Shape},
@@ -76,7 +77,7 @@ impl Follow {
 
     pub(crate) fn replied(&mut self, reply: &Reply) {
         self.is_stream = matches!(self.operation, Operation::SendStream | Operation::Subscribe)
-            || has_media_type(reply.headers(), "text/event-stream");
+            || is_event_stream(reply.headers());
         if self.tally.is_some() || self.in_set.is_some() || self.is_stream && self.slot.is_some() {
             self.progress = Some(Box::new(Progress::new(reply, self.shape)));
         }

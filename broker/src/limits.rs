@@ -1,4 +1,4 @@
-//! Every size and time limit. `docs/limits.md` explains them to users.
+//! The limits that callers and agents can meet. `docs/limits.md` explains them to users.
 //!
 //! None of them bounds how long a call may last or how large its body may be.
 
@@ -40,15 +40,17 @@ pub(crate) const BODY_STEP_BYTES: usize = 16 * KIB;
 pub(crate) const BODY_STEP_TIME: Duration = Duration::from_secs(30);
 /// How long to wait for a JSON-RPC method or, when refusing, for an id.
 pub(crate) const READ_AHEAD_TIME: Duration = Duration::from_secs(2);
-/// How long an unwanted upload is read and dropped, so that its sender gets to read the answer.
+/// How long an upload is read after its answer, so that its sender gets to read that.
 pub(crate) const LINGER_TIME: Duration = Duration::from_secs(5);
 /// A JSON key or value that a scanner keeps, such as a JSON-RPC id.
 pub(crate) const TOKEN_BYTES: usize = KIB;
+/// What is read of a gRPC reply's message. Protobuf writers put a task's ids and its state first.
+pub(crate) const MESSAGE_START_BYTES: usize = 4 * KIB;
 
 /// An agent card, after decompression.
 pub(crate) const CARD_BYTES: usize = 4 * MIB;
-/// The agent's record of its peers' cards. It has to fit in a load report.
-pub(crate) const PEER_HASHES_BYTES: u64 = 32 * KIB as u64;
+/// A file that the agent's SDK writes. Its record of its peers' cards has to fit in a load report.
+pub(crate) const NOTE_BYTES: u64 = 32 * KIB as u64;
 /// Interfaces remembered from cards that callers fetched.
 pub(crate) const SEEN_INTERFACES: usize = 256;
 

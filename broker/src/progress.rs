@@ -3,9 +3,11 @@
 use bytes::Bytes;
 use http::{HeaderMap, header};
 use http_body::Frame;
+use tonic::Code;
 
 use crate::{
     call::Reply,
+    grpc,
     scan::{Outcome, ReplyScanner, Shape, Sighting},
 };
 
@@ -61,6 +63,5 @@ impl Progress {
 }
 
 fn has_grpc_error(headers: &HeaderMap) -> bool {
-    const STATUS: header::HeaderName = header::HeaderName::from_static("grpc-status");
-    headers.get(STATUS).is_some_and(|status| status != "0")
+    grpc::status(headers).is_some_and(|code| code != Code::Ok)
 }

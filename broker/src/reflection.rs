@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, header};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
+use tonic::Code;
 use tonic_reflection::server::Builder;
 use tower::ServiceExt;
 
@@ -25,7 +26,6 @@ const SERVICE_0_3: &str = "a2a.v1.A2AService";
 
 const V1: &str = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
 const V1_ALPHA: &str = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
-const UNIMPLEMENTED: &str = "12";
 
 pub(crate) struct Reflect {
     shared: Arc<Shared>,
@@ -48,7 +48,7 @@ impl Reflect {
             let Ok(answer) = timeout(self.shared.config.probe_time, asked).await else {
                 return Ok(true);
             };
-            if answer?.status.is_some_and(|status| status != UNIMPLEMENTED) {
+            if answer?.status.is_some_and(|status| status != Code::Unimplemented) {
                 return Ok(true);
             }
         }

@@ -152,16 +152,16 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
     let descriptors = Arc::new(Semaphore::new(2 * connections));
     let traffic = bind("--listen", &mut config.listen, connections)?.within(&descriptors);
     let admin = bind("--admin-listen", &mut config.admin_listen, limits::ADMIN_CONNECTIONS)?;
-    if let Some(own) =
-        config.agent_grpc.iter().chain([&config.agent]).find(|agent| config.is_own(agent))
-    {
-        return Err(StartError::Loop(own.clone()));
-    }
     let siblings = config
         .membership
         .as_mut()
         .map(|it| bind("--sibling-listen", &mut it.sibling_listen, connections));
     let siblings = siblings.transpose()?.map(|it| it.within(&descriptors));
+    if let Some(own) =
+        config.agent_grpc.iter().chain([&config.agent]).find(|agent| config.is_own(agent))
+    {
+        return Err(StartError::Loop(own.clone()));
+    }
     let control = bind_control(&config)?;
 
     let (shared, follower) = Shared::new(config, descriptors, traces)?;

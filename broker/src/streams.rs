@@ -15,8 +15,9 @@ use tokio::{sync::oneshot, task, time};
 
 use crate::{
     call::{Body, Call, Reply},
-    classify::{Operation, has_media_type, is_grpc},
+    classify::Operation,
     fault::{Dialect, Fault},
+    fields::{is_event_stream, is_grpc},
     metrics::TransportMetrics,
     scan::{EventScanner, MessageScanner, Outcome},
     server::Shared,
@@ -61,7 +62,7 @@ impl Step for WatchStreams {
             return reply.map(|body| Box::pin(GrpcStream { body: Some(body), counted }) as Body);
         }
         // An event cannot be added to a body that is compressed, or whose length is promised.
-        let is_events = has_media_type(headers, "text/event-stream")
+        let is_events = is_event_stream(headers)
             && !headers.contains_key(header::CONTENT_ENCODING)
             && !headers.contains_key(header::CONTENT_LENGTH);
         if !is_events {

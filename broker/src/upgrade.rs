@@ -18,7 +18,6 @@ use crate::{
     call::{Call, Reply, whole},
     listener::Io,
     server::Shared,
-    set::lock,
     stack::{Stack, Step},
 };
 
@@ -44,7 +43,7 @@ impl Step for Tunnel {
         let caller = call.caller.clone();
         let mut reply = next.answer(call).await;
         let switched = reply.extensions_mut().remove();
-        let Some(agent_side) = switched.and_then(|Switched(taken)| lock(&taken).take()) else {
+        let Some(agent_side) = switched.and_then(|Switched(taken)| taken.lock().take()) else {
             return reply;
         };
         // The body carries the request's guard, and the caller its connection's place in a drain.

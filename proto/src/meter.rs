@@ -7,6 +7,8 @@ use std::{
 
 use crate::daemon::{Cohort, Work};
 
+/// The names under which traffic is counted: the A2A bindings, and all the rest.
+pub const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
 /// Between a broker's reports.
 pub const REPORT_PERIOD: Duration = Duration::from_secs(1);
 /// A call that outlasts this no longer holds back those that began after it.

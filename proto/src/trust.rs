@@ -167,8 +167,8 @@ type Parts = (Arc<RootCertStore>, Vec<CertificateDer<'static>>, PrivateKeyDer<'s
 impl Identity {
     /// Fills a directory that only this user can enter.
     pub fn write(directory: &Path, authority: &Credential, own: &Credential) -> io::Result<Self> {
-        use std::os::unix::fs::DirBuilderExt;
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        std::fs::create_dir_all(directory)?;
+        std::fs::set_permissions(directory, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         for (name, pem) in
             [(CA_FILE, &authority.cert), (CERT_FILE, &own.cert), (KEY_FILE, &own.key)]
         {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use clap::builder::BoolishValueParser;
+use kynomesh_api::PodTemplate;
 use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, Membership, TlsFiles};
 use kynomesh_proto::{ports, sdk, trust::Identity};
 
@@ -41,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, env = "KYNOMESH_SERVICE_NAME", value_name = "HOST", value_delimiter = ',')]
     service_name: Vec<String>,
     /// The time from the start of a drain until the process may be killed
-    #[arg(long, env = "KYNOMESH_GRACE_SECONDS", value_name = "SECONDS", default_value_t = 120)]
+    #[arg(long, env = "KYNOMESH_GRACE_SECONDS", value_name = "SECONDS", default_value_t = PodTemplate::GRACE_SECONDS)]
     grace_seconds: u32,
     /// How long a drain serves as usual, so that load balancers can notice it
     #[arg(long, env = "KYNOMESH_PROPAGATION_SECONDS", value_name = "SECONDS", default_value_t = 0)]

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
+use kynomesh_api::names;
 use kynomesh_daemon::{Cluster, Config, Directory};
 use kynomesh_proto::{ports, trust::Identity};
 
@@ -14,7 +15,7 @@ pub(crate) struct Args {
     #[arg(long, env = "KYNOMESH_AGENTSET_NAME", value_name = "NAME")]
     set: String,
     /// The set's namespace
-    #[arg(long, env = "NAMESPACE", default_value = "default")]
+    #[arg(long, env = "NAMESPACE", default_value = names::DEFAULT_NAMESPACE)]
     namespace: String,
     /// The address for brokers, pages and /metrics, over TLS or plaintext
     #[arg(long, value_name = "HOST:PORT", value_parser = socket_address,

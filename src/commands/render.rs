@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use kynomesh_api::{Object, to_yaml};
+use kynomesh_api::{Object, names, to_yaml};
 use kynomesh_reconciler::{Image, render_deploy, render_set};
 
 use crate::manifest::Manifest;
@@ -19,7 +19,7 @@ pub(crate) struct Args {
     #[arg(long, env = "KYNOMESH_IMAGE", default_value = "kynomesh:dev")]
     image: String,
     /// The namespace of objects that name none
-    #[arg(long, short, default_value = "default")]
+    #[arg(long, short, default_value = names::DEFAULT_NAMESPACE)]
     namespace: String,
 }
 

@@ -27,17 +27,18 @@ impl Program {
     pub(super) fn of(deploy: &AgentDeploy, place: Place) -> Self {
         let mut variables = deploy.variables();
         variables.extend(deploy.spec.topology.iter().flat_map(|topology| topology.variables()));
-        let fixed = [
+        let own = [
             (sdk::PORT_VARIABLE, place.port.to_string()),
             (sdk::GRPC_PORT_VARIABLE, place.grpc_port.to_string()),
             (sdk::TOPOLOGY_VARIABLE, place.topology_file),
         ];
-        variables.extend(fixed.iter().map(|(name, value)| (name.to_string(), value.clone())));
+        variables.extend(own.map(|(name, value)| (name.to_owned(), value)));
+        let ours = variables.len();
 
         let container = &deploy.spec.agent.container;
         for variable in container.settings.env.iter().flatten() {
-            // Replicas share this machine, so none can keep a port that the file names.
-            if variable.value_from.is_none() && fixed.iter().all(|(name, _)| *name != variable.name)
+            // The runtime's own win, as in a pod.
+            if variable.value_from.is_none() && lookup(&variable.name, &variables[..ours]).is_none()
             {
                 let value = expand(variable.value.as_deref().unwrap_or_default(), &variables);
                 variables.push((variable.name.clone(), value));
@@ -109,7 +110,8 @@ mod tests {
 
     #[test]
     fn a_variable_sees_the_earlier_ones_and_the_replicas_own_port() {
-        let env = [("PORT", "80"), ("URL", ":$(PORT)/$(LATER)"), ("LATER", "x")];
+        let env =
+            [("PORT", "80"), ("URL", ":$(PORT)/$(LATER)"), ("LATER", "x"), ("NAMESPACE", "n")];
         let env = env.map(|(name, value)| json!({"name": name, "value": value}));
         let container = json!({"command": ["run"], "args": ["$(URL)", "$(LATER)"], "env": env});
         let spec = serde_json::from_value(json!({"name": "a", "container": container})).unwrap();
@@ -117,5 +119,6 @@ mod tests {
             Program::of(&AgentDeploy::new("a", spec), Place { port: 7, ..Place::default() });
         assert_eq!(program.words, ["run", ":7/$(LATER)", "x"]);
         assert_eq!(program.variable("PORT"), Some("7"));
+        assert_eq!(program.variable("NAMESPACE"), Some("default"));
     }
 }

@@ -1,8 +1,13 @@
 //! What all of a local set's processes share: a directory, an authority and a daemon.
 
 use std::{
-    env, fs, net::SocketAddr, os::unix::fs::PermissionsExt, path::PathBuf, process::Command,
-    rc::Rc, time::SystemTime,
+    env, fs,
+    net::SocketAddr,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    process::Command,
+    rc::Rc,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result};
@@ -16,6 +21,9 @@ use super::{
     process::Process,
 };
 use crate::logging;
+
+/// A broker that is paused takes a connection, and never answers.
+const PROBE_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct Site {
     pub(super) daemon: SocketAddr,
@@ -54,9 +62,17 @@ impl Site {
             kynomesh,
             logging,
             set: set.metadata.name.clone().unwrap_or_default(),
-            namespace: set.metadata.namespace.clone().unwrap_or_else(|| "default".to_owned()),
+            namespace: set
+                .metadata
+                .namespace
+                .clone()
+                .unwrap_or_else(|| names::DEFAULT_NAMESPACE.to_owned()),
             authority: trust::new_authority(SystemTime::now())?,
-            probes: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
+            probes: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .timeout(PROBE_TIME)
+                .build()?,
         };
         site.issue(site.identity(names::DAEMON), Purpose::Identity, &[trust::DAEMON_NAME.into()])?;
         site.issue(

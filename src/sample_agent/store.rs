@@ -1,13 +1,10 @@
 //! The sample agent's tasks. The SDK's own store never forgets one, and so grows under load.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::BTreeMap;
 
 use a2a::{A2AError, ListTasksRequest, ListTasksResponse, Task, TaskId, TaskState};
 use a2a_server::{InMemoryTaskStore, TaskStore, task_store::TaskVersion};
-use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 
 const KEPT: usize = 10_000;
 
@@ -17,7 +14,7 @@ pub(super) struct RecentTasks(Mutex<BTreeMap<TaskId, (Task, TaskVersion)>>);
 
 impl RecentTasks {
     fn tasks(&self) -> MutexGuard<'_, BTreeMap<TaskId, (Task, TaskVersion)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Changes a task, unless that would take it out of a terminal state.
@@ -38,7 +35,7 @@ impl RecentTasks {
     }
 }
 
-#[async_trait]
+#[tonic::async_trait]
 impl TaskStore for RecentTasks {
     async fn create(&self, task: Task) -> Result<TaskVersion, A2AError> {
         let mut tasks = self.tasks();

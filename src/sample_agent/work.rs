@@ -1,10 +1,6 @@
 //! What the sample agent does with a message.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use a2a::{
     A2AError, Artifact, Message, Part, Role, StreamResponse, Task, TaskArtifactUpdateEvent, TaskId,
@@ -15,6 +11,7 @@ use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
+use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
@@ -53,7 +50,7 @@ impl Echo {
     }
 
     fn running(&self) -> MutexGuard<'_, HashMap<TaskId, CancellationToken>> {
-        self.0.running.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.running.lock()
     }
 
     /// Its own echo, and then those of its peers.

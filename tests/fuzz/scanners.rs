@@ -9,6 +9,7 @@
 #[path = "../../broker/src"]
 mod broker {
     pub(crate) mod base_url;
+    pub(crate) mod fields;
     pub(crate) mod limits;
     pub(crate) mod scan;
 
@@ -73,11 +74,12 @@ use std::{fmt::Debug, slice::Chunks};
 
 use broker::{
     base_url::{self, BaseUrl},
-    card, classify, limits,
+    card, classify, fields, limits,
     scan::{Envelope, EventScanner, Ids, MessageScanner, ReplyScanner, Shape},
 };
 use http::{HeaderMap, HeaderValue, header};
 
+/// Stands in for the broker's.
 #[derive(Debug)]
 pub struct InvalidValue(String);
 

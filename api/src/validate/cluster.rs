@@ -8,7 +8,7 @@ impl AgentSet {
     pub fn validate_for_cluster(&self) -> Findings {
         let mut found = self.validate();
         let own_account =
-            format!("{}-{}", self.metadata.name.as_deref().unwrap_or_default(), names::DAEMON);
+            names::within(self.metadata.name.as_deref().unwrap_or_default(), names::DAEMON);
         for (index, deploy) in self.deploys().iter().enumerate() {
             let (path, pod) = (format!("spec.agents[{index}]"), &deploy.spec.agent.pod);
             found.check_image(&path, &deploy.spec.agent);

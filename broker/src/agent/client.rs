@@ -1,26 +1,15 @@
 //! Sends a request to the agent, at most once.
 
-use std::{
-    error::Error,
-    future::poll_fn,
-    pin::Pin,
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll, ready},
-};
+use std::{future::poll_fn, rc::Rc, sync::Arc, task::Poll};
 
-use bytes::Bytes;
-use http::{Request, Uri, Version, header, uri::Scheme};
-use http_body::{Body, Frame, SizeHint};
-use hyper::{body::Incoming, client::conn::TrySendError};
-use tokio::{sync::Semaphore, task};
-use tokio_util::sync::CancellationToken;
-use tracing::debug;
+use http::{Request, header};
+use hyper::client::conn::TrySendError;
+use tokio::sync::Semaphore;
 
 use super::{
     AgentAddress,
     http1::{self, Exchange, Upload},
-    http2,
+    http2::{self, UntilCut},
 };
 use crate::{call::Reply, fault::Fault, request_body::RequestBody, server::Shared};
 
@@ -124,7 +113,7 @@ impl Agent {
         mut request: Request<RequestBody>,
     ) -> Result<Reply, Box<Unanswered>> {
         let Pools { http2: pool, executor, .. } = &*self.0;
-        address_for_http2(&mut request, address);
+        http2::address(&mut request, address);
         for _ in 0..ATTEMPTS {
             let link = match pool.find(address) {
                 Some(link) => link,
@@ -141,9 +130,7 @@ impl Agent {
             };
             match link.sender.clone().try_send_request(request).await {
                 Ok(response) => {
-                    return Ok(response.map(|body| {
-                        Box::pin(Http2Body { body, _link: link, agent: self.clone() }) as _
-                    }));
+                    return Ok(response.map(|body| Box::pin(http2::Reply { body, link }) as _));
                 }
                 Err(error) => request = self.take_back(error)?,
             }
@@ -159,7 +146,7 @@ impl Agent {
         error.take_message().ok_or_else(|| {
             let error = error.into_error();
             Box::new(Unanswered {
-                fault: self.blame(&error),
+                fault: self.0.executor.blame(&error),
                 cause: error.to_string(),
                 unsent: None,
             })
@@ -167,40 +154,9 @@ impl Agent {
     }
 
     fn unsent(&self, fault: Fault, cause: &dyn ToString, body: RequestBody) -> Box<Unanswered> {
-        let fault = if self.is_cut() { Fault::DrainDeadline } else { fault };
+        let fault = if self.0.executor.is_cut() { Fault::DrainDeadline } else { fault };
         Box::new(Unanswered { fault, cause: cause.to_string(), unsent: Some(body) })
     }
-
-    fn blame(&self, error: &hyper::Error) -> Fault {
-        let source = error.source();
-        let reset = source.and_then(|source| source.downcast_ref::<h2::Error>());
-        if self.is_cut() {
-            Fault::DrainDeadline
-        } else if let Some(of_the_body) = source.and_then(<dyn Error>::downcast_ref) {
-            *of_the_body
-        } else if error.is_user() && source.is_some_and(<dyn Error>::is::<hyper::Error>) {
-            // The caller's own body failed.
-            Fault::BadRequest
-        } else if reset.is_some_and(was_not_taken) {
-            Fault::AgentUnreachable
-        } else if reset.is_some_and(|r| {
-            r.is_remote() && r.is_reset() && r.reason() == Some(h2::Reason::CANCEL)
-        }) {
-            Fault::AgentCancelled
-        } else {
-            Fault::AgentFailed
-        }
-    }
-
-    fn is_cut(&self) -> bool {
-        self.0.executor.0.is_cancelled()
-    }
-}
-
-/// Whether the server has said that it did nothing with a stream (RFC 9113, section 8.7).
-fn was_not_taken(error: &h2::Error) -> bool {
-    let reason = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
-    error.is_remote() && error.reason() == Some(reason)
 }
 
 /// HTTP/1.1 has the host in a header.
@@ -209,64 +165,5 @@ fn address_for_http1(request: &mut Request<RequestBody>, address: &AgentAddress)
         && let Ok(host) = address.authority().try_into()
     {
         request.headers_mut().insert(header::HOST, host);
-    }
-}
-
-/// HTTP/2 has it in the URI.
-fn address_for_http2(request: &mut Request<RequestBody>, address: &AgentAddress) {
-    *request.version_mut() = Version::HTTP_2;
-    request.headers_mut().remove(header::HOST);
-    let mut uri = std::mem::take(request.uri_mut()).into_parts();
-    uri.scheme = Some(Scheme::HTTP);
-    uri.authority = uri.authority.or_else(|| address.authority().try_into().ok());
-    *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
-}
-
-/// Runs HTTP/2 connections to the agent until a drain's deadline. Ending them fails every call
-/// that is left, by the same path as when the agent dies.
-#[derive(Clone)]
-pub(super) struct UntilCut(CancellationToken);
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for UntilCut {
-    fn execute(&self, future: F) {
-        task::spawn_local(futures::future::select(
-            Box::pin(self.0.clone().cancelled_owned()),
-            Box::pin(future),
-        ));
-    }
-}
-
-struct Http2Body {
-    body: Incoming,
-    _link: Rc<http2::Link>,
-    agent: Agent,
-}
-
-impl Body for Http2Body {
-    type Data = Bytes;
-    type Error = Fault;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
-        let piece = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        Poll::Ready(piece.map(|piece| {
-            piece.map_err(|error| {
-                debug!(?error, "the agent's reply broke off");
-                match self.agent.blame(&error) {
-                    Fault::AgentUnreachable => Fault::AgentFailed,
-                    fault => fault,
-                }
-            })
-        }))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

@@ -2,11 +2,13 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use crate::{BaseUrl, base_url::scheme, call::Call};
+use crate::{BaseUrl, base_url::scheme, call::Call, fields::items};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub(crate) const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+/// On the broker's own requests.
+pub(crate) static USER_AGENT: HeaderValue = HeaderValue::from_static("kynomesh-broker");
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
@@ -33,10 +35,8 @@ pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
         if name == header::CONNECTION {
             let lists: Vec<_> = headers.get_all(&name).iter().cloned().collect();
-            for named in
-                lists.iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','))
-            {
-                headers.remove(named.trim());
+            for named in items(&lists).flat_map(str::from_utf8) {
+                headers.remove(named);
             }
         }
         headers.remove(name);

@@ -1,17 +1,36 @@
 //! One worker's HTTP/2 connections to the agent, which carry gRPC.
 
-use std::{cell::RefCell, io, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    cell::RefCell,
+    error::Error,
+    io,
+    pin::Pin,
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
-use hyper::client::conn::http2::{Builder, Connection, SendRequest};
-use hyper::rt::Executor;
+use bytes::Bytes;
+use http::{Request, Uri, Version, header, uri::Scheme};
+use http_body::{Body, Frame, SizeHint};
+use hyper::{
+    body::Incoming,
+    client::conn::http2::{Builder, Connection, SendRequest},
+    rt::Executor,
+};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use kynomesh_proto::trust;
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{sync::Mutex, task, time::timeout};
 use tokio_rustls::TlsConnector;
+use tokio_util::sync::CancellationToken;
+use tracing::debug;
 
-use super::{AgentAddress, UntilCut};
+use super::AgentAddress;
 use crate::{
-    Membership, limits,
+    Membership,
+    fault::Fault,
+    limits,
     listener::{Io, Socket},
     request_body::RequestBody,
 };
@@ -29,6 +48,7 @@ const PING_TIME: Duration = Duration::from_secs(10);
 pub(super) struct Link {
     pub(super) sender: SendRequest<RequestBody>,
     address: AgentAddress,
+    executor: UntilCut,
 }
 
 #[derive(Default)]
@@ -83,7 +103,7 @@ impl Pool {
             builder.handshake(io).await.map_err(io::Error::other)?;
         executor.execute(connection);
 
-        let link = Rc::new(Link { sender, address: address.clone() });
+        let link = Rc::new(Link { sender, address: address.clone(), executor: executor.clone() });
         let mut links = self.links.borrow_mut();
         links.retain(|link| link.address == *address && !link.sender.is_closed());
         links.push(link.clone());
@@ -96,4 +116,96 @@ async fn connect_to_sibling(address: &AgentAddress, own: &Membership) -> io::Res
     let tls = TlsConnector::from(Arc::new(own.identity.client().map_err(io::Error::other)?));
     let name = trust::broker_name(&own.agent).try_into().map_err(io::Error::other)?;
     Ok(Box::new(tls.connect(name, address.connect().await?).await?))
+}
+
+/// HTTP/2 has the host in the URI.
+pub(super) fn address(request: &mut Request<RequestBody>, address: &AgentAddress) {
+    *request.version_mut() = Version::HTTP_2;
+    request.headers_mut().remove(header::HOST);
+    let mut uri = std::mem::take(request.uri_mut()).into_parts();
+    uri.scheme = Some(Scheme::HTTP);
+    uri.authority = uri.authority.or_else(|| address.authority().try_into().ok());
+    *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
+}
+
+/// Runs HTTP/2 connections to the agent until a drain's deadline. Ending them fails every call
+/// that is left, by the same path as when the agent dies.
+#[derive(Clone)]
+pub(super) struct UntilCut(pub(super) CancellationToken);
+
+impl UntilCut {
+    pub(super) fn is_cut(&self) -> bool {
+        self.0.is_cancelled()
+    }
+
+    pub(super) fn blame(&self, error: &hyper::Error) -> Fault {
+        let source = error.source();
+        let reset = source.and_then(|source| source.downcast_ref::<h2::Error>());
+        if self.is_cut() {
+            Fault::DrainDeadline
+        } else if let Some(of_the_body) = source.and_then(<dyn Error>::downcast_ref) {
+            *of_the_body
+        } else if error.is_user() && source.is_some_and(<dyn Error>::is::<hyper::Error>) {
+            // The caller's own body failed.
+            Fault::BadRequest
+        } else if reset.is_some_and(was_not_taken) {
+            Fault::AgentUnreachable
+        } else if reset.is_some_and(|r| {
+            r.is_remote() && r.is_reset() && r.reason() == Some(h2::Reason::CANCEL)
+        }) {
+            Fault::AgentCancelled
+        } else {
+            Fault::AgentFailed
+        }
+    }
+}
+
+/// Whether the server has said that it did nothing with a stream (RFC 9113, section 8.7).
+fn was_not_taken(error: &h2::Error) -> bool {
+    let reason = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+    error.is_remote() && error.reason() == Some(reason)
+}
+
+impl<F: Future + 'static> Executor<F> for UntilCut {
+    fn execute(&self, future: F) {
+        task::spawn_local(futures::future::select(
+            Box::pin(self.0.clone().cancelled_owned()),
+            Box::pin(future),
+        ));
+    }
+}
+
+/// A reply's body, which holds its place on the connection.
+pub(super) struct Reply {
+    pub(super) body: Incoming,
+    pub(super) link: Rc<Link>,
+}
+
+impl Body for Reply {
+    type Data = Bytes;
+    type Error = Fault;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
+        let piece = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        Poll::Ready(piece.map(|piece| {
+            piece.map_err(|error| {
+                debug!(?error, "the agent's reply broke off");
+                match self.link.executor.blame(&error) {
+                    Fault::AgentUnreachable => Fault::AgentFailed,
+                    fault => fault,
+                }
+            })
+        }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
 }

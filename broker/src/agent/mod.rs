@@ -5,6 +5,7 @@ mod client;
 mod headers;
 mod http1;
 mod http2;
+mod note;
 
 use std::{
     convert::Infallible,
@@ -18,10 +19,9 @@ use tower::Service;
 use tracing::debug;
 
 pub use self::address::AgentAddress;
-use self::client::UntilCut;
 pub(crate) use self::client::{Agent, Unanswered};
-pub(crate) use self::headers::{FORWARDED_PROTO, forward as forward_headers};
-pub(crate) use self::http1::Switched;
+pub(crate) use self::headers::{FORWARDED_PROTO, USER_AGENT, forward as forward_headers};
+pub(crate) use self::{http1::Switched, note::read_note};
 use crate::{
     call::{Call, Reply},
     fault::Fault,

@@ -13,10 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::stream;
 use http::{HeaderValue, Method, StatusCode, header};
-use http_body::Frame;
-use http_body_util::StreamBody;
 use kynomesh_proto::sdk;
 use tracing::warn;
 
@@ -28,7 +25,7 @@ pub(crate) use self::{
 };
 use crate::{
     BaseUrl,
-    call::{Call, Reply, whole},
+    call::{Call, Reply, whole, with_trailers},
     classify::{Operation, Transport},
     fault::{Dialect, Fault},
     scan::{MESSAGE_PREFIX, frame_message},
@@ -60,7 +57,6 @@ impl Step for RewriteCards {
             (call.operation(), call.dialect(), call.approach());
         let cached: Vec<_> =
             call.head.headers.get_all(header::IF_NONE_MATCH).iter().cloned().collect();
-        let is_head = call.head.method == Method::HEAD;
         if operation.is_card() {
             self.prepare(&mut call);
         }
@@ -88,8 +84,7 @@ impl Step for RewriteCards {
                 })
             }
         };
-        let reply = rewritten.unwrap_or_else(|fault| fault.reply(&dialect));
-        if is_head { reply.map(|_| whole("")) } else { reply }
+        rewritten.unwrap_or_else(|fault| fault.reply(&dialect))
     }
 }
 
@@ -151,8 +146,7 @@ impl RewriteCards {
             }
         }
         head.headers.remove(header::CONTENT_LENGTH);
-        let frames = [Ok(Frame::data(bytes)), Ok(Frame::trailers(trailers))];
-        Ok(Reply::from_parts(head, Box::pin(StreamBody::new(stream::iter(frames)))))
+        Ok(Reply::from_parts(head, with_trailers(bytes, trailers)))
     }
 
     /// Returns the public form of a card, if that differs. Its routes are known by then, so a

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, header};
 use crate::{
     call::{Body, read_whole},
     fault::Fault,
+    fields::items,
     limits::CARD_BYTES,
 };
 
@@ -72,7 +73,6 @@ pub(super) fn etag(bytes: &[u8]) -> String {
 
 /// Whether `If-None-Match` says that the caller has these bytes.
 pub(super) fn is_current(if_none_match: &[HeaderValue], etag: &str) -> bool {
-    let tags =
-        if_none_match.iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
-    tags.map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| tag == etag || tag == "*")
+    let tags = items(if_none_match).flat_map(str::from_utf8);
+    tags.map(|tag| tag.trim_start_matches("W/")).any(|tag| tag == etag || tag == "*")
 }

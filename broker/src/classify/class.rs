@@ -1,6 +1,9 @@
 //! The kinds of request that the broker tells apart.
 
-use http::{HeaderMap, header};
+use http::HeaderMap;
+use kynomesh_proto::meter::TRANSPORTS;
+
+use crate::fields::is_grpc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Class {
@@ -21,7 +24,7 @@ impl Class {
     }
 }
 
-/// An A2A binding, or none.
+/// An A2A binding, or none. They are in the order of [`TRANSPORTS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
     JsonRpc,
@@ -34,12 +37,7 @@ impl Transport {
     pub(crate) const ALL: [Self; 4] = [Self::JsonRpc, Self::Rest, Self::Grpc, Self::Passthrough];
 
     pub(crate) fn label(self) -> &'static str {
-        match self {
-            Self::JsonRpc => "jsonrpc",
-            Self::Rest => "rest",
-            Self::Grpc => "grpc",
-            Self::Passthrough => "passthrough",
-        }
+        TRANSPORTS[self as usize]
     }
 }
 
@@ -100,19 +98,4 @@ impl Operation {
     pub(crate) fn is_card(self) -> bool {
         matches!(self, Self::PublicCard | Self::ExtendedCard | Self::LegacyGrpcCard)
     }
-}
-
-/// gRPC-Web is not included: it is plain HTTP to a proxy.
-pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    has_media_type(headers, "application/grpc")
-}
-
-/// Whether the content type is `media_type`, with any suffix or parameters.
-pub(crate) fn has_media_type(headers: &HeaderMap, media_type: &str) -> bool {
-    let value = headers.get(header::CONTENT_TYPE);
-    let parts = value.and_then(|value| value.as_bytes().split_at_checked(media_type.len()));
-    parts.is_some_and(|(name, rest)| {
-        name.eq_ignore_ascii_case(media_type.as_bytes())
-            && matches!(rest, [] | [b'+' | b';' | b' ', ..])
-    })
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use http::Method;
 
 pub(crate) use self::{
-    class::{Class, Operation, Transport, has_media_type, is_grpc},
+    class::{Class, Operation, Transport},
     routes::Routes,
 };
 use crate::{

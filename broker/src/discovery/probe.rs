@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
+use http::{HeaderMap, Method, Request, StatusCode, header, uri::PathAndQuery};
 use kynomesh_proto::sdk::{self, ServerInfo};
 use prost::Message;
 use tokio::time::timeout;
+use tonic::Code;
 use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus};
 
 use super::view::{CardAnswer, Look};
 use crate::{
     AgentAddress, AgentPath, Config,
-    agent::{Agent, Unanswered},
+    agent::{Agent, USER_AGENT, Unanswered, read_note},
     card,
     fault::Fault,
+    grpc,
     request_body::RequestBody,
     scan::{MESSAGE_PREFIX, frame_message},
 };
@@ -57,12 +59,11 @@ async fn fetch_card(agent: &Agent, path: &AgentPath) -> CardAnswer {
     }
 }
 
-/// The file is tiny and, in a pod, in memory, so reading it needs no other thread.
 fn server_info(agent: &AgentAddress) -> Option<ServerInfo> {
     let AgentAddress::Unix(socket) = agent else {
         return None;
     };
-    serde_json::from_slice(&std::fs::read(socket.with_file_name(sdk::SERVER_INFO_FILE)).ok()?).ok()
+    read_note(&socket.with_file_name(sdk::SERVER_INFO_FILE))
 }
 
 pub(super) async fn http_health(
@@ -95,7 +96,7 @@ pub(super) async fn grpc_health(
 }
 
 pub(crate) struct GrpcAnswer {
-    pub(crate) status: Option<HeaderValue>,
+    pub(crate) status: Option<Code>,
     body: Bytes,
 }
 
@@ -107,8 +108,7 @@ pub(crate) async fn call_grpc(
     mut metadata: HeaderMap,
     body: Bytes,
 ) -> Result<GrpcAnswer, Fault> {
-    metadata.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-    metadata.insert(header::TE, HeaderValue::from_static("trailers"));
+    grpc::mark(&mut metadata);
     let mut request = Request::new(RequestBody::of(body));
     *request.method_mut() = Method::POST;
     *request.uri_mut() = PathAndQuery::from_static(method).into();
@@ -116,13 +116,13 @@ pub(crate) async fn call_grpc(
     let reply = agent.grpc(address, request).await.map_err(|error: Box<Unanswered>| error.fault)?;
     let (head, body) = reply.into_parts();
     let (body, trailers) = card::collect(body).await?;
-    Ok(GrpcAnswer { status: trailers.unwrap_or(head.headers).remove("grpc-status"), body })
+    Ok(GrpcAnswer { status: grpc::status(&trailers.unwrap_or(head.headers)), body })
 }
 
 fn get(path: &AgentPath) -> Request<RequestBody> {
     let mut request = Request::new(RequestBody::default());
     *request.uri_mut() = path.with_query().into();
-    request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static("kynomesh-broker"));
+    request.headers_mut().insert(header::USER_AGENT, USER_AGENT.clone());
     request
 }
 

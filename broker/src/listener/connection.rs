@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures::{FutureExt, TryFutureExt};
-use http::{HeaderValue, Request, Response, StatusCode, Version, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header};
 use hyper::{
     body::Incoming,
     server::conn::{http1, http2},
@@ -31,7 +31,14 @@ use super::{
     outgoing::Outgoing,
     socket::Socket,
 };
-use crate::{Membership, call::Call, fault::Fault, limits, stack::Stack};
+use crate::{
+    Membership,
+    call::{Call, whole},
+    fault::Fault,
+    limits,
+    set::mark_unsent,
+    stack::Stack,
+};
 
 /// How long a connection that is to close may stay quiet. Closing one that is in steady use would
 /// race with its next request; that request is answered instead, with word to close.
@@ -134,8 +141,12 @@ fn service(
     service_fn(move |request: Request<Incoming>| {
         let (busy, closing) = (caller.busy(), closing.clone());
         let is_http1 = request.version() < Version::HTTP_2;
+        let is_head = request.method() == Method::HEAD;
         let call = Call::new(request, caller.clone());
         let replying = match refusal {
+            Some(fault) if caller.is_sibling => {
+                call.refuse(fault).map(mark_unsent).map(Ok).boxed_local()
+            }
             Some(fault) => call.refuse(fault).map(Ok).boxed_local(),
             None => stack.clone().call(call),
         };
@@ -146,7 +157,11 @@ fn service(
             {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
-            reply.map(|body| Outgoing { body, busy })
+            // hyper drops the body of a reply to HEAD only on HTTP/1.1.
+            reply.map(|body| Outgoing {
+                body: if is_head && !is_http1 { whole("") } else { body },
+                busy,
+            })
         })
     })
 }

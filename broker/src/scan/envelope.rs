@@ -1,6 +1,6 @@
 //! The method and the id of a JSON-RPC request.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, fmt::Display, rc::Rc};
 
 use serde_json::value::RawValue;
 
@@ -81,5 +81,11 @@ impl Envelope {
     /// The id as the caller wrote it, if that is valid JSON.
     pub(crate) fn id(&self) -> Option<&str> {
         serde_json::from_slice(&self.id).ok().map(RawValue::get)
+    }
+
+    /// The response to it, whose `member` holds this JSON.
+    pub(crate) fn answer(&self, member: &str, json: impl Display) -> String {
+        let id = self.id().unwrap_or("null");
+        format!(r#"{{"jsonrpc":"2.0","id":{id},"{member}":{json}}}"#)
     }
 }

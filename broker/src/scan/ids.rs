@@ -6,7 +6,7 @@ use super::{
     json::{Field, JsonScanner, unquote},
     protobuf::{field, unframe},
 };
-use crate::limits::ROUTED_BYTES;
+use crate::limits::READ_AHEAD_BYTES;
 
 /// An empty id is none.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,7 +67,8 @@ impl Ids {
     }
 
     pub(crate) fn of_grpc(path: &str, body: &[u8]) -> Self {
-        let request = &*unframe(body, ROUTED_BYTES);
+        // The call has no slot yet, and a few compressed bytes can stand for very many.
+        let request = &*unframe(body, READ_AHEAD_BYTES);
         let (is_legacy, method) =
             (is_legacy_grpc(path), path.rsplit('/').next().unwrap_or_default());
         let task = match method {

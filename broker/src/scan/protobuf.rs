@@ -23,7 +23,7 @@ pub(crate) fn field(mut bytes: &[u8], number: u32) -> &[u8] {
     fields.filter(|(other, _)| *other == number).last().map_or(&[], |(_, value)| value)
 }
 
-/// Up to `limit` bytes of the message that begins with gRPC's prefix in `framed`.
+/// The message that begins with gRPC's prefix in `framed`. Of one in gzip, up to `limit` bytes.
 pub(crate) fn unframe(framed: &[u8], limit: usize) -> Cow<'_, [u8]> {
     let message = framed.get(MESSAGE_PREFIX..).unwrap_or_default();
     if framed.first() != Some(&1) {

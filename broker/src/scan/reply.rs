@@ -7,10 +7,10 @@ use super::{
     outcome::{Shape, of_state},
     protobuf::{field, unframe},
 };
-use crate::classify::{has_media_type, is_grpc};
-
-/// Protobuf writers put a task's ids and its state first.
-const MESSAGE_START: usize = 4096;
+use crate::{
+    fields::{is_event_stream, is_grpc},
+    limits::MESSAGE_START_BYTES,
+};
 
 pub(crate) enum ReplyScanner {
     Json(OutcomeScanner),
@@ -27,7 +27,7 @@ impl ReplyScanner {
                 shape,
                 sighting: Default::default(),
             }
-        } else if has_media_type(headers, "text/event-stream") {
+        } else if is_event_stream(headers) {
             Self::Events(EventScanner::new(shape))
         } else {
             Self::Json(OutcomeScanner::new(shape))
@@ -42,11 +42,11 @@ impl ReplyScanner {
                 while let Some(piece @ [_, ..]) =
                     bytes.split_off(..messages.wanted().min(bytes.len()))
                 {
-                    let room = MESSAGE_PREFIX + MESSAGE_START - start.len();
+                    let room = MESSAGE_PREFIX + MESSAGE_START_BYTES - start.len();
                     start.extend_from_slice(&piece[..room.min(piece.len())]);
                     if messages.feed(piece) > 0 {
                         read_message(
-                            &unframe(&std::mem::take(start), MESSAGE_START),
+                            &unframe(&std::mem::take(start), MESSAGE_START_BYTES),
                             *shape,
                             sighting,
                         );

@@ -60,16 +60,18 @@ impl AnswerSiblings {
         } else {
             next.answer(call).await
         };
-        let is_unsent =
-            matches!(reply.extensions().get(), Some(Fault::Overloaded | Fault::AgentUnreachable));
-        let headers = reply.headers_mut();
-        headers.insert(LOAD, set.meter.load().into());
-        match is_unsent {
-            true => headers.insert(UNSENT, HeaderValue::from_static("true")),
-            false => headers.remove(UNSENT),
-        };
-        reply
+        reply.headers_mut().insert(LOAD, set.meter.load().into());
+        mark_unsent(reply)
     }
+}
+
+/// Tells the sibling that asked whether it may give the call to another.
+pub(crate) fn mark_unsent(mut reply: Reply) -> Reply {
+    match reply.extensions().get().copied().is_some_and(Fault::is_unsent) {
+        true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
+        false => reply.headers_mut().remove(UNSENT),
+    };
+    reply
 }
 
 impl Step for AnswerSiblings {

@@ -9,10 +9,11 @@ use serde_json::json;
 
 use crate::{
     AgentAddress,
-    agent::Agent,
+    agent::{Agent, USER_AGENT},
     call::Call,
     classify::Transport,
     fault::Fault,
+    grpc,
     request_body::RequestBody,
     scan::{Outcome, ReplyScanner, Shape, frame_message, is_legacy_grpc},
 };
@@ -69,7 +70,7 @@ impl Inquiry {
 
     fn request(&self, task: &[u8]) -> Option<Request<RequestBody>> {
         let path = &*self.path;
-        let (method, path, media_type, body) = match self.transport {
+        let (method, path, body) = match self.transport {
             Transport::Grpc => {
                 let (number, name) = if is_legacy_grpc(path) {
                     (1, [b"tasks/", task].concat())
@@ -81,7 +82,6 @@ impl Inquiry {
                 (
                     Method::POST,
                     format!("{}/GetTask", path.rsplit_once('/')?.0),
-                    "application/grpc",
                     frame_message(&message),
                 )
             }
@@ -94,7 +94,7 @@ impl Inquiry {
                     path.rsplit_once("/message")?.0,
                     percent_encode(task, SEGMENT)
                 );
-                (Method::GET, path, "application/json", Default::default())
+                (Method::GET, path, Default::default())
             }
             _ => {
                 let is_legacy = self
@@ -104,15 +104,15 @@ impl Inquiry {
                 let params = json!({"id": str::from_utf8(task).ok()?, "historyLength": 0});
                 let method = if is_legacy { "tasks/get" } else { "GetTask" };
                 let call = json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params});
-                (Method::POST, path.to_owned(), "application/json", call.to_string().into())
+                (Method::POST, path.to_owned(), call.to_string().into())
             }
         };
         let mut request = Request::builder().method(method).uri(Uri::try_from(path).ok()?);
         let headers = request.headers_mut()?;
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
-        headers.insert(header::USER_AGENT, HeaderValue::from_static("kynomesh-broker"));
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(header::USER_AGENT, USER_AGENT.clone());
         if self.transport == Transport::Grpc {
-            headers.insert(header::TE, HeaderValue::from_static("trailers"));
+            grpc::mark(headers);
         }
         if let Some(version) = &self.version {
             headers.insert(VERSION, version.clone());

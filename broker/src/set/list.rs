@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use futures::stream;
 use http::{HeaderMap, StatusCode, header, response};
-use http_body::Frame;
-use http_body_util::StreamBody;
+use tonic::Code;
 
 use super::{
     Links,
@@ -15,8 +13,9 @@ use super::{
     page,
 };
 use crate::{
-    call::{Call, Reply, read_whole, whole},
+    call::{Call, Reply, read_whole, whole, with_trailers},
     fault::Fault,
+    grpc,
     limits::ROUTED_BYTES,
     stack::Stack,
 };
@@ -26,6 +25,11 @@ struct Answer {
     head: response::Parts,
     body: Bytes,
     trailers: Option<HeaderMap>,
+}
+
+/// Whether it asks for more of a listing over several replicas, with a token that no agent knows.
+pub(super) fn is_continued(call: &Call) -> bool {
+    Cursor::parse(&page::asked(call).0).is_some_and(|cursor| !cursor.0.is_empty())
 }
 
 impl Links {
@@ -83,7 +87,7 @@ impl Links {
 
 fn is_unavailable(reply: &Reply) -> bool {
     reply.status() == StatusCode::SERVICE_UNAVAILABLE
-        || reply.headers().get("grpc-status").is_some_and(|it| it == "14")
+        || grpc::status(reply.headers()) == Some(Code::Unavailable)
 }
 
 impl Answer {
@@ -102,9 +106,7 @@ impl From<Answer> for Reply {
         Self::from_parts(
             head,
             match trailers {
-                Some(trailers) => Box::pin(StreamBody::new(stream::iter(
-                    [Frame::data(body), Frame::trailers(trailers)].map(Ok),
-                ))),
+                Some(trailers) => with_trailers(body, trailers),
                 None => whole(body),
             },
         )

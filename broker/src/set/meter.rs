@@ -1,32 +1,30 @@
 //! Times the work that the agent is given, so that the daemon can learn its capacity.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use kynomesh_proto::{
     daemon::Work,
     meter::{Begun, Meter},
 };
+use parking_lot::Mutex;
 
-use super::{Set, lock};
+use super::Set;
 
 #[derive(Default)]
 pub(crate) struct WorkMeter(Mutex<Meter>);
 
 impl WorkMeter {
     pub(crate) fn refuse(&self) {
-        lock(&self.0).refuse();
+        self.0.lock().refuse();
     }
 
     /// Sends in flight, and tasks that run on after theirs.
     pub(crate) fn load(&self) -> u32 {
-        lock(&self.0).inflight()
+        self.0.lock().inflight()
     }
 
     pub(super) fn read(&self, uptime: Duration) -> Work {
-        lock(&self.0).read(uptime)
+        self.0.lock().read(uptime)
     }
 }
 
@@ -40,7 +38,7 @@ pub(crate) struct Timing {
 
 impl Timing {
     pub(crate) fn begin(set: &Arc<Set>) -> Self {
-        let begun = Some(lock(&set.meter.0).begin(set.started.elapsed()));
+        let begun = Some(set.meter.0.lock().begin(set.started.elapsed()));
         Self { set: set.clone(), begun, did_its_work: false }
     }
 }
@@ -48,7 +46,7 @@ impl Timing {
 impl Drop for Timing {
     fn drop(&mut self) {
         if let Some(begun) = self.begun.take() {
-            lock(&self.set.meter.0).end(begun, self.set.started.elapsed(), self.did_its_work);
+            self.set.meter.0.lock().end(begun, self.set.started.elapsed(), self.did_its_work);
         }
     }
 }

@@ -21,7 +21,7 @@ mod tasks;
 use std::{
     net::SocketAddr,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -32,7 +32,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{
-    answer::AnswerSiblings,
+    answer::{AnswerSiblings, mark_unsent},
     inquiry::Inquiry,
     link::{Forwarded, Links},
     meter::Timing,
@@ -103,8 +103,4 @@ impl Set {
     pub(crate) fn has_joined(&self) -> bool {
         self.joined.is_cancelled() || self.started.elapsed() > JOIN_TIME
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,13 +1,11 @@
 //! The tasks and contexts that this replica owns, and those that it has found at a sibling.
 
-use std::{
-    collections::HashMap, fmt, mem, num::ParseIntError, str::FromStr, sync::Mutex, time::Duration,
-};
+use std::{collections::HashMap, fmt, mem, num::ParseIntError, str::FromStr, time::Duration};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::lock;
 use crate::limits;
 
 /// A context that was used within this time, or at most twice this, speaks against a scale-down.
@@ -110,23 +108,23 @@ impl Default for Owners {
 
 impl Owners {
     pub(crate) fn own(&self, key: Key) {
-        lock(&self.own).insert(key, ());
+        self.own.lock().insert(key, ());
     }
 
     pub(crate) fn use_context(&self, key: Key) {
         self.own(key);
-        lock(&self.active_contexts).insert(key, ());
+        self.active_contexts.lock().insert(key, ());
     }
 
     pub(super) fn owns(&self, key: Key) -> bool {
-        lock(&self.own).get(key).is_some()
+        self.own.lock().get(key).is_some()
     }
 
     /// Returns how many contexts have been used lately, up to about fifty.
     pub(super) fn expire(&self) -> usize {
-        lock(&self.own).expire();
-        lock(&self.found).expire();
-        lock(&self.active_contexts).expire().min(ACTIVE_CONTEXTS)
+        self.own.lock().expire();
+        self.found.lock().expire();
+        self.active_contexts.lock().expire().min(ACTIVE_CONTEXTS)
     }
 }
 

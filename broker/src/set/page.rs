@@ -179,11 +179,7 @@ pub(super) fn write(call: &Call, Page { tasks, next_token, total }: Page) -> Byt
         JsonPage { tasks: raw, next_page_token: Some(next_token), page_size, total_size: total };
     let page = serde_json::to_string(&page).unwrap_or_default();
     match call.body.envelope() {
-        Some(envelope) => format!(
-            r#"{{"jsonrpc":"2.0","id":{},"result":{page}}}"#,
-            envelope.borrow().id().unwrap_or("null")
-        )
-        .into(),
+        Some(envelope) => envelope.borrow().answer("result", page).into(),
         None => page.into(),
     }
 }

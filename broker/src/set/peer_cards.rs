@@ -1,11 +1,11 @@
 //! The hashes that an agent on a Kynomesh SDK has recorded of its peers' cards.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{collections::HashMap, path::Path};
 
 use kynomesh_proto::sdk;
 use serde::Deserialize;
 
-use crate::{AgentAddress, limits};
+use crate::{AgentAddress, agent::read_note};
 
 #[derive(Deserialize)]
 struct Record {
@@ -18,11 +18,6 @@ pub(super) fn recorded(agent: &AgentAddress) -> HashMap<String, String> {
         AgentAddress::Unix(socket) => socket.with_file_name(sdk::PEER_HASHES_FILE),
         AgentAddress::Tcp { .. } => Path::new(sdk::RUN_DIRECTORY).join(sdk::PEER_HASHES_FILE),
     };
-    let read = || {
-        fs::metadata(&path)
-            .ok()
-            .filter(|it| it.is_file() && it.len() <= limits::PEER_HASHES_BYTES)?;
-        serde_json::from_slice::<HashMap<String, Record>>(&fs::read(&path).ok()?).ok()
-    };
-    read().into_iter().flatten().map(|(peer, record)| (peer, record.hash)).collect()
+    let records: HashMap<String, Record> = read_note(&path).unwrap_or_default();
+    records.into_iter().map(|(peer, record)| (peer, record.hash)).collect()
 }

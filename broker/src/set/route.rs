@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout;
 
-use super::{Key, Links, link::Question, lock, siblings::Sibling};
+use super::{Key, Links, link::Question, list::is_continued, siblings::Sibling};
 use crate::{
     admission::Cap,
     call::{Call, Reply},
@@ -42,7 +42,10 @@ impl Links {
             return None;
         }
         match call.operation() {
-            Operation::List if !is_alone && call.body.held().len() <= READ_AHEAD_BYTES => {
+            Operation::List
+                if call.body.held().len() <= READ_AHEAD_BYTES
+                    && (!is_alone || is_continued(call)) =>
+            {
                 return Some(Box::pin(self.list(call, here)).await);
             }
             operation if operation.is_card() || operation == Operation::List => return None,
@@ -60,7 +63,7 @@ impl Links {
                 metrics.to_owner.inc();
                 return Some(reply);
             }
-            lock(&self.set.owners.found).remove(key);
+            self.set.owners.found.lock().remove(key);
             metrics.unowned.inc_by((Some(key) == task).into());
         }
         let load = call.is_work().then(|| self.pressure())?;
@@ -81,7 +84,7 @@ impl Links {
 
     async fn owner(&self, key: Key) -> Option<Arc<Sibling>> {
         let (owners, all) = (&self.set.owners, self.set.siblings.all());
-        let found = lock(&owners.found).get(key);
+        let found = owners.found.lock().get(key);
         if let Some(sibling) = all.iter().find(|sibling| Some(sibling.id) == found) {
             return Some(sibling.clone());
         }
@@ -99,7 +102,7 @@ impl Links {
             }
         };
         let owner = timeout(LOOKUP_TIME, ask_all).await.ok()??;
-        lock(&owners.found).insert(key, owner.id);
+        owners.found.lock().insert(key, owner.id);
         Some(owner)
     }
 }

@@ -1,15 +1,11 @@
 //! The agent's other brokers, as the daemon last listed them. Nothing else adds to this list.
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard},
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use kynomesh_proto::{daemon::Plan, meter::REPORT_PERIOD};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use super::lock;
 use crate::AgentAddress;
 
 /// How long a sibling that could not be reached is left alone.
@@ -38,7 +34,7 @@ pub(super) struct State {
 
 impl Sibling {
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     pub(super) fn is_resting(&self) -> bool {
@@ -49,7 +45,7 @@ impl Sibling {
 impl Siblings {
     /// In the order of their ids.
     pub(super) fn all(&self) -> Arc<[Arc<Sibling>]> {
-        lock(&self.0).clone()
+        self.0.lock().clone()
     }
 
     /// A daemon that has only just started may not have heard of all, so its plan drops none.
@@ -76,7 +72,7 @@ impl Siblings {
             all.push(sibling);
         }
         all.sort_by_key(|sibling| sibling.id);
-        *lock(&self.0) = all.into();
+        *self.0.lock() = all.into();
     }
 
     /// The least busy of those that take work, if it is clearly less busy than `load`.

@@ -1,18 +1,15 @@
 //! Tasks that have outlived their request: those that run, wait for input, or have yet to be fetched.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, watch},
     task,
     time::{Instant, timeout},
 };
 
-use super::{Inquiry, Key, Set, Timing, lock, owners::Recent};
+use super::{Inquiry, Key, Set, Timing, owners::Recent};
 use crate::{admission::Slot, agent::Agent, limits, metrics::Tally, scan::Outcome};
 
 /// The agent is asked again after a twentieth of the task's age, within these.
@@ -39,29 +36,29 @@ impl Default for Tasks {
 impl Tasks {
     /// Returns whether it was being followed.
     pub(crate) fn forget(&self, key: Key) -> bool {
-        lock(&self.background).remove(&key).is_some()
+        self.background.lock().remove(&key).is_some()
     }
 
     pub(crate) fn caller_saw(&self, key: Key, outcome: Outcome) {
         if !matches!(outcome, Outcome::Unknown | Outcome::Error) {
             self.note(key, outcome);
-            lock(&self.background).get(&key).map(|seen| seen.send_replace(outcome));
+            self.background.lock().get(&key).map(|seen| seen.send_replace(outcome));
         }
     }
 
     fn note(&self, key: Key, outcome: Outcome) {
         match outcome {
-            Outcome::Interrupted => lock(&self.interrupted).insert(key, ()),
-            _ => lock(&self.interrupted).remove(key),
+            Outcome::Interrupted => self.interrupted.lock().insert(key, ()),
+            _ => self.interrupted.lock().remove(key),
         }
     }
 
     pub(crate) fn background(&self) -> usize {
-        lock(&self.background).len()
+        self.background.lock().len()
     }
 
     pub(super) fn interrupted(&self) -> usize {
-        lock(&self.interrupted).expire()
+        self.interrupted.lock().expire()
     }
 }
 
@@ -78,7 +75,7 @@ pub(crate) struct Background {
 impl Background {
     pub(crate) fn follow(self, set: Arc<Set>, agent: Agent) {
         let (key, (sender, mut seen)) = (self.key, watch::channel(Outcome::Running));
-        let mut background = lock(&set.tasks.background);
+        let mut background = set.tasks.background.lock();
         // The cap bounds those that hold a slot.
         if background.len() >= limits::BACKGROUND_TASKS && self.slot.is_none() {
             return;

@@ -61,6 +61,7 @@ impl Cache {
     /// Those of sets and of AgentDeploys. Each begins with all that there are.
     pub(super) fn new_queues(&self) -> [UnboundedReceiver<Reference>; 2] {
         let queues = OWNERS.map(|kind| {
+            // The watches must never wait, and the runner takes each at once and merges repeats.
             let (sender, receiver) = unbounded();
             self.queues.borrow_mut().insert(kind, sender);
             receiver

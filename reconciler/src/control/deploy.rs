@@ -74,7 +74,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     }
     // The pods that run go on following the load, though the spec's own could not be applied.
     if outcome.is_err() && (faults.is_empty() || held.is_some()) {
-        owner.scale_only(deployment.as_ref(), replicas).await?;
+        outcome = outcome.and(owner.scale_only(deployment.as_ref(), replicas).await);
     }
 
     let selector = member.selector();

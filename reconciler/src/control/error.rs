@@ -17,6 +17,8 @@ pub(super) enum Error {
     Refused(Kind, String, String),
     #[error("cannot reach the {0:?} {1}: {2}")]
     Transient(Kind, String, String),
+    #[error("the API server takes too long")]
+    Late,
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
 }
@@ -50,7 +52,9 @@ impl Error {
             Self::NotOurs(..) => Verdict::Fails(cause("NameTaken")),
             Self::Refused(..) => Verdict::Fails(cause("Refused")),
             Self::Certificate(_) => Verdict::Fails(cause("CertificateFailed")),
-            Self::Waiting(_) | Self::Transient(..) => Verdict::Awaited(cause("Progressing")),
+            Self::Waiting(_) | Self::Transient(..) | Self::Late => {
+                Verdict::Awaited(cause("Progressing"))
+            }
         }
     }
 }

@@ -56,18 +56,23 @@ impl Context {
 
     pub(super) async fn keep_gate(&self) {
         let mut memory = Memory::default();
-        let is_timed = self.config.has_gate() || self.config.metrics.enable_cluster_queue_resources;
         loop {
             let round = timeout(RECONCILE_TIME, self.round(&mut memory)).await;
-            if let Ok(Err(error)) = &round {
+            let round = round.unwrap_or(Err(Error::Late));
+            if let Err(error) = &round {
                 self.metrics.errors.with_label_values(&["Gate"]).inc();
                 warn!("the start-up gate: {error}; trying again");
             }
             sleep(PERIOD).await;
-            if !is_timed && matches!(round, Ok(Ok(()))) {
+            if !self.is_gate_timed() && round.is_ok() {
                 self.cache.changes.notified().await;
             }
         }
+    }
+
+    /// If not, a round runs only when something has changed.
+    fn is_gate_timed(&self) -> bool {
+        self.config.has_gate() || self.config.metrics.enable_cluster_queue_resources
     }
 
     async fn round(&self, memory: &mut Memory) -> Result<(), Error> {
@@ -95,7 +100,8 @@ impl Context {
         let has_more_room = !memory.started.is_subset(&started);
         let interval =
             Duration::from_secs(self.config.queue_visibility.update_interval_seconds.into());
-        let publishes = memory.published.is_none_or(|then| then.elapsed() >= interval);
+        let publishes =
+            !self.is_gate_timed() || memory.published.is_none_or(|then| then.elapsed() >= interval);
         let mut after = before.clone();
         Round { config: &self.config, now: Timestamp::now(), publishes, has_more_room }
             .decide(&mut after);

@@ -6,6 +6,7 @@ mod certificates;
 mod deploy;
 mod error;
 mod gate;
+mod pods;
 mod report;
 mod set;
 
@@ -136,10 +137,7 @@ impl Context {
                 deploy::reconcile(&owner).await
             }
         };
-        let late = |late: tokio::time::error::Elapsed| {
-            Err(Error::Transient(kind, name.clone(), late.to_string()))
-        };
-        let outcome = timeout(RECONCILE_TIME, reconciled).await.unwrap_or_else(late);
+        let outcome = timeout(RECONCILE_TIME, reconciled).await.unwrap_or(Err(Error::Late));
 
         let (mut failing_since, uid) =
             (self.failing_since.borrow_mut(), object.uid().unwrap_or_default());

@@ -1,6 +1,5 @@
-//! Reads an owner's pods, and writes its status and its warnings.
+//! Writes an owner's status and its warnings.
 
-use k8s_openapi::api::core::v1::PodStatus;
 use kube::{
     Resource, ResourceExt,
     api::{Patch, PatchParams},
@@ -9,11 +8,8 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{Error, MANAGER, apply::Owner, cache::status_of};
-use crate::{
-    render::meta::{self, Kind},
-    status::{Cause, PodFacts},
-};
+use super::{Error, MANAGER, apply::Owner};
+use crate::status::Cause;
 
 /// The API server takes no longer note.
 const NOTE_BYTES: usize = 1024;
@@ -28,23 +24,6 @@ pub(super) enum Written {
 }
 
 impl Owner<'_> {
-    /// Those that run, or are yet to.
-    pub(super) fn pods(&self, name: &str, component: &str) -> Vec<PodFacts> {
-        let labels = [(meta::NAME, name), (meta::COMPONENT, component)];
-        let pods = self.context.cache.labelled(Kind::Pod, &self.namespace, &labels);
-        let facts =
-            pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(|pod| {
-                PodFacts {
-                    name: pod.name_any(),
-                    annotations: json!(pod.annotations()),
-                    status: status_of::<PodStatus>(pod),
-                }
-            });
-        facts
-            .filter(|pod| !matches!(pod.status.phase.as_deref(), Some("Failed" | "Succeeded")))
-            .collect()
-    }
-
     /// A failure that the old status did not have is also an event.
     pub(super) async fn report(
         &self,

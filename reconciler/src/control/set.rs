@@ -60,7 +60,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         }
     }
     if is_held && !facts.faults.is_empty() {
-        let daemon = owner.cached(Kind::Deployment, &format!("{name}-{}", names::DAEMON));
+        let daemon = owner.cached(Kind::Deployment, &names::within(&name, names::DAEMON));
         outcome = owner.scale_only(daemon.as_ref(), 0).await;
     }
     facts.agents =

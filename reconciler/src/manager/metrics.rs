@@ -58,6 +58,7 @@ impl Metrics {
             metrics.reconciles.with_label_values(&[kind]);
             metrics.errors.with_label_values(&[kind]);
         }
+        metrics.errors.with_label_values(&["Gate"]);
         Ok(metrics)
     }
 

@@ -1,12 +1,10 @@
 //! The rate limit on calls to the API server.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use kube::Client;
 use kynomesh_api::configuration::ClientConnection;
+use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// A client whose calls wait their turn.
@@ -36,8 +34,7 @@ impl Bucket {
 
     fn take(&self) -> Sleep {
         let ClientConnection { qps, burst } = self.limit;
-        let (mut level, now) =
-            (self.level.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut level, now) = (self.level.lock(), Instant::now());
         let tokens = (level.0 + (now - level.1).as_secs_f64() * qps).min(burst.into()) - 1.0;
         *level = (tokens, now);
         sleep(Duration::from_secs_f64((-tokens / qps).max(0.0)))

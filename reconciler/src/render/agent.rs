@@ -93,7 +93,7 @@ impl Member<'_> {
     }
 
     fn peer(&self, name: &str) -> String {
-        format!("{}-{name}", self.deploy.spec.agent_set_name.as_deref().unwrap_or_default())
+        names::within(self.deploy.spec.agent_set_name.as_deref().unwrap_or_default(), name)
     }
 
     /// Each name under which a caller may reach it; cards advertise the first. The ingress is among
@@ -184,7 +184,7 @@ impl Member<'_> {
             json!({"ports": [admin], "clusterIP": "None", "publishNotReadyAddresses": true});
         [
             (name.clone(), "clusterip", json!({"ports": [traffic_port()]})),
-            (format!("{name}-{}", names::HEADLESS), names::HEADLESS, headless),
+            (names::within(&name, names::HEADLESS), names::HEADLESS, headless),
         ]
         .map(|(name, kind, spec)| {
             let spec = json!({"spec": overlay(spec, json!({"selector": self.selector()}))});

@@ -93,10 +93,19 @@ pub(super) fn mount(volume: &str, path: &str) -> Value {
 }
 
 /// Over TLS, which the port takes whether or not it is told to refuse plaintext.
+/// A probe's times, in seconds, and the failures that it allows.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub(crate) delay: i32,
+    pub(crate) period: i32,
+    pub(super) timeout: i32,
+    pub(super) failures: i32,
+}
+
 pub(super) fn http_probe(
     path: &str,
     port: u16,
-    [delay, period, timeout, failures]: [i32; 4],
+    Pace { delay, period, timeout, failures }: Pace,
 ) -> Value {
     json!({
         "httpGet": {"path": path, "port": port, "scheme": "HTTPS"},

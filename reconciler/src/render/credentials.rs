@@ -70,7 +70,7 @@ pub(crate) fn serving(member: &Member) -> Wanted {
 fn member_shell(member: &Member, suffix: &str) -> Value {
     shell(
         &member.scope(),
-        &format!("{}-{suffix}", member.deploy.name_any()),
+        &names::within(&member.deploy.name_any(), suffix),
         member.labels(json!({})),
     )
 }

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::{
     Image,
-    container::{Own, http_probe, mount, pod_name, variable},
+    container::{Own, Pace, http_probe, mount, pod_name, variable},
     credentials,
     meta::{self, Kind, Scope},
     pod::{self, IDENTITY, LIVENESS},
 };
 
 /// Delay, period, timeout and failures.
-const READINESS: [i32; 4] = [0, 5, 2, 3];
+const READINESS: Pace = Pace { delay: 0, period: 5, timeout: 2, failures: 3 };
 /// The daemon has nothing to drain.
 const GRACE_SECONDS: u32 = 30;
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::{
     rbac::v1::{Role, RoleBinding},
 };
 use kube::{ResourceExt, api::ApiResource};
-use kynomesh_api::{AgentDeploy, AgentSet};
+use kynomesh_api::{AgentDeploy, AgentSet, names};
 use serde_json::{Value, json};
 
 use super::overlay;
@@ -97,7 +97,7 @@ impl Scope {
     }
 
     pub(crate) fn name(&self, suffix: &str) -> String {
-        format!("{}-{suffix}", self.prefix)
+        names::within(&self.prefix, suffix)
     }
 
     /// The name under which a Service is found from any namespace.
@@ -121,7 +121,7 @@ impl Scope {
 }
 
 pub(crate) fn namespace_of(object: &impl ResourceExt) -> String {
-    object.namespace().unwrap_or_else(|| "default".to_owned())
+    object.namespace().unwrap_or_else(|| names::DEFAULT_NAMESPACE.to_owned())
 }
 
 pub(super) fn without_nulls(value: Value) -> Value {

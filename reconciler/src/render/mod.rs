@@ -15,6 +15,7 @@ use self::meta::{Kind, Scope};
 pub(crate) use self::{
     agent::{Member, Rollout},
     daemon::daemon,
+    pod::{LIVENESS, READINESS},
 };
 
 /// The image of the runtime's own containers. It has the binary at `/bin/kynomesh`.

@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 
 use super::{
     Image, Member,
-    container::{BINARY, Own, environment, http_probe, literal, mount, of_pod, pod_name, variable},
+    container::{
+        BINARY, Own, Pace, environment, http_probe, literal, mount, of_pod, pod_name, variable,
+    },
     credentials,
     meta::{self, without_nulls},
     overlay,
@@ -29,9 +31,8 @@ pub(super) const IDENTITY: (&str, &str) = ("kynomesh-identity", "/etc/kynomesh/i
 /// `init-peers` makes this in the run volume, with a mode that the volume's root cannot have.
 const RUN_SUBDIRECTORY: &str = "run";
 
-/// Delay, period, timeout and failures.
-const READINESS: [i32; 4] = [1, 10, 2, 3];
-pub(super) const LIVENESS: [i32; 4] = [30, 15, 3, 6];
+pub(crate) const READINESS: Pace = Pace { delay: 1, period: 10, timeout: 2, failures: 3 };
+pub(crate) const LIVENESS: Pace = Pace { delay: 30, period: 15, timeout: 3, failures: 6 };
 
 /// The user's settings under ours, with the fingerprint of the whole.
 pub(super) fn template(pod: &PodTemplate, metadata: Value, spec: Value) -> Value {
@@ -105,7 +106,7 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> V
         |path, defaults, own| overlay(http_probe(path, ports::BROKER_ADMIN, defaults), json!(own));
     // A startup probe would hold the broker back for ever, so its time goes before liveness.
     let delay =
-        container.liveness_probe.and_then(|it| it.initial_delay_seconds).unwrap_or(LIVENESS[0]);
+        container.liveness_probe.and_then(|it| it.initial_delay_seconds).unwrap_or(LIVENESS.delay);
     let delay = json!({"initialDelaySeconds": delay.max(container.startup_seconds())});
     let rest = json!({
         "name": names::AGENT_CONTAINER,
@@ -154,7 +155,7 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
     let probes =
         [(agent.container.readiness_probe, READINESS), (agent.container.liveness_probe, LIVENESS)];
     let [readiness, liveness] =
-        probes.map(|(own, usual)| own.and_then(|it| it.timeout_seconds).unwrap_or(usual[2]));
+        probes.map(|(own, usual)| own.and_then(|it| it.timeout_seconds).unwrap_or(usual.timeout));
     let control = format!("--control-socket={}/broker.sock", CONTROL.1);
 
     let mut flags = vec![

@@ -11,13 +11,12 @@ use kynomesh_api::{Container, names};
 use kynomesh_proto::sdk::RUN_DIRECTORY;
 
 use super::Cause;
+use crate::render::{LIVENESS, READINESS};
 
 /// Reasons for which a container waits that are part of any start.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 /// These take turns, and would make the status flap.
 const BAD_IMAGE: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
-/// For an agent whose probes give it no longer.
-const START_SECONDS: i32 = 30;
 /// As for the kubelet, a run that lasted this long was no part of a crash loop.
 const STABLE_SECONDS: i64 = 600;
 
@@ -77,8 +76,11 @@ pub(crate) fn patience_seconds(agent: &Container) -> i64 {
     let delays =
         [agent.liveness_probe.unwrap_or_default(), readiness].map(|it| it.initial_delay_seconds);
     let start =
-        delays.into_iter().flatten().fold(START_SECONDS.max(agent.startup_seconds()), i32::max);
-    let passes = [readiness.period_seconds.unwrap_or(10), readiness.success_threshold.unwrap_or(1)];
+        delays.into_iter().flatten().fold(LIVENESS.delay.max(agent.startup_seconds()), i32::max);
+    let passes = [
+        readiness.period_seconds.unwrap_or(READINESS.period),
+        readiness.success_threshold.unwrap_or(1),
+    ];
     i64::from(start) + passes.map(i64::from).iter().product::<i64>()
 }
 

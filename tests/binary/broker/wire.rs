@@ -200,6 +200,25 @@ async fn an_upload_goes_on_after_an_early_answer() {
 }
 
 #[tokio::test]
+async fn an_upload_that_stalls_after_an_early_answer_is_ended() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let mut caller = broker.connect(CHUNKED).await;
+    let request = agent.next().await.answer(Response::builder().status(202), "");
+    assert!(read_head(&mut caller).await.starts_with("HTTP/1.1 202 "));
+    assert!(soon("the break", request.into_body().collect()).await.is_err());
+}
+
+#[tokio::test]
+async fn the_brokers_own_reply_to_head_has_no_body_on_http2() {
+    let (broker, _agent) = brokered(&["--no-passthrough"]).await;
+    let http2 = client().http2_prior_knowledge().build().unwrap();
+    for (path, status) in [(CARD, 200), ("/docs", 404)] {
+        let head = fetch(http2.head(broker.get(path).build().unwrap().url().clone())).await;
+        assert_eq!((head.status.as_u16(), head.body.len()), (status, 0));
+    }
+}
+
+#[tokio::test]
 async fn an_upload_keeps_the_trailers_that_it_announced_and_that_are_no_headers() {
     let (broker, mut agent) = brokered(&[]).await;
     let mut caller = broker.connect(CHUNKED).await;

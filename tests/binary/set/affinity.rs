@@ -125,6 +125,21 @@ async fn a_listing_pages_through_all_replicas_from_any_of_them() {
 }
 
 #[tokio::test]
+async fn a_listing_goes_on_when_one_replica_is_left() {
+    let (set, all) = replicas(2, &[]).await;
+    let mut made = [BTreeSet::new(), BTreeSet::new()];
+    for replica in [0, 0, 0, 1, 1, 1] {
+        made[replica].insert(all[replica].send(Binding::Rest, "hello", &nothing(), true).await.id);
+    }
+    let (first, token, _) = all[0].list(Binding::Rest, 1, "").await;
+    set.scale_down(1).await;
+    let left = &set.replicas("a", 1).await[0];
+    let own = &made[all.iter().position(|it| it.sibling_port == left.sibling_port).unwrap()];
+    let (rest, ..) = left.list(Binding::Rest, 9, &token).await;
+    assert!(own.is_subset(&first.into_iter().chain(rest).collect()));
+}
+
+#[tokio::test]
 async fn only_a_broker_of_the_same_agent_can_use_the_sibling_port() {
     let set = Set::of(&[sample("a", &[], json!({})), sample("b", &[], json!({}))]).await;
     let (other, replica) =

@@ -12,17 +12,19 @@ use std::{
     io,
     pin::Pin,
     rc::Rc,
-    sync::{Arc, Mutex},
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
 use http::{Method, Response, StatusCode};
 use http_body::{Frame, SizeHint};
+use parking_lot::Mutex;
 use tokio::{
-    task::{self, JoinHandle},
-    time::Instant,
+    task,
+    time::{Instant, timeout},
 };
+use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
 use self::reply::{Decoded, Decoder};
@@ -30,7 +32,7 @@ pub(super) use self::{
     pool::{Connection, Pool},
     request::Upload,
 };
-use crate::{call::Reply, fault::Fault, listener::Io};
+use crate::{call::Reply, fault::Fault, limits::LINGER_TIME, listener::Io};
 
 /// On a 101 reply: the connection, and what has been read of the new protocol.
 #[derive(Clone)]
@@ -41,7 +43,7 @@ type Taken = (Box<dyn Io>, Bytes);
 pub(super) struct Exchange {
     connection: Rc<Connection>,
     /// Sends what the first write has not, whether or not the reply is being read.
-    uploading: Option<JoinHandle<()>>,
+    uploading: Option<AbortOnDropHandle<()>>,
     decoder: Decoder,
     /// When the reply began, if the agent keeps the connection open after it.
     kept_since: Option<Instant>,
@@ -56,8 +58,8 @@ impl Exchange {
         if poll_fn(|cx| upload.poll_write(&connection, cx)).await.is_err() {
             return Err(upload);
         }
-        let uploading =
-            (!upload.is_over()).then(|| task::spawn_local(upload.finish(connection.clone())));
+        let uploading = (!upload.is_over())
+            .then(|| AbortOnDropHandle::new(task::spawn_local(upload.finish(connection.clone()))));
         Ok(Self { connection, uploading, decoder: Decoder::default(), kept_since: None })
     }
 
@@ -119,15 +121,15 @@ impl http_body::Body for Exchange {
 
 impl Drop for Exchange {
     /// A connection whose reply was abandoned closes, which tells the agent that the caller left.
-    /// An agent that has answered early, and keeps the connection, still gets the rest.
+    /// An agent that has answered early, and keeps the connection, gets the rest for a while.
     fn drop(&mut self) {
-        match (self.kept_since.filter(|_| self.decoder.is_spent()), &self.uploading) {
+        let uploading = self.uploading.take().filter(|it| !it.is_finished());
+        match (self.kept_since.filter(|_| self.decoder.is_spent()), uploading) {
             (Some(since), None) => self.connection.give_back(since),
-            (Some(since), Some(uploading)) if uploading.is_finished() => {
-                self.connection.give_back(since)
+            (Some(_), Some(uploading)) => {
+                task::spawn_local(timeout(LINGER_TIME, uploading));
             }
-            (None, Some(uploading)) => uploading.abort(),
-            _ => {}
+            (None, _) => {}
         }
     }
 }

@@ -9,7 +9,10 @@ use http::{
 use http_body::Frame;
 use httparse::{EMPTY_HEADER, Header, Status};
 
-use crate::limits::{HEAD_BYTES, HEAD_FIELDS};
+use crate::{
+    fields::items,
+    limits::{HEAD_BYTES, HEAD_FIELDS},
+};
 
 #[derive(Default)]
 pub(super) struct Decoder {
@@ -63,10 +66,10 @@ impl Decoder {
             head.status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(invalid)?;
             head.headers = self.header_map(parsed.headers)?;
             let is_kept = parsed.version == Some(1)
-                && !lists(&head.headers, header::CONNECTION).any(|it| is(it, "close"));
+                && !items(head.headers.get_all(header::CONNECTION)).any(|it| is(it, "close"));
             self.unread.advance(length);
             if !head.status.is_informational() || head.status == StatusCode::SWITCHING_PROTOCOLS {
-                self.next = framing(method, &head)?;
+                self.next = framing(method, &mut head)?;
                 return Ok(Some((head, is_kept && self.next != Next::UntilClose)));
             }
         }
@@ -157,27 +160,29 @@ impl Decoder {
     }
 }
 
-fn framing(method: &Method, head: &Parts) -> io::Result<Next> {
+fn framing(method: &Method, head: &mut Parts) -> io::Result<Next> {
     if method == Method::HEAD || matches!(head.status.as_u16(), 101 | 204 | 304) {
         return Ok(Next::Bytes(0));
     }
-    if let Some(coding) = lists(&head.headers, header::TRANSFER_ENCODING).last() {
-        return Ok(if is(coding, "chunked") { Next::ChunkSize } else { Next::UntilClose });
+    let mut codings = items(head.headers.get_all(header::TRANSFER_ENCODING));
+    match (codings.next(), codings.next()) {
+        (None, _) => drop(codings),
+        (Some(only), None) if is(only, "chunked") => return Ok(Next::ChunkSize),
+        // The broker has asked for no other, and the caller would not be told of it.
+        _ => return Err(invalid("its transfer coding is not chunked")),
     }
     let number =
         |digits: &[u8]| str::from_utf8(digits).ok().filter(|it| !it.starts_with('+'))?.parse().ok();
-    let mut lengths = lists(&head.headers, header::CONTENT_LENGTH).map(number);
-    match lengths.next() {
-        None => Ok(Next::UntilClose),
-        Some(Some(length)) if lengths.all(|other| other == Some(length)) => Ok(Next::Bytes(length)),
-        _ => Err(invalid("its length is not one number")),
+    let mut lengths = items(head.headers.get_all(header::CONTENT_LENGTH)).map(number);
+    let Some(first) = lengths.next() else { return Ok(Next::UntilClose) };
+    let repeats = lengths.try_fold(0, |count, other| (other == first).then_some(count + 1));
+    drop(lengths);
+    let (length, repeats) =
+        first.zip(repeats).ok_or_else(|| invalid("its length is not one number"))?;
+    if repeats > 0 {
+        head.headers.insert(header::CONTENT_LENGTH, HeaderValue::from(length));
     }
-}
-
-/// The items of all headers of this name.
-fn lists(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
-    let values = headers.get_all(name).into_iter();
-    values.flat_map(|list| list.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+    Ok(Next::Bytes(length))
 }
 
 fn is(item: &[u8], word: &str) -> bool {
@@ -218,7 +223,7 @@ mod tests {
 
     #[test]
     fn each_framing_gives_the_same_in_pieces_of_any_size() {
-        let chunked = "HTTP/1.1 200 OK|Transfer-Encoding: gzip, Chunked|content-length: 1||";
+        let chunked = "HTTP/1.1 200 OK|Transfer-Encoding: Chunked|content-length: 1||";
         for (method, reply, expected) in [
             (Method::GET, "HTTP/1.1 200 OK|content-length: 2||ab", Some("200 ab kept")),
             (
@@ -252,6 +257,8 @@ mod tests {
             (Method::GET, &format!("{chunked}1|abc0||"), None),
             (Method::GET, &format!("{chunked}||"), None),
             (Method::GET, &format!("{chunked}fffffffffffffffff|a"), None),
+            (Method::GET, "HTTP/1.1 200 OK|transfer-encoding: gzip, chunked||0||", None),
+            (Method::GET, "HTTP/1.1 200 OK|transfer-encoding: gzip||ab", None),
             (Method::GET, "HTTP/1.1 200 OK|content-length: 3||ab", None),
             (Method::GET, "HTTP/1.1 200 OK|content-length: 1|content-length: 2||ab", None),
             (Method::GET, "HTTP/1.1 200 OK|content-length: +2||ab", None),
@@ -264,6 +271,14 @@ mod tests {
                 assert_eq!(read.ok().as_deref(), expected, "{reply} in pieces of {piece}");
             }
         }
+    }
+
+    #[test]
+    fn a_repeated_length_is_passed_on_once() {
+        let mut decoder = Decoder::default();
+        decoder.feed("HTTP/1.1 200 OK\r\ncontent-length: 2, 2\r\ncontent-length: 2\r\n\r\n".into());
+        let (head, _) = decoder.head(&Method::GET).unwrap().unwrap();
+        assert_eq!(format!("{:?}", head.headers), r#"{"content-length": "2"}"#);
     }
 
     #[test]

@@ -9,12 +9,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header, request::Parts};
+use http::{HeaderMap, HeaderName, header, request::Parts};
 use http_body::Body;
 
 use super::Connection;
 use crate::{
     fault::Fault,
+    fields::items,
     limits,
     request_body::{RequestBody, fault_of},
 };
@@ -151,7 +152,6 @@ fn is_framing(name: &HeaderName) -> bool {
 
 /// Some servers take trailers for headers, so none may stand for one that the head has had.
 fn announced(headers: &HeaderMap) -> Vec<HeaderName> {
-    let lists = headers.get_all(header::TRAILER).into_iter().flat_map(HeaderValue::to_str);
-    let names = lists.flat_map(|list| list.split(',')).flat_map(|name| name.trim().parse());
+    let names = items(headers.get_all(header::TRAILER)).flat_map(HeaderName::from_bytes);
     names.filter(|name| !is_framing(name) && !headers.contains_key(name)).collect()
 }

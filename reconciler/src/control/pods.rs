@@ -1,0 +1,30 @@
+//! Reads an owner's pods.
+
+use k8s_openapi::api::core::v1::PodStatus;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{apply::Owner, cache::status_of};
+use crate::{
+    render::meta::{self, Kind},
+    status::PodFacts,
+};
+
+impl Owner<'_> {
+    /// Those that run, or are yet to.
+    pub(super) fn pods(&self, name: &str, component: &str) -> Vec<PodFacts> {
+        let labels = [(meta::NAME, name), (meta::COMPONENT, component)];
+        let pods = self.context.cache.labelled(Kind::Pod, &self.namespace, &labels);
+        let facts =
+            pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(|pod| {
+                PodFacts {
+                    name: pod.name_any(),
+                    annotations: json!(pod.annotations()),
+                    status: status_of::<PodStatus>(pod),
+                }
+            });
+        facts
+            .filter(|pod| !matches!(pod.status.phase.as_deref(), Some("Failed" | "Succeeded")))
+            .collect()
+    }
+}
