@@ -83,15 +83,24 @@ fn shell(scope: &Scope, name: &str, labels: Value) -> Value {
 
 /// The certificate and the key in a Secret's data.
 pub(crate) fn stored(data: &Value) -> Option<Credential> {
-    let mut data = BTreeMap::<String, ByteString>::deserialize(data).ok()?;
-    let mut text = |file| String::from_utf8(data.remove(file)?.0).ok();
-    Some(Credential { cert: text(CERT_FILE)?, key: text(KEY_FILE)? })
+    unpack(&Files::deserialize(data).ok()?, CERT_FILE, KEY_FILE)
+}
+
+/// The data of a Secret.
+pub(crate) type Files = BTreeMap<String, ByteString>;
+
+pub(crate) fn pack<const N: usize>(files: [(&str, &String); N]) -> Files {
+    files.map(|(file, pem)| (file.to_owned(), ByteString(pem.clone().into()))).into()
+}
+
+pub(crate) fn unpack(files: &Files, cert: &str, key: &str) -> Option<Credential> {
+    let text = |file| String::from_utf8(files.get(file)?.0.clone()).ok();
+    Some(Credential { cert: text(cert)?, key: text(key)? })
 }
 
 pub(crate) fn filled(shell: &Value, own: &Credential, authority: &Credential) -> Value {
     let files = [(CERT_FILE, &own.cert), (KEY_FILE, &own.key), (CA_FILE, &authority.cert)];
-    let data = BTreeMap::from(files.map(|(file, pem)| (file, ByteString(pem.clone().into()))));
-    overlay(shell.clone(), json!({"data": data}))
+    overlay(shell.clone(), json!({"data": pack(files)}))
 }
 
 impl Wanted {

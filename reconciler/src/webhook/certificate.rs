@@ -3,7 +3,7 @@
 //! Every replica keeps it, since none is ready without it. Each write names the version that was
 //! read, so of two that race, one wins and the other reads what that one wrote.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::time::SystemTime;
 
 use futures::{
     StreamExt,
@@ -23,13 +23,11 @@ use kynomesh_proto::trust::{self, CA_FILE, CERT_FILE, Credential, KEY_FILE, Purp
 use serde_json::json;
 use tower::BoxError;
 
-use crate::render::credentials::{FORMAT, MARGIN, SHORT_LIFE};
+use crate::render::credentials::{FORMAT, Files, MARGIN, SHORT_LIFE, pack, unpack};
 
 /// The registration in `deploy/`, whose CA bundle is kept.
 const REGISTRATION: &str = "kynomesh-validating-webhook-configuration";
 const CA_KEY_FILE: &str = "ca.key";
-
-type Files = BTreeMap<String, ByteString>;
 
 pub(super) struct Keeper<'a> {
     config: &'a Configuration,
@@ -127,12 +125,10 @@ fn renewed(
     host: &str,
     now: SystemTime,
 ) -> Result<(Credential, Credential), rcgen::Error> {
-    let text = |file| String::from_utf8(files.get(file)?.0.clone()).ok();
-    let stored = |cert, key| Some(Credential { cert: text(cert)?, key: text(key)? });
-    let authority = stored(CA_FILE, CA_KEY_FILE).filter(trust::is_authority);
+    let authority = unpack(files, CA_FILE, CA_KEY_FILE).filter(trust::is_authority);
     let authority = authority.map_or_else(|| trust::new_authority(now), Ok)?;
     let names = [host.to_owned()];
-    let own = stored(CERT_FILE, KEY_FILE)
+    let own = unpack(files, CERT_FILE, KEY_FILE)
         .filter(|it| trust::is_valid(it, &authority, &names, now + MARGIN));
     let own = own
         .map_or_else(|| trust::issue(&authority, Purpose::Serving, &names, now, SHORT_LIFE), Ok)?;
@@ -140,14 +136,12 @@ fn renewed(
 }
 
 fn files(authority: &Credential, own: &Credential) -> Files {
-    [
+    pack([
         (CA_FILE, &authority.cert),
         (CA_KEY_FILE, &authority.key),
         (CERT_FILE, &own.cert),
         (KEY_FILE, &own.key),
-    ]
-    .map(|(file, pem)| (file.to_owned(), ByteString(pem.clone().into())))
-    .into()
+    ])
 }
 
 #[cfg(test)]
