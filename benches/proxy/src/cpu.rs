@@ -26,7 +26,7 @@ impl Load {
 
     pub(crate) fn body(self) -> Bytes {
         match self {
-            Self::Grpc => upstream::grpc_message(),
+            Self::Grpc => upstream::grpc_request(),
             _ => upstream::jsonrpc_request(),
         }
     }

@@ -30,6 +30,7 @@ pub(crate) const GRPC_PATH: &str = "/lf.a2a.v1.A2AService/SendMessage";
 /// The size of each request, reply and event.
 pub(crate) const BODY_BYTES: usize = 500;
 pub(crate) const EVENT_PERIOD: Duration = Duration::from_secs(1);
+const ID: &str = "3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11";
 
 /// `template`, with its `@` grown until it is [`BODY_BYTES`] long.
 fn padded(template: &str) -> Bytes {
@@ -65,9 +66,32 @@ fn numbered(template: &[u8]) -> Bytes {
     reply.into()
 }
 
-pub(crate) fn grpc_message() -> Bytes {
-    let length = BODY_BYTES - 5;
-    [&[0], &(length as u32).to_be_bytes()[..], &vec![b'x'; length]].concat().into()
+/// A `SendMessageRequest` from a user.
+pub(crate) fn grpc_request() -> Bytes {
+    let role = vec![4 << 3, 1];
+    padded_grpc(|part| field(2, &[field(1, &[ID.into()]), role.clone(), field(5, &[part])]))
+}
+
+/// A `SendMessageResponse` with a completed task.
+fn grpc_reply() -> Bytes {
+    padded_grpc(|part| {
+        let [id, context] = [1, 2].map(|number| field(number, &[ID.into()]));
+        let (status, artifact) = (field(3, &[vec![1 << 3, 3]]), field(4, &[field(4, &[part])]));
+        field(1, &[id, context, status, artifact])
+    })
+}
+
+/// A message around a text part, which is grown until the frame is [`BODY_BYTES`] long.
+fn padded_grpc(around: impl Fn(Vec<u8>) -> Vec<u8>) -> Bytes {
+    let (with, length) = (|text| around(field(1, &[vec![b'x'; text]])), BODY_BYTES - 5);
+    let message = with(2 * length - with(length).len());
+    [&[0], &(length as u32).to_be_bytes()[..], &message].concat().into()
+}
+
+fn field(number: u32, pieces: &[Vec<u8>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    prost::encoding::bytes::encode(number, &pieces.concat(), &mut bytes);
+    bytes
 }
 
 #[derive(Clone)]
@@ -85,7 +109,7 @@ pub(crate) async fn serve(directory: &Path) -> Result<()> {
         event: padded(
             "data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"statusUpdate\":{\"taskId\":\"t\",\"status\":{\"state\":\"TASK_STATE_WORKING\",\"message\":{\"parts\":[{\"text\":\"@\"}]}}}}}\n\n",
         ),
-        message: grpc_message(),
+        message: grpc_reply(),
     };
     let service = service_fn(move |request| answer(request, bodies.clone()));
     let grpc = UnixListener::bind(directory.join(GRPC_SOCKET))?;
