@@ -16,8 +16,14 @@ use crate::{
     stack,
 };
 
+/// Tasks that run between two looks for I/O. With tokio's 61, a batch of calls is split up.
+const TASKS_PER_LOOK: u32 = 512;
+
 pub(crate) fn runtime() -> io::Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
+    Builder::new_current_thread()
+        .event_interval(TASKS_PER_LOOK)
+        .enable_all()
+        .build_local(LocalOptions::default())
 }
 
 /// The threads end when the last copy of this is dropped.

@@ -4,7 +4,7 @@ use std::{future::poll_fn, rc::Rc, sync::Arc, task::Poll};
 
 use http::{Request, header};
 use hyper::client::conn::TrySendError;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, task};
 
 use super::{
     AgentAddress,
@@ -75,6 +75,8 @@ impl Agent {
         let broken = |fault, cause| Box::new(Unanswered { fault, cause, unsent: None });
         let gathered = poll_fn(|cx| Poll::Ready(upload.gather(cx))).await;
         gathered.map_err(|fault| broken(fault, fault.to_string()))?;
+        // Calls that came together are then written together, and wake the agent once.
+        task::yield_now().await;
         for _ in 0..ATTEMPTS {
             let connection = match self.0.http1.take() {
                 Some(connection) => connection,
