@@ -72,6 +72,7 @@ def test_two_sets_that_hold_each_other_up_take_turns_and_one_that_ran_is_left_al
     ns.settle("as/a")
     until("b's turn to end", lambda: reason(ns, "b") == "PodsReadyTimeout")
     until("b's position", lambda: ns.status("as/b")["admission"].get("position"))
+    until("its reconciler to follow the gate", lambda: ns.status("as/b")["phase"] == "Pending")
     header, row = ns.kubectl("get", "as/b").splitlines()
     assert row[header.index("POSITION")] == "1" and "Pending" in row
     series = f'controller_queue_resource_requests{{queue="q",resource="{GPU}",state="waiting"}}'
