@@ -57,6 +57,7 @@ def test_two_sets_that_hold_each_other_up_take_turns_and_one_that_ran_is_left_al
         until("no room", lambda name=name: GPU in ns.status(f"as/{name}").get("message", ""))
     ns.apply(queued("old", sample("x")))
     ns.settle("as/old")
+    until("the gate's look", lambda: ns.status("as/old").get("admission", {}).get("firstReadyAt"))
     first = ns.pods("old-x")
     ns.apply(queued("old", sample("x"), on_gpus("y", 9)))
     ns.replaced("old-x", first)
