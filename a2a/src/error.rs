@@ -1,0 +1,65 @@
+//! An error in the JSON of each binding and version.
+//!
+//! gRPC's form is made outside this crate, because the library for it brings an async runtime.
+
+use std::collections::HashMap;
+
+use http::StatusCode;
+use serde_json::json;
+
+use crate::{
+    call_info::{CallInfo, Dialect},
+    operations::Version,
+};
+
+/// JSON-RPC's first code for a server's own errors. A2A's begin just below it.
+const JSONRPC_SERVER_ERROR: i32 = -32000;
+const JSONRPC_INTERNAL_ERROR: i32 = -32603;
+
+/// An error that A2A itself has no code for, such as a proxy's.
+pub struct ErrorReply {
+    /// Its HTTP status.
+    pub status: StatusCode,
+    /// The name of its `google.rpc.Code`, such as `UNAVAILABLE`.
+    pub code_name: &'static str,
+    /// For people.
+    pub message: String,
+    /// For programs: the `reason` of its `google.rpc.ErrorInfo`.
+    pub reason: &'static str,
+    /// Who defines that reason.
+    pub domain: &'static str,
+    /// The `metadata` of the same.
+    pub metadata: HashMap<String, String>,
+}
+
+impl ErrorReply {
+    /// The body of an answer to `call`.
+    pub fn to_json(&self, call: &CallInfo) -> String {
+        let Self { status, code_name, message, reason, domain, metadata } = self;
+        let details = json!([{
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "reason": reason,
+            "domain": domain,
+            "metadata": metadata,
+        }]);
+        let code =
+            if status.is_server_error() { JSONRPC_INTERNAL_ERROR } else { JSONRPC_SERVER_ERROR };
+        let mut jsonrpc = json!({"code": code, "message": message, "data": details});
+        let rest = json!({"code": status.as_u16(), "status": code_name, "message": message, "details": details});
+        match call.dialect() {
+            Dialect::JsonRpc => call.jsonrpc_response("error", jsonrpc),
+            // Clients of 0.3 read a JSON-RPC error object at the top level. `error` stands beside
+            // it, so that a program which reads our errors can do so alike in both versions.
+            Dialect::Rest(Version::V0_3) => {
+                jsonrpc["error"] = rest;
+                jsonrpc.to_string()
+            }
+            Dialect::Rest(Version::V1_0) | Dialect::Grpc => json!({"error": rest}).to_string(),
+        }
+    }
+
+    /// The same as a server-sent event.
+    pub fn to_event(&self, call: &CallInfo) -> String {
+        format!("event: error\ndata: {}\n\n", self.to_json(call))
+    }
+}

@@ -1,0 +1,87 @@
+//! gRPC's framing and status. Each message follows a compression flag and a four-byte length.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, header};
+
+use crate::{compression::decompress, headers::GRPC_MEDIA_TYPE};
+
+/// The schemas of A2A 1.0 and 0.3, as an encoded `FileDescriptorSet`.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/a2a.descriptors"));
+/// The bytes before each message.
+pub const PREFIX_BYTES: usize = 5;
+
+/// Marks a request or a reply as gRPC.
+pub fn set_content_type(headers: &mut HeaderMap) {
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(GRPC_MEDIA_TYPE));
+}
+
+/// The status code in trailers, or in the head of a reply that has no body. 0 is success.
+pub fn status(headers: &HeaderMap) -> Option<i32> {
+    const UNKNOWN: i32 = 2;
+    let code = headers.get("grpc-status")?.to_str().ok();
+    Some(code.and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN))
+}
+
+/// An uncompressed message with its prefix. It must be shorter than 4 GiB.
+pub fn frame(message: &[u8]) -> Bytes {
+    [&[0], &(message.len() as u32).to_be_bytes()[..], message].concat().into()
+}
+
+/// The length of a message with its prefix.
+pub fn framed_length(&[_, length @ ..]: &[u8; PREFIX_BYTES]) -> u64 {
+    PREFIX_BYTES as u64 + u64::from(u32::from_be_bytes(length))
+}
+
+/// The message that follows the prefix in `framed`. Of one in gzip, about the first `limit` bytes.
+pub(crate) fn unframe(framed: &[u8], limit: usize) -> Cow<'_, [u8]> {
+    let message = framed.get(PREFIX_BYTES..).unwrap_or_default();
+    if framed.first() != Some(&1) {
+        return message.into();
+    }
+    // The start of a message is enough to read ids from, so an error is expected here.
+    let mut plain = Vec::new();
+    let _ = decompress(b"gzip", message, limit, &mut plain);
+    plain.into()
+}
+
+/// Finds where the messages of a stream end.
+#[derive(Default)]
+pub(crate) struct MessageCounter {
+    prefix_seen: usize,
+    /// The length so far while in the prefix; then what is left of the message.
+    length: usize,
+}
+
+impl MessageCounter {
+    /// How many bytes can be fed without passing the end of a message.
+    pub(crate) fn wanted(&self) -> usize {
+        if self.prefix_seen == PREFIX_BYTES { self.length } else { PREFIX_BYTES - self.prefix_seen }
+    }
+
+    /// Returns how many messages ended in `bytes`.
+    pub(crate) fn feed(&mut self, mut bytes: &[u8]) -> u64 {
+        let mut messages = 0;
+        while let Some(&byte) = bytes.first() {
+            let mut used = 1;
+            match self.prefix_seen {
+                0 => self.prefix_seen = 1,
+                PREFIX_BYTES => {
+                    used = self.length.min(bytes.len());
+                    self.length -= used;
+                }
+                _ => {
+                    self.length = self.length << 8 | usize::from(byte);
+                    self.prefix_seen += 1;
+                }
+            }
+            if self.prefix_seen == PREFIX_BYTES && self.length == 0 {
+                self.prefix_seen = 0;
+                messages += 1;
+            }
+            bytes = &bytes[used..];
+        }
+        messages
+    }
+}

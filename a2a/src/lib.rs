@@ -1,0 +1,29 @@
+//! The A2A protocol, versions 1.0 and 0.3, as far as a proxy must know it. Nothing here does I/O.
+//!
+//! Begin at `operations.rs`: its table says how each operation is written on each binding in each
+//! version. [`Routes`] finds the operation of a request, the scanners in [`scan`] read ids and
+//! states from bodies, and [`CallInfo`] holds the result.
+
+mod call_info;
+pub mod card;
+pub mod compression;
+mod error;
+mod get_task;
+pub mod grpc;
+pub mod headers;
+pub mod limits;
+pub mod list;
+mod operations;
+mod path;
+mod protobuf;
+mod routes;
+pub mod scan;
+pub mod url;
+
+pub use self::{
+    call_info::{CallInfo, Dialect, Endpoint, Ids},
+    error::ErrorReply,
+    get_task::GetTask,
+    operations::{Binding, Operation, ReplyShape, Version},
+    routes::{CARD_PATHS, RouteMatch, Routes, looks_like_rest},
+};

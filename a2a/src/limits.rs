@@ -1,0 +1,14 @@
+//! How much of a message the scanners keep or unpack.
+
+const KIB: usize = 1024;
+
+/// A JSON key or value that a scanner keeps, such as a JSON-RPC id.
+pub const TOKEN_BYTES: usize = KIB;
+/// What is read of a gRPC reply's message. Protobuf writers put a task's ids and its state first.
+pub const MESSAGE_START_BYTES: usize = 4 * KIB;
+/// What is unpacked of a compressed gRPC request. A few compressed bytes can stand for very many.
+pub const UNPACKED_REQUEST_BYTES: usize = 64 * KIB;
+/// An agent card, after decompression.
+pub const CARD_BYTES: usize = 4 * KIB * KIB;
+/// The pages of all replicas that make one page of `ListTasks`.
+pub const LIST_BYTES: usize = 32 * KIB * KIB;

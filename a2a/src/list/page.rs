@@ -1,0 +1,198 @@
+//! `ListTasks` as each binding writes it. Tasks pass as they are.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::uri::PathAndQuery;
+use prost::{Message, encoding};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+use url::form_urlencoded;
+
+use super::cursor::{ListedTask, Page};
+use crate::{
+    call_info::CallInfo,
+    grpc::{frame, unframe},
+    limits::{LIST_BYTES, UNPACKED_REQUEST_BYTES},
+    operations::Binding,
+    protobuf::{field, varint},
+};
+
+const TOKEN: [&str; 2] = ["pageToken", "page_token"];
+const SIZE: [&str; 2] = ["pageSize", "page_size"];
+/// Their numbers in `ListTasksRequest`.
+const SIZE_FIELD: u32 = 4;
+const TOKEN_FIELD: u32 = 5;
+
+#[derive(Message)]
+struct GrpcPage {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    tasks: Vec<Bytes>,
+    #[prost(string, tag = "2")]
+    next_page_token: String,
+    #[prost(uint64, tag = "3")]
+    page_size: u64,
+    #[prost(uint64, tag = "4")]
+    total_size: u64,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct JsonPage<'a> {
+    #[serde(borrow)]
+    tasks: Vec<&'a RawValue>,
+    #[serde(alias = "next_page_token")]
+    next_page_token: Option<String>,
+    #[serde(skip_deserializing)]
+    page_size: u64,
+    #[serde(alias = "total_size")]
+    total_size: u64,
+}
+
+#[derive(Deserialize)]
+struct JsonResult<'a> {
+    #[serde(borrow)]
+    result: JsonPage<'a>,
+}
+
+/// A caller's `ListTasks` request.
+pub struct ListRequest<'a> {
+    call: &'a CallInfo,
+    binding: Binding,
+    target: &'a PathAndQuery,
+    body: &'a Bytes,
+    /// Its page token, or empty.
+    pub token: String,
+    /// Its page size, if it has one.
+    pub size: Option<usize>,
+}
+
+impl<'a> ListRequest<'a> {
+    /// Takes the path with the query, and the whole body.
+    pub fn read(call: &'a CallInfo, target: &'a PathAndQuery, body: &'a Bytes) -> Option<Self> {
+        let binding = call.endpoint.binding?;
+        let [token, size] = match binding {
+            Binding::Grpc => {
+                let request = unframe(body, UNPACKED_REQUEST_BYTES);
+                let token = String::from_utf8_lossy(field(&request, TOKEN_FIELD)).into_owned();
+                [token, varint(&request, SIZE_FIELD).to_string()]
+            }
+            Binding::Rest => [TOKEN, SIZE].map(|names| {
+                let pair = query(target).find(|(name, _)| names.contains(&&**name));
+                pair.unwrap_or_default().1.into_owned()
+            }),
+            Binding::JsonRpc => {
+                let request: Value = serde_json::from_slice(body).unwrap_or_default();
+                [TOKEN, SIZE].map(|names| {
+                    match names.iter().find_map(|it| request["params"].get(it)) {
+                        Some(Value::String(text)) => text.clone(),
+                        Some(Value::Number(number)) => number.to_string(),
+                        _ => String::new(),
+                    }
+                })
+            }
+        };
+        let size = size.parse().ok().filter(|size| *size > 0);
+        Some(Self { call, binding, target, body, token, size })
+    }
+
+    /// The binding on which it came.
+    pub fn binding(&self) -> Binding {
+        self.binding
+    }
+
+    /// The path with the query, and the body, of the same request for another page.
+    pub fn with_token(&self, token: &str) -> Option<(PathAndQuery, Bytes)> {
+        let pair = (!token.is_empty()).then_some((TOKEN[0], token));
+        let (mut target, mut body) = (self.target.clone(), self.body.clone());
+        match self.binding {
+            Binding::Grpc => {
+                // In protobuf the last value of a field wins.
+                let mut request = unframe(self.body, UNPACKED_REQUEST_BYTES).into_owned();
+                encoding::string::encode(TOKEN_FIELD, &token.to_owned(), &mut request);
+                body = frame(&request);
+            }
+            Binding::Rest => {
+                let mut pairs = form_urlencoded::Serializer::new(String::new());
+                pairs
+                    .extend_pairs(query(self.target).filter(|(name, _)| !TOKEN.contains(&&**name)));
+                pairs.extend_pairs(pair);
+                target = format!("{}?{}", self.target.path(), pairs.finish()).try_into().ok()?;
+            }
+            Binding::JsonRpc => {
+                let mut request: Value = serde_json::from_slice(self.body).ok()?;
+                if let Some(params) = request.get_mut("params").and_then(Value::as_object_mut) {
+                    params.retain(|name, _| !TOKEN.contains(&name.as_str()));
+                    params.extend(pair.map(|(name, token)| (name.to_owned(), token.into())));
+                }
+                body = request.to_string().into();
+            }
+        }
+        Some((target, body))
+    }
+
+    /// The body of the reply that gives this caller `page`.
+    pub fn reply(&self, Page { tasks, next_token, total }: Page) -> Bytes {
+        let page_size = self.size.unwrap_or(tasks.len()) as u64;
+        if self.binding == Binding::Grpc {
+            let tasks = tasks.into_iter().map(|task| task.bytes).collect();
+            let page =
+                GrpcPage { tasks, next_page_token: next_token, page_size, total_size: total };
+            return frame(&page.encode_to_vec());
+        }
+        let tasks =
+            tasks.iter().filter_map(|task| serde_json::from_slice(&task.bytes).ok()).collect();
+        let page =
+            JsonPage { tasks, next_page_token: Some(next_token), page_size, total_size: total };
+        let page = serde_json::to_string(&page).unwrap_or_default();
+        match self.binding {
+            Binding::JsonRpc => self.call.jsonrpc_response("result", page).into(),
+            _ => page.into(),
+        }
+    }
+}
+
+fn query(target: &PathAndQuery) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(target.query().unwrap_or_default().as_bytes())
+}
+
+/// The page in a reply to `ListTasks`. An error has none.
+pub fn read_page(binding: Binding, body: &[u8]) -> Option<Page> {
+    let page: JsonPage = match binding {
+        Binding::Grpc if body.is_empty() => return None,
+        Binding::Grpc => {
+            let page = GrpcPage::decode(&*unframe(body, LIST_BYTES)).ok()?;
+            let tasks = page.tasks.into_iter().map(grpc_task).collect();
+            return Some(Page { tasks, next_token: page.next_page_token, total: page.total_size });
+        }
+        Binding::Rest => serde_json::from_slice(body).ok()?,
+        Binding::JsonRpc => serde_json::from_slice::<JsonResult>(body).ok()?.result,
+    };
+    let tasks = page.tasks.into_iter().map(json_task).collect::<Option<_>>()?;
+    Some(Page {
+        tasks,
+        next_token: page.next_page_token.unwrap_or_default(),
+        total: page.total_size,
+    })
+}
+
+fn grpc_task(bytes: Bytes) -> ListedTask {
+    let (status, timestamp) = (3, 3);
+    let time = field(field(&bytes, status), timestamp);
+    let [seconds, nanos] = [1, 2].map(|number| varint(time, number));
+    let updated = SystemTime::UNIX_EPOCH
+        .checked_add(Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos)));
+    ListedTask { id: String::from_utf8_lossy(field(&bytes, 1)).into_owned(), updated, bytes }
+}
+
+fn json_task(raw: &RawValue) -> Option<ListedTask> {
+    let task: Value = serde_json::from_str(raw.get()).ok()?;
+    let updated = task["status"]["timestamp"]
+        .as_str()
+        .and_then(|time| humantime::parse_rfc3339_weak(time).ok());
+    Some(ListedTask {
+        id: task["id"].as_str()?.to_owned(),
+        updated,
+        bytes: raw.get().to_owned().into(),
+    })
+}

@@ -1,0 +1,200 @@
+//! How a call is turning out, from the JSON of its reply, on either binding and in either version.
+
+use std::mem;
+
+use super::json::{Field, JsonScanner, unquote};
+use crate::{call_info::Ids, operations::ReplyShape};
+
+/// The last thing that a reply has said about its task or its call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    /// No task and no error so far. The reply may be a message.
+    #[default]
+    Unknown,
+    /// There is a task, but its state is unspecified or not one of A2A's. It may still be running.
+    UnknownState,
+    /// The task is submitted or working.
+    Running,
+    /// The task waits for input or authorization from its caller.
+    Interrupted,
+    /// The task has completed.
+    Done,
+    /// The task was canceled.
+    Canceled,
+    /// The task has failed or was rejected.
+    Failed,
+    /// The call has failed, which says nothing of a task.
+    Error,
+}
+
+impl Outcome {
+    /// Each one, at the index of its number.
+    pub const ALL: [Self; 8] = [
+        Self::Unknown,
+        Self::UnknownState,
+        Self::Running,
+        Self::Interrupted,
+        Self::Done,
+        Self::Canceled,
+        Self::Failed,
+        Self::Error,
+    ];
+
+    /// Its name in metrics and logs.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Unknown | Self::UnknownState => "unknown",
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Done => "completed",
+            Self::Canceled => "canceled",
+            Self::Failed => "failed",
+            Self::Error => "error",
+        }
+    }
+
+    /// Whether there is a task that has neither ended nor been interrupted, as far as is known.
+    pub fn may_be_running(self) -> bool {
+        matches!(self, Self::Running | Self::UnknownState)
+    }
+
+    /// Takes a state as 1.0 or 0.3 writes it. Protobuf's JSON allows a state's number for its name.
+    pub(super) fn of_state(state: &[u8]) -> Self {
+        match state.strip_prefix(b"TASK_STATE_").unwrap_or(state) {
+            b"SUBMITTED" | b"submitted" | b"1" | b"WORKING" | b"working" | b"2" => Self::Running,
+            b"COMPLETED" | b"completed" | b"3" => Self::Done,
+            b"FAILED" | b"failed" | b"4" | b"REJECTED" | b"rejected" | b"7" => Self::Failed,
+            b"CANCELED" | b"CANCELLED" | b"canceled" | b"cancelled" | b"5" => Self::Canceled,
+            b"INPUT_REQUIRED" | b"input-required" | b"6" => Self::Interrupted,
+            b"AUTH_REQUIRED" | b"auth-required" | b"8" => Self::Interrupted,
+            _ => Self::UnknownState,
+        }
+    }
+}
+
+/// What the body of a reply has said so far.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReplySummary {
+    /// From the last state or error in it.
+    pub outcome: Outcome,
+    /// An update has said that the task waits for its caller. A snapshot of the task does not
+    /// count, because the stream that answers an interrupted task begins with one.
+    pub waits_for_caller: bool,
+    /// Empty unless they were asked for.
+    pub ids: Ids,
+}
+
+impl ReplySummary {
+    /// A reply concerns one task, so the first of each id stands.
+    pub(super) fn note_ids(&mut self, task: &[u8], context: &[u8]) {
+        for (known, id) in [(&mut self.ids.task, task), (&mut self.ids.context, context)] {
+            if known.is_empty() {
+                known.extend_from_slice(id);
+            }
+        }
+    }
+
+    /// Protobuf leaves out a state that is unspecified, so a task may come with none.
+    pub(super) fn note_task(&mut self) {
+        if self.outcome == Outcome::Unknown {
+            self.outcome = Outcome::UnknownState;
+        }
+    }
+
+    pub(super) fn end_event(&mut self, is_update: bool) {
+        self.waits_for_caller =
+            self.outcome == Outcome::Interrupted && (is_update || self.waits_for_caller);
+    }
+}
+
+/// Scans one JSON document, or each document of a stream in turn.
+#[derive(Default)]
+pub(super) struct OutcomeScanner {
+    json: JsonScanner<Place>,
+    shape: ReplyShape,
+    /// Whether this document has a state, and whether it has the `id` of a whole task.
+    has_state: bool,
+    is_snapshot: bool,
+    pub(super) summary: ReplySummary,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Root,
+    /// The task's id if the reply is a task. On JSON-RPC it is the id of the call.
+    RootId,
+    Payload,
+    Id,
+    TaskId,
+    ContextId,
+    Status,
+    State,
+    Error,
+    Code,
+}
+
+impl Field for Place {
+    const ROOT: Self = Self::Root;
+
+    fn child(self, key: &[u8]) -> Option<Self> {
+        match (self, key) {
+            (Self::Root, b"id") => Some(Self::RootId),
+            (Self::Root, b"error") => Some(Self::Error),
+            (Self::Root | Self::Payload, key) => match key {
+                b"result" | b"task" | b"message" | b"msg" => Some(Self::Payload),
+                b"statusUpdate" | b"status_update" | b"artifactUpdate" | b"artifact_update" => {
+                    Some(Self::Payload)
+                }
+                b"id" => Some(Self::Id),
+                b"taskId" | b"task_id" => Some(Self::TaskId),
+                b"contextId" | b"context_id" => Some(Self::ContextId),
+                b"status" => Some(Self::Status),
+                _ => None,
+            },
+            (Self::Status, b"state") => Some(Self::State),
+            (Self::Error, b"code") => Some(Self::Code),
+            _ => None,
+        }
+    }
+}
+
+impl OutcomeScanner {
+    pub(super) fn new(shape: ReplyShape) -> Self {
+        Self { shape, ..Self::default() }
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8]) {
+        let Self { json, shape, has_state, is_snapshot, summary } = self;
+        json.feed(bytes, |place, token| {
+            if matches!(place, Place::Id) {
+                *is_snapshot = true;
+                summary.note_task();
+            }
+            let text = || unquote(token).unwrap_or_default();
+            match (place, *shape) {
+                (Place::State, _) => {
+                    summary.outcome = Outcome::of_state(&unquote(token).unwrap_or(token.into()));
+                    *has_state = true;
+                }
+                (Place::Code, _) => summary.outcome = Outcome::Error,
+                (_, ReplyShape::NoIds) => {}
+                (Place::Id | Place::TaskId, _) | (Place::RootId, ReplyShape::Task) => {
+                    summary.note_ids(&text(), &[])
+                }
+                (Place::ContextId, _) => summary.note_ids(&[], &text()),
+                _ => {}
+            }
+        });
+    }
+
+    /// Whether the bytes so far stop inside an object or an array.
+    pub(super) fn is_mid_value(&self) -> bool {
+        self.json.is_mid_value()
+    }
+
+    /// Begins the next document of a stream. The outcome stands until that says otherwise.
+    pub(super) fn restart(&mut self) {
+        self.json = JsonScanner::default();
+        self.summary.end_event(mem::take(&mut self.has_state) & !mem::take(&mut self.is_snapshot));
+    }
+}

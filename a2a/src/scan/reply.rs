@@ -1,0 +1,176 @@
+//! The one scan of a reply: its head, its body, its trailers, and how it ended.
+
+use std::mem;
+
+use http::{HeaderMap, StatusCode, header};
+
+use super::{
+    events::EventScanner,
+    outcome::{Outcome, OutcomeScanner, ReplySummary},
+};
+use crate::{
+    grpc::{self, MessageCounter, PREFIX_BYTES},
+    headers::{is_event_stream, is_grpc},
+    limits::MESSAGE_START_BYTES,
+    operations::ReplyShape,
+    protobuf::{field, varint},
+};
+
+/// Learns a reply's ids, its task's state and its outcome, on any binding.
+pub struct ReplyScanner {
+    body: BodyScanner,
+    /// A compressed body cannot be read as it passes.
+    is_readable: bool,
+    has_failed: bool,
+    has_ended: bool,
+    messages: u64,
+}
+
+enum BodyScanner {
+    Json(OutcomeScanner),
+    Events(EventScanner),
+    Grpc(GrpcScanner),
+}
+
+impl ReplyScanner {
+    /// Begins with the reply's head. `shape` says where its ids are, if they are wanted.
+    pub fn new(status: StatusCode, headers: &HeaderMap, shape: ReplyShape) -> Self {
+        let (body, has_grpc_error) = if is_grpc(headers) {
+            (BodyScanner::Grpc(GrpcScanner { shape, ..GrpcScanner::default() }), has_error(headers))
+        } else if is_event_stream(headers) {
+            (BodyScanner::Events(EventScanner::new(shape)), false)
+        } else {
+            (BodyScanner::Json(OutcomeScanner::new(shape)), false)
+        };
+        Self {
+            body,
+            is_readable: headers.get(header::CONTENT_ENCODING).is_none_or(|it| it == "identity"),
+            has_failed: status.as_u16() >= 400 || has_grpc_error,
+            has_ended: false,
+            messages: 0,
+        }
+    }
+
+    /// Takes the next bytes of the body.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        match &mut self.body {
+            _ if !self.is_readable || self.has_failed => {}
+            BodyScanner::Json(scanner) => scanner.feed(bytes),
+            BodyScanner::Events(scanner) => self.messages += scanner.feed(bytes),
+            BodyScanner::Grpc(scanner) => self.messages += scanner.feed(bytes),
+        }
+    }
+
+    /// Takes the trailers, which on gRPC hold the status.
+    pub fn feed_trailers(&mut self, trailers: &HeaderMap) {
+        self.has_failed |= has_error(trailers);
+    }
+
+    /// Notes that nothing more will come, and whether the body broke off.
+    pub fn end(&mut self, is_broken: bool) {
+        self.has_ended = true;
+        self.has_failed |= is_broken;
+    }
+
+    /// Whether [`Self::end`] has been called.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// What the body itself has said.
+    pub fn summary(&self) -> &ReplySummary {
+        match &self.body {
+            BodyScanner::Json(scanner) => &scanner.summary,
+            BodyScanner::Events(scanner) => scanner.summary(),
+            BodyScanner::Grpc(scanner) => &scanner.summary,
+        }
+    }
+
+    /// How the call stands. A whole reply with no task and no error is a message, and so is done.
+    pub fn outcome(&self) -> Outcome {
+        match self.summary().outcome {
+            Outcome::Unknown | Outcome::UnknownState | Outcome::Running if self.has_failed => {
+                Outcome::Error
+            }
+            Outcome::Unknown if self.has_ended && self.is_readable => Outcome::Done,
+            outcome => outcome,
+        }
+    }
+
+    /// The events with data, or the gRPC messages, that have passed whole.
+    pub fn messages(&self) -> u64 {
+        self.messages
+    }
+
+    /// Whether the body is a stream of server-sent events.
+    pub fn is_event_stream(&self) -> bool {
+        matches!(self.body, BodyScanner::Events(_))
+    }
+
+    /// Whether a stream of events stops inside an event.
+    pub fn is_mid_event(&self) -> bool {
+        matches!(&self.body, BodyScanner::Events(scanner) if scanner.is_mid_event())
+    }
+
+    /// How many of the last bytes of a stream of events are half a line or half a JSON value.
+    /// A client that got them, and then the end of the event, would fail to parse it.
+    pub fn unfinished_bytes(&self) -> usize {
+        if let BodyScanner::Events(scanner) = &self.body { scanner.unfinished_bytes() } else { 0 }
+    }
+}
+
+fn has_error(headers: &HeaderMap) -> bool {
+    grpc::status(headers).is_some_and(|code| code != 0)
+}
+
+#[derive(Default)]
+struct GrpcScanner {
+    counter: MessageCounter,
+    /// The start of the current message, with its prefix.
+    start: Vec<u8>,
+    shape: ReplyShape,
+    summary: ReplySummary,
+}
+
+impl GrpcScanner {
+    /// Returns how many messages ended in `bytes`.
+    fn feed(&mut self, mut bytes: &[u8]) -> u64 {
+        let mut messages = 0;
+        while let Some(piece @ [_, ..]) = bytes.split_off(..self.counter.wanted().min(bytes.len()))
+        {
+            let room = PREFIX_BYTES + MESSAGE_START_BYTES - self.start.len();
+            self.start.extend_from_slice(&piece[..room.min(piece.len())]);
+            if self.counter.feed(piece) > 0 {
+                let start = mem::take(&mut self.start);
+                self.read(&grpc::unframe(&start, MESSAGE_START_BYTES));
+                messages += 1;
+            }
+        }
+        messages
+    }
+
+    fn read(&mut self, message: &[u8]) {
+        /// The fields of a `StreamResponse`. The first two are also those of a send's response.
+        const TASK: u32 = 1;
+        const MESSAGE: u32 = 2;
+        const STATUS_UPDATE: u32 = 3;
+        const ARTIFACT_UPDATE: u32 = 4;
+        let mut payloads = (TASK..=ARTIFACT_UPDATE).map(|kind| (kind, field(message, kind)));
+        let (kind, payload) = match self.shape {
+            ReplyShape::Task => (TASK, message),
+            _ => payloads.find(|(_, payload)| !payload.is_empty()).unwrap_or((MESSAGE, &[])),
+        };
+        if self.shape != ReplyShape::NoIds {
+            let (task_id, context_id) = (if kind == MESSAGE { 3 } else { 1 }, 2);
+            self.summary.note_ids(field(payload, task_id), field(payload, context_id));
+        }
+        if let TASK | STATUS_UPDATE = kind {
+            let (status, state) = (3, 1);
+            match varint(field(payload, status), state) {
+                state @ 1..=8 => self.summary.outcome = Outcome::of_state(&[b'0' + state as u8]),
+                _ => self.summary.note_task(),
+            }
+        }
+        self.summary.end_event(kind == STATUS_UPDATE);
+    }
+}
