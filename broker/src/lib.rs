@@ -1,45 +1,34 @@
 //! The data plane: a proxy in front of one A2A agent.
 //!
-//! [`run`] starts it. To read it, begin at `stack.rs`, which lists the steps that a call takes.
+//! [`run`] starts it. To read it, begin at `server/stacks.rs`, which lists the layers that a call
+//! passes. Each folder imports only those before it in this list:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `config` | Settings, addresses and limits |
+//! | `net` | Sockets, TLS, bodies, timeouts, and the broker's own errors |
+//! | `drain` | The drain and its control socket |
+//! | `telemetry` | Metrics, spans and the access log |
+//! | `admission` | The cap on calls in flight |
+//! | `upstream` | HTTP clients for the agent and for siblings |
+//! | `discovery` | The agent's card, routes and health |
+//! | `replicas` | Siblings, who owns which task, and the link to the daemon |
+//! | `proxy` | The layers, one in each file |
+//! | `server` | Ports, worker threads and the stacks of layers |
 
-mod admin;
 mod admission;
-mod agent;
-mod base_url;
-mod call;
-mod card;
-mod classify;
 mod config;
-mod control;
 mod discovery;
 mod drain;
-mod fault;
-mod fields;
-mod follow;
-mod grpc;
-mod limits;
-mod listener;
-mod metrics;
-mod observe;
-mod pace;
-mod progress;
-mod record;
-mod redirect;
-mod reflection;
-mod request_body;
-mod scan;
+mod net;
+mod proxy;
+mod replicas;
 mod server;
-mod set;
-mod stack;
-mod streams;
-mod upgrade;
-mod worker;
+mod telemetry;
+mod upstream;
 
-pub use agent::AgentAddress;
-pub use base_url::BaseUrl;
-pub use config::{AgentPath, Config, InvalidValue, TlsFiles};
-pub use control::{ControlError, request_drain};
-pub use drain::Drained;
-pub use listener::TlsError;
+pub use config::{AgentAddress, AgentPath, Config, Membership, TlsFiles};
+pub use drain::{ControlError, Drained, request_drain};
+pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};
+pub use net::TlsError;
 pub use server::{StartError, run};
-pub use set::Membership;

@@ -1,19 +1,17 @@
-//! Gives any bytes to the broker's scanners, its reader of replies and its card editors. None may
-//! panic, a split may change no result, and an edited card has to be a card.
-//!
-//! The broker's own files are compiled into it, so they need no public door.
+//! Gives any bytes to the scanners, the routes, the card editors and the reader of HTTP/1.1
+//! replies. None may panic, a split may change no result, and an edited card has to be a card.
 
 #![no_main]
-#![allow(dead_code, unreachable_pub, unused_imports, reason = "only part of the broker is here")]
 
+/// The reader is private to the broker, so its file is compiled in here.
+#[allow(dead_code, reason = "only part of the broker is here")]
 #[path = "../../broker/src"]
 mod broker {
-    pub(crate) mod base_url;
-    pub(crate) mod fields;
-    pub(crate) mod limits;
-    pub(crate) mod scan;
+    pub(crate) mod config {
+        pub(crate) mod limits;
+    }
 
-    #[path = "agent/http1"]
+    #[path = "upstream/http1"]
     pub(crate) mod http1 {
         mod reply;
         use reply::{Decoded, Decoder};
@@ -28,42 +26,8 @@ mod broker {
             loop {
                 match decoder.body().ok()? {
                     Decoded::Frame(frame) => body.extend(frame.into_data().unwrap_or_default()),
-                    Decoded::Wanting => decoder.feed(next()),
+                    Decoded::NeedsMore => decoder.feed(next()),
                     Decoded::End => return Some(body),
-                }
-            }
-        }
-    }
-
-    pub(crate) mod classify {
-        mod class;
-        mod path;
-        pub(crate) use class::*;
-
-        pub(crate) fn check(text: &str) {
-            let normal = path::normalise(text);
-            assert!(normal.is_empty() || normal.starts_with('/'));
-        }
-    }
-
-    pub(crate) mod card {
-        mod edit;
-        mod interface;
-        mod json;
-        mod protobuf;
-        use interface::Interface;
-
-        pub(crate) fn check(bytes: &[u8], base: &crate::BaseUrl) {
-            let public =
-                &mut |interface: Interface| (interface.port(), interface.public_url(base, false)).1;
-            for edit in [json::edit_card, json::edit_result] {
-                if let Some(edited) = edit(bytes, public) {
-                    assert!(serde_json::from_slice::<serde::de::IgnoredAny>(&edited.bytes).is_ok());
-                }
-            }
-            for layout in [&protobuf::V1_0, &protobuf::V0_3] {
-                if let Ok(Some(edited)) = protobuf::edit_card(bytes, layout, public) {
-                    assert!(protobuf::edit_card(&edited.bytes, layout, public).is_ok());
                 }
             }
         }
@@ -72,59 +36,74 @@ mod broker {
 
 use std::{fmt::Debug, slice::Chunks};
 
-use broker::{
-    base_url::{self, BaseUrl},
-    card, classify, fields, limits,
-    scan::{Envelope, EventScanner, Ids, MessageScanner, ReplyScanner, Shape},
+use broker::config;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use kynomesh_a2a::{
+    Binding, ReplyShape, Routes, Version,
+    card::{Interface, json, protobuf},
+    list::read_page,
+    looks_like_rest,
+    scan::{ReplyScanner, RequestScanner, describe_call},
+    url::BaseUrl,
 };
-use http::{HeaderMap, HeaderValue, header};
-
-/// Stands in for the broker's.
-#[derive(Debug)]
-pub struct InvalidValue(String);
 
 /// All that the streaming scanners make of these pieces.
 fn scanned(pieces: Chunks<u8>) -> impl PartialEq + Debug + use<> {
-    let (mut envelope, mut events, mut messages) =
-        (Envelope::default(), EventScanner::default(), MessageScanner::default());
-    pieces.clone().for_each(|piece| envelope.feed(piece));
-    let counts =
-        pieces.clone().fold((0, 0), |sum, it| (sum.0 + events.feed(it), sum.1 + messages.feed(it)));
+    let mut request = RequestScanner::default();
+    pieces.clone().for_each(|piece| request.feed(piece));
+    let call = describe_call(
+        Routes::guessing().classify(&Method::POST, "/"),
+        Some(&mut request),
+        &[],
+        true,
+    );
     let replies = ["application/json", "text/event-stream", "application/grpc"].map(|media_type| {
         let headers =
             HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(media_type))]);
-        [Shape::Wrapped, Shape::Task].map(|shape| {
-            let mut reply = ReplyScanner::new(&headers, shape);
+        [ReplyShape::Wrapped, ReplyShape::Task].map(|shape| {
+            let mut reply = ReplyScanner::new(StatusCode::OK, &headers, shape);
             pieces.clone().for_each(|piece| reply.feed(piece));
-            reply.sighting().clone()
+            (
+                reply.summary().clone(),
+                reply.messages(),
+                reply.is_mid_event(),
+                reply.unfinished_bytes(),
+            )
         })
     });
-    (
-        envelope.operation(),
-        envelope.id().map(str::to_owned),
-        counts,
-        events.is_mid_event(),
-        replies,
-        broker::http1::read(pieces),
-    )
+    (call.endpoint, call.ids, call.tenant, call.jsonrpc_id, replies, broker::http1::read(pieces))
+}
+
+fn check_card(bytes: &[u8], base: &BaseUrl) {
+    let public = &mut |interface: Interface| (interface.port(), interface.public_url(base, None)).1;
+    for edit in [json::edit_card, json::edit_result] {
+        if let Some(edited) = edit(bytes, public) {
+            assert!(serde_json::from_slice::<serde::de::IgnoredAny>(&edited.bytes).is_ok());
+        }
+    }
+    for version in Version::ALL {
+        if let Ok(Some(edited)) = protobuf::edit_card(bytes, version, public) {
+            assert!(protobuf::edit_card(&edited.bytes, version, public).is_ok());
+        }
+    }
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [piece, bytes @ ..] = input else { return };
     assert_eq!(scanned(bytes.chunks(usize::from(*piece) + 1)), scanned(bytes.chunks(usize::MAX)));
 
-    let text = String::from_utf8_lossy(bytes);
-    let _ = (
-        Ids::of_json(bytes),
-        Ids::of_path(&text),
-        Envelope::method_of(bytes),
-        text.parse::<BaseUrl>(),
-    );
-    for path in ["/lf.a2a.v1.A2AService/SendMessage", "/a2a.v1.A2AService/GetTask"] {
-        Ids::of_grpc(path, bytes);
+    let (text, mut routes) = (String::from_utf8_lossy(bytes), Routes::guessing());
+    routes.add(Binding::Rest, "/");
+    for path in [&text, "/lf.a2a.v1.A2AService/SendMessage", "/a2a.v1.A2AService/GetTask"] {
+        for method in [Method::GET, Method::POST] {
+            describe_call(routes.classify(&method, path), None, bytes, true);
+        }
     }
-    classify::check(&text);
+    let _ = (text.parse::<BaseUrl>(), looks_like_rest(&Method::POST, &text));
+    for binding in [Binding::JsonRpc, Binding::Rest, Binding::Grpc] {
+        read_page(binding, bytes);
+    }
     if let Ok(base) = "https://example.com/team".parse() {
-        card::check(bytes, &base);
+        check_card(bytes, &base);
     }
 });

@@ -3,11 +3,10 @@
 use bytes::Bytes;
 use kynomesh_proto::sdk::{self, ServerInfo};
 
-use crate::{
-    AgentAddress, Config,
-    card::{self, Interface},
-    classify::{Routes, Transport},
-    limits,
+use crate::config::{AgentAddress, Config, limits};
+use kynomesh_a2a::{
+    Binding, Routes,
+    card::{self, FixedPaths, Interface},
 };
 
 /// What one look at the agent found.
@@ -63,11 +62,16 @@ impl AgentView {
         self.fetched.iter().chain(&self.seen)
     }
 
+    /// A Kynomesh SDK serves these paths, whatever its card says.
+    pub(crate) fn fixed_paths(&self) -> Option<FixedPaths> {
+        self.sdk.as_ref().map(|_| FixedPaths { jsonrpc: sdk::JSONRPC_PATH, rest: sdk::REST_PATH })
+    }
+
     /// Whether anything says that the agent serves gRPC.
     pub(super) fn expects_grpc(&self, config: &Config) -> bool {
         config.agent_grpc.is_some()
             || self.sdk.is_some()
-            || self.interfaces().any(|interface| interface.transport == Transport::Grpc)
+            || self.interfaces().any(|interface| interface.is_grpc())
     }
 
     /// Routes outlive a look that finds no card, so that a hiccup does not lift the cap.
@@ -79,15 +83,15 @@ impl AgentView {
         if let CardAnswer::Card(card) = &look.card
             && (*card != self.card || view.sdk != self.sdk)
         {
-            let interfaces = card::interfaces(card);
+            let interfaces = card::json::interfaces(card);
             // A card that callers saw may have come first, so only a later change outdates them.
             if !view.fetched.is_empty() && interfaces != view.fetched {
                 view.seen.clear();
             }
             (view.card, view.fetched) = (card.clone(), interfaces);
             view.card_hash = config
-                .usual_base()
-                .and_then(|base| card::public_hash(card, &base, view.sdk.is_some()));
+                .default_base_url()
+                .and_then(|base| card::public_hash(card, &base, view.fixed_paths()));
         }
         view.derive(config)
     }
@@ -96,29 +100,30 @@ impl AgentView {
     pub(super) fn with_seen(&self, interfaces: Vec<Interface>, config: &Config) -> Option<Self> {
         let is_new = |interface: &Interface| self.interfaces().all(|known| known != interface);
         let new: Vec<_> =
-            interfaces.into_iter().take(limits::SEEN_INTERFACES).filter(is_new).collect();
+            interfaces.into_iter().take(limits::LEARNED_INTERFACES).filter(is_new).collect();
         if new.is_empty() {
             return None;
         }
         let mut view = self.clone();
         view.seen.extend(new);
-        view.seen.drain(..view.seen.len().saturating_sub(limits::SEEN_INTERFACES));
+        view.seen.drain(..view.seen.len().saturating_sub(limits::LEARNED_INTERFACES));
         Some(view.derive(config))
     }
 
     fn derive(mut self, config: &Config) -> Self {
-        let mut routes = Routes::new(config.card_path.path(), !self.has_answered);
+        let mut routes = if self.has_answered { Routes::default() } else { Routes::guessing() };
+        routes.add_card(config.card_path.path());
         for interface in self.interfaces() {
-            let path = interface.agent_path(config.public_base_url.as_ref(), self.sdk.is_some());
-            routes.add(interface.transport, path);
+            let path = interface.agent_path(config.public_base_url.as_ref(), self.fixed_paths());
+            interface.bindings().iter().for_each(|binding| routes.add(*binding, &path));
         }
         if self.sdk.is_some() {
-            routes.add(Transport::JsonRpc, sdk::JSONRPC_PATH);
-            routes.add(Transport::Rest, sdk::REST_PATH);
+            routes.add(Binding::JsonRpc, sdk::JSONRPC_PATH);
+            routes.add(Binding::Rest, sdk::REST_PATH);
         }
         for path in &config.a2a_paths {
-            routes.add(Transport::JsonRpc, path.path());
-            routes.add(Transport::Rest, path.path());
+            routes.add(Binding::JsonRpc, path.path());
+            routes.add(Binding::Rest, path.path());
         }
         self.routes = routes;
         self.grpc = self.grpc_address(config);
@@ -136,13 +141,12 @@ impl AgentView {
             (_, AgentAddress::Tcp { host, .. }) => {
                 // A card that was written with the public address leads back to the broker.
                 let public = config.public_base_url.as_ref().map(|base| base.grpc_target());
-                let grpc =
-                    self.fetched.iter().filter(|interface| interface.transport == Transport::Grpc);
+                let grpc = self.fetched.iter().filter(|interface| interface.is_grpc());
                 grpc.filter(|interface| Some(&interface.url) != public.as_ref())
                     .filter_map(|interface| {
                         Some(AgentAddress::Tcp { host: host.clone(), port: interface.port()? })
                     })
-                    .find(|address| !config.is_own(address))
+                    .find(|address| !config.is_own_address(address))
                     .unwrap_or_else(|| config.agent.clone())
             }
         }

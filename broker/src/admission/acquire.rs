@@ -1,0 +1,138 @@
+//! Decides whether a call gets a permit, and from where.
+
+use std::sync::Arc;
+
+use kynomesh_a2a::{CallInfo, Operation};
+
+use super::cap::{Cap, Permit};
+
+/// Why a call gets no permit.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// Every slot is in use.
+    CapReached,
+}
+
+/// The other replicas, from which a slot of a shared cap can be borrowed.
+pub(crate) trait Lender {
+    async fn borrow(&self) -> Option<Permit>;
+}
+
+/// One worker's access to the cap. A broker that runs alone has no lender.
+pub(crate) struct Admission<L> {
+    cap: Arc<Cap>,
+    lender: Option<L>,
+}
+
+impl<L: Lender> Admission<L> {
+    pub(crate) fn new(cap: Arc<Cap>, lender: Option<L>) -> Self {
+        Self { cap, lender }
+    }
+
+    /// Whether a task that outlives its request is to keep the permit.
+    pub(crate) fn counts_tasks(&self) -> bool {
+        self.cap.counts_tasks()
+    }
+
+    /// Tries this broker's own slots, then the allowance, and then a sibling's slots.
+    pub(crate) async fn acquire(&self, call: &CallInfo) -> Result<Permit, Refusal> {
+        let from_allowance =
+            || self.frees_a_slot(call).then(|| self.cap.try_take_from_allowance())?;
+        let mut permit = self.cap.try_take().or_else(from_allowance);
+        if let (None, Some(lender)) = (&permit, &self.lender)
+            && self.cap.is_shared()
+        {
+            // One of our own may have come free during the search.
+            permit = Box::pin(lender.borrow()).await.or_else(|| self.cap.try_take());
+        }
+        permit.ok_or(Refusal::CapReached)
+    }
+
+    /// Cancelling frees a slot, so it has to work when none is free. When tasks keep their slots,
+    /// the same goes for reading a task, which is how its end becomes known.
+    fn frees_a_slot(&self, call: &CallInfo) -> bool {
+        match call.operation() {
+            // The rest of the body could name a second method, which the agent might obey.
+            _ if call.is_provisional => false,
+            Operation::CancelTask => true,
+            Operation::GetTask | Operation::ListTasks => self.counts_tasks(),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, num::NonZeroU32};
+
+    use futures::FutureExt;
+    use kynomesh_a2a::{Endpoint, Operation::*};
+    use kynomesh_proto::daemon::plan;
+
+    use super::*;
+    use crate::config::limits;
+
+    /// A sibling with so many slots to lend.
+    impl Lender for Cell<u32> {
+        async fn borrow(&self) -> Option<Permit> {
+            self.set(self.get().checked_sub(1)?);
+            Some(Permit::Borrowed { _released: tokio::sync::oneshot::channel().0 })
+        }
+    }
+
+    fn admission(limit: u32) -> Admission<Cell<u32>> {
+        Admission::new(Arc::new(Cap::new(NonZeroU32::new(limit))), Some(Cell::new(1)))
+    }
+
+    fn call(operation: Operation) -> CallInfo {
+        CallInfo { endpoint: Endpoint { operation, ..Endpoint::default() }, ..CallInfo::default() }
+    }
+
+    fn admit(admission: &Admission<Cell<u32>>, operation: Operation) -> Option<Permit> {
+        admission.acquire(&call(operation)).now_or_never().unwrap().ok()
+    }
+
+    #[test]
+    fn a_dropped_slot_is_free_again() {
+        let admission = admission(2);
+        let first = admit(&admission, Unknown).unwrap();
+        let _second = admit(&admission, SendMessage).unwrap();
+        assert!(admit(&admission, Unknown).is_none());
+        drop(first);
+        assert_eq!(admission.cap.usage(), (1, Some(2)));
+        assert!(admit(&admission, Unknown).is_some());
+    }
+
+    #[test]
+    fn only_cancels_use_the_allowance_and_it_is_bounded() {
+        let admission = admission(1);
+        let _call = admit(&admission, Unknown).unwrap();
+        let cancels: Vec<_> = (0..100).filter_map(|_| admit(&admission, CancelTask)).collect();
+        assert_eq!(cancels.len() as u32, limits::CANCEL_ALLOWANCE);
+        assert_eq!(admission.cap.usage(), (1, Some(1)));
+        drop(cancels);
+        assert!(admit(&admission, GetTask).is_none());
+        admission.cap.set_counts_tasks(true);
+        assert!(admit(&admission, GetTask).is_some());
+        assert!(admit(&admission, Unknown).is_none());
+    }
+
+    #[test]
+    fn a_cancel_whose_body_is_still_arriving_gets_no_allowance() {
+        let admission = admission(1);
+        let _call = admit(&admission, Unknown).unwrap();
+        let cancel = CallInfo { is_provisional: true, ..call(CancelTask) };
+        assert!(admission.acquire(&cancel).now_or_never().unwrap().is_err());
+    }
+
+    #[test]
+    fn a_slot_is_borrowed_only_from_a_shared_cap_and_only_when_none_is_free() {
+        let admission = admission(1);
+        let own = admit(&admission, SendMessage);
+        assert!(admit(&admission, SendMessage).is_none());
+        assert!(admission.cap.apply_plan(0, plan::Cap::Share(1)));
+        drop(own);
+        let permits = [(); 3].map(|()| admit(&admission, SendMessage));
+        assert!(matches!(permits, [Some(Permit::Own(_)), Some(Permit::Borrowed { .. }), None]));
+    }
+}

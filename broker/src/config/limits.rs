@@ -1,0 +1,88 @@
+//! The limits that callers and agents can meet. `docs/limits.md` explains them to users.
+//!
+//! None of them bounds how long a call may last or how large its body may be.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// The head of a request or a response. Also the most that HTTP/1.1 buffers in one direction.
+pub(crate) const HEAD_BYTES: usize = 64 * KIB;
+/// The fields in an HTTP/1.1 head from the agent. hyper allows callers as many.
+pub(crate) const HEAD_FIELDS: usize = 100;
+/// From a connection's start, or a request's first byte, to the end of its head.
+pub(crate) const HEAD_TIME: Duration = Duration::from_secs(20);
+/// A connection with no call on it. Longer than the ten minutes for which cloud load balancers
+/// keep theirs, so that they close first.
+pub(crate) const IDLE_TIME: Duration = Duration::from_secs(620);
+/// Callers' connections, when the limit on open files allows as many.
+pub(crate) const CONNECTIONS: usize = 65_536;
+/// Connections to the admin port.
+pub(crate) const ADMIN_CONNECTIONS: usize = 256;
+/// Connections past the limit that are kept just long enough to say so.
+pub(crate) const OVERFLOW_CONNECTIONS: usize = 32;
+
+/// Calls on one HTTP/2 connection. High, since an SDK client keeps one connection for life.
+pub(crate) const H2_STREAMS: u32 = 10_000;
+/// Unread bytes on one HTTP/2 stream.
+pub(crate) const H2_STREAM_WINDOW: u32 = 256 * KIB as u32;
+/// Unread bytes on one caller's HTTP/2 connection.
+pub(crate) const H2_CONNECTION_WINDOW: u32 = 16 * MIB as u32;
+
+/// How much of an A2A call's body is read before the call goes on. It is searched for the method
+/// and the ids, and a caller that has not sent it yet holds no slot.
+pub(crate) const READ_AHEAD_BYTES: usize = 64 * KIB;
+/// What all calls together may buffer of that, while they wait for more.
+pub(crate) const READ_AHEAD_BUDGET: usize = 32 * MIB;
+/// The least rate of an A2A call's body: this many bytes for each such time spent waiting for it.
+pub(crate) const BODY_STEP_BYTES: usize = 16 * KIB;
+pub(crate) const BODY_STEP_TIME: Duration = Duration::from_secs(30);
+/// How long the body of a call that will be refused is waited for, to learn its method or its id.
+pub(crate) const REFUSAL_READ_TIME: Duration = Duration::from_secs(2);
+/// How long an upload is read after its answer, so that its sender gets to read that.
+pub(crate) const LINGER_TIME: Duration = Duration::from_secs(5);
+
+/// A file that the agent's SDK writes. Its record of its peers' cards has to fit in a load report.
+pub(crate) const SDK_FILE_BYTES: u64 = 32 * KIB as u64;
+/// Interfaces remembered from cards that callers fetched.
+pub(crate) const LEARNED_INTERFACES: usize = 256;
+
+/// Cancellations admitted beyond the cap.
+pub(crate) const CANCEL_ALLOWANCE: u32 = 4;
+
+/// Connecting to the agent.
+pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// Connections that may close before any of a request is written, until the server counts as
+/// unreachable.
+pub(crate) const SEND_ATTEMPTS: usize = 3;
+
+/// In a set: the largest body that is read for its ids.
+pub(crate) const ROUTED_BYTES: usize = 32 * MIB;
+/// What such bodies may take together, beyond [`READ_AHEAD_BYTES`] each.
+pub(crate) const ROUTING_BUDGET: usize = 128 * MIB;
+/// The wait for a share of that budget. It is short, because a waiting body fills the window of its
+/// HTTP/2 connection, and so holds up the other calls on it.
+pub(crate) const ROUTING_BUDGET_TIME: Duration = Duration::from_secs(5);
+/// How long such a body may take to arrive.
+pub(crate) const ROUTING_TIME: Duration = Duration::from_secs(60);
+/// A replica remembers at least this many of its latest tasks and contexts, for at least this long.
+pub(crate) const OWNED_IDS: usize = 450_000;
+pub(crate) const OWNED_TIME: Duration = Duration::from_secs(24 * 3600);
+/// The same for those that it has found at a sibling. One that is forgotten is found again.
+pub(crate) const REMOTE_IDS: usize = 50_000;
+/// Searches for an owner that run at once, and the time for one, including its wait for a turn.
+pub(crate) const LOOKUPS: usize = 64;
+pub(crate) const LOOKUP_TIME: Duration = Duration::from_secs(3);
+/// Connecting to a sibling.
+pub(crate) const SIBLING_CONNECT_TIME: Duration = Duration::from_secs(2);
+/// Finding a sibling that has a slot to lend.
+pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
+/// Tasks that are polled after their requests have ended.
+pub(crate) const BACKGROUND_TASKS: usize = 10_000;
+/// How long such a task counts as running while the agent will not say whether it is.
+pub(crate) const UNCONFIRMED_TASK_TIME: Duration = Duration::from_secs(60);
+/// How long its caller gets to fetch the result.
+pub(crate) const FETCH_TIME: Duration = Duration::from_secs(10);
+/// How long, at least, a task that waits for input counts against removing its replica.
+pub(crate) const INTERRUPTED_TIME: Duration = Duration::from_secs(1800);

@@ -1,0 +1,44 @@
+//! Fetches a card as plain bytes, whole, so that it can be read and edited.
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, header};
+use kynomesh_a2a::{
+    compression::{DecompressError, decompress},
+    limits::CARD_BYTES,
+};
+
+use super::{fault::Fault, reply_body::ReplyBody};
+
+/// Asks for all of the card, uncompressed. A caller's validators describe the edited card, so the
+/// agent must not see them.
+pub(crate) fn ask_for_plain_card(headers: &mut HeaderMap) {
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    for name in [
+        "grpc-accept-encoding",
+        "if-none-match",
+        "if-modified-since",
+        "if-match",
+        "if-range",
+        "range",
+    ] {
+        headers.remove(name);
+    }
+}
+
+/// Reads a card from the body of an HTTP reply with these headers.
+pub(crate) async fn read_card(headers: &HeaderMap, body: ReplyBody) -> Result<Bytes, Fault> {
+    let (bytes, _) = body.read_whole(CARD_BYTES, Fault::CardTooLarge).await?;
+    decompress_card(bytes, headers.get(header::CONTENT_ENCODING))
+}
+
+/// Some agents compress a card even when they are asked not to.
+pub(crate) fn decompress_card(bytes: Bytes, coding: Option<&HeaderValue>) -> Result<Bytes, Fault> {
+    let coding =
+        coding.map(HeaderValue::as_bytes).filter(|it| !it.eq_ignore_ascii_case(b"identity"));
+    let (Some(coding), mut plain) = (coding, Vec::new()) else { return Ok(bytes) };
+    match decompress(coding, &bytes, CARD_BYTES, &mut plain) {
+        Ok(()) => Ok(plain.into()),
+        Err(DecompressError::TooLarge) => Err(Fault::CardTooLarge),
+        Err(DecompressError::Unreadable) => Err(Fault::CardUnreadable),
+    }
+}

@@ -1,0 +1,51 @@
+//! Opens connections to the agent, to siblings and to the daemon.
+
+use std::{io, sync::Arc, time::Duration};
+
+use kynomesh_proto::trust::Identity;
+use tokio::{
+    net::{TcpStream, UnixStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsConnector;
+
+use super::socket::Io;
+use crate::config::{AgentAddress, limits};
+
+/// The pause before trying again a Unix socket whose backlog is full.
+const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
+
+/// A plaintext connection.
+pub(crate) async fn connect(address: &AgentAddress) -> io::Result<Box<dyn Io>> {
+    timeout(limits::CONNECT_TIME, dial(address)).await?
+}
+
+/// A connection with mutual TLS, to a server that proves to be `server_name`.
+pub(crate) async fn connect_tls(
+    address: &AgentAddress,
+    identity: &Identity,
+    server_name: String,
+) -> io::Result<Box<dyn Io>> {
+    let tls = TlsConnector::from(Arc::new(identity.client().map_err(io::Error::other)?));
+    let server_name = server_name.try_into().map_err(io::Error::other)?;
+    Ok(Box::new(tls.connect(server_name, connect(address).await?).await?))
+}
+
+async fn dial(address: &AgentAddress) -> io::Result<Box<dyn Io>> {
+    match address {
+        AgentAddress::Tcp { host, port } => {
+            let stream = TcpStream::connect((host.trim_matches(['[', ']']), *port)).await?;
+            stream.set_nodelay(true)?;
+            Ok(Box::new(stream))
+        }
+        AgentAddress::Unix(path) => loop {
+            // Where TCP waits for room in the backlog, a Unix socket fails at once.
+            match UnixStream::connect(path).await {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    sleep(BACKLOG_PAUSE).await
+                }
+                stream => return Ok(Box::new(stream?)),
+            }
+        },
+    }
+}

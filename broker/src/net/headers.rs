@@ -1,0 +1,54 @@
+//! The headers that change on the way through a proxy.
+
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use kynomesh_a2a::headers::list_items;
+
+pub(crate) const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub(crate) const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub(crate) const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-connection"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "te"
+            | "transfer-encoding"
+            | "upgrade"
+            | "expect"
+            | "http2-settings"
+    )
+}
+
+/// Removes the headers that describe one connection, and those that `Connection` names.
+pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
+        if name == header::CONNECTION {
+            let lists: Vec<_> = headers.get_all(&name).iter().cloned().collect();
+            for named in list_items(&lists).flat_map(str::from_utf8) {
+                headers.remove(named);
+            }
+        }
+        headers.remove(name);
+    }
+}
+
+/// Asks the other end of one connection to switch to `protocols`.
+pub(crate) fn set_upgrade(headers: &mut HeaderMap, protocols: HeaderValue) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(header::UPGRADE, protocols);
+}
+
+/// Makes one header out of several of the same name.
+pub(crate) fn join(headers: &mut HeaderMap, name: HeaderName, separator: &str) {
+    if headers.get_all(&name).iter().nth(1).is_none() {
+        return;
+    }
+    let values: Vec<_> = headers.get_all(&name).iter().map(HeaderValue::as_bytes).collect();
+    if let Ok(joined) = values.join(separator.as_bytes()).try_into() {
+        headers.insert(name, joined);
+    }
+}

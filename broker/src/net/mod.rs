@@ -1,0 +1,38 @@
+//! Sockets, TLS, bodies and timeouts, and the types that pass between the layers.
+
+mod card_transfer;
+mod client;
+mod connection;
+mod connection_timeouts;
+mod dial;
+mod fault;
+pub(crate) mod headers;
+mod listener;
+mod origin;
+mod outgoing;
+mod read_ahead;
+mod reply_body;
+mod request_body;
+mod service;
+mod socket;
+mod tls;
+mod upload_timeout;
+
+pub use self::tls::TlsError;
+pub(crate) use self::{
+    card_transfer::{ask_for_plain_card, decompress_card, read_card},
+    connection::{PortConfig, serve_connection},
+    dial::{connect, connect_tls},
+    fault::Fault,
+    listener::{ACCEPT_PAUSE, Accepted, Listener, connection_limit},
+    origin::RequestOrigin,
+    read_ahead::ReadAhead,
+    reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply},
+    request_body::{RequestBody, fault_of_upload},
+    service::{
+        HttpService, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
+        SharedService,
+    },
+    socket::{Io, Socket},
+    tls::tls_acceptor,
+};

@@ -1,0 +1,43 @@
+//! The address at which a caller has reached the broker, and the one that it is told to use.
+
+use http::HeaderValue;
+use kynomesh_a2a::url::{BaseUrl, host_ip};
+
+use super::{
+    headers::{FORWARDED_HOST, FORWARDED_PROTO},
+    service::Request,
+};
+use crate::config::Config;
+
+/// The scheme and the host that a caller used. Few replies need them, so they are parsed on demand.
+pub(crate) struct RequestOrigin {
+    host: Option<HeaderValue>,
+    is_https: bool,
+}
+
+impl RequestOrigin {
+    /// Reads the `X-Forwarded-*` headers, which the broker that the caller reached has written.
+    pub(crate) fn of(request: &Request) -> Self {
+        let headers = request.headers();
+        Self {
+            host: headers.get(FORWARDED_HOST).cloned(),
+            is_https: headers.get(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
+        }
+    }
+
+    /// The address for cards and redirects.
+    pub(crate) fn advertised(&self, config: &Config) -> Option<BaseUrl> {
+        if config.public_base_url.is_some() {
+            return config.public_base_url.clone();
+        }
+        let used =
+            self.host.as_ref().and_then(|it| BaseUrl::of_caller(self.is_https, it.to_str().ok()?));
+        // Behind Services, any other host is a pod's own address, which will not last.
+        let will_last = |used: &BaseUrl| {
+            config.service_names.is_empty()
+                || config.service_names.iter().any(|name| name == used.host().trim_end_matches('.'))
+                || host_ip(used.host()).is_some_and(|ip| ip.is_loopback())
+        };
+        used.filter(will_last).or_else(|| config.default_base_url())
+    }
+}

@@ -1,0 +1,144 @@
+//! A caller's byte stream, and telling from its first bytes what it speaks.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+};
+
+use bytes::{Buf, Bytes};
+use kynomesh_proto::trust::TLS_HANDSHAKE;
+use rustls::pki_types::CertificateDer;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
+use tokio_rustls::TlsAcceptor;
+
+/// How HTTP/2's preface begins. No HTTP/1 method does.
+const HTTP2_START: [u8; 4] = *b"PRI ";
+
+/// Any connection.
+pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
+
+pub(crate) struct Socket {
+    io: Box<dyn Io>,
+    pub(super) uses_tls: bool,
+    pub(super) is_http2: bool,
+    /// The caller's, if it has shown one that the port could verify.
+    pub(super) certificate: Option<Box<CertificateDer<'static>>>,
+    /// The bytes that were read to tell the protocol.
+    replay: Bytes,
+    /// Set whenever bytes arrive. HTTP/2 has none: its pings are not requests.
+    has_received: Option<Arc<AtomicBool>>,
+}
+
+impl Socket {
+    /// A connection that the broker made itself.
+    pub(crate) fn outbound_http2(io: Box<dyn Io>) -> Self {
+        Self {
+            io,
+            uses_tls: false,
+            is_http2: true,
+            certificate: None,
+            replay: Bytes::new(),
+            has_received: None,
+        }
+    }
+
+    pub(super) async fn open(
+        stream: TcpStream,
+        tls: &TlsAcceptor,
+        has_received: Arc<AtomicBool>,
+    ) -> io::Result<Self> {
+        let mut first = [0];
+        stream.peek(&mut first).await?;
+        has_received.store(true, Relaxed);
+        let uses_tls = first == [TLS_HANDSHAKE];
+        let mut certificate = None;
+        let mut io: Box<dyn Io> = match uses_tls {
+            true => {
+                let stream = Box::pin(tls.accept(stream)).await?;
+                certificate = stream
+                    .get_ref()
+                    .1
+                    .peer_certificates()
+                    .and_then(|it| it.first().cloned().map(Box::new));
+                Box::new(stream)
+            }
+            false => Box::new(stream),
+        };
+        has_received.store(false, Relaxed);
+        let mut start = [0; HTTP2_START.len()];
+        io.read_exact(&mut start).await?;
+        let is_http2 = start == HTTP2_START;
+        Ok(Self {
+            io,
+            uses_tls,
+            is_http2,
+            certificate,
+            replay: Bytes::copy_from_slice(&start),
+            has_received: (!is_http2).then_some(has_received),
+        })
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let replayed = self.replay.len().min(buf.remaining());
+        buf.put_slice(&self.replay[..replayed]);
+        self.replay.advance(replayed);
+        // The rest follows in the same read: hyper doubles its buffer after half a head.
+        if buf.remaining() > 0
+            && Pin::new(&mut self.io).poll_read(cx, buf)?.is_pending()
+            && replayed == 0
+        {
+            return Poll::Pending;
+        }
+        if let Some(has_received) = &self.has_received {
+            has_received.store(true, Relaxed);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
+    }
+
+    /// Without vectored writes, HTTP/2 gathers many calls' small frames into one system call.
+    fn is_write_vectored(&self) -> bool {
+        !self.is_http2 && self.io.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,93 @@
+//! The certificate that the broker presents.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rustls::{
+    ServerConfig,
+    crypto::{
+        CryptoProvider,
+        aws_lc_rs::{default_provider, kx_group},
+    },
+    pki_types::{CertificateDer, PrivateKeyDer, pem, pem::PemObject},
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::{Config, TlsFiles};
+
+type ChainAndKey = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+/// Why there is no certificate to present.
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    /// A file is missing, or holds no PEM of the right kind.
+    #[error("cannot read a PEM {kind} from {}: {cause}", path.display())]
+    File {
+        /// `certificate` or `private key`.
+        kind: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// What was wrong with it.
+        cause: pem::Error,
+    },
+    /// The key is not the certificate's.
+    #[error("the key in --tls-key does not belong to the first certificate in --tls-cert")]
+    Mismatch,
+    /// The certificate or the key is damaged, or of a kind that is not supported.
+    #[error("cannot use --tls-cert and --tls-key: {0}")]
+    Unusable(rustls::Error),
+    /// The broker could not make its own.
+    #[error("cannot make a certificate: {0}; give one with --tls-cert and --tls-key")]
+    Generate(#[from] rcgen::Error),
+}
+
+pub(crate) fn tls_acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
+    let (chain, key) = config.tls.as_ref().map_or_else(|| self_signed(config), load)?;
+    // P-384 is left out: a client that lists it first would make each handshake cost five times as much.
+    let kx_groups = vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1];
+    let provider = CryptoProvider { kx_groups, ..default_provider() };
+    let mut server = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => TlsError::Mismatch,
+            error => TlsError::Unusable(error),
+        })?;
+    server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(Arc::new(server).into())
+}
+
+fn load(files: &TlsFiles) -> Result<ChainAndKey, TlsError> {
+    let chain = read("certificate", &files.cert, |pem| {
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
+        if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) }
+    })?;
+    Ok((chain, read("private key", &files.key, PrivateKeyDer::from_pem_slice)?))
+}
+
+fn read<T>(
+    kind: &'static str,
+    path: &Path,
+    parse: fn(&[u8]) -> Result<T, pem::Error>,
+) -> Result<T, TlsError> {
+    let bytes = std::fs::read(path).map_err(pem::Error::Io);
+    let parsed =
+        bytes.and_then(|bytes| parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)));
+    parsed.map_err(|cause| TlsError::File { kind, path: path.to_owned(), cause })
+}
+
+/// Covers the names by which the broker expects to be called, since clients that pin a
+/// certificate still check the name.
+fn self_signed(config: &Config) -> Result<ChainAndKey, TlsError> {
+    let mut names = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
+    names.push(config.listen.ip().to_string());
+    names.extend(
+        config.public_base_url.iter().map(|base| base.host().trim_matches(['[', ']']).to_owned()),
+    );
+    names.sort();
+    names.dedup();
+    let made = rcgen::generate_simple_self_signed(names)?;
+    Ok((vec![made.cert.into()], made.signing_key.into()))
+}

@@ -1,0 +1,134 @@
+//! Gets a permit for each A2A call, or refuses the call. This file has the whole life of a permit.
+//!
+//! Tower's `ConcurrencyLimit` lets go at the head of a reply, which is where a stream begins. Here
+//! the reply's body carries the permit, which is released at the first of these:
+//!
+//! - the call fails, or its caller leaves;
+//! - the last frame of the reply is about to be sent;
+//! - a stream says that its task waits for the caller, so that the caller's answer finds a slot.
+//!
+//! With `countTasks`, a send whose task runs on passes its permit to that task instead.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use kynomesh_a2a::{CallInfo, Operation, headers::is_event_stream, scan::Outcome};
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    admission::{Admission, Permit, Refusal},
+    net::{
+        Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, SharedScan,
+        SharedService, scan_reply,
+    },
+    replicas::{BackgroundTasks, IdHash, SlotBorrower, WorkMeter},
+    telemetry::Metrics,
+};
+
+pub(crate) struct Handles {
+    pub(crate) admission: Admission<SlotBorrower>,
+    pub(crate) metrics: Arc<Metrics>,
+    /// These two exist only in a set.
+    pub(crate) meter: Option<Arc<WorkMeter>>,
+    pub(crate) background: Option<Arc<BackgroundTasks>>,
+}
+
+pub(crate) struct Admit {
+    handles: Option<Rc<Handles>>,
+    inner: SharedService,
+}
+
+/// A broker that runs alone with no cap has no `handles`, and admits every call.
+pub(crate) fn layer<S: HttpService>(
+    handles: Option<Rc<Handles>>,
+) -> impl Layer<S, Service = Admit> {
+    layer_fn(move |inner| Admit { handles: handles.clone(), inner: SharedService::new(inner) })
+}
+
+impl Service<Request> for Admit {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        let Some(handles) = self.handles.as_ref().filter(|_| request.info().is_a2a()).cloned()
+        else {
+            return self.inner.call(request);
+        };
+        let (call, inner) = (request.info().clone(), self.inner.clone());
+        Box::pin(async move {
+            match handles.admission.acquire(&call).await {
+                Ok(permit) => Ok(handles.attach(permit, &call, inner.call(request).await?)),
+                Err(Refusal::CapReached) => {
+                    handles.count_refusal(&call);
+                    Err(ProxyError::unsent(Fault::Overloaded, request.into_body()))
+                }
+            }
+        })
+    }
+}
+
+impl Handles {
+    fn count_refusal(&self, call: &CallInfo) {
+        self.metrics.of(call.endpoint.binding).rejected.inc();
+        if let Some(meter) = self.meter.as_ref().filter(|_| call.is_send()) {
+            meter.count_refusal();
+        }
+    }
+
+    /// Gives the permit to the body of the reply.
+    fn attach(&self, permit: Permit, call: &CallInfo, mut reply: Response) -> Response {
+        let background =
+            self.background.as_ref().filter(|_| self.admission.counts_tasks() && call.is_send());
+        let is_stream = call.operation().is_streaming() || is_event_stream(reply.headers());
+        if !is_stream && background.is_none() {
+            return reply.map(|body| body.hold(permit));
+        }
+        let mut guard = PermitGuard {
+            permit: Some(permit),
+            scan: scan_reply(&mut reply, call),
+            is_subscription: call.operation() == Operation::SubscribeToTask,
+            background: background.cloned(),
+        };
+        reply.map(|body| body.observe(move |_| guard.release_if_waiting()))
+    }
+}
+
+struct PermitGuard {
+    permit: Option<Permit>,
+    scan: SharedScan,
+    is_subscription: bool,
+    /// Present if a task that outlives this call is to keep the permit.
+    background: Option<Arc<BackgroundTasks>>,
+}
+
+impl PermitGuard {
+    fn release_if_waiting(&mut self) {
+        let scan = self.scan.borrow();
+        let summary = scan.summary();
+        // A subscription starts no work, so for one a snapshot of a waiting task is enough.
+        if summary.waits_for_caller
+            || self.is_subscription && summary.outcome == Outcome::Interrupted
+        {
+            self.permit = None;
+        }
+    }
+}
+
+impl Drop for PermitGuard {
+    /// The layer that tracks tasks is further in, so it has added a task that runs on by now.
+    fn drop(&mut self) {
+        if let (Some(permit), Some(background)) = (self.permit.take(), &self.background)
+            && let Some(task) = IdHash::of_task(&self.scan.borrow().summary().ids.task)
+        {
+            background.keep_permit(task, permit);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Answers a sibling's questions, and tells it how each call that it has sent here stands.
+
+use std::{
+    mem,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{future, stream};
+use http::{HeaderValue, StatusCode};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use tokio_util::sync::CancellationToken;
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    admission::Cap,
+    net::{
+        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
+    },
+    replicas::{LOAD, Question, Replica, UNSENT},
+};
+
+pub(crate) struct AnswerSiblings<S> {
+    replica: Arc<Replica>,
+    cap: Arc<Cap>,
+    /// Cancelled when a drain closes the siblings' connections.
+    closing: CancellationToken,
+    inner: S,
+}
+
+pub(crate) fn layer<S: HttpService>(
+    replica: Arc<Replica>,
+    cap: Arc<Cap>,
+    closing: CancellationToken,
+) -> impl Layer<S, Service = AnswerSiblings<S>> {
+    layer_fn(move |inner| AnswerSiblings {
+        replica: replica.clone(),
+        cap: cap.clone(),
+        closing: closing.clone(),
+        inner,
+    })
+}
+
+impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request) -> ResponseFuture {
+        let yes = match Question::take_from(request.headers_mut()) {
+            Some(question @ (Question::Serve | Question::Offer(_))) => {
+                return self.serve(question, request);
+            }
+            _ if request.client().refusal.is_some() => None,
+            Some(Question::Owns(id)) => self.replica.owners.owns(id).then(ReplyBody::default),
+            Some(Question::Lend) => self.lend(),
+            None => None,
+        };
+        let status = if yes.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
+        let mut reply = Response::new(yes.unwrap_or_default());
+        *reply.status_mut() = status;
+        Box::pin(future::ok(reply))
+    }
+}
+
+impl<S: HttpService> AnswerSiblings<S> {
+    /// A body that holds a slot until the borrower closes it.
+    fn lend(&self) -> Option<ReplyBody> {
+        let (permit, closing) =
+            (self.cap.is_shared().then(|| self.cap.try_take())??, self.closing.clone());
+        Some(ReplyBody::new(StreamBody::new(stream::once(async move {
+            closing.cancelled().await;
+            // The borrower's call runs on, so the daemon must not hear that the slot is free.
+            mem::forget(permit);
+            Ok(Frame::data(Default::default()))
+        }))))
+    }
+
+    fn serve(&mut self, question: Question, mut request: Request) -> ResponseFuture {
+        request.extensions_mut().insert(question);
+        let (replying, meter) = (self.inner.call(request), self.replica.meter.clone());
+        Box::pin(async move {
+            let mut reply = replying.await?;
+            reply.headers_mut().insert(LOAD, meter.load().into());
+            match reply.extensions().get().copied().is_some_and(Fault::is_unsent) {
+                true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
+                false => reply.headers_mut().remove(UNSENT),
+            };
+            Ok(reply)
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! Makes sure that a broken stream of server-sent events looks broken.
+//!
+//! Such a stream ends in an `error` event and then an abort. It takes both: some clients take an
+//! abort for a clean end, and others ignore the event.
+
+use std::{
+    pin::Pin,
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::LocalBoxFuture};
+use http::{StatusCode, header};
+use http_body::{Body, Frame};
+use kynomesh_a2a::{CallInfo, headers::is_event_stream};
+use tokio::{sync::oneshot, task, time};
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    config::AgentAddress,
+    net::{
+        self, Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request, RequestExt,
+        Response, ResponseFuture, SharedScan, scan_reply,
+    },
+    replicas::Relayed,
+    telemetry::Metrics,
+};
+
+/// How long a stopping agent may go on listening after it has ended its streams.
+const AGENT_EXIT_TIME: Duration = Duration::from_millis(250);
+/// How long a caller that is not reading gets to take the error event.
+const ERROR_EVENT_TIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct EndEventStreams<S> {
+    handles: Rc<Handles>,
+    inner: S,
+}
+
+struct Handles {
+    agent: AgentAddress,
+    metrics: Arc<Metrics>,
+}
+
+pub(crate) fn layer<S: HttpService>(
+    agent: AgentAddress,
+    metrics: Arc<Metrics>,
+) -> impl Layer<S, Service = EndEventStreams<S>> {
+    let handles = Rc::new(Handles { agent, metrics });
+    layer_fn(move |inner| EndEventStreams { handles: handles.clone(), inner })
+}
+
+impl<S: HttpService> Service<Request> for EndEventStreams<S> {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        let call = request.info();
+        if !call.is_a2a() || call.is_grpc {
+            return self.inner.call(request);
+        }
+        let (call, handles) = (call.clone(), self.handles.clone());
+        let replying = self.inner.call(request);
+        Box::pin(async move {
+            let mut reply = replying.await?;
+            if !can_take_an_event(&reply) {
+                return Ok(reply);
+            }
+            let is_relayed = reply.extensions().get::<Relayed>().is_some();
+            let scan = scan_reply(&mut reply, &call);
+            let stream = |body| EventStream {
+                stage: Stage::Streaming(body),
+                scan,
+                is_relayed,
+                call,
+                handles,
+            };
+            Ok(reply.map(|body| body.wrap(stream)))
+        })
+    }
+}
+
+/// A streaming call may be answered with a plain error, so the reply decides. An event cannot be
+/// added to a body that is compressed, or whose length is promised.
+fn can_take_an_event(reply: &Response) -> bool {
+    let headers = reply.headers();
+    is_event_stream(headers)
+        && reply.status() == StatusCode::OK
+        && !reply.body().is_end_stream()
+        && !headers.contains_key(header::CONTENT_ENCODING)
+        && !headers.contains_key(header::CONTENT_LENGTH)
+}
+
+struct EventStream {
+    stage: Stage,
+    scan: SharedScan,
+    /// Whether a sibling serves the stream. That one then checks on its own agent.
+    is_relayed: bool,
+    call: Arc<CallInfo>,
+    handles: Rc<Handles>,
+}
+
+enum Stage {
+    Streaming(ReplyBody),
+    /// The stream ended cleanly while its task ran. That is allowed, but it is also what a Python
+    /// agent does on SIGTERM. The future tells whether the agent still listens.
+    CheckingAgentAlive(LocalBoxFuture<'static, bool>),
+    /// The future waits for the error event to be sent, since an abort discards unsent bytes.
+    Aborting(LocalBoxFuture<'static, ()>, Fault),
+    Ended,
+}
+
+impl EventStream {
+    fn check_agent_alive(&self) -> Stage {
+        let handles = self.handles.clone();
+        Stage::CheckingAgentAlive(Box::pin(async move {
+            time::sleep(AGENT_EXIT_TIME).await;
+            net::connect(&handles.agent).await.is_ok()
+        }))
+    }
+
+    /// Returns the error event, after which the stream is aborted.
+    fn fail(&mut self, fault: Fault) -> PolledFrame {
+        let gap = if self.scan.borrow().is_mid_event() { "\n\n" } else { "" };
+        let (on_drop, dropped) = oneshot::channel();
+        let text = format!("{gap}{}", fault.to_error_reply().to_event(&self.call));
+        let sent = async {
+            let _ = time::timeout(ERROR_EVENT_TIME, dropped).await;
+            // The event may only have been copied to a buffer, which the connection now flushes.
+            task::yield_now().await;
+        };
+        self.stage = Stage::Aborting(Box::pin(sent), fault);
+        Poll::Ready(Some(Ok(Frame::data(Bytes::from_owner(LastEvent { text, _on_drop: on_drop })))))
+    }
+}
+
+impl Body for EventStream {
+    type Data = Bytes;
+    type Error = Fault;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        let this = self.get_mut();
+        loop {
+            this.stage = match &mut this.stage {
+                Stage::Streaming(body) => match ready!(body.poll_next(cx)) {
+                    Some(Ok(frame)) => return Poll::Ready(Some(Ok(frame))),
+                    Some(Err(fault)) => return this.fail(fault),
+                    None if !this.is_relayed && this.scan.borrow().outcome().may_be_running() => {
+                        this.check_agent_alive()
+                    }
+                    None => Stage::Ended,
+                },
+                Stage::CheckingAgentAlive(is_alive) => {
+                    if !ready!(is_alive.poll_unpin(cx)) {
+                        this.handles.metrics.of(this.call.endpoint.binding).failed.inc();
+                        return this.fail(Fault::AgentFailed);
+                    }
+                    Stage::Ended
+                }
+                Stage::Aborting(sent, fault) => {
+                    ready!(sent.poll_unpin(cx));
+                    let fault = *fault;
+                    this.stage = Stage::Ended;
+                    return Poll::Ready(Some(Err(fault)));
+                }
+                Stage::Ended => return Poll::Ready(None),
+            }
+        }
+    }
+}
+
+/// Bytes that tell when the connection is done with them.
+struct LastEvent {
+    text: String,
+    _on_drop: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for LastEvent {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+}

@@ -1,0 +1,144 @@
+//! Reads a request once, and attaches the [`CallInfo`] on which all later layers act.
+//!
+//! It is the only layer that reads a body ahead. It refuses nothing, so that every refusal can be
+//! recorded and can be given in the caller's own binding.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::future::poll_immediate;
+use kynomesh_a2a::{
+    Binding, RouteMatch,
+    headers::is_grpc,
+    scan::{RequestScanner, describe_call},
+    url::BaseUrl,
+};
+use tokio::time::timeout;
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    admission::Cap,
+    config::limits,
+    discovery::{AgentView, Discovery},
+    net::{
+        HttpService, ProxyError, ReadAhead, Request, RequestBody, RequestExt, Response,
+        ResponseFuture, SharedService,
+    },
+    replicas::Siblings,
+};
+
+/// When a large body is read to its end, and not just for its first 64 KiB.
+#[derive(Clone)]
+pub(crate) enum ReadWhole {
+    /// A broker that runs alone streams it to the agent.
+    Never,
+    /// Its ids may come last, and the call may have to be sent to a sibling.
+    IfAnyOf(Arc<Siblings>),
+    /// The sibling that sends it has all of it already.
+    Always,
+}
+
+#[derive(Clone)]
+pub(crate) struct CallReader {
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) read_ahead: Arc<ReadAhead>,
+    pub(crate) read_whole: ReadWhole,
+    pub(crate) cap: Arc<Cap>,
+    /// Its prefix is taken off the path, if the gateway has not done so.
+    pub(crate) public_base: Option<BaseUrl>,
+}
+
+pub(crate) struct ReadCall(Rc<(CallReader, SharedService)>);
+
+pub(crate) fn layer<S: HttpService>(reader: CallReader) -> impl Layer<S, Service = ReadCall> {
+    layer_fn(move |inner| ReadCall(Rc::new((reader.clone(), SharedService::new(inner)))))
+}
+
+impl Service<Request> for ReadCall {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request) -> ResponseFuture {
+        let this = self.0.clone();
+        Box::pin(async move {
+            let (reader, inner) = &*this;
+            reader.read(&mut request).await;
+            inner.call(request).await
+        })
+    }
+}
+
+impl CallReader {
+    async fn read(&self, request: &mut Request) {
+        let (caller, is_refused) = (request.client().ip, request.client().refusal.is_some());
+        let mut view = self.discovery.view();
+        // An agent that was away may be back with other routes, and no call may slip past those.
+        if view.is_absent && !is_refused {
+            let _ = Box::pin(self.discovery.refresh()).await;
+            view = self.discovery.view();
+        }
+        let route = self.find_route(request, &view);
+        let (binding, is_grpc) = (route.endpoint.binding, is_grpc(request.headers()));
+        let body = request.body_mut();
+        if binding.is_some() && !is_refused {
+            self.read_body(body, is_grpc).await;
+        }
+
+        let is_json = binding == Some(Binding::JsonRpc) || binding == Some(Binding::Rest);
+        let mut scanner = is_json.then(RequestScanner::default);
+        scanner.iter_mut().for_each(|scanner| scanner.feed(body.buffered()));
+        let mut call = describe_call(route, scanner.as_mut(), body.buffered(), body.is_read());
+        (call.caller, call.is_grpc) = (Some(caller), is_grpc);
+        let call = Arc::new(call);
+        if let Some(scanner) = scanner.filter(|_| call.is_provisional) {
+            body.scan_rest(scanner, &call);
+        }
+        request.extensions_mut().insert(call);
+    }
+
+    fn find_route(&self, request: &mut Request, view: &AgentView) -> RouteMatch {
+        let uri = request.uri();
+        if let Some(path) =
+            self.public_base.as_ref().and_then(|base| view.routes.without_prefix(base, uri.path()))
+            && let Ok(target) =
+                uri.query().map_or(path.to_owned(), |query| format!("{path}?{query}")).try_into()
+        {
+            request.set_target(target);
+        }
+        view.routes.classify(request.method(), request.uri().path())
+    }
+
+    /// A call goes on only once the start of its body is here. Otherwise a few callers who never
+    /// finish their requests could hold every slot.
+    async fn read_body(&self, body: &mut RequestBody, is_grpc: bool) {
+        body.start_upload_timeout();
+        // Most bodies come with their head, and need no timer.
+        if poll_immediate(self.read_ahead.read_start(body)).await.is_none() {
+            Box::pin(self.wait_for_start(body)).await;
+        }
+        let wants_whole = || match &self.read_whole {
+            ReadWhole::Never => false,
+            ReadWhole::IfAnyOf(siblings) => !siblings.is_empty(),
+            ReadWhole::Always => true,
+        };
+        if !body.is_read() && wants_whole() {
+            Box::pin(self.read_ahead.read_rest(body, is_grpc)).await;
+        }
+    }
+
+    /// At a full cap a slow body is not waited for, since its call will be refused.
+    async fn wait_for_start(&self, body: &mut RequestBody) {
+        let briefly = timeout(limits::REFUSAL_READ_TIME, self.read_ahead.read_start(body)).await;
+        if briefly.is_err() && !self.cap.is_full() {
+            self.read_ahead.read_start(body).await;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The service at the bottom of each stack: it hands a request to the agent, and the reply back.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use http::{StatusCode, Version};
+use tower::Service;
+
+use crate::{
+    discovery::Discovery,
+    net::{ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture, headers},
+    upstream::AgentClient,
+};
+
+#[derive(Clone)]
+pub(crate) struct SendToAgent(Rc<Handles>);
+
+struct Handles {
+    agent: Rc<AgentClient>,
+    discovery: Arc<Discovery>,
+}
+
+impl SendToAgent {
+    pub(crate) fn new(agent: Rc<AgentClient>, discovery: Arc<Discovery>) -> Self {
+        Self(Rc::new(Handles { agent, discovery }))
+    }
+}
+
+impl Service<Request> for SendToAgent {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        let handles = self.0.clone();
+        // Two futures, so that neither is as large as both.
+        if request.info().is_grpc {
+            Box::pin(async move {
+                let view = handles.discovery.view();
+                handles.finish(handles.agent.grpc.send(&view.grpc, request).await)
+            })
+        } else {
+            Box::pin(async move { handles.finish(handles.agent.http.send(request).await) })
+        }
+    }
+}
+
+impl Handles {
+    /// Removes from the reply what describes the agent's connection.
+    fn finish(&self, result: ProxyResult) -> ProxyResult {
+        let mut reply = result.inspect_err(|error| {
+            if error.unsent_body.is_some() {
+                self.discovery.nudge();
+            }
+        })?;
+        if reply.status() != StatusCode::SWITCHING_PROTOCOLS {
+            *reply.version_mut() = Version::HTTP_11;
+            headers::remove_hop_by_hop(reply.headers_mut());
+        }
+        Ok(reply)
+    }
+}

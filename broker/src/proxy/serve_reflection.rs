@@ -1,0 +1,131 @@
+//! Serves gRPC reflection for an agent that has none, so that grpcurl needs no proto file.
+
+use std::{
+    collections::BTreeSet,
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, header};
+use http_body_util::BodyExt;
+use kynomesh_a2a::{Operation, Version, grpc::DESCRIPTORS};
+use tokio::time::timeout;
+use tonic::Code;
+use tonic_reflection::server::Builder;
+use tower::ServiceExt;
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    discovery::{AgentView, Discovery},
+    net::{
+        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
+        SharedService,
+    },
+    upstream::AgentClient,
+};
+
+const V1: &str = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
+const V1_ALPHA: &str = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
+
+#[derive(Clone)]
+pub(crate) struct Handles {
+    pub(crate) agent: Rc<AgentClient>,
+    pub(crate) discovery: Arc<Discovery>,
+    /// Without passthrough the agent's own reflection is not used, since it shows other services.
+    pub(crate) allows_passthrough: bool,
+    pub(crate) probe_time: Duration,
+}
+
+pub(crate) struct ServeReflection {
+    handles: Handles,
+    inner: SharedService,
+}
+
+pub(crate) fn layer<S: HttpService>(handles: Handles) -> impl Layer<S, Service = ServeReflection> {
+    layer_fn(move |inner| ServeReflection {
+        handles: handles.clone(),
+        inner: SharedService::new(inner),
+    })
+}
+
+impl Service<Request> for ServeReflection {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        if request.info().operation() != Operation::Reflection {
+            return self.inner.call(request);
+        }
+        let (handles, inner) = (self.handles.clone(), self.inner.clone());
+        Box::pin(async move {
+            let view = handles.discovery.view();
+            if handles.allows_passthrough
+                && request.info().is_grpc
+                && handles.agent_reflects(&view, request.headers()).await?
+            {
+                return inner.call(request).await;
+            }
+            Ok(reflect(request, &view).await?)
+        })
+    }
+}
+
+impl Handles {
+    /// Asks with an empty call, since the caller's own cannot be sent twice. Either version
+    /// counts: clients fall back from one to the other, and the agent knows more of its services.
+    async fn agent_reflects(
+        &self,
+        view: &AgentView,
+        metadata: &HeaderMap,
+    ) -> Result<bool, ProxyError> {
+        let mut metadata = metadata.clone();
+        metadata.remove(header::CONTENT_LENGTH);
+        for method in [V1, V1_ALPHA] {
+            let asked = self.agent.call_grpc(&view.grpc, method, metadata.clone(), Bytes::new());
+            // A server that does not answer is waiting for a question, and so has the method.
+            let Ok(reply) = timeout(self.probe_time, asked).await else { return Ok(true) };
+            if reply?.status.is_some_and(|status| status != Code::Unimplemented) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The versions that the card offers over gRPC, or both if it does not say.
+fn versions(view: &AgentView) -> BTreeSet<Version> {
+    let grpc = view.interfaces().filter(|interface| interface.is_grpc());
+    let offered: BTreeSet<_> =
+        grpc.filter_map(|interface| Version::of_text(&interface.version)).collect();
+    if offered.is_empty() { Version::ALL.into() } else { offered }
+}
+
+/// The server is built for each call: they are rare, and its index would cost memory for life.
+async fn reflect(request: Request, view: &AgentView) -> Result<Response, Fault> {
+    let builder = Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+    let services = versions(view).into_iter().map(Version::grpc_service);
+    let builder = services.fold(builder, Builder::with_service_name);
+
+    // tonic wants a body that can change threads.
+    let (head, mut body) = request.into_parts();
+    let (mut questions, asked) = http_body_util::Channel::<Bytes>::new(1);
+    tokio::task::spawn_local(async move {
+        while let Some(Ok(frame)) = body.frame().await
+            && questions.send(frame).await.is_ok()
+        {}
+    });
+    let request = http::Request::from_parts(head, asked);
+    let Ok(response) = match request.uri().path() {
+        V1 => builder.build_v1().or(Err(Fault::NotA2a))?.oneshot(request).await,
+        _ => builder.build_v1alpha().or(Err(Fault::NotA2a))?.oneshot(request).await,
+    };
+    Ok(response.map(|body| ReplyBody::new(body.map_err(|_| Fault::BadRequest))))
+}

@@ -1,0 +1,140 @@
+//! Streams the broker's load to its set's daemon, and applies the plans that come back. Traffic
+//! never waits for this.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::stream;
+use hyper_util::rt::TokioIo;
+use kynomesh_proto::{
+    daemon::{LoadReport, Plan, Traffic, daemon_client::DaemonClient},
+    meter::REPORT_PERIOD,
+    trust::DAEMON_NAME,
+};
+use tokio::time::{Instant, sleep};
+use tonic::transport::Endpoint;
+use tower::{BoxError, service_fn};
+use tracing::warn;
+
+use super::replica::Replica;
+use crate::{
+    admission::Cap,
+    config::{AgentAddress, Membership, limits},
+    discovery::{Discovery, peer_card_hashes},
+    drain::Drain,
+    net,
+    telemetry::{Metrics, TransportMetrics},
+};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// A daemon that restarts within this time is worth no warning.
+const WARN_AFTER: Duration = Duration::from_secs(15);
+/// Between pings, and for the answer to one.
+const PING_TIME: Duration = Duration::from_secs(5);
+/// How often the broker checks for a change that should not wait for the next report.
+const CHANGE_PERIOD: Duration = Duration::from_millis(100);
+/// Long enough for such a change to be sent before the process ends.
+pub(crate) const LAST_REPORT_TIME: Duration = CHANGE_PERIOD.saturating_mul(3);
+
+/// The parts of the broker that a report describes, and that a plan changes.
+pub(crate) struct DaemonLink {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) cap: Arc<Cap>,
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) drain: Arc<Drain>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) agent: AgentAddress,
+}
+
+impl DaemonLink {
+    /// Runs for the life of the broker, and reconnects whenever the stream breaks.
+    pub(crate) async fn run(self) {
+        let (this, mut warn_at) = (Arc::new(self), Some(Instant::now() + WARN_AFTER));
+        loop {
+            let began = Instant::now();
+            let failure = this.clone().stream_reports().await.err();
+            if began.elapsed() > WARN_AFTER {
+                warn_at = Some(Instant::now() + WARN_AFTER);
+            } else if warn_at.take_if(|at| *at < Instant::now()).is_some() {
+                let cause = failure.as_deref().map(|error| error as &dyn std::error::Error);
+                warn!(daemon = %this.replica.membership.daemon, cause, "cannot report to the daemon; traffic goes on, and is not autoscaled");
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn stream_reports(self: Arc<Self>) -> Result<(), BoxError> {
+        let Membership { daemon, identity, .. } = self.replica.membership.clone();
+        let connector = service_fn(move |_| {
+            let (daemon, identity) = (daemon.clone(), identity.clone());
+            async move {
+                net::connect_tls(&daemon, &identity, DAEMON_NAME.to_owned()).await.map(TokioIo::new)
+            }
+        });
+        let endpoint = Endpoint::new(format!("http://{DAEMON_NAME}"))?
+            .connect_timeout(limits::CONNECT_TIME)
+            .http2_keep_alive_interval(PING_TIME)
+            .keep_alive_timeout(PING_TIME);
+        let mut client = DaemonClient::new(endpoint.connect_with_connector(connector).await?);
+
+        let reports = stream::unfold((self.clone(), None), async |(this, last)| {
+            while last.is_some_and(|(at, sent): (Instant, _)| {
+                at.elapsed() < REPORT_PERIOD && sent == this.urgent_state()
+            }) {
+                sleep(CHANGE_PERIOD).await;
+            }
+            let last = Some((Instant::now(), this.urgent_state()));
+            Some((this.next_report(), (this, last)))
+        });
+        let mut plans = client.report(reports).await?.into_inner();
+        while let Some(plan) = plans.message().await? {
+            self.apply_plan(&plan);
+        }
+        Ok(())
+    }
+
+    /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
+    /// get the slots that this broker has given up.
+    fn urgent_state(&self) -> (bool, bool, u32, u64) {
+        let Self { discovery, drain, cap, .. } = self;
+        (discovery.takes_new_work(), drain.started.is_cancelled(), cap.held(), drain.cut_requests())
+    }
+
+    fn apply_plan(&self, plan: &Plan) {
+        self.replica.siblings.apply_plan(plan);
+        self.cap.set_counts_tasks(plan.count_tasks);
+        if plan.cap.is_some_and(|planned| self.cap.apply_plan(plan.answers, planned)) {
+            self.replica.joined.cancel();
+        }
+    }
+
+    fn next_report(&self) -> LoadReport {
+        let Self { replica, cap, discovery, drain, metrics, agent } = self;
+        let traffic = |metrics: &Arc<TransportMetrics>| {
+            let traffic = Traffic {
+                inflight: metrics.inflight.get().unsigned_abs(),
+                requests: metrics.requests.get(),
+                stream_messages: metrics.stream_messages.get(),
+            };
+            (metrics.label.to_owned(), traffic)
+        };
+        let (uptime, (number, held)) = (replica.meter.uptime(), cap.next_report());
+        LoadReport {
+            agent: replica.membership.agent.clone(),
+            replica: replica.membership.replica.clone(),
+            uptime_seconds: uptime.as_secs_f64(),
+            draining: drain.started.is_cancelled(),
+            work: Some(replica.meter.read(uptime)),
+            transports: metrics.transports().iter().map(traffic).collect(),
+            id: replica.id,
+            number,
+            held,
+            sibling_address: replica.membership.sibling_listen.to_string(),
+            ready: discovery.takes_new_work(),
+            interrupted_tasks: replica.background.interrupted() as u32,
+            active_contexts: replica.owners.active_contexts() as u32,
+            card_hash: discovery.view().card_hash.clone().unwrap_or_default(),
+            peer_card_hashes: peer_card_hashes(agent),
+            cut_requests: drain.cut_requests(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The admin port: metrics and probes. Nothing here changes the broker.
+
+use std::{rc::Rc, sync::Arc};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use http_body_util::BodyExt;
+use tokio_util::sync::CancellationToken;
+use tower::{ServiceBuilder, ServiceExt};
+use tower_http::compression::CompressionLayer;
+
+use super::{state::BrokerState, workers::spawn_connection};
+use crate::{
+    net::{Fault, Listener, PortConfig, ReplyBody, Request, ResponseFuture, SharedService},
+    proxy::{check_connection, render_errors},
+};
+
+/// Runs for the life of the broker: the admin port stays open through a drain.
+pub(super) async fn serve_admin(listener: Listener, port: PortConfig, state: Arc<BrokerState>) {
+    let router = Router::new()
+        .route("/metrics", get(metrics).layer(CompressionLayer::new()))
+        .route("/healthz", get("ok\n"))
+        .route("/livez", get(alive))
+        .route("/readyz", get(ready))
+        .with_state(state);
+    let routes = move |request: Request| -> ResponseFuture {
+        let replying = router.clone().oneshot(request.map(|_| String::new()));
+        Box::pin(async {
+            let Ok(reply) = replying.await;
+            Ok(reply.map(|body| ReplyBody::new(body.map_err(|_| Fault::BadRequest))))
+        })
+    };
+    let stack =
+        ServiceBuilder::new().layer(render_errors::layer()).layer(check_connection::layer());
+    let stack = SharedService::new(stack.service_fn(routes));
+    let port = Rc::new(PortConfig { closing: CancellationToken::new(), ..port });
+    listener.run(&port.closing, |connection| spawn_connection(connection, &port, &stack)).await;
+}
+
+async fn metrics(State(state): State<Arc<BrokerState>>) -> Response {
+    match state.metrics.render() {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+/// The agent's health alone. A drain is no reason to restart it.
+async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
+    match state.discovery.refresh().await {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(cause) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("the agent is not ready: {cause}\n"))
+        }
+    }
+}
+
+async fn ready(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
+    if state.replica.as_ref().is_some_and(|replica| replica.is_waiting_for_daemon()) {
+        return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the daemon\n".to_owned());
+    }
+    let answer = state.drain.started.run_until_cancelled(alive(State(state.clone()))).await;
+    answer.unwrap_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()))
+}

@@ -1,0 +1,13 @@
+//! The broker as a whole: its ports, its threads and its stacks. Only this knows all the parts.
+
+mod admin;
+mod run;
+mod stacks;
+mod start_error;
+mod state;
+mod workers;
+
+pub use self::{run::run, start_error::StartError};
+
+#[cfg(test)]
+mod tests;

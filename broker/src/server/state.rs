@@ -1,0 +1,105 @@
+//! Makes the parts that all threads share. No layer sees this whole: each is given its own handles.
+
+use std::{io, sync::Arc};
+
+use tokio::{sync::Semaphore, task};
+
+use crate::{
+    admission::Cap,
+    config::Config,
+    discovery::{AgentProber, Discovery},
+    drain::Drain,
+    net::ReadAhead,
+    replicas::{DaemonLink, Replica},
+    telemetry::{Metrics, Traces},
+};
+
+pub(super) struct BrokerState {
+    pub(super) config: Arc<Config>,
+    /// A permit for each connection from a caller, and each HTTP/1.1 connection to the agent.
+    pub(super) descriptors: Arc<Semaphore>,
+    pub(super) read_ahead: Arc<ReadAhead>,
+    pub(super) drain: Arc<Drain>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) traces: Option<Arc<Traces>>,
+    pub(super) cap: Arc<Cap>,
+    pub(super) discovery: Arc<Discovery>,
+    /// Absent if the broker runs alone.
+    pub(super) replica: Option<Arc<Replica>>,
+}
+
+impl BrokerState {
+    pub(super) fn new(
+        config: Config,
+        descriptors: Arc<Semaphore>,
+        traces: Option<Traces>,
+    ) -> io::Result<(Self, AgentProber)> {
+        let (config, drain) = (Arc::new(config), Arc::default());
+        let (discovery, prober) = Discovery::new(&config, &drain);
+        let state = Self {
+            descriptors,
+            read_ahead: Arc::default(),
+            drain,
+            metrics: Arc::new(Metrics::new().map_err(io::Error::other)?),
+            traces: traces.map(Arc::new),
+            cap: Arc::new(Cap::new(config.max_in_flight)),
+            discovery: Arc::new(discovery),
+            replica: config.membership.clone().map(Replica::new).map(Arc::new),
+            config,
+        };
+        state.add_gauges().map_err(io::Error::other)?;
+        Ok((state, prober))
+    }
+
+    /// Also starts, on this thread, the tasks that keep the state up to date.
+    pub(super) fn start(
+        config: Config,
+        descriptors: Arc<Semaphore>,
+        traces: Option<Traces>,
+    ) -> io::Result<Arc<Self>> {
+        let (state, prober) = Self::new(config, descriptors, traces)?;
+        task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
+        if let Some(replica) = &state.replica {
+            let link = DaemonLink {
+                replica: replica.clone(),
+                cap: state.cap.clone(),
+                discovery: state.discovery.clone(),
+                drain: state.drain.clone(),
+                metrics: state.metrics.clone(),
+                agent: state.config.agent.clone(),
+            };
+            task::spawn_local(link.run());
+            task::spawn_local(replica.clone().expire_tables());
+        }
+        Ok(Arc::new(state))
+    }
+
+    /// The gauges that are read from the other parts at each scrape.
+    fn add_gauges(&self) -> prometheus::Result<()> {
+        let of_cap = |name, help, read: fn(f64, f64) -> f64| {
+            let cap = self.cap.clone();
+            self.metrics.add_gauge(name, help, move || match cap.usage() {
+                (used, Some(limit)) => read(used.into(), limit.into()),
+                (_, None) => 0.0,
+            })
+        };
+        of_cap("broker_max_inflight_requests", "The cap on A2A calls; 0 for none.", |_, limit| {
+            limit
+        })?;
+        of_cap(
+            "broker_saturation_ratio",
+            "The share of the cap in use; 0 with no cap.",
+            |used, limit| used / limit.max(1.0),
+        )?;
+
+        let of_replica = |name, help, read: fn(&Replica) -> usize| {
+            let replica = self.replica.clone();
+            self.metrics.add_gauge(name, help, move || replica.as_deref().map_or(0, read) as f64)
+        };
+        of_replica("broker_ready_siblings", "Other replicas that take work.", |it| {
+            it.siblings.ready()
+        })?;
+        let help = "Tasks that run on after their request, or have yet to be fetched.";
+        of_replica("broker_background_tasks", help, |it| it.background.count())
+    }
+}

@@ -1,0 +1,11 @@
+//! Metrics, spans and the access log.
+
+mod call_record;
+mod metrics;
+mod traces;
+
+pub(crate) use self::{
+    call_record::CallRecord,
+    metrics::{Metrics, OutcomeCounter, TransportMetrics},
+    traces::Traces,
+};

@@ -1,0 +1,137 @@
+//! One request and its reply, on one connection.
+
+use std::{
+    future::poll_fn,
+    io,
+    pin::Pin,
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode};
+use http_body::{Frame, SizeHint};
+use parking_lot::Mutex;
+use tokio::{
+    task,
+    time::{Instant, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::debug;
+
+use super::{
+    pool::Connection,
+    reply::{Decoded, Decoder},
+    request::Upload,
+};
+use crate::{
+    config::limits::LINGER_TIME,
+    net::{self, Fault, Io, ReplyBody},
+};
+
+/// An extension of a 101 reply: the connection, and what has been read of the new protocol.
+#[derive(Clone)]
+pub(crate) struct Upgraded(Arc<Mutex<Option<IoAndBytes>>>);
+type IoAndBytes = (Box<dyn Io>, Bytes);
+
+impl Upgraded {
+    pub(crate) fn take(self) -> Option<IoAndBytes> {
+        self.0.lock().take()
+    }
+}
+
+/// A request that is on its way, and then its reply's body.
+pub(super) struct Exchange {
+    connection: Rc<Connection>,
+    /// Sends what the first write has not, whether or not the reply is being read.
+    uploading: Option<AbortOnDropHandle<()>>,
+    decoder: Decoder,
+    /// When the reply began, if the agent keeps the connection open after it.
+    kept_since: Option<Instant>,
+}
+
+impl Exchange {
+    /// Gives the request back if none of it could be written.
+    pub(super) async fn begin(
+        connection: Rc<Connection>,
+        mut upload: Upload,
+    ) -> Result<Self, Upload> {
+        if poll_fn(|cx| upload.poll_write(&connection, cx)).await.is_err() {
+            return Err(upload);
+        }
+        let uploading = (!upload.is_complete())
+            .then(|| AbortOnDropHandle::new(task::spawn_local(upload.finish(connection.clone()))));
+        Ok(Self { connection, uploading, decoder: Decoder::default(), kept_since: None })
+    }
+
+    pub(super) async fn reply(mut self, method: &Method) -> io::Result<net::Response> {
+        let head = loop {
+            match self.decoder.head(method)? {
+                Some(head) => break head,
+                None => self.decoder.feed(poll_fn(|cx| self.connection.poll_read(cx)).await?),
+            }
+        };
+        let (mut head, is_kept) = head;
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            let taken = (self.connection.take_io()?, self.decoder.take_rest());
+            head.extensions.insert(Upgraded(Mutex::new(Some(taken)).into()));
+        } else if is_kept {
+            self.kept_since = Some(Instant::now());
+        }
+        Ok(Response::from_parts(head, ReplyBody::new(self)))
+    }
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Frame<Bytes>>>> {
+        loop {
+            match self.decoder.body()? {
+                Decoded::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
+                Decoded::End => return Poll::Ready(Ok(None)),
+                Decoded::NeedsMore => self.decoder.feed(ready!(self.connection.poll_read(cx))?),
+            }
+        }
+    }
+}
+
+/// If the broker has closed the connection, the error holds its reason. Otherwise the agent failed.
+pub(super) fn fault_of_connection(error: &io::Error) -> Fault {
+    error.get_ref().and_then(|cause| cause.downcast_ref()).copied().unwrap_or(Fault::AgentFailed)
+}
+
+impl http_body::Body for Exchange {
+    type Data = Bytes;
+    type Error = Fault;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
+        self.poll_body(cx).map(Result::transpose).map_err(|error| {
+            debug!(%error, "the agent's reply broke off");
+            fault_of_connection(&error)
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.decoder.length_left() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.decoder.length_left().map_or_else(SizeHint::default, SizeHint::with_exact)
+    }
+}
+
+impl Drop for Exchange {
+    /// A connection whose reply was abandoned closes, which tells the agent that the caller left.
+    /// If the agent has answered before the upload ended, the upload goes on for a while.
+    fn drop(&mut self) {
+        let uploading = self.uploading.take().filter(|it| !it.is_finished());
+        match (self.kept_since.filter(|_| self.decoder.has_ended_cleanly()), uploading) {
+            (Some(since), None) => self.connection.return_to_pool(since),
+            (Some(_), Some(uploading)) => {
+                task::spawn_local(timeout(LINGER_TIME, uploading));
+            }
+            (None, _) => {}
+        }
+    }
+}

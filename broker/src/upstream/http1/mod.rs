@@ -1,0 +1,14 @@
+//! An HTTP/1.1 client on httparse.
+//!
+//! hyper's client keeps a task, a channel and three 8 KiB buffers for each connection. Here the
+//! call's own task writes the request and reads the reply, and a waiting stream holds no buffer.
+//! `docs/benchmarks.md` compares the two.
+
+mod client;
+mod exchange;
+mod pool;
+mod reply;
+mod request;
+
+pub(super) use self::client::Http1Client;
+pub(crate) use self::{client::OfferUpgrade, exchange::Upgraded};

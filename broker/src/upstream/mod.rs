@@ -1,0 +1,12 @@
+//! HTTP clients: HTTP/1.1 and HTTP/2 to the agent, and HTTP/2 to siblings. Each belongs to one
+//! thread, and sends a request at most once.
+
+mod agent;
+mod http1;
+mod http2;
+
+pub(crate) use self::{
+    agent::{AgentClient, own_request},
+    http1::{OfferUpgrade, Upgraded},
+    http2::Http2Client,
+};
