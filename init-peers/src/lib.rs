@@ -9,7 +9,8 @@ use std::{
 
 use kynomesh_proto::{file, sdk::TOPOLOGY_FILE, topology::Topology, trust::CA_FILE};
 
-/// The agent may run as any user. Its sockets take the directory's group, which is the broker's.
+/// Writable by all, since the agent may run as any user. Setgid gives its sockets the directory's
+/// group, which is the broker's.
 const SHARED_WITH_GROUP: u32 = 0o2777;
 
 /// Why a run directory could not be prepared.
@@ -20,7 +21,7 @@ pub struct PrepareError {
     cause: io::Error,
 }
 
-/// Makes `directory` if it is absent, and writes its files. It can be run again.
+/// Creates `directory` if it is absent, and writes its files. It is idempotent.
 pub fn prepare(
     directory: &Path,
     topology: &Topology,

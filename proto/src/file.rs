@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-/// Replaces a file in one step, with one that every user may read.
+/// Replaces a file atomically. The new file is readable by every user.
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(contents)?;

@@ -1,53 +1,57 @@
-//! How a replica's work is counted for the daemon. Brokers and the autoscaler's benchmark share it.
+//! Measures a replica's load for its reports to the daemon. Brokers and the autoscaler's benchmark
+//! both use it.
 
 use std::{
     collections::{BTreeMap, VecDeque},
     time::Duration,
 };
 
+// An earlier name, kept for code that uses it.
+pub use self::StartedCall as Begun;
 use crate::daemon::{Cohort, Work};
 
-/// The names under which traffic is counted: the A2A bindings, and all the rest.
+/// The labels under which traffic is counted: the A2A bindings, and one for all other traffic.
 pub const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
-/// Between a broker's reports.
+/// The time between a broker's reports.
 pub const REPORT_PERIOD: Duration = Duration::from_secs(1);
-/// A call that outlasts this no longer holds back those that began after it.
-const LONGEST_HOLD_SECONDS: u64 = 120;
+/// A call that runs for longer than this no longer delays the counting of calls that began after
+/// it.
+const MAX_PENDING_SECONDS: u64 = 120;
 /// Keeps the logarithm of a duration finite.
-const SHORTEST_CALL: f64 = 1e-6;
+const MIN_CALL_SECONDS: f64 = 1e-6;
 
-/// One replica's counters. Times are since its start, and never go back.
+/// One replica's counters. Times are measured from its start, and never go back.
 #[derive(Debug, Default)]
 pub struct Meter {
     now: Duration,
     inflight: u32,
     call_seconds: f64,
-    /// One call's share of the replica, integrated over time.
-    shares: f64,
+    /// The integral of 1 / `inflight` over time. It gives each call's harmonic mean load.
+    inverse_load_seconds: f64,
     refused: u64,
     cohorts: Cohorts,
-    /// Oldest first.
-    held: VecDeque<Second>,
+    /// Calls that are not counted in `cohorts` yet, oldest first.
+    pending: VecDeque<PendingSecond>,
 }
 
 type Cohorts = BTreeMap<u32, Cohort>;
 
-/// The calls that began in one second. Short calls end first, so a rising load would look fast if
-/// each counted at its end. They are held until those that began before them have ended too.
+/// The calls that began in one second. They are counted only when all earlier calls have ended.
+/// Short calls end first, so counting each at its end would make a rising load look fast.
 #[derive(Debug)]
-struct Second {
+struct PendingSecond {
     number: u64,
     running: u32,
     ended: Cohorts,
 }
 
 impl Cohort {
-    /// The middle of the loads that are rounded down to its level.
+    /// The midpoint of the range of loads that its level stands for.
     pub fn load_at_start(&self) -> f64 {
         f64::from(self.level.max(1)) + f64::from(level_width(self.level) - 1) / 2.0
     }
 
-    /// Takes in more calls of the same level.
+    /// Adds more calls of the same level.
     pub fn add(&mut self, more: &Self) {
         self.level = more.level;
         self.calls = self.calls.saturating_add(more.calls);
@@ -57,52 +61,57 @@ impl Cohort {
     }
 }
 
-/// Levels keep three significant bits.
+/// How many loads share a level with `load`. Levels keep three significant bits.
 fn level_width(load: u32) -> u32 {
     1 << (load.max(4).ilog2() - 2)
 }
 
-/// A call that has begun. It has to be given to [`Meter::end`].
+/// A call that has begun. Pass it to [`Meter::end`] when it ends.
 #[derive(Debug)]
-pub struct Begun {
+pub struct StartedCall {
     at: Duration,
     inflight: u32,
-    shares: f64,
+    inverse_load_seconds: f64,
 }
 
 impl Meter {
     /// Counts a call that was admitted.
-    pub fn begin(&mut self, now: Duration) -> Begun {
+    pub fn begin(&mut self, now: Duration) -> StartedCall {
         self.advance(now);
         self.inflight += 1;
         let number = self.now.as_secs();
-        match self.held.back_mut().filter(|second| second.number == number) {
+        match self.pending.back_mut().filter(|second| second.number == number) {
             Some(second) => second.running += 1,
             None => {
-                self.release();
-                self.held.push_back(Second { number, running: 1, ended: Cohorts::new() });
+                self.count_pending();
+                self.pending.push_back(PendingSecond { number, running: 1, ended: Cohorts::new() });
             }
         }
-        Begun { at: self.now, inflight: self.inflight, shares: self.shares }
+        StartedCall {
+            at: self.now,
+            inflight: self.inflight,
+            inverse_load_seconds: self.inverse_load_seconds,
+        }
     }
 
-    /// Counts its end. Only a call that did its work says anything about the agent's speed.
-    pub fn end(&mut self, call: Begun, now: Duration, did_its_work: bool) {
+    /// Counts the end of a call. Its duration is recorded only if it succeeded, since a fast
+    /// failure says nothing about the agent's capacity.
+    pub fn end(&mut self, call: StartedCall, now: Duration, succeeded: bool) {
         self.advance(now);
         self.inflight -= 1;
-        let cohorts = match self.held.binary_search_by_key(&call.at.as_secs(), |it| it.number) {
+        let cohorts = match self.pending.binary_search_by_key(&call.at.as_secs(), |it| it.number) {
             Ok(at) => {
-                self.held[at].running -= 1;
-                &mut self.held[at].ended
+                self.pending[at].running -= 1;
+                &mut self.pending[at].ended
             }
             Err(_) => &mut self.cohorts,
         };
-        if !did_its_work {
+        if !succeeded {
             return;
         }
-        let seconds = (self.now - call.at).as_secs_f64().max(SHORTEST_CALL);
-        let load = match self.shares - call.shares {
-            shares @ 1e-9.. => (seconds / shares).max(1.0),
+        let seconds = (self.now - call.at).as_secs_f64().max(MIN_CALL_SECONDS);
+        let load = match self.inverse_load_seconds - call.inverse_load_seconds {
+            inverse_load_seconds @ 1e-9.. => (seconds / inverse_load_seconds).max(1.0),
             _ => call.inflight.into(),
         };
         let level = call.inflight - call.inflight % level_width(call.inflight);
@@ -122,10 +131,10 @@ impl Meter {
         self.inflight
     }
 
-    /// The counters as they stand.
+    /// The current counters.
     pub fn read(&mut self, now: Duration) -> Work {
         self.advance(now);
-        self.release();
+        self.count_pending();
         Work {
             inflight: self.inflight,
             call_seconds: self.call_seconds,
@@ -134,10 +143,12 @@ impl Meter {
         }
     }
 
-    fn release(&mut self) {
-        let overdue = self.now.as_secs().checked_sub(LONGEST_HOLD_SECONDS);
-        let is_due = |second: &mut Second| second.running == 0 || Some(second.number) <= overdue;
-        while let Some(second) = self.held.pop_front_if(is_due) {
+    /// Moves pending calls into `cohorts` once no earlier call is still running.
+    fn count_pending(&mut self) {
+        let overdue = self.now.as_secs().checked_sub(MAX_PENDING_SECONDS);
+        let is_due =
+            |second: &mut PendingSecond| second.running == 0 || Some(second.number) <= overdue;
+        while let Some(second) = self.pending.pop_front_if(is_due) {
             for (level, cohort) in second.ended {
                 self.cohorts.entry(level).or_default().add(&cohort);
             }
@@ -147,7 +158,7 @@ impl Meter {
     fn advance(&mut self, now: Duration) {
         let passed = now.saturating_sub(self.now);
         self.call_seconds += f64::from(self.inflight) * passed.as_secs_f64();
-        self.shares += passed.as_secs_f64() / f64::from(self.inflight.max(1));
+        self.inverse_load_seconds += passed.as_secs_f64() / f64::from(self.inflight.max(1));
         self.now += passed;
     }
 }
@@ -180,8 +191,8 @@ mod tests {
         let endless = meter.begin(at(0));
         let short = meter.begin(at(1));
         meter.end(short, at(2), true);
-        assert_eq!(counted(&mut meter, LONGEST_HOLD_SECONDS - 1), 0);
-        assert_eq!(counted(&mut meter, LONGEST_HOLD_SECONDS), 1);
+        assert_eq!(counted(&mut meter, MAX_PENDING_SECONDS - 1), 0);
+        assert_eq!(counted(&mut meter, MAX_PENDING_SECONDS), 1);
         meter.end(endless, at(1000), true);
         assert_eq!(counted(&mut meter, 1000), 2);
     }

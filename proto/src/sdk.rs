@@ -14,7 +14,7 @@ pub const PORT_VARIABLE: &str = "PORT";
 /// The variable that gives it its gRPC port.
 pub const GRPC_PORT_VARIABLE: &str = "GRPC_PORT";
 
-/// Where a pod's agent and broker meet.
+/// The directory that a pod's agent and broker share.
 pub const RUN_DIRECTORY: &str = "/var/run/kynomesh";
 /// The file, in the run directory, that holds a [`Topology`](crate::topology::Topology).
 pub const TOPOLOGY_FILE: &str = "topology.json";

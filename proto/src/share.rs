@@ -1,21 +1,25 @@
 //! How an agent's replicas share one cap.
 //!
-//! Each broker has a share, and reports what it holds: that share, or more while older calls run.
-//! The daemon hands out only what no broker can still be holding. A plan names the report that it
-//! answers, and is void once the broker has sent a later one, so a late or lost message can leave
-//! slots unused, but never doubles them.
+//! Each broker has a share of the cap, and reports the slots that it holds: its share, or more
+//! while calls from a larger share still run. The daemon hands out only slots that no broker can
+//! still be holding. A plan names the report that it replies to, and a broker ignores it after
+//! sending a later report. So a late or lost message can leave slots unused, but can never give one
+//! slot to two brokers.
 
 use std::{collections::BTreeMap, time::Duration};
 
-/// A broker that has been silent for this long is taken to be gone, and its share is handed out.
-pub const SILENCE: Duration = Duration::from_secs(4);
-/// How long a new daemon listens before it adds to any share. The longer time applies while fewer
-/// brokers report than are ready.
-const SETTLING: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(15)];
+// Earlier names, kept for code that uses them.
+pub use self::{REPORT_TIMEOUT as SILENCE, ShareAllocator as Ledger, SlotCounter as Holding};
 
-/// A broker's slots.
+/// A broker that has not reported for this long counts as gone, and its share goes to the others.
+pub const REPORT_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long a new daemon collects reports before it raises any share. The longer time applies while
+/// fewer brokers report than are ready.
+const WARM_UP: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(15)];
+
+/// A broker's side: its share of the cap, and the slots in use.
 #[derive(Debug)]
-pub struct Holding {
+pub struct SlotCounter {
     /// When absent, there is no limit.
     share: Option<u32>,
     used: u32,
@@ -23,8 +27,8 @@ pub struct Holding {
     last_report: u64,
 }
 
-impl Holding {
-    /// `share` holds until a plan says otherwise.
+impl SlotCounter {
+    /// `share` applies until a plan replaces it.
     pub fn new(share: Option<u32>) -> Self {
         Self { share, used: 0, is_planned: false, last_report: 0 }
     }
@@ -36,8 +40,9 @@ impl Holding {
         is_free
     }
 
-    /// Takes a slot regardless, for a running call whose lender has gone.
-    pub fn owe(&mut self) {
+    /// Takes a slot even if none is free. This is for a running call that borrowed its slot from a
+    /// sibling that has since gone.
+    pub fn force_take(&mut self) {
         self.used += 1;
     }
 
@@ -51,94 +56,115 @@ impl Holding {
         (self.used, self.share)
     }
 
-    /// The most that it can use until the next plan.
+    /// The most slots that this broker can be using until the next plan.
     pub fn held(&self) -> u32 {
         self.used.max(self.share.filter(|_| self.is_planned).unwrap_or(0))
     }
 
-    /// The number of a new report, and what is held as of that.
+    /// Starts a new report. Returns its number, and [`Self::held`].
     pub fn report(&mut self) -> (u64, u32) {
         self.last_report += 1;
         (self.last_report, self.held())
     }
 
-    /// Takes a new share, unless the plan is void. Returns whether it did.
-    pub fn follow(&mut self, answers: u64, share: Option<u32>) -> bool {
+    /// Takes the share from a plan that replies to report number `answers`. Returns false, and
+    /// changes nothing, if a later report has been sent.
+    pub fn apply_plan(&mut self, answers: u64, share: Option<u32>) -> bool {
         let is_current = answers == self.last_report;
         if is_current {
             (self.share, self.is_planned) = (share, true);
         }
         is_current
     }
+
+    /// Another name for [`Self::force_take`].
+    pub fn owe(&mut self) {
+        self.force_take()
+    }
+
+    /// Another name for [`Self::apply_plan`].
+    pub fn follow(&mut self, answers: u64, share: Option<u32>) -> bool {
+        self.apply_plan(answers, share)
+    }
 }
 
-/// The daemon's account of one agent's brokers, by their ids. Times may have any origin.
+/// The daemon's side: divides one agent's cap among its brokers. Times may be measured from any
+/// fixed point.
 #[derive(Debug, Default)]
-pub struct Ledger {
-    accounts: BTreeMap<u64, Account>,
-    first_heard: Option<Duration>,
-    is_settled: bool,
+pub struct ShareAllocator {
+    brokers: BTreeMap<u64, BrokerRecord>,
+    first_report_at: Option<Duration>,
+    is_warmed_up: bool,
 }
 
 #[derive(Debug)]
-struct Account {
+struct BrokerRecord {
     last_report: u64,
-    /// The most of what it reported, and of all that it has been offered since.
-    bound: u32,
+    /// The most slots that the broker can be holding: what it reported, or any larger share that it
+    /// has been sent since.
+    max_held: u32,
     is_draining: bool,
-    heard: Duration,
+    reported_at: Duration,
 }
 
-impl Ledger {
-    /// Takes a report, unless a later one has come first, and forgets the silent.
-    pub fn hear(
+impl ShareAllocator {
+    /// Records a report, unless a later one has already arrived. Also drops brokers that have
+    /// passed [`REPORT_TIMEOUT`].
+    pub fn on_report(
         &mut self,
         broker: u64,
         (number, held): (u64, u32),
         is_draining: bool,
         now: Duration,
     ) {
-        self.accounts.retain(|_, account| now.saturating_sub(account.heard) < SILENCE);
-        // When all are silent, it may be the daemon that was away.
-        if self.accounts.is_empty() {
-            (self.first_heard, self.is_settled) = (Some(now), false);
+        self.brokers.retain(|_, record| now.saturating_sub(record.reported_at) < REPORT_TIMEOUT);
+        // If every broker timed out, the daemon itself may have been cut off, so warm up again.
+        if self.brokers.is_empty() {
+            (self.first_report_at, self.is_warmed_up) = (Some(now), false);
         }
-        if self.accounts.get(&broker).is_none_or(|account| account.last_report < number) {
-            self.accounts.insert(
+        if self.brokers.get(&broker).is_none_or(|record| record.last_report < number) {
+            self.brokers.insert(
                 broker,
-                Account { last_report: number, bound: held, is_draining, heard: now },
+                BrokerRecord { last_report: number, max_held: held, is_draining, reported_at: now },
             );
         }
     }
 
-    /// Each broker's share, with the report that it answers. They tend toward an even split.
+    /// By broker id: the number of its last report, and its share. Shares move toward an even split
+    /// as slots become free.
     ///
-    /// There are none while it is too early to know whether anything is free.
+    /// The result is empty during the warm-up if no broker holds a slot, since brokers that have
+    /// not reported yet may hold them all.
     pub fn shares(&mut self, cap: u32, ready: u32, now: Duration) -> BTreeMap<u64, (u64, u32)> {
-        let settling = SETTLING[usize::from(self.accounts.len() < ready as usize)];
-        self.is_settled |=
-            self.first_heard.is_some_and(|first| now.saturating_sub(first) >= settling);
-        let bound =
-            self.accounts.values().fold(0, |sum: u32, account| sum.saturating_add(account.bound));
-        if !self.is_settled && bound == 0 {
+        let warm_up = WARM_UP[usize::from(self.brokers.len() < ready as usize)];
+        self.is_warmed_up |=
+            self.first_report_at.is_some_and(|first| now.saturating_sub(first) >= warm_up);
+        let max_held =
+            self.brokers.values().fold(0, |sum: u32, record| sum.saturating_add(record.max_held));
+        if !self.is_warmed_up && max_held == 0 {
             return BTreeMap::new();
         }
-        let mut free = if self.is_settled { cap.saturating_sub(bound) } else { 0 };
-        let all_drain = self.accounts.values().all(|account| account.is_draining);
-        let takes_part = |account: &Account| all_drain || !account.is_draining;
+        let mut free = if self.is_warmed_up { cap.saturating_sub(max_held) } else { 0 };
+        let all_drain = self.brokers.values().all(|record| record.is_draining);
+        let takes_part = |record: &BrokerRecord| all_drain || !record.is_draining;
         let (mut left, mut among) =
-            (cap, self.accounts.values().filter(|it| takes_part(it)).count() as u32);
-        let share = |(broker, account): (&u64, &mut Account)| {
+            (cap, self.brokers.values().filter(|it| takes_part(it)).count() as u32);
+        let share = |(broker, record): (&u64, &mut BrokerRecord)| {
             let mut even = 0;
-            if takes_part(account) {
+            if takes_part(record) {
                 even = left.div_ceil(among);
                 (left, among) = (left - even, among - 1);
             }
-            let more = even.saturating_sub(account.bound).min(free);
-            (account.bound, free) = (account.bound + more, free - more);
-            (*broker, (account.last_report, even.min(account.bound)))
+            let more = even.saturating_sub(record.max_held).min(free);
+            (record.max_held, free) = (record.max_held + more, free - more);
+            (*broker, (record.last_report, even.min(record.max_held)))
         };
-        self.accounts.iter_mut().map(share).collect()
+        self.brokers.iter_mut().map(share).collect()
+    }
+
+    /// Another name for [`Self::on_report`].
+    pub fn hear(&mut self, broker: u64, report: (u64, u32), is_draining: bool, now: Duration) {
+        self.on_report(broker, report, is_draining, now)
     }
 }
 
@@ -156,33 +182,34 @@ mod tests {
     }
 
     struct Broker {
-        holding: Holding,
+        slots: SlotCounter,
         /// Each running call's lender, if it has one.
         calls: Vec<Option<u64>>,
         is_draining: bool,
     }
 
-    /// Brokers come, drain and die, the daemon restarts, and messages are late, lost and out of
-    /// order. No broker is cut off for as long as [`SILENCE`]: that would be a partition.
+    /// Brokers join, drain and die, the daemon restarts, and messages are late, lost and out of
+    /// order. No broker is cut off for as long as [`REPORT_TIMEOUT`]: that would be a partition.
     fn run(seed: u64, cap: u32) {
         let mut rng = Rng::with_seed(seed);
-        let (mut ledger, mut brokers) = (Ledger::default(), BTreeMap::<u64, Broker>::new());
-        let mut wire: Vec<(u32, Message)> = Vec::new();
-        let (stormy, end) = (5000, 6500);
+        let (mut allocator, mut brokers) =
+            (ShareAllocator::default(), BTreeMap::<u64, Broker>::new());
+        let mut in_transit: Vec<(u32, Message)> = Vec::new();
+        let (faulty_steps, end) = (5000, 6500);
         for step in 0..end {
-            let is_calm = step >= stormy;
+            let is_calm = step >= faulty_steps;
             let mut chance = |one_in| !is_calm && rng.u32(..one_in) == 0;
             let (restarts, joins, drains, dies) =
                 (chance(600), chance(60), chance(100), chance(300));
             let someone = rng.choice(brokers.keys().copied());
             if restarts {
-                ledger = Ledger::default();
+                allocator = ShareAllocator::default();
             }
             if joins && brokers.len() < 8 || brokers.is_empty() {
                 brokers.insert(
                     rng.u64(..),
                     Broker {
-                        holding: Holding::new(Some(0)),
+                        slots: SlotCounter::new(Some(0)),
                         calls: Vec::new(),
                         is_draining: false,
                     },
@@ -196,13 +223,13 @@ mod tests {
             };
             for (gone, broker) in brokers.extract_if(.., goes).collect::<Vec<_>>() {
                 for lender in broker.calls.iter().flatten() {
-                    brokers.entry(*lender).and_modify(|it| it.holding.release());
+                    brokers.entry(*lender).and_modify(|it| it.slots.release());
                 }
-                for Broker { calls, holding, .. } in brokers.values_mut() {
+                for Broker { calls, slots, .. } in brokers.values_mut() {
                     calls
                         .iter_mut()
                         .filter_map(|lender| lender.take_if(|it| *it == gone))
-                        .for_each(|_| holding.owe());
+                        .for_each(|_| slots.force_take());
                 }
             }
 
@@ -210,58 +237,60 @@ mod tests {
             for &id in &ids {
                 let calls = &mut brokers.get_mut(&id).unwrap().calls;
                 for lender in calls.extract_if(.., |_| rng.u32(..50) == 0).collect::<Vec<_>>() {
-                    brokers.get_mut(&lender.unwrap_or(id)).unwrap().holding.release();
+                    brokers.get_mut(&lender.unwrap_or(id)).unwrap().slots.release();
                 }
             }
             for &id in &ids {
                 let mut lenders = [id].into_iter().chain(ids.iter().copied());
                 if !brokers[&id].is_draining
-                    && let Some(from) =
-                        lenders.find(|it| brokers.get_mut(it).unwrap().holding.take())
+                    && let Some(from) = lenders.find(|it| brokers.get_mut(it).unwrap().slots.take())
                 {
                     brokers.get_mut(&id).unwrap().calls.push(Some(from).filter(|from| *from != id));
                 }
                 if step % 10 == 0 {
-                    let Broker { holding, is_draining, .. } = brokers.get_mut(&id).unwrap();
+                    let Broker { slots, is_draining, .. } = brokers.get_mut(&id).unwrap();
                     let report = Message::Report {
                         from: id,
-                        held: holding.report(),
+                        held: slots.report(),
                         is_draining: *is_draining,
                     };
-                    wire.push((step + rng.u32(..if is_calm { 1 } else { 25 }), report));
+                    in_transit.push((step + rng.u32(..if is_calm { 1 } else { 25 }), report));
                 }
             }
 
-            for (_, message) in wire.extract_if(.., |(due, _)| *due <= step).collect::<Vec<_>>() {
+            for (_, message) in
+                in_transit.extract_if(.., |(due, _)| *due <= step).collect::<Vec<_>>()
+            {
                 match message {
                     _ if !is_calm && rng.u32(..5) == 0 => {}
                     Message::Report { from, held, is_draining } => {
-                        ledger.hear(from, held, is_draining, STEP * step);
-                        for (to, (answers, share)) in ledger.shares(cap, 1, STEP * step) {
-                            wire.push((step + rng.u32(..15), Message::Plan { to, answers, share }));
+                        allocator.on_report(from, held, is_draining, STEP * step);
+                        for (to, (answers, share)) in allocator.shares(cap, 1, STEP * step) {
+                            in_transit
+                                .push((step + rng.u32(..15), Message::Plan { to, answers, share }));
                         }
                     }
                     Message::Plan { to, answers, share } => {
-                        brokers.get_mut(&to).map(|it| it.holding.follow(answers, Some(share)));
+                        brokers.get_mut(&to).map(|it| it.slots.apply_plan(answers, Some(share)));
                     }
                 }
             }
             let running = brokers.values().map(|it| it.calls.len() as u32).sum::<u32>();
             assert!(running <= cap, "seed {seed}: {running} calls of {cap} at step {step}");
         }
-        let shares = brokers.values().filter_map(|it| it.holding.usage().1);
+        let shares = brokers.values().filter_map(|it| it.slots.usage().1);
         assert_eq!(shares.sum::<u32>(), cap, "seed {seed}");
     }
 
     #[test]
-    fn a_daemon_that_has_been_away_listens_again_before_it_adds_to_a_share() {
-        let (mut ledger, at) = (Ledger::default(), Duration::from_secs);
+    fn a_daemon_that_was_cut_off_warms_up_again_before_it_raises_a_share() {
+        let (mut allocator, at) = (ShareAllocator::default(), Duration::from_secs);
         for second in 0..4 {
-            (1..=2).for_each(|broker| ledger.hear(broker, (second, 5), false, at(second)));
-            assert_eq!(ledger.shares(10, 2, at(second))[&1].1, 5);
+            (1..=2).for_each(|broker| allocator.on_report(broker, (second, 5), false, at(second)));
+            assert_eq!(allocator.shares(10, 2, at(second))[&1].1, 5);
         }
-        ledger.hear(1, (9, 5), false, at(60));
-        assert_eq!(ledger.shares(10, 2, at(60))[&1].1, 5);
+        allocator.on_report(1, (9, 5), false, at(60));
+        assert_eq!(allocator.shares(10, 2, at(60))[&1].1, 5);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What an agent is told of its peers. The SDKs read it from `topology.json`.
+//! An agent's peers. The SDKs read them from `topology.json`.
 
 use std::ops::Not;
 
@@ -23,11 +23,11 @@ pub struct Topology {
 /// Who may call whom.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
 pub enum Pattern {
-    /// The entry calls all the others, which call nobody.
+    /// The entry agent calls all the others, which call nobody.
     Supervisor,
-    /// Each calls any other.
+    /// Each agent may call any other.
     Handoff,
-    /// Each calls the next.
+    /// Each agent calls the next one in the list.
     Sequential,
 }
 
@@ -39,7 +39,7 @@ pub struct Peer {
     /// Whether the set runs it. The default is Managed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<PeerKind>,
-    /// Its base URL. A managed peer gets one when its caller starts.
+    /// Its base URL. For a managed peer, it is filled in when the calling agent starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
 }
@@ -47,9 +47,9 @@ pub struct Peer {
 /// Who runs a peer.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
 pub enum PeerKind {
-    /// The same set.
+    /// The calling agent's own set runs it.
     Managed,
-    /// Someone else.
+    /// It runs outside the set.
     External,
 }
 

@@ -1,5 +1,5 @@
-//! A set's certificates. One authority signs what brokers present to callers, and the identities
-//! with which brokers and the daemon know each other.
+//! A set's certificates. One certificate authority signs both the certificates that brokers present
+//! to callers, and the identities that brokers and the daemon use for mutual TLS.
 
 use std::{
     io,
@@ -21,23 +21,26 @@ use rustls::{
     sign::CertifiedKey,
 };
 
+// Earlier names, kept for code that uses them.
+pub use self::{LONG_LIFETIME as LONG_LIFE, is_broker_of as speaks_for};
+
 /// The authority's certificate, in a directory of credentials.
 pub const CA_FILE: &str = "ca.crt";
-/// The holder's certificate, there.
+/// The holder's certificate, in that directory.
 pub const CERT_FILE: &str = "tls.crt";
-/// Its key.
+/// The holder's private key, in that directory.
 pub const KEY_FILE: &str = "tls.key";
 
-/// The first byte of a TLS connection, by which a port tells it from plaintext.
+/// The first byte of a TLS connection. A port that also takes plaintext tells the two apart by it.
 pub const TLS_HANDSHAKE: u8 = 0x16;
 
 /// The name in the daemon's identity.
 pub const DAEMON_NAME: &str = "daemon.kynomesh.internal";
-/// For certificates that clients pin.
-pub const LONG_LIFE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-/// The authority is never renewed, since everyone who verifies would have to be told.
-const AUTHORITY_LIFE: Duration = LONG_LIFE.saturating_mul(10);
-/// Allows for a clock that is behind.
+/// The lifetime of certificates that clients pin, and that therefore should not change.
+pub const LONG_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// The authority is never renewed, since every client that trusts it would need the new one.
+const AUTHORITY_LIFETIME: Duration = LONG_LIFETIME.saturating_mul(10);
+/// Certificates are valid from this long ago, in case a verifier's clock is behind.
 const BACKDATING: Duration = Duration::from_secs(3600);
 
 /// The name in the identity of an agent's brokers.
@@ -45,8 +48,8 @@ pub fn broker_name(agent: &str) -> String {
     format!("{agent}.broker.kynomesh.internal")
 }
 
-/// Whether a verified client certificate is that of `agent`'s brokers.
-pub fn speaks_for(certificate: &CertificateDer, agent: &str) -> bool {
+/// Whether a client certificate, which TLS has already verified, belongs to a broker of `agent`.
+pub fn is_broker_of(certificate: &CertificateDer, agent: &str) -> bool {
     match (ParsedCertificate::try_from(certificate), ServerName::try_from(broker_name(agent))) {
         (Ok(certificate), Ok(name)) => verify_server_name(&certificate, &name).is_ok(),
         _ => false,
@@ -74,7 +77,7 @@ pub enum Purpose {
 /// Makes a set's authority.
 pub fn new_authority(now: SystemTime) -> Result<Credential, rcgen::Error> {
     let key = KeyPair::generate()?;
-    let cert = valid(authority_params(), now, AUTHORITY_LIFE).self_signed(&key)?;
+    let cert = with_validity(authority_params(), now, AUTHORITY_LIFETIME).self_signed(&key)?;
     Ok(Credential { cert: cert.pem(), key: key.serialize_pem() })
 }
 
@@ -84,9 +87,9 @@ pub fn issue(
     purpose: Purpose,
     names: &[String],
     now: SystemTime,
-    life: Duration,
+    lifetime: Duration,
 ) -> Result<Credential, rcgen::Error> {
-    let mut params = valid(CertificateParams::new(names)?, now, life);
+    let mut params = with_validity(CertificateParams::new(names)?, now, lifetime);
     params.distinguished_name.push(DnType::CommonName, "kynomesh");
     params.use_authority_key_identifier_extension = true;
     params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
@@ -98,19 +101,19 @@ pub fn issue(
     Ok(Credential { cert: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }
 
-/// Whether a certificate can be for this host or IP address.
+/// Whether `name` is a host name or an IP address that a certificate can carry.
 pub fn is_name(name: &str) -> bool {
     ServerName::try_from(name).is_ok()
 }
 
-/// Whether what this credential signs verifies against it.
+/// Whether this credential works as an authority: a certificate that it signs verifies against it.
 pub fn is_authority(authority: &Credential) -> bool {
     let (names, now) = ([DAEMON_NAME.to_owned()], SystemTime::now());
-    issue(authority, Purpose::Serving, &names, now, LONG_LIFE)
+    issue(authority, Purpose::Serving, &names, now, LONG_LIFETIME)
         .is_ok_and(|it| is_valid(&it, authority, &names, now))
 }
 
-/// Whether `own` has its key, is signed by `authority`, and is good for all `names` at `time`.
+/// Whether `own` matches its key, is signed by `authority`, and is valid for all `names` at `time`.
 pub fn is_valid(
     own: &Credential,
     authority: &Credential,
@@ -143,8 +146,12 @@ fn authority_params() -> CertificateParams {
     params
 }
 
-fn valid(mut params: CertificateParams, now: SystemTime, life: Duration) -> CertificateParams {
-    (params.not_before, params.not_after) = ((now - BACKDATING).into(), (now + life).into());
+fn with_validity(
+    mut params: CertificateParams,
+    now: SystemTime,
+    lifetime: Duration,
+) -> CertificateParams {
+    (params.not_before, params.not_after) = ((now - BACKDATING).into(), (now + lifetime).into());
     params
 }
 
@@ -165,7 +172,7 @@ pub struct IdentityError {
 type Parts = (Arc<RootCertStore>, Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 impl Identity {
-    /// Fills a directory that only this user can enter.
+    /// Writes the three files to `directory`, and makes it private to this user.
     pub fn write(directory: &Path, authority: &Credential, own: &Credential) -> io::Result<Self> {
         std::fs::create_dir_all(directory)?;
         std::fs::set_permissions(directory, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
@@ -177,7 +184,7 @@ impl Identity {
         Ok(Self(directory.to_owned()))
     }
 
-    /// For HTTP/2 to a holder of another identity.
+    /// The TLS settings for an HTTP/2 client that authenticates with this identity.
     pub fn client(&self) -> Result<ClientConfig, IdentityError> {
         let (roots, chain, key) = self.read()?;
         let mut config = ClientConfig::builder_with_provider(provider())
@@ -188,7 +195,8 @@ impl Identity {
         Ok(config)
     }
 
-    /// Takes callers with no certificate too, but none with a stranger's.
+    /// The TLS settings for a server. A client certificate is optional, but one from another
+    /// authority is refused.
     pub fn server(&self) -> Result<ServerConfig, IdentityError> {
         let (roots, chain, key) = self.read()?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider());
