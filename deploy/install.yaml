@@ -52,13 +52,13 @@ spec:
               agents:
                 description: The agents that the set runs.
                 items:
-                  description: An agent and the pod around it.
+                  description: An agent and the settings of its pod.
                   properties:
                     a2a:
-                      description: Where the agent serves, when its card does not tell.
+                      description: The agent's paths, for those that its card does not give.
                       properties:
                         cardPath:
-                          description: Where the card is. It may have a query.
+                          description: The path of the agent's card. It may have a query.
                           type: string
                         healthPath:
                           description: A path that answers 2xx while the agent is healthy.
@@ -67,7 +67,7 @@ spec:
                           description: Whether traffic other than A2A reaches the agent. The default is true.
                           type: boolean
                         paths:
-                          description: JSON-RPC paths and REST prefixes, beside those in the card.
+                          description: JSON-RPC paths and REST prefixes, in addition to those in the card.
                           items:
                             type: string
                           type: array
@@ -460,7 +460,7 @@ spec:
                           type: object
                       type: object
                     automountServiceAccountToken:
-                      description: Whether its containers get that identity's token.
+                      description: Whether its containers get the service account's token.
                       type: boolean
                     brokerContainer:
                       description: The broker's container.
@@ -753,10 +753,10 @@ spec:
                           description: Always, IfNotPresent or Never.
                           type: string
                         livenessProbe:
-                          description: The pace of the check that decides whether the agent is restarted.
+                          description: The timing of the probe that decides whether the agent is restarted.
                           properties:
                             failureThreshold:
-                              description: Failed checks in a row that make a failure.
+                              description: Consecutive failures after which the probe counts as failed.
                               format: int32
                               type: integer
                             initialDelaySeconds:
@@ -768,7 +768,9 @@ spec:
                               format: int32
                               type: integer
                             successThreshold:
-                              description: Passes in a row that end a failure. Only readiness may need more than one.
+                              description: |-
+                                Consecutive successes after which a failed probe passes again. Only readiness may have more
+                                than 1.
                               format: int32
                               type: integer
                             timeoutSeconds:
@@ -799,10 +801,10 @@ spec:
                             type: object
                           type: array
                         readinessProbe:
-                          description: The pace of the check that decides whether a replica gets traffic.
+                          description: The timing of the probe that decides whether a replica gets traffic.
                           properties:
                             failureThreshold:
-                              description: Failed checks in a row that make a failure.
+                              description: Consecutive failures after which the probe counts as failed.
                               format: int32
                               type: integer
                             initialDelaySeconds:
@@ -814,7 +816,9 @@ spec:
                               format: int32
                               type: integer
                             successThreshold:
-                              description: Passes in a row that end a failure. Only readiness may need more than one.
+                              description: |-
+                                Consecutive successes after which a failed probe passes again. Only readiness may have more
+                                than 1.
                               format: int32
                               type: integer
                             timeoutSeconds:
@@ -917,10 +921,10 @@ spec:
                               type: object
                           type: object
                         startupProbe:
-                          description: How long the agent may take to start before that check applies.
+                          description: How long the agent may take to start before the liveness probe applies.
                           properties:
                             failureThreshold:
-                              description: Failed checks in a row that make a failure.
+                              description: Consecutive failures after which the probe counts as failed.
                               format: int32
                               type: integer
                             initialDelaySeconds:
@@ -932,7 +936,9 @@ spec:
                               format: int32
                               type: integer
                             successThreshold:
-                              description: Passes in a row that end a failure. Only readiness may need more than one.
+                              description: |-
+                                Consecutive successes after which a failed probe passes again. Only readiness may have more
+                                than 1.
                               format: int32
                               type: integer
                             timeoutSeconds:
@@ -941,7 +947,7 @@ spec:
                               type: integer
                           type: object
                         volumeMounts:
-                          description: Where the pod's volumes appear.
+                          description: Where the pod's volumes are mounted.
                           items:
                             properties:
                               mountPath:
@@ -1192,7 +1198,7 @@ spec:
                           type: object
                       type: object
                     initContainers:
-                      description: Containers that run to their end before the agent starts.
+                      description: Containers that run to completion before the agent starts.
                       items:
                         properties:
                           args:
@@ -1793,7 +1799,7 @@ spec:
                         type: object
                       type: array
                     metadata:
-                      description: The pod's labels and annotations. The runtime's own labels win.
+                      description: The pod's labels and annotations. The labels that kynomesh sets take precedence.
                       properties:
                         annotations:
                           additionalProperties:
@@ -1817,7 +1823,7 @@ spec:
                       description: Labels that the pod's node must have.
                       type: object
                     priority:
-                      description: That class's value. Most clusters fill it in, and refuse any other.
+                      description: The value of that PriorityClass. Most clusters fill it in, and refuse any other.
                       format: int32
                       type: integer
                     priorityClassName:
@@ -1862,10 +1868,12 @@ spec:
                       description: The RuntimeClass that runs its containers.
                       type: string
                     scale:
-                      description: Bounds and pacing for the autoscaler.
+                      description: The autoscaler's bounds, cooldowns and step limits.
                       properties:
                         disabled:
-                          description: Leaves the count to `kubectl scale` or an HPA.
+                          description: >-
+                            Turns autoscaling off, and leaves the replica count to `kubectl scale` or an
+                            HPA.
                           type: boolean
                         max:
                           description: The most replicas. The default is 50, or `min` if that is more.
@@ -2001,7 +2009,7 @@ spec:
                           type: object
                       type: object
                     serviceAccountName:
-                      description: The identity that it has in the cluster.
+                      description: The pod's service account.
                       type: string
                     sidecars:
                       description: Containers that start before the agent, and stop after it has drained.
@@ -2683,7 +2691,7 @@ spec:
                       description: How pods are replaced when the spec changes.
                       properties:
                         rollingUpdate:
-                          description: The pace of a rolling update.
+                          description: The limits of a rolling update.
                           properties:
                             maxSurge:
                               description: How many extra pods may run, rounded up. The default is 25%.
@@ -3517,7 +3525,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               driftReload:
-                description: The setting for agents that have none of their own.
+                description: The default for agents that have no `driftReload` of their own.
                 properties:
                   enabled:
                     description: The default is false.
@@ -3550,7 +3558,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               pattern:
-                description: Decides which peers each agent is told of.
+                description: Decides which peers each agent gets.
                 enum:
                 - Supervisor
                 - Handoff
@@ -3560,7 +3568,7 @@ spec:
                 description: Settings that the set's pods share.
                 properties:
                   agent:
-                    description: Fills in what each agent leaves unset.
+                    description: Defaults for the fields that an agent leaves unset.
                     properties:
                       affinity:
                         description: Nodes and pods to be near or far from.
@@ -3950,7 +3958,7 @@ spec:
                             type: object
                         type: object
                       automountServiceAccountToken:
-                        description: Whether its containers get that identity's token.
+                        description: Whether its containers get the service account's token.
                         type: boolean
                       brokerContainer:
                         description: The broker's container.
@@ -4359,7 +4367,7 @@ spec:
                             type: object
                         type: object
                       metadata:
-                        description: The pod's labels and annotations. The runtime's own labels win.
+                        description: The pod's labels and annotations. The labels that kynomesh sets take precedence.
                         properties:
                           annotations:
                             additionalProperties:
@@ -4378,7 +4386,7 @@ spec:
                         description: Labels that the pod's node must have.
                         type: object
                       priority:
-                        description: That class's value. Most clusters fill it in, and refuse any other.
+                        description: The value of that PriorityClass. Most clusters fill it in, and refuse any other.
                         format: int32
                         type: integer
                       priorityClassName:
@@ -4480,7 +4488,7 @@ spec:
                             type: object
                         type: object
                       serviceAccountName:
-                        description: The identity that it has in the cluster.
+                        description: The pod's service account.
                         type: string
                       terminationGracePeriodSeconds:
                         description: >-
@@ -4949,7 +4957,7 @@ spec:
                             type: object
                         type: object
                       automountServiceAccountToken:
-                        description: Whether its containers get that identity's token.
+                        description: Whether its containers get the service account's token.
                         type: boolean
                       container:
                         description: The daemon's container.
@@ -5172,7 +5180,7 @@ spec:
                           type: object
                         type: array
                       metadata:
-                        description: The pod's labels and annotations. The runtime's own labels win.
+                        description: The pod's labels and annotations. The labels that kynomesh sets take precedence.
                         properties:
                           annotations:
                             additionalProperties:
@@ -5191,7 +5199,7 @@ spec:
                         description: Labels that the pod's node must have.
                         type: object
                       priority:
-                        description: That class's value. Most clusters fill it in, and refuse any other.
+                        description: The value of that PriorityClass. Most clusters fill it in, and refuse any other.
                         format: int32
                         type: integer
                       priorityClassName:
@@ -5293,7 +5301,7 @@ spec:
                             type: object
                         type: object
                       serviceAccountName:
-                        description: The identity that it has in the cluster.
+                        description: The pod's service account.
                         type: string
                       terminationGracePeriodSeconds:
                         description: >-
@@ -5395,13 +5403,13 @@ spec:
                 self.pattern != 'Sequential' || !has(self.externalAgents) ||
                 size(self.externalAgents) <= 1
           status:
-            description: How a set is doing.
+            description: The state of a set.
             properties:
               admission:
-                description: What the start-up gate knows of it.
+                description: The set's state at the start-up gate.
                 properties:
                   firstReadyAt:
-                    description: When all of its agents were first ready. From then on, the gate leaves it alone.
+                    description: When all of its agents were first ready. From then on, the gate never holds it.
                     format: date-time
                     type: string
                   position:
@@ -5411,15 +5419,15 @@ spec:
                     minimum: 0.0
                     type: integer
                   requeuedAt:
-                    description: When it last went to the back of the queue for that.
+                    description: When a timeout last sent it to the back of the queue.
                     format: date-time
                     type: string
                   retryAt:
-                    description: Until then, others may pass it.
+                    description: When its backoff ends. Until then, later sets may start before it.
                     format: date-time
                     type: string
                   timeouts:
-                    description: How often it has not been ready in time.
+                    description: How many times it has failed to become ready in time.
                     format: int64
                     maximum: 4294967295
                     minimum: 0.0
@@ -5473,7 +5481,7 @@ spec:
                 format: date-time
                 type: string
               message:
-                description: What is wrong or awaited, if anything.
+                description: What is wrong or in progress, if anything.
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
@@ -5544,10 +5552,10 @@ spec:
             description: One agent, with its set's templates applied and its peers worked out.
             properties:
               a2a:
-                description: Where the agent serves, when its card does not tell.
+                description: The agent's paths, for those that its card does not give.
                 properties:
                   cardPath:
-                    description: Where the card is. It may have a query.
+                    description: The path of the agent's card. It may have a query.
                     type: string
                   healthPath:
                     description: A path that answers 2xx while the agent is healthy.
@@ -5556,7 +5564,7 @@ spec:
                     description: Whether traffic other than A2A reaches the agent. The default is true.
                     type: boolean
                   paths:
-                    description: JSON-RPC paths and REST prefixes, beside those in the card.
+                    description: JSON-RPC paths and REST prefixes, in addition to those in the card.
                     items:
                       type: string
                     type: array
@@ -5952,7 +5960,7 @@ spec:
                 description: The set that it belongs to, if any.
                 type: string
               automountServiceAccountToken:
-                description: Whether its containers get that identity's token.
+                description: Whether its containers get the service account's token.
                 type: boolean
               brokerContainer:
                 description: The broker's container.
@@ -6245,10 +6253,10 @@ spec:
                     description: Always, IfNotPresent or Never.
                     type: string
                   livenessProbe:
-                    description: The pace of the check that decides whether the agent is restarted.
+                    description: The timing of the probe that decides whether the agent is restarted.
                     properties:
                       failureThreshold:
-                        description: Failed checks in a row that make a failure.
+                        description: Consecutive failures after which the probe counts as failed.
                         format: int32
                         type: integer
                       initialDelaySeconds:
@@ -6260,7 +6268,9 @@ spec:
                         format: int32
                         type: integer
                       successThreshold:
-                        description: Passes in a row that end a failure. Only readiness may need more than one.
+                        description: |-
+                          Consecutive successes after which a failed probe passes again. Only readiness may have more
+                          than 1.
                         format: int32
                         type: integer
                       timeoutSeconds:
@@ -6291,10 +6301,10 @@ spec:
                       type: object
                     type: array
                   readinessProbe:
-                    description: The pace of the check that decides whether a replica gets traffic.
+                    description: The timing of the probe that decides whether a replica gets traffic.
                     properties:
                       failureThreshold:
-                        description: Failed checks in a row that make a failure.
+                        description: Consecutive failures after which the probe counts as failed.
                         format: int32
                         type: integer
                       initialDelaySeconds:
@@ -6306,7 +6316,9 @@ spec:
                         format: int32
                         type: integer
                       successThreshold:
-                        description: Passes in a row that end a failure. Only readiness may need more than one.
+                        description: |-
+                          Consecutive successes after which a failed probe passes again. Only readiness may have more
+                          than 1.
                         format: int32
                         type: integer
                       timeoutSeconds:
@@ -6409,10 +6421,10 @@ spec:
                         type: object
                     type: object
                   startupProbe:
-                    description: How long the agent may take to start before that check applies.
+                    description: How long the agent may take to start before the liveness probe applies.
                     properties:
                       failureThreshold:
-                        description: Failed checks in a row that make a failure.
+                        description: Consecutive failures after which the probe counts as failed.
                         format: int32
                         type: integer
                       initialDelaySeconds:
@@ -6424,7 +6436,9 @@ spec:
                         format: int32
                         type: integer
                       successThreshold:
-                        description: Passes in a row that end a failure. Only readiness may need more than one.
+                        description: |-
+                          Consecutive successes after which a failed probe passes again. Only readiness may have more
+                          than 1.
                         format: int32
                         type: integer
                       timeoutSeconds:
@@ -6433,7 +6447,7 @@ spec:
                         type: integer
                     type: object
                   volumeMounts:
-                    description: Where the pod's volumes appear.
+                    description: Where the pod's volumes are mounted.
                     items:
                       properties:
                         mountPath:
@@ -6684,7 +6698,7 @@ spec:
                     type: object
                 type: object
               initContainers:
-                description: Containers that run to their end before the agent starts.
+                description: Containers that run to completion before the agent starts.
                 items:
                   properties:
                     args:
@@ -7285,7 +7299,7 @@ spec:
                   type: object
                 type: array
               metadata:
-                description: The pod's labels and annotations. The runtime's own labels win.
+                description: The pod's labels and annotations. The labels that kynomesh sets take precedence.
                 properties:
                   annotations:
                     additionalProperties:
@@ -7309,7 +7323,7 @@ spec:
                 description: Labels that the pod's node must have.
                 type: object
               priority:
-                description: That class's value. Most clusters fill it in, and refuse any other.
+                description: The value of that PriorityClass. Most clusters fill it in, and refuse any other.
                 format: int32
                 type: integer
               priorityClassName:
@@ -7338,9 +7352,7 @@ spec:
                 type: object
               replicas:
                 default: 1
-                description: >-
-                  How many replicas to run. The daemon sets it, unless `scale.disabled` leaves it
-                  to others.
+                description: How many replicas to run. The daemon sets it, unless `scale.disabled` is true.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -7362,10 +7374,12 @@ spec:
                 description: The RuntimeClass that runs its containers.
                 type: string
               scale:
-                description: Bounds and pacing for the autoscaler.
+                description: The autoscaler's bounds, cooldowns and step limits.
                 properties:
                   disabled:
-                    description: Leaves the count to `kubectl scale` or an HPA.
+                    description: >-
+                      Turns autoscaling off, and leaves the replica count to `kubectl scale` or an
+                      HPA.
                     type: boolean
                   max:
                     description: The most replicas. The default is 50, or `min` if that is more.
@@ -7501,7 +7515,7 @@ spec:
                     type: object
                 type: object
               serviceAccountName:
-                description: The identity that it has in the cluster.
+                description: The pod's service account.
                 type: string
               sidecars:
                 description: Containers that start before the agent, and stop after it has drained.
@@ -8129,7 +8143,7 @@ spec:
                   type: object
                 type: array
               topology:
-                description: What the agent is told of its peers.
+                description: The agent's pattern and peers.
                 properties:
                   isEntry:
                     description: Whether callers from outside reach this agent.
@@ -8156,7 +8170,7 @@ spec:
                           description: Its short name.
                           type: string
                         url:
-                          description: Its base URL. A managed peer gets one when its caller starts.
+                          description: Its base URL. For a managed peer, it is filled in when the calling agent starts.
                           type: string
                       required:
                       - name
@@ -8218,7 +8232,7 @@ spec:
                 description: How pods are replaced when the spec changes.
                 properties:
                   rollingUpdate:
-                    description: The pace of a rolling update.
+                    description: The limits of a rolling update.
                     properties:
                       maxSurge:
                         description: How many extra pods may run, rounded up. The default is 25%.
@@ -9047,7 +9061,7 @@ spec:
             - name
             type: object
           status:
-            description: How an agent's replicas are doing.
+            description: The state of an agent's replicas.
             properties:
               autoscaler:
                 description: What the daemon has learned and decided.
@@ -9068,25 +9082,27 @@ spec:
                     type: integer
                   kneePerReplica:
                     default: 0
-                    description: The calls that one replica is taken to carry before it slows down.
+                    description: The estimated number of calls that one replica carries before it slows down.
                     format: int64
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   reason:
                     default: ""
-                    description: Why it chose that.
+                    description: Why the autoscaler chose that count.
                     type: string
                   replicaCosts:
                     default: []
-                    description: The cheapest go first when the count falls.
+                    description: >-
+                      The cost of removing each replica. The cheapest are removed first when the
+                      count falls.
                     items:
-                      description: What would be lost with a replica.
+                      description: The cost of removing a replica.
                       properties:
                         cost:
                           description: >-
-                            100 for each running or interrupted task, and 1 for each context used lately,
-                            up to 99.
+                            100 for each running or interrupted task, plus 1 for each recently used
+                            context, up to 99.
                           format: int64
                           maximum: 4294967295
                           minimum: 0.0
@@ -9101,13 +9117,13 @@ spec:
                     type: array
                 type: object
               card:
-                description: What the daemon has seen of the agent's card, and done about its peers'.
+                description: The hash of the agent's card, and its restarts for changes of its peers' cards.
                 properties:
                   causes:
                     default: []
-                    description: >-
-                      The agents whose changes led to this card, by way of restarts. It restarts none
-                      of them.
+                    description: |-
+                      The agents whose card changes caused the restarts that produced this card. This card
+                      restarts none of them, which prevents restart loops.
                     items:
                       type: string
                     type: array
@@ -9122,10 +9138,10 @@ spec:
                     description: By peer, the `since` of the last card for which this agent was restarted.
                     type: object
                   replacing:
-                    description: While such a restart goes on, the version of the pods that it replaces.
+                    description: While such a restart is in progress, the version of the pods that it replaces.
                     type: string
                   since:
-                    description: When they did.
+                    description: When the replicas settled on that card.
                     format: date-time
                     type: string
                 type: object
@@ -9172,7 +9188,7 @@ spec:
                 format: date-time
                 type: string
               message:
-                description: The same in a sentence.
+                description: What is wrong or in progress, in a sentence.
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
@@ -9191,7 +9207,7 @@ spec:
                 minimum: 0.0
                 type: integer
               reason:
-                description: What is wrong or awaited, in one word.
+                description: What is wrong or in progress, in one word.
                 type: string
               replicas:
                 description: Pods that exist and are not being deleted.
@@ -9206,7 +9222,7 @@ spec:
                 description: The version of the pod that the spec asks for.
                 type: string
               updatedReadyReplicas:
-                description: Those of them that are ready.
+                description: Pods made from `updateHash` that are ready.
                 format: int64
                 maximum: 4294967295
                 minimum: 0.0

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 
 use crate::{Container, ContainerTemplate, PodTemplate, RateLimit, Scale};
 
-/// An agent and the pod around it.
+/// An agent and the settings of its pod.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,11 +28,11 @@ pub struct Agent {
     pub init_container: Option<ContainerTemplate>,
     /// Volumes that the pod's containers may mount.
     pub volumes: Option<Vec<Volume>>,
-    /// Bounds and pacing for the autoscaler.
+    /// The autoscaler's bounds, cooldowns and step limits.
     pub scale: Option<Scale>,
     /// The cap on calls in flight. Without it there is none.
     pub rate_limit: Option<RateLimit>,
-    /// Containers that run to their end before the agent starts.
+    /// Containers that run to completion before the agent starts.
     pub init_containers: Option<Vec<core::Container>>,
     /// Containers that start before the agent, and stop after it has drained.
     pub sidecars: Option<Vec<core::Container>>,
@@ -43,14 +43,15 @@ pub struct Agent {
     pub public_base_url: Option<String>,
     /// Whether the agent restarts when a peer's card changes.
     pub drift_reload: Option<DriftReload>,
-    /// Where the agent serves, when its card does not tell.
+    /// The agent's paths, for those that its card does not give.
     pub a2a: Option<A2a>,
 }
 
 impl Agent {
-    /// The broker's flags that follow from this spec, wherever it runs.
+    /// The broker's flags that follow from this spec, both on a cluster and under `kynomesh up`.
     ///
-    /// In a set the daemon gives the cap, so that changing it restarts nothing. Until then it is 1.
+    /// In a set, the cap comes from the daemon, so that changing it restarts no pod. The flag is
+    /// then 1, which applies until the broker gets its first plan.
     pub fn broker_flags(&self, is_in_set: bool) -> Vec<String> {
         let a2a = self.a2a.clone().unwrap_or_default();
         let cap = self.rate_limit.as_ref().and_then(RateLimit::cap);
@@ -74,9 +75,9 @@ impl Agent {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct A2a {
-    /// Where the card is. It may have a query.
+    /// The path of the agent's card. It may have a query.
     pub card_path: Option<String>,
-    /// JSON-RPC paths and REST prefixes, beside those in the card.
+    /// JSON-RPC paths and REST prefixes, in addition to those in the card.
     pub paths: Option<Vec<String>>,
     /// A path that answers 2xx while the agent is healthy.
     pub health_path: Option<String>,
@@ -97,21 +98,21 @@ pub struct DriftReload {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UpdateStrategy {
-    /// There is one, which is the default.
+    /// The only type is RollingUpdate, which is the default.
     #[serde(rename = "type")]
     pub kind: Option<UpdateStrategyType>,
-    /// The pace of a rolling update.
+    /// The limits of a rolling update.
     pub rolling_update: Option<RollingUpdate>,
 }
 
 /// A way to replace pods.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
 pub enum UpdateStrategyType {
-    /// A few at a time.
+    /// Replaces a few pods at a time.
     RollingUpdate,
 }
 
-/// The pace of a rolling update. Each is a count, or a percentage of the desired replicas.
+/// The limits of a rolling update. Each is a count, or a percentage of the desired replicas.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

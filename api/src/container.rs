@@ -1,4 +1,4 @@
-//! The agent's container, and settings for the runtime's own.
+//! The agent's container, and settings for the containers that kynomesh adds.
 
 use k8s_openapi::api::core::v1::{
     ContainerPort, EnvFromSource, EnvVar, ResourceRequirements, SecurityContext, VolumeMount,
@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::pod::by_key;
+use crate::pod::merge_maps;
 
 /// The agent's own program.
 #[skip_serializing_none]
@@ -23,13 +23,13 @@ pub struct Container {
     /// What every container can set.
     #[serde(flatten)]
     pub settings: ContainerTemplate,
-    /// Where the pod's volumes appear.
+    /// Where the pod's volumes are mounted.
     pub volume_mounts: Option<Vec<VolumeMount>>,
-    /// The pace of the check that decides whether a replica gets traffic.
+    /// The timing of the probe that decides whether a replica gets traffic.
     pub readiness_probe: Option<Probe>,
-    /// The pace of the check that decides whether the agent is restarted.
+    /// The timing of the probe that decides whether the agent is restarted.
     pub liveness_probe: Option<Probe>,
-    /// How long the agent may take to start before that check applies.
+    /// How long the agent may take to start before the liveness probe applies.
     pub startup_probe: Option<Probe>,
     /// With a port named `a2a` (and `a2a-grpc`), the agent is reached there and not on the SDK's sockets.
     pub ports: Option<Vec<ContainerPort>>,
@@ -74,14 +74,16 @@ pub struct ContainerTemplate {
 impl ContainerTemplate {
     /// Fills what is unset from `fallback`. Resource amounts merge by key, and variables by name.
     pub fn or(self, fallback: Self) -> Self {
-        let resources =
-            merged(self.resources, fallback.resources, |own, fallback| ResourceRequirements {
+        let resources = merge_options(self.resources, fallback.resources, |own, fallback| {
+            ResourceRequirements {
                 claims: own.claims.or(fallback.claims),
-                limits: by_key(own.limits, fallback.limits),
-                requests: by_key(own.requests, fallback.requests),
-            });
-        // A variable can refer only to earlier ones, so the fallback's keep their places.
-        let env = merged(self.env, fallback.env, |mut own, mut env| {
+                limits: merge_maps(own.limits, fallback.limits),
+                requests: merge_maps(own.requests, fallback.requests),
+            }
+        });
+        // A variable can refer only to earlier ones, so an override keeps the position of the
+        // variable that it replaces.
+        let env = merge_options(self.env, fallback.env, |mut own, mut env| {
             for variable in &mut env {
                 if let Some(at) = own.iter().position(|own| own.name == variable.name) {
                     *variable = own.remove(at);
@@ -100,14 +102,18 @@ impl ContainerTemplate {
 }
 
 /// Whichever is set, or `merge` of both.
-pub(crate) fn merged<T>(own: Option<T>, fallback: Option<T>, merge: fn(T, T) -> T) -> Option<T> {
+pub(crate) fn merge_options<T>(
+    own: Option<T>,
+    fallback: Option<T>,
+    merge: fn(T, T) -> T,
+) -> Option<T> {
     match (own, fallback) {
         (Some(own), Some(fallback)) => Some(merge(own, fallback)),
         (own, fallback) => own.or(fallback),
     }
 }
 
-/// The pace of a health check. What is checked is fixed: the broker asks the agent.
+/// The timing of a probe. What it checks is fixed: the broker probes the agent.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -118,8 +124,9 @@ pub struct Probe {
     pub timeout_seconds: Option<i32>,
     /// The time between checks.
     pub period_seconds: Option<i32>,
-    /// Passes in a row that end a failure. Only readiness may need more than one.
+    /// Consecutive successes after which a failed probe passes again. Only readiness may have more
+    /// than 1.
     pub success_threshold: Option<i32>,
-    /// Failed checks in a row that make a failure.
+    /// Consecutive failures after which the probe counts as failed.
     pub failure_threshold: Option<i32>,
 }

@@ -7,15 +7,15 @@ use kube::CustomResourceExt;
 use schemars::schema_for;
 use serde_json::{Value, json};
 
-use crate::{AgentDeploy, AgentSet, validate::MOST_AGENTS};
+use crate::{AgentDeploy, AgentSet, validate::MAX_AGENTS};
 
-/// Those of AgentSet and AgentDeploy. The API server checks the simple rules, and the controller
-/// the rest.
+/// The CRDs of AgentSet and AgentDeploy. The API server checks the simple rules, and the controller
+/// checks the rest.
 pub fn crds() -> [Value; 2] {
     let mut core = json!([schema_for!(Pod), schema_for!(Condition)]);
-    let mut of_core = BTreeSet::new();
+    let mut core_descriptions = BTreeSet::new();
     each_schema(&mut core, &mut |schema| {
-        of_core.extend(schema["description"].as_str().map(str::to_owned))
+        core_descriptions.extend(schema["description"].as_str().map(str::to_owned))
     });
 
     let rules: [fn(&mut Value); 2] = [add_set_rules, add_agent_rules];
@@ -23,7 +23,7 @@ pub fn crds() -> [Value; 2] {
     for (crd, add_rules) in crds.iter_mut().zip(rules) {
         crd["metadata"]["labels"] = json!({"app.kubernetes.io/part-of": "kynomesh"});
         let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        each_schema(root, &mut |schema| tidy(schema, &of_core));
+        each_schema(root, &mut |schema| simplify(schema, &core_descriptions));
         add_rules(&mut root["properties"]["spec"]);
         keyed_by(&mut root["properties"]["status"]["properties"]["conditions"], "type");
     }
@@ -41,14 +41,15 @@ fn each_schema(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
     }
 }
 
-/// Kubernetes' own descriptions would be nine tenths of the file, and it knows no `uint32`.
-fn tidy(schema: &mut Value, of_core: &BTreeSet<String>) {
+/// Removes the descriptions of Kubernetes' own types, which would be nine tenths of the file, and
+/// replaces the format `uint32`, which Kubernetes does not know.
+fn simplify(schema: &mut Value, core_descriptions: &BTreeSet<String>) {
     if schema["format"] == "uint32" {
         (schema["format"], schema["maximum"]) = (json!("int64"), json!(u32::MAX));
     }
-    // With no `nullable`, the API server takes a key with nothing after it as absent.
+    // Without `nullable`, the API server treats a null value as an absent field.
     let is_unwanted = |key: &str, value: &Value| match key {
-        "description" => value.as_str().is_some_and(|text| of_core.contains(text)),
+        "description" => value.as_str().is_some_and(|text| core_descriptions.contains(text)),
         key => key == "nullable",
     };
     schema
@@ -86,7 +87,7 @@ fn add_set_rules(spec: &mut Value) {
     add_name_rules(&mut fields["entry"]);
     add_name_rules(&mut fields["externalAgents"]["items"]["properties"]["name"]);
     add_agent_rules(&mut fields["agents"]["items"]);
-    fields["agents"]["maxItems"] = json!(MOST_AGENTS);
+    fields["agents"]["maxItems"] = json!(MAX_AGENTS);
     keyed_by(&mut fields["agents"], "name");
     keyed_by(&mut fields["externalAgents"], "name");
 }

@@ -41,10 +41,10 @@ pub struct AgentDeploySpec {
     pub agent: Agent,
     /// The set that it belongs to, if any.
     pub agent_set_name: Option<String>,
-    /// How many replicas to run. The daemon sets it, unless `scale.disabled` leaves it to others.
+    /// How many replicas to run. The daemon sets it, unless `scale.disabled` is true.
     #[schemars(extend("default" = 1, "format" = "int32"))]
     pub replicas: Option<u32>,
-    /// What the agent is told of its peers.
+    /// The agent's pattern and peers.
     pub topology: Option<Topology>,
 }
 
@@ -56,7 +56,8 @@ impl AgentDeploySpec {
 }
 
 impl AgentDeploy {
-    /// The variables that tell each of its programs which agent it is part of.
+    /// The environment variables that give each of its containers the agent's namespace, set and
+    /// name.
     pub fn variables(&self) -> Vec<(String, String)> {
         let variables = [
             ("NAMESPACE", self.metadata.namespace.as_deref().unwrap_or(names::DEFAULT_NAMESPACE)),
@@ -67,14 +68,14 @@ impl AgentDeploy {
     }
 }
 
-/// How an agent's replicas are doing.
+/// The state of an agent's replicas.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentDeployStatus {
     /// Deployed and PodsHealthy.
     pub conditions: Option<Vec<Condition>>,
-    /// The conditions in one word.
+    /// A one-word summary of the conditions.
     pub phase: Option<AgentDeployPhase>,
     /// Pods that exist and are not being deleted.
     pub replicas: Option<u32>,
@@ -82,9 +83,9 @@ pub struct AgentDeployStatus {
     pub desired_replicas: Option<u32>,
     /// The label selector of the pods, for an HPA.
     pub selector: Option<String>,
-    /// What is wrong or awaited, in one word.
+    /// What is wrong or in progress, in one word.
     pub reason: Option<String>,
-    /// The same in a sentence.
+    /// What is wrong or in progress, in a sentence.
     pub message: Option<String>,
     /// When the desired count last changed.
     pub last_scaled_at: Option<Time>,
@@ -94,7 +95,7 @@ pub struct AgentDeployStatus {
     pub ready_replicas: Option<u32>,
     /// Pods made from `updateHash`.
     pub updated_replicas: Option<u32>,
-    /// Those of them that are ready.
+    /// Pods made from `updateHash` that are ready.
     pub updated_ready_replicas: Option<u32>,
     /// The version of the pod that was last rolled out in full.
     pub current_hash: Option<String>,
@@ -102,24 +103,25 @@ pub struct AgentDeployStatus {
     pub update_hash: Option<String>,
     /// What the daemon has learned and decided.
     pub autoscaler: Option<AutoscalerStatus>,
-    /// What the daemon has seen of the agent's card, and done about its peers'.
+    /// The hash of the agent's card, and its restarts for changes of its peers' cards.
     pub card: Option<CardStatus>,
 }
 
-/// An agent's card, and its restarts for `driftReload`. What is absent is written as null, so that
-/// a merge takes it out.
+/// An agent's card, and its restarts for `driftReload`. An absent field is written as null, so that
+/// a merge patch removes it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CardStatus {
     /// The hash of the card that all ready replicas have settled on, if there is one.
     pub hash: Option<String>,
-    /// When they did.
+    /// When the replicas settled on that card.
     pub since: Option<Time>,
-    /// The agents whose changes led to this card, by way of restarts. It restarts none of them.
+    /// The agents whose card changes caused the restarts that produced this card. This card
+    /// restarts none of them, which prevents restart loops.
     pub causes: Vec<String>,
     /// By peer, the `since` of the last card for which this agent was restarted.
     pub reloaded_for: BTreeMap<String, Time>,
-    /// While such a restart goes on, the version of the pods that it replaces.
+    /// While such a restart is in progress, the version of the pods that it replaces.
     pub replacing: Option<String>,
 }
 
@@ -136,29 +138,29 @@ pub enum AgentDeployPhase {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AutoscalerStatus {
-    /// The calls that one replica is taken to carry before it slows down.
+    /// The estimated number of calls that one replica carries before it slows down.
     pub knee_per_replica: u32,
     /// How closely the knee is known, from 0 to 100.
     pub confidence_percentage: u32,
     /// The count that the autoscaler last chose.
     pub desired_replicas: u32,
-    /// Why it chose that.
+    /// Why the autoscaler chose that count.
     pub reason: String,
-    /// The cheapest go first when the count falls.
+    /// The cost of removing each replica. The cheapest are removed first when the count falls.
     pub replica_costs: Vec<ReplicaCost>,
 }
 
-/// What would be lost with a replica.
+/// The cost of removing a replica.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct ReplicaCost {
     /// Its pod's name.
     pub name: String,
-    /// 100 for each running or interrupted task, and 1 for each context used lately, up to 99.
+    /// 100 for each running or interrupted task, plus 1 for each recently used context, up to 99.
     pub cost: u32,
 }
 
 impl AutoscalerStatus {
-    /// The cost of a replica. One that does not report has nothing to lose.
+    /// The cost of removing a replica. It is 0 for one that is not reporting.
     pub fn cost_of(&self, replica: &str) -> u32 {
         self.replica_costs.iter().find(|it| it.name == replica).map_or(0, |it| it.cost)
     }

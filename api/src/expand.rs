@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use crate::{
     Agent, AgentDeploy, AgentDeploySpec, AgentSet, AgentSetSpec, ContainerTemplate, Pattern, Peer,
-    PeerKind, Topology, container::merged, names,
+    PeerKind, Topology, container::merge_options, names,
 };
 
 impl AgentSet {
@@ -18,7 +18,7 @@ impl AgentSet {
                 replicas: None,
                 topology: Some(self.spec.topology(index, agent)),
             };
-            let mut deploy = AgentDeploy::new(&names::within(&set, &agent.name), spec);
+            let mut deploy = AgentDeploy::new(&names::child_name(&set, &agent.name), spec);
             deploy.metadata.namespace = self.namespace();
             deploy
         };
@@ -30,7 +30,7 @@ impl AgentSetSpec {
     fn with_templates(&self, agent: Agent) -> Agent {
         let template =
             self.templates.as_ref().and_then(|all| all.agent.clone()).unwrap_or_default();
-        let container = |own, template| merged(own, template, ContainerTemplate::or);
+        let container = |own, template| merge_options(own, template, ContainerTemplate::or);
         Agent {
             pod: agent.pod.or(template.pod),
             broker_container: container(agent.broker_container, template.broker_container),

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 /// Sixteen hex digits of SHA-256 over the value's JSON, with its keys sorted.
 ///
-/// Stored state holds these, so the result for a given value must never change.
+/// Saved state holds these hashes, so the result for a given value must never change.
 pub fn fingerprint(value: &impl Serialize) -> String {
     let mut json = serde_json::to_value(value).unwrap_or_default();
     json.sort_all_objects();

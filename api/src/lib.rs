@@ -35,7 +35,7 @@ pub use self::{
     fingerprint::fingerprint,
     manifest::{Document, Object, read_manifest, read_object, to_yaml},
     pod::{Metadata, PodTemplate},
-    quantity::amount,
+    quantity::{parse_quantity, parse_quantity as amount},
     scale::{RateLimit, RateLimitScope, Scale},
     set::{
         Admission, AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate,

@@ -1,4 +1,4 @@
-//! Names that the runtime takes for itself in a set and in a pod.
+//! Names that kynomesh reserves in a set and in a pod.
 
 /// The API group.
 pub const GROUP: &str = "kynomesh.kyno.sh";
@@ -9,11 +9,11 @@ pub const DEFAULT_NAMESPACE: &str = "default";
 /// The label that names a set's queue at the start-up gate.
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
-/// What follows the set's name in that of the entry agent's front Service.
+/// The suffix, after the set's name, of the Service that leads to the entry agent.
 pub const INGRESS: &str = "ingress";
-/// What follows the set's name in that of its daemon. Also the daemon's container.
+/// The suffix, after the set's name, of the daemon's objects. Also the name of its container.
 pub const DAEMON: &str = "daemon";
-/// What follows an AgentDeploy's name in that of its headless Service.
+/// The suffix, after an AgentDeploy's name, of its headless Service.
 pub const HEADLESS: &str = "headless";
 
 /// The container that runs the user's agent.
@@ -34,10 +34,13 @@ pub const A2A_PORT: &str = "a2a";
 /// The port on which it serves gRPC.
 pub const A2A_GRPC_PORT: &str = "a2a-grpc";
 
-/// How the names of the runtime's own volumes begin.
+/// The prefix of the volumes that kynomesh adds to a pod.
 pub const VOLUME_PREFIX: &str = "kynomesh-";
 
-/// The name of an agent, or of one of the above, within a set or an AgentDeploy.
-pub fn within(owner: &str, part: &str) -> String {
+/// The name of an object that belongs to a set or an AgentDeploy: `OWNER-PART`.
+pub fn child_name(owner: &str, part: &str) -> String {
     format!("{owner}-{part}")
 }
+
+// An earlier name, kept for code that uses it.
+pub use self::child_name as within;

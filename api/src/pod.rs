@@ -10,14 +10,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::container::merged;
+use crate::container::merge_options;
 
-/// Settings that go to the pod as they are.
+/// Settings that are copied to the pod unchanged.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodTemplate {
-    /// The pod's labels and annotations. The runtime's own labels win.
+    /// The pod's labels and annotations. The labels that kynomesh sets take precedence.
     pub metadata: Option<Metadata>,
     /// Labels that the pod's node must have.
     pub node_selector: Option<BTreeMap<String, String>>,
@@ -29,17 +29,17 @@ pub struct PodTemplate {
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
     /// The PriorityClass that ranks it for scheduling and eviction.
     pub priority_class_name: Option<String>,
-    /// That class's value. Most clusters fill it in, and refuse any other.
+    /// The value of that PriorityClass. Most clusters fill it in, and refuse any other.
     pub priority: Option<i32>,
     /// Nodes and pods to be near or far from.
     pub affinity: Option<Affinity>,
     /// How evenly the pods are spread over zones or nodes.
     pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
-    /// The identity that it has in the cluster.
+    /// The pod's service account.
     pub service_account_name: Option<String>,
     /// The RuntimeClass that runs its containers.
     pub runtime_class_name: Option<String>,
-    /// Whether its containers get that identity's token.
+    /// Whether its containers get the service account's token.
     pub automount_service_account_token: Option<bool>,
     /// ClusterFirst (the default), ClusterFirstWithHostNet, Default or None.
     pub dns_policy: Option<String>,
@@ -64,9 +64,9 @@ impl PodTemplate {
     /// Fills what is unset from `fallback`. Labels and annotations merge by key.
     pub(crate) fn or(self, fallback: Self) -> Self {
         Self {
-            metadata: merged(self.metadata, fallback.metadata, |own, fallback| Metadata {
-                annotations: by_key(own.annotations, fallback.annotations),
-                labels: by_key(own.labels, fallback.labels),
+            metadata: merge_options(self.metadata, fallback.metadata, |own, fallback| Metadata {
+                annotations: merge_maps(own.annotations, fallback.annotations),
+                labels: merge_maps(own.labels, fallback.labels),
             }),
             node_selector: self.node_selector.or(fallback.node_selector),
             tolerations: self.tolerations.or(fallback.tolerations),
@@ -102,6 +102,6 @@ pub struct Metadata {
 
 type Map<V> = Option<BTreeMap<String, V>>;
 
-pub(crate) fn by_key<V>(own: Map<V>, fallback: Map<V>) -> Map<V> {
-    merged(own, fallback, |own, fallback| fallback.into_iter().chain(own).collect())
+pub(crate) fn merge_maps<V>(own: Map<V>, fallback: Map<V>) -> Map<V> {
+    merge_options(own, fallback, |own, fallback| fallback.into_iter().chain(own).collect())
 }

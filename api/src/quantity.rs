@@ -9,7 +9,7 @@ const UNITS: [(&str, f64); 15] = [
 ];
 
 /// The number that a quantity such as `500m` or `128Mi` stands for.
-pub fn amount(quantity: &str) -> Option<f64> {
+pub fn parse_quantity(quantity: &str) -> Option<f64> {
     let split = |(unit, factor): &(&str, f64)| Some((quantity.strip_suffix(unit)?, *factor));
     let (number, factor) = UNITS.iter().find_map(split).unwrap_or((quantity, 1.0));
     Some(number.parse::<f64>().ok()? * factor).filter(|it| it.is_finite() && *it >= 0.0)

@@ -1,4 +1,4 @@
-//! How much load an agent takes: its replicas and its cap.
+//! An agent's autoscaling settings, and its cap on calls in flight.
 
 use std::num::NonZeroU32;
 
@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-/// Bounds and pacing for the autoscaler.
+/// The autoscaler's bounds, cooldowns and step limits.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scale {
-    /// Leaves the count to `kubectl scale` or an HPA.
+    /// Turns autoscaling off, and leaves the replica count to `kubectl scale` or an HPA.
     pub disabled: Option<bool>,
     /// The fewest replicas, at least 1. The default is 1.
     #[schemars(extend("format" = "int32"))]

@@ -32,7 +32,7 @@ use crate::{Agent, ContainerTemplate, DriftReload, Pattern, PodTemplate};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSetSpec {
-    /// Decides which peers each agent is told of.
+    /// Decides which peers each agent gets.
     pub pattern: Pattern,
     /// The agent that callers from outside reach. With Sequential, it is the first.
     pub entry: String,
@@ -40,7 +40,7 @@ pub struct AgentSetSpec {
     pub agents: Vec<Agent>,
     /// Agents that run elsewhere, and are peers only.
     pub external_agents: Option<Vec<ExternalAgent>>,
-    /// The setting for agents that have none of their own.
+    /// The default for agents that have no `driftReload` of their own.
     pub drift_reload: Option<DriftReload>,
     /// Settings that the set's pods share.
     pub templates: Option<Templates>,
@@ -59,13 +59,13 @@ pub struct ExternalAgent {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Templates {
-    /// Fills in what each agent leaves unset.
+    /// Defaults for the fields that an agent leaves unset.
     pub agent: Option<AgentTemplate>,
     /// The daemon's pod.
     pub daemon: Option<DaemonTemplate>,
 }
 
-/// What agents' pods have unless they say otherwise.
+/// Defaults for the agents' pods.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -90,16 +90,16 @@ pub struct DaemonTemplate {
     pub container: Option<ContainerTemplate>,
 }
 
-/// How a set is doing.
+/// The state of a set.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSetStatus {
     /// Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate is on.
     pub conditions: Option<Vec<Condition>>,
-    /// The conditions in one word.
+    /// A one-word summary of the conditions.
     pub phase: Option<AgentSetPhase>,
-    /// What is wrong or awaited, if anything.
+    /// What is wrong or in progress, if anything.
     pub message: Option<String>,
     /// When this status last changed.
     pub last_updated: Option<Time>,
@@ -109,24 +109,24 @@ pub struct AgentSetStatus {
     pub external_agent_count: Option<u32>,
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// What the start-up gate knows of it.
+    /// The set's state at the start-up gate.
     pub admission: Option<Admission>,
 }
 
-/// A set's way through the start-up gate.
+/// A set's state at the start-up gate.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
-    /// When all of its agents were first ready. From then on, the gate leaves it alone.
+    /// When all of its agents were first ready. From then on, the gate never holds it.
     pub first_ready_at: Option<Time>,
     /// Its place among the waiting sets of its queue, from 1.
     pub position: Option<u32>,
-    /// How often it has not been ready in time.
+    /// How many times it has failed to become ready in time.
     pub timeouts: Option<u32>,
-    /// When it last went to the back of the queue for that.
+    /// When a timeout last sent it to the back of the queue.
     pub requeued_at: Option<Time>,
-    /// Until then, others may pass it.
+    /// When its backoff ends. Until then, later sets may start before it.
     pub retry_at: Option<Time>,
 }
 

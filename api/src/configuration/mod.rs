@@ -9,17 +9,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-pub(crate) use self::values::refusal;
-pub use self::values::{BindAddress, Span, SpanOrNanoseconds};
+pub(crate) use self::values::format_error;
+pub use self::values::{BindAddress, ConfigDuration, DurationOrNanoseconds};
+// Earlier names, kept for code that uses them.
+pub use self::{ConfigDuration as Span, DurationOrNanoseconds as SpanOrNanoseconds};
 use crate::names::GROUP;
 
 /// The settings of one controller.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Configuration {
-    /// Where the controller lives. [`Self::complete`] fills it in.
+    /// The controller's own namespace. [`Self::complete`] fills it in.
     pub namespace: Option<String>,
-    /// How replicas choose the one that acts. A file without this section has no election.
+    /// How the controller's replicas elect a leader. A file without this section has no election.
     #[default(LeaderElection { leader_elect: false, ..LeaderElection::default() })]
     pub leader_election: LeaderElection,
     /// The probes.
@@ -34,15 +36,15 @@ pub struct Configuration {
     pub client_connection: ClientConnection,
     /// Where the webhook listens.
     pub webhook: Webhook,
-    /// Where its certificate comes from.
+    /// Where the webhook's certificate comes from.
     pub internal_cert_management: InternalCertManagement,
     /// The start-up gate.
     pub wait_for_pods_ready: WaitForPodsReady,
-    /// Whether a set with no queue waits until it is given one.
+    /// Whether a set with no queue label is held until it gets one.
     pub manage_jobs_without_queue_name: bool,
     /// Which sets the gate covers.
     pub integrations: Integrations,
-    /// What is published of the gate's queues.
+    /// How the positions in the gate's queues are published.
     pub queue_visibility: QueueVisibility,
 }
 
@@ -78,7 +80,7 @@ impl Configuration {
         Self { namespace: Some(namespace), ..self }
     }
 
-    /// `namespace`, or its last default.
+    /// `namespace`, or `kynomesh-system` if it is unset.
     pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or(Self::NAMESPACE)
     }
@@ -93,18 +95,18 @@ impl Configuration {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LeaderElection {
-    /// Whether a replica has to hold the Lease to act.
+    /// Whether a replica has to hold the Lease to reconcile.
     #[default(true)]
     pub leader_elect: bool,
-    /// How long the others wait after the last renewal that they saw.
-    #[default(Span::seconds(15))]
-    pub lease_duration: Span,
-    /// How long a leader goes on acting after its last renewal.
-    #[default(Span::seconds(10))]
-    pub renew_deadline: Span,
+    /// How long other replicas wait to take over, from the last renewal that they saw.
+    #[default(ConfigDuration::seconds(15))]
+    pub lease_duration: ConfigDuration,
+    /// How long a leader keeps reconciling after its last successful renewal.
+    #[default(ConfigDuration::seconds(10))]
+    pub renew_deadline: ConfigDuration,
     /// The time between renewals, and between attempts.
-    #[default(Span::seconds(2))]
-    pub retry_period: Span,
+    #[default(ConfigDuration::seconds(2))]
+    pub retry_period: ConfigDuration,
     /// Always `leases`.
     #[default("leases")]
     pub resource_lock: String,
@@ -145,17 +147,17 @@ pub struct Metrics {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Workers {
-    /// Reconciles at once, by `Kind.group`.
+    /// The number of concurrent reconciles, by `Kind.group`.
     pub group_kind_concurrency: BTreeMap<String, u16>,
-    /// How long the first reading of the cluster may take.
-    #[default(SpanOrNanoseconds(Span::seconds(120)))]
-    pub cache_sync_timeout: SpanOrNanoseconds,
+    /// How long the caches may take to sync at start-up.
+    #[default(DurationOrNanoseconds(ConfigDuration::seconds(120)))]
+    pub cache_sync_timeout: DurationOrNanoseconds,
 }
 
 impl Workers {
     pub(crate) const KINDS: [&str; 2] = ["AgentSet", "AgentDeploy"];
 
-    /// The reconciles at once for one of this API's kinds.
+    /// The number of concurrent reconciles for one of this API's kinds.
     pub fn of(&self, kind: &str) -> u16 {
         self.group_kind_concurrency.get(&format!("{kind}.{GROUP}")).copied().unwrap_or(4)
     }
@@ -168,7 +170,7 @@ pub struct ClientConnection {
     /// Calls a second.
     #[default(20.0)]
     pub qps: f64,
-    /// Calls that may go at once after a quiet spell.
+    /// The most calls that can be made at once after an idle period.
     #[default(30)]
     pub burst: u32,
 }
@@ -191,7 +193,7 @@ pub struct Webhook {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InternalCertManagement {
-    /// Whether it makes one.
+    /// Whether the controller makes the certificate.
     #[default(true)]
     pub enable: bool,
     /// The Service that the certificate names.
@@ -206,11 +208,11 @@ pub struct InternalCertManagement {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WaitForPodsReady {
-    /// Whether a set that is not ready in time gives its pods back.
+    /// Whether a set that is not ready in time is scaled to zero and queued again.
     pub enable: bool,
-    /// That time.
-    #[default(Span::seconds(300))]
-    pub timeout: Span,
+    /// How long a set has to become ready.
+    #[default(ConfigDuration::seconds(300))]
+    pub timeout: ConfigDuration,
     /// Whether sets start one at a time. The default is `enable`.
     pub block_admission: Option<bool>,
 }
@@ -242,13 +244,13 @@ pub struct PodOptions {
     pub pod_selector: LabelSelector,
 }
 
-/// How waiting sets learn their positions.
+/// How waiting sets' queue positions are published in their status.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct QueueVisibility {
-    /// How many do.
+    /// How many sets get a position.
     pub cluster_queues: ClusterQueues,
-    /// How often.
+    /// The time between updates of the positions.
     #[default(5)]
     pub update_interval_seconds: u32,
 }
@@ -257,7 +259,7 @@ pub struct QueueVisibility {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterQueues {
-    /// The first this many sets, from 0 to 4000.
+    /// Only the first this many sets of a queue get a position. It is from 0 to 4000.
     #[default(10)]
     pub max_count: u32,
 }

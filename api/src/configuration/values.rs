@@ -6,11 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-/// What is wrong with a value whose schema has one of this module's formats.
-pub(crate) fn refusal(format: &str, value: &Value) -> Option<&'static str> {
+/// Checks a value whose schema has one of this module's formats. If it is invalid, returns a
+/// description of what is expected.
+pub(crate) fn format_error(format: &str, value: &Value) -> Option<&'static str> {
     match format {
-        "span" => Span::try_from(value.clone()).err(),
-        "span-or-nanoseconds" => SpanOrNanoseconds::try_from(value.clone()).err(),
+        "span" => ConfigDuration::try_from(value.clone()).err(),
+        "span-or-nanoseconds" => DurationOrNanoseconds::try_from(value.clone()).err(),
         "bind-address" => BindAddress::try_from(value.clone()).err(),
         _ => None,
     }
@@ -20,22 +21,22 @@ pub(crate) fn refusal(format: &str, value: &Value) -> Option<&'static str> {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, PartialOrd)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value", extend("format" = "span"))]
-pub struct Span(pub Duration);
+pub struct ConfigDuration(pub Duration);
 
-impl Span {
+impl ConfigDuration {
     /// Go's own limit, about 292 years.
-    const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
+    const MAX: Duration = Duration::from_nanos(i64::MAX as u64);
 
     pub(super) fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 
     fn new(duration: Duration) -> Option<Self> {
-        (!duration.is_zero() && duration <= Self::LONGEST).then_some(Self(duration))
+        (!duration.is_zero() && duration <= Self::MAX).then_some(Self(duration))
     }
 }
 
-impl TryFrom<Value> for Span {
+impl TryFrom<Value> for ConfigDuration {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
@@ -45,7 +46,7 @@ impl TryFrom<Value> for Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for ConfigDuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let minutes = self.0.as_secs() / 60;
         let seconds = (self.0 - Duration::from_secs(minutes * 60)).as_nanos() as f64 / 1e9;
@@ -57,29 +58,29 @@ impl fmt::Display for Span {
     }
 }
 
-impl Serialize for Span {
+impl Serialize for ConfigDuration {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }
 
-/// A [`Span`] that may be written as a number of nanoseconds too.
+/// A [`ConfigDuration`] that may also be written as a number of nanoseconds.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value", extend("format" = "span-or-nanoseconds"))]
-pub struct SpanOrNanoseconds(pub Span);
+pub struct DurationOrNanoseconds(pub ConfigDuration);
 
-impl TryFrom<Value> for SpanOrNanoseconds {
+impl TryFrom<Value> for DurationOrNanoseconds {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let nanoseconds = value.as_u64().map(Duration::from_nanos).and_then(Span::new);
+        let nanoseconds = value.as_u64().map(Duration::from_nanos).and_then(ConfigDuration::new);
         (nanoseconds.or(value.try_into().ok()).map(Self))
             .ok_or("a duration above zero, such as 2m, or a whole number of nanoseconds")
     }
 }
 
-/// `HOST:PORT`, or `:PORT` for every interface. `0` and the empty text are no address.
+/// `HOST:PORT`, or `:PORT` for every interface. `0` and the empty string mean no address.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value", extend("format" = "bind-address"))]

@@ -1,6 +1,6 @@
 //! Reads the YAML and JSON files that people keep.
 
-mod shape;
+mod schema;
 
 use std::io::Read;
 
@@ -13,7 +13,7 @@ use serde_saphyr::{budget, options};
 use crate::{AgentDeploy, AgentSet, Configuration, Findings, names::GROUP};
 
 /// The API server stores no object of more than 1.5 MiB, but a file may hold many.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_FILE_BYTES: usize = 16 << 20;
 
 /// One of this API's objects.
 #[derive(Debug)]
@@ -37,12 +37,12 @@ pub struct Document {
     pub findings: Findings,
 }
 
-/// Checks each of this API's objects in a file, and passes over other kinds.
+/// Parses and validates each of this API's objects in a file, and skips other kinds.
 ///
-/// Text that is not YAML ends the reading, as a last document with that fault.
+/// Invalid YAML ends the reading. The last document returned then has that fault.
 pub fn read_manifest(mut file: impl Read) -> Vec<Document> {
     let options = options! {
-        budget: budget! { max_reader_input_bytes: Some(MOST_BYTES) },
+        budget: budget! { max_reader_input_bytes: Some(MAX_FILE_BYTES) },
         // As kubectl reads `defaultMode: 0644`.
         legacy_octal_numbers: true,
         with_snippet: false,
@@ -50,7 +50,7 @@ pub fn read_manifest(mut file: impl Read) -> Vec<Document> {
     let mut documents = Vec::new();
     for value in serde_saphyr::read_with_options(&mut file, options) {
         match value {
-            Ok(value) => documents.extend(unlisted(value).into_iter().filter_map(read_object)),
+            Ok(value) => documents.extend(list_items(value).into_iter().filter_map(read_object)),
             Err(error) => {
                 let mut findings = Findings::default();
                 findings.fault("", format!("cannot be read as YAML: {error}"));
@@ -67,17 +67,17 @@ pub fn to_yaml(objects: &[Value]) -> Result<String, impl std::error::Error + use
     serde_saphyr::to_string_multiple(objects)
 }
 
-/// `kubectl get -o yaml` wraps objects in a list.
-fn unlisted(mut value: Value) -> Vec<Value> {
+/// The items of a list, as `kubectl get -o yaml` writes one, or else the value itself.
+fn list_items(mut value: Value) -> Vec<Value> {
     let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     match &mut value {
         Value::Array(items) => std::mem::take(items),
-        Value::Object(list) if is_list => list.remove("items").map(unlisted).unwrap_or_default(),
+        Value::Object(list) if is_list => list.remove("items").map(list_items).unwrap_or_default(),
         _ => vec![value],
     }
 }
 
-/// Checks one object, unless it is of another API.
+/// Parses and validates one object. Returns `None` if it belongs to another API.
 pub fn read_object(value: Value) -> Option<Document> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (version, kind) = (text(&value["apiVersion"]), text(&value["kind"]));
@@ -88,13 +88,16 @@ pub fn read_object(value: Value) -> Option<Document> {
         || Configuration::VERSIONS.iter().any(|it| it.split('/').next() == Some(group));
     let mut findings = Findings::default();
     let object = match &*kind {
-        "AgentSet" => resource(value, AgentSet::validate, &mut findings).map(Object::Set),
-        "AgentDeploy" => resource(value, AgentDeploy::validate, &mut findings).map(Object::Deploy),
+        "AgentSet" => read_resource(value, AgentSet::validate, &mut findings).map(Object::Set),
+        "AgentDeploy" => {
+            read_resource(value, AgentDeploy::validate, &mut findings).map(Object::Deploy)
+        }
         // Other APIs have a kind of this name too.
         "Configuration" if is_configuration || version.is_empty() => {
-            let mut fields = without_type(value, &Configuration::VERSIONS, &mut findings);
-            shape::conform::<Configuration>(&mut fields, &mut findings);
-            checked(fields, Configuration::validate, &mut findings).map(Object::Configuration)
+            let mut fields = without_type_meta(value, &Configuration::VERSIONS, &mut findings);
+            schema::check_and_repair::<Configuration>(&mut fields, &mut findings);
+            deserialize_and_validate(fields, Configuration::validate, &mut findings)
+                .map(Object::Configuration)
         }
         _ if is_configuration || group == GROUP => {
             let kinds = if is_configuration { "Configuration" } else { "AgentSet or AgentDeploy" };
@@ -106,19 +109,19 @@ pub fn read_object(value: Value) -> Option<Document> {
     Some(Document { title, object: object.filter(|_| findings.faults.is_empty()), findings })
 }
 
-fn resource<K: DeserializeOwned + JsonSchema + Resource<DynamicType = ()>>(
+fn read_resource<K: DeserializeOwned + JsonSchema + Resource<DynamicType = ()>>(
     mut value: Value,
     validate: fn(&K) -> Findings,
     findings: &mut Findings,
 ) -> Option<Box<K>> {
-    // The API server ignores it too.
+    // The API server ignores a status in a manifest too.
     value.as_object_mut()?.remove("status");
-    let mut fields = without_type(value, &[&K::api_version(&())], findings);
-    shape::conform_resource::<K>(&mut fields, findings);
-    checked(fields, validate, findings)
+    let mut fields = without_type_meta(value, &[&K::api_version(&())], findings);
+    schema::check_and_repair_resource::<K>(&mut fields, findings);
+    deserialize_and_validate(fields, validate, findings)
 }
 
-fn without_type(mut value: Value, versions: &[&str], findings: &mut Findings) -> Value {
+fn without_type_meta(mut value: Value, versions: &[&str], findings: &mut Findings) -> Value {
     if versions.iter().all(|version| value["apiVersion"] != *version) {
         findings.fault("apiVersion", format!("write {}", versions.join(" or ")));
     }
@@ -128,7 +131,7 @@ fn without_type(mut value: Value, versions: &[&str], findings: &mut Findings) ->
     value
 }
 
-fn checked<T: DeserializeOwned>(
+fn deserialize_and_validate<T: DeserializeOwned>(
     fields: Value,
     validate: fn(&T) -> Findings,
     findings: &mut Findings,

@@ -186,7 +186,7 @@ fn broken_huge_and_deep_input_is_refused() {
         format!("{CLEAN}kind: AgentSet"),
         "[".repeat(100_000),
         format!("a0: &a0 x\n{bomb}"),
-        format!("a: {}", "x".repeat(MOST_BYTES)),
+        format!("a: {}", "x".repeat(MAX_FILE_BYTES)),
     ] {
         let found = faults(&text);
         assert!(

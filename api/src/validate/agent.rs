@@ -17,9 +17,10 @@ impl Findings {
 
         let scale = agent.scale.unwrap_or_default();
         self.check_scale(&at("scale"), &scale);
-        if let Some(pace) = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref())
+        if let Some(limits) =
+            agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref())
         {
-            self.check_rolling_update(&at("updateStrategy.rollingUpdate"), pace);
+            self.check_rolling_update(&at("updateStrategy.rollingUpdate"), limits);
         }
 
         let base_url = agent.public_base_url.as_ref().filter(|url| !url.is_empty());
@@ -66,11 +67,11 @@ impl Findings {
         }
     }
 
-    fn check_rolling_update(&mut self, path: &str, pace: &RollingUpdate) {
+    fn check_rolling_update(&mut self, path: &str, limits: &RollingUpdate) {
         let mut zeros = 0;
-        for (field, value, most_percent) in [
-            ("maxUnavailable", &pace.max_unavailable, 100),
-            ("maxSurge", &pace.max_surge, i32::MAX),
+        for (field, value, max_percent) in [
+            ("maxUnavailable", &limits.max_unavailable, 100),
+            ("maxSurge", &limits.max_surge, i32::MAX),
         ] {
             let amount = match value {
                 None => continue,
@@ -78,7 +79,7 @@ impl Findings {
                 Some(IntOrString::String(text)) => (text.strip_suffix('%'))
                     .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))
                     .and_then(|digits| digits.parse().ok())
-                    .filter(|percent| *percent <= most_percent),
+                    .filter(|percent| *percent <= max_percent),
             };
             match amount {
                 Some(0) => zeros += 1,

@@ -8,7 +8,7 @@ impl AgentSet {
     pub fn validate_for_cluster(&self) -> Findings {
         let mut found = self.validate();
         let own_account =
-            names::within(self.metadata.name.as_deref().unwrap_or_default(), names::DAEMON);
+            names::child_name(self.metadata.name.as_deref().unwrap_or_default(), names::DAEMON);
         for (index, deploy) in self.deploys().iter().enumerate() {
             let (path, pod) = (format!("spec.agents[{index}]"), &deploy.spec.agent.pod);
             found.check_image(&path, &deploy.spec.agent);
@@ -40,7 +40,8 @@ impl AgentSet {
         found
     }
 
-    /// The service account that the spec gives the daemon, unless agents may have it too.
+    /// The service account that the spec names for the daemon. It is `None` if an agent could use
+    /// that account too, since agents must not get the daemon's rights.
     pub fn daemon_account(&self) -> Option<&String> {
         let wanted = self.daemon_pod()?.service_account_name.as_ref()?;
         let is_shared =

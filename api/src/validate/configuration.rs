@@ -10,9 +10,9 @@ use crate::{
     names::GROUP,
 };
 
-const MOST_VISIBLE: u32 = 4000;
+const MAX_VISIBLE_POSITIONS: u32 = 4000;
 /// One call in about three hours.
-const LEAST_QPS: f64 = 1e-4;
+const MIN_QPS: f64 = 1e-4;
 const FRAMEWORKS: [&str; 10] = [
     "batch/job",
     "jobset.x-k8s.io/jobset",
@@ -27,7 +27,7 @@ const FRAMEWORKS: [&str; 10] = [
 ];
 
 impl Configuration {
-    /// Everything that keeps a controller from starting with this.
+    /// Checks every rule. A controller does not start if there is a fault.
     pub fn validate(&self) -> Findings {
         let mut found = Findings::default();
         found.check("namespace", self.namespace.as_ref(), text::label);
@@ -40,8 +40,8 @@ impl Configuration {
         let at = |field| format!("internalCertManagement.webhook{field}Name");
         found.check(&at("Service"), Some(&certificates.webhook_service_name), text::name);
         found.check(&at("Secret"), Some(&certificates.webhook_secret_name), text::subdomain);
-        if self.client_connection.qps < LEAST_QPS {
-            found.fault("clientConnection.qps", format!("write {LEAST_QPS} or more"));
+        if self.client_connection.qps < MIN_QPS {
+            found.fault("clientConnection.qps", format!("write {MIN_QPS} or more"));
         }
         for (path, count) in [
             ("clientConnection.burst", self.client_connection.burst),
@@ -55,10 +55,10 @@ impl Configuration {
                 found.fault(path, "write 1 or more");
             }
         }
-        if self.queue_visibility.cluster_queues.max_count > MOST_VISIBLE {
+        if self.queue_visibility.cluster_queues.max_count > MAX_VISIBLE_POSITIONS {
             found.fault(
                 "queueVisibility.clusterQueues.maxCount",
-                format!("write 0 to {MOST_VISIBLE}"),
+                format!("write 0 to {MAX_VISIBLE_POSITIONS}"),
             );
         }
         let gate = &self.wait_for_pods_ready;
@@ -141,13 +141,13 @@ impl Findings {
                 &FRAMEWORKS,
             );
         }
-        let kueues =
+        let kueue_only =
             frameworks.iter().filter(|it| *it != "pod" && FRAMEWORKS.contains(&it.as_str()));
-        let kueues: Vec<_> = kueues.collect();
-        if !kueues.is_empty() {
+        let kueue_only: Vec<_> = kueue_only.collect();
+        if !kueue_only.is_empty() {
             self.warn(
                 "integrations.frameworks",
-                format!("{kueues:?} are Kueue's, and have no effect here"),
+                format!("{kueue_only:?} are Kueue's, and have no effect here"),
             );
         }
         self.check_selector(

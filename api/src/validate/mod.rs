@@ -1,4 +1,4 @@
-//! The rules that a well-formed object can still break.
+//! Validation rules for objects that already match their schema.
 
 mod agent;
 mod cluster;
@@ -9,10 +9,10 @@ mod text;
 
 use std::fmt;
 
-/// In one set. The API server needs a bound to price the rules that it checks.
-pub(crate) const MOST_AGENTS: usize = 100;
+/// The most agents in one set. The API server needs a bound to estimate the cost of CEL rules.
+pub(crate) const MAX_AGENTS: usize = 100;
 
-/// Something to say about one field.
+/// A fault or a warning about one field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     /// Such as `spec.agents[0].name`. Empty for the whole document.
@@ -30,12 +30,12 @@ impl fmt::Display for Finding {
     }
 }
 
-/// All that a check has found.
+/// The result of validating one object.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    /// Each of these keeps the object from running.
+    /// Errors. Each keeps the object from running.
     pub faults: Vec<Finding>,
-    /// Fields that are accepted, and do less than they say.
+    /// Fields that are accepted, but have less effect than they suggest.
     pub warnings: Vec<Finding>,
 }
 
@@ -50,7 +50,8 @@ impl Findings {
         self.warnings.push(Finding { path: path.to_owned(), message: message.into() });
     }
 
-    /// Leaves out what concerns a field that is at fault already, and so holds a stand-in.
+    /// Adds `more`, except faults in fields that already have one. Such a field holds a
+    /// placeholder, so a second fault would be misleading.
     pub(crate) fn add_unless_covered(&mut self, mut more: Self) {
         more.faults.retain(|new| {
             let mut rests = self.faults.iter().filter_map(|old| new.path.strip_prefix(&old.path));

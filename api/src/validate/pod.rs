@@ -1,4 +1,5 @@
-//! Rules for what goes into a pod: nothing may clash, with itself or with the runtime's parts.
+//! Rules for what goes into a pod. Names, ports and mounts must not clash with each other, or with
+//! those that kynomesh adds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,9 +35,9 @@ impl Findings {
 
         let reserved = [names::AGENT_CONTAINER, names::BROKER_CONTAINER, names::INIT_CONTAINER];
         let mut containers = BTreeSet::new();
-        let (first, beside) = (&agent.init_containers, &agent.sidecars);
+        let (init, sidecars) = (&agent.init_containers, &agent.sidecars);
         for (path, other) in
-            [items(&at("initContainers"), first), items(&at("sidecars"), beside)].concat()
+            [items(&at("initContainers"), init), items(&at("sidecars"), sidecars)].concat()
         {
             self.check_new_name(
                 &path,
@@ -101,7 +102,7 @@ impl Findings {
         }
     }
 
-    fn check_probe(&mut self, path: &str, probe: Option<Probe>, most_successes: i32) {
+    fn check_probe(&mut self, path: &str, probe: Option<Probe>, max_successes: i32) {
         let probe = probe.unwrap_or_default();
         for (field, value, least) in [
             ("initialDelaySeconds", probe.initial_delay_seconds, 0),
@@ -114,7 +115,7 @@ impl Findings {
                 self.fault(&format!("{path}.{field}"), format!("write {least} or more"));
             }
         }
-        if probe.success_threshold > Some(most_successes) {
+        if probe.success_threshold > Some(max_successes) {
             self.fault(
                 &format!("{path}.successThreshold"),
                 "write 1; only readiness can need more",
@@ -169,7 +170,8 @@ impl Findings {
         volumes: &BTreeSet<String>,
     ) {
         for (path, mount) in items(&format!("{path}.volumeMounts"), mounts) {
-            // This also keeps the broker's keys out of the user's containers.
+            // Allowing only the user's own volumes also keeps the broker's keys out of the user's
+            // containers.
             if !volumes.contains(&mount.name) {
                 self.fault(
                     &format!("{path}.name"),

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use kube::core::ObjectMeta;
 
-use super::{Findings, MOST_AGENTS, items, text};
+use super::{Findings, MAX_AGENTS, items, text};
 use crate::{AgentDeploy, AgentSet, AgentSetSpec, Pattern, PeerKind, RateLimitScope, names};
 
 /// Leaves room in a 63-character name for a pod's suffix.
-const LONGEST_DEPLOY_NAME: usize = 50;
+const MAX_DEPLOY_NAME_LENGTH: usize = 50;
 
 impl AgentSet {
-    /// Everything that keeps this set from running, wherever that is.
+    /// Checks the rules that apply both on a cluster and under `kynomesh up`.
     pub fn validate(&self) -> Findings {
         let (mut found, spec) = (Findings::default(), &self.spec);
         let set = found.check_metadata(&self.metadata);
@@ -39,11 +39,14 @@ impl AgentSet {
 }
 
 impl AgentDeploy {
-    /// Everything that keeps this agent from running.
+    /// Checks the rules that apply wherever the agent runs.
     pub fn validate(&self) -> Findings {
         let (mut found, spec) = (Findings::default(), &self.spec);
-        if found.check_metadata(&self.metadata).len() > LONGEST_DEPLOY_NAME {
-            found.fault("metadata.name", format!("shorten it to {LONGEST_DEPLOY_NAME} characters"));
+        if found.check_metadata(&self.metadata).len() > MAX_DEPLOY_NAME_LENGTH {
+            found.fault(
+                "metadata.name",
+                format!("shorten it to {MAX_DEPLOY_NAME_LENGTH} characters"),
+            );
         }
         found.check("spec.name", Some(&spec.agent.name), text::name);
         let set = spec.agent_set_name.as_ref().filter(|name| !name.is_empty());
@@ -76,7 +79,7 @@ impl AgentDeploy {
 }
 
 impl Findings {
-    /// Returns the name.
+    /// Checks the name and the namespace, and returns the name.
     fn check_metadata<'a>(&mut self, metadata: &'a ObjectMeta) -> &'a str {
         if metadata.name.is_none() {
             self.fault("metadata.name", "is missing; give the object a name");
@@ -100,8 +103,8 @@ impl Findings {
         for (index, agent) in spec.agents.iter().enumerate() {
             let (path, name) = (format!("spec.agents[{index}].name"), &agent.name);
             check(self, &path, name);
-            if set.len() + 1 + name.len() > LONGEST_DEPLOY_NAME {
-                let room = LONGEST_DEPLOY_NAME - 1;
+            if set.len() + 1 + name.len() > MAX_DEPLOY_NAME_LENGTH {
+                let room = MAX_DEPLOY_NAME_LENGTH - 1;
                 self.fault(
                     &path,
                     format!("shorten it or the set's name, to {room} characters in all"),
@@ -124,8 +127,8 @@ impl Findings {
         let Some(first) = names.first() else {
             return self.fault("spec.agents", "is empty; list at least one agent");
         };
-        if names.len() > MOST_AGENTS {
-            self.fault("spec.agents", format!("has over {MOST_AGENTS} agents; split the set"));
+        if names.len() > MAX_AGENTS {
+            self.fault("spec.agents", format!("has over {MAX_AGENTS} agents; split the set"));
         }
         if !names.contains(&entry.as_str()) {
             self.fault(

@@ -13,7 +13,7 @@ pub(super) fn label(text: &str) -> Option<String> {
         .then(|| format!("is {text:?}; use up to 63 of a-z, 0-9 and -, with no - at either end"))
 }
 
-/// RFC 1035, for whatever names a Service.
+/// RFC 1035, for any name that becomes part of a Service's name.
 pub(super) fn name(text: &str) -> Option<String> {
     (!is_label(text) || text.starts_with(|c: char| c.is_ascii_digit())).then(|| {
         format!("is {text:?}; use a-z, 0-9 and -, begin with a letter, and do not end with -")
@@ -61,7 +61,7 @@ fn http_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && has_host(url))
 }
 
-/// The value is not echoed, since a URL may hold a password.
+/// The message leaves out the value, since a URL may hold a password.
 pub(super) fn url(text: &str) -> Option<String> {
     http_url(text).is_none().then(|| "is no HTTP URL; write it like https://example.com".to_owned())
 }
@@ -83,7 +83,7 @@ pub(super) fn path(text: &str) -> Option<String> {
 
 /// An amount of CPU, memory or another resource.
 pub(super) fn quantity(text: &str) -> Option<String> {
-    crate::amount(text)
+    crate::parse_quantity(text)
         .is_none()
         .then(|| format!("is {text:?}; write an amount like 2, 500m or 128Mi"))
 }

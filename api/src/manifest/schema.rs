@@ -1,7 +1,8 @@
-//! Holds a document against its type's schema.
+//! Checks a document against its type's JSON schema.
 //!
-//! A deserializer stops at its first error, and passes over unknown fields in Kubernetes' own
-//! types. This finds them all, and mends each with a stand-in so that the other rules can run.
+//! A deserializer stops at its first error, and ignores unknown fields in Kubernetes' own types.
+//! This reports every error, and replaces each bad value with a placeholder so that the other
+//! validation rules can still run.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, generate::SchemaSettings};
@@ -9,12 +10,16 @@ use serde_json::{Map, Value, json};
 
 use crate::{Findings, configuration};
 
-pub(super) fn conform<T: JsonSchema>(value: &mut Value, findings: &mut Findings) {
+/// Records each schema error in `value`, and repairs it so that it deserializes.
+pub(super) fn check_and_repair<T: JsonSchema>(value: &mut Value, findings: &mut Findings) {
     check(value, &schema_of::<T>(), "", findings);
 }
 
 /// The same for a type with `metadata` and a `spec`.
-pub(super) fn conform_resource<K: JsonSchema>(object: &mut Value, findings: &mut Findings) {
+pub(super) fn check_and_repair_resource<K: JsonSchema>(
+    object: &mut Value,
+    findings: &mut Findings,
+) {
     let mut schema = schema_of::<K>();
     schema["properties"]["metadata"] = schema_of::<ObjectMeta>();
     schema["required"] = json!(["metadata", "spec"]);
@@ -27,13 +32,13 @@ fn schema_of<T: JsonSchema>() -> Value {
 }
 
 fn check(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings) {
-    if let Some(remedy) = misfit(value, schema) {
-        findings.fault(path, remedy);
+    if let Some(message) = type_error(value, schema) {
+        findings.fault(path, message);
         *value = schema
             .get("default")
             .filter(|it| !it.is_null())
             .cloned()
-            .unwrap_or_else(|| stand_in(schema));
+            .unwrap_or_else(|| placeholder(schema));
         return;
     }
     match value {
@@ -48,7 +53,7 @@ fn check(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings)
 }
 
 fn check_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str, found: &mut Findings) {
-    // A key with nothing after it is as good as absent.
+    // A null value counts as an absent field.
     fields.retain(|_, value| !value.is_null());
     let Some(known) = schema["properties"].as_object() else {
         for (key, value) in fields {
@@ -80,8 +85,8 @@ fn check_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str, fou
     }
     for name in required(schema).filter(|name| !fields.contains_key(*name)).collect::<Vec<_>>() {
         let schema = &schema["properties"][name];
-        found.fault(&child(name), format!("is missing; write {}", wanted(schema)));
-        fields.insert(name.to_owned(), stand_in(schema));
+        found.fault(&child(name), format!("is missing; write {}", expected(schema)));
+        fields.insert(name.to_owned(), placeholder(schema));
     }
 }
 
@@ -91,12 +96,12 @@ fn closest<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Option<&'
     known.min_by_key(|known| distance(known)).filter(|known| distance(known) <= 1 + name.len() / 6)
 }
 
-/// The remedy, if the value itself is not what the schema asks for.
-fn misfit(value: &Value, schema: &Value) -> Option<String> {
-    if let Some(wanted) =
-        configuration::refusal(schema["format"].as_str().unwrap_or_default(), value)
+/// The error message, if the value has the wrong type or range. Its children are not checked.
+fn type_error(value: &Value, schema: &Value) -> Option<String> {
+    if let Some(expected) =
+        configuration::format_error(schema["format"].as_str().unwrap_or_default(), value)
     {
-        return Some(format!("is {:.60}; write {wanted}", value.to_string()));
+        return Some(format!("is {:.60}; write {expected}", value.to_string()));
     }
     let is_within = |(least, most)| value.as_i64().is_some_and(|it| (least..=most).contains(&it));
     let choices = choices(schema);
@@ -116,13 +121,14 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
         Value::Bool(_) | Value::Number(_) if needs_quotes => {
             format!("is read as {value}, and must be text; put it in quotes")
         }
-        Value::Array(_) => format!("is a list; write {}", wanted(schema)),
-        Value::Object(_) => format!("is a mapping; write {}", wanted(schema)),
-        _ => format!("is {:.60}; write {}", value.to_string(), wanted(schema)),
+        Value::Array(_) => format!("is a list; write {}", expected(schema)),
+        Value::Object(_) => format!("is a mapping; write {}", expected(schema)),
+        _ => format!("is {:.60}; write {}", value.to_string(), expected(schema)),
     })
 }
 
-fn wanted(schema: &Value) -> String {
+/// Describes the values that the schema accepts.
+fn expected(schema: &Value) -> String {
     let choices = choices(schema);
     match kind(schema) {
         _ if !choices.is_empty() => choices.join(" or "),
@@ -135,8 +141,8 @@ fn wanted(schema: &Value) -> String {
     }
 }
 
-fn stand_in(schema: &Value) -> Value {
-    let field = |name: &str| (name.to_owned(), stand_in(&schema["properties"][name]));
+fn placeholder(schema: &Value) -> Value {
+    let field = |name: &str| (name.to_owned(), placeholder(&schema["properties"][name]));
     match (choices(schema).first(), kind(schema)) {
         (Some(choice), _) => json!(choice),
         (_, "object") => required(schema).map(field).collect(),
