@@ -1,4 +1,4 @@
-// One agent's panel. Whatever the daemon says goes into the page as text.
+// One agent's panel. Data from the daemon is inserted as text, never as HTML.
 
 import { clock, countChart, curveChart, curveData, loadChart } from "./charts.js";
 
@@ -11,7 +11,7 @@ export function part(parent, selector) {
 }
 
 export class Panel {
-  /** @type {Moment[]} */
+  /** @type {HistoryPoint[]} */
   #moments = [];
   #section;
   #charts;
@@ -27,7 +27,7 @@ export class Panel {
     };
   }
 
-  /** @returns {number} The time of the last moment that it has. */
+  /** @returns {number} The time of its latest history point. */
   latest() {
     return this.#moments.at(-1)?.at ?? 0;
   }
@@ -37,7 +37,7 @@ export class Panel {
     const latest = this.latest();
     this.#moments.push(...moments.filter(({ at }) => at > latest));
     this.#moments = this.#moments.filter(({ at }) => at > this.latest() - KEPT_SECONDS);
-    const column = (/** @type {keyof Moment} */ field) => this.#moments.map((moment) => moment[field]);
+    const column = (/** @type {keyof HistoryPoint} */ field) => this.#moments.map((moment) => moment[field]);
     this.#charts.load.setData([column("at"), column("inflight"), column("refusedPerSecond")]);
     this.#charts.count.setData([column("at"), column("readyReplicas"), column("desiredReplicas")]);
     this.#charts.curve.setData(curveData(agent, curve));

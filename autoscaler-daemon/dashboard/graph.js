@@ -1,4 +1,4 @@
-// The set as a graph: each agent stands one column after the first that calls it.
+// The set as a graph: each agent is drawn one column after its first caller.
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [210, 46, 80, 12, 4];
 const LONGEST_NAME = 24;

@@ -1,4 +1,4 @@
-// Asks the daemon how its set is doing, again and again, and shows that.
+// Polls the daemon for the overview of its set, and shows it.
 
 import { Panel, part } from "./agent.js";
 import { drawGraph, inCallOrder } from "./graph.js";
@@ -6,14 +6,14 @@ import { drawGraph, inCallOrder } from "./graph.js";
 // Relative, so that it works behind a proxy that adds a prefix.
 const AGENTS = "api/v1/agentdeploys";
 const PERIOD_MS = 1000;
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 
 /** @type {Map<string, Panel>} */
 const panels = new Map();
 
 /** @param {string} path @returns {Promise<any>} */
 async function get(path) {
-  const answer = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const answer = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!answer.ok) throw new Error(`it answered ${answer.status}`);
   return answer.json();
 }
@@ -40,14 +40,14 @@ async function refresh() {
   await Promise.all(updates);
 }
 
-const trouble = part(document, "#trouble");
+const errorBanner = part(document, "#trouble");
 for (;;) {
   try {
     if (!document.hidden) await refresh();
-    trouble.hidden = true;
+    errorBanner.hidden = true;
   } catch (error) {
-    trouble.textContent = `The daemon does not answer, so this is out of date. ${error}`;
-    trouble.hidden = false;
+    errorBanner.textContent = `The daemon does not answer, so this is out of date. ${error}`;
+    errorBanner.hidden = false;
   }
   await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
 }

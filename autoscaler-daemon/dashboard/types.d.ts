@@ -1,4 +1,4 @@
-// What the daemon's routes answer, as far as the dashboard reads it.
+// The fields of the daemon's JSON replies that the dashboard reads.
 
 interface Overview {
   set: string;
@@ -23,7 +23,7 @@ interface Summary {
   decisions: { at: number; from: number; to: number; reason: string }[];
 }
 
-interface Moment {
+interface HistoryPoint {
   at: number;
   inflight: number;
   refusedPerSecond: number;
@@ -37,6 +37,6 @@ interface Curve {
 }
 
 interface AgentHistory {
-  moments: Moment[];
+  moments: HistoryPoint[];
   curve: Curve | null;
 }

@@ -1,4 +1,4 @@
-//! All that the daemon knows, shared by its loop and its ports.
+//! The daemon's state for each agent, shared by the control loop and the API.
 
 use std::{
     collections::BTreeMap,
@@ -12,64 +12,72 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::{
-    Assessment, Autoscaler, Change, Counts, Decision,
-    crew::{Crew, Plans},
-    drift::Drift,
-    history::{History, Moment},
-    state::{Memory, State},
-    windows::Windows,
+    Assessment, Autoscaler, Decision, ReplicaCounts, ScaleEvent,
+    drift::DriftDetector,
+    history::{History, HistoryPoint},
+    planner::{BrokerPlanner, PlanSender},
+    saved_state::{SavedAgent, SavedState},
+    windows::TrafficWindows,
 };
 
+/// A shared handle to every agent's state, by the agent's short name.
 #[derive(Clone)]
-pub(crate) struct Agents {
-    by_name: Arc<Mutex<BTreeMap<String, Tracked>>>,
-    /// The wall clock is read once, so that setting it disturbs no window.
+pub(crate) struct AgentTable {
+    by_name: Arc<Mutex<BTreeMap<String, AgentState>>>,
+    /// The start time on the monotonic clock, and since 1970. The wall clock is read only once, so
+    /// that a later change to it cannot disturb any time window.
     started: (Instant, Duration),
 }
 
+/// Everything that the daemon tracks for one agent.
 #[derive(Default)]
-pub(crate) struct Tracked {
+pub(crate) struct AgentState {
     pub(crate) autoscaler: Autoscaler,
-    pub(crate) windows: Windows,
+    pub(crate) windows: TrafficWindows,
     pub(crate) history: History,
     pub(crate) topology: Topology,
     pub(crate) scale: Scale,
-    crew: Crew,
+    planner: BrokerPlanner,
+    /// The fingerprint of the agent's container. When it changes, the learned knee is dropped.
     container: String,
-    pub(crate) latest: Option<(Counts, Assessment)>,
+    /// The last assessment. Absent until the backend has listed the agent.
+    pub(crate) latest: Option<(ReplicaCounts, Assessment)>,
     pub(crate) samples: u64,
     pub(crate) scale_ups: u64,
     pub(crate) scale_downs: u64,
     pub(crate) cut_drains: u64,
 }
 
-impl Agents {
+impl AgentTable {
     pub(crate) fn new() -> Self {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self { by_name: Arc::default(), started: (Instant::now(), since_1970) }
     }
 
+    /// The time since 1970.
     pub(crate) fn now(&self) -> Duration {
         self.started.1 + self.started.0.elapsed()
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Tracked>> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<String, AgentState>> {
         self.by_name.lock()
     }
 
-    /// A report is dropped unless the fleet has listed its agent, since the answer holds its cap.
-    pub(crate) fn hear(&self, report: LoadReport, plans: &Plans) {
+    /// Records a broker's report, and replies with a plan. A report is ignored until the backend
+    /// has listed its agent, because the plan must carry the cap from the agent's spec.
+    pub(crate) fn on_report(&self, report: LoadReport, plans: &PlanSender) {
         if let Some(agent) = self.lock().get_mut(&report.agent).filter(|it| it.latest.is_some()) {
             agent.samples += 1;
-            agent.cut_drains += u64::from(agent.autoscaler.replicas.tells_of_a_cut(&report));
-            agent.crew.hear(&report, plans, self.now());
-            for (transport, new) in agent.autoscaler.hear(report, self.now()) {
+            agent.cut_drains +=
+                u64::from(agent.autoscaler.replicas.is_first_report_of_cut_drain(&report));
+            agent.planner.on_report(&report, plans, self.now());
+            for (transport, new) in agent.autoscaler.on_report(report, self.now()) {
                 agent.windows.add(&transport, &new);
             }
         }
     }
 
-    /// Brings the list up to date with the fleet's, and assesses each of `deploys`.
+    /// Drops the agents that are not in `deploys`, adds new ones, and assesses each.
     pub(crate) fn assess(&self, deploys: &[AgentDeploy]) -> Vec<Assessment> {
         let (mut agents, now) = (self.lock(), self.now());
         agents.retain(|name, _| deploys.iter().any(|deploy| deploy.spec.agent.name == *name));
@@ -79,25 +87,26 @@ impl Agents {
         deploys.iter().map(assess).collect()
     }
 
-    /// For each of `deploys`, what is new of its card and its peers'.
-    pub(crate) fn follow_cards(
+    /// For each of `deploys`, its new card status, or `None` if that has not changed.
+    pub(crate) fn update_cards(
         &self,
         deploys: &[AgentDeploy],
-        drift: &mut Drift,
+        drift: &mut DriftDetector,
     ) -> Vec<Option<CardStatus>> {
         let (agents, now) = (self.lock(), self.now());
         let reports =
             |name| agents.get(name).into_iter().flat_map(|it| it.autoscaler.replicas.reports(now));
-        let seen: Vec<_> =
+        let reported: Vec<_> =
             deploys.iter().map(|it| (it, reports(&it.spec.agent.name).collect())).collect();
-        drift.follow(&seen, now)
+        drift.update(&reported, now)
     }
 
-    pub(crate) fn scaled(&self, deploy: &AgentDeploy, Decision { replicas, reason }: Decision) {
+    /// Records a change of the replica count that the backend has accepted.
+    pub(crate) fn on_scaled(&self, deploy: &AgentDeploy, Decision { replicas, reason }: Decision) {
         if let Some(agent) = self.lock().get_mut(&deploy.spec.agent.name) {
-            agent.autoscaler.scaled(self.now());
+            agent.autoscaler.on_scaled(self.now());
             let (at, from) = (self.now().as_secs(), deploy.spec.replicas());
-            agent.history.change(Change { at, from, to: replicas, reason });
+            agent.history.add_event(ScaleEvent { at, from, to: replicas, reason });
             match replicas > from {
                 true => agent.scale_ups += 1,
                 false => agent.scale_downs += 1,
@@ -105,31 +114,30 @@ impl Agents {
         }
     }
 
-    pub(crate) fn restore(&self, state: State) {
+    pub(crate) fn restore(&self, state: SavedState) {
         let mut agents = self.lock();
-        for (name, memory) in state {
+        for (name, saved) in state {
             let agent = agents.entry(name).or_default();
-            agent.autoscaler.decider.last_scaled =
-                memory.last_scaled().map(|at| at.min(self.now()));
-            agent.autoscaler.learner.doubts = memory.doubts;
-            agent.container = memory.container;
+            agent.autoscaler.decider.last_scaled = saved.last_scaled().map(|at| at.min(self.now()));
+            agent.autoscaler.learner.penalties = saved.penalties;
+            agent.container = saved.container;
         }
     }
 
-    pub(crate) fn state(&self) -> State {
-        let memory = |Tracked { autoscaler, container, .. }: &Tracked| Memory {
+    pub(crate) fn saved_state(&self) -> SavedState {
+        let saved = |AgentState { autoscaler, container, .. }: &AgentState| SavedAgent {
             container: container.clone(),
-            doubts: autoscaler.learner.doubts.clone(),
+            penalties: autoscaler.learner.penalties.clone(),
             last_scaled_millis: autoscaler
                 .decider
                 .last_scaled
                 .map(|at| at.as_micros().div_ceil(1000) as u64),
         };
-        self.lock().iter().map(|(name, agent)| (name.clone(), memory(agent))).collect()
+        self.lock().iter().map(|(name, agent)| (name.clone(), saved(agent))).collect()
     }
 }
 
-impl Tracked {
+impl AgentState {
     fn assess(&mut self, deploy: &AgentDeploy, now: Duration) -> Assessment {
         let container = fingerprint(&deploy.spec.agent.container);
         if container != self.container {
@@ -139,13 +147,13 @@ impl Tracked {
         self.topology = deploy.spec.topology.clone().unwrap_or_default();
         self.scale = deploy.spec.agent.scale.unwrap_or_default();
         let ready = deploy.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
-        (self.crew.limit, self.crew.ready) =
+        (self.planner.limit, self.planner.ready) =
             (deploy.spec.agent.rate_limit.unwrap_or_default(), ready);
-        let counts = Counts { desired: deploy.spec.replicas(), ready };
+        let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
         let assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
         let reports = self.autoscaler.replicas.reports(now);
         self.windows.close(now, reports.flat_map(|report| &report.transports));
-        self.history.pass(Moment {
+        self.history.add_point(HistoryPoint {
             at: now.as_millis() as f64 / 1e3,
             inflight: assessment.load.inflight as f32,
             refused_per_second: assessment.load.refused_per_second as f32,
@@ -162,16 +170,16 @@ mod tests {
     use kynomesh_api::{AgentDeploySpec, Scale};
 
     use super::*;
-    use crate::Basis;
+    use crate::KneeBasis;
 
     #[test]
     fn no_plan_is_sent_from_stored_state_alone() {
         let mut stored: serde_json::Value =
             serde_json::from_str(include_str!("../testdata/state-v1.json")).unwrap();
-        let agents = Agents::new();
+        let agents = AgentTable::new();
         agents.restore(serde_json::from_value(stored["agents"].take()).unwrap());
         let (plans, plan) = tokio::sync::watch::channel(Default::default());
-        agents.hear(LoadReport { agent: "worker".into(), ..LoadReport::default() }, &plans);
+        agents.on_report(LoadReport { agent: "worker".into(), ..LoadReport::default() }, &plans);
         assert!(!plan.has_changed().unwrap());
     }
 
@@ -182,12 +190,12 @@ mod tests {
         let mut stored: serde_json::Value =
             serde_json::from_str(include_str!("../testdata/state-v1.json")).unwrap();
         stored["agents"]["worker"]["container"] = fingerprint(&deploy.spec.agent.container).into();
-        let agents = Agents::new();
+        let agents = AgentTable::new();
         agents.restore(serde_json::from_value(stored["agents"].take()).unwrap());
 
         deploy.spec.agent.scale = Some(Scale { max: Some(3), ..Scale::default() });
-        assert_eq!(agents.assess(&[deploy.clone()])[0].knee.basis, Basis::Learned);
+        assert_eq!(agents.assess(&[deploy.clone()])[0].knee.basis, KneeBasis::Learned);
         deploy.spec.agent.container.image = Some("newer".into());
-        assert_eq!(agents.assess(&[deploy])[0].knee.basis, Basis::AtLeast(1.0));
+        assert_eq!(agents.assess(&[deploy])[0].knee.basis, KneeBasis::AtLeast(1.0));
     }
 }

@@ -1,4 +1,4 @@
-//! One agent's autoscaler: a pure function of reports and a clock.
+//! One agent's autoscaler: a pure function of load reports and the time.
 
 use std::time::Duration;
 
@@ -6,55 +6,56 @@ use kynomesh_api::{Agent, RateLimitScope, ReplicaCost};
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use crate::{
-    Basis, Decision, Knee,
+    Decision, Knee, KneeBasis,
     curve::RecentCalls,
-    decide::{Decider, Situation},
+    decide::{Decider, DecisionInput},
     learner::Learner,
-    replicas::{Load, Replicas},
+    replicas::{ReplicaTracker, TotalLoad},
 };
 
-/// An agent's replicas, as whoever runs them sees it.
+/// An agent's replica counts, as the backend reports them.
 #[derive(Clone, Copy, Debug)]
-pub struct Counts {
-    /// Those that have been asked for.
+pub struct ReplicaCounts {
+    /// Replicas that have been requested.
     pub desired: u32,
-    /// Those that get traffic, and so should be reporting.
+    /// Replicas that get traffic, and so should be reporting.
     pub ready: u32,
 }
 
-/// Hears one agent's brokers, and decides its count. Times may have any origin.
+/// Takes the load reports of one agent's brokers, and decides its replica count. Times may be
+/// measured from any fixed point.
 #[derive(Debug, Default)]
 pub struct Autoscaler {
-    pub(crate) replicas: Replicas,
+    pub(crate) replicas: ReplicaTracker,
     pub(crate) learner: Learner,
     pub(crate) recent: RecentCalls,
     pub(crate) decider: Decider,
 }
 
-/// What an autoscaler makes of its agent at one moment.
+/// The autoscaler's result for one agent at one time.
 #[derive(Clone, Debug)]
 pub struct Assessment {
-    /// The knee that it steers by.
+    /// The knee that the decision is based on.
     pub knee: Knee,
-    /// The count that it wants.
+    /// The replica count that it wants, and why.
     pub decision: Decision,
-    pub(crate) load: Load,
+    pub(crate) load: TotalLoad,
     pub(crate) costs: Vec<ReplicaCost>,
 }
 
 impl Autoscaler {
-    /// Takes a report, and returns each transport's traffic since that replica's last.
-    pub fn hear(&mut self, report: LoadReport, now: Duration) -> Vec<(String, Traffic)> {
-        let news = self.replicas.hear(report, now);
-        for cohort in &news.cohorts {
+    /// Records a report, and returns each transport's traffic since that replica's last report.
+    pub fn on_report(&mut self, report: LoadReport, now: Duration) -> Vec<(String, Traffic)> {
+        let delta = self.replicas.on_report(report, now);
+        for cohort in &delta.cohorts {
             self.learner.add(cohort, now);
             self.recent.add(cohort);
         }
-        news.transports
+        delta.transports
     }
 
-    /// Call it about once a second.
-    pub fn assess(&mut self, agent: &Agent, counts: Counts, now: Duration) -> Assessment {
+    /// Updates the knee and decides the replica count. Call it about once a second.
+    pub fn assess(&mut self, agent: &Agent, counts: ReplicaCounts, now: Duration) -> Assessment {
         let (scale, limit) =
             (agent.scale.unwrap_or_default(), agent.rate_limit.unwrap_or_default());
         let cap = limit.cap().map(|cap| f64::from(cap.get()));
@@ -64,30 +65,41 @@ impl Autoscaler {
         };
         self.learner.tick(now);
         self.recent.tick(now);
-        let set = |calls| Knee { calls, confidence: 1.0, basis: Basis::Set };
+        let set = |calls| Knee { calls, confidence: 1.0, basis: KneeBasis::Set };
         let knee = match scale.replica_capacity {
             Some(calls) => set(calls.max(1).into()),
-            None => self.learner.doubts.knee(),
+            None => self.learner.penalties.knee(),
         };
         let knee = replica_cap.filter(|cap| *cap < knee.calls).map_or(knee, set);
 
         let load = self.replicas.load(now);
-        // Callers who retry at once inflate refusals, so they may at most double the demand.
-        let hidden = load.refused_per_second * self.learner.typical_seconds.unwrap_or(1.0);
-        let decision = self.decider.decide(&Situation {
+        // Refused calls are demand too. Callers who retry at once inflate their number, so they may
+        // at most double the demand.
+        let refused_load = load.refused_per_second * self.learner.typical_seconds.unwrap_or(1.0);
+        let decision = self.decider.decide(&DecisionInput {
             now,
             scale,
             replicas: counts.desired,
             knee,
-            demand: load.inflight + hidden.min(load.inflight),
+            demand: load.inflight + refused_load.min(load.inflight),
             is_complete: load.serving >= counts.ready.clamp(1, counts.desired.max(1)),
             cap: agent_cap,
         });
         Assessment { knee, decision, load, costs: self.replicas.costs(now) }
     }
 
-    /// Says that the count has been changed, which starts the cooldowns.
-    pub fn scaled(&mut self, now: Duration) {
+    /// Records that the replica count has been changed, which starts the cooldowns.
+    pub fn on_scaled(&mut self, now: Duration) {
         self.decider.last_scaled = Some(now);
+    }
+
+    /// Another name for [`Self::on_report`].
+    pub fn hear(&mut self, report: LoadReport, now: Duration) -> Vec<(String, Traffic)> {
+        self.on_report(report, now)
+    }
+
+    /// Another name for [`Self::on_scaled`].
+    pub fn scaled(&mut self, now: Duration) {
+        self.on_scaled(now)
     }
 }

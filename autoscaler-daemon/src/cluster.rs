@@ -1,4 +1,4 @@
-//! The fleet on Kubernetes: a set's AgentDeploys, and a ConfigMap for the daemon's state.
+//! The Kubernetes backend: a set's AgentDeploys, and a ConfigMap for the saved state.
 
 use std::{cell::RefCell, collections::HashMap, time::Duration};
 
@@ -19,23 +19,24 @@ use tokio::time::Instant;
 use tower::BoxError;
 use tracing::warn;
 
-use crate::Fleet;
+use crate::Backend;
 
-const MANAGER: &str = "kynomesh-daemon";
-/// Under load, the reason and what is learned change all the time. They are written no more often.
+const FIELD_MANAGER: &str = "kynomesh-daemon";
+/// The least time between writes of the status or the saved state. Under load both change every
+/// second, which would be too many writes.
 const WRITE_PERIOD: Duration = Duration::from_secs(10);
 
-/// It can do no more than the daemon's Role allows.
-pub struct Cluster {
+/// The backend on Kubernetes. It uses only the rights in the daemon's Role.
+pub struct ClusterBackend {
     set: String,
     deploys: Api<AgentDeploy>,
-    /// One for each agent, since the Role names them one by one.
+    /// One watch for each agent, because the Role grants access to AgentDeploys by name.
     watched: Vec<Store<AgentDeploy>>,
     state: (Api<ConfigMap>, String),
     published: RefCell<HashMap<String, Instant>>,
 }
 
-impl Cluster {
+impl ClusterBackend {
     /// Starts to watch the set's agents, which are given by their short names.
     pub async fn connect(
         namespace: &str,
@@ -47,7 +48,7 @@ impl Cluster {
         let watch = |agent: &String| {
             let (store, writer) = reflector::store();
             let only_this = watcher::Config::default()
-                .fields(&format!("metadata.name={}", names::within(set, agent)));
+                .fields(&format!("metadata.name={}", names::child_name(set, agent)));
             let events = watcher(deploys.clone(), only_this).default_backoff().reflect(writer);
             tokio::spawn(events.for_each(async |event| {
                 if let Err(error) = event {
@@ -60,24 +61,24 @@ impl Cluster {
             set: set.to_owned(),
             watched: agents.iter().map(watch).collect(),
             deploys,
-            state: (Api::namespaced(client, namespace), names::within(set, names::DAEMON)),
+            state: (Api::namespaced(client, namespace), names::child_name(set, names::DAEMON)),
             published: RefCell::default(),
         })
     }
 }
 
-fn params() -> PatchParams {
-    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() }
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
-impl Fleet for Cluster {
+impl Backend for ClusterBackend {
     const STORE_PERIOD: Duration = WRITE_PERIOD;
 
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
         let mut agents = Vec::new();
         for store in &self.watched {
             store.wait_until_ready().await?;
-            // One that only has the name of the set's agent is someone else's.
+            // An AgentDeploy that has the right name but another owner is not this set's.
             let is_owned = |it: &AgentDeploy| {
                 it.owner_references()
                     .iter()
@@ -90,7 +91,7 @@ impl Fleet for Cluster {
 
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError> {
         let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
-        self.deploys.patch_scale(&agent.name_any(), &params(), &patch).await?;
+        self.deploys.patch_scale(&agent.name_any(), &patch_params(), &patch).await?;
         Ok(())
     }
 
@@ -107,7 +108,7 @@ impl Fleet for Cluster {
             old.desired_replicas != status.desired_replicas || is_due && old != status
         }) {
             let patch = Patch::Merge(json!({"status": {"autoscaler": status}}));
-            self.deploys.patch_status(&name, &params(), &patch).await?;
+            self.deploys.patch_status(&name, &patch_params(), &patch).await?;
             self.published.borrow_mut().insert(name, Instant::now());
         }
         Ok(())
@@ -115,7 +116,7 @@ impl Fleet for Cluster {
 
     async fn record_card(&self, agent: &AgentDeploy, card: &CardStatus) -> Result<(), BoxError> {
         let patch = Patch::Merge(json!({"status": {"card": card}}));
-        self.deploys.patch_status(&agent.name_any(), &params(), &patch).await?;
+        self.deploys.patch_status(&agent.name_any(), &patch_params(), &patch).await?;
         Ok(())
     }
 
@@ -133,7 +134,7 @@ impl Fleet for Cluster {
         let (api, state) = &self.state;
         api.patch(
             state,
-            &params(),
+            &patch_params(),
             &Patch::Merge(json!({"data": {name: str::from_utf8(contents)?}})),
         )
         .await?;

@@ -1,37 +1,39 @@
-//! One replica's throughput against its load: what recent calls have shown, and the learned shape.
+//! One replica's throughput against its load, measured and fitted, for the dashboard's chart.
 
 use std::{mem, time::Duration};
 
 use kynomesh_proto::daemon::Cohort;
 use serde::Serialize;
 
-use crate::evidence::{Batch, Overload, fit};
+use crate::evidence::{Batch, OverloadModel, fit};
 
-/// Calls count for this long, or up to twice as long.
-const RECENT: Duration = Duration::from_secs(300);
-/// Fewer calls than this at one load say little.
-const LEAST_CALLS: u64 = 3;
+/// A call stays in the curve for at least this long, and at most twice as long.
+const WINDOW: Duration = Duration::from_secs(300);
+/// A load level with fewer calls than this is too noisy to show.
+const MIN_CALLS: u64 = 3;
 
+/// Recent calls, in two overlapping batches so that old calls can be dropped.
 #[derive(Debug, Default)]
 pub(crate) struct RecentCalls {
     all: Batch,
     newer: Batch,
-    turned: Duration,
+    rotated_at: Duration,
 }
 
-/// Throughput rises with load up to the knee, where it is the knee over `usual_seconds`.
+/// The chart's data. Throughput rises with load up to the knee, where it levels off at the knee
+/// divided by `usual_seconds`.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Curve {
     usual_seconds: Option<f64>,
-    /// Calls in flight, and calls a second by Little's law.
+    /// Pairs of calls in flight and calls a second. The second follows from Little's law.
     measured: Vec<[f64; 2]>,
 }
 
 impl RecentCalls {
     pub(crate) fn tick(&mut self, now: Duration) {
-        if now.saturating_sub(self.turned) >= RECENT {
-            (self.all, self.turned) = (mem::take(&mut self.newer), now);
+        if now.saturating_sub(self.rotated_at) >= WINDOW {
+            (self.all, self.rotated_at) = (mem::take(&mut self.newer), now);
         }
     }
 
@@ -41,16 +43,16 @@ impl RecentCalls {
     }
 
     pub(crate) fn curve(&self, knee: f64) -> Curve {
-        let [shared, queued] = [Overload::Shared, Overload::Queued].map(|overload| {
+        let [shared, queued] = [OverloadModel::Shared, OverloadModel::Queued].map(|overload| {
             let points = self.all.points(overload);
             (fit(&points, knee), points)
         });
-        let ((usual, _), points) = if queued.0.1 < shared.0.1 { queued } else { shared };
-        let sure = points.iter().filter(|point| point.calls >= LEAST_CALLS);
+        let ((baseline, _), points) = if queued.0.1 < shared.0.1 { queued } else { shared };
+        let reliable = points.iter().filter(|point| point.calls >= MIN_CALLS);
         let mut measured: Vec<_> =
-            sure.map(|it| [it.log_load.exp(), (it.log_load - it.log_seconds).exp()]).collect();
+            reliable.map(|it| [it.log_load.exp(), (it.log_load - it.log_seconds).exp()]).collect();
         measured.sort_by(|a, b| a[0].total_cmp(&b[0]));
-        Curve { usual_seconds: (!measured.is_empty()).then(|| usual.mean.exp()), measured }
+        Curve { usual_seconds: (!measured.is_empty()).then(|| baseline.mean.exp()), measured }
     }
 }
 
@@ -79,7 +81,7 @@ mod tests {
             measured.iter().map(|it| it.map(f64::round)).collect::<Vec<_>>(),
             [[1., 2.], [4., 8.], [7., 8.]]
         );
-        for (now, points) in [(RECENT, 3), (2 * RECENT, 0)] {
+        for (now, points) in [(WINDOW, 3), (2 * WINDOW, 0)] {
             recent.tick(now);
             assert_eq!(recent.curve(4.0).measured.len(), points);
         }

@@ -1,9 +1,10 @@
-//! The dashboard's files, which are part of the binary.
+//! Serves the dashboard's files, which are compiled into the binary.
 
 use axum::{Router, http::header, routing::get};
 
-/// Nothing comes from elsewhere, and no text can become a script.
-const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
+/// Allows resources only from this origin, and no inline script.
+const CONTENT_SECURITY_POLICY: &str =
+    "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
 
 macro_rules! built_in {
     ($name:literal, $media_type:literal) => {
@@ -30,7 +31,7 @@ pub(crate) fn router() -> Router {
     FILES.into_iter().fold(Router::new(), |routes, (name, media_type, text)| {
         let headers = [
             (header::CONTENT_TYPE, media_type),
-            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::CACHE_CONTROL, "no-cache"),
         ];

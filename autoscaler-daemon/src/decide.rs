@@ -1,4 +1,4 @@
-//! From load and a knee to a count of replicas, with the reason.
+//! Decides the replica count from the load and the knee, and gives the reason.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -6,40 +6,42 @@ use kynomesh_api::Scale;
 
 use crate::Knee;
 
-/// Demand is averaged over each of these. The shorter raise the count, and all have to allow a fall.
+/// Demand is averaged over each of these windows. The two shorter ones can raise the count. It
+/// falls only when all three allow that.
 const SURGE_WINDOW: Duration = Duration::from_secs(3);
 const RISE_WINDOW: Duration = Duration::from_secs(30);
 const FALL_WINDOW: Duration = Duration::from_secs(60);
-/// Load this far over the target is a surge. At the default target, that is the knee itself.
-const SURGE: f64 = 1.25;
-/// How long replicas stay after a surge, since bursts come in runs.
+/// Load this many times the target is a surge. At the default target, that is the knee itself.
+const SURGE_FACTOR: f64 = 1.25;
+/// How long the count is kept after a surge, because one burst is often followed by another.
 const SURGE_HOLD: Duration = Duration::from_secs(70);
 const DEFAULT_DOWN_COOLDOWN_SECONDS: u32 = 5;
 
 /// What the autoscaler wants, and why.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
-    /// The count to have now.
+    /// The replica count to have now.
     pub replicas: u32,
-    /// A sentence for a person.
+    /// The reason, as a sentence for people to read.
     pub reason: String,
 }
 
-/// What a decision is made from.
+/// The inputs of one decision.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Situation {
+pub(crate) struct DecisionInput {
     pub(crate) now: Duration,
     pub(crate) scale: Scale,
     pub(crate) replicas: u32,
     pub(crate) knee: Knee,
-    /// Calls in flight over all replicas, with those that would be if none were refused.
+    /// Calls in flight over all replicas, plus an estimate for the calls that were refused.
     pub(crate) demand: f64,
-    /// Whether that is all: no replica's report is missing.
+    /// Whether every ready replica is reporting, so that `demand` is the whole demand.
     pub(crate) is_complete: bool,
-    /// The most calls that all replicas together are meant to carry.
+    /// The cap on all replicas together, if there is one.
     pub(crate) cap: Option<f64>,
 }
 
+/// The history that decisions depend on.
 #[derive(Debug, Default)]
 pub(crate) struct Decider {
     /// Recent demand, oldest first.
@@ -51,16 +53,16 @@ pub(crate) struct Decider {
 }
 
 impl Decider {
-    pub(crate) fn decide(&mut self, situation: &Situation) -> Decision {
-        let Situation { now, scale, replicas, demand, is_complete, .. } = *situation;
+    pub(crate) fn decide(&mut self, input: &DecisionInput) -> Decision {
+        let DecisionInput { now, scale, replicas, demand, is_complete, .. } = *input;
         self.demand.push_back((now, demand));
         self.demand.retain(|(at, _)| now.saturating_sub(*at) < FALL_WINDOW);
         self.complete_since = is_complete.then(|| self.complete_since.unwrap_or(now));
         if !scale.is_enabled() {
             return Decision { replicas, reason: "autoscaling is disabled".to_owned() };
         }
-        let wanted = self.wanted(situation);
-        match self.limited(wanted.replicas, situation) {
+        let wanted = self.wanted(input);
+        match self.apply_limits(wanted.replicas, input) {
             Some((replicas, limit)) => {
                 Decision { replicas, reason: format!("{}; {limit}", wanted.reason) }
             }
@@ -68,27 +70,28 @@ impl Decider {
         }
     }
 
-    fn wanted(&mut self, situation: &Situation) -> Decision {
-        let Situation { now, scale, replicas, knee, .. } = *situation;
+    /// The count that the load asks for, before bounds, cooldowns and step limits.
+    fn wanted(&mut self, input: &DecisionInput) -> Decision {
+        let DecisionInput { now, scale, replicas, knee, .. } = *input;
         let within =
             |then: Option<Duration>, time| then.is_some_and(|then| now.saturating_sub(then) < time);
-        let [latest, recent, lasting] = [SURGE_WINDOW, RISE_WINDOW, FALL_WINDOW].map(|window| {
+        let [latest, recent, sustained] = [SURGE_WINDOW, RISE_WINDOW, FALL_WINDOW].map(|window| {
             let samples = self.demand.iter().filter(|(at, _)| within(Some(*at), window));
             samples.clone().map(|(_, demand)| demand).sum::<f64>() / samples.count() as f64
         });
-        let each = knee.calls * f64::from(scale.target_percentage()) / 100.0;
-        if latest > SURGE * each * f64::from(replicas) {
-            let surge = need("a surge to", latest, situation);
+        let target_per_replica = knee.calls * f64::from(scale.target_percentage()) / 100.0;
+        if latest > SURGE_FACTOR * target_per_replica * f64::from(replicas) {
+            let surge = replicas_for("a surge to", latest, input);
             if surge.replicas > replicas {
                 self.last_surge = Some(now);
                 return surge;
             }
         }
-        let rise = need("a load of", latest.min(recent), situation);
+        let rise = replicas_for("a load of", latest.min(recent), input);
         if rise.replicas > replicas {
             return rise;
         }
-        let fall = need("a recent load of", latest.max(recent).max(lasting), situation);
+        let fall = replicas_for("a recent load of", latest.max(recent).max(sustained), input);
         let hold = match self.complete_since {
             _ if fall.replicas.min(scale.max()) > replicas => "waiting to see whether that lasts",
             _ if fall.replicas.max(scale.min()) >= replicas => return fall,
@@ -100,11 +103,12 @@ impl Decider {
         Decision { replicas, reason: format!("{}; {hold}", fall.reason) }
     }
 
-    /// The nearest count that the spec allows now, and why, unless that is `wanted` itself.
+    /// Applies the spec's bounds, cooldowns and step limits to `wanted`. Returns the allowed count
+    /// and the limit that applied, or `None` if `wanted` is allowed.
     ///
-    /// A count outside the bounds is brought inside at once, whatever the pace.
-    fn limited(&self, wanted: u32, situation: &Situation) -> Option<(u32, String)> {
-        let Situation { now, scale, replicas, .. } = *situation;
+    /// A count outside the bounds is brought inside at once, whatever the cooldown or the step.
+    fn apply_limits(&self, wanted: u32, input: &DecisionInput) -> Option<(u32, String)> {
+        let DecisionInput { now, scale, replicas, .. } = *input;
         let (cooldown, step) = match wanted > replicas {
             true => (
                 scale.scale_up_cooldown_seconds.unwrap_or(0),
@@ -119,8 +123,8 @@ impl Decider {
             .last_scaled
             .is_some_and(|then| now.saturating_sub(then).as_secs() < cooldown.into());
         let step = if is_cooling { 0 } else { step };
-        let paced = wanted.clamp(replicas.saturating_sub(step), replicas.saturating_add(step));
-        let allowed = paced.clamp(scale.min(), scale.max());
+        let stepped = wanted.clamp(replicas.saturating_sub(step), replicas.saturating_add(step));
+        let allowed = stepped.clamp(scale.min(), scale.max());
         let limit = match allowed {
             _ if allowed == wanted => return None,
             _ if allowed == scale.max() && wanted > allowed => format!("max is {allowed}"),
@@ -132,12 +136,16 @@ impl Decider {
     }
 }
 
-/// ceil(calls / (knee × target)), in words too.
-fn need(what: &str, calls: f64, &Situation { scale, knee, cap, .. }: &Situation) -> Decision {
+/// The replicas that `calls` need, ceil(calls / (knee × target)), with the reason.
+fn replicas_for(
+    what: &str,
+    calls: f64,
+    &DecisionInput { scale, knee, cap, .. }: &DecisionInput,
+) -> Decision {
     let (what, calls) =
         cap.filter(|cap| *cap < calls).map_or((what, calls), |cap| ("the cap of", cap));
     let percentage = scale.target_percentage();
-    // Rounding in a mean must not add a replica.
+    // The small subtraction keeps a floating-point error in a mean from adding a replica.
     let replicas =
         ((calls / (knee.calls * f64::from(percentage) / 100.0) - 1e-6).ceil() as u32).max(1);
     let reason = format!("{what} {calls:.1} calls needs {replicas} at {percentage}% of {knee}");

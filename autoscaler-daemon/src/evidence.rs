@@ -1,11 +1,11 @@
-//! What a batch of finished calls says about each knee that the agent might have.
+//! Measures how well a batch of finished calls fits a candidate knee.
 //!
-//! Up to its knee K, a replica serves a call in its usual time. With n calls in flight beyond that,
-//! it takes n / K times as long. So on logarithmic axes, duration against load is flat and then
-//! rises with slope 1, and the knee is where that hinge fits best.
+//! Up to its knee K, a replica serves a call in its baseline time. With n calls in flight beyond
+//! that, it takes n / K times as long. So on logarithmic axes, duration against load is flat and
+//! then rises with slope 1. The knee is the K for which that shape fits best.
 //!
-//! Calls are grouped by the load at their start, which cannot depend on their own length. Grouping
-//! by the load while they ran would put the long ones in the middle.
+//! Calls are grouped by the load at their start, which cannot depend on their own duration.
+//! Grouping by the mean load while they ran would bias long calls toward the middle levels.
 
 use std::collections::BTreeMap;
 
@@ -13,23 +13,23 @@ use kynomesh_proto::daemon::Cohort;
 
 /// How far a real agent's mean log duration may be from the model, however many calls are seen.
 const MODEL_ERROR: f64 = 0.03;
-/// The variance of log durations that is assumed at first, and how many calls that is worth.
+/// The prior for the variance of log durations, and its weight as a number of calls.
 const PRIOR_VARIANCE: (f64, f64) = (0.5, 4.0);
 
-/// What an agent does with calls beyond its knee. It matters only while the load changes.
+/// How an agent handles calls beyond its knee. The two differ only while the load changes.
 #[derive(Clone, Copy)]
-pub(crate) enum Overload {
-    /// All run, more slowly. A call's n is the mean while it ran.
+pub(crate) enum OverloadModel {
+    /// All calls run, more slowly. A call's n is the mean load while it ran.
     Shared,
-    /// They wait their turn. A call's n is the load that it found.
+    /// Calls wait in a queue. A call's n is the load at its start.
     Queued,
 }
 
-/// Cohorts from all replicas, by level.
+/// Cohorts from all replicas, by load level.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Batch(BTreeMap<u32, Cohort>);
 
-/// A cohort's means, and how far they can be trusted.
+/// A cohort's means, and their weight in a fit.
 pub(crate) struct Point {
     pub(crate) calls: u64,
     pub(crate) log_load: f64,
@@ -37,14 +37,14 @@ pub(crate) struct Point {
     weight: f64,
 }
 
-/// An estimate of the logarithm of the usual time.
+/// An estimate of the logarithm of the baseline time: a call's duration below the knee.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Usual {
+pub(crate) struct Baseline {
     pub(crate) mean: f64,
     pub(crate) variance: f64,
 }
 
-impl Usual {
+impl Baseline {
     pub(crate) const UNKNOWN: Self = Self { mean: 0.0, variance: 1e6 };
 }
 
@@ -66,18 +66,19 @@ impl Batch {
         (self.calls() > 0.0).then(|| (self.sum(|cohort| cohort.log_seconds) / self.calls()).exp())
     }
 
-    pub(crate) fn points(&self, overload: Overload) -> Vec<Point> {
-        let spread =
+    pub(crate) fn points(&self, overload: OverloadModel) -> Vec<Point> {
+        let squared_deviations =
             self.sum(|it| it.log_seconds_squared - it.log_seconds.powi(2) / it.calls as f64);
-        let (assumed, worth) = PRIOR_VARIANCE;
-        let variance = (spread.max(0.0) + assumed * worth) / (self.calls() - self.levels() + worth);
+        let (prior, prior_weight) = PRIOR_VARIANCE;
+        let variance = (squared_deviations.max(0.0) + prior * prior_weight)
+            / (self.calls() - self.levels() + prior_weight);
         let point = |cohort: &Cohort| {
             let calls = cohort.calls as f64;
             Point {
                 calls: cohort.calls,
                 log_load: match overload {
-                    Overload::Shared => cohort.log_load / calls,
-                    Overload::Queued => cohort.load_at_start().ln(),
+                    OverloadModel::Shared => cohort.log_load / calls,
+                    OverloadModel::Queued => cohort.load_at_start().ln(),
                 },
                 log_seconds: cohort.log_seconds / calls,
                 weight: 1.0 / (variance / calls + MODEL_ERROR * MODEL_ERROR),
@@ -91,12 +92,12 @@ impl Batch {
     }
 }
 
-/// The usual time if this were the knee, and the weighted squares of what that leaves unexplained.
-pub(crate) fn fit(points: &[Point], knee: f64) -> (Usual, f64) {
+/// Fits the points to a knee. Returns the baseline time, and the weighted sum of squared residuals.
+pub(crate) fn fit(points: &[Point], knee: f64) -> (Baseline, f64) {
     let log_knee = knee.ln();
-    let usual = |point: &Point| point.log_seconds - (point.log_load - log_knee).max(0.0);
+    let baseline = |point: &Point| point.log_seconds - (point.log_load - log_knee).max(0.0);
     let weight: f64 = points.iter().map(|point| point.weight).sum();
-    let mean = points.iter().map(|point| point.weight * usual(point)).sum::<f64>() / weight;
-    let error = points.iter().map(|point| point.weight * (usual(point) - mean).powi(2)).sum();
-    (Usual { mean, variance: 1.0 / weight }, error)
+    let mean = points.iter().map(|point| point.weight * baseline(point)).sum::<f64>() / weight;
+    let error = points.iter().map(|point| point.weight * (baseline(point) - mean).powi(2)).sum();
+    (Baseline { mean, variance: 1.0 / weight }, error)
 }

@@ -1,23 +1,23 @@
-//! What an agent's load and count have been lately, for people to look at.
+//! An agent's recent load and replica counts, for the dashboard and `kynomesh status`.
 
 use std::{collections::VecDeque, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-const KEPT: Duration = Duration::from_secs(900);
-const CHANGES: usize = 20;
+const RETENTION: Duration = Duration::from_secs(900);
+const MAX_EVENTS: usize = 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct History {
-    /// One for each round, oldest first.
-    pub(crate) moments: VecDeque<Moment>,
+    /// One for each pass of the control loop, oldest first.
+    pub(crate) points: VecDeque<HistoryPoint>,
     /// Latest first.
-    pub(crate) changes: VecDeque<Change>,
+    pub(crate) changes: VecDeque<ScaleEvent>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Moment {
+pub(crate) struct HistoryPoint {
     /// Seconds since 1970.
     pub(crate) at: f64,
     pub(crate) inflight: f32,
@@ -26,27 +26,29 @@ pub(crate) struct Moment {
     pub(crate) desired_replicas: u32,
 }
 
-/// A decision that changed an agent's count.
+/// A change of an agent's replica count.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Change {
+pub struct ScaleEvent {
     /// Seconds since 1970.
     pub at: u64,
     /// The count before.
     pub from: u32,
     /// The count after.
     pub to: u32,
-    /// Why.
+    /// The autoscaler's reason.
     pub reason: String,
 }
 
 impl History {
-    pub(crate) fn pass(&mut self, moment: Moment) {
-        while self.moments.pop_front_if(|old| old.at + KEPT.as_secs_f64() < moment.at).is_some() {}
-        self.moments.push_back(moment);
+    pub(crate) fn add_point(&mut self, point: HistoryPoint) {
+        while self.points.pop_front_if(|old| old.at + RETENTION.as_secs_f64() < point.at).is_some()
+        {
+        }
+        self.points.push_back(point);
     }
 
-    pub(crate) fn change(&mut self, change: Change) {
+    pub(crate) fn add_event(&mut self, change: ScaleEvent) {
         self.changes.push_front(change);
-        self.changes.truncate(CHANGES);
+        self.changes.truncate(MAX_EVENTS);
     }
 }

@@ -1,47 +1,50 @@
-//! Weighs each batch of calls against each candidate knee.
+//! Learns the knee by scoring each candidate against each batch of calls.
 //!
-//! A candidate has to explain the differences within a batch, and the change since the last one.
-//! For the second it keeps its own estimate of the agent's usual time, in a Kalman filter. That
-//! time may jump at a fixed price, the same for all, so a slow provider speaks for no knee.
+//! A candidate has to explain the differences in duration within a batch, and the change since the
+//! last batch. For the second, each candidate has a Kalman filter that estimates the agent's
+//! baseline time. That time may also jump, for a penalty that is the same for all candidates, so a
+//! model provider that slows down favours none of them.
 
 use std::{mem, time::Duration};
 
 use kynomesh_proto::daemon::Cohort;
 
 use crate::{
-    evidence::{Batch, Overload, Usual, fit},
-    knee::{CANDIDATES, Doubts, candidate},
+    evidence::{Baseline, Batch, OverloadModel, fit},
+    knee::{CANDIDATES, KneePenalties, candidate},
 };
 
-/// A batch has at least this many calls, and spans these seconds and these calls' typical times.
+/// A batch is full when it has this many calls, and has lasted both this many seconds and this many
+/// times a typical call's duration.
 const BATCH_CALLS: f64 = 25.0;
 const BATCH_SECONDS: f64 = 2.0;
-const BATCH_CALL_TIMES: f64 = 2.0;
-/// How far the logarithm of the usual time wanders from one batch to the next.
-const DRIFT: f64 = 0.07;
-/// What it counts against a candidate that the usual time would have had to jump.
-const JUMP: f64 = 4.0;
-/// The most that one batch counts against a candidate.
-const MOST_EVIDENCE: f64 = 5.0;
-/// The same for slowing, when every knee that still fits needs a jump: calls that span one look so.
-const MOST_EVIDENCE_IN_A_JUMP: f64 = 3.0;
-/// A run of long calls raises the load by itself, and looks like slowing. So slowing counts less
-/// than its absence.
-const SLOWING_WEIGHT: f64 = 0.5;
-/// What it takes to believe that a batch's calls waited their turn.
+const BATCH_CALL_DURATIONS: f64 = 2.0;
+/// The standard deviation of the change in the log baseline time from one batch to the next.
+const BASELINE_NOISE: f64 = 0.07;
+/// The penalty for a candidate that needs a jump in the baseline time to explain a batch.
+const JUMP_PENALTY: f64 = 4.0;
+/// The largest penalty that one batch can give a candidate.
+const MAX_BATCH_PENALTY: f64 = 5.0;
+/// A lower limit for candidates above the best, when every remaining candidate needs a jump. Calls
+/// that ran across a jump look like a slowdown under load.
+const MAX_BATCH_PENALTY_IN_A_JUMP: f64 = 3.0;
+/// A run of long calls raises the load by itself, and looks like a slowdown. So evidence of a
+/// slowdown gets less weight than evidence of none.
+const SLOWDOWN_WEIGHT: f64 = 0.5;
+/// How much better the queued model must fit a batch to be chosen over the shared model.
 const QUEUE_EVIDENCE: f64 = 10.0;
-/// Each batch's share in the running mean of the misfit, and the most misfit that is taken in.
-const MISFIT_SHARE: f64 = 0.2;
-const MOST_MISFIT: f64 = 10.0;
+/// Each batch's weight in the moving average of the misfit, and the cap on one batch's misfit.
+const MISFIT_WEIGHT: f64 = 0.2;
+const MAX_MISFIT: f64 = 10.0;
 
 #[derive(Debug, Default)]
 pub(crate) struct Learner {
-    pub(crate) doubts: Doubts,
+    pub(crate) penalties: KneePenalties,
     /// The geometric mean of recent calls' durations.
     pub(crate) typical_seconds: Option<f64>,
-    /// For each candidate, once a batch has been seen.
-    usual: Vec<Usual>,
-    /// How much more the best candidate leaves unexplained than chance would.
+    /// Each candidate's baseline time. Empty until the first batch.
+    baseline: Vec<Baseline>,
+    /// The best candidate's residual error, relative to what noise alone would leave.
     misfit: f64,
     batch: Batch,
     batch_began: Option<Duration>,
@@ -60,7 +63,8 @@ impl Learner {
         };
         self.typical_seconds = Some(typical);
         let age = now.saturating_sub(began).as_secs_f64();
-        if self.batch.calls() >= BATCH_CALLS && age >= BATCH_SECONDS.max(BATCH_CALL_TIMES * typical)
+        if self.batch.calls() >= BATCH_CALLS
+            && age >= BATCH_SECONDS.max(BATCH_CALL_DURATIONS * typical)
         {
             self.batch_began = None;
             self.learn();
@@ -69,46 +73,50 @@ impl Learner {
 
     fn learn(&mut self) {
         let batch = mem::take(&mut self.batch);
-        let [shared, queued] = [Overload::Shared, Overload::Queued].map(|overload| {
+        let [shared, queued] = [OverloadModel::Shared, OverloadModel::Queued].map(|overload| {
             let points = batch.points(overload);
             let fits: Vec<_> =
                 (0..CANDIDATES).map(|index| fit(&points, candidate(index))).collect();
-            (least(fits.iter().map(|(_, error)| *error)), fits)
+            (minimum(fits.iter().map(|(_, error)| *error)), fits)
         });
-        let for_a_queue = (shared.0 - queued.0) / (2.0 * self.misfit.max(1.0));
-        let (error, fits) = if for_a_queue > QUEUE_EVIDENCE { queued } else { shared };
-        // When no knee fits, something else has changed, and the batch counts for less.
+        let queue_evidence = (shared.0 - queued.0) / (2.0 * self.misfit.max(1.0));
+        let (error, fits) = if queue_evidence > QUEUE_EVIDENCE { queued } else { shared };
+        // If no candidate fits well, something other than load has changed, so the batch gets less
+        // weight.
         let misfit = (error + 1.0) / batch.levels();
-        self.misfit += MISFIT_SHARE * (misfit.min(MOST_MISFIT) - self.misfit);
+        self.misfit += MISFIT_WEIGHT * (misfit.min(MAX_MISFIT) - self.misfit);
         let noise = misfit.max(self.misfit).max(1.0);
 
-        self.usual.resize(CANDIDATES, Usual::UNKNOWN);
+        self.baseline.resize(CANDIDATES, Baseline::UNKNOWN);
         let (mut costs, mut has_jumped) = (Vec::new(), true);
-        for (index, (usual, (seen, error))) in self.usual.iter_mut().zip(fits).enumerate() {
-            let surprise = follow(usual, Usual { variance: seen.variance * noise, ..seen });
-            has_jumped &= surprise == JUMP || self.doubts.rules_out(index);
-            costs.push(error / (2.0 * noise) + surprise);
+        for (index, (baseline, (seen, error))) in self.baseline.iter_mut().zip(fits).enumerate() {
+            let penalty =
+                update_baseline(baseline, Baseline { variance: seen.variance * noise, ..seen });
+            has_jumped &= penalty == JUMP_PENALTY || self.penalties.rules_out(index);
+            costs.push(error / (2.0 * noise) + penalty);
         }
-        let most = if has_jumped { MOST_EVIDENCE_IN_A_JUMP } else { MOST_EVIDENCE };
-        let least = least(costs.iter().copied());
+        let limit = if has_jumped { MAX_BATCH_PENALTY_IN_A_JUMP } else { MAX_BATCH_PENALTY };
+        let least = minimum(costs.iter().copied());
         let best = costs.iter().position(|cost| *cost == least).unwrap_or(0);
-        self.doubts.add(costs.iter().enumerate().map(|(index, cost)| {
-            let (weight, most) =
-                if index > best { (SLOWING_WEIGHT, most) } else { (1.0, MOST_EVIDENCE) };
-            (weight * (cost - least)).min(most)
+        self.penalties.add(costs.iter().enumerate().map(|(index, cost)| {
+            let (weight, limit) =
+                if index > best { (SLOWDOWN_WEIGHT, limit) } else { (1.0, MAX_BATCH_PENALTY) };
+            (weight * (cost - least)).min(limit)
         }));
     }
 }
 
-/// Moves the estimate toward what was seen, and returns how surprising that was.
-fn follow(usual: &mut Usual, seen: Usual) -> f64 {
-    let (gap, prior) = (seen.mean - usual.mean, usual.variance + DRIFT * DRIFT);
-    let surprise = gap * gap / (2.0 * (prior + seen.variance));
-    let gain = if surprise > JUMP { 1.0 } else { prior / (prior + seen.variance) };
-    *usual = Usual { mean: usual.mean + gain * gap, variance: gain * seen.variance };
-    surprise.min(JUMP)
+/// One step of the Kalman filter: moves the estimate toward `seen`, and returns the penalty for the
+/// difference.
+fn update_baseline(baseline: &mut Baseline, seen: Baseline) -> f64 {
+    let (gap, prior) =
+        (seen.mean - baseline.mean, baseline.variance + BASELINE_NOISE * BASELINE_NOISE);
+    let penalty = gap * gap / (2.0 * (prior + seen.variance));
+    let gain = if penalty > JUMP_PENALTY { 1.0 } else { prior / (prior + seen.variance) };
+    *baseline = Baseline { mean: baseline.mean + gain * gap, variance: gain * seen.variance };
+    penalty.min(JUMP_PENALTY)
 }
 
-fn least(figures: impl Iterator<Item = f64>) -> f64 {
-    figures.fold(f64::INFINITY, f64::min)
+fn minimum(values: impl Iterator<Item = f64>) -> f64 {
+    values.fold(f64::INFINITY, f64::min)
 }

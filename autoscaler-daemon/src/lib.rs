@@ -1,38 +1,46 @@
-//! An AgentSet's daemon: it hears its brokers, learns each agent's capacity, and sets replicas.
+//! An AgentSet's daemon: it receives its brokers' load reports, learns each agent's capacity, and
+//! sets the replica counts.
 //!
-//! [`Autoscaler`] is the pure part, for one agent. [`run`] puts it between brokers and a [`Fleet`].
+//! [`Autoscaler`] is the pure part, for one agent. [`run`] connects it to brokers and to a
+//! [`Backend`].
 
 mod agents;
 mod autoscaler;
+mod backend;
 mod cluster;
-mod crew;
+mod control_loop;
 mod curve;
 mod dashboard;
 mod decide;
-mod directory;
 mod drift;
 mod evidence;
-mod fleet;
 mod history;
-mod intake;
 mod knee;
 mod learner;
+mod local;
 mod metrics;
 mod overview;
-mod pages;
+mod planner;
 mod replicas;
+mod reports;
+mod routes;
+mod saved_state;
 mod server;
-mod state;
-mod steer;
 mod windows;
 
-pub use autoscaler::{Assessment, Autoscaler, Counts};
-pub use cluster::Cluster;
+pub use autoscaler::{Assessment, Autoscaler, ReplicaCounts};
+pub use backend::Backend;
+pub use cluster::ClusterBackend;
 pub use decide::Decision;
-pub use directory::Directory;
-pub use fleet::Fleet;
-pub use history::Change;
-pub use knee::{Basis, Knee};
+pub use history::ScaleEvent;
+pub use knee::{Knee, KneeBasis};
+pub use local::LocalBackend;
 pub use overview::{Overview, ReplicaLoad, Summary};
-pub use pages::AGENTS_PATH;
+pub use routes::AGENTS_PATH;
 pub use server::{Config, StartError, run};
+
+// Earlier names, kept for code that uses them.
+pub use self::{
+    Backend as Fleet, ClusterBackend as Cluster, KneeBasis as Basis, LocalBackend as Directory,
+    ReplicaCounts as Counts, ScaleEvent as Change,
+};

@@ -1,8 +1,8 @@
-//! The autoscaler's and the daemon's Prometheus metrics, made afresh for each scrape.
+//! The daemon's Prometheus metrics, built from the agents' state at each scrape.
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
-use crate::{Config, Summary, agents::Agents};
+use crate::{Config, Summary, agents::AgentTable};
 
 type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
 
@@ -25,7 +25,7 @@ const GAUGES: [Gauge; 6] = [
     ),
 ];
 
-pub(crate) fn render(config: &Config, agents: &Agents) -> Result<String> {
+pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
     let registry = Registry::new();
     #[cfg(target_os = "linux")]
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
@@ -42,7 +42,8 @@ pub(crate) fn render(config: &Config, agents: &Agents) -> Result<String> {
     let gauges: Vec<_> = gauges.into_iter().collect::<Result<_>>()?;
     let samples = counter("autoscaler_samples_total", "Load reports taken.", &labels[..3])?;
     let events = counter("autoscaler_scale_events_total", "Changes of the count.", &labels[..])?;
-    let most = gauge("autoscaler_max_replicas", "The most that it may want.", &labels[..3])?;
+    let max_replicas =
+        gauge("autoscaler_max_replicas", "The most that it may want.", &labels[..3])?;
     let cuts =
         counter("daemon_drains_cut_total", "Drains that had to end requests.", &["agentdeploy"])?;
     let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
@@ -60,7 +61,7 @@ pub(crate) fn render(config: &Config, agents: &Agents) -> Result<String> {
             events.with_label_values(&[&values[..], &[direction]].concat()).inc_by(count as f64);
         }
         if let Some(replicas) = summary.max_replicas {
-            most.with_label_values(&values).set(replicas.into());
+            max_replicas.with_label_values(&values).set(replicas.into());
         }
         cuts.with_label_values(&[name]).inc_by(agent.cut_drains as f64);
         pods.with_label_values(&[name]).set(summary.reporting_replicas.into());

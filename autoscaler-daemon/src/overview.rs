@@ -1,4 +1,4 @@
-//! What the daemon tells people of its set, on the dashboard and in `kynomesh status`.
+//! The JSON overview of a set, which the dashboard and `kynomesh status` show.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use kynomesh_api::Peer;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Basis, Change, Config,
-    agents::{Agents, Tracked},
+    Config, KneeBasis, ScaleEvent,
+    agents::{AgentState, AgentTable},
 };
 
 /// A whole set at one moment.
@@ -31,21 +31,21 @@ pub struct Summary {
     pub name: String,
     /// Whether callers from outside reach it.
     pub is_entry: bool,
-    /// Those that it may call. They have no URL here, since one may hold a password.
+    /// The agents that it may call. Their URLs are left out, since a URL may hold a password.
     pub peers: Vec<Peer>,
     /// Sends refused at the cap, between the replicas' last two reports.
     pub refused_per_second: f64,
-    /// Sends in flight over all replicas, as the mean over that time.
+    /// Sends in flight over all replicas, as the mean between their last two reports.
     pub inflight: f64,
-    /// The knee that the autoscaler steers by.
+    /// The knee that the autoscaler's decisions are based on.
     pub knee: f64,
-    /// While no slowing has been seen: the load up to which there was none.
+    /// The highest load that has shown no slowdown. Absent once the knee is learned or set.
     pub knee_at_least: Option<f64>,
     /// How closely the knee is known, from 0 to 1.
     pub confidence: f64,
-    /// In flight, over the knee times the ready replicas.
+    /// Sends in flight, divided by the knee times the ready replicas.
     pub saturation: f64,
-    /// What the autoscaler wants.
+    /// The replica count that the autoscaler wants.
     pub desired_replicas: u32,
     /// Replicas that get traffic.
     pub ready_replicas: u32,
@@ -53,12 +53,12 @@ pub struct Summary {
     pub reporting_replicas: u32,
     /// Why the autoscaler wants that count.
     pub reason: String,
-    /// The most that it may want. Absent when the count is left to others.
+    /// The upper bound on that count. Absent when autoscaling is disabled.
     pub max_replicas: Option<u32>,
-    /// Those that are reporting, by name.
+    /// The replicas that are reporting, sorted by name.
     pub replicas: Vec<ReplicaLoad>,
-    /// The latest first.
-    pub decisions: Vec<Change>,
+    /// Recent changes of the replica count, latest first.
+    pub decisions: Vec<ScaleEvent>,
 }
 
 /// One replica at one moment.
@@ -73,7 +73,7 @@ pub struct ReplicaLoad {
 }
 
 impl Overview {
-    pub(crate) fn of(config: &Config, agents: &Agents) -> Self {
+    pub(crate) fn of(config: &Config, agents: &AgentTable) -> Self {
         let (now, all) = (agents.now(), agents.lock());
         Self {
             set: config.set.clone(),
@@ -88,7 +88,7 @@ impl Overview {
 }
 
 impl Summary {
-    pub(crate) fn of(name: &str, agent: &Tracked, now: Duration) -> Option<Self> {
+    pub(crate) fn of(name: &str, agent: &AgentState, now: Duration) -> Option<Self> {
         let (counts, assessment) = agent.latest.as_ref()?;
         let (knee, load) = (assessment.knee, assessment.load);
         Some(Self {
@@ -103,7 +103,11 @@ impl Summary {
             refused_per_second: load.refused_per_second,
             inflight: load.inflight,
             knee: knee.calls,
-            knee_at_least: if let Basis::AtLeast(calls) = knee.basis { Some(calls) } else { None },
+            knee_at_least: if let KneeBasis::AtLeast(calls) = knee.basis {
+                Some(calls)
+            } else {
+                None
+            },
             confidence: knee.confidence,
             saturation: load.inflight / (knee.calls * f64::from(counts.ready.max(1))),
             desired_replicas: assessment.decision.replicas,
@@ -111,7 +115,7 @@ impl Summary {
             reporting_replicas: load.reporting,
             reason: assessment.decision.reason.clone(),
             max_replicas: agent.scale.is_enabled().then(|| agent.scale.max()),
-            replicas: agent.autoscaler.replicas.each(now),
+            replicas: agent.autoscaler.replicas.loads(now),
             decisions: agent.history.changes.iter().cloned().collect(),
         })
     }

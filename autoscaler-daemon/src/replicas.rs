@@ -1,4 +1,4 @@
-//! Turns each broker's running totals into what has happened since its last report.
+//! Turns each broker's cumulative counters into the load since its last report.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -10,49 +10,49 @@ use kynomesh_proto::{
 
 use crate::ReplicaLoad;
 
-/// A replica that has been silent for longer is missing.
-const FRESH: Duration = REPORT_PERIOD.saturating_mul(3);
-/// Until then, its next report still yields all that happened meanwhile.
-const REMEMBERED: Duration = Duration::from_secs(60);
-/// The meter has fewer levels than this.
-const MOST_COHORTS: usize = 128;
+/// A replica whose last report is older than this counts as missing.
+const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
+/// How long a missing replica's counters are kept. A report within this time loses no calls.
+const FORGET_AFTER: Duration = Duration::from_secs(60);
+/// Bounds the work that one report can cause. A real broker has fewer load levels than this.
+const MAX_COHORTS: usize = 128;
 
 /// One agent's brokers, by name.
 #[derive(Debug, Default)]
-pub(crate) struct Replicas(HashMap<String, Replica>);
+pub(crate) struct ReplicaTracker(HashMap<String, Replica>);
 
 #[derive(Debug)]
 struct Replica {
     last: LoadReport,
-    heard: Duration,
+    reported_at: Duration,
     inflight: f64,
     refused_per_second: f64,
 }
 
 /// What happened on a replica between two reports.
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct ReportDelta {
     pub(crate) cohorts: Vec<Cohort>,
     pub(crate) transports: Vec<(String, Traffic)>,
 }
 
 /// The sum over the replicas that are reporting.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Load {
+pub(crate) struct TotalLoad {
     pub(crate) inflight: f64,
     pub(crate) refused_per_second: f64,
-    /// Those that are not draining.
+    /// Replicas that are reporting and not draining.
     pub(crate) serving: u32,
     pub(crate) reporting: u32,
 }
 
-impl Replicas {
-    pub(crate) fn hear(&mut self, report: LoadReport, now: Duration) -> News {
+impl ReplicaTracker {
+    pub(crate) fn on_report(&mut self, report: LoadReport, now: Duration) -> ReportDelta {
         let idle = Work::default();
         let work = report.work.as_ref().unwrap_or(&idle);
         let (mut inflight, mut refused_per_second) = (f64::from(work.inflight), 0.0);
-        let mut news = News::default();
-        // A first report, or one from a broker that has restarted, is only a baseline.
+        let mut delta = ReportDelta::default();
+        // A broker's first report, also after a restart, has nothing to be compared with.
         if let Some(Replica { last, .. }) = self.0.get(&report.replica)
             && let seconds @ 1e-3.. = report.uptime_seconds - last.uptime_seconds
         {
@@ -60,18 +60,21 @@ impl Replicas {
             let mean = (work.call_seconds - before.call_seconds) / seconds;
             inflight = if (0.0..=u32::MAX.into()).contains(&mean) { mean } else { inflight };
             refused_per_second = work.refused.saturating_sub(before.refused) as f64 / seconds;
-            news =
-                News { cohorts: new_cohorts(work, before), transports: new_traffic(&report, last) };
+            delta = ReportDelta {
+                cohorts: new_cohorts(work, before),
+                transports: new_traffic(&report, last),
+            };
         }
         let name = report.replica.clone();
-        self.0.insert(name, Replica { last: report, heard: now, inflight, refused_per_second });
-        news
+        self.0
+            .insert(name, Replica { last: report, reported_at: now, inflight, refused_per_second });
+        delta
     }
 
-    pub(crate) fn load(&mut self, now: Duration) -> Load {
-        self.0.retain(|_, replica| now.saturating_sub(replica.heard) < REMEMBERED);
-        let mut load = Load::default();
-        for replica in self.fresh(now) {
+    pub(crate) fn load(&mut self, now: Duration) -> TotalLoad {
+        self.0.retain(|_, replica| now.saturating_sub(replica.reported_at) < FORGET_AFTER);
+        let mut load = TotalLoad::default();
+        for replica in self.reporting(now) {
             load.inflight += replica.inflight;
             load.refused_per_second += replica.refused_per_second;
             load.serving += u32::from(!replica.last.draining);
@@ -80,8 +83,8 @@ impl Replicas {
         load
     }
 
-    /// What would be lost with each replica that is reporting, by name. A task outweighs any
-    /// number of contexts.
+    /// The cost of removing each replica that is reporting, sorted by name. One task costs more
+    /// than any number of contexts.
     pub(crate) fn costs(&self, now: Duration) -> Vec<ReplicaCost> {
         let cost = |report: &LoadReport| {
             let tasks = report
@@ -100,7 +103,7 @@ impl Replicas {
         costs
     }
 
-    pub(crate) fn each(&self, now: Duration) -> Vec<ReplicaLoad> {
+    pub(crate) fn loads(&self, now: Duration) -> Vec<ReplicaLoad> {
         let load = |Replica { last, inflight, .. }: &Replica| {
             let state = match (last.draining, last.ready) {
                 (true, _) => "draining",
@@ -109,24 +112,26 @@ impl Replicas {
             };
             ReplicaLoad { name: last.replica.clone(), inflight: *inflight, state: state.to_owned() }
         };
-        let mut loads: Vec<_> = self.fresh(now).map(load).collect();
+        let mut loads: Vec<_> = self.reporting(now).map(load).collect();
         loads.sort_by(|a, b| a.name.cmp(&b.name));
         loads
     }
 
-    /// Whether this is the first report to tell that its broker's drain was cut.
-    pub(crate) fn tells_of_a_cut(&self, report: &LoadReport) -> bool {
+    /// Whether this is its broker's first report of requests that the drain deadline cut off.
+    pub(crate) fn is_first_report_of_cut_drain(&self, report: &LoadReport) -> bool {
         report.cut_requests > 0
             && self.0.get(&report.replica).is_none_or(|it| it.last.cut_requests == 0)
     }
 
     /// The latest report of each replica that is reporting.
     pub(crate) fn reports(&self, now: Duration) -> impl Iterator<Item = &LoadReport> {
-        self.fresh(now).map(|replica| &replica.last)
+        self.reporting(now).map(|replica| &replica.last)
     }
 
-    fn fresh(&self, now: Duration) -> impl Iterator<Item = &Replica> {
-        self.0.values().filter(move |replica| now.saturating_sub(replica.heard) <= FRESH)
+    fn reporting(&self, now: Duration) -> impl Iterator<Item = &Replica> {
+        self.0
+            .values()
+            .filter(move |replica| now.saturating_sub(replica.reported_at) <= MISSING_AFTER)
     }
 }
 
@@ -141,11 +146,12 @@ fn new_cohorts(now: &Work, before: &Work) -> Vec<Cohort> {
             log_seconds_squared: now.log_seconds_squared - before.log_seconds_squared,
             log_load: now.log_load - before.log_load,
         };
-        // No real call has a logarithm this large, and one NaN would spoil all that is learned.
+        // Drop impossible values: no real call has a logarithm this large, and one NaN would
+        // corrupt everything that has been learned.
         let sums = [new.log_seconds, new.log_seconds_squared, new.log_load];
         sums.iter().all(|sum| sum.abs() < 1000.0 * new.calls as f64).then_some(new)
     };
-    now.cohorts.iter().take(MOST_COHORTS).filter_map(new).collect()
+    now.cohorts.iter().take(MAX_COHORTS).filter_map(new).collect()
 }
 
 fn new_traffic(now: &LoadReport, before: &LoadReport) -> Vec<(String, Traffic)> {

@@ -1,4 +1,5 @@
-//! The daemon as a process. Its ports take TLS or plaintext, told apart by the first byte.
+//! Starts the daemon and serves its ports. Each takes TLS or plaintext, told apart by the first
+//! byte.
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -24,32 +25,32 @@ use tower::BoxError;
 use tracing::{debug, info, warn};
 
 use crate::{
-    Fleet,
-    agents::Agents,
-    intake::{Intake, Verified},
-    pages,
-    steer::steer,
+    Backend,
+    agents::AgentTable,
+    control_loop::control_loop,
+    reports::{ClientCertificate, ReportService},
+    routes,
 };
 
-/// On each port. A set at its default limits has 50 brokers for each agent.
-const CONNECTIONS: usize = 8192;
-/// For a handshake, a request's head, or the answer to a ping.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// The limit on each port. A set at its default limits has 50 brokers for each agent.
+const MAX_CONNECTIONS: usize = 8192;
+/// The timeout for a TLS handshake, a request's head, or the reply to an HTTP/2 ping.
+const IO_TIMEOUT: Duration = Duration::from_secs(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-const REPORT_BYTES: usize = 64 << 10;
+const MAX_REPORT_BYTES: usize = 64 << 10;
 
-/// Everything that a daemon is told at its start.
+/// A daemon's settings.
 #[derive(Debug)]
 pub struct Config {
     /// The set's name.
     pub set: String,
     /// Its namespace, for the metrics' labels.
     pub namespace: String,
-    /// The port for brokers, pages and metrics.
+    /// The address for brokers' reports, the HTTP routes and metrics.
     pub listen: SocketAddr,
-    /// A second port, for pages and metrics only.
+    /// A second address, for the HTTP routes and metrics only.
     pub metrics_listen: Option<SocketAddr>,
-    /// The daemon's certificate, and the authority that signs its brokers'.
+    /// The daemon's certificate, and the authority that signs its brokers' certificates.
     pub identity: Identity,
 }
 
@@ -68,35 +69,36 @@ pub enum StartError {
 }
 
 /// Runs a daemon until SIGTERM.
-pub async fn run(config: Config, fleet: impl Fleet) -> Result<(), StartError> {
+pub async fn run(config: Config, backend: impl Backend) -> Result<(), StartError> {
     let mut terminate = signal(SignalKind::terminate())?;
     config.identity.server()?;
-    let (config, agents) = (Arc::new(config), Agents::new());
-    let pages = pages::router(&config, &agents);
-    let intake = DaemonServer::new(Intake(agents.clone())).max_decoding_message_size(REPORT_BYTES);
-    let api = pages.clone().route_service(&format!("/{SERVICE_NAME}/{{method}}"), intake);
+    let (config, agents) = (Arc::new(config), AgentTable::new());
+    let read_only = routes::router(&config, &agents);
+    let reports = DaemonServer::new(ReportService(agents.clone()))
+        .max_decoding_message_size(MAX_REPORT_BYTES);
+    let api = read_only.clone().route_service(&format!("/{SERVICE_NAME}/{{method}}"), reports);
     for (address, routes) in
-        [(config.listen, api)].into_iter().chain(config.metrics_listen.zip(Some(pages)))
+        [(config.listen, api)].into_iter().chain(config.metrics_listen.zip(Some(read_only)))
     {
         let listener = TcpListener::bind(address).await;
         let listener = listener.map_err(|cause| StartError::Listen(address, cause))?;
         info!(address = %listener.local_addr()?, "listening");
         tokio::spawn(accept(listener, routes, config.clone()));
     }
-    steer(&fleet, &agents, terminate.recv()).await;
+    control_loop(&backend, &agents, terminate.recv()).await;
     Ok(())
 }
 
 async fn accept(listener: TcpListener, routes: Router, config: Arc<Config>) {
-    let places = Arc::new(Semaphore::new(CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let (routes, config) = (routes.clone(), config.clone());
         match listener.accept().await {
             Ok((stream, peer)) => drop(tokio::spawn(async move {
-                if let Err(error) = open(stream, routes, &config.identity).await {
+                if let Err(error) = serve_connection(stream, routes, &config.identity).await {
                     debug!(%peer, %error, "a connection failed");
                 }
-                drop(place);
+                drop(permit);
             })),
             Err(error) => {
                 warn!(%error, "cannot accept a connection");
@@ -106,31 +108,35 @@ async fn accept(listener: TcpListener, routes: Router, config: Arc<Config>) {
     }
 }
 
-async fn open(stream: TcpStream, mut routes: Router, identity: &Identity) -> Result<(), BoxError> {
+async fn serve_connection(
+    stream: TcpStream,
+    mut routes: Router,
+    identity: &Identity,
+) -> Result<(), BoxError> {
     stream.set_nodelay(true)?;
     let mut first = [0];
-    timeout(PATIENCE, stream.peek(&mut first)).await??;
+    timeout(IO_TIMEOUT, stream.peek(&mut first)).await??;
     if first != [TLS_HANDSHAKE] {
-        return serve(stream, routes).await;
+        return serve_http(stream, routes).await;
     }
     let acceptor = TlsAcceptor::from(Arc::new(identity.server()?));
-    let stream = timeout(PATIENCE, acceptor.accept(stream)).await??;
+    let stream = timeout(IO_TIMEOUT, acceptor.accept(stream)).await??;
     if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
-        routes = routes.layer(Extension(Verified(certificate.clone())));
+        routes = routes.layer(Extension(ClientCertificate(certificate.clone())));
     }
-    serve(stream, routes).await
+    serve_http(stream, routes).await
 }
 
-async fn serve(
+async fn serve_http(
     io: impl AsyncRead + AsyncWrite + Unpin + 'static,
     routes: Router,
 ) -> Result<(), BoxError> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IO_TIMEOUT);
     builder
         .http2()
         .timer(TokioTimer::new())
-        .keep_alive_interval(PATIENCE)
-        .keep_alive_timeout(PATIENCE);
+        .keep_alive_interval(IO_TIMEOUT)
+        .keep_alive_timeout(IO_TIMEOUT);
     builder.serve_connection(TokioIo::new(io), TowerToHyperService::new(routes)).await
 }

@@ -1,31 +1,31 @@
 use proptest::{option, prelude::*};
 
 use super::*;
-use crate::Basis;
+use crate::KneeBasis;
 
 struct Run {
     decider: Decider,
-    situation: Situation,
+    input: DecisionInput,
 }
 
 impl Run {
     fn new(scale: Scale, replicas: u32) -> Self {
-        let knee = Knee { calls: 10.0, confidence: 1.0, basis: Basis::Learned };
+        let knee = Knee { calls: 10.0, confidence: 1.0, basis: KneeBasis::Learned };
         let now = Duration::ZERO;
-        let situation =
-            Situation { now, scale, replicas, knee, demand: 0.0, is_complete: true, cap: None };
-        Self { decider: Decider::default(), situation }
+        let input =
+            DecisionInput { now, scale, replicas, knee, demand: 0.0, is_complete: true, cap: None };
+        Self { decider: Decider::default(), input }
     }
 
-    /// Decides each second, and obeys. Returns the last decision.
+    /// Decides once a second, and applies each decision. Returns the last one.
     fn after(&mut self, seconds: u32, demand: f64) -> Decision {
         let second = |_| {
-            self.situation.now += Duration::from_secs(1);
-            let decision = self.decider.decide(&Situation { demand, ..self.situation });
-            if decision.replicas != self.situation.replicas {
-                self.decider.last_scaled = Some(self.situation.now);
+            self.input.now += Duration::from_secs(1);
+            let decision = self.decider.decide(&DecisionInput { demand, ..self.input });
+            if decision.replicas != self.input.replicas {
+                self.decider.last_scaled = Some(self.input.now);
             }
-            self.situation.replicas = decision.replicas;
+            self.input.replicas = decision.replicas;
             decision
         };
         (0..seconds).map(second).reduce(|_, later| later).unwrap()
@@ -45,17 +45,17 @@ fn a_surge_is_met_in_seconds_and_held_and_then_let_go() {
 #[test]
 fn missing_reports_lower_nothing() {
     let mut run = Run::new(Scale::default(), 5);
-    run.situation.is_complete = false;
+    run.input.is_complete = false;
     let decision = run.after(600, 0.0);
     assert_eq!((decision.replicas, decision.reason.ends_with("not reporting")), (5, true));
-    run.situation.is_complete = true;
+    run.input.is_complete = true;
     assert_eq!(run.after(29, 0.0).replicas, 5);
 }
 
 #[test]
 fn no_replica_is_added_for_calls_beyond_the_cap() {
     let mut run = Run::new(Scale::default(), 1);
-    run.situation.cap = Some(16.0);
+    run.input.cap = Some(16.0);
     let decision = run.after(100, 500.0);
     assert_eq!((decision.replicas, decision.reason.starts_with("the cap of 16")), (2, true));
 }
@@ -87,13 +87,13 @@ proptest! {
     #[test]
     fn no_decision_breaks_a_bound_a_cooldown_or_a_step_limit(
         scale in scales(),
-        spells in prop::collection::vec((1..90u32, prop_oneof![0.0..30.0, 0.0..1e4], prop::bool::weighted(0.8)), 1..12),
+        phases in prop::collection::vec((1..90u32, prop_oneof![0.0..30.0, 0.0..1e4], prop::bool::weighted(0.8)), 1..12),
     ) {
         let (mut run, mut quiet_for) = (Run::new(scale, scale.min()), u32::MAX);
-        for (seconds, demand, is_complete) in spells {
-            run.situation.is_complete = is_complete;
+        for (seconds, demand, is_complete) in phases {
+            run.input.is_complete = is_complete;
             for _ in 0..seconds {
-                let (from, to) = (run.situation.replicas, run.after(1, demand).replicas);
+                let (from, to) = (run.input.replicas, run.after(1, demand).replicas);
                 quiet_for = quiet_for.saturating_add(1);
                 prop_assert!((scale.min()..=scale.max()).contains(&to));
                 prop_assert!(is_complete || to >= from);

@@ -1,7 +1,8 @@
-//! Follows each agent's card, and says when an agent that has read an older one should restart.
+//! Tracks each agent's card, and decides when an agent must restart because it has read an older
+//! card of a peer.
 //!
-//! Two rules end every chain of restarts. An agent restarts at most once for one card of a peer. And
-//! a card that comes of such restarts never restarts an agent that led to it.
+//! Two rules prevent endless restarts. An agent restarts at most once for each card of a peer. And
+//! a card that results from such restarts never restarts an agent that caused them.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -12,36 +13,45 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kynomesh_api::{AgentDeploy, CardStatus, PeerKind};
 use kynomesh_proto::daemon::LoadReport;
 
-/// Two of a broker's looks at its agent's card.
+/// How long a card must stay the same to count as settled: two polls of it by a broker.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 /// An agent, and the latest report of each of its brokers.
-pub(crate) type Seen<'a> = (&'a AgentDeploy, Vec<&'a LoadReport>);
+pub(crate) type AgentReports<'a> = (&'a AgentDeploy, Vec<&'a LoadReport>);
 
-/// What has to stay the same for an agent to settle: its pods' version, and the card that all serve.
-type Look = (String, Option<String>);
+/// What must stay the same for an agent to settle: the version of its pods, and the hash of the
+/// card that all replicas serve, if they agree.
+type Version = (String, Option<String>);
 
+/// For each agent, its current version and the time since which it has had that.
 #[derive(Default)]
-pub(crate) struct Drift(HashMap<String, (Look, Duration)>);
+pub(crate) struct DriftDetector(HashMap<String, (Version, Duration)>);
 
-impl Drift {
-    /// The new status of each agent whose status changes. `now` is the time since 1970.
-    pub(crate) fn follow(&mut self, agents: &[Seen], now: Duration) -> Vec<Option<CardStatus>> {
+impl DriftDetector {
+    /// For each of `agents`, its new card status, or `None` if that has not changed. `now` is the
+    /// time since 1970.
+    pub(crate) fn update(
+        &mut self,
+        agents: &[AgentReports],
+        now: Duration,
+    ) -> Vec<Option<CardStatus>> {
         let mut before = std::mem::take(&mut self.0);
         let mut settled = HashMap::new();
-        for seen @ (deploy, _) in agents {
-            let (name, Some(look)) = (&deploy.spec.agent.name, look(seen)) else { continue };
+        for reported @ (deploy, _) in agents {
+            let (name, Some(version)) = (&deploy.spec.agent.name, version(reported)) else {
+                continue;
+            };
             let since =
-                before.remove(name).filter(|(old, _)| *old == look).map_or(now, |old| old.1);
+                before.remove(name).filter(|(old, _)| *old == version).map_or(now, |old| old.1);
             let old = status(deploy);
-            if now - since >= SETTLE_TIME && old.replacing.as_ref() != Some(&look.0) {
-                settled.insert(name, with_card(old, look.1.clone(), now));
+            if now - since >= SETTLE_TIME && old.replacing.as_ref() != Some(&version.0) {
+                settled.insert(name, with_card(old, version.1.clone(), now));
             }
-            self.0.insert(name.clone(), (look, since));
+            self.0.insert(name.clone(), (version, since));
         }
-        let changed = |seen @ (deploy, _): &Seen| {
+        let changed = |reported @ (deploy, _): &AgentReports| {
             let own = settled.get(&deploy.spec.agent.name)?;
-            Some(with_reload(own.clone(), seen, &settled)).filter(|new| *new != status(deploy))
+            Some(with_reload(own.clone(), reported, &settled)).filter(|new| *new != status(deploy))
         };
         agents.iter().map(changed).collect()
     }
@@ -51,8 +61,9 @@ fn status(deploy: &AgentDeploy) -> CardStatus {
     deploy.status.as_ref().and_then(|status| status.card.clone()).unwrap_or_default()
 }
 
-/// Nothing during a rollout, or while a ready replica has yet to tell of its card.
-fn look((deploy, reports): &Seen) -> Option<Look> {
+/// The agent's current version. It is `None` during a rollout, and while a ready replica has not
+/// reported yet.
+fn version((deploy, reports): &AgentReports) -> Option<Version> {
     let status = deploy.status.as_ref()?;
     let ready: Vec<_> = reports.iter().filter(|report| report.ready).collect();
     let is_steady = status.observed_generation == deploy.metadata.generation
@@ -64,6 +75,7 @@ fn look((deploy, reports): &Seen) -> Option<Look> {
     Some((status.update_hash.clone().filter(|_| is_steady)?, card.cloned()))
 }
 
+/// Records the settled card in the status, and marks any restart as finished.
 fn with_card(mut status: CardStatus, hash: Option<String>, now: Duration) -> CardStatus {
     let has_reloaded = status.replacing.take().is_some();
     if hash != status.hash {
@@ -76,9 +88,10 @@ fn with_card(mut status: CardStatus, hash: Option<String>, now: Duration) -> Car
     status
 }
 
+/// Requests a restart in the status if the agent has read an outdated card of a peer.
 fn with_reload(
     mut own: CardStatus,
-    (deploy, reports): &Seen,
+    (deploy, reports): &AgentReports,
     settled: &HashMap<&String, CardStatus>,
 ) -> CardStatus {
     let agent = &deploy.spec.agent;

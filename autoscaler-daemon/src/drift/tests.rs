@@ -4,17 +4,17 @@ use serde_json::json;
 use super::*;
 
 /// A Handoff set, with one replica of each agent. A reload is rolled out five seconds later.
-struct World {
-    drift: Drift,
+struct Simulation {
+    drift: DriftDetector,
     agents: Vec<(AgentDeploy, LoadReport)>,
     restarts: Vec<u32>,
     second: u64,
-    /// Whether each start makes another card, as a card with the time in it would be.
-    is_fickle: bool,
+    /// Whether the card changes with each start, as one with a timestamp in it would.
+    card_changes_on_start: bool,
 }
 
-impl World {
-    fn new(count: usize, is_on: bool, is_fickle: bool) -> Self {
+impl Simulation {
+    fn new(count: usize, is_on: bool, card_changes_on_start: bool) -> Self {
         let agents: Vec<_> =
             (0..count).map(|n| json!({"name": format!("a{n}"), "container": {}})).collect();
         let spec = json!({"pattern": "Handoff", "entry": "a0", "agents": agents, "driftReload": {"enabled": is_on}});
@@ -28,16 +28,16 @@ impl World {
             .deploys()
             .into_iter()
             .map(agent);
-        let mut world = Self {
-            drift: Drift::default(),
+        let mut simulation = Self {
+            drift: DriftDetector::default(),
             agents: agents.collect(),
             restarts: vec![0; count],
             second: 0,
-            is_fickle,
+            card_changes_on_start,
         };
-        (0..count).for_each(|n| world.read_cards(n));
-        world.pass(60);
-        world
+        (0..count).for_each(|n| simulation.read_cards(n));
+        simulation.advance(60);
+        simulation
     }
 
     fn read_cards(&mut self, reader: usize) {
@@ -48,13 +48,16 @@ impl World {
         self.agents[reader].1.peer_card_hashes = cards.collect();
     }
 
-    fn pass(&mut self, seconds: u64) -> &[u32] {
+    fn advance(&mut self, seconds: u64) -> &[u32] {
         for _ in 0..seconds {
             self.second += 1;
-            let seen: Vec<_> =
+            let reported: Vec<_> =
                 self.agents.iter().map(|(deploy, report)| (deploy, vec![report])).collect();
-            for (n, change) in
-                self.drift.follow(&seen, Duration::from_secs(self.second)).into_iter().enumerate()
+            for (n, change) in self
+                .drift
+                .update(&reported, Duration::from_secs(self.second))
+                .into_iter()
+                .enumerate()
             {
                 let (deploy, report) = &mut self.agents[n];
                 let status = deploy.status.as_mut().unwrap();
@@ -63,7 +66,7 @@ impl World {
                     && status.card.as_ref().is_some_and(|it| it.replacing == status.update_hash)
                 {
                     status.update_hash = Some(self.second.to_string());
-                    if self.is_fickle {
+                    if self.card_changes_on_start {
                         report.card_hash = self.second.to_string();
                     }
                     self.restarts[n] += 1;
@@ -77,51 +80,51 @@ impl World {
 
 #[test]
 fn a_settled_change_restarts_each_caller_that_has_a_record_once() {
-    let mut world = World::new(3, true, false);
-    world.agents[2].1.peer_card_hashes.clear();
-    world.agents[0].1.card_hash = "new".into();
-    assert_eq!(world.pass(9), [0, 0, 0]);
-    assert_eq!(world.pass(600), [0, 1, 0]);
+    let mut simulation = Simulation::new(3, true, false);
+    simulation.agents[2].1.peer_card_hashes.clear();
+    simulation.agents[0].1.card_hash = "new".into();
+    assert_eq!(simulation.advance(9), [0, 0, 0]);
+    assert_eq!(simulation.advance(600), [0, 1, 0]);
 
-    let mut world = World::new(2, false, false);
-    world.agents[0].1.card_hash = "new".into();
-    assert_eq!(world.pass(600), [0, 0]);
+    let mut simulation = Simulation::new(2, false, false);
+    simulation.agents[0].1.card_hash = "new".into();
+    assert_eq!(simulation.advance(600), [0, 0]);
 }
 
 #[test]
 fn a_card_is_not_settled_during_a_rollout_or_while_replicas_differ() {
-    let mut world = World::new(2, true, false);
-    world.agents[0].1.card_hash = "new".into();
-    world.agents[0].0.status.as_mut().unwrap().updated_replicas = Some(1);
-    assert_eq!(world.pass(600), [0, 0]);
+    let mut simulation = Simulation::new(2, true, false);
+    simulation.agents[0].1.card_hash = "new".into();
+    simulation.agents[0].0.status.as_mut().unwrap().updated_replicas = Some(1);
+    assert_eq!(simulation.advance(600), [0, 0]);
 
-    let (deploy, report) = &world.agents[1];
+    let (deploy, report) = &simulation.agents[1];
     let other = LoadReport { card_hash: "other".into(), ..report.clone() };
-    assert_eq!(look(&(deploy, vec![report, &other])), Some(("first".into(), None)));
+    assert_eq!(version(&(deploy, vec![report, &other])), Some(("first".into(), None)));
 }
 
 #[test]
-fn a_record_that_a_restart_does_not_mend_costs_one_restart_even_with_a_new_daemon() {
-    let mut world = World::new(2, true, false);
+fn a_stale_hash_that_a_restart_does_not_fix_causes_one_restart_even_with_a_new_daemon() {
+    let mut simulation = Simulation::new(2, true, false);
     for _ in 0..5 {
-        world.agents[1].1.peer_card_hashes.insert("a0".into(), "never right".into());
-        world.drift = Drift::default();
-        assert_eq!(world.pass(600), [0, 1]);
+        simulation.agents[1].1.peer_card_hashes.insert("a0".into(), "never right".into());
+        simulation.drift = DriftDetector::default();
+        assert_eq!(simulation.advance(600), [0, 1]);
     }
 }
 
 #[test]
 fn peers_whose_cards_change_with_each_start_come_to_rest_and_still_follow_a_real_change() {
     for count in 2..=6 {
-        let mut world = World::new(count, true, true);
-        world.agents[0].1.card_hash = "new".into();
-        let restarts = world.pass(600).to_vec();
+        let mut simulation = Simulation::new(count, true, true);
+        simulation.agents[0].1.card_hash = "new".into();
+        let restarts = simulation.advance(600).to_vec();
         assert!(
             restarts[0] == 0 && restarts[1..].iter().all(|it| (1..count as u32).contains(it)),
             "{restarts:?}"
         );
-        assert_eq!(world.pass(600), restarts);
-        world.agents[1].1.card_hash = "newer".into();
-        assert!(world.pass(600)[0] > 0);
+        assert_eq!(simulation.advance(600), restarts);
+        simulation.agents[1].1.card_hash = "newer".into();
+        assert!(simulation.advance(600)[0] > 0);
     }
 }

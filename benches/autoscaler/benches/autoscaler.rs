@@ -8,10 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Parser, value_parser};
 use kynomesh_autoscaler_bench::{
-    Knative, Outcome, Paced, Policy, Production, World, chart, scenarios, simulate,
+    Environment, Knative, Outcome, Paced, Policy, Production, chart, scenarios, simulate,
     trace::{self, Call},
 };
-use kynomesh_daemon::Basis;
+use kynomesh_daemon::KneeBasis;
 
 /// Replays traces through the autoscaler and its baselines.
 #[derive(Parser)]
@@ -89,28 +89,28 @@ fn row(
             &mut Knative::new(0.8 * knee),
             &mut Production::default(),
         ];
-        let world =
-            World { knee: &|_| knee, slowness: &|_| 1.0, startup: args.startup.into(), seed };
+        let environment =
+            Environment { knee: &|_| knee, slowness: &|_| 1.0, startup: args.startup.into(), seed };
         let trace = trace(seed);
-        policies.map(|policy| simulate(&trace, &world, policy))
+        policies.map(|policy| simulate(&trace, &environment, policy))
     };
     let runs: Vec<[Outcome; 5]> = (1..=args.seeds.into()).map(run).collect();
-    let figures = |of: &dyn Fn(&[Outcome; 5]) -> f64| Spread::of(runs.iter().map(of));
+    let values = |of: &dyn Fn(&[Outcome; 5]) -> f64| Stats::of(runs.iter().map(of));
 
     print!("| {name} | {knee} ");
     for at in 0..5 {
-        let (misses, cost) = (figures(&|run| run[at].misses), figures(&|run| run[at].cost));
+        let (misses, cost) = (values(&|run| run[at].misses), values(&|run| run[at].cost));
         print!("| {:.1}%, {:.0} ", misses.mean, cost.mean / 1000.0);
     }
-    let misses = figures(&|[.., told, ours]| ours.misses - told.misses);
-    let cost = figures(&|[.., told, ours]| ours.cost / told.cost);
+    let misses = values(&|[.., told, ours]| ours.misses - told.misses);
+    let cost = values(&|[.., told, ours]| ours.cost / told.cost);
     let knees: Vec<_> = runs.iter().filter_map(|[.., ours]| ours.timeline.last()?.knee).collect();
-    let learned = Spread::of(knees.iter().map(|knee| knee.calls));
+    let learned = Stats::of(knees.iter().map(|knee| knee.calls));
     let assumed =
-        if knees.iter().all(|knee| knee.basis == Basis::Learned) { "" } else { ", assumed" };
+        if knees.iter().all(|knee| knee.basis == KneeBasis::Learned) { "" } else { ", assumed" };
     println!(
         "| {:+.1} ({:+.1}) | {:.2} ({:.2}) | {:.1} to {:.1}{assumed} |",
-        misses.mean, misses.most, cost.mean, cost.most, learned.least, learned.most
+        misses.mean, misses.max, cost.mean, cost.max, learned.min, learned.max
     );
 
     let ([.., told, ours], title) = (&runs[0], format!("{name}, knee {knee}"));
@@ -122,8 +122,8 @@ fn print_scenarios(args: &Args) {
     let spread = |scenario: fn(f64, u64) -> f64, scale: f64| {
         let seeds =
             |&knee: &u16| (1..=args.seeds.into()).map(move |seed| scenario(knee.into(), seed));
-        let all = Spread::of(args.knee.iter().flat_map(seeds).map(|figure| figure * scale));
-        format!("{:.0} | {:.0}", all.mean, all.most)
+        let all = Stats::of(args.knee.iter().flat_map(seeds).map(|figure| figure * scale));
+        format!("{:.0} | {:.0}", all.mean, all.max)
     };
     println!("\n| Scenario | Mean | Worst |\n|---|---|---|");
     println!("| Overload: seconds to learn the knee | {} |", spread(scenarios::overload, 1.0));
@@ -133,26 +133,26 @@ fn print_scenarios(args: &Args) {
         spread(scenarios::slow_provider, 100.0)
     );
     println!("| The knee halves: seconds to follow | {} |", spread(scenarios::halving, 1.0));
-    let most = |_, seed| scenarios::no_knee(seed).into_iter().max().unwrap_or(0).into();
-    println!("| No knee: the most replicas | {} |", spread(most, 1.0));
+    let max = |_, seed| scenarios::no_knee(seed).into_iter().max().unwrap_or(0).into();
+    println!("| No knee: the most replicas | {} |", spread(max, 1.0));
     let one =
         |_, seed| scenarios::no_knee(seed).iter().take_while(|count| **count > 1).count() as f64;
     println!("| No knee: seconds until one replica is trusted with all | {} |", spread(one, 1.0));
 }
 
-struct Spread {
-    least: f64,
+struct Stats {
+    min: f64,
     mean: f64,
-    most: f64,
+    max: f64,
 }
 
-impl Spread {
-    fn of(figures: impl Iterator<Item = f64>) -> Self {
-        let all: Vec<_> = figures.collect();
+impl Stats {
+    fn of(values: impl Iterator<Item = f64>) -> Self {
+        let all: Vec<_> = values.collect();
         Self {
-            least: all.iter().copied().fold(f64::INFINITY, f64::min),
+            min: all.iter().copied().fold(f64::INFINITY, f64::min),
             mean: all.iter().sum::<f64>() / all.len() as f64,
-            most: all.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+            max: all.iter().copied().fold(f64::NEG_INFINITY, f64::max),
         }
     }
 }

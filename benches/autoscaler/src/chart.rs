@@ -5,16 +5,16 @@ use std::path::Path;
 use anyhow::Result;
 use plotters::prelude::*;
 
-use crate::{Moment, Outcome};
+use crate::{Outcome, Sample};
 
 const COLOURS: [RGBColor; 2] = [RGBColor(0, 114, 178), RGBColor(230, 159, 0)];
 
-type Panel = (&'static str, fn(&Moment) -> Option<f64>);
+type Panel = (&'static str, fn(&Sample) -> Option<f64>);
 
 const PANELS: [Panel; 3] = [
-    ("calls in flight", |moment| Some(moment.inflight as f64)),
-    ("replicas", |moment| Some(moment.replicas.into())),
-    ("knee", |moment| moment.knee.map(|knee| knee.calls)),
+    ("calls in flight", |sample| Some(sample.inflight as f64)),
+    ("replicas", |sample| Some(sample.replicas.into())),
+    ("knee", |sample| sample.knee.map(|knee| knee.calls)),
 ];
 
 /// Draws two policies' runs of one trace.

@@ -10,4 +10,7 @@ mod simulate;
 pub mod trace;
 
 pub use policy::{Knative, Paced, Policy, Production};
-pub use simulate::{Moment, Outcome, World, simulate};
+pub use simulate::{Environment, Outcome, Sample, simulate};
+
+// Earlier names, kept for code that uses them.
+pub use self::{Environment as World, Sample as Moment};

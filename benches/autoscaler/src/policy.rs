@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use kynomesh_api::{Agent, Scale};
-use kynomesh_daemon::{Autoscaler, Counts, Knee};
+use kynomesh_daemon::{Autoscaler, Knee, ReplicaCounts};
 use kynomesh_proto::daemon::LoadReport;
 
 /// Decides each second, from what brokers report and nothing else.
 pub trait Policy {
     /// The count to have.
-    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: Counts) -> u32;
+    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: ReplicaCounts) -> u32;
 
     /// The knee that it has learned, if it learns.
     fn knee(&self) -> Option<Knee> {
@@ -26,14 +26,14 @@ pub struct Production {
 }
 
 impl Policy for Production {
-    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: Counts) -> u32 {
+    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: ReplicaCounts) -> u32 {
         let now = Duration::from_secs_f64(now);
         for report in reports {
-            self.autoscaler.hear(report, now);
+            self.autoscaler.on_report(report, now);
         }
         let assessment = self.autoscaler.assess(&self.agent, counts, now);
         if assessment.decision.replicas != counts.desired {
-            self.autoscaler.scaled(now);
+            self.autoscaler.on_scaled(now);
         }
         self.knee = Some(assessment.knee);
         assessment.decision.replicas
@@ -76,7 +76,7 @@ impl Knative {
 }
 
 impl Policy for Knative {
-    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: Counts) -> u32 {
+    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: ReplicaCounts) -> u32 {
         self.samples.push(inflight(&reports));
         if now % 2.0 != 0.0 {
             return counts.desired;
@@ -108,7 +108,7 @@ impl Paced {
 }
 
 impl Policy for Paced {
-    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: Counts) -> u32 {
+    fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: ReplicaCounts) -> u32 {
         if now % 60.0 == 0.0 {
             self.sample = inflight(&reports);
         }

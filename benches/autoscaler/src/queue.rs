@@ -1,16 +1,16 @@
-//! Another kind of agent and of load: calls of one length that wait for a seat, from a fixed number
-//! of callers. The load on a replica then hardly varies unless the count does.
+//! A second simulation: a fixed number of callers, and an agent that queues calls of equal length
+//! for a fixed number of workers. The load on a replica then changes only with the replica count.
 
 use std::{collections::VecDeque, time::Duration};
 
 use fastrand::Rng;
-use kynomesh_daemon::Counts;
+use kynomesh_daemon::ReplicaCounts;
 use kynomesh_proto::{
     daemon::LoadReport,
-    meter::{Begun, Meter},
+    meter::{Meter, StartedCall},
 };
 
-use crate::{Moment, Policy};
+use crate::{Policy, Sample};
 
 const STEPS_A_SECOND: u32 = 100;
 const WORK_STEPS: std::ops::Range<u32> = 28..32;
@@ -19,19 +19,19 @@ const STARTUP_SECONDS: u32 = 2;
 #[derive(Default)]
 struct Replica {
     serves_from: u32,
-    /// With the steps that each has left. The first few have the seats.
-    calls: VecDeque<(u32, Begun)>,
+    /// Each call with its remaining steps. The first few are being worked on, and the rest wait.
+    calls: VecDeque<(u32, StartedCall)>,
     meter: Meter,
 }
 
-/// Each caller calls again as soon as it is answered, at the replica that has the fewest.
+/// Each caller sends its next call as soon as it gets a reply, to the least loaded replica.
 pub(crate) fn run(
     seconds: u32,
-    seats: usize,
+    workers: usize,
     callers: usize,
     seed: u64,
     policy: &mut dyn Policy,
-) -> Vec<Moment> {
+) -> Vec<Sample> {
     let (mut rng, mut replicas, mut desired) = (Rng::with_seed(seed), vec![Replica::default()], 1);
     let mut timeline = Vec::new();
     for second in 0..seconds {
@@ -41,12 +41,16 @@ pub(crate) fn run(
         let ready = replicas.iter().take(desired).filter(|it| it.serves_from <= second).count();
         for step in 0..STEPS_A_SECOND {
             for _ in replicas.iter().map(|it| it.calls.len()).sum()..callers {
-                if let Some(idlest) = replicas[..ready].iter_mut().min_by_key(|it| it.calls.len()) {
-                    idlest.calls.push_back((rng.u32(WORK_STEPS), idlest.meter.begin(at(step))));
+                if let Some(least_loaded) =
+                    replicas[..ready].iter_mut().min_by_key(|it| it.calls.len())
+                {
+                    least_loaded
+                        .calls
+                        .push_back((rng.u32(WORK_STEPS), least_loaded.meter.begin(at(step))));
                 }
             }
             for Replica { calls, meter, .. } in &mut replicas {
-                calls.iter_mut().take(seats).for_each(|(left, _)| *left -= 1);
+                calls.iter_mut().take(workers).for_each(|(left, _)| *left -= 1);
                 while let Some((_, call)) =
                     calls.iter().position(|it| it.0 == 0).and_then(|done| calls.remove(done))
                 {
@@ -61,11 +65,11 @@ pub(crate) fn run(
             work: Some(replica.meter.read(now)),
             ..LoadReport::default()
         });
-        let counts = Counts { desired: desired as u32, ready: ready as u32 };
+        let counts = ReplicaCounts { desired: desired as u32, ready: ready as u32 };
         desired = policy.decide(now.as_secs_f64(), reports.collect(), counts) as usize;
         let new = || Replica { serves_from: second + 1 + STARTUP_SECONDS, ..Replica::default() };
         replicas.resize_with(desired.max(replicas.len()), new);
-        timeline.push(Moment { inflight: callers, replicas: desired as u32, knee: policy.knee() });
+        timeline.push(Sample { inflight: callers, replicas: desired as u32, knee: policy.knee() });
     }
     timeline
 }

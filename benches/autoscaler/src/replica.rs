@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kynomesh_proto::{
     daemon::LoadReport,
-    meter::{Begun, Meter},
+    meter::{Meter, StartedCall},
 };
 
 use crate::trace::Call;
@@ -14,10 +14,10 @@ pub(crate) struct Replica {
     pub(crate) serves_from: f64,
     pub(crate) is_draining: bool,
     now: f64,
-    /// The work that a call would have done if it had always been here.
+    /// The work that a call would have completed if it had run since the replica started.
     progress: f64,
-    /// With the progress at which each ends, the nearest last.
-    running: Vec<(f64, Call, Begun)>,
+    /// Each call with the `progress` at which it ends. The next to end is last.
+    running: Vec<(f64, Call, StartedCall)>,
     meter: Meter,
 }
 

@@ -1,73 +1,78 @@
-//! Situations that mislead a learner. The benchmark prints these figures, and tests bound them.
+//! Scenarios that could mislead the learner. The benchmark prints their results, and tests set
+//! limits on them.
 
-use kynomesh_daemon::Basis;
+use kynomesh_daemon::KneeBasis;
 
-use crate::{Moment, Production, World, queue, simulate, trace::synthetic};
+use crate::{Environment, Production, Sample, queue, simulate, trace::synthetic};
 
-/// When an agent changes, in the scenarios where it does.
-const CHANGE: usize = 1200;
+/// The second at which the agent's behaviour changes, in the scenarios where it does.
+const CHANGE_AT: usize = 1200;
 
 fn run(
     seconds: usize,
     work: f64,
     seed: u64,
     load: impl Fn(f64) -> f64,
-    world: World,
-) -> Vec<Moment> {
-    simulate(&synthetic(seconds as f64, work, seed, load), &world, &mut Production::default())
+    environment: Environment,
+) -> Vec<Sample> {
+    simulate(&synthetic(seconds as f64, work, seed, load), &environment, &mut Production::default())
         .timeline
 }
 
-fn world<'a>(knee: &'a dyn Fn(f64) -> f64, seed: u64) -> World<'a> {
-    World { knee, slowness: &|_| 1.0, startup: 15.0, seed }
+fn environment<'a>(knee: &'a dyn Fn(f64) -> f64, seed: u64) -> Environment<'a> {
+    Environment { knee, slowness: &|_| 1.0, startup: 15.0, seed }
 }
 
-/// How far the knee is from `truth`, as a share of it. A knee that is only assumed is not found.
-fn error(moment: &Moment, truth: f64) -> f64 {
-    let learned = moment.knee.filter(|knee| knee.basis == Basis::Learned);
+/// The relative error of the learned knee. It is infinite while the knee is only assumed.
+fn error(sample: &Sample, truth: f64) -> f64 {
+    let learned = sample.knee.filter(|knee| knee.basis == KneeBasis::Learned);
     learned.map_or(f64::INFINITY, |knee| (knee.calls / truth - 1.0).abs())
 }
 
 /// The seconds until the knee is within 25% of `truth` and stays there for a minute.
-fn settling_time(timeline: &[Moment], truth: f64) -> f64 {
-    let is_settled = |minute: &[Moment]| minute.iter().all(|moment| error(moment, truth) <= 0.25);
+fn settling_time(timeline: &[Sample], truth: f64) -> f64 {
+    let is_settled = |minute: &[Sample]| minute.iter().all(|sample| error(sample, truth) <= 0.25);
     timeline.windows(60).position(is_settled).map_or(f64::INFINITY, |seconds| seconds as f64)
 }
 
-/// Calls of 0.3 s go from half of one replica's capacity to twice it: seconds to learn the knee.
+/// Calls of 0.3 s go from half of one replica's capacity to twice it. Returns the seconds taken to
+/// learn the knee.
 pub fn overload(knee: f64, seed: u64) -> f64 {
     let load = |time| if time < 10.0 { knee / 2.0 } else { 2.0 * knee };
-    settling_time(&run(240, 0.3, seed, load, world(&|_| knee, seed))[10..], knee)
+    settling_time(&run(240, 0.3, seed, load, environment(&|_| knee, seed))[10..], knee)
 }
 
-/// A fixed number of callers, three to six times the seats of a queue: seconds to learn the knee.
+/// A fixed number of callers, three to six times the workers of a queueing agent. Returns the
+/// seconds taken to learn the knee.
 pub fn fixed_callers(knee: f64, seed: u64) -> f64 {
     let callers = knee as usize * (3 + seed as usize % 4);
     settling_time(&queue::run(180, knee as usize, callers, seed, &mut Production::default()), knee)
 }
 
-/// Every replica is three times slower for ten minutes: the most that the knee moves, as a share,
-/// then and in the ten minutes after.
+/// Every replica is three times slower for ten minutes. Returns the largest relative change of the
+/// learned knee, during that time and the ten minutes after.
 pub fn slow_provider(knee: f64, seed: u64) -> f64 {
-    let slowness = |time| if (CHANGE..CHANGE + 600).contains(&(time as usize)) { 3.0 } else { 1.0 };
+    let slowness =
+        |time| if (CHANGE_AT..CHANGE_AT + 600).contains(&(time as usize)) { 3.0 } else { 1.0 };
     let truth = |_| knee;
-    let world = World { slowness: &slowness, ..world(&truth, seed) };
-    let timeline = run(CHANGE + 1200, 3.0, seed, |_| 4.0 * knee, world);
-    let knees: Vec<_> = timeline[CHANGE - 1..].iter().filter_map(|moment| moment.knee).collect();
+    let environment = Environment { slowness: &slowness, ..environment(&truth, seed) };
+    let timeline = run(CHANGE_AT + 1200, 3.0, seed, |_| 4.0 * knee, environment);
+    let knees: Vec<_> = timeline[CHANGE_AT - 1..].iter().filter_map(|sample| sample.knee).collect();
     knees.iter().map(|knee| (knee.calls / knees[0].calls - 1.0).abs()).fold(0.0, f64::max)
 }
 
-/// The true knee halves: seconds until the learned one has followed.
+/// The true knee halves. Returns the seconds until the learned knee matches it.
 pub fn halving(knee: f64, seed: u64) -> f64 {
-    let truth = |time| if time < CHANGE as f64 { knee } else { knee / 2.0 };
-    let timeline = run(CHANGE + 1200, 3.0, seed, |_| 4.0 * knee, world(&truth, seed));
-    settling_time(&timeline[CHANGE..], knee / 2.0)
+    let truth = |time| if time < CHANGE_AT as f64 { knee } else { knee / 2.0 };
+    let timeline = run(CHANGE_AT + 1200, 3.0, seed, |_| 4.0 * knee, environment(&truth, seed));
+    settling_time(&timeline[CHANGE_AT..], knee / 2.0)
 }
 
-/// An agent with no knee under 200 calls: its replicas in each second of twenty minutes.
+/// An agent with no knee has 200 calls in flight. Returns its replica count in each second of
+/// twenty minutes.
 pub fn no_knee(seed: u64) -> Vec<u32> {
-    let timeline = run(1200, 3.0, seed, |_| 200.0, world(&|_| f64::INFINITY, seed));
-    timeline.iter().map(|moment| moment.replicas).collect()
+    let timeline = run(1200, 3.0, seed, |_| 200.0, environment(&|_| f64::INFINITY, seed));
+    timeline.iter().map(|sample| sample.replicas).collect()
 }
 
 #[cfg(test)]

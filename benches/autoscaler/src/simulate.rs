@@ -1,7 +1,7 @@
 //! Plays a trace against replicas that a policy adds and removes.
 
 use fastrand::Rng;
-use kynomesh_daemon::{Counts, Knee};
+use kynomesh_daemon::{Knee, ReplicaCounts};
 
 use crate::{
     Policy,
@@ -9,20 +9,20 @@ use crate::{
     trace::Call,
 };
 
-/// What a policy cannot see.
-pub struct World<'a> {
+/// The simulated agent's true behaviour, which a policy cannot see.
+pub struct Environment<'a> {
     /// The true knee at each time.
     pub knee: &'a dyn Fn(f64) -> f64,
     /// How many times slower than usual every replica is at each time.
     pub slowness: &'a dyn Fn(f64) -> f64,
     /// The seconds until a new replica serves.
     pub startup: f64,
-    /// For the choice of replicas.
+    /// The seed for choosing each call's replica.
     pub seed: u64,
 }
 
 /// The state at the end of one second.
-pub struct Moment {
+pub struct Sample {
     /// Calls in flight.
     pub inflight: usize,
     /// The replicas that the policy asked for.
@@ -31,7 +31,7 @@ pub struct Moment {
     pub knee: Option<Knee>,
 }
 
-/// How a run went.
+/// The result of one simulation.
 #[derive(Default)]
 pub struct Outcome {
     /// The percentage of calls that took over twice their work.
@@ -39,18 +39,19 @@ pub struct Outcome {
     /// Replica-seconds.
     pub cost: f64,
     /// Each second until the last call arrived.
-    pub timeline: Vec<Moment>,
+    pub timeline: Vec<Sample>,
 }
 
 /// Starts with one replica, and runs until every call has ended.
-pub fn simulate(trace: &[Call], world: &World, policy: &mut dyn Policy) -> Outcome {
-    let mut rng = Rng::with_seed(world.seed);
+pub fn simulate(trace: &[Call], environment: &Environment, policy: &mut dyn Policy) -> Outcome {
+    let mut rng = Rng::with_seed(environment.seed);
     let (mut replicas, mut started) = (vec![Replica::new(0, 0.0, 0.0)], 1);
     let (mut outcome, mut misses, mut desired) = (Outcome::default(), 0, 1);
     let mut arrivals = trace.iter().copied().peekable();
     let mut now = 0.0;
     while arrivals.peek().is_some() || replicas.iter().any(|replica| replica.inflight() > 0) {
-        let conditions = Conditions { knee: (world.knee)(now), slowness: (world.slowness)(now) };
+        let conditions =
+            Conditions { knee: (environment.knee)(now), slowness: (environment.slowness)(now) };
         let serves = |replica: &Replica| !replica.is_draining && replica.serves_from <= now;
         let mut serving: Vec<_> = replicas.iter_mut().filter(|replica| serves(replica)).collect();
         let ready = serving.len();
@@ -68,12 +69,13 @@ pub fn simulate(trace: &[Call], world: &World, policy: &mut dyn Policy) -> Outco
             replicas.iter_mut().map(|replica| replica.run_until(now, conditions)).sum::<usize>();
 
         let reports = replicas.iter_mut().filter(|it| it.serves_from <= now).map(Replica::report);
-        let wanted = policy.decide(now, reports.collect(), Counts { desired, ready: ready as u32 });
+        let wanted =
+            policy.decide(now, reports.collect(), ReplicaCounts { desired, ready: ready as u32 });
         for _ in desired..wanted {
-            replicas.push(Replica::new(started, now, now + world.startup));
+            replicas.push(Replica::new(started, now, now + environment.startup));
             started += 1;
         }
-        // Those that have yet to serve go first, and then the idlest.
+        // Replicas that are still starting are removed first, and then the least loaded.
         let mut kept: Vec<_> = replicas.iter_mut().filter(|replica| !replica.is_draining).collect();
         kept.sort_by_key(|replica| {
             (replica.serves_from.max(now) as u64, usize::MAX - replica.inflight())
@@ -84,7 +86,7 @@ pub fn simulate(trace: &[Call], world: &World, policy: &mut dyn Policy) -> Outco
 
         if arrivals.peek().is_some() {
             let inflight = replicas.iter().map(Replica::inflight).sum();
-            outcome.timeline.push(Moment { inflight, replicas: desired, knee: policy.knee() });
+            outcome.timeline.push(Sample { inflight, replicas: desired, knee: policy.knee() });
         }
     }
     Outcome { misses: 100.0 * misses as f64 / trace.len() as f64, ..outcome }

@@ -41,7 +41,7 @@ pub fn read(path: &Path) -> Result<Vec<Call>> {
     Ok(sorted(calls.into_iter().map(|call| Call { at: call.at - first, ..call })))
 }
 
-/// Each call `times` over, the copies within the second after it.
+/// Repeats each call `times` times. The copies arrive at random within the following second.
 pub fn repeated(calls: &[Call], times: usize, seed: u64) -> Vec<Call> {
     let mut rng = Rng::with_seed(seed);
     let copies = calls.iter().flat_map(|call| (0..times).map(move |copy| (call, copy)));

@@ -1,4 +1,5 @@
-//! The fleet of `kynomesh up`. The two meet in files, so either can restart.
+//! The backend of `kynomesh up`. The runner and the daemon communicate through files, so either can
+//! restart.
 
 use std::{fs, io, path::PathBuf};
 
@@ -6,32 +7,33 @@ use kynomesh_api::{AgentDeploy, AutoscalerStatus};
 use kynomesh_proto::file;
 use tower::BoxError;
 
-use crate::Fleet;
+use crate::Backend;
 
 const AGENTS_FILE: &str = "agents.json";
 
-/// The runner lists its agents in one file, and the daemon answers in a file for each.
+/// The runner lists its agents in one file, and the daemon writes each agent's replica count to a
+/// file of its own.
 #[derive(Clone, Debug)]
-pub struct Directory {
-    /// Where those files are.
+pub struct LocalBackend {
+    /// The directory of those files.
     pub run: PathBuf,
-    /// Where the daemon's state is kept.
+    /// The directory of the daemon's saved state.
     pub state: PathBuf,
 }
 
-impl Directory {
-    /// The runner's side: tells the daemon of the agents and their ready replicas.
+impl LocalBackend {
+    /// Called by the runner: writes the agents and their ready replicas for the daemon to read.
     pub fn list(&self, agents: &[AgentDeploy]) -> io::Result<()> {
         file::replace(&self.run.join(AGENTS_FILE), &serde_json::to_vec(agents)?)
     }
 
-    /// The count that the daemon has asked for, or else the spec's.
+    /// The replica count that the daemon has asked for, or else the spec's.
     pub fn replicas(&self, agent: &AgentDeploy) -> u32 {
         let asked = fs::read_to_string(self.replicas_file(agent)).ok();
         asked.and_then(|count| count.parse().ok()).unwrap_or(agent.spec.replicas())
     }
 
-    /// The daemon's view of the agent when it last lowered the count.
+    /// The status that the daemon wrote when it last lowered the count. It has the replica costs.
     pub fn status(&self, agent: &AgentDeploy) -> AutoscalerStatus {
         let json = fs::read(self.replicas_file(agent).with_extension("status")).unwrap_or_default();
         serde_json::from_slice(&json).unwrap_or_default()
@@ -42,7 +44,7 @@ impl Directory {
     }
 }
 
-impl Fleet for Directory {
+impl Backend for LocalBackend {
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
         let mut agents: Vec<AgentDeploy> =
             serde_json::from_slice(&fs::read(self.run.join(AGENTS_FILE))?)?;

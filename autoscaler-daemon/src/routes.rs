@@ -1,4 +1,4 @@
-//! The daemon's read-only routes.
+//! The daemon's read-only HTTP routes.
 
 use std::sync::Arc;
 
@@ -12,82 +12,82 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Config, Overview, Summary, agents::Agents, dashboard, metrics, windows};
+use crate::{Config, Overview, Summary, agents::AgentTable, dashboard, metrics, windows};
 
 /// The route that answers with an [`Overview`].
 pub const AGENTS_PATH: &str = "/api/v1/agentdeploys";
 
-type Shared = State<(Arc<Config>, Agents)>;
-type Refusal = (StatusCode, Json<Value>);
+type RouteState = State<(Arc<Config>, AgentTable)>;
+type ApiError = (StatusCode, Json<Value>);
 
-pub(crate) fn router(config: &Arc<Config>, agents: &Agents) -> Router {
+pub(crate) fn router(config: &Arc<Config>, agents: &AgentTable) -> Router {
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/metrics", get(scrape))
         .route(AGENTS_PATH, get(overview))
-        .route(&format!("{AGENTS_PATH}/{{name}}/metrics"), get(windowed))
+        .route(&format!("{AGENTS_PATH}/{{name}}/metrics"), get(window_metrics))
         .route(&format!("{AGENTS_PATH}/{{name}}/history"), get(history))
         .with_state((config.clone(), agents.clone()))
         .merge(dashboard::router())
 }
 
-fn refusal(status: StatusCode, message: impl ToString) -> Refusal {
+fn api_error(status: StatusCode, message: impl ToString) -> ApiError {
     (status, Json(json!({"message": message.to_string()})))
 }
 
-async fn scrape(State((config, agents)): Shared) -> Result<impl IntoResponse, Refusal> {
+async fn scrape(State((config, agents)): RouteState) -> Result<impl IntoResponse, ApiError> {
     let text = metrics::render(&config, &agents);
-    let text = text.map_err(|error| refusal(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    let text = text.map_err(|error| api_error(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
-fn unknown(name: &str) -> Refusal {
-    refusal(StatusCode::NOT_FOUND, format!("no agent is named {name:?}; see {AGENTS_PATH}"))
+fn unknown_agent(name: &str) -> ApiError {
+    api_error(StatusCode::NOT_FOUND, format!("no agent is named {name:?}; see {AGENTS_PATH}"))
 }
 
-async fn overview(State((config, agents)): Shared) -> Json<Overview> {
+async fn overview(State((config, agents)): RouteState) -> Json<Overview> {
     Json(Overview::of(&config, &agents))
 }
 
 #[derive(Deserialize)]
-struct After {
+struct HistoryQuery {
     #[serde(default)]
     after: f64,
 }
 
 async fn history(
-    State((_, agents)): Shared,
+    State((_, agents)): RouteState,
     Path(name): Path<String>,
-    Query(After { after }): Query<After>,
-) -> Result<Json<Value>, Refusal> {
+    Query(HistoryQuery { after }): Query<HistoryQuery>,
+) -> Result<Json<Value>, ApiError> {
     let agents = agents.lock();
-    let agent = agents.get(&name).ok_or_else(|| unknown(&name))?;
-    let moments: Vec<_> = agent.history.moments.iter().filter(|moment| moment.at > after).collect();
+    let agent = agents.get(&name).ok_or_else(|| unknown_agent(&name))?;
+    let points: Vec<_> = agent.history.points.iter().filter(|point| point.at > after).collect();
     let curve = agent.latest.as_ref().map(|(_, it)| agent.autoscaler.recent.curve(it.knee.calls));
-    Ok(Json(json!({"moments": moments, "curve": curve})))
+    Ok(Json(json!({"moments": points, "curve": curve})))
 }
 
 #[derive(Deserialize)]
-struct Lookback {
+struct MetricsQuery {
     #[serde(alias = "lookbackSeconds")]
     lookback_seconds: Option<u64>,
 }
 
-async fn windowed(
-    State((_, agents)): Shared,
+async fn window_metrics(
+    State((_, agents)): RouteState,
     Path(name): Path<String>,
-    Query(Lookback { lookback_seconds }): Query<Lookback>,
-) -> Result<Json<Value>, Refusal> {
-    let longest = windows::LONGEST.as_secs();
+    Query(MetricsQuery { lookback_seconds }): Query<MetricsQuery>,
+) -> Result<Json<Value>, ApiError> {
+    let longest = windows::MAX_WINDOW.as_secs();
     if lookback_seconds > Some(longest) {
-        return Err(refusal(
+        return Err(api_error(
             StatusCode::BAD_REQUEST,
             format!("lookback_seconds is at most {longest}"),
         ));
     }
     let (now, agents) = (agents.now(), agents.lock());
-    let agent = agents.get(&name).ok_or_else(|| unknown(&name))?;
-    let (totals, by_transport) = agent.windows.figures(lookback_seconds.filter(|it| *it > 0));
+    let agent = agents.get(&name).ok_or_else(|| unknown_agent(&name))?;
+    let (totals, by_transport) = agent.windows.stats(lookback_seconds.filter(|it| *it > 0));
     let mut metrics = json!(totals);
     metrics["byTransport"] = json!(by_transport);
     metrics["saturation"] = json!(Summary::of(&name, agent, now).map(|it| it.saturation));
