@@ -1,7 +1,8 @@
 //! From AgentSets to Kubernetes objects.
 //!
 //! `render`, `status` and `gate` are pure functions, and `control` has the loops around them.
-//! `manager` is the process that runs those while it leads, and the `webhook` all the time.
+//! `manager` is the process: it runs those loops while it is the leader, and the `webhook` all the
+//! time.
 
 mod control;
 mod gate;

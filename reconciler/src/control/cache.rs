@@ -1,7 +1,7 @@
-//! What the controller has seen of the cluster, and whom each change concerns.
+//! The controller's cache of the cluster. Each change queues the objects that need a reconcile.
 //!
-//! Objects are watched untyped, so that one which does not parse cannot stop a watch. Of each, only
-//! what is read later is kept.
+//! Objects are watched untyped, so that one which does not parse cannot stop a watch. Only the
+//! fields that are read later are kept.
 
 use std::{cell::RefCell, collections::HashMap, pin::pin, sync::Arc};
 
@@ -26,11 +26,11 @@ use tracing::warn;
 
 use crate::render::meta::{self, Kind};
 
-/// A list is held whole in memory, a page at a time.
-const PAGE: u32 = 50;
+/// Each page of a list is held whole in memory, so pages are small.
+const PAGE_SIZE: u32 = 50;
 
-/// A slimmed object.
-pub(super) type Seen = Arc<DynamicObject>;
+/// An object in the form that [`compact`] leaves.
+pub(super) type CachedObject = Arc<DynamicObject>;
 pub(crate) type Writers = Vec<(Kind, Writer<DynamicObject>)>;
 type Reference = ObjectRef<DynamicObject>;
 
@@ -38,30 +38,33 @@ const OWNERS: [Kind; 2] = [Kind::AgentSet, Kind::AgentDeploy];
 
 pub(crate) struct Cache {
     stores: HashMap<Kind, Store<DynamicObject>>,
-    /// Why each kind has yet to be read.
-    unread: watch::Sender<HashMap<Kind, String>>,
-    /// Those of the owners. They are closed while another replica leads.
+    /// The kinds whose first list has not succeeded yet, each with its last error.
+    unsynced: watch::Sender<HashMap<Kind, String>>,
+    /// The reconcile queues of AgentSets and AgentDeploys. They are closed while another replica
+    /// leads.
     queues: RefCell<HashMap<Kind, UnboundedSender<Reference>>>,
-    /// Told of each change to an owner.
+    /// Notified whenever an AgentSet or an AgentDeploy is queued.
     pub(super) changes: Notify,
 }
 
 impl Cache {
-    /// Watching namespaces needs a right in the whole cluster, so it is done only for a selector.
+    /// Watching namespaces needs a cluster-wide right, so it is done only if `has_namespaces` says
+    /// that a selector needs them.
     pub(super) fn new(has_namespaces: bool) -> (Self, Writers) {
         let mut writers = Vec::from(Kind::ALL.map(|kind| (kind, Writer::new(kind.resource()))));
         let stores = writers.iter().map(|(kind, writer)| (*kind, writer.as_reader())).collect();
         writers.retain(|(kind, _)| has_namespaces || *kind != Kind::Namespace);
-        let unread = watch::Sender::new(
+        let unsynced = watch::Sender::new(
             writers.iter().map(|(kind, _)| (*kind, "no answer".into())).collect(),
         );
-        (Self { stores, unread, queues: RefCell::default(), changes: Notify::new() }, writers)
+        (Self { stores, unsynced, queues: RefCell::default(), changes: Notify::new() }, writers)
     }
 
-    /// Those of sets and of AgentDeploys. Each begins with all that there are.
+    /// Opens the reconcile queues of AgentSets and AgentDeploys, with every existing object queued.
     pub(super) fn new_queues(&self) -> [UnboundedReceiver<Reference>; 2] {
         let queues = OWNERS.map(|kind| {
-            // The watches must never wait, and the runner takes each at once and merges repeats.
+            // Unbounded, because a watch must never block. The receiver takes each item at once and
+            // merges duplicates, so the channel stays short.
             let (sender, receiver) = unbounded();
             self.queues.borrow_mut().insert(kind, sender);
             receiver
@@ -74,34 +77,35 @@ impl Cache {
         &self.stores[&kind]
     }
 
-    pub(crate) async fn filled(&self) {
-        let _ = self.unread.subscribe().wait_for(HashMap::is_empty).await;
+    /// Waits until every kind has been listed once.
+    pub(crate) async fn synced(&self) {
+        let _ = self.unsynced.subscribe().wait_for(HashMap::is_empty).await;
     }
 
-    /// The kinds that have yet to be read, and the first one's cause.
-    pub(crate) fn unread(&self) -> String {
-        let unread = self.unread.borrow();
+    /// A message that names the kinds not listed yet, with the first one's error.
+    pub(crate) fn sync_error(&self) -> String {
+        let unsynced = self.unsynced.borrow();
         let kinds: Vec<_> =
-            Kind::ALL.into_iter().filter(|kind| unread.contains_key(kind)).collect();
-        let cause = kinds.first().and_then(|kind| unread.get(kind));
+            Kind::ALL.into_iter().filter(|kind| unsynced.contains_key(kind)).collect();
+        let cause = kinds.first().and_then(|kind| unsynced.get(kind));
         format!("cannot list {kinds:?}: {}", cause.map_or("", String::as_str))
     }
 
-    pub(super) fn namespace(&self, name: &str) -> Option<Seen> {
+    pub(super) fn namespace(&self, name: &str) -> Option<CachedObject> {
         self.store(Kind::Namespace).get(&ObjectRef::new_with(name, Kind::Namespace.resource()))
     }
 
-    pub(super) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Seen> {
+    pub(super) fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<CachedObject> {
         self.store(kind).get(&reference(kind, namespace, name))
     }
 
-    /// In the order of their names.
+    /// The objects that have all of `labels`, sorted by name.
     pub(super) fn labelled(
         &self,
         kind: Kind,
         namespace: &str,
         labels: &[(&str, &str)],
-    ) -> Vec<Seen> {
+    ) -> Vec<CachedObject> {
         let mut found = self.store(kind).state_filter(|object| {
             object.metadata.namespace.as_deref() == Some(namespace)
                 && labels.iter().all(|(key, value)| label(object, key) == Some(value))
@@ -117,7 +121,7 @@ impl Cache {
         kind: Kind,
         mut writer: Writer<DynamicObject>,
     ) {
-        let config = watcher::Config::default().page_size(PAGE);
+        let config = watcher::Config::default().page_size(PAGE_SIZE);
         let config = match kind {
             Kind::AgentSet | Kind::AgentDeploy | Kind::Namespace => config,
             _ => config.labels(&format!("{}={}", meta::PART_OF, meta::PRODUCT)),
@@ -125,10 +129,10 @@ impl Cache {
         let mut events = pin!(watcher::watcher(api, config).default_backoff());
         while let Some(event) = events.next().await {
             let event = match event {
-                Ok(event) => event.modify(|object| slim(kind, object)),
+                Ok(event) => event.modify(|object| compact(kind, object)),
                 Err(error) => {
                     warn!(?kind, %error, "cannot watch; trying again");
-                    self.unread.send_modify(|all| {
+                    self.unsynced.send_modify(|all| {
                         all.entry(kind).and_modify(|cause| *cause = error.to_string());
                     });
                     continue;
@@ -137,9 +141,9 @@ impl Cache {
             writer.apply_watcher_event(&event);
             match &event {
                 Event::Apply(object) | Event::Delete(object) => self.changed(kind, object),
-                // Anything may have happened while the watch was down.
+                // Any change may have been missed while the watch was down.
                 Event::InitDone => {
-                    self.unread.send_modify(|all| drop(all.remove(&kind)));
+                    self.unsynced.send_modify(|all| drop(all.remove(&kind)));
                     self.queue_all();
                 }
                 Event::Init | Event::InitApply(_) => {}
@@ -158,9 +162,9 @@ impl Cache {
                 self.queue(Kind::AgentSet, &namespace, set);
             }
             (Kind::Pod, _, Some(deploy)) => self.queue(Kind::AgentDeploy, &namespace, deploy),
-            // Agents follow their set's authority, and their peers' certificates.
+            // Agents depend on their set's authority, and on their peers' certificates.
             (Kind::Secret | Kind::Deployment, Some(set), _) => self.queue_agents(&namespace, set),
-            // And its admission.
+            // They also depend on whether the gate has admitted their set.
             (Kind::AgentSet, ..) => self.queue_agents(&namespace, &object.name_any()),
             _ => {}
         }
@@ -196,9 +200,10 @@ fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
     object.labels().get(key).map(String::as_str)
 }
 
-/// Leaves its metadata, a `digest` that changes with any edit, and the few parts that are read.
-/// Large parts are kept as text, which is a tenth the size of a tree.
-pub(super) fn slim(kind: Kind, object: &mut DynamicObject) {
+/// Shrinks an object to its metadata, a `digest` that changes with any edit, its `status`, and
+/// under `kept` the few other fields that are read. Large parts are kept as JSON text, which is a
+/// tenth the size of a parsed tree.
+pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
     let is_state = label(object, meta::COMPONENT) == Some(names::DAEMON) && kind == Kind::ConfigMap;
     let DynamicObject { metadata, data, .. } = object;
     let mut take = |field| data.as_object_mut().and_then(|it| it.remove(field)).unwrap_or_default();
@@ -223,10 +228,10 @@ pub(super) fn slim(kind: Kind, object: &mut DynamicObject) {
     *data = json!({"digest": digest, "status": status.to_string(), "kept": kept});
 }
 
-pub(super) fn status_of<T: Default + for<'a> Deserialize<'a>>(seen: &DynamicObject) -> T {
-    serde_json::from_str(seen.data["status"].as_str().unwrap_or_default()).unwrap_or_default()
+pub(super) fn status_of<T: Default + for<'a> Deserialize<'a>>(cached: &DynamicObject) -> T {
+    serde_json::from_str(cached.data["status"].as_str().unwrap_or_default()).unwrap_or_default()
 }
 
-pub(super) fn spec_of<T: for<'a> Deserialize<'a>>(seen: &DynamicObject) -> serde_json::Result<T> {
-    serde_json::from_str(seen.data["kept"].as_str().unwrap_or_default())
+pub(super) fn spec_of<T: for<'a> Deserialize<'a>>(cached: &DynamicObject) -> serde_json::Result<T> {
+    serde_json::from_str(cached.data["kept"].as_str().unwrap_or_default())
 }

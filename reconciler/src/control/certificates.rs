@@ -1,4 +1,4 @@
-//! Keeps the Secrets that hold certificates.
+//! Creates and renews the Secrets that hold certificates.
 
 use std::time::SystemTime;
 
@@ -8,48 +8,53 @@ use tracing::info;
 
 use super::{
     Error,
-    apply::{Owner, identify},
-    cache::Seen,
+    apply::{Owner, kind_and_name},
+    cache::CachedObject,
 };
 use crate::render::{
-    credentials::{self, Wanted},
+    credentials::{self, CertificateSpec},
     meta::Scope,
 };
 
 impl Owner<'_> {
-    pub(super) async fn keep_authority(&self, scope: &Scope) -> Result<Credential, Error> {
-        let shell = credentials::authority_shell(scope);
+    pub(super) async fn ensure_authority(&self, scope: &Scope) -> Result<Credential, Error> {
+        let empty_secret = credentials::empty_authority_secret(scope);
         let authority = self
-            .find_or_make(&shell, trust::is_authority, || trust::new_authority(SystemTime::now()))
+            .find_or_make(&empty_secret, trust::is_authority, || {
+                trust::new_authority(SystemTime::now())
+            })
             .await?;
-        self.apply(credentials::filled(&shell, &authority, &authority)).await?;
-        self.apply(credentials::published(scope, Some(&authority))).await?;
+        self.apply(credentials::with_credential(&empty_secret, &authority, &authority)).await?;
+        self.apply(credentials::ca_config_map(scope, Some(&authority))).await?;
         Ok(authority)
     }
 
-    pub(super) async fn keep_certificate(
+    pub(super) async fn ensure_certificate(
         &self,
-        wanted: &Wanted,
+        wanted: &CertificateSpec,
         authority: &Credential,
     ) -> Result<Credential, Error> {
         let now = SystemTime::now();
-        let is_good = |own: &Credential| wanted.is_met_by(own, authority, now);
-        let own =
-            self.find_or_make(&wanted.shell, is_good, || wanted.issue(authority, now)).await?;
-        self.apply(credentials::filled(&wanted.shell, &own, authority)).await?;
+        let is_good = |own: &Credential| wanted.accepts(own, authority, now);
+        let own = self
+            .find_or_make(&wanted.empty_secret, is_good, || wanted.issue(authority, now))
+            .await?;
+        self.apply(credentials::with_credential(&wanted.empty_secret, &own, authority)).await?;
         Ok(own)
     }
 
-    /// A cache that lags must not be the reason for a new key, so the API server is asked first.
+    /// Returns the Secret's credential if it is good, or else a new one. The API server is asked
+    /// before a new one is made, so that a stale cache never causes a new key.
     async fn find_or_make(
         &self,
-        shell: &Value,
+        empty_secret: &Value,
         is_good: impl Fn(&Credential) -> bool,
         make: impl FnOnce() -> Result<Credential, rcgen::Error>,
     ) -> Result<Credential, Error> {
-        let (kind, name) = identify(shell);
-        let good =
-            |secret: Option<Seen>| credentials::stored(&secret?.data["kept"]).filter(&is_good);
+        let (kind, name) = kind_and_name(empty_secret);
+        let good = |secret: Option<CachedObject>| {
+            credentials::read_credential(&secret?.data["kept"]).filter(&is_good)
+        };
         if let Some(found) = good(self.cached(kind, &name)) {
             return Ok(found);
         }

@@ -1,8 +1,8 @@
-//! Why a reconcile fell short, and what the status makes of that.
+//! Why a reconcile failed, and how that appears in the status.
 
 use crate::{
     render::meta::Kind,
-    status::{Cause, Verdict},
+    status::{Cause, ConditionState},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +18,7 @@ pub(super) enum Error {
     #[error("cannot reach the {0:?} {1}: {2}")]
     Transient(Kind, String, String),
     #[error("the API server takes too long")]
-    Late,
+    TimedOut,
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
 }
@@ -26,7 +26,8 @@ pub(super) enum Error {
 impl Error {
     pub(super) fn of(kind: Kind, name: &str) -> impl FnOnce(kube::Error) -> Self {
         move |error| match error {
-            // The server calls it invalid when an object has been replaced under a write, too.
+            // The object was replaced during the write. The server reports that as invalid, but a
+            // retry can succeed.
             kube::Error::Api(status) if status.message.contains("metadata.uid") => {
                 Self::Transient(kind, name.to_owned(), status.message)
             }
@@ -45,15 +46,15 @@ impl Error {
         }
     }
 
-    pub(super) fn verdict(&self) -> Verdict {
+    pub(super) fn condition_state(&self) -> ConditionState {
         let cause = |reason| Cause::new(reason, self.to_string());
         match self {
-            Self::Invalid(_) => Verdict::Fails(cause("InvalidSpec")),
-            Self::NotOurs(..) => Verdict::Fails(cause("NameTaken")),
-            Self::Refused(..) => Verdict::Fails(cause("Refused")),
-            Self::Certificate(_) => Verdict::Fails(cause("CertificateFailed")),
-            Self::Waiting(_) | Self::Transient(..) | Self::Late => {
-                Verdict::Awaited(cause("Progressing"))
+            Self::Invalid(_) => ConditionState::Failed(cause("InvalidSpec")),
+            Self::NotOurs(..) => ConditionState::Failed(cause("NameTaken")),
+            Self::Refused(..) => ConditionState::Failed(cause("Refused")),
+            Self::Certificate(_) => ConditionState::Failed(cause("CertificateFailed")),
+            Self::Waiting(_) | Self::Transient(..) | Self::TimedOut => {
+                ConditionState::Pending(cause("Progressing"))
             }
         }
     }

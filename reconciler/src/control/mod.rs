@@ -7,8 +7,8 @@ mod deploy;
 mod error;
 mod gate;
 mod pods;
-mod report;
 mod set;
+mod status_writer;
 
 use std::{
     cell::RefCell,
@@ -39,20 +39,21 @@ use tracing::{debug, info, warn};
 
 use self::{
     apply::{Applied, Owner},
-    cache::{Cache, Seen, Writers},
+    cache::{Cache, CachedObject, Writers},
     error::Error,
 };
 use crate::{Image, manager::metrics::Metrics, render::meta::Kind};
 
 /// The field manager, and the source of events.
-const MANAGER: &str = "kynomesh-controller";
+const FIELD_MANAGER: &str = "kynomesh-controller";
 /// Events come in bursts, such as one for each of a pod's containers.
 const DEBOUNCE: Duration = Duration::from_millis(100);
-const RECONCILE_TIME: Duration = Duration::from_secs(60);
-/// Between looks that no event asks for. Certificates age, and so does an unready agent.
+const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The times between reconciles that no event triggers. They are needed because certificates
+/// expire, and an agent that stays unready becomes a failure.
 const SETTLED_PERIOD: Duration = Duration::from_secs(3600);
 const UNREADY_PERIOD: Duration = Duration::from_secs(5);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 
 pub(crate) struct Context {
     client: Client,
@@ -61,12 +62,12 @@ pub(crate) struct Context {
     pub(crate) cache: Cache,
     events: Recorder,
     metrics: Metrics,
-    /// These two are by the owner's UID.
+    /// By the owner's UID: what was last applied, and since when its reconciles have been failing.
     applied: RefCell<HashMap<String, Applied>>,
     failing_since: RefCell<HashMap<String, Instant>>,
 }
 
-/// How a reconcile that did all it could has left things.
+/// The result of a successful reconcile, which decides when the next one is due.
 enum Outcome {
     Settled,
     Unready,
@@ -81,7 +82,7 @@ impl Context {
     ) -> (Self, Writers) {
         let selector = &config.integrations.pod_options.namespace_selector;
         let (cache, writers) = Cache::new(config.has_gate() && *selector != Default::default());
-        let events = Recorder::new(client.clone(), MANAGER.into());
+        let events = Recorder::new(client.clone(), FIELD_MANAGER.into());
         let (applied, failing_since) = Default::default();
         (Self { client, config, image, cache, events, metrics, applied, failing_since }, writers)
     }
@@ -98,15 +99,15 @@ impl Context {
         join_all(watches).await;
     }
 
-    /// Makes every write. Nothing of it outlives this future.
-    pub(crate) async fn act(&self) {
+    /// Runs the reconcile loops and the gate. Dropping this future stops all their writes.
+    pub(crate) async fn run_loops(&self) {
         info!(image = self.image.name, "reconciling");
         let [sets, deploys] = self.cache.new_queues();
         tokio::join!(
-            self.work(Kind::AgentSet, sets),
-            self.work(Kind::AgentDeploy, deploys),
-            self.keep_gate(),
-            self.forget()
+            self.reconcile_queue(Kind::AgentSet, sets),
+            self.reconcile_queue(Kind::AgentDeploy, deploys),
+            self.run_gate(),
+            self.prune_deleted()
         );
     }
 
@@ -114,7 +115,11 @@ impl Context {
         Api::namespaced_with(self.client.clone(), namespace, &kind.resource())
     }
 
-    async fn work(&self, kind: Kind, queue: UnboundedReceiver<ObjectRef<DynamicObject>>) {
+    async fn reconcile_queue(
+        &self,
+        kind: Kind,
+        queue: UnboundedReceiver<ObjectRef<DynamicObject>>,
+    ) {
         let reconcile =
             |object, _| self.reconcile(kind, object).map(Ok::<_, Infallible>).boxed_local();
         let workers = self.config.controller.of(&kind.resource().kind);
@@ -125,7 +130,7 @@ impl Context {
             .await;
     }
 
-    async fn reconcile(&self, kind: Kind, object: Seen) -> Action {
+    async fn reconcile(&self, kind: Kind, object: CachedObject) -> Action {
         let label = [format!("{kind:?}")];
         self.metrics.reconciles.with_label_values(&label).inc();
         let _timer = self.metrics.durations.with_label_values(&label).start_timer();
@@ -137,7 +142,7 @@ impl Context {
                 deploy::reconcile(&owner).await
             }
         };
-        let outcome = timeout(RECONCILE_TIME, reconciled).await.unwrap_or(Err(Error::Late));
+        let outcome = timeout(RECONCILE_TIMEOUT, reconciled).await.unwrap_or(Err(Error::TimedOut));
 
         let (mut failing_since, uid) =
             (self.failing_since.borrow_mut(), object.uid().unwrap_or_default());
@@ -152,19 +157,19 @@ impl Context {
                     Error::Transient(..) => {
                         warn!(namespace = owner.namespace, ?kind, name, "{error}; trying again")
                     }
-                    // The status and an event have told of these.
+                    // The status and an event already report these.
                     _ => debug!(namespace = owner.namespace, ?kind, name, "{error}"),
                 }
-                // Waiting as long as it has failed doubles the wait each time.
-                since.elapsed().clamp(Duration::from_secs(1), LONGEST_RETRY)
+                // Exponential backoff: waiting as long as it has been failing doubles each wait.
+                since.elapsed().clamp(Duration::from_secs(1), MAX_RETRY_DELAY)
             }
         })
     }
 
-    /// Drops what is remembered of owners that have gone.
-    async fn forget(&self) {
+    /// Periodically drops the state of owners that have been deleted.
+    async fn prune_deleted(&self) {
         loop {
-            sleep(LONGEST_RETRY).await;
+            sleep(MAX_RETRY_DELAY).await;
             let owners = [Kind::AgentSet, Kind::AgentDeploy]
                 .map(|kind| self.cache.store(kind).state())
                 .concat();

@@ -7,23 +7,23 @@ use serde_json::json;
 use super::{apply::Owner, cache::status_of};
 use crate::{
     render::meta::{self, Kind},
-    status::PodFacts,
+    status::ObservedPod,
 };
 
 impl Owner<'_> {
-    /// Those that run, or are yet to.
-    pub(super) fn pods(&self, name: &str, component: &str) -> Vec<PodFacts> {
+    /// The pods with these labels, except those that have ended or are being deleted.
+    pub(super) fn pods(&self, name: &str, component: &str) -> Vec<ObservedPod> {
         let labels = [(meta::NAME, name), (meta::COMPONENT, component)];
         let pods = self.context.cache.labelled(Kind::Pod, &self.namespace, &labels);
-        let facts =
+        let observed =
             pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(|pod| {
-                PodFacts {
+                ObservedPod {
                     name: pod.name_any(),
                     annotations: json!(pod.annotations()),
                     status: status_of::<PodStatus>(pod),
                 }
             });
-        facts
+        observed
             .filter(|pod| !matches!(pod.status.phase.as_deref(), Some("Failed" | "Succeeded")))
             .collect()
     }

@@ -8,15 +8,15 @@ use serde_json::json;
 use super::{
     Error, Outcome,
     apply::Owner,
-    cache::{Seen, spec_of, status_of},
+    cache::{CachedObject, spec_of, status_of},
 };
 use crate::{
-    gate::{Passage, Standing},
+    gate::{GateDecision, GateStatus},
     render::{
         self, credentials,
         meta::{self, Kind, Scope},
     },
-    status::{Cause, SetFacts, Verdict, set_status, trouble},
+    status::{Cause, ConditionState, ObservedSet, find_failure, set_status},
 };
 
 pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
@@ -24,65 +24,67 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let labelled =
         owner.context.cache.labelled(Kind::AgentDeploy, &owner.namespace, &[(meta::SET, &name)]);
     let mut deploys: Vec<_> = labelled.into_iter().filter(|deploy| owner.owns(deploy)).collect();
-    let held = match owner.context.passage(owner.object) {
-        Passage::Undecided if owner.object.metadata.deletion_timestamp.is_none() => {
+    let held = match owner.context.gate_decision(owner.object) {
+        GateDecision::Undecided if owner.object.metadata.deletion_timestamp.is_none() => {
             return Ok(Outcome::Settled);
         }
-        Passage::Held(cause) => Some(cause),
+        GateDecision::Held(cause) => Some(cause),
         _ => None,
     };
     let is_held = held.is_some();
-    let mut facts = SetFacts {
+    let mut observed = ObservedSet {
         held,
         generation: owner.object.metadata.generation,
         is_deleting: owner.object.metadata.deletion_timestamp.is_some(),
-        ..SetFacts::default()
+        ..ObservedSet::default()
     };
     let mut outcome = Ok(());
     match spec_of::<AgentSetSpec>(owner.object) {
-        Err(error) => facts.faults.push(format!("spec: {error}")),
+        Err(error) => observed.faults.push(format!("spec: {error}")),
         Ok(spec) => {
-            (facts.agent_count, facts.external_agent_count) =
+            (observed.agent_count, observed.external_agent_count) =
                 (spec.agents.len(), spec.external_agents.iter().flatten().count());
             let mut set = AgentSet::new(&name, spec);
             set.metadata.namespace = owner.object.namespace();
             let findings = set.validate_for_cluster();
             let lines = |findings: &[Finding]| findings.iter().map(ToString::to_string).collect();
-            (facts.faults, facts.warnings) = (lines(&findings.faults), lines(&findings.warnings));
-            if facts.faults.is_empty() && !facts.is_deleting {
-                outcome = keep(owner, &set, is_held, &mut deploys).await;
-                facts.undeployed = outcome
+            (observed.faults, observed.warnings) =
+                (lines(&findings.faults), lines(&findings.warnings));
+            if observed.faults.is_empty() && !observed.is_deleting {
+                outcome = apply_objects(owner, &set, is_held, &mut deploys).await;
+                observed.deploy_problem = outcome
                     .as_ref()
                     .err()
-                    .map(Error::verdict)
-                    .or_else(|| daemon_verdict(owner, &set, now));
+                    .map(Error::condition_state)
+                    .or_else(|| daemon_state(owner, &set, now));
             }
         }
     }
-    if is_held && !facts.faults.is_empty() {
-        let daemon = owner.cached(Kind::Deployment, &names::within(&name, names::DAEMON));
+    if is_held && !observed.faults.is_empty() {
+        let daemon = owner.cached(Kind::Deployment, &names::child_name(&name, names::DAEMON));
         outcome = owner.scale_only(daemon.as_ref(), 0).await;
     }
-    facts.agents =
+    observed.agents =
         deploys.iter().map(|it| (it.name_any(), it.metadata.generation, status_of(it))).collect();
     let mut old: AgentSetStatus = status_of(owner.object);
-    Standing::take(&mut old);
-    let (status, failure) = set_status(&old, facts, &Time(now));
-    owner.report(json!(old), json!(status), failure).await?;
+    GateStatus::take(&mut old);
+    let (status, failure) = set_status(&old, observed, &Time(now));
+    owner.update_status(json!(old), json!(status), failure).await?;
     outcome.map(|()| Outcome::Settled)
 }
 
-/// One part's trouble holds up no other. `deploys` become those that the set has afterwards.
-async fn keep(
+/// Applies the set's objects. An error for one does not stop the others. Afterwards, `deploys`
+/// holds the set's current AgentDeploys.
+async fn apply_objects(
     owner: &Owner<'_>,
     set: &AgentSet,
     is_held: bool,
-    deploys: &mut Vec<Seen>,
+    deploys: &mut Vec<CachedObject>,
 ) -> Result<(), Error> {
     let scope = Scope::of_set(set);
-    let authority = owner.keep_authority(&scope).await?;
+    let authority = owner.ensure_authority(&scope).await?;
     let daemon = async {
-        owner.keep_certificate(&credentials::daemon_identity(&scope), &authority).await?;
+        owner.ensure_certificate(&credentials::daemon_identity(&scope), &authority).await?;
         for object in render::daemon(set, &owner.context.image, (!is_held).into()) {
             owner.apply(object).await?;
         }
@@ -103,20 +105,20 @@ async fn keep(
     outcome.and(daemon.await)
 }
 
-/// Why the daemon is not at work, if it is not.
-fn daemon_verdict(owner: &Owner, set: &AgentSet, now: Timestamp) -> Option<Verdict> {
+/// Why the daemon is not running, or `None` if it is.
+fn daemon_state(owner: &Owner, set: &AgentSet, now: Timestamp) -> Option<ConditionState> {
     if !set.daemon_has_token() {
         let message = "the daemon cannot scale agents with no service account token; remove \
                        spec.templates.daemon.automountServiceAccountToken";
-        return Some(Verdict::Fails(Cause::new("DaemonHasNoToken", message)));
+        return Some(ConditionState::Failed(Cause::new("DaemonHasNoToken", message)));
     }
     let name = Scope::of_set(set).name(names::DAEMON);
     let status = owner.cached(Kind::Deployment, &name).map(|it| status_of(&it)).unwrap_or_default();
-    match trouble(&status, &owner.pods(&name, names::DAEMON), i64::MAX, now) {
+    match find_failure(&status, &owner.pods(&name, names::DAEMON), i64::MAX, now) {
         Some(Cause { reason, message }) => {
-            Some(Verdict::Fails(Cause::new(&reason, format!("the daemon: {message}"))))
+            Some(ConditionState::Failed(Cause::new(&reason, format!("the daemon: {message}"))))
         }
         None if status.ready_replicas > Some(0) => None,
-        None => Some(Verdict::Awaited(Cause::new("Progressing", "the daemon is starting"))),
+        None => Some(ConditionState::Pending(Cause::new("Progressing", "the daemon is starting"))),
     }
 }

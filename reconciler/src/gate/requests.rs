@@ -1,8 +1,8 @@
-//! What a set asks of the cluster.
+//! Adds up the resources that a set requests.
 
 use std::collections::BTreeMap;
 
-use kynomesh_api::amount;
+use kynomesh_api::parse_quantity;
 use serde_json::Value;
 
 /// The sum over these objects' Deployments, by resource, as the scheduler counts it.
@@ -10,16 +10,17 @@ pub(crate) fn requests(objects: &[Value]) -> BTreeMap<String, f64> {
     let mut total = BTreeMap::new();
     for deployment in objects.iter().filter(|object| object["kind"] == "Deployment") {
         let replicas = deployment["spec"]["replicas"].as_f64().unwrap_or_default();
-        for (resource, amount) in of_pod(&deployment["spec"]["template"]["spec"]) {
+        for (resource, amount) in pod_requests(&deployment["spec"]["template"]["spec"]) {
             *total.entry(resource.to_owned()).or_default() += amount * replicas;
         }
     }
     total
 }
 
-/// The most that its containers ask at one time. An init container ends before the next begins.
-fn of_pod(pod: &Value) -> BTreeMap<&str, f64> {
-    let (mut lasting, mut peak) = (BTreeMap::<_, f64>::new(), BTreeMap::<_, f64>::new());
+/// The most that a pod's containers request at one time. Each init container ends before the next
+/// begins, unless it is a sidecar.
+fn pod_requests(pod: &Value) -> BTreeMap<&str, f64> {
+    let (mut running, mut peak) = (BTreeMap::<_, f64>::new(), BTreeMap::<_, f64>::new());
     for list in ["initContainers", "containers"] {
         for container in pod[list].as_array().into_iter().flatten() {
             // A limit with no request is the request too.
@@ -27,12 +28,13 @@ fn of_pod(pod: &Value) -> BTreeMap<&str, f64> {
                 ["limits", "requests"].map(|field| container["resources"][field].as_object());
             let amounts: BTreeMap<_, _> = amounts.into_iter().flatten().flatten().collect();
             for (resource, quantity) in amounts {
-                let (lasting, peak) =
-                    (lasting.entry(resource).or_default(), peak.entry(&**resource).or_default());
-                let with_it = *lasting + quantity.as_str().and_then(amount).unwrap_or_default();
+                let (running, peak) =
+                    (running.entry(resource).or_default(), peak.entry(&**resource).or_default());
+                let with_it =
+                    *running + quantity.as_str().and_then(parse_quantity).unwrap_or_default();
                 *peak = peak.max(with_it);
                 if list == "containers" || container["restartPolicy"] == "Always" {
-                    *lasting = with_it;
+                    *running = with_it;
                 }
             }
         }

@@ -33,36 +33,45 @@ impl Gate {
     }
 
     /// Each set's reason and position.
-    fn round(&mut self, second: i64, publishes: bool, has_more_room: bool) -> String {
-        Round { config: &self.config, now: at(second), publishes, has_more_room }
+    fn run_pass(
+        &mut self,
+        second: i64,
+        updates_positions: bool,
+        has_freed_resources: bool,
+    ) -> String {
+        GatePass { config: &self.config, now: at(second), updates_positions, has_freed_resources }
             .decide(&mut self.sets);
-        let shown = |Candidate { standing, .. }: &Candidate| {
-            let reason = standing.admitted.as_ref().map_or("-", |it| &it.reason);
+        let shown = |Candidate { gate_status, .. }: &Candidate| {
+            let reason = gate_status.admitted.as_ref().map_or("-", |it| &it.reason);
             let passes = !["Queued", "NoQueue", "InvalidSpec", TIMED_OUT].contains(&reason);
-            assert_eq!(standing.passage(&self.config) == Passage::Open, passes, "{reason}");
+            assert_eq!(
+                gate_status.gate_decision(&self.config) == GateDecision::Open,
+                passes,
+                "{reason}"
+            );
             format!(
                 "{reason}{}",
-                standing.admission.position.map(|at| at.to_string()).unwrap_or_default()
+                gate_status.admission.position.map(|at| at.to_string()).unwrap_or_default()
             )
         };
         self.sets.iter().map(shown).collect::<Vec<_>>().join(" ")
     }
 
     fn at(&mut self, second: i64) -> String {
-        self.round(second, true, false)
+        self.run_pass(second, true, false)
     }
 }
 
 #[test]
 fn sets_start_one_at_a_time_and_time_alone_writes_nothing() {
     let mut gate = Gate::blocking(3);
-    assert_eq!(gate.sets[0].standing.passage(&gate.config), Passage::Undecided);
+    assert_eq!(gate.sets[0].gate_status.gate_decision(&gate.config), GateDecision::Undecided);
     assert_eq!(gate.at(0), "Starting Queued1 Queued2");
-    let standings =
-        |gate: &Gate| gate.sets.iter().map(|it| it.standing.clone()).collect::<Vec<_>>();
-    let before = standings(&gate);
+    let statuses =
+        |gate: &Gate| gate.sets.iter().map(|it| it.gate_status.clone()).collect::<Vec<_>>();
+    let before = statuses(&gate);
     gate.at(60);
-    assert_eq!(standings(&gate), before);
+    assert_eq!(statuses(&gate), before);
     gate.sets[0].is_ready = true;
     assert_eq!(gate.at(60), "Started Starting Queued1");
 }
@@ -94,7 +103,7 @@ fn the_backoff_doubles_to_a_limit_and_ends_with_an_edit_or_with_more_room() {
         assert_eq!([gate.at(second - 1), gate.at(second)], ["PodsReadyTimeout1", "Starting"]);
     }
     gate.at(second + 61);
-    assert_eq!(gate.round(second + 62, true, true), "Starting");
+    assert_eq!(gate.run_pass(second + 62, true, true), "Starting");
     assert_eq!(gate.at(second + 123), "PodsReadyTimeout1");
     gate.sets[0].generation = Some(2);
     assert_eq!(gate.at(second + 124), "Starting");
@@ -136,10 +145,10 @@ fn the_first_of_each_queue_get_positions_when_they_are_due() {
     let mut gate = Gate::blocking(5);
     gate.sets[2].queue = Some("other".into());
     gate.config.queue_visibility.cluster_queues.max_count = 2;
-    assert_eq!(gate.round(0, false, false), "Starting Queued Queued Queued Queued");
+    assert_eq!(gate.run_pass(0, false, false), "Starting Queued Queued Queued Queued");
     assert_eq!(gate.at(1), "Starting Queued1 Queued1 Queued2 Queued");
     gate.sets.remove(0);
-    assert_eq!(gate.round(2, false, false), "Starting Queued1 Queued2 Queued");
+    assert_eq!(gate.run_pass(2, false, false), "Starting Queued1 Queued2 Queued");
     gate.config.queue_visibility.cluster_queues.max_count = 0;
     assert_eq!(gate.at(3), "Starting Queued Queued Queued");
 }

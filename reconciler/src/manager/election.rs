@@ -1,7 +1,8 @@
 //! Leader election on a Lease.
 //!
-//! No two clocks are compared. A leader stops `renewDeadline` after it began its last renewal, and
-//! the others wait the longer `leaseDuration` from when they saw that renewal.
+//! Clocks on different machines are never compared. A leader stops `renewDeadline` after it began
+//! its last successful renewal. The others wait for the longer `leaseDuration`, from when they saw
+//! that renewal.
 
 use std::{cell::RefCell, future::pending, pin::pin, time::Duration};
 
@@ -24,14 +25,14 @@ pub(super) struct Election<'a> {
     api: Api<Lease>,
     config: &'a LeaderElection,
     identity: String,
-    /// The Lease as it last was, and when it was first seen so.
+    /// The last Lease that was read, and when that version was first seen.
     seen: RefCell<(LeaseSpec, Instant)>,
 }
 
 enum Attempt {
-    /// It is ours, counted from this time.
-    Won(Instant),
-    /// It is another's, until this time unless that one renews it.
+    /// This replica holds the Lease, as of this time.
+    Acquired(Instant),
+    /// Another replica holds it until this time, unless it renews.
     Taken(Instant),
     Failed,
 }
@@ -41,14 +42,14 @@ impl<'a> Election<'a> {
         Self {
             api: Api::namespaced(client, &config.resource_namespace),
             config,
-            // A restarted container is another candidate.
+            // The random part makes a restarted container a new candidate.
             identity: format!("{}_{:08x}", pod.unwrap_or("outside"), fastrand::u32(..)),
             seen: RefCell::new((LeaseSpec::default(), Instant::now())),
         }
     }
 
-    /// Returns when this replica may act.
-    pub(super) async fn win(&self) -> Instant {
+    /// Waits until this replica is the leader, and returns the time from which its Lease counts.
+    pub(super) async fn acquire(&self) -> Instant {
         if !self.config.leader_elect {
             return Instant::now();
         }
@@ -58,7 +59,7 @@ impl<'a> Election<'a> {
         loop {
             let retry = Instant::now() + self.config.retry_period.0;
             let next = match self.attempt().await {
-                Attempt::Won(at) => {
+                Attempt::Acquired(at) => {
                     info!(identity = self.identity, "leading");
                     return at;
                 }
@@ -69,8 +70,8 @@ impl<'a> Election<'a> {
         }
     }
 
-    /// Returns when this replica has to stop acting.
-    pub(super) async fn hold(&self, mut renewed: Instant) {
+    /// Keeps renewing the Lease, and returns when this replica is no longer the leader.
+    pub(super) async fn renew_until_lost(&self, mut renewed: Instant) {
         if !self.config.leader_elect {
             return pending().await;
         }
@@ -80,7 +81,7 @@ impl<'a> Election<'a> {
         };
         while let Ok(attempt) = timeout_at(renewed + self.config.renew_deadline.0, renew()).await {
             match attempt {
-                Attempt::Won(at) => renewed = at,
+                Attempt::Acquired(at) => renewed = at,
                 Attempt::Taken(_) => break,
                 Attempt::Failed => {}
             }
@@ -88,8 +89,9 @@ impl<'a> Election<'a> {
         warn!(identity = self.identity, "no longer leading, since the Lease was not renewed");
     }
 
-    /// Lets another replica lead at once. This one must have stopped acting.
-    pub(super) async fn resign(&self) {
+    /// Releases the Lease, so that another replica can lead at once. This one must have stopped
+    /// reconciling.
+    pub(super) async fn release(&self) {
         let release = async {
             let mut lease = self.api.get(&self.config.resource_name).await?;
             if let Some(spec) = lease.spec.as_mut().filter(|spec| self.is_holder(spec)) {
@@ -101,7 +103,7 @@ impl<'a> Election<'a> {
             Ok(())
         };
         if self.config.leader_elect {
-            self.bounded(release).await;
+            self.with_timeout(release).await;
         }
     }
 
@@ -124,12 +126,13 @@ impl<'a> Election<'a> {
                 true => self.api.replace(name, &params, &lease).await?,
                 false => self.api.create(&params, &lease).await?,
             };
-            Ok(Attempt::Won(began))
+            Ok(Attempt::Acquired(began))
         };
-        self.bounded(attempt).await.unwrap_or(Attempt::Failed)
+        self.with_timeout(attempt).await.unwrap_or(Attempt::Failed)
     }
 
-    /// A Lease that has been deleted stands as it was, since its holder may still be acting.
+    /// Records the Lease and returns it. If it has been deleted, the last version still counts,
+    /// since its holder may still be reconciling.
     fn observe(&self, lease: Option<&Lease>) -> (LeaseSpec, Instant) {
         let mut seen = self.seen.borrow_mut();
         if let Some(spec) = lease.and_then(|it| it.spec.as_ref()).filter(|it| **it != seen.0) {
@@ -157,13 +160,13 @@ impl<'a> Election<'a> {
         spec.holder_identity.as_ref() == Some(&self.identity)
     }
 
-    /// Leaves time for another try before the deadline.
-    async fn bounded<T>(&self, calls: impl Future<Output = kube::Result<T>>) -> Option<T> {
+    /// Runs `calls` with half the renew deadline as a timeout, which leaves time for a retry.
+    async fn with_timeout<T>(&self, calls: impl Future<Output = kube::Result<T>>) -> Option<T> {
         let error = match timeout(self.config.renew_deadline.0 / 2, calls).await {
             Ok(Ok(done)) => return Some(done),
             Ok(Err(kube::Error::Api(status))) if status.code == 409 => return None,
             Ok(Err(error)) => error.to_string(),
-            Err(late) => late.to_string(),
+            Err(elapsed) => elapsed.to_string(),
         };
         warn!(lease = self.config.resource_name, error, "cannot use the Lease");
         None

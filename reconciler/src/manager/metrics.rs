@@ -19,8 +19,8 @@ pub(crate) struct Metrics {
     pub(crate) queue_requests: GaugeVec,
 }
 
-/// Shows this replica as the leader while it lives.
-pub(super) struct Leading<'a>(&'a Metrics);
+/// Sets the leader gauge to 1 until it is dropped.
+pub(super) struct LeaderGuard<'a>(&'a Metrics);
 
 impl Metrics {
     pub(super) fn new() -> prometheus::Result<Self> {
@@ -53,7 +53,7 @@ impl Metrics {
             )?,
             registry: all,
         };
-        // A rate over a series that begins at 1 would miss the first.
+        // Start each series at 0. Otherwise a rate would miss its first increment.
         for kind in ["AgentSet", "AgentDeploy"] {
             metrics.reconciles.with_label_values(&[kind]);
             metrics.errors.with_label_values(&[kind]);
@@ -62,20 +62,20 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub(super) fn lead(&self) -> Leading<'_> {
+    pub(super) fn lead(&self) -> LeaderGuard<'_> {
         self.leader.set(1);
-        Leading(self)
+        LeaderGuard(self)
     }
 
-    pub(crate) fn forget_queues(&self) {
+    pub(crate) fn reset_queues(&self) {
         self.queue_sets.reset();
         self.queue_requests.reset();
     }
 }
 
-impl Drop for Leading<'_> {
+impl Drop for LeaderGuard<'_> {
     fn drop(&mut self) {
         self.0.leader.set(0);
-        self.0.forget_queues();
+        self.0.reset_queues();
     }
 }

@@ -1,9 +1,10 @@
-//! The controller as a process: its ports, its client, and when it may act.
+//! The controller's process: it opens the ports, connects to the cluster, and reconciles while it
+//! is the leader.
 
+mod admin;
 mod election;
 pub(crate) mod metrics;
-mod pace;
-mod pages;
+mod rate_limit;
 
 use std::{
     future::pending,
@@ -14,7 +15,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use kynomesh_api::{Configuration, configuration::Span};
+use kynomesh_api::{Configuration, configuration::ConfigDuration};
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::{sleep, timeout},
@@ -24,19 +25,19 @@ use tracing::info;
 use self::{election::Election, metrics::Metrics};
 use crate::{Image, control::Context, webhook::Webhook};
 
-/// How long a stopping pod's webhook goes on, while the API server learns of that.
-const PROPAGATION: Duration = Duration::from_secs(3);
+/// How long a stopping pod keeps serving the webhook, until the API server stops sending to it.
+const SHUTDOWN_DELAY: Duration = Duration::from_secs(3);
 
-/// Everything that a controller is told at its start.
+/// A controller's settings.
 #[derive(Debug)]
 pub struct Config {
-    /// Its configuration file, completed.
+    /// Its configuration file, with defaults filled in.
     pub file: Configuration,
     /// The image for brokers and daemons. When absent, that of `own_pod`.
     pub image: Option<String>,
     /// The name of the pod in which it runs, if it runs in one.
     pub own_pod: Option<String>,
-    /// The one namespace that it looks after. When absent, all.
+    /// The only namespace that it manages. When absent, it manages all.
     pub managed_namespace: Option<String>,
 }
 
@@ -56,7 +57,7 @@ pub enum StartError {
     #[error(
         "the caches did not sync within {0} (controller.cacheSyncTimeout); check the API server, the CRDs and the controller's role: {1}"
     )]
-    Unsynced(Span, String),
+    Unsynced(ConfigDuration, String),
     /// The system refused a signal handler.
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
@@ -71,38 +72,38 @@ pub async fn run(config: Config) -> Result<(), StartError> {
         return Err(StartError::Image("this is no pod".to_owned()));
     }
     let direct = connect().await?;
-    let client = pace::limited(direct.clone(), file.client_connection);
+    let client = rate_limit::limited(direct.clone(), file.client_connection);
     let image = match image {
         Some(name) => Image { name, pull_policy: None },
         None => own_image(&client, own_pod.as_deref().unwrap_or_default()).await?,
     };
     let metrics = Metrics::new().map_err(io::Error::other)?;
-    pages::serve(&file, &metrics)?;
+    admin::serve(&file, &metrics)?;
     let webhook = Webhook::serve(listen("webhook.port", (&file.webhook.host, file.webhook.port))?)?;
-    // A busy leader must not lose its Lease to its own rate limit.
+    // The election bypasses the rate limit, so that a busy leader cannot lose its Lease to it.
     let election = Election::new(direct, &file.leader_election, own_pod.as_deref());
     let (context, writers) = Context::new(client.clone(), file.clone(), image, metrics.clone());
 
     let lead = async {
         loop {
-            let won = election.win().await;
+            let acquired_at = election.acquire().await;
             let _leading = metrics.lead();
             tokio::select! {
                 biased;
-                () = election.hold(won) => {}
-                () = context.act() => {}
+                () = election.renew_until_lost(acquired_at) => {}
+                () = context.run_loops() => {}
             }
         }
     };
     let become_ready = async {
-        webhook.has_certificate().await;
+        webhook.wait_for_certificate().await;
         metrics.ready.set(1);
         info!(namespace = managed_namespace, "ready");
     };
     let work = async {
-        let patience = file.controller.cache_sync_timeout.0;
-        let filled = timeout(patience.0, context.cache.filled()).await;
-        filled.map_err(|_| StartError::Unsynced(patience, context.cache.unread()))?;
+        let sync_timeout = file.controller.cache_sync_timeout.0;
+        let filled = timeout(sync_timeout.0, context.cache.synced()).await;
+        filled.map_err(|_| StartError::Unsynced(sync_timeout, context.cache.sync_error()))?;
         tokio::join!(become_ready, lead);
         pending().await
     };
@@ -112,22 +113,23 @@ pub async fn run(config: Config) -> Result<(), StartError> {
         _ = interrupt.recv() => {}
         failure = work => return failure,
         () = context.watch(writers, managed_namespace.as_deref()) => {}
-        () = webhook.keep_certificate(&client, &file) => {}
+        () = webhook.maintain_certificate(&client, &file) => {}
     }
     metrics.ready.set(0);
-    tokio::join!(election.resign(), sleep(own_pod.map_or(Duration::ZERO, |_| PROPAGATION)));
+    tokio::join!(election.release(), sleep(own_pod.map_or(Duration::ZERO, |_| SHUTDOWN_DELAY)));
     Ok(())
 }
 
 async fn connect() -> Result<Client, StartError> {
     let mut config =
         kube::Config::infer().await.map_err(|it| StartError::Cluster(it.to_string()))?;
-    // The library's own retries would pass the rate limit by.
+    // The library's own retries would bypass the rate limit.
     config.default_retry = false;
     Client::try_from(config).map_err(|it| StartError::Cluster(it.to_string()))
 }
 
-/// So that an upgrade names the image in one place.
+/// The image of the controller's own pod. Brokers and daemons use it too, so that an upgrade
+/// changes the image in one place.
 async fn own_image(client: &Client, pod: &str) -> Result<Image, StartError> {
     let pod = Api::<Pod>::default_namespaced(client.clone()).get(pod).await;
     let pod =
@@ -139,7 +141,7 @@ async fn own_image(client: &Client, pod: &str) -> Result<Image, StartError> {
     image.ok_or(StartError::Image("its pod has no container named controller".to_owned()))
 }
 
-/// An empty host is every interface, of both families where there is IPv6.
+/// Binds a port. An empty host means every interface, on both IPv4 and IPv6 where there is IPv6.
 fn listen(field: &'static str, (host, port): (&str, u16)) -> Result<TcpListener, StartError> {
     let any: [SocketAddr; 2] =
         [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];

@@ -19,32 +19,34 @@ const CERTIFICATE: &str = "kynomesh.kyno.sh/certificate";
 /// On a Deployment: the last certificate that all of its pods had, and how often that has changed.
 const SETTLED_CERTIFICATE: &str = "kynomesh.kyno.sh/settled-certificate";
 const CERTIFICATE_CHANGES: &str = "kynomesh.kyno.sh/certificate-changes";
-/// On a pod: the sum of those counts over its peers.
+/// On a pod: the sum of its peers' certificate changes.
 const PEER_CERTIFICATE_CHANGES: &str = "kynomesh.kyno.sh/peer-certificate-changes";
 /// On a pod and on its Deployment: the peers' cards for which the daemon has had it restarted.
 const PEER_CARDS: &str = "kynomesh.kyno.sh/peer-cards";
 
-/// Kubernetes' default, on top of which an agent gets its own time to start.
-const PROGRESS_SECONDS: i32 = 600;
+/// Kubernetes' default progress deadline. The agent's start-up time is added to it.
+const PROGRESS_DEADLINE_SECONDS: i32 = 600;
 
 /// An AgentDeploy, and whether a set owns it.
-pub(crate) struct Member<'a> {
+pub(crate) struct AgentRenderer<'a> {
     pub(crate) deploy: &'a AgentDeploy,
     pub(crate) is_in_set: bool,
 }
 
-/// SDK clients pin the first certificate that they see. So a new one rolls the agent, and when
-/// that is over, its callers.
+/// The certificate versions that go into a Deployment's annotations. SDK clients pin the first
+/// certificate that they see. So a new certificate restarts the agent's pods and, when that is
+/// finished, its callers' pods.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Rollout {
+pub(crate) struct CertificateRollout {
     certificate: Option<String>,
     settled: Option<String>,
     changes: u64,
     peer_changes: u64,
 }
 
-impl Rollout {
-    /// `own` and `peers` are the annotations of Deployments, and `pods` those of this one's pods.
+impl CertificateRollout {
+    /// `own` and `peers` are the annotations of the agent's and its peers' Deployments. `pods` are
+    /// the annotations of the agent's pods.
     pub(crate) fn new(certificate: String, own: &Value, pods: &[Value], peers: &[Value]) -> Self {
         let changes = |of: &Value| {
             of[CERTIFICATE_CHANGES].as_str().and_then(|it| it.parse().ok()).unwrap_or(0u32)
@@ -61,14 +63,15 @@ impl Rollout {
     }
 }
 
-impl Member<'_> {
+impl AgentRenderer<'_> {
     pub(crate) fn scope(&self) -> Scope {
         let set = self.deploy.spec.agent_set_name.clone().filter(|_| self.is_in_set);
         let prefix = set.clone().unwrap_or_else(|| self.deploy.name_any());
         Scope { namespace: meta::namespace_of(self.deploy), prefix, set }
     }
 
-    /// The daemon's bounds hold before it has started, too.
+    /// The replica count. An autoscaled agent is held within `min` and `max` here too, so that they
+    /// apply before the daemon has started.
     pub(crate) fn replicas(&self) -> u32 {
         let spec = &self.deploy.spec;
         match spec.agent.scale.unwrap_or_default() {
@@ -93,16 +96,17 @@ impl Member<'_> {
     }
 
     fn peer(&self, name: &str) -> String {
-        names::within(self.deploy.spec.agent_set_name.as_deref().unwrap_or_default(), name)
+        names::child_name(self.deploy.spec.agent_set_name.as_deref().unwrap_or_default(), name)
     }
 
-    /// Each name under which a caller may reach it; cards advertise the first. The ingress is among
-    /// them for every agent, so that a new entry needs no new certificate.
+    /// The host names under which callers may reach the agent. Cards advertise the first. Every
+    /// agent in a set gets the ingress names too, so that changing the entry agent needs no new
+    /// certificate.
     pub(super) fn service_names(&self) -> Vec<String> {
         let scope = self.scope();
         let services =
             [Some(self.deploy.name_any()), self.is_in_set.then(|| scope.name(names::INGRESS))];
-        let spellings = |service: String| {
+        let host_names = |service: String| {
             let host = scope.host(&service);
             [
                 host.clone(),
@@ -111,10 +115,10 @@ impl Member<'_> {
                 service,
             ]
         };
-        services.into_iter().flatten().flat_map(spellings).collect()
+        services.into_iter().flatten().flat_map(host_names).collect()
     }
 
-    /// It can never change, so it holds nothing that the spec decides.
+    /// The pods' selector. Kubernetes lets it never change, so it depends on nothing in the spec.
     pub(crate) fn selector(&self) -> Value {
         json!({
             meta::PART_OF: meta::PRODUCT,
@@ -133,7 +137,7 @@ impl Member<'_> {
         Some(&self.deploy.status.as_ref()?.card.as_ref()?.reloaded_for).filter(|it| !it.is_empty())
     }
 
-    /// The peers whose new cards will roll a Deployment that has these annotations.
+    /// The peers whose new cards will restart the pods of a Deployment that has these annotations.
     pub(crate) fn drifted_peers(&self, annotations: &Value) -> Vec<&str> {
         let known: Value =
             serde_json::from_str(annotations[PEER_CARDS].as_str().unwrap_or_default())
@@ -142,7 +146,7 @@ impl Member<'_> {
         cards.filter(|(peer, since)| known[peer] != json!(since)).map(|(peer, _)| &**peer).collect()
     }
 
-    pub(crate) fn deployment(&self, image: &Image, rollout: &Rollout) -> Value {
+    pub(crate) fn deployment(&self, image: &Image, rollout: &CertificateRollout) -> Value {
         let agent = &self.deploy.spec.agent;
         let count = |count: u64| (count > 0).then(|| count.to_string());
         let cards = self.reloaded_for().map(|cards| json!(cards).to_string());
@@ -156,22 +160,22 @@ impl Member<'_> {
             },
         });
         // The user's labels must not put a pod behind the ingress.
-        let mut users = agent.pod.clone();
-        users
+        let mut user_settings = agent.pod.clone();
+        user_settings
             .metadata
             .iter_mut()
             .flat_map(|it| &mut it.labels)
             .for_each(|it| drop(it.remove(meta::ENTRY)));
-        let pace = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref());
-        let pace = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(pace));
+        let limits = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref());
+        let limits = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(limits));
         let rest = json!({
             "metadata": {"annotations": {SETTLED_CERTIFICATE: rollout.settled, CERTIFICATE_CHANGES: rollout.changes.to_string(), PEER_CARDS: cards}},
             "spec": {
                 "replicas": self.replicas(),
                 "selector": {"matchLabels": self.selector()},
-                "strategy": {"type": "RollingUpdate", "rollingUpdate": pace},
-                "progressDeadlineSeconds": PROGRESS_SECONDS.saturating_add(agent.container.startup_seconds()),
-                "template": pod::template(&users, metadata, pod::spec(self, image)),
+                "strategy": {"type": "RollingUpdate", "rollingUpdate": limits},
+                "progressDeadlineSeconds": PROGRESS_DEADLINE_SECONDS.saturating_add(agent.container.startup_seconds()),
+                "template": pod::template(&user_settings, metadata, pod::spec(self, image)),
             },
         });
         self.scope().object(Kind::Deployment, &self.deploy.name_any(), self.labels(json!({})), rest)
@@ -184,7 +188,7 @@ impl Member<'_> {
             json!({"ports": [admin], "clusterIP": "None", "publishNotReadyAddresses": true});
         [
             (name.clone(), "clusterip", json!({"ports": [traffic_port()]})),
-            (names::within(&name, names::HEADLESS), names::HEADLESS, headless),
+            (names::child_name(&name, names::HEADLESS), names::HEADLESS, headless),
         ]
         .map(|(name, kind, spec)| {
             let spec = json!({"spec": overlay(spec, json!({"selector": self.selector()}))});
@@ -197,12 +201,12 @@ impl Member<'_> {
         })
     }
 
-    /// One pod goes at a time. While some pod cannot start, waiting for it would block a node's
-    /// drain for good, so then any may go.
-    pub(crate) fn disruption_budget(&self, is_in_trouble: bool) -> Value {
+    /// Allows one eviction at a time. While some pod cannot start, that would block a node's drain
+    /// for ever, so then any pod may be evicted.
+    pub(crate) fn disruption_budget(&self, has_failing_pod: bool) -> Value {
         let spec = json!({
             "selector": {"matchLabels": self.selector()},
-            "maxUnavailable": if is_in_trouble { json!("100%") } else { json!(1) },
+            "maxUnavailable": if has_failing_pod { json!("100%") } else { json!(1) },
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
         });
         let (name, labels) = (self.deploy.name_any(), self.labels(json!({})));
@@ -222,8 +226,12 @@ mod tests {
     fn a_new_certificate_counts_as_a_change_once_no_pod_has_the_old() {
         let own = json!({SETTLED_CERTIFICATE: "old", CERTIFICATE_CHANGES: "1"});
         let after = |own: &Value, pods: [&str; 2]| {
-            let rollout =
-                Rollout::new("new".into(), own, &pods.map(|it| json!({CERTIFICATE: it})), &[]);
+            let rollout = CertificateRollout::new(
+                "new".into(),
+                own,
+                &pods.map(|it| json!({CERTIFICATE: it})),
+                &[],
+            );
             (rollout.settled.unwrap(), rollout.changes)
         };
         assert_eq!(after(&Value::Null, ["new", "new"]), ("new".into(), 0));

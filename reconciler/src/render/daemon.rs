@@ -7,18 +7,17 @@ use serde_json::{Value, json};
 
 use super::{
     Image,
-    container::{Own, Pace, http_probe, mount, pod_name, variable},
+    container::{ProbeTiming, SystemContainer, http_probe, mount, pod_name, variable},
     credentials,
     meta::{self, Kind, Scope},
     pod::{self, IDENTITY, LIVENESS},
 };
 
-/// Delay, period, timeout and failures.
-const READINESS: Pace = Pace { delay: 0, period: 5, timeout: 2, failures: 3 };
-/// The daemon has nothing to drain.
+const READINESS: ProbeTiming = ProbeTiming { delay: 0, period: 5, timeout: 2, failures: 3 };
+/// The daemon has nothing to drain, so it needs only a short grace period.
 const GRACE_SECONDS: u32 = 30;
 
-/// Each object needs those before it. The last is the Deployment.
+/// The daemon's objects, in the order in which to apply them. The last is the Deployment.
 pub(crate) fn daemon(set: &AgentSet, image: &Image, replicas: u32) -> Vec<Value> {
     let scope = Scope::of_set(set);
     let name = scope.name(names::DAEMON);
@@ -44,7 +43,7 @@ pub(crate) fn daemon(set: &AgentSet, image: &Image, replicas: u32) -> Vec<Value>
     let ports = [("api", ports::DAEMON), ("metrics", ports::DAEMON_METRICS)];
     let mut agents: Vec<_> = set.spec.agents.iter().map(|agent| agent.name.as_str()).collect();
     agents.sort_unstable();
-    let container = Own {
+    let container = SystemContainer {
         name: names::DAEMON,
         args: vec![
             "daemon".to_owned(),
@@ -73,13 +72,13 @@ pub(crate) fn daemon(set: &AgentSet, image: &Image, replicas: u32) -> Vec<Value>
     let deployment = json!({
         "replicas": replicas,
         "selector": {"matchLabels": labels},
-        // Two daemons would each hear only some of the brokers.
+        // Two daemons at once would each get reports from only some of the brokers.
         "strategy": {"type": "Recreate"},
         "template": pod::template(&template.pod, json!({"labels": labels}), pod),
     });
     let ports = ports.map(|(name, port)| json!({"name": name, "port": port, "targetPort": name}));
     vec![
-        // Its state. The daemon owns the data.
+        // For the saved state. The daemon writes the data.
         object(Kind::ConfigMap, json!({})),
         object(Kind::ServiceAccount, json!({})),
         object(Kind::Role, json!({"rules": rules})),

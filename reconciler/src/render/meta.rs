@@ -83,10 +83,10 @@ impl Kind {
     }
 }
 
-/// What shares an authority: a set, or an AgentDeploy that has none.
+/// The objects that share one certificate authority: a set, or an AgentDeploy with no set.
 pub(crate) struct Scope {
     pub(crate) namespace: String,
-    /// How the names of its shared objects begin.
+    /// The prefix of the shared objects' names.
     pub(crate) prefix: String,
     pub(crate) set: Option<String>,
 }
@@ -97,7 +97,7 @@ impl Scope {
     }
 
     pub(crate) fn name(&self, suffix: &str) -> String {
-        names::within(&self.prefix, suffix)
+        names::child_name(&self.prefix, suffix)
     }
 
     /// The name under which a Service is found from any namespace.
@@ -105,7 +105,7 @@ impl Scope {
         format!("{service}.{}.svc", self.namespace)
     }
 
-    /// Those that everything has, and `more`.
+    /// The labels that every object has, plus `more`.
     pub(crate) fn labels(&self, more: Value) -> Value {
         overlay(json!({PART_OF: PRODUCT, SET: self.set}), more)
     }

@@ -1,4 +1,5 @@
-//! The objects that a spec becomes, as JSON. Owner references and keys are added when applied.
+//! Renders a spec as Kubernetes objects in JSON. Owner references and the Secrets' data are added
+//! later, when the objects are applied.
 
 mod agent;
 mod container;
@@ -13,12 +14,12 @@ use serde_json::{Value, json};
 
 use self::meta::{Kind, Scope};
 pub(crate) use self::{
-    agent::{Member, Rollout},
+    agent::{AgentRenderer, CertificateRollout},
     daemon::daemon,
     pod::{LIVENESS, READINESS},
 };
 
-/// The image of the runtime's own containers. It has the binary at `/bin/kynomesh`.
+/// The image of the containers that kynomesh adds. It has the binary at `/bin/kynomesh`.
 #[derive(Clone, Debug)]
 pub struct Image {
     /// Its reference.
@@ -30,30 +31,36 @@ pub struct Image {
 /// Everything that a set becomes. Secrets are empty.
 pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
     let scope = Scope::of_set(set);
-    let mut objects = authority_shells(&scope);
-    objects.extend([ingress(&scope), credentials::daemon_identity(&scope).shell]);
+    let mut objects = empty_authority_objects(&scope);
+    objects.extend([ingress(&scope), credentials::daemon_identity(&scope).empty_secret]);
     objects.extend(daemon(set, image, 1));
     for deploy in set.deploys() {
         objects.push(agent_deploy(&scope, &deploy));
-        objects.extend(of_member(&Member { deploy: &deploy, is_in_set: true }, image));
+        objects.extend(agent_objects(&AgentRenderer { deploy: &deploy, is_in_set: true }, image));
     }
     objects
 }
 
 /// Everything that an AgentDeploy with no set becomes. Secrets are empty.
 pub fn render_deploy(deploy: &AgentDeploy, image: &Image) -> Vec<Value> {
-    let member = Member { deploy, is_in_set: false };
-    [authority_shells(&member.scope()), of_member(&member, image)].concat()
+    let renderer = AgentRenderer { deploy, is_in_set: false };
+    [empty_authority_objects(&renderer.scope()), agent_objects(&renderer, image)].concat()
 }
 
-fn authority_shells(scope: &Scope) -> Vec<Value> {
-    vec![credentials::authority_shell(scope), credentials::published(scope, None)]
+fn empty_authority_objects(scope: &Scope) -> Vec<Value> {
+    vec![credentials::empty_authority_secret(scope), credentials::ca_config_map(scope, None)]
 }
 
-fn of_member(member: &Member, image: &Image) -> Vec<Value> {
-    let secrets = [credentials::serving(member).shell, credentials::broker_identity(member).shell];
-    let rest = [member.deployment(image, &Rollout::default()), member.disruption_budget(false)];
-    [secrets, member.services(), rest].concat()
+fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
+    let secrets = [
+        credentials::serving(renderer).empty_secret,
+        credentials::broker_identity(renderer).empty_secret,
+    ];
+    let rest = [
+        renderer.deployment(image, &CertificateRollout::default()),
+        renderer.disruption_budget(false),
+    ];
+    [secrets, renderer.services(), rest].concat()
 }
 
 /// `spec.replicas` is left out, since it belongs to the daemon, an HPA or the user.

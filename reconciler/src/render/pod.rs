@@ -1,4 +1,5 @@
-//! An agent's pod. The broker is its only main container, so the rest stop after it has drained.
+//! An agent's pod. The broker is its only main container, and the agent is a sidecar, so Kubernetes
+//! stops the agent only after the broker has drained.
 
 use std::collections::BTreeSet;
 
@@ -13,64 +14,69 @@ use kynomesh_proto::{
 use serde_json::{Value, json};
 
 use super::{
-    Image, Member,
+    AgentRenderer, Image,
     container::{
-        BINARY, Own, Pace, environment, http_probe, literal, mount, of_pod, pod_name, variable,
+        BINARY, ProbeTiming, SystemContainer, environment, escape_expansion, field_variable,
+        http_probe, mount, pod_name, variable,
     },
     credentials,
     meta::{self, without_nulls},
     overlay,
 };
 
-/// The runtime's volumes, and where its own containers mount them.
+/// The volumes that kynomesh adds, and where its own containers mount them.
 const RUN: (&str, &str) = ("kynomesh-run", "/var/run/kynomesh-volume");
 const CONTROL: (&str, &str) = ("kynomesh-control", "/var/run/kynomesh-control");
 const CA: (&str, &str) = ("kynomesh-ca", "/etc/kynomesh/ca");
 const SERVING: (&str, &str) = ("kynomesh-tls", "/etc/kynomesh/tls");
 pub(super) const IDENTITY: (&str, &str) = ("kynomesh-identity", "/etc/kynomesh/identity");
-/// `init-peers` makes this in the run volume, with a mode that the volume's root cannot have.
+/// `init-peers` creates this in the run volume, because the mode of the volume's root cannot be
+/// set.
 const RUN_SUBDIRECTORY: &str = "run";
 
-pub(crate) const READINESS: Pace = Pace { delay: 1, period: 10, timeout: 2, failures: 3 };
-pub(crate) const LIVENESS: Pace = Pace { delay: 30, period: 15, timeout: 3, failures: 6 };
+pub(crate) const READINESS: ProbeTiming =
+    ProbeTiming { delay: 1, period: 10, timeout: 2, failures: 3 };
+pub(crate) const LIVENESS: ProbeTiming =
+    ProbeTiming { delay: 30, period: 15, timeout: 3, failures: 6 };
 
-/// The user's settings under ours, with the fingerprint of the whole.
+/// A pod template: the user's settings, overridden by ours, and annotated with its fingerprint.
 pub(super) fn template(pod: &PodTemplate, metadata: Value, spec: Value) -> Value {
-    let users =
+    let user_settings =
         PodTemplate { metadata: None, termination_grace_period_seconds: None, ..pod.clone() };
     let template = without_nulls(json!({
         "metadata": overlay(json!(pod.metadata.clone().unwrap_or_default()), metadata),
-        "spec": overlay(json!(users), spec),
+        "spec": overlay(json!(user_settings), spec),
     }));
     let hash = json!({"metadata": {"annotations": {meta::HASH: fingerprint(&template)}}});
     overlay(template, hash)
 }
 
-pub(super) fn spec(member: &Member, image: &Image) -> Value {
-    let (agent, topology) = (&member.deploy.spec.agent, member.topology());
-    let mut variables: Vec<_> = member.deploy.variables().into_iter().map(variable).collect();
+pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
+    let (agent, topology) = (&renderer.deploy.spec.agent, renderer.topology());
+    let mut variables: Vec<_> = renderer.deploy.variables().into_iter().map(variable).collect();
     variables.push(pod_name());
-    let beside =
-        |container: &Container, rest| users(json!(container), &container.env, &variables, rest);
+    let extra_container = |container: &Container, rest| {
+        user_container(json!(container), &container.env, &variables, rest)
+    };
     let sidecar = json!({"restartPolicy": "Always"});
 
     let mut init = vec![init_peers(agent, &topology, image, &variables)];
-    init.extend(agent.init_containers.iter().flatten().map(|it| beside(it, json!({}))));
-    init.extend(agent.sidecars.iter().flatten().map(|it| beside(it, sidecar.clone())));
+    init.extend(agent.init_containers.iter().flatten().map(|it| extra_container(it, json!({}))));
+    init.extend(agent.sidecars.iter().flatten().map(|it| extra_container(it, sidecar.clone())));
     init.push(overlay(agent_container(agent, &topology, &variables), sidecar));
 
     let in_memory = json!({"medium": "Memory"});
     let mut volumes = vec![
         json!({"name": RUN.0, "emptyDir": in_memory}),
         json!({"name": CONTROL.0, "emptyDir": in_memory}),
-        json!({"name": CA.0, "configMap": {"name": credentials::authority_name(&member.scope())}}),
-        credentials::serving(member).volume(SERVING.0),
-        credentials::broker_identity(member).volume(IDENTITY.0),
+        json!({"name": CA.0, "configMap": {"name": credentials::authority_name(&renderer.scope())}}),
+        credentials::serving(renderer).volume(SERVING.0),
+        credentials::broker_identity(renderer).volume(IDENTITY.0),
     ];
     volumes.extend(agent.volumes.iter().flatten().map(|volume| json!(volume)));
     json!({
         "initContainers": init,
-        "containers": [broker(member, image, &variables)],
+        "containers": [broker(renderer, image, &variables)],
         "volumes": volumes,
         "terminationGracePeriodSeconds": agent.pod.grace_seconds(),
     })
@@ -81,7 +87,12 @@ fn run_directory() -> Value {
 }
 
 /// One of the user's containers, with our variables and the run directory.
-fn users(container: Value, env: &Option<Vec<EnvVar>>, variables: &[Value], rest: Value) -> Value {
+fn user_container(
+    container: Value,
+    env: &Option<Vec<EnvVar>>,
+    variables: &[Value],
+    rest: Value,
+) -> Value {
     let own_mounts = container["volumeMounts"].as_array().into_iter().flatten().cloned();
     let mounts: Vec<_> = [run_directory()].into_iter().chain(own_mounts).collect();
     let added = json!({"env": environment(variables, env), "volumeMounts": mounts});
@@ -104,7 +115,8 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> V
 
     let probe =
         |path, defaults, own| overlay(http_probe(path, ports::BROKER_ADMIN, defaults), json!(own));
-    // A startup probe would hold the broker back for ever, so its time goes before liveness.
+    // A startup probe would keep the broker from ever starting, since the agent's probes go through
+    // the broker. So its time becomes the liveness probe's initial delay.
     let delay =
         container.liveness_probe.and_then(|it| it.initial_delay_seconds).unwrap_or(LIVENESS.delay);
     let delay = json!({"initialDelaySeconds": delay.max(container.startup_seconds())});
@@ -113,7 +125,7 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> V
         "readinessProbe": probe("/readyz", READINESS, container.readiness_probe),
         "livenessProbe": overlay(probe("/livez", LIVENESS, container.liveness_probe), delay),
     });
-    // One port may serve both HTTP and gRPC, but applying allows no number twice.
+    // One port may serve both HTTP and gRPC, but server-side apply allows no duplicate numbers.
     let (mut ports, mut numbers) = (container.ports.clone(), BTreeSet::new());
     if let Some(ports) = &mut ports {
         ports.retain(|it| {
@@ -121,11 +133,11 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> V
         });
     }
     let fields = json!(kynomesh_api::Container { startup_probe: None, ports, ..container.clone() });
-    users(fields, &container.settings.env, &variables, rest)
+    user_container(fields, &container.settings.env, &variables, rest)
 }
 
 fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Value]) -> Value {
-    // The directory that it makes has to have the broker's group.
+    // It runs with the broker's group, so that the directory it creates has that group.
     let mut template = agent.init_container.clone().unwrap_or_default();
     let security = template.security_context.get_or_insert_default();
     let of_broker =
@@ -135,15 +147,15 @@ fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Va
         "init-peers".to_owned(),
         format!("--run-dir={}/{RUN_SUBDIRECTORY}", RUN.1),
         format!("--ca={}/{CA_FILE}", CA.1),
-        format!("--topology={}", literal(&json!(topology).to_string())),
+        format!("--topology={}", escape_expansion(&json!(topology).to_string())),
     ];
     let rest = json!({"volumeMounts": [mount(RUN.0, RUN.1), mount(CA.0, CA.1)]});
-    Own { name: names::INIT_CONTAINER, args, template: Some(&template), rest }
+    SystemContainer { name: names::INIT_CONTAINER, args, template: Some(&template), rest }
         .render(image, &agent.pod, variables)
 }
 
-fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
-    let (agent, scope) = (&member.deploy.spec.agent, member.scope());
+fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value {
+    let (agent, scope) = (&renderer.deploy.spec.agent, renderer.scope());
     let on_loopback =
         |port| agent.container.port(port).map(|port| format!("http://127.0.0.1:{port}"));
     let on_socket = |socket| format!("unix:{RUN_DIRECTORY}/{socket}");
@@ -154,8 +166,8 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
     let grace = agent.pod.grace_seconds();
     let probes =
         [(agent.container.readiness_probe, READINESS), (agent.container.liveness_probe, LIVENESS)];
-    let [readiness, liveness] =
-        probes.map(|(own, usual)| own.and_then(|it| it.timeout_seconds).unwrap_or(usual.timeout));
+    let [readiness, liveness] = probes
+        .map(|(own, default)| own.and_then(|it| it.timeout_seconds).unwrap_or(default.timeout));
     let control = format!("--control-socket={}/broker.sock", CONTROL.1);
 
     let mut flags = vec![
@@ -164,7 +176,7 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
         format!("--admin-listen=0.0.0.0:{}", ports::BROKER_ADMIN),
         format!("--tls-cert={}/{CERT_FILE}", SERVING.1),
         format!("--tls-key={}/{KEY_FILE}", SERVING.1),
-        format!("--service-name={}", member.service_names().join(",")),
+        format!("--service-name={}", renderer.service_names().join(",")),
         format!("--propagation-seconds={}", (grace / 20).clamp(2, 10).min(grace / 2)),
         format!("--probe-seconds={}", readiness.max(liveness)),
         control.clone(),
@@ -174,11 +186,11 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
     flags.extend(
         public
             .map(|url| format!("--public-base-url={url}"))
-            .chain(agent.broker_flags(member.is_in_set)),
+            .chain(agent.broker_flags(renderer.is_in_set)),
     );
     let mut args = vec!["broker".to_owned()];
-    args.extend(flags.iter().map(|flag| literal(flag)));
-    if member.is_in_set {
+    args.extend(flags.iter().map(|flag| escape_expansion(flag)));
+    if renderer.is_in_set {
         args.extend([
             format!("--daemon={}:{}", scope.host(&scope.name(names::DAEMON)), ports::DAEMON),
             format!("--agent-name={}", agent.name),
@@ -198,8 +210,8 @@ fn broker(member: &Member, image: &Image, variables: &[Value]) -> Value {
         "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
         "lifecycle": {"preStop": {"exec": {"command": [BINARY, "drain", control]}}},
     });
-    let variables = [variables, &[of_pod("POD_IP", "status.podIP")]].concat();
+    let variables = [variables, &[field_variable("POD_IP", "status.podIP")]].concat();
     let template = agent.broker_container.as_ref();
-    Own { name: names::BROKER_CONTAINER, args, template, rest }
+    SystemContainer { name: names::BROKER_CONTAINER, args, template, rest }
         .render(image, &agent.pod, &variables)
 }

@@ -1,4 +1,4 @@
-//! What the status of each kind should say, from what has been seen.
+//! Computes the status of each kind from the observed state of the cluster.
 
 mod deploy;
 mod pods;
@@ -7,15 +7,15 @@ mod set;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 pub(crate) use self::{
-    deploy::{DeployFacts, deploy_status},
-    pods::{PodFacts, patience_seconds, trouble},
-    set::{SetFacts, set_status},
+    deploy::{ObservedDeploy, deploy_status},
+    pods::{ObservedPod, find_failure, ready_timeout_seconds},
+    set::{ObservedSet, set_status},
 };
 
-/// A container's last words can be long.
-const MESSAGE_CHARACTERS: usize = 2000;
+/// Messages are cut to this length, since a container's termination message can be long.
+const MAX_MESSAGE_CHARACTERS: usize = 2000;
 
-/// Why something is so, in one word and in a sentence.
+/// The reason and the message of a condition or an event.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cause {
     pub(crate) reason: String,
@@ -24,49 +24,51 @@ pub(crate) struct Cause {
 
 impl Cause {
     pub(crate) fn new(reason: &str, message: impl AsRef<str>) -> Self {
-        let message = message.as_ref().trim().chars().take(MESSAGE_CHARACTERS).collect();
+        let message = message.as_ref().trim().chars().take(MAX_MESSAGE_CHARACTERS).collect();
         Self { reason: reason.to_owned(), message }
     }
 }
 
-/// How one condition stands.
+/// The state of one condition.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verdict {
-    Holds(Cause),
-    /// It should come to hold by itself.
-    Awaited(Cause),
-    /// It needs attention.
-    Fails(Cause),
+pub(crate) enum ConditionState {
+    Met(Cause),
+    /// It is false, but should become true without help.
+    Pending(Cause),
+    /// It is false, and needs attention.
+    Failed(Cause),
 }
 
-impl Verdict {
-    fn holds(reason: &str) -> Self {
-        Self::Holds(Cause::new(reason, ""))
+impl ConditionState {
+    fn met(reason: &str) -> Self {
+        Self::Met(Cause::new(reason, ""))
     }
 
     fn cause(&self) -> &Cause {
-        let (Self::Holds(cause) | Self::Awaited(cause) | Self::Fails(cause)) = self;
+        let (Self::Met(cause) | Self::Pending(cause) | Self::Failed(cause)) = self;
         cause
     }
 }
 
-/// The verdicts on an object, by the condition's type.
-struct Verdicts<const N: usize>([(&'static str, Verdict); N]);
+/// The states of an object's conditions, by the condition's type.
+struct ConditionStates<const N: usize>([(&'static str, ConditionState); N]);
 
-impl<const N: usize> Verdicts<N> {
+impl<const N: usize> ConditionStates<N> {
     fn failure(&self) -> Option<Cause> {
         self.0
             .iter()
-            .find(|(_, it)| matches!(it, Verdict::Fails(_)))
+            .find(|(_, it)| matches!(it, ConditionState::Failed(_)))
             .map(|(_, it)| it.cause().clone())
     }
 
-    /// The first failure, or else the first that is awaited, or else the first remark.
-    fn headline(&self) -> Option<Cause> {
-        let verdicts = self.0.iter().map(|(_, verdict)| verdict);
-        let awaited = verdicts.clone().filter(|it| matches!(it, Verdict::Awaited(_)));
-        let said = awaited.chain(verdicts).map(Verdict::cause).find(|it| !it.message.is_empty());
-        self.failure().or(said.cloned())
+    /// The cause to show in the status: the first failure, or else the first pending condition, or
+    /// else the first condition with a message.
+    fn summary(&self) -> Option<Cause> {
+        let states = self.0.iter().map(|(_, state)| state);
+        let awaited = states.clone().filter(|it| matches!(it, ConditionState::Pending(_)));
+        let message =
+            awaited.chain(states).map(ConditionState::cause).find(|it| !it.message.is_empty());
+        self.failure().or(message.cloned())
     }
 
     fn conditions(
@@ -75,14 +77,14 @@ impl<const N: usize> Verdicts<N> {
         generation: Option<i64>,
         now: &Time,
     ) -> Vec<Condition> {
-        let condition = |(kind, verdict): &(&str, Verdict)| {
-            let status = if matches!(verdict, Verdict::Holds(_)) { "True" } else { "False" };
+        let condition = |(kind, state): &(&str, ConditionState)| {
+            let status = if matches!(state, ConditionState::Met(_)) { "True" } else { "False" };
             let same = old.iter().flatten().find(|old| old.type_ == *kind && old.status == status);
             Condition {
                 type_: (*kind).to_owned(),
                 status: status.to_owned(),
-                reason: verdict.cause().reason.clone(),
-                message: verdict.cause().message.clone(),
+                reason: state.cause().reason.clone(),
+                message: state.cause().message.clone(),
                 observed_generation: generation,
                 last_transition_time: same.map_or(now, |old| &old.last_transition_time).clone(),
             }
@@ -91,8 +93,9 @@ impl<const N: usize> Verdicts<N> {
     }
 }
 
-/// Why a condition of this generation does not hold. One that is stale or absent does not either.
-fn unmet(conditions: &Option<Vec<Condition>>, generation: Option<i64>) -> Option<Cause> {
+/// The cause of the first false condition of this generation. Having no condition of this
+/// generation counts as false too.
+fn first_unmet(conditions: &Option<Vec<Condition>>, generation: Option<i64>) -> Option<Cause> {
     let current = conditions.iter().flatten().filter(|it| it.observed_generation == generation);
     if current.clone().next().is_none() {
         return Some(Cause::new("Progressing", "it has yet to be deployed"));

@@ -13,27 +13,28 @@ use kynomesh_proto::sdk::RUN_DIRECTORY;
 use super::Cause;
 use crate::render::{LIVENESS, READINESS};
 
-/// Reasons for which a container waits that are part of any start.
+/// Waiting reasons that are a normal part of starting a container.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
-/// These take turns, and would make the status flap.
+/// The kubelet alternates between these. They are reported as one, so that the status does not
+/// flap.
 const BAD_IMAGE: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
-/// As for the kubelet, a run that lasted this long was no part of a crash loop.
+/// A run that lasted this long is not part of a crash loop. The kubelet uses the same time.
 const STABLE_SECONDS: i64 = 600;
 
 /// A pod that has not ended and is not being deleted.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct PodFacts {
+pub(crate) struct ObservedPod {
     pub(crate) name: String,
     pub(crate) annotations: serde_json::Value,
     pub(crate) status: PodStatus,
 }
 
-impl PodFacts {
+impl ObservedPod {
     pub(super) fn is_ready(&self) -> bool {
         self.status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True")
     }
 
-    fn trouble(&self, patience_seconds: i64, now: Timestamp) -> Option<Cause> {
+    fn find_failure(&self, ready_timeout_seconds: i64, now: Timestamp) -> Option<Cause> {
         let conditions = self.status.conditions.iter().flatten();
         if let Some(it) =
             conditions.clone().find(|it| it.reason.as_deref() == Some("Unschedulable"))
@@ -42,36 +43,40 @@ impl PodFacts {
         }
         let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
         let mut unready = lists.into_iter().flatten().flatten().filter(|it| !it.ready);
-        // The agent starts as the pod's initialization ends.
+        // The agent starts when the pod's initialization ends, so count from then.
         let changes = conditions.filter(|it| ["Initialized", "Ready"].contains(&it.type_.as_str()));
         let since = changes.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)).max();
         let is_long = |start: Timestamp, end: Timestamp| {
             since.is_some_and(|since| {
-                end.as_second() - since.max(start).as_second() >= patience_seconds
+                end.as_second() - since.max(start).as_second() >= ready_timeout_seconds
             })
         };
-        // The liveness probe restarts such an agent, which must not hide the cause.
-        let is_mute = |agent: &ContainerStatus| {
+        // The liveness probe restarts an agent that does not listen. Check its last run too, so
+        // that the restart does not hide the cause.
+        let is_not_listening = |agent: &ContainerStatus| {
             let running =
                 agent.state.as_ref().and_then(|it| it.running.as_ref()?.started_at.as_ref());
             running.is_some_and(|start| is_long(start.0, now))
-                || last_run(agent).and_then(span).is_some_and(|(start, end)| is_long(start, end))
+                || last_run(agent)
+                    .and_then(run_times)
+                    .is_some_and(|(start, end)| is_long(start, end))
         };
-        // The agent's probes go through the broker, so any other container's trouble comes first.
+        // The agent's probes go through the broker, so report any other container's failure first.
         let is_agent = |container: &&ContainerStatus| container.name == names::AGENT_CONTAINER;
-        unready.clone().filter(|it| !is_agent(it)).find_map(container_trouble).or_else(|| {
+        unready.clone().filter(|it| !is_agent(it)).find_map(container_failure).or_else(|| {
             let agent = unready.find(is_agent)?;
-            if is_mute(agent) {
-                Some(not_listening(patience_seconds))
+            if is_not_listening(agent) {
+                Some(not_listening(ready_timeout_seconds))
             } else {
-                container_trouble(agent)
+                container_failure(agent)
             }
         })
     }
 }
 
-/// How long an agent may be unready: its time to start, and what a slow readiness probe adds.
-pub(crate) fn patience_seconds(agent: &Container) -> i64 {
+/// How long an agent may be unready: its start-up time, plus the time that its readiness probe
+/// needs to pass.
+pub(crate) fn ready_timeout_seconds(agent: &Container) -> i64 {
     let readiness = agent.readiness_probe.unwrap_or_default();
     let delays =
         [agent.liveness_probe.unwrap_or_default(), readiness].map(|it| it.initial_delay_seconds);
@@ -101,19 +106,20 @@ fn last_run(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
         .find_map(|it| it.terminated.as_ref())
 }
 
-fn span(run: &ContainerStateTerminated) -> Option<(Timestamp, Timestamp)> {
+fn run_times(run: &ContainerStateTerminated) -> Option<(Timestamp, Timestamp)> {
     Some((run.started_at.as_ref()?.0, run.finished_at.as_ref()?.0))
 }
 
-/// `patience_seconds` is how long an agent may be unready.
-pub(crate) fn trouble(
+/// The first failure among a Deployment's pods, or else the Deployment's own.
+/// `ready_timeout_seconds` is how long an agent may be unready.
+pub(crate) fn find_failure(
     deployment: &DeploymentStatus,
-    pods: &[PodFacts],
-    patience_seconds: i64,
+    pods: &[ObservedPod],
+    ready_timeout_seconds: i64,
     now: Timestamp,
 ) -> Option<Cause> {
     let of_pod = pods.iter().filter(|pod| !pod.is_ready()).find_map(|pod| {
-        let cause = pod.trouble(patience_seconds, now)?;
+        let cause = pod.find_failure(ready_timeout_seconds, now)?;
         Some(Cause::new(&cause.reason, format!("pod {}: {}", pod.name, cause.message)))
     });
     of_pod.or_else(|| {
@@ -124,12 +130,12 @@ pub(crate) fn trouble(
     })
 }
 
-fn container_trouble(container: &ContainerStatus) -> Option<Cause> {
+fn container_failure(container: &ContainerStatus) -> Option<Cause> {
     let ContainerStatus { name, image, state, restart_count, .. } = container;
     let waiting = state.as_ref().and_then(|state| state.waiting.clone()).unwrap_or_default();
     let ended = last_run(container);
     let was_brief = ended
-        .and_then(span)
+        .and_then(run_times)
         .is_none_or(|(start, end)| end.as_second() - start.as_second() < STABLE_SECONDS);
     match (waiting.reason.as_deref().filter(|reason| !STARTING.contains(reason)), ended) {
         (Some(reason), _) if BAD_IMAGE.contains(&reason) => {
@@ -141,10 +147,11 @@ fn container_trouble(container: &ContainerStatus) -> Option<Cause> {
         (reason, Some(ended))
             if reason == Some("CrashLoopBackOff") || *restart_count >= 2 && was_brief =>
         {
-            let said = ended.message.as_deref().or(ended.reason.as_deref()).unwrap_or_default();
-            let said = said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+            let output = ended.message.as_deref().or(ended.reason.as_deref()).unwrap_or_default();
+            let last_line =
+                output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
             let message = format!(
-                "container {name} keeps stopping, last with code {}: {said}",
+                "container {name} keeps stopping, last with code {}: {last_line}",
                 ended.exit_code
             );
             Some(Cause::new("CrashLoopBackOff", message))

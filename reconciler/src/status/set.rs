@@ -3,63 +3,66 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kynomesh_api::{AgentDeployPhase, AgentDeployStatus, AgentSetPhase, AgentSetStatus};
 
-use super::{Cause, Verdict, Verdicts, unmet};
+use super::{Cause, ConditionState, ConditionStates, first_unmet};
 
 #[derive(Debug, Default)]
-pub(crate) struct SetFacts {
+pub(crate) struct ObservedSet {
     pub(crate) generation: Option<i64>,
     pub(crate) is_deleting: bool,
-    /// Why the start-up gate lets it have no pods, if it does not.
+    /// Why the start-up gate holds the set, if it does.
     pub(crate) held: Option<Cause>,
     pub(crate) agent_count: usize,
     pub(crate) external_agent_count: usize,
     pub(crate) faults: Vec<String>,
     pub(crate) warnings: Vec<String>,
-    /// Why its objects or its daemon are not as the spec says, if they are not.
-    pub(crate) undeployed: Option<Verdict>,
+    /// Why its objects or its daemon do not match the spec, if they do not.
+    pub(crate) deploy_problem: Option<ConditionState>,
     /// The name, the generation and the status of each AgentDeploy that it has.
     pub(crate) agents: Vec<(String, Option<i64>, AgentDeployStatus)>,
 }
 
-/// The status, but for the gate's part, and the failure in it.
+/// The new status, without the gate's fields, and the failure that it reports, if any.
 pub(crate) fn set_status(
     old: &AgentSetStatus,
-    facts: SetFacts,
+    observed: ObservedSet,
     now: &Time,
 ) -> (AgentSetStatus, Option<Cause>) {
-    let (configured, deployed) = match facts.faults.is_empty() {
+    let (configured, deployed) = match observed.faults.is_empty() {
         true => (
-            Verdict::Holds(Cause::new("Valid", facts.warnings.join("; "))),
-            match (facts.undeployed.clone(), facts.held.clone()) {
-                (Some(failure @ Verdict::Fails(_)), _) => failure,
-                (_, Some(cause)) => Verdict::Awaited(cause),
-                (undeployed, None) => undeployed.unwrap_or(Verdict::holds("Deployed")),
+            ConditionState::Met(Cause::new("Valid", observed.warnings.join("; "))),
+            match (observed.deploy_problem.clone(), observed.held.clone()) {
+                (Some(failure @ ConditionState::Failed(_)), _) => failure,
+                (_, Some(cause)) => ConditionState::Pending(cause),
+                (deploy_problem, None) => deploy_problem.unwrap_or(ConditionState::met("Deployed")),
             },
         ),
         false => (
-            Verdict::Fails(Cause::new("InvalidSpec", facts.faults.join("; "))),
-            Verdict::Awaited(Cause::new("InvalidSpec", "whatever was running is left as it is")),
+            ConditionState::Failed(Cause::new("InvalidSpec", observed.faults.join("; "))),
+            ConditionState::Pending(Cause::new(
+                "InvalidSpec",
+                "whatever was running is left as it is",
+            )),
         ),
     };
-    let verdicts = Verdicts([
+    let states = ConditionStates([
         ("Configured", configured),
         ("Deployed", deployed),
-        ("AgentsHealthy", health(&facts)),
+        ("AgentsHealthy", health(&observed)),
     ]);
-    let failure = verdicts.failure().filter(|_| !facts.is_deleting);
+    let failure = states.failure().filter(|_| !observed.is_deleting);
     let mut status = AgentSetStatus {
-        conditions: Some(verdicts.conditions(&old.conditions, facts.generation, now)),
+        conditions: Some(states.conditions(&old.conditions, observed.generation, now)),
         phase: Some(match failure {
-            _ if facts.is_deleting => AgentSetPhase::Deleting,
+            _ if observed.is_deleting => AgentSetPhase::Deleting,
             Some(_) => AgentSetPhase::Failed,
-            None if facts.held.is_some() => AgentSetPhase::Pending,
+            None if observed.held.is_some() => AgentSetPhase::Pending,
             None => AgentSetPhase::Running,
         }),
-        message: verdicts.headline().map(|it| it.message),
+        message: states.summary().map(|it| it.message),
         last_updated: old.last_updated.clone(),
-        agent_count: facts.agent_count.try_into().ok(),
-        external_agent_count: facts.external_agent_count.try_into().ok(),
-        observed_generation: facts.generation,
+        agent_count: observed.agent_count.try_into().ok(),
+        external_agent_count: observed.external_agent_count.try_into().ok(),
+        observed_generation: observed.generation,
         admission: None,
     };
     if status != *old {
@@ -68,18 +71,25 @@ pub(crate) fn set_status(
     (status, failure)
 }
 
-fn health(facts: &SetFacts) -> Verdict {
-    let verdict = |(name, generation, status): &(String, Option<i64>, AgentDeployStatus)| {
-        let Cause { reason, message } = unmet(&status.conditions, *generation)?;
+fn health(observed: &ObservedSet) -> ConditionState {
+    let state = |(name, generation, status): &(String, Option<i64>, AgentDeployStatus)| {
+        let Cause { reason, message } = first_unmet(&status.conditions, *generation)?;
         let cause = Cause::new(&reason, format!("{name}: {message}"));
         let has_failed = status.phase == Some(AgentDeployPhase::Failed)
             && status.observed_generation == *generation;
-        Some(if has_failed { Verdict::Fails(cause) } else { Verdict::Awaited(cause) })
+        Some(if has_failed {
+            ConditionState::Failed(cause)
+        } else {
+            ConditionState::Pending(cause)
+        })
     };
-    let worst =
-        facts.agents.iter().filter_map(verdict).min_by_key(|it| !matches!(it, Verdict::Fails(_)));
-    worst.unwrap_or_else(|| match facts.agents.len() < facts.agent_count.max(1) {
-        true => Verdict::Awaited(Cause::new("Progressing", "not every agent is deployed")),
-        false => Verdict::holds("AgentsReady"),
+    let worst = observed
+        .agents
+        .iter()
+        .filter_map(state)
+        .min_by_key(|it| !matches!(it, ConditionState::Failed(_)));
+    worst.unwrap_or_else(|| match observed.agents.len() < observed.agent_count.max(1) {
+        true => ConditionState::Pending(Cause::new("Progressing", "not every agent is deployed")),
+        false => ConditionState::met("AgentsReady"),
     })
 }

@@ -8,10 +8,10 @@ fn at(second: i64) -> Time {
     Time(Timestamp::from_second(second).unwrap())
 }
 
-fn pod(hash: &str, is_ready: bool, agent: Value) -> PodFacts {
+fn pod(hash: &str, is_ready: bool, agent: Value) -> ObservedPod {
     let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": at(0)});
     let status = json!({"conditions": [ready], "initContainerStatuses": [agent]});
-    PodFacts {
+    ObservedPod {
         name: "p".into(),
         annotations: json!({crate::render::meta::HASH: hash}),
         status: serde_json::from_value(status).unwrap(),
@@ -26,14 +26,14 @@ fn after(
     second: i64,
 ) -> AgentDeployStatus {
     let pods = pods.iter().map(|(hash, is_ready)| pod(hash, *is_ready, json!({}))).collect();
-    let facts = DeployFacts {
+    let observed = ObservedDeploy {
         is_in_set: true,
         desired,
         hash: Some(hash.into()),
         pods,
-        ..DeployFacts::default()
+        ..ObservedDeploy::default()
     };
-    deploy_status(old, facts, &at(second)).0
+    deploy_status(old, observed, &at(second)).0
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_rollout_shows_in_the_counts_and_the_hashes_and_time_alone_changes_nothing()
 }
 
 #[test]
-fn a_pod_is_in_trouble_only_for_more_than_starting() {
+fn a_pod_that_is_only_starting_has_no_failure() {
     let waiting = |reason| json!({"name": "agent", "state": {"waiting": {"reason": reason}}});
     let running = |restarts, started, ended| {
         let last = json!({"terminated": {"exitCode": 1, "startedAt": at(started), "finishedAt": at(ended)}});
@@ -79,16 +79,16 @@ fn a_pod_is_in_trouble_only_for_more_than_starting() {
         (running(2, -3600, 0), 1, None),
     ] {
         let found =
-            trouble(&Default::default(), &[pod("", false, agent.clone())], 30, at(second).0);
+            find_failure(&Default::default(), &[pod("", false, agent.clone())], 30, at(second).0);
         assert_eq!(found.as_ref().map(|it| &*it.reason), expected, "{agent}");
     }
 }
 
 #[test]
 fn a_set_fails_only_for_an_agents_current_failure() {
-    let trouble = Some(Cause::new("Unschedulable", "no room"));
-    let facts = DeployFacts { generation: Some(1), trouble, ..DeployFacts::default() };
-    let (failed, _) = deploy_status(&AgentDeployStatus::default(), facts, &at(0));
+    let pod_failure = Some(Cause::new("Unschedulable", "no room"));
+    let observed = ObservedDeploy { generation: Some(1), pod_failure, ..ObservedDeploy::default() };
+    let (failed, _) = deploy_status(&AgentDeployStatus::default(), observed, &at(0));
     let of = |generation| {
         let agents = vec![
             ("a".into(), Some(1), Default::default()),
@@ -96,7 +96,7 @@ fn a_set_fails_only_for_an_agents_current_failure() {
         ];
         let (status, _) = set_status(
             &AgentSetStatus::default(),
-            SetFacts { agents, ..SetFacts::default() },
+            ObservedSet { agents, ..ObservedSet::default() },
             &at(0),
         );
         (status.phase.unwrap(), status.message.unwrap())
@@ -113,9 +113,9 @@ fn an_agent_is_not_blamed_for_its_broker_or_for_a_slow_probe() {
         json!([{"name": "broker", "state": {"waiting": {"reason": "CreateContainerConfigError"}}}]);
     pod.status.container_statuses = serde_json::from_value(broker).unwrap();
     assert_eq!(
-        trouble(&Default::default(), &[pod], 30, at(99).0).unwrap().reason,
+        find_failure(&Default::default(), &[pod], 30, at(99).0).unwrap().reason,
         "CreateContainerConfigError"
     );
     let slow = json!({"readinessProbe": {"successThreshold": 5, "periodSeconds": 15}});
-    assert_eq!(patience_seconds(&serde_json::from_value(slow).unwrap()), 105);
+    assert_eq!(ready_timeout_seconds(&serde_json::from_value(slow).unwrap()), 105);
 }

@@ -1,7 +1,8 @@
 //! The certificate that the controller makes for its webhook.
 //!
-//! Every replica keeps it, since none is ready without it. Each write names the version that was
-//! read, so of two that race, one wins and the other reads what that one wrote.
+//! Every replica maintains it, since none is ready without it. Each write names the resource
+//! version that was read, so when two replicas race, one wins and the other reads the winner's
+//! certificate.
 
 use std::time::SystemTime;
 
@@ -23,20 +24,20 @@ use kynomesh_proto::trust::{self, CA_FILE, CERT_FILE, Credential, KEY_FILE, Purp
 use serde_json::json;
 use tower::BoxError;
 
-use crate::render::credentials::{FORMAT, Files, MARGIN, SHORT_LIFE, pack, unpack};
+use crate::render::credentials::{FORMAT, Files, RENEWAL_MARGIN, SHORT_LIFETIME, pack, unpack};
 
-/// The registration in `deploy/`, whose CA bundle is kept.
+/// The ValidatingWebhookConfiguration in `deploy/`, whose CA bundle is kept up to date.
 const REGISTRATION: &str = "kynomesh-validating-webhook-configuration";
 const CA_KEY_FILE: &str = "ca.key";
 
-pub(super) struct Keeper<'a> {
+pub(super) struct CertificateManager<'a> {
     config: &'a Configuration,
     secrets: Api<Secret>,
     registrations: Api<ValidatingWebhookConfiguration>,
     changes: BoxStream<'static, ()>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> CertificateManager<'a> {
     pub(super) fn new(client: &Client, config: &'a Configuration) -> Self {
         let (secrets, registrations) =
             (Api::namespaced(client.clone(), config.namespace()), Api::all(client.clone()));
@@ -53,20 +54,21 @@ impl<'a> Keeper<'a> {
         self.changes.next().await;
     }
 
-    /// Returns the certificate once it is stored, and the API server trusts it.
-    pub(super) async fn keep(&self) -> Result<Credential, BoxError> {
-        // There are two writes, and another replica may win each.
+    /// Creates or renews the certificate. Returns it once it is stored and the API server trusts
+    /// it.
+    pub(super) async fn ensure(&self) -> Result<Credential, BoxError> {
+        // There are two writes, and each may conflict with another replica's, so retry twice.
         for _ in 0..2 {
-            match self.try_to_keep().await {
+            match self.try_ensure().await {
                 Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(it)) if it.code == 409) =>
                     {}
                 outcome => return outcome,
             }
         }
-        self.try_to_keep().await
+        self.try_ensure().await
     }
 
-    async fn try_to_keep(&self) -> Result<Credential, BoxError> {
+    async fn try_ensure(&self) -> Result<Credential, BoxError> {
         let names = &self.config.internal_cert_management;
         let (name, namespace) = (&names.webhook_secret_name, self.config.namespace());
         let found = self.secrets.get_opt(name).await?;
@@ -89,12 +91,13 @@ impl<'a> Keeper<'a> {
                 None => self.secrets.create(&PostParams::default(), &secret).await?,
             };
         }
-        self.publish(&authority).await?;
+        self.publish_ca_bundle(&authority).await?;
         Ok(own)
     }
 
-    /// Webhooks that name another Service are another installation's.
-    async fn publish(&self, authority: &Credential) -> kube::Result<()> {
+    /// Sets the CA bundle of our webhooks. Those that name another Service belong to another
+    /// installation, and are left alone.
+    async fn publish_ca_bundle(&self, authority: &Credential) -> kube::Result<()> {
         let Some(registration) = self.registrations.get_opt(REGISTRATION).await? else {
             return Ok(());
         };
@@ -118,8 +121,8 @@ impl<'a> Keeper<'a> {
     }
 }
 
-/// The authority and the certificate. A renewal keeps the authority, so replicas need not change
-/// in step.
+/// The authority and the certificate, each replaced only if it is no longer good. A renewal keeps
+/// the authority, so replicas need not switch at the same time.
 fn renewed(
     files: &Files,
     host: &str,
@@ -129,9 +132,11 @@ fn renewed(
     let authority = authority.map_or_else(|| trust::new_authority(now), Ok)?;
     let names = [host.to_owned()];
     let own = unpack(files, CERT_FILE, KEY_FILE)
-        .filter(|it| trust::is_valid(it, &authority, &names, now + MARGIN));
-    let own = own
-        .map_or_else(|| trust::issue(&authority, Purpose::Serving, &names, now, SHORT_LIFE), Ok)?;
+        .filter(|it| trust::is_valid(it, &authority, &names, now + RENEWAL_MARGIN));
+    let own = own.map_or_else(
+        || trust::issue(&authority, Purpose::Serving, &names, now, SHORT_LIFETIME),
+        Ok,
+    )?;
     Ok((authority, own))
 }
 
@@ -160,7 +165,7 @@ mod tests {
             let then = now + Duration::from_secs(days * 24 * 3600);
             let after = renewed(&files(&authority, &own), host, then).unwrap();
             assert_eq!((after.0 == authority, after.1 == own), (true, is_kept));
-            assert!(trust::is_valid(&after.1, &authority, &[host.into()], then + MARGIN));
+            assert!(trust::is_valid(&after.1, &authority, &[host.into()], then + RENEWAL_MARGIN));
         }
     }
 }

@@ -24,64 +24,66 @@ use tokio::{
 use tower::BoxError;
 use tracing::{info, warn};
 
-use self::certificate::Keeper;
+use self::certificate::CertificateManager;
 
-/// A review holds the object twice, and the API server takes none of more than 3 MiB.
-const REVIEW_BYTES: usize = 7 << 20;
-/// Between looks at `certDir`, and between tries after a failure.
-const SHORT_PERIOD: Duration = Duration::from_secs(2);
-/// Between looks at the controller's own certificate that no event asks for.
-const LONG_PERIOD: Duration = Duration::from_secs(3600);
-const PATIENCE: Duration = Duration::from_secs(60);
+/// A review holds the old and the new object, and the API server allows each up to 3 MiB.
+const MAX_REVIEW_BYTES: usize = 7 << 20;
+/// The time between reads of `certDir`, and between retries after a failure.
+const POLL_PERIOD: Duration = Duration::from_secs(2);
+/// The time between checks of the controller's own certificate when no event triggers one.
+const RECHECK_PERIOD: Duration = Duration::from_secs(3600);
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The server, by the certificate that it shows.
+/// A handle to the webhook's server. It holds the certificate that the server presents.
 #[derive(Debug)]
 pub(crate) struct Webhook(watch::Sender<Option<Arc<CertifiedKey>>>);
 
 impl Webhook {
-    /// Handshakes fail until it has a certificate.
+    /// Starts the server. TLS handshakes fail until it has a certificate.
     pub(crate) fn serve(listener: TcpListener) -> io::Result<Arc<Self>> {
         let webhook = Arc::new(Self(watch::Sender::new(None)));
         let tls = ServerConfig::builder_with_provider(default_provider().into());
         let tls = tls.with_safe_default_protocol_versions().map_err(io::Error::other)?;
         let tls = tls.with_no_client_auth().with_cert_resolver(webhook.clone());
         let routes = Router::new()
-            .route("/validate", post(async |Json(asked)| Json(review::answer(asked))))
-            .layer(DefaultBodyLimit::max(REVIEW_BYTES));
+            .route("/validate", post(async |Json(request)| Json(review::answer(request))))
+            .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
         let server = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls.into()))?;
         tokio::spawn(server.serve(routes.into_make_service()));
         Ok(webhook)
     }
 
-    pub(crate) async fn has_certificate(&self) {
+    pub(crate) async fn wait_for_certificate(&self) {
         let _ = self.0.subscribe().wait_for(Option::is_some).await;
     }
 
-    /// Runs for the life of the controller. A certificate stays until a good one replaces it.
-    pub(crate) async fn keep_certificate(&self, client: &Client, config: &Configuration) {
-        let mut keeper =
-            config.internal_cert_management.enable.then(|| Keeper::new(client, config));
+    /// Keeps the certificate up to date, for as long as the controller runs. After a failure, the
+    /// old certificate stays in use.
+    pub(crate) async fn maintain_certificate(&self, client: &Client, config: &Configuration) {
+        let mut manager =
+            config.internal_cert_management.enable.then(|| CertificateManager::new(client, config));
         let mut last_failure = None;
         loop {
-            let found = match &keeper {
-                Some(keeper) => {
-                    timeout(PATIENCE, keeper.keep()).await.unwrap_or_else(|late| Err(late.into()))
-                }
+            let found = match &manager {
+                Some(manager) => timeout(UPDATE_TIMEOUT, manager.ensure())
+                    .await
+                    .unwrap_or_else(|elapsed| Err(elapsed.into())),
                 None => read(&config.webhook.cert_dir),
             };
-            let failure = found.and_then(|own| self.show(&own)).err().map(|it| it.to_string());
+            let failure =
+                found.and_then(|own| self.set_certificate(&own)).err().map(|it| it.to_string());
             if let Some(cause) = failure.as_ref().filter(|_| failure != last_failure) {
                 warn!("cannot update the webhook's certificate: {cause}; trying again");
             }
-            match (&mut keeper, &failure) {
-                (Some(keeper), None) => drop(timeout(LONG_PERIOD, keeper.changed()).await),
-                _ => sleep(SHORT_PERIOD).await,
+            match (&mut manager, &failure) {
+                (Some(manager), None) => drop(timeout(RECHECK_PERIOD, manager.changed()).await),
+                _ => sleep(POLL_PERIOD).await,
             }
             last_failure = failure;
         }
     }
 
-    fn show(&self, own: &Credential) -> Result<(), BoxError> {
+    fn set_certificate(&self, own: &Credential) -> Result<(), BoxError> {
         let chain =
             CertificateDer::pem_slice_iter(own.cert.as_bytes()).collect::<Result<_, _>>()?;
         let key = PrivateKeyDer::from_pem_slice(own.key.as_bytes())?;

@@ -19,11 +19,13 @@ pub(super) fn answer(mut review: Value) -> Value {
 fn findings(request: &Value) -> Findings {
     let (object, old) = (&request["object"], &request["oldObject"]);
     let metadata = &object["metadata"];
-    // A delete may have to take finalizers off an object that was never valid.
+    // Allow unchanged specs and deletions, since a deletion may have to remove finalizers from an
+    // object that was never valid.
     if object["spec"] == old["spec"] || !metadata["deletionTimestamp"].is_null() {
         return Findings::default();
     }
-    // The rest of the metadata is the API server's, which may know fields that we do not.
+    // Leave out the rest of the metadata, since a newer API server may add fields that we do not
+    // know.
     let document = read_object(json!({
         "apiVersion": object["apiVersion"],
         "kind": object["kind"],

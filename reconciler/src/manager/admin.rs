@@ -18,8 +18,8 @@ use tower::BoxError;
 use super::{Metrics, StartError, listen};
 
 const SAMPLES_A_SECOND: i32 = 100;
-const USUAL_PROFILE_SECONDS: u64 = 30;
-const LONGEST_PROFILE_SECONDS: u64 = 300;
+const DEFAULT_PROFILE_SECONDS: u64 = 30;
+const MAX_PROFILE_SECONDS: u64 = 300;
 
 pub(super) fn serve(config: &Configuration, metrics: &Metrics) -> Result<(), StartError> {
     let Metrics { registry, ready, .. } = metrics.clone();
@@ -53,7 +53,7 @@ pub(super) fn serve(config: &Configuration, metrics: &Metrics) -> Result<(), Sta
     Ok(())
 }
 
-/// The names are compared as text, since a route would read `{` and `*` as patterns.
+/// Paths are compared as text, since a route would treat `{` and `*` in a name as patterns.
 fn probes(health: Health, ready: IntGauge) -> Router {
     Router::new().fallback(async move |uri: Uri| {
         let is = |name: &str| uri.path().trim_start_matches('/') == name.trim_start_matches('/');
@@ -66,20 +66,20 @@ fn probes(health: Health, ready: IntGauge) -> Router {
 }
 
 #[derive(Deserialize)]
-struct Length {
+struct ProfileQuery {
     seconds: Option<u64>,
 }
 
-async fn profile(Query(length): Query<Length>) -> Result<Vec<u8>, (StatusCode, String)> {
-    let seconds = length.seconds.unwrap_or(USUAL_PROFILE_SECONDS);
-    if !(1..=LONGEST_PROFILE_SECONDS).contains(&seconds) {
+async fn profile(Query(query): Query<ProfileQuery>) -> Result<Vec<u8>, (StatusCode, String)> {
+    let seconds = query.seconds.unwrap_or(DEFAULT_PROFILE_SECONDS);
+    if !(1..=MAX_PROFILE_SECONDS).contains(&seconds) {
         return Err((
             StatusCode::BAD_REQUEST,
-            format!("seconds: write 1 to {LONGEST_PROFILE_SECONDS}\n"),
+            format!("seconds: write 1 to {MAX_PROFILE_SECONDS}\n"),
         ));
     }
     let sample = move || {
-        // Unwinding from within these can deadlock.
+        // Unwinding the stack inside these libraries can deadlock.
         let unsafe_to_unwind = ["libc", "libgcc", "pthread", "vdso"];
         let profiler = ProfilerGuardBuilder::default().frequency(SAMPLES_A_SECOND);
         let profiler = profiler.blocklist(&unsafe_to_unwind).build()?;

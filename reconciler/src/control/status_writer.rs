@@ -1,4 +1,4 @@
-//! Writes an owner's status and its warnings.
+//! Writes an owner's status, and publishes its events.
 
 use kube::{
     Resource, ResourceExt,
@@ -8,30 +8,32 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{Error, MANAGER, apply::Owner};
+use super::{Error, FIELD_MANAGER, apply::Owner};
 use crate::status::Cause;
 
-/// The API server takes no longer note.
-const NOTE_BYTES: usize = 1024;
+/// The API server's limit on an event's note.
+const MAX_NOTE_BYTES: usize = 1024;
 
-/// What came of writing a status.
+/// The result of writing a status.
 #[derive(PartialEq)]
-pub(super) enum Written {
+pub(super) enum StatusWrite {
     Changed,
     Same,
-    /// The object has changed or gone since it was cached. That event is on its way.
+    /// The object was changed or deleted since it was cached. The watch will trigger another
+    /// reconcile.
     Outdated,
 }
 
 impl Owner<'_> {
-    /// A failure that the old status did not have is also an event.
-    pub(super) async fn report(
+    /// Writes the status if it has changed. A new failure is also published as a warning event.
+    pub(super) async fn update_status(
         &self,
         old: Value,
         status: Value,
         failure: Option<Cause>,
     ) -> Result<(), Error> {
-        if status == old || self.write_status(MANAGER, status).await? != Written::Changed {
+        if status == old || self.write_status(FIELD_MANAGER, status).await? != StatusWrite::Changed
+        {
             return Ok(());
         }
         let known = old["conditions"].as_array().into_iter().flatten().map(|it| &it["reason"]);
@@ -48,7 +50,7 @@ impl Owner<'_> {
         &self,
         manager: &str,
         status: Value,
-    ) -> Result<Written, Error> {
+    ) -> Result<StatusWrite, Error> {
         let (resource, name) = (self.kind.resource(), self.object.name_any());
         let patch = Patch::Apply(json!({
             "apiVersion": resource.api_version,
@@ -59,23 +61,25 @@ impl Owner<'_> {
         let api = self.context.api(self.kind, &self.namespace);
         match api.patch_status(&name, &PatchParams::apply(manager).force(), &patch).await {
             Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
-                Ok(Written::Outdated)
+                Ok(StatusWrite::Outdated)
             }
             Err(error) => Err(Error::of(self.kind, &name)(error)),
-            Ok(it) if it.resource_version() == self.object.resource_version() => Ok(Written::Same),
-            Ok(_) => Ok(Written::Changed),
+            Ok(it) if it.resource_version() == self.object.resource_version() => {
+                Ok(StatusWrite::Same)
+            }
+            Ok(_) => Ok(StatusWrite::Changed),
         }
     }
 
     pub(super) async fn warn(&self, Cause { reason, message }: Cause) -> Result<(), Error> {
         let name = self.object.name_any();
         warn!(namespace = self.namespace, kind = ?self.kind, name, reason, "{message}");
-        self.tell(EventType::Warning, Cause { reason, message }).await
+        self.publish_event(EventType::Warning, Cause { reason, message }).await
     }
 
-    pub(super) async fn tell(&self, type_: EventType, cause: Cause) -> Result<(), Error> {
+    pub(super) async fn publish_event(&self, type_: EventType, cause: Cause) -> Result<(), Error> {
         let Cause { reason, mut message } = cause;
-        message.truncate(message.floor_char_boundary(NOTE_BYTES));
+        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
         let action = "Reconcile".to_owned();
         let event = Event { type_, reason, note: Some(message), action, secondary: None };
         let about = self.object.object_ref(&self.kind.resource());

@@ -7,9 +7,10 @@ use kynomesh_api::configuration::ClientConnection;
 use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
-/// A client whose calls wait their turn.
+/// Wraps a client so that each call waits for a token.
 pub(super) fn limited(client: Client, limit: ClientConnection) -> Client {
-    let (bucket, namespace) = (Arc::new(Bucket::new(limit)), client.default_namespace().to_owned());
+    let (bucket, namespace) =
+        (Arc::new(TokenBucket::new(limit)), client.default_namespace().to_owned());
     let send = move |request| {
         let (bucket, client) = (bucket.clone(), client.clone());
         async move {
@@ -20,14 +21,15 @@ pub(super) fn limited(client: Client, limit: ClientConnection) -> Client {
     Client::new(tower::service_fn(send), namespace)
 }
 
-/// Each caller is given its time at once, so one that is no longer polled holds up no other.
-struct Bucket {
+/// A token bucket. Each caller reserves its token at once and then sleeps, so a caller that is no
+/// longer polled blocks no other.
+struct TokenBucket {
     limit: ClientConnection,
-    /// The tokens that there were, less those that are promised, and when.
+    /// The tokens left, which is negative while callers wait, and when that was computed.
     level: Mutex<(f64, Instant)>,
 }
 
-impl Bucket {
+impl TokenBucket {
     fn new(limit: ClientConnection) -> Self {
         Self { limit, level: Mutex::new((limit.burst.into(), Instant::now())) }
     }
@@ -49,7 +51,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_goes_at_once_and_the_rest_at_the_rate_however_long_the_quiet_was() {
-        let bucket = Bucket::new(ClientConnection { qps: 2.0, burst: 3 });
+        let bucket = TokenBucket::new(ClientConnection { qps: 2.0, burst: 3 });
         for _ in 0..2 {
             let began = Instant::now();
             let times = (0..6).map(async |_| {
@@ -64,7 +66,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_caller_that_is_no_longer_polled_holds_up_no_other() {
         let (bucket, began) =
-            (Bucket::new(ClientConnection { qps: 1.0, burst: 1 }), Instant::now());
+            (TokenBucket::new(ClientConnection { qps: 1.0, burst: 1 }), Instant::now());
         let _forgotten = [bucket.take(), bucket.take()];
         bucket.take().await;
         assert_eq!(began.elapsed().as_secs(), 2);
