@@ -35,7 +35,7 @@ impl Args {
         Self { log_level: self.log_level.or(Some(level)), ..self }
     }
 
-    /// The same settings, for a child.
+    /// The same settings, as environment variables for a child process.
     pub(crate) fn variables(&self) -> [(&'static str, String); 2] {
         let format = format!("{:?}", self.log_format).to_lowercase();
         [("KYNOMESH_LOG_FORMAT", format), ("KYNOMESH_LOG_LEVEL", self.level().to_string())]
@@ -46,7 +46,8 @@ impl Args {
     }
 
     pub(crate) fn install(&self) {
-        // Libraries stop at warnings: below that, some of them log headers and bodies.
+        // Libraries log only warnings and errors. At lower levels, some of them log headers and
+        // bodies.
         let levels = Targets::new()
             .with_target("kynomesh", self.level())
             .with_default(self.level().min(Level::WARN));

@@ -13,8 +13,8 @@ use std::{io, process::ExitCode};
 use clap::{Parser, error::ErrorKind};
 use tracing::Level;
 
-/// Most of a stream's buffers is never written. This allocator reuses a buffer's place for the next
-/// buffer, so those pages stay untouched; with glibc's they become resident in time.
+/// Most of a stream's buffer space is never written. mimalloc puts a new buffer where a freed one
+/// was, so those pages stay untouched. With glibc's allocator they become resident over time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -41,7 +41,7 @@ fn main() -> ExitCode {
     logging.install();
     match cli.command.run(logging) {
         Ok(()) => ExitCode::SUCCESS,
-        // Whoever was reading, such as `head`, has had enough.
+        // The reader of our output, such as `head`, has closed it. That is not a failure.
         Err(error)
             if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
         {

@@ -29,7 +29,7 @@ impl Manifest {
     }
 
     /// Prints each fault and each warning on a line of its own.
-    pub(crate) fn tell(&self) {
+    pub(crate) fn print_findings(&self) {
         for Document { title, findings, .. } in &self.documents {
             let place = [&*self.name, title].join(": ");
             let place = place.trim_end_matches(": ");
@@ -41,7 +41,8 @@ impl Manifest {
         }
     }
 
-    pub(crate) fn refuse_faults<'a>(all: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+    /// Fails, with the number of faults, if any of the manifests has one.
+    pub(crate) fn fail_on_faults<'a>(all: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let documents = all.into_iter().flat_map(|manifest| &manifest.documents);
         match documents.map(|document| document.findings.faults.len()).sum() {
             0 => Ok(()),

@@ -12,7 +12,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    // The library panics if it cannot write.
+    // Write to a buffer first, because the library panics if a write fails.
     let mut script = Vec::new();
     generate(args.shell, &mut crate::Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
     Ok(stdout().write_all(&script)?)

@@ -53,8 +53,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 
 fn read(path: &Path) -> Result<Configuration> {
     let manifest = Manifest::read(path);
-    manifest.tell();
-    Manifest::refuse_faults([&manifest])?;
+    manifest.print_findings();
+    Manifest::fail_on_faults([&manifest])?;
     let found = manifest.documents.into_iter().filter_map(|document| match document.object {
         Some(Object::Configuration(configuration)) => Some(*configuration),
         _ => None,

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
 use kynomesh_api::names;
-use kynomesh_daemon::{Cluster, Config, Directory};
+use kynomesh_daemon::{ClusterBackend, Config, LocalBackend};
 use kynomesh_proto::{ports, trust::Identity};
 
 use super::{loopback, socket_address};
@@ -47,11 +47,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         identity: Identity(args.identity_dir),
     };
     let Some(run) = args.run_dir else {
-        let cluster = Cluster::connect(&config.namespace, &config.set, &args.agents).await;
+        let cluster = ClusterBackend::connect(&config.namespace, &config.set, &args.agents).await;
         let cluster = cluster
             .context("cannot find the cluster; the daemon's pod needs a service account token")?;
         return Ok(kynomesh_daemon::run(config, cluster).await?);
     };
-    let fleet = Directory { state: args.state_dir.unwrap_or_else(|| run.clone()), run };
-    Ok(kynomesh_daemon::run(config, fleet).await?)
+    let backend = LocalBackend { state: args.state_dir.unwrap_or_else(|| run.clone()), run };
+    Ok(kynomesh_daemon::run(config, backend).await?)
 }

@@ -11,7 +11,7 @@ pub(crate) struct Args {
     control_socket: Option<PathBuf>,
 }
 
-/// A drain that reached its deadline is over too, so that is no failure of the hook.
+/// Succeeds even if the drain reached its deadline, so that the preStop hook does not fail.
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     match kynomesh_broker::request_drain(args.control_socket)?.cut {
         0 => info!("drained"),

@@ -20,7 +20,7 @@ use std::{
 
 use tokio::runtime::{Builder, LocalOptions};
 
-use crate::{local::janitor, logging};
+use crate::{local::cleanup, logging};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -49,8 +49,8 @@ pub(crate) enum Command {
     /// Print completions for a shell
     Completions(completions::Args),
     /// Clean up after `up`, however that ends
-    #[command(hide = true)]
-    Janitor { directory: PathBuf },
+    #[command(name = "janitor", hide = true)]
+    Cleanup { directory: PathBuf },
 }
 
 impl Command {
@@ -68,7 +68,7 @@ impl Command {
             Self::Daemon(args) => block_on(daemon::run(args)),
             Self::InitPeers(args) => init_peers::run(args),
             Self::SampleAgent(args) => block_on(sample_agent::run(args)),
-            Self::Janitor { directory } => Ok(janitor::sweep(&directory)?),
+            Self::Cleanup { directory } => Ok(cleanup::run(&directory)?),
         }
     }
 }
@@ -82,7 +82,7 @@ fn loopback(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
 }
 
-/// Takes a name too, and prefers its IPv4 address.
+/// Parses `HOST:PORT`. The host may be a name, and then its IPv4 address is preferred.
 fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     let address = text.to_socket_addrs().ok().and_then(Iterator::min);
     address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or 0.0.0.0:8490 for every interface")

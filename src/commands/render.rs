@@ -42,8 +42,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             Some(Object::Configuration(_)) | None => {}
         }
     }
-    manifest.tell();
-    Manifest::refuse_faults([&manifest])?;
+    manifest.print_findings();
+    Manifest::fail_on_faults([&manifest])?;
     ensure!(!objects.is_empty(), "{} has no AgentSet and no AgentDeploy", manifest.name);
     Ok(stdout().write_all(to_yaml(&objects)?.as_bytes())?)
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::loopback;
-use crate::status::{Daemon, REDRAW_PERIOD, Screen, table};
+use crate::status::{DaemonClient, REDRAW_PERIOD, Screen, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,17 +25,17 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<()> {
-    let (daemon, mut screen) = (Daemon::at(args.daemon)?, Screen::default());
+    let (daemon, mut screen) = (DaemonClient::new(args.daemon)?, Screen::default());
     let read = async || match (args.json, args.watch) {
         (true, true) => daemon.overview::<Value>().await.map(|it| it.to_string()),
         (true, false) => daemon.overview::<Value>().await.map(|it| format!("{it:#}")),
-        (false, _) => daemon.overview().await.map(|it| table::whole(&it)),
+        (false, _) => daemon.overview().await.map(|it| table::overview(&it)),
     };
     let mut text = read().await;
     if !args.watch || text.is_err() {
         return Ok(writeln!(stdout(), "{}", text?)?);
     }
-    // A daemon that restarts ends no watch.
+    // Keep watching through errors, since the daemon may only be restarting.
     loop {
         match text {
             Ok(line) if args.json => writeln!(stdout(), "{line}")?,

@@ -42,8 +42,8 @@ fn chosen_set(mut manifest: Manifest, name: Option<String>) -> Result<AgentSet> 
             _ => {}
         }
     }
-    manifest.tell();
-    Manifest::refuse_faults([&manifest])?;
+    manifest.print_findings();
+    Manifest::fail_on_faults([&manifest])?;
     match (<[_; 1]>::try_from(sets), name) {
         (Ok([set]), _) => Ok(set),
         (Err(sets), _) if sets.len() > 1 => {

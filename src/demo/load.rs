@@ -11,16 +11,16 @@ use tokio::{
 
 use crate::sample_agent::send;
 
-/// Of one rise and fall.
+/// The length of one rise and fall.
 pub(super) const PERIOD: Duration = Duration::from_secs(180);
 /// Calls a second, at these seconds of each period.
 const WAVE: [(f64, f64); 6] =
     [(0.0, 5.0), (5.0, 5.0), (15.0, 60.0), (60.0, 60.0), (70.0, 5.0), (180.0, 5.0)];
-/// Each call takes four descriptors of this process, and some systems allow only 1,024.
-const MOST_IN_FLIGHT: u64 = 150;
+/// Each call uses four file descriptors of this process, and some systems allow only 1,024.
+const MAX_IN_FLIGHT: u64 = 150;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct LoadStats {
     pub(super) rate: f64,
     pub(super) sent: u64,
     pub(super) answered: u64,
@@ -28,14 +28,14 @@ pub(super) struct Tally {
 }
 
 #[derive(Clone)]
-pub(super) struct Load(Rc<(Client, String, Cell<Tally>)>);
+pub(super) struct LoadGenerator(Rc<(Client, String, Cell<LoadStats>)>);
 
-impl Load {
+impl LoadGenerator {
     pub(super) fn new(client: Client, url: String) -> Self {
         Self(Rc::new((client, url, Cell::default())))
     }
 
-    pub(super) fn tally(&self) -> Tally {
+    pub(super) fn stats(&self) -> LoadStats {
         self.0.2.get()
     }
 
@@ -44,9 +44,9 @@ impl Load {
         let mut next = began;
         loop {
             let rate = rate((next - began).as_secs_f64() % PERIOD.as_secs_f64());
-            let tally = self.tally();
-            let has_room = tally.sent - tally.answered - tally.failed < MOST_IN_FLIGHT;
-            self.0.2.set(Tally { rate, sent: tally.sent + u64::from(has_room), ..tally });
+            let stats = self.stats();
+            let has_room = stats.sent - stats.answered - stats.failed < MAX_IN_FLIGHT;
+            self.0.2.set(LoadStats { rate, sent: stats.sent + u64::from(has_room), ..stats });
             if has_room {
                 task::spawn_local(self.clone().call());
             }
@@ -56,20 +56,20 @@ impl Load {
     }
 
     async fn call(self) {
-        let (client, url, tally) = &*self.0;
+        let (client, url, stats) = &*self.0;
         let task = send(client, url, Message::new(Role::User, vec![Part::text("hello")])).await;
-        tally.update(|tally| {
+        stats.update(|stats| {
             match task.is_ok_and(|task| task.status.state == TaskState::Completed) {
-                true => Tally { answered: tally.answered + 1, ..tally },
-                false => Tally { failed: tally.failed + 1, ..tally },
+                true => LoadStats { answered: stats.answered + 1, ..stats },
+                false => LoadStats { failed: stats.failed + 1, ..stats },
             }
         });
     }
 }
 
 fn rate(second: f64) -> f64 {
-    let leg = WAVE.array_windows().find(|[_, (end, _)]| second < *end);
-    leg.map_or(WAVE[0].1, |[(start, from), (end, to)]| {
+    let segment = WAVE.array_windows().find(|[_, (end, _)]| second < *end);
+    segment.map_or(WAVE[0].1, |[(start, from), (end, to)]| {
         from + (to - from) * (second - start) / (end - start)
     })
 }

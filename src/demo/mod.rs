@@ -1,4 +1,4 @@
-//! A set of sample agents, load that rises and falls, and a table that shows the replicas follow.
+//! The demo: a set of sample agents, load that rises and falls, and a table that shows the scaling.
 
 mod load;
 
@@ -14,8 +14,8 @@ use kynomesh_proto::sdk;
 use reqwest::Client;
 use tokio::time::sleep;
 
-use self::load::{Load, Tally};
-use crate::status::{Daemon, REDRAW_PERIOD, Screen, table};
+use self::load::{LoadGenerator, LoadStats};
+use crate::status::{DaemonClient, REDRAW_PERIOD, Screen, table};
 
 pub(crate) fn set() -> Result<AgentSet> {
     match read_manifest(&include_bytes!("set.yaml")[..]).pop().and_then(|it| it.object) {
@@ -32,8 +32,8 @@ pub(crate) fn show(
     // A connection for each call, so that a new replica gets its share.
     let client =
         Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build()?;
-    let load = Load::new(client, format!("http://{entry}{}", sdk::JSONRPC_PATH));
-    let source = Daemon::at(format!("http://{daemon}").parse()?)?;
+    let load = LoadGenerator::new(client, format!("http://{entry}{}", sdk::JSONRPC_PATH));
+    let source = DaemonClient::new(format!("http://{daemon}").parse()?)?;
     Ok(async move {
         let _ = writeln!(io::stdout(), "{}", hints(entry, daemon));
         tokio::join!(load.run(), draw(source, &load));
@@ -57,14 +57,14 @@ fn hints(entry: SocketAddr, daemon: SocketAddr) -> String {
     )
 }
 
-async fn draw(daemon: Daemon, load: &Load) {
+async fn draw(daemon: DaemonClient, load: &LoadGenerator) {
     let mut screen = Screen::default();
     loop {
         let Ok(Overview { agentdeploys, .. }) = daemon.overview().await else {
             sleep(REDRAW_PERIOD).await;
             continue;
         };
-        let Tally { rate, answered, failed, .. } = load.tally();
+        let LoadStats { rate, answered, failed, .. } = load.stats();
         let calls = format!("{rate:.0} calls a second; {answered} answered, {failed} failed");
         if screen.show(&format!("{calls}\n{}", table::agents(&agentdeploys))).await.is_err() {
             return;

@@ -1,4 +1,4 @@
-# The capacities are the agents' own secret: the daemon has to find them.
+# Only the agents know their capacities, so the daemon has to learn them.
 apiVersion: kynomesh.kyno.sh/v1alpha1
 kind: AgentSet
 metadata:

@@ -1,11 +1,11 @@
-//! What in a valid set cannot run on one machine, and what has no effect there.
+//! Finds the fields of a valid set that cannot work under `kynomesh up`, or have no effect there.
 
 use std::env;
 
 use kynomesh_api::{AgentDeploy, AgentSet, Findings};
 use serde_json::{Value, json};
 
-use super::program::{OURSELVES, Place, Program};
+use super::program::{Program, ReplicaSettings, SELF_COMMANDS};
 
 const AGENT_FIELDS: [&str; 7] = [
     "name",
@@ -24,12 +24,12 @@ pub(crate) fn check(set: &AgentSet, findings: &mut Findings) {
         check_program(&format!("{path}.container"), &deploy, findings);
         let agent = json!(agent);
         check_environment(&format!("{path}.container"), &agent["container"], findings);
-        let of_container = others(&agent["container"], &CONTAINER_FIELDS);
+        let of_container = other_fields(&agent["container"], &CONTAINER_FIELDS);
         let unused = of_container.map(|field| format!("container.{field}"));
-        warn_of(&path, unused.chain(unused_of_agent(&agent)), findings);
+        warn_unused(&path, unused.chain(unused_of_agent(&agent)), findings);
         check_environment(&format!("{path}.brokerContainer"), &agent["brokerContainer"], findings);
     }
-    warn_of("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);
+    warn_unused("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);
     let templates = json!(set.spec.templates);
     let path = "spec.templates.agent";
     check_environment(
@@ -37,20 +37,22 @@ pub(crate) fn check(set: &AgentSet, findings: &mut Findings) {
         &templates["agent"]["brokerContainer"],
         findings,
     );
-    warn_of(path, unused_of_agent(&templates["agent"]), findings);
-    warn_of("spec.templates.daemon", others(&templates["daemon"], &[]), findings);
+    warn_unused(path, unused_of_agent(&templates["agent"]), findings);
+    warn_unused("spec.templates.daemon", other_fields(&templates["daemon"], &[]), findings);
 }
 
 fn unused_of_agent(agent: &Value) -> impl Iterator<Item = String> {
-    let of_broker = others(&agent["brokerContainer"], &["env", "envFrom"]);
-    of_broker.map(|field| format!("brokerContainer.{field}")).chain(others(agent, &AGENT_FIELDS))
+    let of_broker = other_fields(&agent["brokerContainer"], &["env", "envFrom"]);
+    of_broker
+        .map(|field| format!("brokerContainer.{field}"))
+        .chain(other_fields(agent, &AGENT_FIELDS))
 }
 
 fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {
     let path = format!("{path}.command");
-    let program = Program::of(deploy, Place::default());
+    let program = Program::of(deploy, ReplicaSettings::default());
     let has_command = deploy.spec.agent.container.command.as_ref().is_some_and(|it| !it.is_empty());
-    let Some(executable) = program.words.first().filter(|_| has_command) else {
+    let Some(executable) = program.argv.first().filter(|_| has_command) else {
         return findings.fault(
             &path,
             "is missing, and images run only on a cluster; name the program to start",
@@ -58,7 +60,7 @@ fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {
     };
     let search = program.variable("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
     let here = env::current_dir().unwrap_or_default();
-    if !OURSELVES.contains(&executable.as_str())
+    if !SELF_COMMANDS.contains(&executable.as_str())
         && which::which_in(executable, search, here).is_err()
     {
         let remedy = "install it, or give its path from the current directory";
@@ -67,7 +69,8 @@ fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {
     }
 }
 
-/// An optional source is as good as absent, as it would be in a cluster that lacks it.
+/// Variables from Secrets and ConfigMaps need a cluster. An optional source is only a warning,
+/// since a cluster that lacks it would run the agent too.
 fn check_environment(path: &str, container: &Value, findings: &mut Findings) {
     for (list, field) in [("env", ".valueFrom"), ("envFrom", "")] {
         for (index, item) in container[list].as_array().into_iter().flatten().enumerate() {
@@ -85,12 +88,12 @@ fn check_environment(path: &str, container: &Value, findings: &mut Findings) {
     }
 }
 
-fn others<'a>(object: &'a Value, used: &'a [&str]) -> impl Iterator<Item = String> {
+fn other_fields<'a>(object: &'a Value, used: &'a [&str]) -> impl Iterator<Item = String> {
     let fields = object.as_object().into_iter().flat_map(|fields| fields.keys());
     fields.filter(|field| !used.contains(&field.as_str())).cloned()
 }
 
-fn warn_of(path: &str, unused: impl Iterator<Item = String>, findings: &mut Findings) {
+fn warn_unused(path: &str, unused: impl Iterator<Item = String>, findings: &mut Findings) {
     let unused: Vec<_> = unused.collect();
     if !unused.is_empty() {
         findings.warn(path, format!("no effect outside a cluster: {}", unused.join(", ")));

@@ -6,15 +6,15 @@ use kynomesh_api::{AgentDeploy, AgentDeployStatus};
 use tokio_util::task::TaskTracker;
 use tracing::warn;
 
-use super::{front::Front, replica::Replica, site::Site};
+use super::{relay::TcpRelay, replica::Replica, run_dir::RunDir};
 
 pub(super) struct Pool {
-    pub(super) front: Front,
+    pub(super) relay: TcpRelay,
     deploy: AgentDeploy,
-    site: Rc<Site>,
-    /// Those that have not been told to stop.
+    run_dir: Rc<RunDir>,
+    /// The replicas that have not been told to stop.
     replicas: Vec<Replica>,
-    /// Those too that still drain.
+    /// The tasks of all replicas, including those that are still draining.
     running: TaskTracker,
     started: usize,
     listed_ready: usize,
@@ -22,14 +22,14 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(mut deploy: AgentDeploy, front: Front, site: Rc<Site>) -> Self {
+    pub(super) fn new(mut deploy: AgentDeploy, relay: TcpRelay, run_dir: Rc<RunDir>) -> Self {
         let scale = deploy.spec.agent.scale.unwrap_or_default();
         deploy.spec.replicas = scale.is_enabled().then(|| scale.min());
         let (replicas, running) = Default::default();
         Self {
-            front,
+            relay,
             deploy,
-            site,
+            run_dir,
             replicas,
             running,
             started: 0,
@@ -49,24 +49,29 @@ impl Pool {
         AgentDeploy { status, ..self.deploy.clone() }
     }
 
-    /// Starts or stops replicas, and says whether [`Self::deploy`] has changed.
-    pub(super) fn follow_daemon(&mut self) -> bool {
-        let wanted = self.site.fleet.replicas(&self.deploy) as usize;
+    /// Starts or stops replicas to match the daemon's count. Returns whether [`Self::deploy`] has
+    /// changed.
+    pub(super) fn sync_replicas(&mut self) -> bool {
+        let wanted = self.run_dir.backend.replicas(&self.deploy) as usize;
         if wanted < self.replicas.len() {
-            // The unready go first, and then the idlest.
-            let status = self.site.fleet.status(&self.deploy);
+            // Unready replicas are stopped first, and then the cheapest to remove.
+            let status = self.run_dir.backend.status(&self.deploy);
             self.replicas.sort_by_key(|it| {
-                Reverse((it.backend.is_ready(), status.cost_of(&it.name), it.backend.connections()))
+                Reverse((
+                    it.endpoint.is_ready(),
+                    status.cost_of(&it.name),
+                    it.endpoint.connections(),
+                ))
             });
             self.replicas.truncate(wanted);
         }
         while self.replicas.len() < wanted && self.start_one() {}
-        let ready = self.front.ready_count();
+        let ready = self.relay.ready_count();
         std::mem::replace(&mut self.listed_ready, ready) != ready
     }
 
     pub(super) async fn drain(&mut self) {
-        self.front.close();
+        self.relay.close();
         self.replicas.clear();
         self.running.close();
         self.running.wait().await;
@@ -74,7 +79,8 @@ impl Pool {
 
     fn start_one(&mut self) -> bool {
         let name = format!("{}-{}", self.deploy.spec.agent.name, self.started + 1);
-        let started = Replica::start(&name, &self.deploy, &self.front, &self.site, &self.running);
+        let started =
+            Replica::start(&name, &self.deploy, &self.relay, &self.run_dir, &self.running);
         if let (Err(error), false) = (&started, self.is_failing) {
             warn!(replica = name, "cannot start it, and will try again: {error:#}");
         }

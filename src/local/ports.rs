@@ -15,9 +15,9 @@ use kynomesh_proto::ports;
 use tokio::net::TcpListener;
 
 pub(super) const HOST: Ipv4Addr = Ipv4Addr::LOCALHOST;
-/// A child binds its port some time after it is chosen. The system gives none of these to an
-/// outgoing connection meanwhile.
-const FOR_CHILDREN: Range<u16> = 10_000..32_768;
+/// The ports for child processes. A child binds its port some time after it is chosen, so this
+/// range is below the one that the system uses for outgoing connections.
+const CHILD_PORTS: Range<u16> = 10_000..32_768;
 
 #[derive(clap::Args, Clone, Copy)]
 pub(crate) struct Ports {
@@ -36,7 +36,7 @@ impl Ports {
 
     pub(super) async fn for_daemon(self) -> Result<SocketAddr> {
         match self.daemon_port {
-            0 => Ok(free()?),
+            0 => Ok(free_address()?),
             port => Ok(bind(port, "--daemon-port").await?.local_addr()?),
         }
     }
@@ -48,11 +48,11 @@ async fn bind(port: u16, flag: &str) -> Result<TcpListener> {
 }
 
 /// An address that nothing listens on, and that no other child was given lately.
-pub(super) fn free() -> io::Result<SocketAddr> {
+pub(super) fn free_address() -> io::Result<SocketAddr> {
     static NEXT: LazyLock<AtomicUsize> =
-        LazyLock::new(|| fastrand::usize(..FOR_CHILDREN.len()).into());
-    let next = |_| FOR_CHILDREN.start + (NEXT.fetch_add(1, Relaxed) % FOR_CHILDREN.len()) as u16;
-    let mut addresses = FOR_CHILDREN.map(next).map(|port| SocketAddr::from((HOST, port)));
+        LazyLock::new(|| fastrand::usize(..CHILD_PORTS.len()).into());
+    let next = |_| CHILD_PORTS.start + (NEXT.fetch_add(1, Relaxed) % CHILD_PORTS.len()) as u16;
+    let mut addresses = CHILD_PORTS.map(next).map(|port| SocketAddr::from((HOST, port)));
     let found = addresses.find(|address| std::net::TcpListener::bind(address).is_ok());
     found.ok_or_else(|| io::Error::other("no port is free"))
 }

@@ -1,4 +1,4 @@
-//! A child that is started again when it ends, and whose lines are printed under its name.
+//! A child process that is restarted when it exits, and whose output is printed under its name.
 
 use std::{
     io::{self, BufRead, BufReader, PipeReader, Read, Write},
@@ -17,37 +17,38 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use super::janitor::Janitor;
+use super::cleanup::Cleanup;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-/// A process that has run for this long starts from the first again.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const GROUP_PERIOD: Duration = Duration::from_millis(20);
+/// The backoff is reset after a process has run for this long.
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+const EXIT_POLL_PERIOD: Duration = Duration::from_millis(20);
 /// Longer lines are printed in pieces.
-const LINE_BYTES: u64 = 64 << 10;
-/// How long a process's last lines are waited for.
-const LAST_LINES_TIME: Duration = Duration::from_secs(1);
+const MAX_LINE_BYTES: u64 = 64 << 10;
+/// How long to wait for a process's remaining output after it exits.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Process {
     name: String,
     command: Command,
-    janitor: Rc<Janitor>,
+    cleanup: Rc<Cleanup>,
 }
 
-/// A child and all that it has started. Dropping it kills them.
-struct Group {
+/// A child and every process that it has started. Dropping it kills them all.
+struct ProcessGroup {
     leader: Child,
     id: Pid,
-    janitor: Rc<Janitor>,
+    cleanup: Rc<Cleanup>,
 }
 
 impl Process {
-    pub(super) fn new(name: String, command: std::process::Command, janitor: &Rc<Janitor>) -> Self {
-        Self { name, command: command.into(), janitor: janitor.clone() }
+    pub(super) fn new(name: String, command: std::process::Command, cleanup: &Rc<Cleanup>) -> Self {
+        Self { name, command: command.into(), cleanup: cleanup.clone() }
     }
 
-    /// Returns once `stop` has come and the process has ended, which it has `grace` to do.
-    pub(super) async fn keep_running(
+    /// Restarts the process until `stop` is cancelled. Then sends it SIGTERM, and returns when it
+    /// has exited or, after `grace`, been killed.
+    pub(super) async fn supervise(
         mut self,
         stop: CancellationToken,
         grace: Duration,
@@ -61,13 +62,13 @@ impl Process {
             if stop.is_cancelled() {
                 return;
             }
-            if began.elapsed() > LONGEST_BACKOFF {
+            if began.elapsed() > MAX_BACKOFF {
                 backoff = FIRST_BACKOFF;
             }
             let cause = ended.map_or_else(|error| error.to_string(), |status| status.to_string());
             warn!(process = self.name, cause, "it has stopped, and starts again in {backoff:?}");
             stop.run_until_cancelled(sleep(backoff)).await;
-            backoff = LONGEST_BACKOFF.min(backoff * 2);
+            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 
@@ -76,11 +77,11 @@ impl Process {
         let (done, printed) = oneshot::channel::<()>();
         let prefix = format!("[{}] ", self.name);
         thread::Builder::new().spawn(move || (print(output, &prefix), done))?;
-        // In a group of its own, it does not get the terminal's Ctrl-C before its drain.
+        // Its own process group keeps the terminal's Ctrl-C from reaching it before its drain.
         self.command.process_group(0).stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
         let leader = self.command.spawn();
         self.command.stdout(Stdio::null()).stderr(Stdio::null());
-        let mut group = Group::new(leader?, &self.janitor)?;
+        let mut group = ProcessGroup::new(leader?, &self.cleanup)?;
         debug!(process = self.name, pid = group.leader.id(), "started");
 
         let status = match stop.run_until_cancelled(group.leader.wait()).await {
@@ -88,26 +89,26 @@ impl Process {
             None => group.terminate(grace).await,
         };
         drop(group);
-        let _ = timeout(LAST_LINES_TIME, printed).await;
+        let _ = timeout(OUTPUT_TIMEOUT, printed).await;
         status
     }
 }
 
-impl Group {
-    fn new(leader: Child, janitor: &Rc<Janitor>) -> io::Result<Self> {
+impl ProcessGroup {
+    fn new(leader: Child, cleanup: &Rc<Cleanup>) -> io::Result<Self> {
         let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let id = id.ok_or(io::ErrorKind::NotFound)?;
-        janitor.note(id);
-        Ok(Self { leader, id, janitor: janitor.clone() })
+        cleanup.toggle_group(id);
+        Ok(Self { leader, id, cleanup: cleanup.clone() })
     }
 
     async fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {
         kill_process_group(self.id, Signal::TERM)?;
         let ending = async {
             let status = self.leader.wait().await;
-            // A shell that wraps the agent ends before it.
+            // Wait for the whole group, since a shell that wraps the agent exits before the agent.
             while test_kill_process_group(self.id).is_ok() {
-                sleep(GROUP_PERIOD).await;
+                sleep(EXIT_POLL_PERIOD).await;
             }
             status
         };
@@ -115,18 +116,19 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         let _ = kill_process_group(self.id, Signal::KILL);
-        self.janitor.note(self.id);
+        self.cleanup.toggle_group(self.id);
     }
 }
 
-/// Goes on reading when nothing can be printed, or the child would block.
+/// Prints each line with a prefix. It keeps reading even if printing fails, or the child would
+/// block.
 fn print(output: PipeReader, prefix: &str) {
     let mut output = BufReader::new(output);
     let mut line = prefix.as_bytes().to_vec();
-    while let Ok(1..) = output.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line) {
+    while let Ok(1..) = output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
         if !line.ends_with(b"\n") {
             line.push(b'\n');
         }

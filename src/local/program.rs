@@ -5,12 +5,12 @@ use std::{path::Path, process::Command};
 use kynomesh_api::AgentDeploy;
 use kynomesh_proto::sdk;
 
-/// As a command, this is the running program, whether or not it is installed.
-pub(super) const OURSELVES: [&str; 2] = ["kynomesh", "/bin/kynomesh"];
+/// Commands that mean the running kynomesh binary, whether or not it is installed.
+pub(super) const SELF_COMMANDS: [&str; 2] = ["kynomesh", "/bin/kynomesh"];
 
-/// What differs from one replica to the next.
+/// The settings that differ from one replica to the next.
 #[derive(Default)]
-pub(super) struct Place {
+pub(super) struct ReplicaSettings {
     pub(super) port: u16,
     pub(super) grpc_port: u16,
     pub(super) topology_file: String,
@@ -18,49 +18,50 @@ pub(super) struct Place {
 
 pub(super) struct Program {
     /// The executable and its arguments.
-    pub(super) words: Vec<String>,
+    pub(super) argv: Vec<String>,
     /// A later variable replaces an earlier one.
     variables: Vec<(String, String)>,
 }
 
 impl Program {
-    pub(super) fn of(deploy: &AgentDeploy, place: Place) -> Self {
+    pub(super) fn of(deploy: &AgentDeploy, settings: ReplicaSettings) -> Self {
         let mut variables = deploy.variables();
         variables.extend(deploy.spec.topology.iter().flat_map(|topology| topology.variables()));
         let own = [
-            (sdk::PORT_VARIABLE, place.port.to_string()),
-            (sdk::GRPC_PORT_VARIABLE, place.grpc_port.to_string()),
-            (sdk::TOPOLOGY_VARIABLE, place.topology_file),
+            (sdk::PORT_VARIABLE, settings.port.to_string()),
+            (sdk::GRPC_PORT_VARIABLE, settings.grpc_port.to_string()),
+            (sdk::TOPOLOGY_VARIABLE, settings.topology_file),
         ];
         variables.extend(own.map(|(name, value)| (name.to_owned(), value)));
         let ours = variables.len();
 
         let container = &deploy.spec.agent.container;
         for variable in container.settings.env.iter().flatten() {
-            // The runtime's own win, as in a pod.
+            // The variables that kynomesh sets take precedence, as in a pod.
             if variable.value_from.is_none() && lookup(&variable.name, &variables[..ours]).is_none()
             {
                 let value = expand(variable.value.as_deref().unwrap_or_default(), &variables);
                 variables.push((variable.name.clone(), value));
             }
         }
-        let words = container.command.iter().chain(&container.args).flatten();
-        Self { words: words.map(|word| expand(word, &variables)).collect(), variables }
+        let argv = container.command.iter().chain(&container.args).flatten();
+        Self { argv: argv.map(|argument| expand(argument, &variables)).collect(), variables }
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
         lookup(name, &self.variables)
     }
 
-    /// It inherits this process's environment, below `defaults` and its own.
+    /// The command inherits this process's environment. `defaults` override that, and the
+    /// container's variables override both.
     pub(super) fn command(&self, kynomesh: &Path, defaults: [(&str, String); 2]) -> Command {
-        let mut command = match self.words.first() {
-            Some(program) if !OURSELVES.contains(&program.as_str()) => Command::new(program),
+        let mut command = match self.argv.first() {
+            Some(program) if !SELF_COMMANDS.contains(&program.as_str()) => Command::new(program),
             _ => Command::new(kynomesh),
         };
-        // Python holds its lines back when they go to a pipe.
+        // Python buffers its output when it goes to a pipe.
         command.env("PYTHONUNBUFFERED", "1").envs(defaults).envs(self.variables.clone());
-        command.args(self.words.iter().skip(1));
+        command.args(self.argv.iter().skip(1));
         command
     }
 }
@@ -115,9 +116,11 @@ mod tests {
         let env = env.map(|(name, value)| json!({"name": name, "value": value}));
         let container = json!({"command": ["run"], "args": ["$(URL)", "$(LATER)"], "env": env});
         let spec = serde_json::from_value(json!({"name": "a", "container": container})).unwrap();
-        let program =
-            Program::of(&AgentDeploy::new("a", spec), Place { port: 7, ..Place::default() });
-        assert_eq!(program.words, ["run", ":7/$(LATER)", "x"]);
+        let program = Program::of(
+            &AgentDeploy::new("a", spec),
+            ReplicaSettings { port: 7, ..ReplicaSettings::default() },
+        );
+        assert_eq!(program.argv, ["run", ":7/$(LATER)", "x"]);
         assert_eq!(program.variable("PORT"), Some("7"));
         assert_eq!(program.variable("NAMESPACE"), Some("default"));
     }

@@ -16,25 +16,26 @@ use tokio_util::{
 use tracing::info;
 
 use super::{
-    front::{Backend, Front},
     ports,
     process::Process,
-    program::{Place, Program},
-    site::Site,
+    program::{Program, ReplicaSettings},
+    relay::{Endpoint, TcpRelay},
+    run_dir::RunDir,
 };
 
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
 const PROBE_PERIOD_WHILE_UNREADY: Duration = Duration::from_millis(100);
 /// Failed probes in a row that take a replica out of service.
-const FAILURES: usize = 3;
-/// For an agent that has been drained to exit, and for a broker past its own deadline.
-const EXIT_TIME: Duration = Duration::from_secs(10);
+const FAILURE_THRESHOLD: usize = 3;
+/// How long an agent has to exit after the drain, and a broker after its own deadline.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Dropping it starts its drain. Meanwhile it gets connections only if no other replica can.
+/// A running replica. Dropping it starts its drain, during which it gets connections only if no
+/// other replica is ready.
 pub(super) struct Replica {
     pub(super) name: String,
-    pub(super) backend: Rc<Backend>,
-    front: Front,
+    pub(super) endpoint: Rc<Endpoint>,
+    relay: TcpRelay,
     _stop: DropGuard,
 }
 
@@ -50,56 +51,62 @@ impl Replica {
     pub(super) fn start(
         name: &str,
         deploy: &AgentDeploy,
-        front: &Front,
-        site: &Rc<Site>,
+        relay: &TcpRelay,
+        run_dir: &Rc<RunDir>,
         running: &TaskTracker,
     ) -> Result<Self> {
-        let free = ports::free;
+        let free_address = ports::free_address;
         let at = Addresses {
-            http: free()?,
-            grpc: free()?,
-            broker: free()?,
-            admin: free()?,
-            siblings: free()?,
+            http: free_address()?,
+            grpc: free_address()?,
+            broker: free_address()?,
+            admin: free_address()?,
+            siblings: free_address()?,
         };
-        let directory = site.fleet.run.join("replicas").join(name);
+        let directory = run_dir.backend.run.join("replicas").join(name);
         let topology = deploy.spec.topology.clone().unwrap_or_default();
-        kynomesh_init_peers::prepare(&directory, &topology, Some(&site.serving().join(CA_FILE)))?;
+        kynomesh_init_peers::prepare(
+            &directory,
+            &topology,
+            Some(&run_dir.serving_dir().join(CA_FILE)),
+        )?;
 
         let topology_file = directory.join(TOPOLOGY_FILE).display().to_string();
-        let place = Place { port: at.http.port(), grpc_port: at.grpc.port(), topology_file };
+        let settings =
+            ReplicaSettings { port: at.http.port(), grpc_port: at.grpc.port(), topology_file };
         let mut agent =
-            Program::of(deploy, place).command(&site.kynomesh, site.logging.variables());
-        // The SDK would take itself to be in a pod.
+            Program::of(deploy, settings).command(&run_dir.kynomesh, run_dir.logging.variables());
+        // The Kynomesh SDK listens on Unix sockets when it sees `POD_NAME`, so unset it.
         agent.env_remove("POD_NAME");
-        let agent = Process::new(name.to_owned(), agent, &site.janitor);
-        let broker = broker(name, &deploy.spec.agent, &at, &directory, site);
-        let broker = Process::new(format!("{name} broker"), broker, &site.janitor);
+        let agent = Process::new(name.to_owned(), agent, &run_dir.cleanup);
+        let broker = broker(name, &deploy.spec.agent, &at, &directory, run_dir);
+        let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup);
         let grace = Duration::from_secs(deploy.spec.agent.pod.grace_seconds().into());
 
-        let (stop, backend) = (CancellationToken::new(), front.add(at.broker));
+        let (stop, endpoint) = (CancellationToken::new(), relay.add(at.broker));
         let replica = Self {
             name: name.to_owned(),
-            backend: backend.clone(),
-            front: front.clone(),
+            endpoint: endpoint.clone(),
+            relay: relay.clone(),
             _stop: stop.clone().drop_guard(),
         };
-        let (name, front, site) = (name.to_owned(), front.clone(), site.clone());
+        let (name, relay, run_dir) = (name.to_owned(), relay.clone(), run_dir.clone());
         running.spawn_local(async move {
-            let unready = || front.set_ready(&backend, false);
-            // Python agents cut their streams on SIGTERM, so theirs comes after the drain.
+            let unready = || relay.set_ready(&endpoint, false);
+            // Python agents cut their streams on SIGTERM, so the agent gets it only after the
+            // broker has drained.
             let drained = CancellationToken::new();
             let brokering = async {
-                broker.keep_running(stop.clone(), grace + EXIT_TIME, unready).await;
+                broker.supervise(stop.clone(), grace + EXIT_TIMEOUT, unready).await;
                 drained.cancel();
             };
-            let serving = agent.keep_running(drained.clone(), EXIT_TIME, unready);
+            let serving = agent.supervise(drained.clone(), EXIT_TIMEOUT, unready);
             let probing = async {
-                stop.run_until_cancelled(probe(&name, at.admin, &backend, &front, &site)).await;
+                stop.run_until_cancelled(probe(&name, at.admin, &endpoint, &relay, &run_dir)).await;
                 unready();
             };
             tokio::join!(brokering, serving, probing);
-            front.remove(&backend);
+            relay.remove(&endpoint);
             let _ = fs::remove_dir_all(directory);
             info!(replica = name, "has drained and gone");
         });
@@ -109,12 +116,18 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        self.front.set_ready(&self.backend, false);
+        self.relay.set_ready(&self.endpoint, false);
     }
 }
 
-fn broker(name: &str, agent: &Agent, at: &Addresses, directory: &Path, site: &Site) -> Command {
-    let mut command = site.command("broker");
+fn broker(
+    name: &str,
+    agent: &Agent,
+    at: &Addresses,
+    directory: &Path,
+    run_dir: &RunDir,
+) -> Command {
+    let mut command = run_dir.command("broker");
     let variables =
         agent.broker_container.iter().flat_map(|container| container.env.iter().flatten());
     command.envs(variables.filter_map(|it| Some((&it.name, it.value.as_ref()?))));
@@ -129,25 +142,31 @@ fn broker(name: &str, agent: &Agent, at: &Addresses, directory: &Path, site: &Si
     command.arg(format!("--sibling-listen={}", at.siblings));
     command.args(["--agent-name", &agent.name, "--replica-name", name]);
     command
-        .arg(format!("--daemon={}", site.daemon))
+        .arg(format!("--daemon={}", run_dir.daemon))
         .arg("--identity-dir")
-        .arg(site.identity(&agent.name));
-    command.arg("--tls-cert").arg(site.serving().join(CERT_FILE));
-    command.arg("--tls-key").arg(site.serving().join(KEY_FILE));
+        .arg(run_dir.identity_dir(&agent.name));
+    command.arg("--tls-cert").arg(run_dir.serving_dir().join(CERT_FILE));
+    command.arg("--tls-key").arg(run_dir.serving_dir().join(KEY_FILE));
     // Relative, since a socket's path can be no longer than about a hundred bytes.
     command.current_dir(directory).arg("--control-socket=control.sock");
     command
 }
 
-async fn probe(name: &str, admin: SocketAddr, backend: &Backend, front: &Front, site: &Site) {
+async fn probe(
+    name: &str,
+    admin: SocketAddr,
+    endpoint: &Endpoint,
+    relay: &TcpRelay,
+    run_dir: &RunDir,
+) {
     let mut failures = 0;
     loop {
-        failures = if site.is_ready(admin).await { 0 } else { failures + 1 };
-        let was_ready = backend.is_ready();
+        failures = if run_dir.is_ready(admin).await { 0 } else { failures + 1 };
+        let was_ready = endpoint.is_ready();
         if failures == 0 && !was_ready {
             info!(replica = name, "is ready");
         }
-        front.set_ready(backend, failures == 0 || was_ready && failures < FAILURES);
-        sleep(if backend.is_ready() { PROBE_PERIOD } else { PROBE_PERIOD_WHILE_UNREADY }).await;
+        relay.set_ready(endpoint, failures == 0 || was_ready && failures < FAILURE_THRESHOLD);
+        sleep(if endpoint.is_ready() { PROBE_PERIOD } else { PROBE_PERIOD_WHILE_UNREADY }).await;
     }
 }

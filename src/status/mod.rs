@@ -14,21 +14,23 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
 pub(crate) const REDRAW_PERIOD: Duration = Duration::from_secs(1);
-/// When the output is no terminal, each table follows the last.
+/// The time between tables when the output is not a terminal, where they cannot be redrawn in
+/// place.
 const PRINT_PERIOD: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(crate) struct Daemon {
+pub(crate) struct DaemonClient {
     client: Client,
     url: Url,
 }
 
-impl Daemon {
-    pub(crate) fn at(mut url: Url) -> Result<Self> {
-        // The pages are public, and no caller knows the daemon by the name in its certificate.
+impl DaemonClient {
+    pub(crate) fn new(mut url: Url) -> Result<Self> {
+        // The certificate is not verified: these routes are public, and no caller reaches the
+        // daemon by the name in its certificate.
         let client = Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
         url.set_path(&format!("{}{AGENTS_PATH}", url.path().trim_end_matches('/')));
-        Ok(Self { client: client.timeout(PATIENCE).build()?, url })
+        Ok(Self { client: client.timeout(REQUEST_TIMEOUT).build()?, url })
     }
 
     pub(crate) async fn overview<T: DeserializeOwned>(&self) -> Result<T> {
@@ -42,14 +44,14 @@ impl Daemon {
     }
 }
 
-/// Shows each text in the place of the last, where the output allows that.
+/// Draws each text over the previous one, if the output is a terminal.
 #[derive(Default)]
 pub(crate) struct Screen {
     lines: usize,
 }
 
 impl Screen {
-    /// Returns when the next is due.
+    /// Draws `text`, and waits until the next redraw is due.
     pub(crate) async fn show(&mut self, text: &str) -> io::Result<()> {
         let Some((_, height)) =
             terminal_size::terminal_size().filter(|_| io::stdout().is_terminal())
@@ -58,7 +60,7 @@ impl Screen {
             sleep(PRINT_PERIOD).await;
             return Ok(());
         };
-        // What does not fit is cut, since wrapping or scrolling would move the top.
+        // Cut what does not fit, since wrapping or scrolling would break the redraw.
         let lines: Vec<_> = text.lines().take(usize::from(height.0).max(2) - 1).collect();
         let back = "\x1b[F".repeat(std::mem::replace(&mut self.lines, lines.len()));
         writeln!(io::stdout(), "{back}\x1b[J\x1b[?7l{}\x1b[?7h", lines.join("\n"))?;

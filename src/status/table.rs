@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use kynomesh_daemon::{Overview, Summary};
 
-/// Of each agent.
-const DECISIONS: usize = 3;
+/// How many changes of the replica count are shown for each agent.
+const MAX_DECISIONS: usize = 3;
 
-/// One row for each agent, with why it has its count.
+/// One row for each agent, with the reason for its replica count.
 pub(crate) fn agents(agents: &[Summary]) -> String {
     let row = |agent: &Summary| {
         let knee = match agent.knee_at_least {
@@ -26,8 +26,8 @@ pub(crate) fn agents(agents: &[Summary]) -> String {
     table(["AGENT", "IN FLIGHT", "REFUSED", "KNEE", "REPLICAS", "WHY"], agents.iter().map(row))
 }
 
-/// That, and who calls whom, each replica's load, and the latest changes of each count.
-pub(crate) fn whole(Overview { set, namespace, at, agentdeploys: all }: &Overview) -> String {
+/// The table of agents, followed by who calls whom, each replica's load, and the latest scaling.
+pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Overview) -> String {
     let calls = all.iter().filter(|agent| agent.is_entry || !agent.peers.is_empty()).map(|agent| {
         let peers: Vec<_> = agent.peers.iter().map(|peer| &*peer.name).collect();
         [
@@ -40,7 +40,7 @@ pub(crate) fn whole(Overview { set, namespace, at, agentdeploys: all }: &Overvie
         replicas.map(|it| [it.name.clone(), format!("{:.1}", it.inflight), it.state.clone()]);
     let mut changes: Vec<_> = all
         .iter()
-        .flat_map(|agent| agent.decisions.iter().take(DECISIONS).map(move |it| (agent, it)))
+        .flat_map(|agent| agent.decisions.iter().take(MAX_DECISIONS).map(move |it| (agent, it)))
         .collect();
     changes.sort_by_key(|(_, change)| std::cmp::Reverse(change.at));
     let changes = changes.into_iter().map(|(agent, change)| {
@@ -62,7 +62,7 @@ pub(crate) fn whole(Overview { set, namespace, at, agentdeploys: all }: &Overvie
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-/// Nothing, if there are no rows.
+/// Aligns the rows in columns. The result is empty if there are no rows.
 fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [head.map(str::to_owned)]
         .into_iter()
@@ -82,7 +82,8 @@ fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]
     }
 }
 
-/// What a daemon says must not steer the terminal.
+/// Replaces control characters, so that text from a daemon cannot send escape codes to the
+/// terminal.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

@@ -1,4 +1,5 @@
-//! What all of a local set's processes share: a directory, an authority and a daemon.
+//! What all processes of a local set share: the run directory, a certificate authority and the
+//! daemon's address.
 
 use std::{
     env, fs,
@@ -12,24 +13,24 @@ use std::{
 
 use anyhow::{Context, Result};
 use kynomesh_api::{AgentSet, names};
-use kynomesh_daemon::Directory;
-use kynomesh_proto::trust::{self, Credential, Identity, LONG_LIFE, Purpose};
+use kynomesh_daemon::LocalBackend;
+use kynomesh_proto::trust::{self, Credential, Identity, LONG_LIFETIME, Purpose};
 
 use super::{
-    janitor::{DIRECTORY_PREFIX, Janitor},
+    cleanup::{Cleanup, DIRECTORY_PREFIX},
     ports,
     process::Process,
 };
 use crate::logging;
 
-/// A broker that is paused takes a connection, and never answers.
-const PROBE_TIME: Duration = Duration::from_secs(5);
+/// The timeout of a readiness probe. A suspended broker accepts the connection, but never replies.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Site {
+pub(super) struct RunDir {
     pub(super) daemon: SocketAddr,
-    pub(super) fleet: Directory,
-    pub(super) janitor: Rc<Janitor>,
-    /// This program.
+    pub(super) backend: LocalBackend,
+    pub(super) cleanup: Rc<Cleanup>,
+    /// The path of the running binary.
     pub(super) kynomesh: PathBuf,
     pub(super) logging: logging::Args,
     set: String,
@@ -38,7 +39,7 @@ pub(super) struct Site {
     probes: reqwest::Client,
 }
 
-impl Site {
+impl RunDir {
     pub(super) fn new(
         set: &AgentSet,
         daemon: SocketAddr,
@@ -53,12 +54,12 @@ impl Site {
         let private = fs::Permissions::from_mode(0o700);
         let run =
             tempfile::Builder::new().prefix(DIRECTORY_PREFIX).permissions(private).tempdir()?;
-        let janitor = Janitor::start(&kynomesh, run.path())?.into();
+        let cleanup = Cleanup::start(&kynomesh, run.path())?.into();
         let run = run.keep();
-        let site = Self {
+        let run_dir = Self {
             daemon,
-            fleet: Directory { state: state.unwrap_or_else(|| run.clone()), run },
-            janitor,
+            backend: LocalBackend { state: state.unwrap_or_else(|| run.clone()), run },
+            cleanup,
             kynomesh,
             logging,
             set: set.metadata.name.clone().unwrap_or_default(),
@@ -71,33 +72,39 @@ impl Site {
             probes: reqwest::Client::builder()
                 .no_proxy()
                 .tls_certs_only([])
-                .timeout(PROBE_TIME)
+                .timeout(PROBE_TIMEOUT)
                 .build()?,
         };
-        site.issue(site.identity(names::DAEMON), Purpose::Identity, &[trust::DAEMON_NAME.into()])?;
-        site.issue(
-            site.serving(),
+        run_dir.issue(
+            run_dir.identity_dir(names::DAEMON),
+            Purpose::Identity,
+            &[trust::DAEMON_NAME.into()],
+        )?;
+        run_dir.issue(
+            run_dir.serving_dir(),
             Purpose::Serving,
             &["localhost".into(), ports::HOST.to_string()],
         )?;
-        Ok(site)
+        Ok(run_dir)
     }
 
-    /// Gives an agent's brokers their identity.
-    pub(super) fn admit(&self, agent: &str) -> Result<()> {
-        self.issue(self.identity(agent), Purpose::Identity, &[trust::broker_name(agent)])
+    /// Issues the identity certificate of an agent's brokers.
+    pub(super) fn issue_broker_identity(&self, agent: &str) -> Result<()> {
+        self.issue(self.identity_dir(agent), Purpose::Identity, &[trust::broker_name(agent)])
     }
 
-    pub(super) fn identity(&self, holder: &str) -> PathBuf {
-        self.fleet.run.join("identities").join(holder)
+    pub(super) fn identity_dir(&self, holder: &str) -> PathBuf {
+        self.backend.run.join("identities").join(holder)
     }
 
-    /// Holds the certificate that every broker shows to callers, since clients pin the first.
-    pub(super) fn serving(&self) -> PathBuf {
-        self.fleet.run.join("serving")
+    /// The directory of the certificate that brokers present to callers. All brokers share one,
+    /// since clients pin the first that they see.
+    pub(super) fn serving_dir(&self) -> PathBuf {
+        self.backend.run.join("serving")
     }
 
-    /// Runs one of our commands. Settings meant for a broker started by hand do not reach it.
+    /// A kynomesh subcommand. `KYNOMESH_*` variables are removed, so that settings meant for a
+    /// broker started by hand do not affect it.
     pub(super) fn command(&self, name: &str) -> Command {
         let mut command = Command::new(&self.kynomesh);
         let names = env::vars_os().map(|(name, _)| name);
@@ -112,9 +119,9 @@ impl Site {
         let mut command = self.command("daemon");
         command.args(["--set", &self.set, "--namespace", &self.namespace]);
         command.arg("--listen").arg(self.daemon.to_string());
-        command.arg("--identity-dir").arg(self.identity(names::DAEMON));
-        command.arg("--run-dir").arg(&self.fleet.run).arg("--state-dir").arg(&self.fleet.state);
-        Process::new(names::DAEMON.to_owned(), command, &self.janitor)
+        command.arg("--identity-dir").arg(self.identity_dir(names::DAEMON));
+        command.arg("--run-dir").arg(&self.backend.run).arg("--state-dir").arg(&self.backend.state);
+        Process::new(names::DAEMON.to_owned(), command, &self.cleanup)
     }
 
     pub(super) async fn is_ready(&self, admin: SocketAddr) -> bool {
@@ -123,7 +130,7 @@ impl Site {
     }
 
     fn issue(&self, directory: PathBuf, purpose: Purpose, names: &[String]) -> Result<()> {
-        let own = trust::issue(&self.authority, purpose, names, SystemTime::now(), LONG_LIFE)?;
+        let own = trust::issue(&self.authority, purpose, names, SystemTime::now(), LONG_LIFETIME)?;
         Identity::write(&directory, &self.authority, &own)?;
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! An agent's stable address. Each connection goes to the ready replica that has the fewest.
+//! A TCP relay that gives an agent a stable address. Each connection goes to the ready replica that
+//! has the fewest connections.
 
 use std::{
     cell::{Cell, RefCell},
@@ -17,29 +18,29 @@ use tokio::{
 };
 use tracing::warn;
 
-/// How long a connection waits for a ready replica. After that, an unready one's broker answers
-/// with its own error.
-const READY_TIME: Duration = Duration::from_secs(10);
+/// How long a connection waits for a ready replica. After that it goes to an unready one, whose
+/// broker replies with its own error.
+const READY_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
-pub(super) struct Front(Rc<Inner>);
+pub(super) struct TcpRelay(Rc<Inner>);
 
 struct Inner {
     address: SocketAddr,
-    backends: RefCell<Vec<Rc<Backend>>>,
+    endpoints: RefCell<Vec<Rc<Endpoint>>>,
     became_ready: Notify,
     is_closed: Cell<bool>,
 }
 
-/// A replica's broker.
-pub(super) struct Backend {
+/// The address of one replica's broker, with its state.
+pub(super) struct Endpoint {
     address: SocketAddr,
     is_ready: Cell<bool>,
     connections: Cell<usize>,
 }
 
-impl Backend {
+impl Endpoint {
     pub(super) fn is_ready(&self) -> bool {
         self.is_ready.get()
     }
@@ -48,7 +49,7 @@ impl Backend {
         self.connections.get()
     }
 
-    async fn carry(&self, caller: &mut TcpStream) -> io::Result<()> {
+    async fn forward(&self, caller: &mut TcpStream) -> io::Result<()> {
         let mut broker = TcpStream::connect(self.address).await?;
         let _ = (caller.set_nodelay(true), broker.set_nodelay(true));
         let _ = copy_bidirectional(caller, &mut broker).await;
@@ -56,44 +57,44 @@ impl Backend {
     }
 }
 
-impl Front {
+impl TcpRelay {
     pub(super) fn start(listener: TcpListener) -> io::Result<Self> {
-        let front = Self(Rc::new(Inner {
+        let relay = Self(Rc::new(Inner {
             address: listener.local_addr()?,
-            backends: RefCell::default(),
+            endpoints: RefCell::default(),
             became_ready: Notify::new(),
             is_closed: Cell::new(false),
         }));
-        task::spawn_local(front.clone().accept(listener));
-        Ok(front)
+        task::spawn_local(relay.clone().accept(listener));
+        Ok(relay)
     }
 
     pub(super) fn url(&self) -> String {
         format!("http://{}", self.0.address)
     }
 
-    pub(super) fn add(&self, address: SocketAddr) -> Rc<Backend> {
-        let backend = Rc::new(Backend { address, is_ready: false.into(), connections: 0.into() });
-        self.0.backends.borrow_mut().push(backend.clone());
-        backend
+    pub(super) fn add(&self, address: SocketAddr) -> Rc<Endpoint> {
+        let endpoint = Rc::new(Endpoint { address, is_ready: false.into(), connections: 0.into() });
+        self.0.endpoints.borrow_mut().push(endpoint.clone());
+        endpoint
     }
 
-    pub(super) fn remove(&self, backend: &Rc<Backend>) {
-        self.0.backends.borrow_mut().retain(|other| !Rc::ptr_eq(other, backend));
+    pub(super) fn remove(&self, endpoint: &Rc<Endpoint>) {
+        self.0.endpoints.borrow_mut().retain(|other| !Rc::ptr_eq(other, endpoint));
     }
 
-    /// No replica will come any more, so no connection waits for one.
+    /// Records that no more replicas will start, so that new connections do not wait for one.
     pub(super) fn close(&self) {
         self.0.is_closed.set(true);
     }
 
-    pub(super) fn set_ready(&self, backend: &Backend, is_ready: bool) {
-        backend.is_ready.set(is_ready);
+    pub(super) fn set_ready(&self, endpoint: &Endpoint, is_ready: bool) {
+        endpoint.is_ready.set(is_ready);
         self.0.became_ready.notify_waiters();
     }
 
     pub(super) fn ready_count(&self) -> usize {
-        self.0.backends.borrow().iter().filter(|backend| backend.is_ready()).count()
+        self.0.endpoints.borrow().iter().filter(|endpoint| endpoint.is_ready()).count()
     }
 
     /// Waits until some replica is ready.
@@ -117,22 +118,22 @@ impl Front {
 
     /// Another replica is tried only while no byte has been passed on.
     async fn serve(self, mut caller: TcpStream) {
-        let _ = timeout(READY_TIME, self.ready()).await;
+        let _ = timeout(READY_TIMEOUT, self.ready()).await;
         let mut tried = Vec::new();
-        while let Some(backend) = self.best_but(&tried) {
-            backend.connections.update(|count| count + 1);
-            let carried = backend.carry(&mut caller).await;
-            backend.connections.update(|count| count - 1);
-            if carried.is_ok() {
+        while let Some(endpoint) = self.least_loaded_except(&tried) {
+            endpoint.connections.update(|count| count + 1);
+            let forwarded = endpoint.forward(&mut caller).await;
+            endpoint.connections.update(|count| count - 1);
+            if forwarded.is_ok() {
                 return;
             }
-            tried.push(backend.address);
+            tried.push(endpoint.address);
         }
     }
 
-    fn best_but(&self, tried: &[SocketAddr]) -> Option<Rc<Backend>> {
-        let backends = self.0.backends.borrow();
-        let untried = backends.iter().filter(|backend| !tried.contains(&backend.address));
-        untried.min_by_key(|backend| (!backend.is_ready(), backend.connections())).cloned()
+    fn least_loaded_except(&self, tried: &[SocketAddr]) -> Option<Rc<Endpoint>> {
+        let endpoints = self.0.endpoints.borrow();
+        let untried = endpoints.iter().filter(|endpoint| !tried.contains(&endpoint.address));
+        untried.min_by_key(|endpoint| (!endpoint.is_ready(), endpoint.connections())).cloned()
     }
 }

@@ -1,6 +1,7 @@
-//! A small process that outlives the runner, to end its children and remove its directory.
+//! The cleanup process. It outlives the runner, kills the runner's children, and removes the run
+//! directory.
 //!
-//! It acts when its standard input closes, so it works when the runner is killed too.
+//! It acts when its standard input closes, so it works even if the runner is killed.
 
 use std::{
     cell::RefCell,
@@ -14,34 +15,34 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// How the name of a runner's directory begins. No other is removed.
+/// The prefix of a run directory's name. The cleanup process refuses to remove any other directory.
 pub(super) const DIRECTORY_PREFIX: &str = "kynomesh-up-";
 
-/// The runner's side.
-pub(super) struct Janitor(RefCell<Child>);
+/// The runner's handle to the cleanup process.
+pub(super) struct Cleanup(RefCell<Child>);
 
-impl Janitor {
+impl Cleanup {
     pub(super) fn start(kynomesh: &Path, directory: &Path) -> io::Result<Self> {
         let mut command = Command::new(kynomesh);
         command.arg("janitor").arg(directory).stdin(Stdio::piped()).stdout(Stdio::null());
         Ok(Self(command.process_group(0).spawn()?.into()))
     }
 
-    /// Says that a process group has begun, or, said again, that it has ended.
-    pub(super) fn note(&self, group: Pid) {
+    /// Registers a process group to be killed. A second call for the same group unregisters it.
+    pub(super) fn toggle_group(&self, group: Pid) {
         if let Some(input) = &mut self.0.borrow_mut().stdin {
             let _ = input.write_all(format!("{}\n", group.as_raw_nonzero()).as_bytes());
         }
     }
 
-    /// Has it clean up now, and waits for that.
-    pub(super) fn dismiss(&self) {
+    /// Closes the cleanup process's input, which starts the cleanup, and waits for it to exit.
+    pub(super) fn finish(&self) {
         let _ = self.0.borrow_mut().wait();
     }
 }
 
-/// The janitor's side.
-pub(crate) fn sweep(directory: &Path) -> io::Result<()> {
+/// The cleanup process itself, which the hidden `janitor` command runs.
+pub(crate) fn run(directory: &Path) -> io::Result<()> {
     let mut groups = HashSet::new();
     for line in io::stdin().lines() {
         let group: i32 = line?.parse().map_err(io::Error::other)?;
