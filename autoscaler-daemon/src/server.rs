@@ -11,6 +11,7 @@ use hyper_util::{
 };
 use kynomesh_proto::{
     daemon::daemon_server::{DaemonServer, SERVICE_NAME},
+    net,
     trust::{Identity, IdentityError, TLS_HANDSHAKE},
 };
 use tokio::{
@@ -18,11 +19,11 @@ use tokio::{
     net::{TcpListener, TcpStream},
     signal::unix::{SignalKind, signal},
     sync::Semaphore,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tower::BoxError;
-use tracing::{debug, info, warn};
+use tracing::{debug, info};
 
 use crate::{
     Backend,
@@ -36,7 +37,6 @@ use crate::{
 const MAX_CONNECTIONS: usize = 8192;
 /// The timeout for a TLS handshake, a request's head, or the reply to an HTTP/2 ping.
 const IO_TIMEOUT: Duration = Duration::from_secs(20);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const MAX_REPORT_BYTES: usize = 64 << 10;
 
 /// A daemon's settings.
@@ -93,18 +93,13 @@ async fn accept(listener: TcpListener, routes: Router, config: Arc<Config>) {
     let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let (routes, config) = (routes.clone(), config.clone());
-        match listener.accept().await {
-            Ok((stream, peer)) => drop(tokio::spawn(async move {
-                if let Err(error) = serve_connection(stream, routes, &config.identity).await {
-                    debug!(%peer, %error, "a connection failed");
-                }
-                drop(permit);
-            })),
-            Err(error) => {
-                warn!(%error, "cannot accept a connection");
-                sleep(ACCEPT_PAUSE).await;
+        let (stream, peer) = net::accept(&listener).await;
+        tokio::spawn(async move {
+            if let Err(error) = serve_connection(stream, routes, &config.identity).await {
+                debug!(%peer, %error, "a connection failed");
             }
-        }
+            drop(permit);
+        });
     }
 }
 

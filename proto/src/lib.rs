@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod meter;
+pub mod net;
 pub mod ports;
 pub mod sdk;
 pub mod share;

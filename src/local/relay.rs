@@ -9,19 +9,18 @@ use std::{
     time::Duration,
 };
 
+use kynomesh_proto::net;
 use tokio::{
     io::copy_bidirectional,
     net::{TcpListener, TcpStream},
     sync::Notify,
     task,
-    time::{sleep, timeout},
+    time::timeout,
 };
-use tracing::warn;
 
 /// How long a connection waits for a ready replica. After that it goes to an unready one, whose
 /// broker replies with its own error.
 const READY_TIMEOUT: Duration = Duration::from_secs(10);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct TcpRelay(Rc<Inner>);
@@ -106,13 +105,8 @@ impl TcpRelay {
 
     async fn accept(self, listener: TcpListener) {
         loop {
-            match listener.accept().await {
-                Ok((caller, _)) => drop(task::spawn_local(self.clone().serve(caller))),
-                Err(error) => {
-                    warn!(%error, "cannot accept a connection");
-                    sleep(ACCEPT_PAUSE).await;
-                }
-            }
+            let (caller, _) = net::accept(&listener).await;
+            task::spawn_local(self.clone().serve(caller));
         }
     }
 
