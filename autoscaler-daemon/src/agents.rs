@@ -12,12 +12,15 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::{
-    Assessment, Autoscaler, Decision, ReplicaCounts, ScaleEvent,
-    drift::DriftDetector,
-    history::{History, HistoryPoint},
+    autoscaler::{
+        agent::{Assessment, Autoscaler, ReplicaCounts},
+        decide::Decision,
+        drift::DriftDetector,
+        history::{History, HistoryPoint, ScaleEvent},
+        windows::TrafficWindows,
+    },
+    backend::saved_state::{SavedAgent, SavedState},
     planner::{BrokerPlanner, PlanSender},
-    saved_state::{SavedAgent, SavedState},
-    windows::TrafficWindows,
 };
 
 /// A shared handle to every agent's state, by the agent's short name.

@@ -10,10 +10,12 @@ use tower::BoxError;
 use tracing::{info, warn};
 
 use crate::{
-    Assessment, Backend,
     agents::AgentTable,
-    drift::DriftDetector,
-    saved_state::{self, SavedState},
+    autoscaler::{agent::Assessment, drift::DriftDetector},
+    backend::{
+        Backend,
+        saved_state::{self, SavedState},
+    },
 };
 
 /// A pass in which the backend takes longer than this fails.

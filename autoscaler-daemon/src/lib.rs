@@ -3,41 +3,35 @@
 //!
 //! [`Autoscaler`] is the pure part, for one agent. [`run`] connects it to brokers and to a
 //! [`Backend`].
+//!
+//! A module imports only those before it in this list: `config`, `autoscaler`, `backend`,
+//! `planner`, `agents`, `api`, `control_loop`, `run`.
 
 mod agents;
+mod api;
 mod autoscaler;
 mod backend;
-mod cluster;
+mod config;
 mod control_loop;
-mod curve;
-mod dashboard;
-mod decide;
-mod drift;
-mod evidence;
-mod history;
-mod knee;
-mod learner;
-mod local;
-mod metrics;
-mod overview;
 mod planner;
-mod replicas;
-mod reports;
-mod routes;
-mod saved_state;
-mod server;
-mod windows;
+mod run;
 
-pub use autoscaler::{Assessment, Autoscaler, ReplicaCounts};
-pub use backend::Backend;
-pub use cluster::ClusterBackend;
-pub use decide::Decision;
-pub use history::ScaleEvent;
-pub use knee::{Knee, KneeBasis};
-pub use local::LocalBackend;
-pub use overview::{Overview, ReplicaLoad, Summary};
-pub use routes::AGENTS_PATH;
-pub use server::{Config, StartError, run};
+pub use self::{
+    api::{
+        overview::{Overview, Summary},
+        routes::AGENTS_PATH,
+    },
+    autoscaler::{
+        agent::{Assessment, Autoscaler, ReplicaCounts},
+        decide::Decision,
+        history::ScaleEvent,
+        knee::{Knee, KneeBasis},
+        replicas::ReplicaLoad,
+    },
+    backend::{Backend, cluster::ClusterBackend, local::LocalBackend},
+    config::Config,
+    run::{StartError, run},
+};
 
 // Earlier names, kept for code that uses them.
 pub use self::{

@@ -5,7 +5,7 @@ use std::{mem, time::Duration};
 use kynomesh_proto::daemon::Cohort;
 use serde::Serialize;
 
-use crate::evidence::{Batch, OverloadModel, fit};
+use super::evidence::{Batch, OverloadModel, fit};
 
 /// A call stays in the curve for at least this long, and at most twice as long.
 const WINDOW: Duration = Duration::from_secs(300);

@@ -12,7 +12,11 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Config, Overview, Summary, agents::AgentTable, dashboard, metrics, windows};
+use super::{
+    dashboard, metrics,
+    overview::{Overview, Summary},
+};
+use crate::{agents::AgentTable, autoscaler::windows, config::Config};
 
 /// The route that answers with an [`Overview`].
 pub const AGENTS_PATH: &str = "/api/v1/agentdeploys";

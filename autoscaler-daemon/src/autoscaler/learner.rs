@@ -9,7 +9,7 @@ use std::{mem, time::Duration};
 
 use kynomesh_proto::daemon::Cohort;
 
-use crate::{
+use super::{
     evidence::{Baseline, Batch, OverloadModel, fit},
     knee::{CANDIDATES, KneePenalties, candidate},
 };

@@ -2,7 +2,8 @@
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
-use crate::{Config, Summary, agents::AgentTable};
+use super::overview::Summary;
+use crate::{agents::AgentTable, config::Config};
 
 type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
 

@@ -11,7 +11,7 @@ macro_rules! built_in {
         (
             $name,
             concat!($media_type, "; charset=utf-8"),
-            include_str!(concat!("../dashboard/", $name)),
+            include_str!(concat!("../../dashboard/", $name)),
         )
     };
 }

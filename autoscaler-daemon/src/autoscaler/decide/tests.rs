@@ -1,7 +1,7 @@
 use proptest::{option, prelude::*};
 
 use super::*;
-use crate::KneeBasis;
+use crate::autoscaler::knee::KneeBasis;
 
 struct Run {
     decider: Decider,

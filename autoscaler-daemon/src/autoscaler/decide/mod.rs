@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use kynomesh_api::Scale;
 
-use crate::Knee;
+use super::knee::Knee;
 
 /// Demand is averaged over each of these windows. The two shorter ones can raise the count. It
 /// falls only when all three allow that.

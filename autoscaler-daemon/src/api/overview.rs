@@ -6,8 +6,9 @@ use kynomesh_api::Peer;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, KneeBasis, ScaleEvent,
     agents::{AgentState, AgentTable},
+    autoscaler::{history::ScaleEvent, knee::KneeBasis, replicas::ReplicaLoad},
+    config::Config,
 };
 
 /// A whole set at one moment.
@@ -59,17 +60,6 @@ pub struct Summary {
     pub replicas: Vec<ReplicaLoad>,
     /// Recent changes of the replica count, latest first.
     pub decisions: Vec<ScaleEvent>,
-}
-
-/// One replica at one moment.
-#[derive(Debug, Deserialize, Serialize)]
-pub struct ReplicaLoad {
-    /// Its name.
-    pub name: String,
-    /// Its sends in flight, as the mean between its last two reports.
-    pub inflight: f64,
-    /// `ready`, `unready` or `draining`.
-    pub state: String,
 }
 
 impl Overview {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use kynomesh_api::{Agent, RateLimitScope, ReplicaCost};
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
-use crate::{
-    Decision, Knee, KneeBasis,
+use super::{
     curve::RecentCalls,
-    decide::{Decider, DecisionInput},
+    decide::{Decider, Decision, DecisionInput},
+    knee::{Knee, KneeBasis},
     learner::Learner,
     replicas::{ReplicaTracker, TotalLoad},
 };

@@ -7,7 +7,7 @@ use kynomesh_api::{AgentDeploy, AutoscalerStatus};
 use kynomesh_proto::file;
 use tower::BoxError;
 
-use crate::Backend;
+use super::Backend;
 
 const AGENTS_FILE: &str = "agents.json";
 

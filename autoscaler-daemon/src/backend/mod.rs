@@ -1,4 +1,9 @@
-//! The interface between the daemon and the system that runs the replicas.
+//! The interface between the daemon and the system that runs the replicas: a cluster, or
+//! `kynomesh up`.
+
+pub(crate) mod cluster;
+pub(crate) mod local;
+pub(crate) mod saved_state;
 
 use std::time::Duration;
 

@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use tower::BoxError;
 use tracing::warn;
 
-use crate::Backend;
+use super::Backend;
 
 const FIELD_MANAGER: &str = "kynomesh-daemon";
 /// The least time between writes of the status or the saved state. Under load both change every

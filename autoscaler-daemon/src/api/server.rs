@@ -1,7 +1,6 @@
-//! Starts the daemon and serves its ports. Each takes TLS or plaintext, told apart by the first
-//! byte.
+//! Serves the daemon's ports. Each takes TLS or plaintext, told apart by the first byte.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Router};
 use hyper_util::{
@@ -12,26 +11,20 @@ use hyper_util::{
 use kynomesh_proto::{
     daemon::daemon_server::{DaemonServer, SERVICE_NAME},
     net,
-    trust::{Identity, IdentityError, TLS_HANDSHAKE},
+    trust::{Identity, TLS_HANDSHAKE},
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    signal::unix::{SignalKind, signal},
     sync::Semaphore,
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tower::BoxError;
-use tracing::{debug, info};
+use tracing::debug;
 
-use crate::{
-    Backend,
-    agents::AgentTable,
-    control_loop::control_loop,
-    reports::{ClientCertificate, ReportService},
-    routes,
-};
+use super::reports::{ClientCertificate, ReportService};
+use crate::{agents::AgentTable, config::Config};
 
 /// The limit on each port. A set at its default limits has 50 brokers for each agent.
 const MAX_CONNECTIONS: usize = 8192;
@@ -39,57 +32,15 @@ const MAX_CONNECTIONS: usize = 8192;
 const IO_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPORT_BYTES: usize = 64 << 10;
 
-/// A daemon's settings.
-#[derive(Debug)]
-pub struct Config {
-    /// The set's name.
-    pub set: String,
-    /// Its namespace, for the metrics' labels.
-    pub namespace: String,
-    /// The address for brokers' reports, the HTTP routes and metrics.
-    pub listen: SocketAddr,
-    /// A second address, for the HTTP routes and metrics only.
-    pub metrics_listen: Option<SocketAddr>,
-    /// The daemon's certificate, and the authority that signs its brokers' certificates.
-    pub identity: Identity,
-}
-
-/// Why a daemon did not start.
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    /// A port could not be bound.
-    #[error("cannot listen on {0}: {1}; choose another address")]
-    Listen(SocketAddr, io::Error),
-    /// Its certificate cannot be used.
-    #[error(transparent)]
-    Identity(#[from] IdentityError),
-    /// The system refused a signal handler.
-    #[error("cannot start: {0}")]
-    System(#[from] io::Error),
-}
-
-/// Runs a daemon until SIGTERM.
-pub async fn run(config: Config, backend: impl Backend) -> Result<(), StartError> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    config.identity.server()?;
-    let (config, agents) = (Arc::new(config), AgentTable::new());
-    let read_only = routes::router(&config, &agents);
+/// Adds the gRPC service for brokers' reports to `routes`.
+pub(crate) fn with_reports(routes: Router, agents: &AgentTable) -> Router {
     let reports = DaemonServer::new(ReportService(agents.clone()))
         .max_decoding_message_size(MAX_REPORT_BYTES);
-    let api = read_only.clone().route_service(&format!("/{SERVICE_NAME}/{{method}}"), reports);
-    for (address, routes) in
-        [(config.listen, api)].into_iter().chain(config.metrics_listen.zip(Some(read_only)))
-    {
-        let listener = TcpListener::bind(address).await;
-        let listener = listener.map_err(|cause| StartError::Listen(address, cause))?;
-        info!(address = %listener.local_addr()?, "listening");
-        tokio::spawn(accept(listener, routes, config.clone()));
-    }
-    control_loop(&backend, &agents, terminate.recv()).await;
-    Ok(())
+    routes.route_service(&format!("/{SERVICE_NAME}/{{method}}"), reports)
 }
 
-async fn accept(listener: TcpListener, routes: Router, config: Arc<Config>) {
+/// Serves `routes` on one port, for as long as the daemon runs.
+pub(crate) async fn serve(listener: TcpListener, routes: Router, config: Arc<Config>) {
     let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let (routes, config) = (routes.clone(), config.clone());

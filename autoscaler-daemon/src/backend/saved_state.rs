@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use tower::BoxError;
 use tracing::warn;
 
-use crate::{Backend, knee::KneePenalties};
+use super::Backend;
+use crate::autoscaler::knee::KneePenalties;
 
 const FILE: &str = "autoscaler.json";
 const DAMAGED_FILE: &str = "autoscaler.json.damaged";
-/// The format's version. A change to the candidates in `knee.rs` needs a new version too.
+/// The format's version. A change to the candidates in `autoscaler/knee.rs` needs a new version too.
 const VERSION: u32 = 1;
 
 /// The saved state of each agent, by its short name.
@@ -77,7 +78,7 @@ mod tests {
     use crate::{KneeBasis, LocalBackend};
 
     /// Every later release has to read this.
-    const VERSION_1: &str = include_str!("../testdata/state-v1.json");
+    const VERSION_1: &str = include_str!("../../testdata/state-v1.json");
 
     fn backend_with(contents: &str) -> (LocalBackend, tempfile::TempDir) {
         let directory = tempfile::tempdir().unwrap();

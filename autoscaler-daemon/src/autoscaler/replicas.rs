@@ -7,8 +7,7 @@ use kynomesh_proto::{
     daemon::{Cohort, LoadReport, Traffic, Work},
     meter::REPORT_PERIOD,
 };
-
-use crate::ReplicaLoad;
+use serde::{Deserialize, Serialize};
 
 /// A replica whose last report is older than this counts as missing.
 const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
@@ -44,6 +43,17 @@ pub(crate) struct TotalLoad {
     /// Replicas that are reporting and not draining.
     pub(crate) serving: u32,
     pub(crate) reporting: u32,
+}
+
+/// One replica at one moment.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct ReplicaLoad {
+    /// Its name.
+    pub name: String,
+    /// Its sends in flight, as the mean between its last two reports.
+    pub inflight: f64,
+    /// `ready`, `unready` or `draining`.
+    pub state: String,
 }
 
 impl ReplicaTracker {

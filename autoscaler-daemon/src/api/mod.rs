@@ -1,0 +1,8 @@
+//! What the daemon serves: brokers' reports over gRPC, and the JSON routes, metrics and dashboard.
+
+mod dashboard;
+mod metrics;
+pub(crate) mod overview;
+mod reports;
+pub(crate) mod routes;
+pub(crate) mod server;

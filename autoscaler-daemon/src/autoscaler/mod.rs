@@ -1,0 +1,14 @@
+//! The daemon's decisions and statistics, as pure functions of load reports and the time.
+//!
+//! Nothing here does I/O or reads a clock, so tests and the benchmark can simulate hours of traffic.
+
+pub(crate) mod agent;
+mod curve;
+pub(crate) mod decide;
+pub(crate) mod drift;
+mod evidence;
+pub(crate) mod history;
+pub(crate) mod knee;
+mod learner;
+pub(crate) mod replicas;
+pub(crate) mod windows;
