@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::pod::merge_maps;
+use crate::merge::{merge_maps, merge_options};
 
 /// The agent's own program.
 #[skip_serializing_none]
@@ -98,18 +98,6 @@ impl ContainerTemplate {
             env,
             env_from: self.env_from.or(fallback.env_from),
         }
-    }
-}
-
-/// Whichever is set, or `merge` of both.
-pub(crate) fn merge_options<T>(
-    own: Option<T>,
-    fallback: Option<T>,
-    merge: fn(T, T) -> T,
-) -> Option<T> {
-    match (own, fallback) {
-        (Some(own), Some(fallback)) => Some(merge(own, fallback)),
-        (own, fallback) => own.or(fallback),
     }
 }
 

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use crate::{
     Agent, AgentDeploy, AgentDeploySpec, AgentSet, AgentSetSpec, ContainerTemplate, Pattern, Peer,
-    PeerKind, Topology, container::merge_options, names,
+    PeerKind, Topology, merge::merge_options, names,
 };
 
 impl AgentSet {

@@ -14,6 +14,7 @@ mod deploy;
 mod expand;
 mod fingerprint;
 mod manifest;
+mod merge;
 pub mod names;
 mod pod;
 mod quantity;

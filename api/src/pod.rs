@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::container::merge_options;
+use crate::merge::{merge_maps, merge_options};
 
 /// Settings that are copied to the pod unchanged.
 #[skip_serializing_none]
@@ -98,10 +98,4 @@ pub struct Metadata {
     pub annotations: Option<BTreeMap<String, String>>,
     /// Its labels.
     pub labels: Option<BTreeMap<String, String>>,
-}
-
-type Map<V> = Option<BTreeMap<String, V>>;
-
-pub(crate) fn merge_maps<V>(own: Map<V>, fallback: Map<V>) -> Map<V> {
-    merge_options(own, fallback, |own, fallback| fallback.into_iter().chain(own).collect())
 }
