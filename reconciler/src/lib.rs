@@ -7,6 +7,7 @@
 mod control;
 mod gate;
 mod manager;
+mod metrics;
 mod render;
 mod status;
 mod webhook;

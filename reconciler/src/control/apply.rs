@@ -1,7 +1,7 @@
 //! Applies and deletes the objects that an AgentSet or an AgentDeploy owns. An object that is
 //! already up to date causes no request.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
@@ -13,14 +13,11 @@ use serde_json::{Value, json};
 use tracing::{debug, info};
 
 use super::{
-    Context, Error, FIELD_MANAGER,
     cache::{CachedObject, compact},
+    context::{Context, FIELD_MANAGER},
+    outcome::Error,
 };
 use crate::render::meta::{self, Kind};
-
-/// For each of an owner's objects: the fingerprint of what was last applied, and the digest of the
-/// object that resulted.
-pub(super) type Applied = HashMap<(Kind, String), (String, Value)>;
 
 /// An AgentSet or an AgentDeploy, during one reconcile.
 pub(super) struct Owner<'a> {

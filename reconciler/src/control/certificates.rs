@@ -7,9 +7,9 @@ use serde_json::Value;
 use tracing::info;
 
 use super::{
-    Error,
     apply::{Owner, kind_and_name},
     cache::CachedObject,
+    outcome::Error,
 };
 use crate::render::{
     credentials::{self, CertificateSpec},

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tracing::warn;
 
 use super::{
-    Error, Outcome,
     apply::{Owner, controller_of},
     cache::{CachedObject, spec_of, status_of},
+    outcome::{Error, Outcome},
 };
 use crate::{
     gate::GateDecision,

@@ -20,15 +20,18 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::{
-    Context, Error, RECONCILE_TIMEOUT,
     apply::{Owner, controller_of},
     cache::{CachedObject, spec_of, status_of},
+    context::{Context, RECONCILE_TIMEOUT},
+    outcome::Error,
     status_writer::StatusWrite,
 };
 use crate::{
     gate::{Candidate, GateDecision, GatePass, GateStatus, requests},
-    render::meta::{self, Kind},
-    render_set,
+    render::{
+        meta::{self, Kind},
+        render_set,
+    },
     status::Cause,
 };
 

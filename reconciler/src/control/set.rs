@@ -6,9 +6,9 @@ use kynomesh_api::{AgentSet, AgentSetSpec, AgentSetStatus, Finding, names};
 use serde_json::json;
 
 use super::{
-    Error, Outcome,
     apply::Owner,
     cache::{CachedObject, spec_of, status_of},
+    outcome::{Error, Outcome},
 };
 use crate::{
     gate::{GateDecision, GateStatus},

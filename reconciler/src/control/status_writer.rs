@@ -8,7 +8,7 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{Error, FIELD_MANAGER, apply::Owner};
+use super::{apply::Owner, context::FIELD_MANAGER, outcome::Error};
 use crate::status::Cause;
 
 /// The API server's limit on an event's note.

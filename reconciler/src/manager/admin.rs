@@ -15,7 +15,8 @@ use serde::Deserialize;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use tower::BoxError;
 
-use super::{Metrics, StartError, listen};
+use super::{error::StartError, listen::listen};
+use crate::metrics::Metrics;
 
 const SAMPLES_A_SECOND: i32 = 100;
 const DEFAULT_PROFILE_SECONDS: u64 = 30;

@@ -3,27 +3,24 @@
 
 mod admin;
 mod election;
-pub(crate) mod metrics;
+mod error;
+mod listen;
 mod rate_limit;
 
-use std::{
-    future::pending,
-    io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
-    time::Duration,
-};
+use std::{future::pending, io, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use kynomesh_api::{Configuration, configuration::ConfigDuration};
+use kynomesh_api::Configuration;
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::{sleep, timeout},
 };
 use tracing::info;
 
-use self::{election::Election, metrics::Metrics};
-use crate::{Image, control::Context, webhook::Webhook};
+pub use self::error::StartError;
+use self::{election::Election, listen::listen};
+use crate::{control::Context, metrics::Metrics, render::Image, webhook::Webhook};
 
 /// How long a stopping pod keeps serving the webhook, until the API server stops sending to it.
 const SHUTDOWN_DELAY: Duration = Duration::from_secs(3);
@@ -39,28 +36,6 @@ pub struct Config {
     pub own_pod: Option<String>,
     /// The only namespace that it manages. When absent, it manages all.
     pub managed_namespace: Option<String>,
-}
-
-/// Why a controller did not start.
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    /// There is no cluster to talk to.
-    #[error("cannot find a cluster; set KUBECONFIG, or run in a pod: {0}")]
-    Cluster(String),
-    /// It does not know which image to run.
-    #[error("cannot tell which image brokers should run, since {0}; give --image")]
-    Image(String),
-    /// A port could not be bound.
-    #[error("{0}: cannot listen on port {1}: {2}; choose another in the configuration file")]
-    Listen(&'static str, u16, io::Error),
-    /// It could not read the cluster.
-    #[error(
-        "the caches did not sync within {0} (controller.cacheSyncTimeout); check the API server, the CRDs and the controller's role: {1}"
-    )]
-    Unsynced(ConfigDuration, String),
-    /// The system refused a signal handler.
-    #[error("cannot start: {0}")]
-    System(#[from] io::Error),
 }
 
 /// Runs a controller until SIGTERM or SIGINT.
@@ -139,16 +114,4 @@ async fn own_image(client: &Client, pod: &str) -> Result<Image, StartError> {
     let image =
         own.and_then(|own| Some(Image { name: own.image?, pull_policy: own.image_pull_policy }));
     image.ok_or(StartError::Image("its pod has no container named controller".to_owned()))
-}
-
-/// Binds a port. An empty host means every interface, on both IPv4 and IPv6 where there is IPv6.
-fn listen(field: &'static str, (host, port): (&str, u16)) -> Result<TcpListener, StartError> {
-    let any: [SocketAddr; 2] =
-        [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
-    let bound =
-        if host.is_empty() { TcpListener::bind(&any[..]) } else { TcpListener::bind((host, port)) };
-    let listener = bound.map_err(|cause| StartError::Listen(field, port, cause))?;
-    listener.set_nonblocking(true)?;
-    info!(field, address = %listener.local_addr()?, "listening");
-    Ok(listener)
 }

@@ -1,66 +1,19 @@
-//! What an AgentDeploy becomes: a Deployment, two Services and a disruption budget.
+//! An AgentDeploy's names and labels, its two Services, and its disruption budget.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, names};
 use kynomesh_proto::{ports, topology::Topology};
 use serde_json::{Value, json};
 
 use super::{
-    Image,
+    json::overlay,
     meta::{self, Kind, Scope},
-    overlay, pod,
 };
 
-/// On a pod: the fingerprint of the certificate that its broker read at its start.
-const CERTIFICATE: &str = "kynomesh.kyno.sh/certificate";
-/// On a Deployment: the last certificate that all of its pods had, and how often that has changed.
-const SETTLED_CERTIFICATE: &str = "kynomesh.kyno.sh/settled-certificate";
-const CERTIFICATE_CHANGES: &str = "kynomesh.kyno.sh/certificate-changes";
-/// On a pod: the sum of its peers' certificate changes.
-const PEER_CERTIFICATE_CHANGES: &str = "kynomesh.kyno.sh/peer-certificate-changes";
-/// On a pod and on its Deployment: the peers' cards for which the daemon has had it restarted.
-const PEER_CARDS: &str = "kynomesh.kyno.sh/peer-cards";
-
-/// Kubernetes' default progress deadline. The agent's start-up time is added to it.
-const PROGRESS_DEADLINE_SECONDS: i32 = 600;
-
-/// An AgentDeploy, and whether a set owns it.
+/// Renders the objects of one AgentDeploy. They depend on whether a set owns it.
 pub(crate) struct AgentRenderer<'a> {
     pub(crate) deploy: &'a AgentDeploy,
     pub(crate) is_in_set: bool,
-}
-
-/// The certificate versions that go into a Deployment's annotations. SDK clients pin the first
-/// certificate that they see. So a new certificate restarts the agent's pods and, when that is
-/// finished, its callers' pods.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct CertificateRollout {
-    certificate: Option<String>,
-    settled: Option<String>,
-    changes: u64,
-    peer_changes: u64,
-}
-
-impl CertificateRollout {
-    /// `own` and `peers` are the annotations of the agent's and its peers' Deployments. `pods` are
-    /// the annotations of the agent's pods.
-    pub(crate) fn new(certificate: String, own: &Value, pods: &[Value], peers: &[Value]) -> Self {
-        let changes = |of: &Value| {
-            of[CERTIFICATE_CHANGES].as_str().and_then(|it| it.parse().ok()).unwrap_or(0u32)
-        };
-        let before = own[SETTLED_CERTIFICATE].as_str().unwrap_or(&certificate);
-        let has_changed =
-            before != certificate && pods.iter().all(|pod| pod[CERTIFICATE] == certificate);
-        Self {
-            settled: Some(if has_changed { &certificate } else { before }.to_owned()),
-            changes: u64::from(changes(own)) + u64::from(has_changed),
-            peer_changes: peers.iter().map(changes).map(u64::from).sum(),
-            certificate: Some(certificate),
-        }
-    }
 }
 
 impl AgentRenderer<'_> {
@@ -133,54 +86,6 @@ impl AgentRenderer<'_> {
         self.scope().labels(overlay(own, more))
     }
 
-    fn reloaded_for(&self) -> Option<&BTreeMap<String, Time>> {
-        Some(&self.deploy.status.as_ref()?.card.as_ref()?.reloaded_for).filter(|it| !it.is_empty())
-    }
-
-    /// The peers whose new cards will restart the pods of a Deployment that has these annotations.
-    pub(crate) fn drifted_peers(&self, annotations: &Value) -> Vec<&str> {
-        let known: Value =
-            serde_json::from_str(annotations[PEER_CARDS].as_str().unwrap_or_default())
-                .unwrap_or_default();
-        let cards = self.reloaded_for().into_iter().flatten();
-        cards.filter(|(peer, since)| known[peer] != json!(since)).map(|(peer, _)| &**peer).collect()
-    }
-
-    pub(crate) fn deployment(&self, image: &Image, rollout: &CertificateRollout) -> Value {
-        let agent = &self.deploy.spec.agent;
-        let count = |count: u64| (count > 0).then(|| count.to_string());
-        let cards = self.reloaded_for().map(|cards| json!(cards).to_string());
-        let metadata = json!({
-            "labels": self.labels(json!({meta::ENTRY: self.topology().is_entry.then_some("true")})),
-            "annotations": {
-                "kubectl.kubernetes.io/default-container": names::AGENT_CONTAINER,
-                CERTIFICATE: rollout.certificate,
-                PEER_CERTIFICATE_CHANGES: count(rollout.peer_changes),
-                PEER_CARDS: cards,
-            },
-        });
-        // The user's labels must not put a pod behind the ingress.
-        let mut user_settings = agent.pod.clone();
-        user_settings
-            .metadata
-            .iter_mut()
-            .flat_map(|it| &mut it.labels)
-            .for_each(|it| drop(it.remove(meta::ENTRY)));
-        let limits = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref());
-        let limits = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(limits));
-        let rest = json!({
-            "metadata": {"annotations": {SETTLED_CERTIFICATE: rollout.settled, CERTIFICATE_CHANGES: rollout.changes.to_string(), PEER_CARDS: cards}},
-            "spec": {
-                "replicas": self.replicas(),
-                "selector": {"matchLabels": self.selector()},
-                "strategy": {"type": "RollingUpdate", "rollingUpdate": limits},
-                "progressDeadlineSeconds": PROGRESS_DEADLINE_SECONDS.saturating_add(agent.container.startup_seconds()),
-                "template": pod::template(&user_settings, metadata, pod::spec(self, image)),
-            },
-        });
-        self.scope().object(Kind::Deployment, &self.deploy.name_any(), self.labels(json!({})), rest)
-    }
-
     pub(crate) fn services(&self) -> [Value; 2] {
         let name = self.deploy.name_any();
         let admin = json!({"name": names::ADMIN_PORT, "port": ports::BROKER_ADMIN, "targetPort": names::ADMIN_PORT});
@@ -216,26 +121,4 @@ impl AgentRenderer<'_> {
 
 pub(super) fn traffic_port() -> Value {
     json!({"name": names::BROKER_PORT, "port": ports::BROKER, "targetPort": names::BROKER_PORT})
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_new_certificate_counts_as_a_change_once_no_pod_has_the_old() {
-        let own = json!({SETTLED_CERTIFICATE: "old", CERTIFICATE_CHANGES: "1"});
-        let after = |own: &Value, pods: [&str; 2]| {
-            let rollout = CertificateRollout::new(
-                "new".into(),
-                own,
-                &pods.map(|it| json!({CERTIFICATE: it})),
-                &[],
-            );
-            (rollout.settled.unwrap(), rollout.changes)
-        };
-        assert_eq!(after(&Value::Null, ["new", "new"]), ("new".into(), 0));
-        assert_eq!(after(&own, ["old", "new"]), ("old".into(), 1));
-        assert_eq!(after(&own, ["new", "new"]), ("new".into(), 2));
-    }
 }

@@ -4,11 +4,20 @@ use k8s_openapi::api::core::v1::EnvVar;
 use kynomesh_api::{ContainerTemplate, PodTemplate};
 use serde_json::{Value, json};
 
-use super::{Image, overlay};
+use super::json::overlay;
 
 pub(super) const BINARY: &str = "/bin/kynomesh";
 /// The user and group ID, unless the pod sets its own.
 const NON_ROOT_ID: i64 = 65532;
+
+/// The image of the containers that kynomesh adds. It has the binary at `/bin/kynomesh`.
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// Its reference.
+    pub name: String,
+    /// The default for those containers' `imagePullPolicy`.
+    pub pull_policy: Option<String>,
+}
 
 /// A container that runs kynomesh itself: the broker, the daemon or `init-peers`.
 pub(super) struct SystemContainer<'a> {

@@ -15,9 +15,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    AgentRenderer,
+    agent::AgentRenderer,
+    json::overlay,
     meta::{self, Kind, Scope},
-    overlay,
 };
 
 /// The version of these Secrets' layout: PEM under `tls.crt`, `tls.key` and `ca.crt`.

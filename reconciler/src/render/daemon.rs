@@ -6,8 +6,7 @@ use kynomesh_proto::ports;
 use serde_json::{Value, json};
 
 use super::{
-    Image,
-    container::{ProbeTiming, SystemContainer, http_probe, mount, pod_name, variable},
+    container::{Image, ProbeTiming, SystemContainer, http_probe, mount, pod_name, variable},
     credentials,
     meta::{self, Kind, Scope},
     pod::{self, IDENTITY, LIVENESS},

@@ -10,7 +10,7 @@ use kube::{ResourceExt, api::ApiResource};
 use kynomesh_api::{AgentDeploy, AgentSet, names};
 use serde_json::{Value, json};
 
-use super::overlay;
+use super::json::{overlay, without_nulls};
 
 pub(crate) const PART_OF: &str = "app.kubernetes.io/part-of";
 pub(crate) const NAME: &str = "app.kubernetes.io/name";
@@ -122,15 +122,4 @@ impl Scope {
 
 pub(crate) fn namespace_of(object: &impl ResourceExt) -> String {
     object.namespace().unwrap_or_else(|| names::DEFAULT_NAMESPACE.to_owned())
-}
-
-pub(super) fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        Value::Object(fields) => {
-            let set = fields.into_iter().filter(|(_, value)| !value.is_null());
-            set.map(|(key, value)| (key, without_nulls(value))).collect()
-        }
-        value => value,
-    }
 }

@@ -5,91 +5,23 @@ mod agent;
 mod container;
 pub(crate) mod credentials;
 mod daemon;
+mod deployment;
+mod json;
 pub(crate) mod meta;
+mod objects;
 mod pod;
 
-use kube::ResourceExt;
-use kynomesh_api::{AgentDeploy, AgentSet, names};
-use serde_json::{Value, json};
-
-use self::meta::{Kind, Scope};
 pub(crate) use self::{
-    agent::{AgentRenderer, CertificateRollout},
+    agent::AgentRenderer,
     daemon::daemon,
+    deployment::CertificateRollout,
+    objects::{agent_deploy, ingress},
     pod::{LIVENESS, READINESS},
 };
-
-/// The image of the containers that kynomesh adds. It has the binary at `/bin/kynomesh`.
-#[derive(Clone, Debug)]
-pub struct Image {
-    /// Its reference.
-    pub name: String,
-    /// The default for those containers' `imagePullPolicy`.
-    pub pull_policy: Option<String>,
-}
-
-/// Everything that a set becomes. Secrets are empty.
-pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
-    let scope = Scope::of_set(set);
-    let mut objects = empty_authority_objects(&scope);
-    objects.extend([ingress(&scope), credentials::daemon_identity(&scope).empty_secret]);
-    objects.extend(daemon(set, image, 1));
-    for deploy in set.deploys() {
-        objects.push(agent_deploy(&scope, &deploy));
-        objects.extend(agent_objects(&AgentRenderer { deploy: &deploy, is_in_set: true }, image));
-    }
-    objects
-}
-
-/// Everything that an AgentDeploy with no set becomes. Secrets are empty.
-pub fn render_deploy(deploy: &AgentDeploy, image: &Image) -> Vec<Value> {
-    let renderer = AgentRenderer { deploy, is_in_set: false };
-    [empty_authority_objects(&renderer.scope()), agent_objects(&renderer, image)].concat()
-}
-
-fn empty_authority_objects(scope: &Scope) -> Vec<Value> {
-    vec![credentials::empty_authority_secret(scope), credentials::ca_config_map(scope, None)]
-}
-
-fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
-    let secrets = [
-        credentials::serving(renderer).empty_secret,
-        credentials::broker_identity(renderer).empty_secret,
-    ];
-    let rest = [
-        renderer.deployment(image, &CertificateRollout::default()),
-        renderer.disruption_budget(false),
-    ];
-    [secrets, renderer.services(), rest].concat()
-}
-
-/// `spec.replicas` is left out, since it belongs to the daemon, an HPA or the user.
-pub(crate) fn agent_deploy(scope: &Scope, deploy: &AgentDeploy) -> Value {
-    let labels = scope.labels(json!({meta::AGENT: deploy.spec.agent.name}));
-    scope.object(Kind::AgentDeploy, &deploy.name_any(), labels, json!({"spec": deploy.spec}))
-}
-
-pub(crate) fn ingress(scope: &Scope) -> Value {
-    let selector = scope.labels(json!({meta::COMPONENT: "agent", meta::ENTRY: "true"}));
-    let spec = json!({"selector": selector, "ports": [agent::traffic_port()]});
-    let labels = scope.labels(json!({meta::MANAGED_BY: meta::SET_CONTROLLER}));
-    scope.object(Kind::Service, &scope.name(names::INGRESS), labels, json!({"spec": spec}))
-}
-
-/// The fields of `over` replace those of `base`, at every depth. A null changes nothing.
-fn overlay(base: Value, over: Value) -> Value {
-    match (base, over) {
-        (Value::Object(mut fields), Value::Object(over)) => {
-            for (key, value) in over {
-                let old = fields.remove(&key).unwrap_or_default();
-                fields.insert(key, overlay(old, value));
-            }
-            fields.into()
-        }
-        (base, Value::Null) => base,
-        (_, over) => over,
-    }
-}
+pub use self::{
+    container::Image,
+    objects::{render_deploy, render_set},
+};
 
 #[cfg(test)]
 mod tests;

@@ -14,14 +14,14 @@ use kynomesh_proto::{
 use serde_json::{Value, json};
 
 use super::{
-    AgentRenderer, Image,
+    agent::AgentRenderer,
     container::{
-        BINARY, ProbeTiming, SystemContainer, environment, escape_expansion, field_variable,
+        BINARY, Image, ProbeTiming, SystemContainer, environment, escape_expansion, field_variable,
         http_probe, mount, pod_name, variable,
     },
     credentials,
-    meta::{self, without_nulls},
-    overlay,
+    json::{overlay, without_nulls},
+    meta,
 };
 
 /// The volumes that kynomesh adds, and where its own containers mount them.

@@ -1,6 +1,8 @@
 use k8s_openapi::api::apps::v1::Deployment;
+use kynomesh_api::AgentSet;
+use serde_json::{Value, json};
 
-use super::*;
+use super::{json::overlay, *};
 
 fn set(agent: Value, templates: Value) -> AgentSet {
     let first = overlay(json!({"name": "a", "container": {"image": "a"}}), agent);

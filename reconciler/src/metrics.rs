@@ -9,8 +9,8 @@ use prometheus::{
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
-    pub(super) registry: Registry,
-    pub(super) ready: IntGauge,
+    pub(crate) registry: Registry,
+    pub(crate) ready: IntGauge,
     leader: IntGauge,
     pub(crate) reconciles: IntCounterVec,
     pub(crate) errors: IntCounterVec,
@@ -20,10 +20,10 @@ pub(crate) struct Metrics {
 }
 
 /// Sets the leader gauge to 1 until it is dropped.
-pub(super) struct LeaderGuard<'a>(&'a Metrics);
+pub(crate) struct LeaderGuard<'a>(&'a Metrics);
 
 impl Metrics {
-    pub(super) fn new() -> prometheus::Result<Self> {
+    pub(crate) fn new() -> prometheus::Result<Self> {
         let all = Registry::new();
         #[cfg(target_os = "linux")]
         all.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
@@ -62,7 +62,7 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub(super) fn lead(&self) -> LeaderGuard<'_> {
+    pub(crate) fn lead(&self) -> LeaderGuard<'_> {
         self.leader.set(1);
         LeaderGuard(self)
     }

@@ -1,10 +1,17 @@
-//! Why a reconcile failed, and how that appears in the status.
+//! How a reconcile ended, and how a failure appears in the status.
 
 use crate::{
     render::meta::Kind,
     status::{Cause, ConditionState},
 };
 
+/// The result of a successful reconcile, which decides when the next one is due.
+pub(super) enum Outcome {
+    Settled,
+    Unready,
+}
+
+/// Why a reconcile failed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error("{0}; whatever was running is left as it is")]

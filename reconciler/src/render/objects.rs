@@ -1,0 +1,62 @@
+//! The full list of objects for a set or an AgentDeploy, and the set's ingress and AgentDeploys.
+
+use kube::ResourceExt;
+use kynomesh_api::{AgentDeploy, AgentSet, names};
+use serde_json::{Value, json};
+
+use super::{
+    agent::{self, AgentRenderer},
+    container::Image,
+    credentials,
+    daemon::daemon,
+    deployment::CertificateRollout,
+    meta::{self, Kind, Scope},
+};
+
+/// Everything that a set becomes. Secrets are empty.
+pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
+    let scope = Scope::of_set(set);
+    let mut objects = empty_authority_objects(&scope);
+    objects.extend([ingress(&scope), credentials::daemon_identity(&scope).empty_secret]);
+    objects.extend(daemon(set, image, 1));
+    for deploy in set.deploys() {
+        objects.push(agent_deploy(&scope, &deploy));
+        objects.extend(agent_objects(&AgentRenderer { deploy: &deploy, is_in_set: true }, image));
+    }
+    objects
+}
+
+/// Everything that an AgentDeploy with no set becomes. Secrets are empty.
+pub fn render_deploy(deploy: &AgentDeploy, image: &Image) -> Vec<Value> {
+    let renderer = AgentRenderer { deploy, is_in_set: false };
+    [empty_authority_objects(&renderer.scope()), agent_objects(&renderer, image)].concat()
+}
+
+fn empty_authority_objects(scope: &Scope) -> Vec<Value> {
+    vec![credentials::empty_authority_secret(scope), credentials::ca_config_map(scope, None)]
+}
+
+fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
+    let secrets = [
+        credentials::serving(renderer).empty_secret,
+        credentials::broker_identity(renderer).empty_secret,
+    ];
+    let rest = [
+        renderer.deployment(image, &CertificateRollout::default()),
+        renderer.disruption_budget(false),
+    ];
+    [secrets, renderer.services(), rest].concat()
+}
+
+/// `spec.replicas` is left out, since it belongs to the daemon, an HPA or the user.
+pub(crate) fn agent_deploy(scope: &Scope, deploy: &AgentDeploy) -> Value {
+    let labels = scope.labels(json!({meta::AGENT: deploy.spec.agent.name}));
+    scope.object(Kind::AgentDeploy, &deploy.name_any(), labels, json!({"spec": deploy.spec}))
+}
+
+pub(crate) fn ingress(scope: &Scope) -> Value {
+    let selector = scope.labels(json!({meta::COMPONENT: "agent", meta::ENTRY: "true"}));
+    let spec = json!({"selector": selector, "ports": [agent::traffic_port()]});
+    let labels = scope.labels(json!({meta::MANAGED_BY: meta::SET_CONTROLLER}));
+    scope.object(Kind::Service, &scope.name(names::INGRESS), labels, json!({"spec": spec}))
+}
