@@ -13,20 +13,12 @@ use std::{io, process::ExitCode};
 use clap::{Parser, error::ErrorKind};
 use tracing::Level;
 
+use crate::commands::{Cli, Command};
+
 /// Most of a stream's buffer space is never written. mimalloc puts a new buffer where a freed one
 /// was, so those pages stay untouched. With glibc's allocator they become resident over time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A runtime for teams of A2A agents.
-#[derive(Parser)]
-#[command(version)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-    #[command(flatten)]
-    logging: logging::Args,
-}
 
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -35,7 +27,7 @@ fn main() -> ExitCode {
     };
     // The demo redraws its table in place, and routine lines would scroll it away.
     let logging = match cli.command {
-        commands::Command::Demo(_) => cli.logging.with_default(Level::WARN),
+        Command::Demo(_) => cli.logging.with_default(Level::WARN),
         _ => cli.logging,
     };
     logging.install();

@@ -2,7 +2,6 @@
 
 use std::io::{Write, stdout};
 
-use clap::CommandFactory;
 use clap_complete::{Shell, generate};
 
 #[derive(clap::Args)]
@@ -11,9 +10,9 @@ pub(crate) struct Args {
     shell: Shell,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, mut cli: clap::Command) -> anyhow::Result<()> {
     // Write to a buffer first, because the library panics if a write fails.
     let mut script = Vec::new();
-    generate(args.shell, &mut crate::Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
+    generate(args.shell, &mut cli, env!("CARGO_BIN_NAME"), &mut script);
     Ok(stdout().write_all(&script)?)
 }

@@ -1,5 +1,6 @@
-//! The commands, one to a file.
+//! The command line, with one file for each command.
 
+mod address;
 mod broker;
 mod completions;
 mod controller;
@@ -13,14 +14,23 @@ mod status;
 mod up;
 mod validate;
 
-use std::{
-    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
+use clap::CommandFactory;
 use tokio::runtime::{Builder, LocalOptions};
 
+use self::address::{loopback, socket_address};
 use crate::{local::cleanup, logging};
+
+/// A runtime for teams of A2A agents.
+#[derive(clap::Parser)]
+#[command(version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) logging: logging::Args,
+}
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -59,7 +69,7 @@ impl Command {
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),
             Self::Status(args) => block_on(status::run(args)),
-            Self::Completions(args) => completions::run(&args),
+            Self::Completions(args) => completions::run(&args, Cli::command()),
             Self::Validate(args) => validate::run(&args),
             Self::Render(args) => render::run(args),
             Self::Controller(args) => block_on(controller::run(args)),
@@ -76,14 +86,4 @@ impl Command {
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     runtime.block_on(command)
-}
-
-fn loopback(port: u16) -> SocketAddr {
-    (Ipv4Addr::LOCALHOST, port).into()
-}
-
-/// Parses `HOST:PORT`. The host may be a name, and then its IPv4 address is preferred.
-fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = text.to_socket_addrs().ok().and_then(Iterator::min);
-    address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or 0.0.0.0:8490 for every interface")
 }
