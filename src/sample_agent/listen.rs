@@ -1,4 +1,4 @@
-//! Where the sample agent listens: on ports, or in a pod on the SDK's sockets.
+//! Where the sample agent listens: on ports, or in a pod on the Kynomesh SDK's sockets.
 
 use std::{
     fs::{self, Permissions},
@@ -30,7 +30,7 @@ impl Listener {
                 listener.with_context(|| format!("cannot listen on {address} ({variable})"))
             }
             Address::Unix(path) => {
-                // The socket of the container's last run is still there.
+                // A socket file may be left from the container's last run.
                 let _ = fs::remove_file(path);
                 let listener = UnixListener::bind(path).map(Self::Unix);
                 let listener =
@@ -41,7 +41,7 @@ impl Listener {
         }
     }
 
-    /// For the card. A socket has no address that a caller could use, so the broker's will do.
+    /// The address for the card. Callers cannot use a Unix socket, so it gives the broker's port.
     pub(super) fn authority(&self) -> io::Result<String> {
         match self {
             Self::Tcp(listener) => Ok(listener.local_addr()?.to_string()),

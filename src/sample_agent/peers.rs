@@ -14,13 +14,13 @@ use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-/// In a message's metadata: the agents that it has passed, so that a handoff ends.
+/// The metadata key that lists the agents a message has passed, so that a handoff cannot loop.
 const VISITED: &str = "kynomesh.kyno.sh/visited";
 
 pub(super) struct Peers {
     own_name: String,
     pattern: Option<Pattern>,
-    /// With the JSON-RPC URL from each one's card.
+    /// Each peer, and its JSON-RPC URL once that has been read from its card.
     peers: Vec<(Peer, OnceCell<String>)>,
     client: Client,
 }
@@ -28,7 +28,7 @@ pub(super) struct Peers {
 impl Peers {
     pub(super) fn read(own_name: &str, file: &Path) -> Result<Self> {
         let Topology { pattern, peers, .. } = serde_json::from_slice(&fs::read(file)?)?;
-        // A connection for each call, so that a peer's new replica gets its share.
+        // Each call opens a new connection, so that a peer's new replica gets its share of calls.
         let mut client = Client::builder().no_proxy().http1_only().pool_max_idle_per_host(0);
         if let Ok(ca) = fs::read(file.with_file_name(CA_FILE)) {
             client = client.tls_certs_merge([Certificate::from_pem(&ca)?]);
@@ -37,8 +37,9 @@ impl Peers {
         Ok(Self { own_name: own_name.to_owned(), pattern, peers, client: client.build()? })
     }
 
-    /// A supervisor asks all of its peers. Any other agent passes the message to the next one.
-    pub(super) async fn ask(&self, received: &Message) -> Result<Vec<Artifact>> {
+    /// Passes a message on, and returns the peers' artifacts. A supervisor calls all of its peers.
+    /// Any other agent calls the first peer that the message has not passed.
+    pub(super) async fn forward(&self, received: &Message) -> Result<Vec<Artifact>> {
         let visited = received.metadata.as_ref().and_then(|it| it.get(VISITED)?.as_array());
         let mut visited = visited.cloned().unwrap_or_default();
         visited.push(self.own_name.clone().into());
@@ -64,17 +65,18 @@ impl Peers {
         message: Message,
     ) -> Result<Vec<Artifact>> {
         let task =
-            send(&self.client, url.get_or_try_init(|| self.find(peer)).await?, message).await?;
-        let said = task.status.message.as_ref().and_then(Message::text).unwrap_or_default();
+            send(&self.client, url.get_or_try_init(|| self.jsonrpc_url(peer)).await?, message)
+                .await?;
+        let reason = task.status.message.as_ref().and_then(Message::text).unwrap_or_default();
         ensure!(
             task.status.state == TaskState::Completed,
-            "its task is {:?}: {said}",
+            "its task is {:?}: {reason}",
             task.status.state
         );
         Ok(task.artifacts.unwrap_or_default())
     }
 
-    async fn find(&self, peer: &Peer) -> Result<String> {
+    async fn jsonrpc_url(&self, peer: &Peer) -> Result<String> {
         let base = peer.url.as_deref().context("it has no URL")?.trim_end_matches('/');
         let card = self.client.get(format!("{base}{}", sdk::CARD_PATH)).send().await?;
         let card: AgentCard = card.error_for_status()?.json().await?;

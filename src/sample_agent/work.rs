@@ -69,7 +69,7 @@ impl Echo {
             extensions: None,
         }];
         if let Some(peers) = &self.0.peers {
-            artifacts.extend(peers.ask(message).await?);
+            artifacts.extend(peers.forward(message).await?);
         }
         Ok(artifacts)
     }
