@@ -6,6 +6,9 @@ use a2a::{
 };
 use kynomesh_proto::sdk;
 
+/// The only media type that the agent takes and returns.
+pub(super) const MEDIA_TYPE: &str = "text/plain";
+
 pub(super) fn public(name: &str, http: &str, grpc: &str) -> AgentCard {
     AgentCard {
         name: name.to_owned(),
@@ -29,8 +32,8 @@ pub(super) fn public(name: &str, http: &str, grpc: &str) -> AgentCard {
             extensions: None,
             extended_agent_card: Some(true),
         },
-        default_input_modes: vec!["text/plain".to_owned()],
-        default_output_modes: vec!["text/plain".to_owned()],
+        default_input_modes: vec![MEDIA_TYPE.to_owned()],
+        default_output_modes: vec![MEDIA_TYPE.to_owned()],
         skills: vec![skill("echo", "Returns the message's text as an artifact.")],
         provider: None,
         documentation_url: None,

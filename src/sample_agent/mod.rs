@@ -1,18 +1,26 @@
-//! An A2A agent for demonstrations and tests, on the A2A project's own crates.
+//! An A2A 1.0 agent for demonstrations and tests.
+//!
+//! The A2A project's crates, here called the SDK, provide the types and serve the three bindings.
+//! A call goes to `handler`, which keeps tasks in `store` and runs them with
+//! `work`. A section sign (§) refers to version 1.0.1 of the A2A specification.
 
 mod card;
+mod events;
+mod handler;
 mod listen;
+mod listing;
 mod peers;
+mod settings;
 mod store;
+mod validate;
 mod work;
 
-use std::{num::NonZeroU16, path::PathBuf, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use a2a_grpc::GrpcHandler;
 use a2a_pb::a2a_service_server::A2aServiceServer;
 use a2a_server::{
-    DefaultRequestHandler, StaticAgentCard, agent_card::agent_card_router, jsonrpc::jsonrpc_router,
-    rest::rest_router,
+    StaticAgentCard, agent_card::agent_card_router, jsonrpc::jsonrpc_router, rest::rest_router,
 };
 use anyhow::Context;
 use axum::routing::get;
@@ -21,17 +29,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tonic::service::Routes;
 use tracing::info;
 
-pub(crate) use self::{listen::Address, peers::send};
-use self::{listen::Listener, peers::Peers};
-
-pub(crate) struct Settings {
-    pub(crate) name: String,
-    pub(crate) http: Address,
-    pub(crate) grpc: Address,
-    pub(crate) work_time: Duration,
-    pub(crate) capacity: Option<NonZeroU16>,
-    pub(crate) topology_file: Option<PathBuf>,
-}
+use self::{handler::Handler, listen::Listener, peers::Peers, work::Worker};
+pub(crate) use self::{listen::Address, peers::send, settings::Settings};
 
 /// Serves until SIGTERM. Like most agents, it does not drain: that is the broker's job.
 pub(crate) async fn serve(settings: Settings) -> anyhow::Result<()> {
@@ -44,23 +43,22 @@ pub(crate) async fn serve(settings: Settings) -> anyhow::Result<()> {
     let peers = settings.topology_file.as_ref().map(|file| {
         Peers::read(&settings.name, file).with_context(|| format!("cannot use {}", file.display()))
     });
-    let executor = work::Echo::new(&settings, peers.transpose()?);
-    let handler = DefaultRequestHandler::new(executor, store::RecentTasks::default())
-        .with_capabilities(card.capabilities.clone())
-        .with_extended_agent_card(card::extended(card.clone()));
-    let handler = Arc::new(handler);
+    let worker = Worker::new(&settings, peers.transpose()?);
+    let handler = Arc::new(Handler::new(worker, card::extended(card.clone())));
 
-    let routes = agent_card_router(Arc::new(StaticAgentCard::new(card)))
+    let http_routes = agent_card_router(Arc::new(StaticAgentCard::new(card)))
         .nest(sdk::JSONRPC_PATH, jsonrpc_router(handler.clone()))
         .nest(sdk::REST_PATH, rest_router(handler.clone()))
         .route("/healthz", get("ok\n"));
-    let services = Routes::new(A2aServiceServer::new(GrpcHandler::new(handler)))
-        .add_service(tonic_health::server::health_reporter().1);
+    let grpc_routes = Routes::new(A2aServiceServer::new(GrpcHandler::new(handler)))
+        .add_service(tonic_health::server::health_reporter().1)
+        .prepare()
+        .into_axum_router();
 
     info!(http = %http_address, grpc = %grpc_address, "listening");
     tokio::select! {
-        result = http.serve(routes) => result?,
-        result = grpc.serve(services.prepare().into_axum_router()) => result?,
+        result = http.serve(http_routes) => result?,
+        result = grpc.serve(grpc_routes) => result?,
         _ = terminate.recv() => {}
     }
     Ok(())
