@@ -1,9 +1,10 @@
 //! An A2A 1.0 agent for demonstrations and tests.
 //!
 //! The A2A project's crates, here called the SDK, provide the types and serve the three bindings.
-//! A call goes to `handler`, which keeps tasks in `store` and runs them with
+//! A call passes through `bindings` to `handler`, which keeps tasks in `store` and runs them with
 //! `work`. A section sign (§) refers to version 1.0.1 of the A2A specification.
 
+mod bindings;
 mod card;
 mod events;
 mod handler;
@@ -17,16 +18,11 @@ mod work;
 
 use std::sync::Arc;
 
-use a2a_grpc::GrpcHandler;
-use a2a_pb::a2a_service_server::A2aServiceServer;
-use a2a_server::{
-    StaticAgentCard, agent_card::agent_card_router, jsonrpc::jsonrpc_router, rest::rest_router,
-};
+use a2a_server::{StaticAgentCard, agent_card::agent_card_router};
 use anyhow::Context;
 use axum::routing::get;
 use kynomesh_proto::sdk;
 use tokio::signal::unix::{SignalKind, signal};
-use tonic::service::Routes;
 use tracing::info;
 
 use self::{handler::Handler, listen::Listener, peers::Peers, work::Worker};
@@ -47,13 +43,10 @@ pub(crate) async fn serve(settings: Settings) -> anyhow::Result<()> {
     let handler = Arc::new(Handler::new(worker, card::extended(card.clone())));
 
     let http_routes = agent_card_router(Arc::new(StaticAgentCard::new(card)))
-        .nest(sdk::JSONRPC_PATH, jsonrpc_router(handler.clone()))
-        .nest(sdk::REST_PATH, rest_router(handler.clone()))
+        .nest(sdk::JSONRPC_PATH, bindings::jsonrpc::router(handler.clone()))
+        .nest(sdk::REST_PATH, bindings::rest::router(handler.clone()))
         .route("/healthz", get("ok\n"));
-    let grpc_routes = Routes::new(A2aServiceServer::new(GrpcHandler::new(handler)))
-        .add_service(tonic_health::server::health_reporter().1)
-        .prepare()
-        .into_axum_router();
+    let grpc_routes = bindings::grpc::router(handler);
 
     info!(http = %http_address, grpc = %grpc_address, "listening");
     tokio::select! {
