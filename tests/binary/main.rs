@@ -4,5 +4,6 @@
 
 mod broker;
 mod controller;
+mod sample_agent;
 mod set;
 mod support;
