@@ -22,7 +22,7 @@ export SEED ?= 1
 export CALLS ?= 110000
 FUZZ_SECONDS ?= 120
 
-.PHONY: test lint interop e2e soak fuzz dist manifests bench bench-controller
+.PHONY: test lint interop e2e soak fuzz dist manifests record bench bench-controller
 
 test:
 	cargo test
@@ -78,6 +78,10 @@ dist:
 
 manifests:
 	WRITE_MANIFESTS=1 cargo test --lib the_committed_manifests_are_current
+
+# Before a release: adds what is new to tests/compatibility/records, which promises it for good.
+record:
+	RECORD_ADDITIONS=1 cargo test --test binary compatibility:: -- --test-threads=1
 
 bench-controller: $(PEERS)/kynomesh/installed
 	cargo build --release

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "all of it is a test")]
 
 mod broker;
+#[path = "../compatibility/mod.rs"]
+mod compatibility;
 mod controller;
 mod sample_agent;
 mod set;

@@ -1,0 +1,93 @@
+//! Commands, arguments and flags, with their variables, defaults and choices, as `--help` has them.
+
+use std::collections::BTreeSet;
+
+use super::record;
+use crate::support::process::kynomesh;
+
+const RECORD: &str = "commands.txt";
+/// Stands for `kynomesh` itself, with no command.
+const TOP: &str = "kynomesh";
+
+/// Empty for a command that does not exist.
+fn help(command: &str) -> String {
+    let args = if command == TOP { &["--help"][..] } else { &[command, "--help"] };
+    String::from_utf8(kynomesh(args).env_clear().output().unwrap().stdout).unwrap()
+}
+
+/// Each entry of a help text on one line, with the heading that it is under.
+fn entries(help: &str) -> Vec<(&str, String)> {
+    let (mut heading, mut entries) = ("", Vec::<(&str, String)>::new());
+    for line in help.lines().filter(|line| !line.trim().is_empty()) {
+        let words = line.split_whitespace().collect::<Vec<_>>().join(" ");
+        match line.len() - line.trim_start().len() {
+            0 => heading = line,
+            // A flag with no short form is indented by 6, and wrapped text by more.
+            1..=6 => entries.push((heading, words)),
+            _ => entries.last_mut().unwrap().1 += &format!(" {words}"),
+        }
+    }
+    entries
+}
+
+/// The text of a note such as `[default: 0]`.
+fn note<'a>(entry: &'a str, label: &str) -> Option<&'a str> {
+    Some(entry.split_once(&format!("[{label}: "))?.1.split_once(']')?.0)
+}
+
+fn facts_of(command: &str) -> Vec<String> {
+    let help = help(command);
+    let Some(usage) = help.lines().find(|line| line.starts_with("Usage:")) else {
+        return Vec::new();
+    };
+    let (mut facts, mut position) = (vec![command.to_owned()], 0);
+    for (heading, entry) in entries(&help).into_iter().filter(|it| it.0 != "Commands:") {
+        let mut words = entry.split(' ').peekable();
+        let short = words.next_if(|word| word.ends_with(','));
+        let first = words.next().unwrap();
+        let name = if heading == "Arguments:" {
+            position += 1;
+            format!("{command} argument {position}")
+        } else {
+            format!("{command} {first}")
+        };
+        let mut fact = |text: &str| facts.push(format!("{name} {text}"));
+        if heading == "Arguments:" {
+            fact("takes a value");
+            if first.ends_with("...") {
+                fact("repeats");
+            }
+        } else {
+            let takes_value = words.peek().is_some_and(|word| word.starts_with('<'));
+            fact(if takes_value { "takes a value" } else { "is a switch" });
+            if usage.split(' ').all(|word| word != first) {
+                fact("is optional");
+            }
+        }
+        if let Some(short) = short {
+            fact(&format!("short {}", short.trim_end_matches(',')));
+        }
+        if let Some(variable) = note(&entry, "env") {
+            fact(&format!("variable {}", variable.trim_end_matches('=')));
+        }
+        // A default of several words is a description, which may be reworded.
+        if let Some(default) = note(&entry, "default").filter(|it| !it.contains(' ')) {
+            fact(&format!("default {default}"));
+        }
+        for choice in note(&entry, "possible values").into_iter().flat_map(|it| it.split(", ")) {
+            fact(&format!("choice {choice}"));
+        }
+    }
+    facts
+}
+
+#[test]
+fn every_command_and_flag_is_still_there() {
+    let top = help(TOP);
+    let listed = entries(&top).into_iter().filter(|it| it.0 == "Commands:").map(|it| it.1);
+    // The record names the hidden commands, which `--help` does not list.
+    let lines = listed.chain(record::lines(RECORD));
+    let commands: BTreeSet<_> = lines.map(|it| it.split(' ').next().unwrap().to_owned()).collect();
+    let commands = commands.iter().filter(|command| *command != "help");
+    record::assert_kept(RECORD, commands.flat_map(|command| facts_of(command)));
+}
