@@ -28,7 +28,11 @@ pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 /// The sum of the samples in Prometheus's text format whose series begins with `series`.
+///
+/// It fails if there is none, so that a misspelt or removed metric cannot pass for 0.
+#[track_caller]
 pub(crate) fn sum_of(metrics: &str, series: &str) -> f64 {
-    let samples = metrics.lines().filter(|line| line.starts_with(series));
-    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let samples: Vec<_> = metrics.lines().filter(|line| line.starts_with(series)).collect();
+    assert!(!samples.is_empty(), "no series begins with {series}:\n{metrics}");
+    samples.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
