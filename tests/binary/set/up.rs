@@ -109,12 +109,17 @@ async fn an_agent_behind_a_shell_gets_its_time_to_stop() {
 
 #[tokio::test]
 async fn a_second_ctrl_c_ends_a_drain() {
-    let mut set = Set::of(&[sample("a", &["--work-time=1h"], json!({}))]).await;
-    let _stream = set.send("stream").head().await;
+    // Neither the call nor the drain can end by itself while the test waits.
+    let mut agent = sample("a", &["--work-time=1h"], json!({}));
+    agent["terminationGracePeriodSeconds"] = json!(3600);
+    let mut set = Set::of(&[agent]).await;
+    let stream = set.send("stream").head().await;
     set.runner.signal(Signal::INT);
     set.runner.line_with("Ctrl-C again").await;
     set.runner.signal(Signal::INT);
     set.runner.exit().await;
+    set.runner.line_with("stopped without a drain").await;
+    assert!(stream.rest().await.was_aborted);
     until("all to end", async || !set.pids("").into_iter().any(is_running)).await;
 }
 
@@ -138,6 +143,20 @@ async fn the_demo_shows_its_calls_and_its_own_curl_line_works() {
     let request = client().build().unwrap().post(url).header(name, value);
     let request = request.header("content-type", "application/json").body(body.to_owned());
     assert_eq!(passed(&fetch(request).await), ["coordinator", "searcher", "writer"]);
+
+    // The first frame is drawn before any call has ended, so wait for one that shows some.
+    let counts = || {
+        let frame = set.runner.lines_with(" calls a second; ").pop()?;
+        let (answered, failed) = frame.split_once("; ")?.1.split_once(" answered, ")?;
+        Some([answered, failed.strip_suffix(" failed")?].map(|it| it.parse::<u32>().unwrap()))
+    };
+    until("ten calls to end", async || counts().is_some_and(|it| it[0] + it[1] >= 10)).await;
+    assert_eq!(counts().unwrap()[1], 0, "some of the demo's calls failed");
     set.runner.line_with("IN FLIGHT").await;
-    set.runner.line_with(" 0 failed").await;
+    let shows_load = |row: &String| {
+        let mut cells = row.split_whitespace();
+        cells.next() == Some("writer") && cells.next().unwrap().parse::<f64>().unwrap() > 0.0
+    };
+    until("load in the table", async || set.runner.lines_with("writer").iter().any(shows_load))
+        .await;
 }
