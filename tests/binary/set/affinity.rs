@@ -102,11 +102,12 @@ async fn the_local_agent_answers_for_an_unknown_task_and_for_an_owner_that_has_g
 }
 
 #[tokio::test]
-async fn a_listing_pages_through_all_replicas_from_any_of_them() {
+async fn a_listing_pages_through_all_replicas_latest_first_from_any_of_them() {
     let (_set, all) = replicas(3, &[]).await;
-    let mut made = BTreeSet::new();
+    let mut latest_first = Vec::new();
     for replica in [0, 0, 0, 0, 0, 1, 0, 1] {
-        made.insert(all[replica].send(Binding::Rest, "hello", &nothing(), true).await.id);
+        latest_first
+            .insert(0, all[replica].send(Binding::Rest, "hello", &nothing(), true).await.id);
     }
     for binding in Binding::ALL {
         let (mut listed, mut token) = (Vec::new(), String::new());
@@ -119,8 +120,7 @@ async fn a_listing_pages_through_all_replicas_from_any_of_them() {
                 break;
             }
         }
-        listed.sort();
-        assert_eq!(listed, Vec::from_iter(made.clone()), "{binding:?}");
+        assert_eq!(listed, latest_first, "{binding:?}");
     }
 }
 
