@@ -21,8 +21,11 @@ COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,l
 export SEED ?= 1
 export CALLS ?= 110000
 FUZZ_SECONDS ?= 120
+# The release that `make upgrade` tests against.
+RELEASE = c2fb2f5
+RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop e2e soak fuzz dist manifests record bench bench-controller
+.PHONY: test lint interop e2e soak upgrade fuzz dist manifests record bench bench-controller
 
 test:
 	cargo test
@@ -57,6 +60,11 @@ soak: $(PEERS)/a2a-1/installed
 	cargo build --release
 	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,release) -s tests/soak $(PYTEST_FLAGS)
 
+# Builds the release from this repository's history. Or: make upgrade RELEASED=path/to/kynomesh
+upgrade: $(PEERS)/a2a-1/installed $(RELEASED)
+	cargo build
+	KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call PYTEST,a2a-1) tests/upgrade $(PYTEST_FLAGS)
+
 # Needs a C++ compiler.
 fuzz:
 	cargo rustc --package kynomesh-fuzz --example scanners -- -Copt-level=3 $(COVERAGE)
@@ -87,7 +95,8 @@ bench-controller: $(PEERS)/kynomesh/installed
 	cargo build --release
 	$(call E2E,release) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
-# Needs Linux, two cores, haproxy, nginx and h2load.
+# Needs Linux, two cores, haproxy, nginx and h2load. To compare two builds:
+# make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'
 bench:
 	cargo build --release
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
@@ -97,6 +106,13 @@ $(PEERS)/%/installed: tests/requirements/%.txt
 	python3 -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
+
+$(PEERS)/release-%/kynomesh:
+	mkdir -p $(@D)/source
+	git archive $* | tar -xC $(@D)/source
+	cd $(@D)/source && cargo build --locked --target-dir target
+	mv $(@D)/source/target/debug/kynomesh $@
+	rm -rf $(@D)/source
 
 $(PEERS)/grpcurl/bin/grpcurl:
 	micromamba create --yes --quiet --prefix $(PEERS)/grpcurl --channel conda-forge grpcurl=1.9.3
