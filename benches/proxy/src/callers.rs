@@ -1,9 +1,9 @@
-//! Callers for the measurements of memory.
+//! HTTP clients, for the measurements of memory and for checking that a process is ready.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{Request, header};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use hyper::{
     body::Incoming,
     client::conn::{http1, http2},
@@ -17,11 +17,9 @@ use tokio::{
 use crate::proxy::Proxy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Wire {
-    /// HTTP/1.1
-    Plain,
-    /// HTTP/1.1 over TLS
-    Tls,
+pub(crate) enum Protocol {
+    Http1,
+    Http1OverTls,
     /// HTTP/2 in plaintext
     Http2,
 }
@@ -31,25 +29,36 @@ pub(crate) enum Caller {
     Http2(http2::SendRequest<Full<Bytes>>),
 }
 
-pub(crate) async fn connect(proxy: &Proxy, wire: Wire) -> Result<Caller> {
-    let stream =
-        TcpStream::connect(("127.0.0.1", if wire == Wire::Tls { proxy.tls } else { proxy.plain }))
-            .await?;
+pub(crate) async fn connect(proxy: &Proxy, protocol: Protocol) -> Result<Caller> {
+    let port = if protocol == Protocol::Http1OverTls { proxy.tls_port } else { proxy.plain_port };
+    let stream = TcpStream::connect(("127.0.0.1", port)).await?;
     stream.set_nodelay(true)?;
-    // Closing with a reset leaves no port in TIME_WAIT for the next wave to trip over.
+    // Closing with a reset leaves no port in TIME_WAIT, so later connections do not run out of ports.
     stream.set_zero_linger()?;
-    match wire {
-        Wire::Plain => over_http1(stream).await,
-        Wire::Tls => {
+    match protocol {
+        Protocol::Http1 => over_http1(stream).await,
+        Protocol::Http1OverTls => {
             over_http1(proxy.connector.connect("localhost".try_into()?, stream).await?).await
         }
-        Wire::Http2 => {
+        Protocol::Http2 => {
             let (sender, connection) =
                 http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
             tokio::spawn(connection);
             Ok(Caller::Http2(sender))
         }
     }
+}
+
+/// The value of one series on the `/metrics` page at `port`.
+pub(crate) async fn metric(port: u16, series: &str) -> Result<f64> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    let request = Request::get("/metrics").header(header::HOST, "localhost");
+    let reply = sender.send_request(request.body(Full::new(Bytes::new()))?).await?;
+    let page = reply.collect().await?.to_bytes();
+    let value = str::from_utf8(&page)?.lines().find_map(|line| line.strip_prefix(series));
+    Ok(value.with_context(|| format!("there is no series {series}"))?.trim().parse()?)
 }
 
 async fn over_http1(

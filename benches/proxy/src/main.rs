@@ -1,12 +1,19 @@
-//! Measures the broker beside HAProxy and nginx, in one run. `docs/benchmarks.md` has the method.
+//! Measures the broker beside another build of it, HAProxy and nginx, in one run.
+//! `docs/benchmarks.md` has the method.
 
+mod agent;
 mod callers;
 mod cpu;
+mod load;
 mod memory;
 mod process;
 mod proxy;
+mod replicas;
+mod rounds;
 mod set;
-mod upstream;
+mod table;
+mod testbed;
+mod wait;
 mod workers;
 
 use std::path::PathBuf;
@@ -15,23 +22,32 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::proxy::Rig;
+use crate::testbed::Testbed;
 
-/// Measures the broker beside HAProxy and nginx.
+/// Measures the broker beside another build of it, HAProxy and nginx.
 #[derive(Parser)]
 struct Args {
     /// The release build of kynomesh
-    #[arg(long, default_value = "target/release/kynomesh")]
+    #[arg(long, value_name = "PATH", default_value = "target/release/kynomesh")]
     broker: PathBuf,
-    /// Rounds of each CPU measurement
+    /// Another kynomesh binary to compare it with
+    #[arg(long, value_name = "PATH")]
+    baseline: Option<PathBuf>,
+    /// Leave out HAProxy and nginx
+    #[arg(long)]
+    no_peers: bool,
+    /// Rounds of each measurement of CPU, and of idle memory
     #[arg(long, default_value_t = 18, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Rounds of each measurement of memory under load, which takes longer
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    memory_rounds: u8,
     /// Run one part
     #[arg(long)]
     only: Option<Part>,
-    /// Be the agent, on sockets in this directory
+    /// Run as the agent, on sockets in this directory
     #[arg(long, hide = true)]
-    upstream: Option<PathBuf>,
+    agent: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -39,6 +55,7 @@ enum Part {
     Cpu,
     Set,
     Workers,
+    Idle,
     Streams,
     Uploads,
 }
@@ -48,26 +65,31 @@ async fn main() -> Result<()> {
     let args = Args::parse();
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    if let Some(directory) = args.upstream {
-        return upstream::serve(&directory).await;
+    if let Some(directory) = args.agent {
+        return agent::serve(&directory).await;
     }
 
-    let rig = Rig::start(args.broker, maximum.unwrap_or(u64::MAX)).await?;
+    let descriptors = maximum.unwrap_or(u64::MAX);
+    let testbed = Testbed::start(args.broker, args.baseline, !args.no_peers, descriptors).await?;
     let wants = |part| args.only.is_none_or(|only| only == part);
     if wants(Part::Cpu) {
-        cpu::report(&rig, args.rounds).await?;
+        cpu::report(&testbed, args.rounds).await?;
     }
     if wants(Part::Set) {
-        set::report(&rig, args.rounds).await?;
+        set::report_cpu(&testbed, args.rounds).await?;
+        set::report_memory(&testbed, args.memory_rounds).await?;
     }
     if wants(Part::Workers) {
-        workers::report(&rig, args.rounds).await?;
+        workers::report(&testbed, args.rounds).await?;
+    }
+    if wants(Part::Idle) {
+        memory::report_idle(&testbed, args.rounds).await?;
     }
     if wants(Part::Streams) {
-        memory::report_streams(&rig).await?;
+        memory::report_streams(&testbed, args.memory_rounds).await?;
     }
     if wants(Part::Uploads) {
-        memory::report_uploads(&rig).await?;
+        memory::report_uploads(&testbed, args.memory_rounds).await?;
     }
     Ok(())
 }

@@ -1,4 +1,6 @@
 //! Resident memory: when idle, for each open stream, and under large uploads.
+//!
+//! Each measurement starts a new process, since memory that one has freed may stay resident.
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -8,9 +10,13 @@ use hyper::body::Incoming;
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    callers::{self, Wire},
-    proxy::{Kind, Proxy, Rig, until},
-    upstream::{self, EVENT_PERIOD, STREAM_PATH, UPLOAD_PATH},
+    agent::{self, EVENT_PERIOD, STREAM_PATH, UPLOAD_PATH},
+    callers::{self, Protocol},
+    proxy::{Proxy, ProxyKind},
+    rounds::medians,
+    table::Table,
+    testbed::{SPARE_DESCRIPTORS, Testbed},
+    wait::until,
 };
 
 const OPENING_AT_ONCE: usize = 50;
@@ -18,51 +24,52 @@ const STREAMS_PER_HTTP2_CONNECTION: u64 = 100;
 const UPLOADS: usize = 200;
 const UPLOAD_BYTES: usize = 10 << 20;
 
-pub(crate) async fn report_streams(rig: &Rig) -> Result<()> {
-    println!(
-        "\nMiB when idle, and KiB for each live stream (in brackets: what a second wave adds)\n"
-    );
-    println!("| Measure | Kynomesh | HAProxy | Nginx |\n|---|---|---|---|");
-    print!("| Idle |");
-    for kind in Kind::ALL {
-        print!(" {:.1} |", rig.proxy(kind).await?.process.rss_kib()? / 1024.0);
-    }
-    let (some, most) = (rig.most_streams.min(5000), rig.most_streams);
-    for (wire, count) in [
-        (Wire::Plain, some),
-        (Wire::Plain, most),
-        (Wire::Tls, some),
-        (Wire::Tls, most),
-        (Wire::Http2, 10_000),
-    ] {
-        print!("\n| {count} streams, {wire:?} |");
-        for kind in Kind::ALL {
-            // The peers are not set up for HTTP/2 on this route.
-            if wire == Wire::Http2 && kind != Kind::Kynomesh {
-                print!(" |");
-                continue;
-            }
-            let proxy = rig.proxy(kind).await?;
-            let idle = proxy.process.rss_kib()?;
-            let first = wave(&proxy, wire, count).await?;
-            let second = wave(&proxy, wire, count).await?;
-            print!(
-                " {:.1} ({:+.1}) |",
-                (first - idle) / count as f64,
-                (second - first) / count as f64
-            );
-        }
-    }
-    println!();
+pub(crate) async fn report_idle(testbed: &Testbed, rounds: u8) -> Result<()> {
+    let kinds = testbed.proxies();
+    let table = Table::begin("MiB of RSS after one call", rounds, "State", &kinds);
+    let measure = async |kind: &ProxyKind| {
+        // A new copy for each start, so that the median also covers the state of the page cache.
+        testbed.copy_binary(*kind)?;
+        Ok([Proxy::start(testbed, *kind, &[]).await?.process.rss_kib()? / 1024.0])
+    };
+    let [mib] = medians(&kinds, rounds, measure).await?;
+    table.row("Idle", &mib);
     Ok(())
 }
 
-/// Opens streams, lets events flow, and returns the proxy's RSS from before it closes them.
-async fn wave(proxy: &Proxy, wire: Wire, count: u64) -> Result<f64> {
-    let each = if wire == Wire::Http2 { STREAMS_PER_HTTP2_CONNECTION } else { 1 };
+pub(crate) async fn report_streams(testbed: &Testbed, rounds: u8) -> Result<()> {
+    let table =
+        Table::begin("KiB of RSS for each open stream", rounds, "Streams", &testbed.proxies());
+    let (fewer, most) = (testbed.max_streams.min(5000), testbed.max_streams);
+    for (protocol, count) in [
+        (Protocol::Http1, fewer),
+        (Protocol::Http1, most),
+        (Protocol::Http1OverTls, fewer),
+        (Protocol::Http1OverTls, most),
+        (Protocol::Http2, 10_000),
+    ] {
+        // The peers are not set up for HTTP/2 on this route.
+        let kinds = if protocol == Protocol::Http2 { testbed.brokers() } else { testbed.proxies() };
+        let measure = async |kind: &ProxyKind| {
+            let proxy = Proxy::start(testbed, *kind, &[]).await?;
+            let idle = proxy.process.rss_kib()?;
+            let first = rss_with_streams(&proxy, protocol, count).await?;
+            let second = rss_with_streams(&proxy, protocol, count).await?;
+            Ok([first - idle, second - first].map(|kib| kib / count as f64))
+        };
+        let [first, added] = medians(&kinds, rounds, measure).await?;
+        table.row(&format!("{count}, {protocol:?}"), &first);
+        table.row_without_ratios("added by closing them and opening as many again", &added);
+    }
+    Ok(())
+}
+
+/// Opens streams, lets a few events pass on each, reads the proxy's RSS, and closes them.
+async fn rss_with_streams(proxy: &Proxy, protocol: Protocol, count: u64) -> Result<f64> {
+    let per_connection = if protocol == Protocol::Http2 { STREAMS_PER_HTTP2_CONNECTION } else { 1 };
     let mut readers = JoinSet::new();
-    let mut opened = stream::iter(0..count / each)
-        .map(|_| open(proxy, wire, each))
+    let mut opened = stream::iter(0..count / per_connection)
+        .map(|_| open_streams(proxy, protocol, per_connection))
         .buffer_unordered(OPENING_AT_ONCE);
     while let Some(bodies) = opened.try_next().await? {
         for mut body in bodies {
@@ -74,38 +81,43 @@ async fn wave(proxy: &Proxy, wire: Wire, count: u64) -> Result<f64> {
     ensure!(readers.try_join_next().is_none(), "a stream ended early");
     readers.shutdown().await;
     until("the proxy has closed the streams", async || {
-        proxy.process.descriptors().is_ok_and(|open| open < 200)
+        proxy.process.open_descriptors().is_ok_and(|open| (open as u64) < SPARE_DESCRIPTORS)
     })
     .await?;
     Ok(rss)
 }
 
-async fn open(proxy: &Proxy, wire: Wire, streams: u64) -> Result<Vec<Incoming>> {
-    let mut caller = callers::connect(proxy, wire).await?;
+/// Opens streams on one new connection, and waits for the first event of each.
+async fn open_streams(proxy: &Proxy, protocol: Protocol, count: u64) -> Result<Vec<Incoming>> {
+    let mut caller = callers::connect(proxy, protocol).await?;
     let mut bodies = Vec::new();
-    for _ in 0..streams {
-        let mut body = caller.post(STREAM_PATH, upstream::jsonrpc_request()).await?;
+    for _ in 0..count {
+        let mut body = caller.post(STREAM_PATH, agent::jsonrpc_request()).await?;
         body.frame().await.context("a stream had no event")??;
         bodies.push(body);
     }
     Ok(bodies)
 }
 
-pub(crate) async fn report_uploads(rig: &Rig) -> Result<()> {
-    println!(
-        "\nThe broker's peak MiB under {UPLOADS} concurrent 10 MiB uploads, each on its own connection\n"
-    );
-    println!("| Wire | Peak |\n|---|---|");
+pub(crate) async fn report_uploads(testbed: &Testbed, rounds: u8) -> Result<()> {
+    let title = format!("Peak MiB under {UPLOADS} uploads of 10 MiB, each on its own connection");
+    let kinds = testbed.brokers();
+    let table = Table::begin(&title, rounds, "Protocol", &kinds);
     let body = Bytes::from(format!(
         r#"{{"params":"{}","id":1,"method":"SendMessage"}}"#,
         "x".repeat(UPLOAD_BYTES)
     ));
-    for wire in [Wire::Plain, Wire::Tls, Wire::Http2] {
-        let proxy = rig.proxy(Kind::Kynomesh).await?;
-        let upload =
-            async |_| callers::connect(&proxy, wire).await?.post(UPLOAD_PATH, body.clone()).await;
-        try_join_all((0..UPLOADS).map(upload)).await?;
-        println!("| {wire:?} | {:.0} |", proxy.process.peak_rss_kib()? / 1024.0);
+    for protocol in [Protocol::Http1, Protocol::Http1OverTls, Protocol::Http2] {
+        let measure = async |kind: &ProxyKind| {
+            let proxy = Proxy::start(testbed, *kind, &[]).await?;
+            let upload = async |_| {
+                callers::connect(&proxy, protocol).await?.post(UPLOAD_PATH, body.clone()).await
+            };
+            try_join_all((0..UPLOADS).map(upload)).await?;
+            Ok([proxy.process.peak_rss_kib()? / 1024.0])
+        };
+        let [mib] = medians(&kinds, rounds, measure).await?;
+        table.row(&format!("{protocol:?}"), &mib);
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ pub(crate) const PROXY_CORE: &str = "0";
 /// The load and the agent share this one.
 pub(crate) const LOAD_CORE: &str = "1";
 
+/// A command that runs only on `core`.
 pub(crate) fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("taskset");
     command.args(["-c", core]).arg(program).stdin(Stdio::null());
@@ -27,7 +28,7 @@ impl Process {
         Ok(Self(command.spawn().with_context(|| format!("cannot run {command:?}"))?))
     }
 
-    /// Time on a CPU, over all its threads.
+    /// Lets all its threads run on either core.
     pub(crate) fn allow_both_cores(&self) -> Result<()> {
         let (cores, id) = (format!("{LOAD_CORE},{PROXY_CORE}"), self.0.id().to_string());
         let moved = Command::new("taskset").args(["-apc", &cores, &id]).output()?;
@@ -35,6 +36,7 @@ impl Process {
         Ok(())
     }
 
+    /// Time on a CPU, over all its threads.
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
         let mut nanos = 0.0;
         for thread in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
@@ -52,7 +54,7 @@ impl Process {
         self.status_kib("VmHWM:")
     }
 
-    pub(crate) fn descriptors(&self) -> Result<usize> {
+    pub(crate) fn open_descriptors(&self) -> Result<usize> {
         Ok(fs::read_dir(format!("/proc/{}/fd", self.0.id()))?.count())
     }
 

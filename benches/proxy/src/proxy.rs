@@ -1,146 +1,123 @@
 //! The proxies under test, each with one worker in front of the same agent.
 
-use std::{env, fs, net::TcpListener, path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, net::TcpListener};
 
-use anyhow::{Context, Result};
-use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
-use tempfile::TempDir;
-use tokio::time::{sleep, timeout};
+use anyhow::Result;
 use tokio_rustls::TlsConnector;
 
 use crate::{
-    callers::{self, Wire},
-    process::{LOAD_CORE, PROXY_CORE, Process, pinned},
-    upstream::{self, GRPC_SOCKET, HTTP_SOCKET},
+    agent::{self, GRPC_SOCKET, HTTP_SOCKET},
+    callers::{self, Protocol},
+    process::{PROXY_CORE, Process, pinned},
+    testbed::{PEM_FILE, SPARE_DESCRIPTORS, Testbed},
+    wait::until,
 };
 
-const MOST_STREAMS: u64 = 10_000;
-/// Descriptors that a proxy needs beside the two for each stream.
-const SPARE_DESCRIPTORS: u64 = 200;
+/// A cap that no measurement reaches. It is set so that its cost is measured too.
+pub(crate) const MAX_IN_FLIGHT: u32 = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
-    Kynomesh,
+pub(crate) enum ProxyKind {
+    ThisBuild,
+    Baseline,
     HAProxy,
     Nginx,
 }
 
-impl Kind {
-    pub(crate) const ALL: [Self; 3] = [Self::Kynomesh, Self::HAProxy, Self::Nginx];
-}
+impl ProxyKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::ThisBuild => "kynomesh",
+            Self::Baseline => "baseline",
+            Self::HAProxy => "HAProxy",
+            Self::Nginx => "nginx",
+        }
+    }
 
-/// The agent, a certificate and a directory for files.
-pub(crate) struct Rig {
-    _agent: Process,
-    pub(crate) directory: TempDir,
-    /// The most HTTP/1.1 streams that fit within the limit on open files.
-    pub(crate) most_streams: u64,
-    pub(crate) broker: PathBuf,
-    connector: TlsConnector,
+    pub(crate) fn is_broker(self) -> bool {
+        matches!(self, Self::ThisBuild | Self::Baseline)
+    }
 }
 
 pub(crate) struct Proxy {
     pub(crate) process: Process,
-    pub(crate) plain: u16,
-    pub(crate) tls: u16,
-    pub(crate) grpc: u16,
+    pub(crate) plain_port: u16,
+    pub(crate) tls_port: u16,
+    pub(crate) grpc_port: u16,
+    /// Only a broker listens on it.
+    pub(crate) admin_port: u16,
     pub(crate) connector: TlsConnector,
 }
 
-impl Rig {
-    pub(crate) async fn start(broker: PathBuf, descriptors: u64) -> Result<Self> {
-        let directory = TempDir::new()?;
-        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-        fs::write(
-            directory.path().join("both.pem"),
-            made.cert.pem() + &made.signing_key.serialize_pem(),
-        )?;
-        let mut roots = RootCertStore::empty();
-        roots.add(made.cert.into())?;
-        let client = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?;
-        let connector = Arc::new(client.with_root_certificates(roots).with_no_client_auth()).into();
-
-        let agent = Process::spawn(
-            pinned(LOAD_CORE, env::current_exe()?).arg("--upstream").arg(directory.path()),
-        )?;
-        until("the agent listens", async || directory.path().join(HTTP_SOCKET).exists()).await?;
-        let most_streams = MOST_STREAMS.min(descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2);
-        Ok(Self { _agent: agent, directory, most_streams, broker, connector })
-    }
-
-    pub(crate) async fn proxy(&self, kind: Kind) -> Result<Proxy> {
-        self.proxy_with(kind, &[]).await
-    }
-
+impl Proxy {
     /// Returns once the proxy has carried a call. `flags` are for a broker.
-    pub(crate) async fn proxy_with(&self, kind: Kind, flags: &[String]) -> Result<Proxy> {
-        let directory = self.directory.path().display();
-        let [plain, tls, grpc] = free_ports()?;
+    pub(crate) async fn start(
+        testbed: &Testbed,
+        kind: ProxyKind,
+        flags: &[String],
+    ) -> Result<Self> {
+        let directory = testbed.directory.path().display();
+        let [plain_port, tls_port, grpc_port, admin_port] = free_ports()?;
         let write_config = |template: &str| {
-            let connections = self.most_streams + SPARE_DESCRIPTORS / 4;
+            let connections = testbed.max_streams + SPARE_DESCRIPTORS / 4;
             let text = template
                 .replace("@DIR@", &directory.to_string())
-                .replace("@PLAIN@", &plain.to_string())
-                .replace("@TLS@", &tls.to_string())
-                .replace("@GRPC@", &grpc.to_string())
+                .replace("@PLAIN@", &plain_port.to_string())
+                .replace("@TLS@", &tls_port.to_string())
+                .replace("@GRPC@", &grpc_port.to_string())
                 .replace("@CONNECTIONS@", &connections.to_string())
-                // nginx closes connections to make room once a sixteenth is all that is free.
+                // nginx closes connections when less than a sixteenth of its limit is free.
                 .replace("@DESCRIPTORS@", &(connections * 22 / 10).to_string());
-            let path = self.directory.path().join(format!("{kind:?}.conf"));
+            let path = testbed.directory.path().join(format!("{kind:?}.conf"));
             fs::write(&path, text).map(|()| path)
         };
         let process = match kind {
-            Kind::Kynomesh => Process::spawn(
-                pinned(PROXY_CORE, &self.broker)
+            ProxyKind::ThisBuild | ProxyKind::Baseline => Process::spawn(
+                pinned(PROXY_CORE, testbed.binary(kind))
                     .args([
                         "broker",
-                        "--max-in-flight=20000",
                         "--log-level=warn",
-                        "--admin-listen=127.0.0.1:0",
-                        &format!("--listen=127.0.0.1:{plain}"),
+                        &format!("--max-in-flight={MAX_IN_FLIGHT}"),
+                        &format!("--listen=127.0.0.1:{plain_port}"),
+                        &format!("--admin-listen=127.0.0.1:{admin_port}"),
                         &format!("--agent=unix:{directory}/{HTTP_SOCKET}"),
                         &format!("--agent-grpc=unix:{directory}/{GRPC_SOCKET}"),
-                        &format!("--tls-cert={directory}/both.pem"),
-                        &format!("--tls-key={directory}/both.pem"),
-                        &format!("--control-socket={directory}/control-{plain}.sock"),
+                        &format!("--tls-cert={directory}/{PEM_FILE}"),
+                        &format!("--tls-key={directory}/{PEM_FILE}"),
+                        &format!("--control-socket={directory}/control-{plain_port}.sock"),
                     ])
                     .args(flags),
             ),
-            Kind::HAProxy => {
+            ProxyKind::HAProxy => {
                 let config = write_config(include_str!("../haproxy.cfg"))?;
                 Process::spawn(pinned(PROXY_CORE, "haproxy").args(["-db", "-f"]).arg(config))
             }
-            Kind::Nginx => {
+            ProxyKind::Nginx => {
                 let config = write_config(include_str!("../nginx.conf"))?;
                 Process::spawn(pinned(PROXY_CORE, "nginx").args(["-e", "stderr", "-c"]).arg(config))
             }
         }?;
-        let (tls, grpc) = if kind == Kind::Kynomesh { (plain, plain) } else { (tls, grpc) };
-        let proxy = Proxy { process, plain, tls, grpc, connector: self.connector.clone() };
+        // A broker serves everything on one port.
+        let (tls_port, grpc_port) =
+            if kind.is_broker() { (plain_port, plain_port) } else { (tls_port, grpc_port) };
+        let connector = testbed.connector.clone();
+        let proxy = Self { process, plain_port, tls_port, grpc_port, admin_port, connector };
         let call = async || {
-            let mut caller = callers::connect(&proxy, Wire::Plain).await?;
-            caller.post(upstream::CALL_PATH, upstream::jsonrpc_request()).await
+            let mut caller = callers::connect(&proxy, Protocol::Http1).await?;
+            caller.post(agent::CALL_PATH, agent::jsonrpc_request()).await
         };
-        until(&format!("{kind:?} carries a call"), async || call().await.is_ok()).await?;
+        until(&format!("{} carries a call", kind.name()), async || call().await.is_ok()).await?;
         Ok(proxy)
     }
 }
 
-pub(crate) fn free_ports() -> Result<[u16; 3]> {
-    let bind = || TcpListener::bind("127.0.0.1:0");
-    let [a, b, c] = [bind()?, bind()?, bind()?]
-        .map(|listener| listener.local_addr().map(|address| address.port()));
-    Ok([a?, b?, c?])
-}
-
-pub(crate) async fn until(what: &str, holds: impl AsyncFn() -> bool) -> Result<()> {
-    let wait = async {
-        while !holds().await {
-            sleep(Duration::from_millis(20)).await;
-        }
-    };
-    timeout(Duration::from_secs(20), wait)
-        .await
-        .with_context(|| format!("gave up waiting until {what}"))
+/// Different ports that were free a moment ago.
+pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let (mut ports, mut held) = ([0; N], Vec::new());
+    for port in &mut ports {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        *port = listener.local_addr()?.port();
+        held.push(listener);
+    }
+    Ok(ports)
 }

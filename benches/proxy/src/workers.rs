@@ -4,30 +4,38 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use crate::{
-    cpu::{self, CALLS, Load, median},
-    proxy::{Kind, Rig},
+    load::{Binding, Load},
+    proxy::Proxy,
+    rounds::medians,
+    table::Table,
+    testbed::Testbed,
 };
 
-pub(crate) async fn report(rig: &Rig, rounds: u8) -> Result<()> {
-    let mut brokers = Vec::new();
-    for workers in [1, 2] {
-        let broker = rig.proxy_with(Kind::Kynomesh, &[format!("--workers={workers}")]).await?;
-        broker.process.allow_both_cores()?;
-        brokers.push(broker);
-    }
-    println!("\nOne worker and two, as the median of {rounds} interleaved rounds\n");
-    println!(
-        "| Load | Calls a second | With two | Microseconds of CPU | With two |\n|---|---|---|---|---|"
-    );
-    for load in Load::ALL {
-        let (mut rates, mut costs) = ([vec![], vec![]], [vec![], vec![]]);
-        for at in (0..rounds).flat_map(|_| [0, 1]) {
-            let (broker, began) = (&brokers[at], Instant::now());
-            costs[at].push(cpu::each(rig, broker, &[&broker.process], load, &load.body(), CALLS)?);
-            rates[at].push(CALLS as f64 / began.elapsed().as_secs_f64());
+const WORKERS: [u8; 2] = [1, 2];
+
+pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
+    let (kinds, mut brokers) = (testbed.brokers(), Vec::new());
+    for workers in WORKERS {
+        for kind in &kinds {
+            let broker = Proxy::start(testbed, *kind, &[format!("--workers={workers}")]).await?;
+            broker.process.allow_both_cores()?;
+            brokers.push(broker);
         }
-        let ([rate, rate_of_two], [cost, cost_of_two]) = (rates.map(median), costs.map(median));
-        println!("| {load:?} | {rate:.0} | {rate_of_two:.0} | {cost:.1} | {cost_of_two:.1} |");
+    }
+    let table = Table::begin("One worker and two", rounds, "Measure", &kinds);
+    for binding in Binding::ALL {
+        let load = Load::on(binding);
+        let measure = async |broker: &Proxy| {
+            let began = Instant::now();
+            let micros = load.cpu_per_call(testbed, broker, &[&broker.process])?;
+            Ok([load.calls as f64 / began.elapsed().as_secs_f64(), micros])
+        };
+        let [rates, micros] = medians(&brokers, rounds, measure).await?;
+        for (unit, figures) in [("calls a second", rates), ("µs of CPU for each call", micros)] {
+            for (workers, figures) in WORKERS.iter().zip(figures.chunks(kinds.len())) {
+                table.row(&format!("{binding:?}, --workers={workers}: {unit}"), figures);
+            }
+        }
     }
     Ok(())
 }

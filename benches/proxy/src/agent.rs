@@ -44,8 +44,8 @@ pub(crate) fn jsonrpc_request() -> Bytes {
     )
 }
 
-/// The same, with a context.
-pub(crate) fn in_context(id: &str) -> Bytes {
+/// A request that names a context, so that a broker in a set has to find its owner.
+pub(crate) fn jsonrpc_request_in_context(id: &str) -> Bytes {
     let message = format!(
         r#"{{"messageId":"1","role":"ROLE_USER","parts":[{{"text":"@"}}],"contextId":"{id}"}}"#
     );
@@ -55,7 +55,7 @@ pub(crate) fn in_context(id: &str) -> Bytes {
 }
 
 /// Writes a new number over each run of `#`, so that every task and context has its own id.
-fn numbered(template: &[u8]) -> Bytes {
+fn with_new_ids(template: &[u8]) -> Bytes {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let (mut reply, number) = (template.to_vec(), NEXT.fetch_add(1, Relaxed));
     for id in reply.split_mut(|byte| *byte != b'#').filter(|run| !run.is_empty()) {
@@ -88,6 +88,7 @@ fn padded_grpc(around: impl Fn(Vec<u8>) -> Vec<u8>) -> Bytes {
     [&[0], &(length as u32).to_be_bytes()[..], &message].concat().into()
 }
 
+/// A length-delimited protobuf field.
 fn field(number: u32, pieces: &[Vec<u8>]) -> Vec<u8> {
     let mut bytes = Vec::new();
     prost::encoding::bytes::encode(number, &pieces.concat(), &mut bytes);
@@ -134,14 +135,14 @@ async fn answer(
     let (head, mut body) = request.into_parts();
     let path = head.uri.path();
     if path == UPLOAD_PATH {
-        // Every buffer on the way fills up meanwhile.
+        // The agent is slow to read, so that every buffer between it and the caller fills up.
         sleep(Duration::from_secs(2)).await;
     }
     while body.frame().await.transpose()?.is_some() {}
 
     let (content_type, body) = match path {
         CALL_PATH | UPLOAD_PATH => {
-            ("application/json", Full::new(numbered(&bodies.reply)).boxed_unsync())
+            ("application/json", Full::new(with_new_ids(&bodies.reply)).boxed_unsync())
         }
         STREAM_PATH => {
             let first = stream::iter([bodies.event.clone()]);

@@ -1,0 +1,93 @@
+//! Sends calls with h2load, and measures the CPU time that they cost.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+
+use crate::{
+    agent::{self, BODY_BYTES, CALL_PATH, GRPC_PATH},
+    process::{LOAD_CORE, Process, pinned},
+    proxy::Proxy,
+    testbed::Testbed,
+};
+
+/// In one round.
+pub(crate) const CALLS: usize = 30_000;
+const CONCURRENCY: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Binding {
+    JsonRpc,
+    JsonRpcOverTls,
+    Grpc,
+}
+
+impl Binding {
+    pub(crate) const ALL: [Self; 3] = [Self::JsonRpc, Self::JsonRpcOverTls, Self::Grpc];
+}
+
+/// A number of calls, all with the same body.
+pub(crate) struct Load {
+    pub(crate) binding: Binding,
+    pub(crate) body: Bytes,
+    pub(crate) calls: usize,
+}
+
+impl Load {
+    /// One round of sends that each begin a new conversation.
+    pub(crate) fn on(binding: Binding) -> Self {
+        let body = match binding {
+            Binding::Grpc => agent::grpc_request(),
+            Binding::JsonRpc | Binding::JsonRpcOverTls => agent::jsonrpc_request(),
+        };
+        Self { binding, body, calls: CALLS }
+    }
+
+    /// Sends the calls to `proxy`, and returns the microseconds that `processes` spend on each.
+    pub(crate) fn cpu_per_call(
+        &self,
+        testbed: &Testbed,
+        proxy: &Proxy,
+        processes: &[&Process],
+    ) -> Result<f64> {
+        let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
+        let micros = |calls| -> Result<f64> {
+            let before = total()?;
+            Self { calls, body: self.body.clone(), ..*self }.send(testbed, proxy)?;
+            Ok(total()? - before)
+        };
+        // A run of one call on each connection gives the cost of the handshakes, which is left out.
+        let handshakes = micros(CONCURRENCY)?;
+        Ok((micros(self.calls + CONCURRENCY)? - handshakes) / self.calls as f64)
+    }
+
+    /// Fails unless the agent answers every call.
+    pub(crate) fn send(&self, testbed: &Testbed, proxy: &Proxy) -> Result<()> {
+        let Proxy { plain_port, tls_port, grpc_port, .. } = proxy;
+        let http1 = ["--h1", "-c64", "-Hcontent-type: application/json", "-Ha2a-version: 1.0"];
+        let grpc = ["-c4", "-m16", "-Hcontent-type: application/grpc", "-Hte: trailers"];
+        let (flags, url) = match self.binding {
+            Binding::JsonRpc => (http1, format!("http://127.0.0.1:{plain_port}{CALL_PATH}")),
+            Binding::JsonRpcOverTls => (http1, format!("https://127.0.0.1:{tls_port}{CALL_PATH}")),
+            Binding::Grpc => (grpc, format!("http://127.0.0.1:{grpc_port}{GRPC_PATH}")),
+        };
+        let (calls, file) = (self.calls, testbed.directory.path().join("body"));
+        fs::write(&file, &self.body)?;
+
+        let mut h2load = pinned(LOAD_CORE, "h2load");
+        let run =
+            h2load.args(flags).arg(format!("-n{calls}")).arg("-d").arg(file).arg(url).output()?;
+
+        // A gRPC error has status 200, so only the bytes prove that the agent answered.
+        let report = String::from_utf8_lossy(&run.stdout);
+        let answered = report.contains(&format!(" {calls} 2xx"))
+            && report.contains(&format!("({}) data", calls * BODY_BYTES));
+        ensure!(
+            answered,
+            "not every call was answered:\n{report}{}",
+            String::from_utf8_lossy(&run.stderr)
+        );
+        Ok(())
+    }
+}
