@@ -8,13 +8,13 @@ use std::{
     },
 };
 
-use kynomesh_proto::{daemon::plan, share::Holding};
+use kynomesh_proto::{daemon::plan, share::SlotCounter};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::config::limits;
 
-type Slots = Arc<Mutex<Holding>>;
+type Slots = Arc<Mutex<SlotCounter>>;
 
 /// The slots that all workers and bindings share.
 pub(crate) struct Cap {
@@ -47,7 +47,7 @@ impl Drop for Permit {
 impl Cap {
     /// With no `limit`, calls are counted and none is refused.
     pub(crate) fn new(limit: Option<NonZeroU32>) -> Self {
-        let slots = |limit| Arc::new(Mutex::new(Holding::new(limit)));
+        let slots = |limit| Arc::new(Mutex::new(SlotCounter::new(limit)));
         Self {
             calls: slots(limit.map(NonZeroU32::get)),
             allowance: slots(Some(limits::CANCEL_ALLOWANCE)),
@@ -66,7 +66,7 @@ impl Cap {
 
     /// Takes a slot even beyond the limit, for a call that is running already.
     pub(crate) fn force_take(&self) -> Permit {
-        self.calls.lock().owe();
+        self.calls.lock().force_take();
         Permit::Own(self.calls.clone())
     }
 
@@ -109,7 +109,7 @@ impl Cap {
             plan::Cap::Own(slots) | plan::Cap::Share(slots) => Some(slots),
             plan::Cap::Unlimited(_) => None,
         };
-        self.calls.lock().follow(report_number, limit)
+        self.calls.lock().apply_plan(report_number, limit)
     }
 }
 

@@ -73,7 +73,7 @@ pub(crate) async fn serve_connection(
     let socket =
         timeouts.run(opening, limits::HEAD_TIME).await.or(Err(io::ErrorKind::TimedOut))??;
     if let Some(own) = &port.siblings_of
-        && !socket.certificate.as_ref().is_some_and(|it| trust::speaks_for(it, &own.agent))
+        && !socket.certificate.as_ref().is_some_and(|it| trust::is_broker_of(it, &own.agent))
     {
         return Err(io::ErrorKind::PermissionDenied.into());
     }

@@ -91,12 +91,12 @@ pub(crate) trait RequestExt {
 impl RequestExt for Request {
     fn info(&self) -> &Arc<CallInfo> {
         static PASSTHROUGH: LazyLock<Arc<CallInfo>> = LazyLock::new(Arc::default);
-        self.extensions().get().unwrap_or_else(|| &PASSTHROUGH)
+        self.extensions().get::<Arc<CallInfo>>().unwrap_or_else(|| &PASSTHROUGH)
     }
 
     fn client(&self) -> &Arc<Client> {
         static NONE: LazyLock<Arc<Client>> = LazyLock::new(|| Arc::new(Client::none()));
-        self.extensions().get().unwrap_or_else(|| &NONE)
+        self.extensions().get::<Arc<Client>>().unwrap_or_else(|| &NONE)
     }
 
     fn host(&self) -> Option<HeaderValue> {

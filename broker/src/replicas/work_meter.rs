@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use kynomesh_proto::{
     daemon::Work,
-    meter::{Begun, Meter},
+    meter::{Meter, StartedCall},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -42,7 +42,7 @@ impl WorkMeter {
 /// One send or task, which counts as load until this is dropped.
 pub(super) struct WorkTimer {
     meter: Arc<WorkMeter>,
-    begun: Option<Begun>,
+    begun: Option<StartedCall>,
     /// Only then is its duration learned from. Failures end early, and would look like speed.
     pub(super) has_succeeded: bool,
 }
