@@ -43,6 +43,8 @@ pub struct CallInfo {
     pub endpoint: Endpoint,
     /// Whether the content type is gRPC's. That can also be so for a request that is no A2A call.
     pub is_grpc: bool,
+    /// Whether its path surely leads to an A2A route, a card or a preflight for one of them.
+    pub has_certain_route: bool,
     /// Empty if the call has none.
     pub tenant: Vec<u8>,
     /// The task and the context that the request names.

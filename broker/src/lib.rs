@@ -27,8 +27,8 @@ mod server;
 mod telemetry;
 mod upstream;
 
-pub use config::{AgentAddress, AgentPath, Config, Membership, TlsFiles};
+pub use config::{AgentAddress, AgentPath, Config, IpRange, Membership, Options, TlsFiles};
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};
 pub use net::TlsError;
-pub use server::{StartError, run};
+pub use server::{StartError, run, run_with};

@@ -9,7 +9,9 @@ use std::{
 
 use clap::builder::BoolishValueParser;
 use kynomesh_api::PodTemplate;
-use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, Membership, TlsFiles};
+use kynomesh_broker::{
+    AgentAddress, AgentPath, BaseUrl, Config, IpRange, Membership, Options, TlsFiles,
+};
 use kynomesh_proto::{ports, sdk, trust::Identity};
 
 use super::{loopback, socket_address};
@@ -38,6 +40,9 @@ pub(crate) struct Args {
     /// The URL that cards advertise [default: the one that the caller used]
     #[arg(long, env = "KYNOMESH_PUBLIC_BASE_URL", value_name = "URL")]
     public_base_url: Option<BaseUrl>,
+    /// The gateways whose X-Forwarded-Host and X-Forwarded-Proto are believed: IP addresses or CIDR ranges
+    #[arg(long, env = "KYNOMESH_TRUSTED_PROXIES", value_name = "RANGE", value_delimiter = ',')]
+    trusted_proxies: Vec<IpRange>,
     /// A host of a Service in front of it; callers that use none of them, nor loopback, are given the first
     #[arg(long, env = "KYNOMESH_SERVICE_NAME", value_name = "HOST", value_delimiter = ',')]
     service_name: Vec<String>,
@@ -107,7 +112,9 @@ struct SetArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    Ok(kynomesh_broker::run(Config {
+    let mut options = Options::default();
+    options.trusted_proxies = args.trusted_proxies;
+    let config = Config {
         agent: args.agent,
         agent_grpc: args.agent_grpc,
         listen: args.listen,
@@ -134,5 +141,6 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             identity: Identity(set.identity_dir),
             sibling_listen: set.sibling_listen,
         }),
-    })?)
+    };
+    Ok(kynomesh_broker::run_with(config, options)?)
 }

@@ -13,7 +13,6 @@ use super::{
 use crate::support::{
     process::{Process, kynomesh},
     set::{manifest, sample},
-    until,
 };
 
 #[tokio::test]
@@ -70,8 +69,8 @@ async fn a_controller_finds_its_own_pod_by_pod_name() {
     assert_eq!(controller.process.logged("reconciling").await["image"], OWN_IMAGE);
 }
 
-/// A line of the record says whether a broker `starts` or `fails` with some variables. One that
-/// exports spans fails on an unknown protocol, which shows that it has read them, and sends nothing.
+/// A line of the record says whether a broker `warns` or is `silent` with some variables. One that
+/// exports spans warns of an unknown protocol, which shows that it has read them, and sends nothing.
 #[tokio::test]
 async fn a_broker_reads_the_same_tracing_variables() {
     for line in record::lines("variables-tracing.txt") {
@@ -83,10 +82,9 @@ async fn a_broker_reads_the_same_tracing_variables() {
         command.env_clear().env("TMPDIR", directory.path());
         command.envs(variables.split(' ').map(|pair| pair.split_once('=').unwrap()));
         let broker = Process::start(&mut command);
-        let is_listening = |broker: &Process| !broker.lines_with("\"listening\"").is_empty();
-        let has_refused = |broker: &Process| !broker.lines_with("no-such-protocol").is_empty();
-        until("a start or a refusal", async || is_listening(&broker) || has_refused(&broker)).await;
-        let seen = if has_refused(&broker) { "fails" } else { "starts" };
+        broker.line_with("\"listening\"").await;
+        let seen =
+            if broker.lines_with("no-such-protocol").is_empty() { "silent" } else { "warns" };
         assert_eq!(seen, outcome, "records/variables-tracing.txt promises {line}");
     }
 }

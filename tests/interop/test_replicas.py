@@ -3,6 +3,7 @@
 import itertools
 
 import httpx
+from harness import until
 
 ROUNDS = 200
 
@@ -46,3 +47,16 @@ def test_a_thousand_follow_ups_reach_their_owner(start_replicas):
         page = call("ListTasks", pageSize=70, pageToken=page.get("nextPageToken", ""))
         listed += [task["id"] for task in page["tasks"]]
     assert len(listed) == len(set(listed)) == page["totalSize"] == 2 * ROUNDS
+
+
+def test_a_private_card_that_one_replica_has_served_gives_all_of_them_its_routes(start_replicas):
+    brokers = start_replicas("private_card.py")
+    card = f"{next(iter(brokers))}/.well-known/agent-card.json"
+    assert httpx.get(card, headers={"authorization": "Bearer t"}).is_success
+
+    def is_counted(url):
+        httpx.post(f"{url}/private/rpc", json={}).raise_for_status()
+        return total({url: brokers[url]}, 'broker_requests_total{transport="jsonrpc"}')
+
+    for url in brokers:
+        until(f"{url} to know the route", lambda url=url: is_counted(url))

@@ -1,7 +1,10 @@
 """The broker's spans, read with OpenTelemetry's own protobuf and gRPC service."""
 
+import base64
 import json
 import queue
+import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +14,7 @@ import httpx
 import pytest
 from a2a.client import ClientConfig, create_client
 from calls import collect, send
+from google.protobuf import json_format
 from harness import BINDINGS
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
@@ -39,15 +43,39 @@ class Collector(otlp_grpc.TraceServiceServicer):
         return found
 
 
+def from_json(body):
+    """OTLP's JSON has its ids in hex, where protobuf's own has base64."""
+
+    def with_base64_ids(fields):
+        ids = fields.keys() & {"traceId", "spanId", "parentSpanId"}
+        return fields | {key: base64.b64encode(bytes.fromhex(fields[key])).decode() for key in ids}
+
+    fields = json.loads(body, object_hook=with_base64_ids)
+    return json_format.ParseDict(fields, otlp.ExportTraceServiceRequest())
+
+
 @pytest.fixture
-def collector(monkeypatch):
+def certificate(tmp_path):
+    """The files of one self-signed certificate, which both ends show and both trust."""
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=collector"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    files = ["-out", cert, "-keyout", key]
+    subprocess.run(command.split() + extensions.split() + files, check=True, capture_output=True)
+    return cert, key
+
+
+@pytest.fixture
+def collector(monkeypatch, certificate):
     collector = Collector()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             assert self.path == "/v1/traces"
             body = self.rfile.read(int(self.headers["content-length"]))
-            collector.Export(otlp.ExportTraceServiceRequest.FromString(body), None)
+            is_json = self.headers["content-type"] == "application/json"
+            parse = from_json if is_json else otlp.ExportTraceServiceRequest.FromString
+            collector.Export(parse(body), None)
             self.answer(b"")
 
         def do_GET(self):
@@ -63,20 +91,35 @@ def collector(monkeypatch):
     otlp_grpc.add_TraceServiceServicer_to_server(collector, server)
     ports = {"http/protobuf": http.server_port, "grpc": server.add_insecure_port("127.0.0.1:0")}
     collector.urls = {protocol: f"http://127.0.0.1:{port}" for protocol, port in ports.items()}
+    collector.urls["http/json"] = collector.urls["http/protobuf"]
+
+    cert, key = certificate
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
+    tls.load_cert_chain(cert, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    https = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    https.socket = tls.wrap_socket(https.socket, server_side=True)
+    pair = (key.read_bytes(), cert.read_bytes())
+    mutual = grpc.ssl_server_credentials([pair], cert.read_bytes(), require_client_auth=True)
+    ports = {"http/protobuf": https.server_port, "grpc": server.add_secure_port("127.0.0.1:0", mutual)}
+    collector.tls_urls = {protocol: f"https://127.0.0.1:{port}" for protocol, port in ports.items()}
+
     server.start()
-    threading.Thread(target=http.serve_forever).start()
+    for each in [http, https]:
+        threading.Thread(target=each.serve_forever).start()
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
     yield collector
     server.stop(0)
     http.shutdown()
+    https.shutdown()
 
 
-@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+@pytest.mark.parametrize("protocol", ["http/protobuf", "http/json", "grpc", "GRPC"])
 async def test_a_call_on_each_binding_is_a_span_with_its_task(
     start_agent, start_broker, collector, monkeypatch, protocol
 ):
     agent = start_agent("a2a_1.py")
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.urls[protocol])
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.urls[protocol.lower()])
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
     monkeypatch.setenv("OTEL_SERVICE_NAME", "echo")
     broker = start_broker(agent)
@@ -118,3 +161,20 @@ def test_the_agent_gets_the_brokers_span_as_its_parent(start_broker, collector, 
     assert seen == (f"00-{TRACE}-{span.span_id.hex()}-01", "a=b")
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     assert seen_by_the_agent() == (f"00-{TRACE}-{PARENT}-01", "a=b")
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_spans_reach_a_collector_that_has_its_own_certificate_and_wants_one(
+    start_broker, collector, certificate, monkeypatch, protocol
+):
+    cert, key = certificate
+    for setting, value in [
+        ("ENDPOINT", collector.tls_urls[protocol]),
+        ("PROTOCOL", protocol),
+        ("CERTIFICATE", cert),
+        ("CLIENT_CERTIFICATE", cert),
+        ("TRACES_CLIENT_KEY", key),
+    ]:
+        monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{setting}", str(value))
+    httpx.get(f"{start_broker(collector.urls['http/protobuf']).url}/page")
+    assert collector.next("passthrough")[1]["url.path"] == "/page"

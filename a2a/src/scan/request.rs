@@ -120,6 +120,7 @@ pub fn describe_call(
 ) -> CallInfo {
     let mut call = CallInfo {
         endpoint: route.endpoint,
+        has_certain_route: route.is_certain,
         tenant: route.tenant.into(),
         ids: Ids { task: route.task.into(), context: Vec::new() },
         ..CallInfo::default()

@@ -30,7 +30,8 @@ impl Findings {
         self.check_ports(&at("container"), &container.ports, &mut port_names);
         self.check_mounts(&at("container"), &container.volume_mounts, &volumes);
         if port_names.contains(names::A2A_GRPC_PORT) && !port_names.contains(names::A2A_PORT) {
-            self.fault(&at("container.ports"), "has a2a-grpc alone; add the HTTP port, named a2a");
+            let remedy = "add the HTTP port, named a2a, or name this one a2a if it is the only one";
+            self.fault(&at("container.ports"), format!("has a2a-grpc alone; {remedy}"));
         }
 
         let reserved = [names::AGENT_CONTAINER, names::BROKER_CONTAINER, names::INIT_CONTAINER];

@@ -16,6 +16,8 @@ pub(crate) const HEAD_TIME: Duration = Duration::from_secs(20);
 /// A connection with no call on it. Longer than the ten minutes for which cloud load balancers
 /// keep theirs, so that they close first.
 pub(crate) const IDLE_TIME: Duration = Duration::from_secs(620);
+/// How long a caller may accept nothing of a reply that is waiting for it.
+pub(crate) const WRITE_TIME: Duration = Duration::from_secs(30);
 /// Callers' connections, when the limit on open files allows as many.
 pub(crate) const CONNECTIONS: usize = 65_536;
 /// Connections to the admin port.
@@ -25,6 +27,9 @@ pub(crate) const OVERFLOW_CONNECTIONS: usize = 32;
 
 /// Calls on one HTTP/2 connection. High, since an SDK client keeps one connection for life.
 pub(crate) const H2_STREAMS: u32 = 10_000;
+/// Calls on one HTTP/2 connection that may be cancelled before the broker has begun them. More are
+/// taken for a flood of resets, and close the connection.
+pub(crate) const H2_EARLY_RESETS: usize = 1024;
 /// Unread bytes on one HTTP/2 stream.
 pub(crate) const H2_STREAM_WINDOW: u32 = 256 * KIB as u32;
 /// Unread bytes on one caller's HTTP/2 connection.
@@ -43,6 +48,10 @@ pub(crate) const REFUSAL_READ_TIME: Duration = Duration::from_secs(2);
 /// How long an upload is read after its answer, so that its sender gets to read that.
 pub(crate) const LINGER_TIME: Duration = Duration::from_secs(5);
 
+/// How much of an unfinished server-sent event is held back from the caller, and for how long.
+pub(crate) const HELD_EVENT_BYTES: usize = 256 * KIB;
+pub(crate) const HELD_EVENT_TIME: Duration = Duration::from_secs(1);
+
 /// A file that the agent's SDK writes. Its record of its peers' cards has to fit in a load report.
 pub(crate) const SDK_FILE_BYTES: u64 = 32 * KIB as u64;
 /// Interfaces remembered from cards that callers fetched.
@@ -53,6 +62,8 @@ pub(crate) const CANCEL_ALLOWANCE: u32 = 4;
 
 /// Connecting to the agent.
 pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// Idle HTTP/1.1 connections to the agent that each worker keeps after a burst.
+pub(crate) const IDLE_CONNECTIONS: usize = 128;
 /// Connections that may close before any of a request is written, until the server counts as
 /// unreachable.
 pub(crate) const SEND_ATTEMPTS: usize = 3;

@@ -1,7 +1,7 @@
 //! The broker's settings.
 
 use std::{
-    net::{IpAddr, SocketAddr},
+    net::SocketAddr,
     num::{NonZeroU32, NonZeroUsize},
     path::PathBuf,
     str::FromStr,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use http::uri::PathAndQuery;
-use kynomesh_a2a::url::{BaseUrl, InvalidValue, host_ip};
+use kynomesh_a2a::url::{BaseUrl, InvalidValue};
 use kynomesh_proto::trust::Identity;
 
 use super::agent_address::AgentAddress;
@@ -62,20 +62,6 @@ pub struct Config {
 }
 
 impl Config {
-    /// Whether dialling `address` would reach one of the broker's own ports.
-    pub(crate) fn is_own_address(&self, address: &AgentAddress) -> bool {
-        let AgentAddress::Tcp { host, port } = address else {
-            return false;
-        };
-        let siblings = self.membership.as_ref().map(|it| it.sibling_listen);
-        [self.listen, self.admin_listen].into_iter().chain(siblings).any(|own| {
-            let is_local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
-            let same_host = host_ip(host)
-                .is_some_and(|ip| ip == own.ip() || is_local(ip) && own.ip().is_unspecified());
-            own.port() == *port && same_host
-        })
-    }
-
     /// The address that cards advertise when the one that the caller used will not do.
     pub(crate) fn default_base_url(&self) -> Option<BaseUrl> {
         self.public_base_url.clone().or_else(|| {

@@ -1,12 +1,17 @@
-//! What the broker knows about its agent: its card, its routes and its health.
+//! What the broker knows about its agent: its card, its routes, its health and its keep-alive time.
 
+mod find_card;
+mod handle;
+mod health;
+mod keep_alive;
+mod probe_queue;
+mod probe_request;
 mod prober;
-mod probes;
+mod public_prefix;
 mod sdk_files;
 mod view;
 
 pub(crate) use self::{
-    prober::{AgentProber, Discovery},
-    sdk_files::peer_card_hashes,
-    view::AgentView,
+    handle::Discovery, keep_alive::measure_keep_alive, prober::AgentProber,
+    sdk_files::peer_card_hashes, view::AgentView,
 };

@@ -1,161 +1,149 @@
-//! Probes the agent for its card and its health.
+//! Probes the agent for its card and for its health, and logs what changes.
+//!
+//! The two probes run side by side, so that a slow card does not hold up `--health-path`.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{mem, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{mpsc, oneshot, watch},
-    time::{sleep, timeout},
+    sync::watch,
+    time::{Instant, timeout},
 };
 use tracing::{info, warn};
 
 use super::{
-    probes as probe,
-    view::{AgentView, CardAnswer, Look},
+    find_card::{CardAnswer, find_card},
+    handle::{Discovery, LastHealth},
+    health::{self, Health, Unhealthy},
+    probe_queue::{ProbeRunner, probe_queue},
+    public_prefix::serves_prefix,
+    sdk_files::server_info,
+    view::{AgentView, CardProbe},
 };
 use crate::{config::Config, drain::Drain, telemetry::Metrics, upstream::AgentClient};
-use kynomesh_a2a::card::Interface;
 
-/// Between looks that nobody asked for.
+/// Between probes that nobody asked for.
 const PERIOD: Duration = Duration::from_secs(5);
-/// The same, while the agent is not healthy.
+/// The same, after one has failed.
 const PERIOD_WHILE_DOWN: Duration = Duration::from_millis(500);
-/// The least time between looks, however many ask.
-const PAUSE: Duration = Duration::from_millis(20);
-/// How many may wait for one look.
-const WAITERS: usize = 1024;
+/// How long the card may take when health does not depend on it.
+const SLOW_CARD_TIME: Duration = Duration::from_secs(30);
 
-/// Why the agent should get no traffic, if it should not.
-pub(crate) type Health = Result<(), String>;
-
-/// The side that calls use.
-pub(crate) struct Discovery {
-    view: watch::Sender<Arc<AgentView>>,
-    asks: mpsc::Sender<oneshot::Sender<Health>>,
-    is_healthy: AtomicBool,
-    config: Arc<Config>,
-    drain: Arc<Drain>,
-}
-
-/// The side that looks at the agent.
 pub(crate) struct AgentProber {
-    asks: mpsc::Receiver<oneshot::Sender<Health>>,
-    /// What was last logged, so that only changes are.
-    told_health: Option<Health>,
-    told_of_no_routes: bool,
-}
-
-impl Discovery {
-    pub(crate) fn new(config: &Arc<Config>, drain: &Arc<Drain>) -> (Self, AgentProber) {
-        let (asks, asked) = mpsc::channel(WAITERS);
-        let view = watch::Sender::new(Arc::new(AgentView::new(config)));
-        (
-            Self {
-                view,
-                asks,
-                is_healthy: false.into(),
-                config: config.clone(),
-                drain: drain.clone(),
-            },
-            AgentProber { asks: asked, told_health: None, told_of_no_routes: false },
-        )
-    }
-
-    pub(crate) fn view(&self) -> Arc<AgentView> {
-        self.view.borrow().clone()
-    }
-
-    /// Whether the agent was healthy at the last look, and no drain has begun.
-    pub(crate) fn takes_new_work(&self) -> bool {
-        self.is_healthy.load(Relaxed) && !self.drain.started.is_cancelled()
-    }
-
-    /// Waits for a look that begins after now. All who ask meanwhile share it.
-    pub(crate) async fn refresh(&self) -> Health {
-        let (answer, answered) = oneshot::channel();
-        let _ = self.asks.send(answer).await;
-        answered.await.unwrap_or_else(|_| Err("the broker is stopping".to_owned()))
-    }
-
-    /// Asks for a look, and does not wait for it.
-    pub(crate) fn nudge(&self) {
-        let _ = self.asks.try_send(oneshot::channel().0);
-    }
-
-    /// Takes note of the interfaces in a card that a caller fetched, and says whether any is new.
-    pub(crate) fn learn(&self, interfaces: Vec<Interface>) -> bool {
-        self.view.send_if_modified(|view| {
-            let wider = view.with_seen(interfaces, &self.config);
-            wider.map(|wider| *view = Arc::new(wider)).is_some()
-        })
-    }
+    card_probes: ProbeRunner<CardAnswer>,
+    health_probes: ProbeRunner<Health>,
 }
 
 impl AgentProber {
-    /// Runs for the life of the broker.
-    pub(crate) async fn run(mut self, discovery: Arc<Discovery>, metrics: Arc<Metrics>) {
-        let Discovery { config, drain, .. } = &*discovery;
-        let agent = AgentClient::new(&config.agent, None, &drain.deadline);
-        let mut waiters = Vec::new();
-        loop {
-            let look = probe::look(&agent, config).await;
-            discovery.view.send_modify(|view| *view = Arc::new(view.after(&look, config)));
-            let view = discovery.view();
-            metrics.describe_agent(view.sdk.as_ref(), view.card_hash.as_deref());
-            let health = health(&agent, &look, &view, config).await;
-            discovery.is_healthy.store(health.is_ok(), Relaxed);
-            if !drain.started.is_cancelled() {
-                self.tell(&health, &look, &view, config);
-            }
-            for waiter in waiters.drain(..) {
-                let _ = oneshot::Sender::send(waiter, health.clone());
-            }
-
-            sleep(PAUSE).await;
-            let period = if health.is_ok() { PERIOD } else { PERIOD_WHILE_DOWN };
-            let _ = timeout(period, self.asks.recv_many(&mut waiters, WAITERS)).await;
-        }
+    /// Also makes the handle that it will keep up to date.
+    pub(crate) fn new(config: &Arc<Config>, drain: &Arc<Drain>) -> (Discovery, Self) {
+        let (card, health) = (probe_queue(), probe_queue());
+        let discovery = Discovery {
+            view: watch::Sender::new(Arc::new(AgentView::new(config))),
+            card_probes: card.0,
+            health_probes: health.0,
+            last_health: LastHealth::Failing.into(),
+            config: config.clone(),
+            drain: drain.clone(),
+        };
+        (discovery, Self { card_probes: card.1, health_probes: health.1 })
     }
 
-    fn tell(&mut self, health: &Health, look: &Look, view: &AgentView, config: &Config) {
-        // In a set the two start together.
-        let is_starting = self.told_health.is_none() && config.membership.is_some();
-        if self.told_health.replace(health.clone()).as_ref() != Some(health) {
-            match health {
-                Ok(()) => info!(agent = %config.agent, "the agent is ready"),
-                Err(cause) if is_starting => {
-                    info!(agent = %config.agent, cause, "waiting for the agent")
-                }
-                Err(cause) => warn!(agent = %config.agent, cause, "the agent is not ready"),
+    /// Runs for the life of the broker.
+    pub(crate) async fn run(self, discovery: Arc<Discovery>, metrics: Arc<Metrics>) {
+        let Discovery { config, drain, .. } = &*discovery;
+        let agent = AgentClient::new(&config.agent, None, Arc::default(), &drain.deadline);
+        let period = |is_up| if is_up { PERIOD } else { PERIOD_WHILE_DOWN };
+
+        let mut has_warned = false;
+        let cards = self.card_probes.run(async || {
+            let probe = probe_card(&agent, &discovery.view(), config).await;
+            discovery.view.send_modify(|view| *view = Arc::new(view.after(&probe, config)));
+            let view = discovery.view();
+            metrics.describe_agent(view.sdk.as_ref(), view.card_hash.as_deref());
+            if view.lacks_routes() && !mem::replace(&mut has_warned, true) {
+                warn_of_no_routes(&probe.answer, config);
             }
-        }
-        let caps_nothing =
-            config.max_in_flight.is_some() && view.routes.is_empty() && !view.expects_grpc(config);
-        if caps_nothing
-            && view.has_answered
-            && !std::mem::replace(&mut self.told_of_no_routes, true)
-        {
-            let cause = match &look.card {
-                CardAnswer::NoCard(cause) => cause,
-                _ => "the card lists no interface",
-            };
-            warn!(cause, "the cap has no A2A route to guard; set --card-path or --a2a-path");
-        }
+            // With no health path, each probe of health asks for the card.
+            let is_up = probe.answer.is_working();
+            (probe.answer, config.health_path.as_ref().map_or(Duration::MAX, |_| period(is_up)))
+        });
+
+        let mut logged = None;
+        let health = self.health_probes.run(async || {
+            let health = probe_health(&agent, &discovery).await;
+            if !drain.started.is_cancelled() && logged.as_ref() != Some(&health) {
+                log_health(&health, logged.replace(health.clone()).is_none(), config);
+            }
+            let is_up = health.is_ok();
+            (health, period(is_up))
+        });
+        tokio::join!(cards, health);
     }
 }
 
-async fn health(agent: &AgentClient, look: &Look, view: &AgentView, config: &Config) -> Health {
-    match (&look.card, &config.health_path) {
-        (CardAnswer::Absent(cause), _) | (CardAnswer::Failing(cause), None) => Err(cause.clone()),
-        (_, Some(path)) => probe::http_health(agent, path, config.probe_time).await,
-        _ if view.expects_grpc(config) => {
-            probe::grpc_health(agent, &view.grpc, config.probe_time).await
+async fn probe_card(agent: &AgentClient, view: &AgentView, config: &Config) -> CardProbe {
+    let time = match config.health_path {
+        Some(_) => config.probe_time.max(SLOW_CARD_TIME),
+        None => config.probe_time,
+    };
+    let answer = find_card(&agent.http, config, &view.card_path, time).await;
+    let mut probe =
+        CardProbe { answer, sdk: server_info(&config.agent), serves_prefix: view.serves_prefix };
+    if let (CardAnswer::Card { bytes, path }, Some(base)) = (&probe.answer, &config.public_base_url)
+        && !view.has_routes_of(bytes)
+    {
+        match timeout(time, serves_prefix(&agent.http, base, bytes, path)).await {
+            Ok(Ok(serves_prefix)) => probe.serves_prefix = serves_prefix,
+            Ok(Err(error)) => probe.answer = CardAnswer::Failing(error.cause),
+            Err(_) => probe.answer = CardAnswer::TooSlow,
         }
-        _ => Ok(()),
+    }
+    probe
+}
+
+async fn probe_health(agent: &AgentClient, discovery: &Discovery) -> Health {
+    let (config, began) = (&discovery.config, Instant::now());
+    let health = match &config.health_path {
+        Some(path) => health::by_path(agent, path, config.probe_time).await,
+        None => {
+            let card = discovery.card_probes.fresh_result().await.unwrap_or(CardAnswer::TooSlow);
+            health::by_card_and_grpc(agent, card, &discovery.view(), config).await
+        }
+    };
+    let mut last = discovery.last_health.lock();
+    *last = match (&health, *last) {
+        (Ok(()), _) => LastHealth::Healthy,
+        (Err(Unhealthy::Failing(_)), _) => LastHealth::Failing,
+        (Err(Unhealthy::TooSlow { .. }), silent @ LastHealth::SilentSince(_)) => silent,
+        (Err(Unhealthy::TooSlow { .. }), _) => LastHealth::SilentSince(began),
+    };
+    health
+}
+
+fn log_health(health: &Health, is_first: bool, config: &Config) {
+    match health {
+        Ok(()) => info!(agent = %config.agent, "the agent is ready"),
+        // In a set the two start together.
+        Err(cause) if is_first && config.membership.is_some() => {
+            info!(agent = %config.agent, %cause, "waiting for the agent");
+        }
+        Err(cause) => warn!(agent = %config.agent, %cause, "the agent is not ready"),
+    }
+}
+
+fn warn_of_no_routes(answer: &CardAnswer, config: &Config) {
+    let effect = match config.max_in_flight {
+        Some(_) => "the cap has no A2A route to guard",
+        None => "no A2A route is known, so no call is counted",
+    };
+    match answer {
+        CardAnswer::NeedsCredentials(cause) => warn!(
+            cause,
+            "{effect} until a caller fetches the card, which needs credentials; set --a2a-path"
+        ),
+        CardAnswer::NoCard(cause) => warn!(cause, "{effect}; set --card-path or --a2a-path"),
+        _ => {
+            warn!(cause = "the card lists no interface", "{effect}; set --card-path or --a2a-path")
+        }
     }
 }

@@ -1,61 +1,67 @@
 //! What is known about the agent, and the routes that follow from it.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
+use http::{Method, uri::PathAndQuery};
+use kynomesh_a2a::{
+    Binding, CARD_PATHS, Routes,
+    card::{self, FixedPaths, Interface},
+    url::BaseUrl,
+};
 use kynomesh_proto::sdk::{self, ServerInfo};
 
+use super::find_card::CardAnswer;
 use crate::config::{AgentAddress, Config, limits};
-use kynomesh_a2a::{
-    Binding, Routes,
-    card::{self, FixedPaths, Interface},
-};
 
-/// What one look at the agent found.
-pub(super) struct Look {
-    pub(super) card: CardAnswer,
+/// What one probe of the card has found.
+pub(super) struct CardProbe {
+    pub(super) answer: CardAnswer,
     pub(super) sdk: Option<ServerInfo>,
+    pub(super) serves_prefix: bool,
 }
 
-pub(super) enum CardAnswer {
-    Card(Bytes),
-    /// The agent works, but has no card for the broker: a 404 or a 401, say.
-    NoCard(String),
-    Failing(String),
-    Absent(String),
-}
-
+/// A snapshot, which is replaced as a whole.
 #[derive(Clone, Debug)]
 pub(crate) struct AgentView {
     pub(crate) routes: Routes,
     pub(crate) grpc: AgentAddress,
     pub(crate) sdk: Option<ServerInfo>,
-    /// Nothing listened at the last look.
+    /// Nothing listened at the last probe.
     pub(crate) is_absent: bool,
     /// That of the card which peers get, where the address in it is known.
     pub(crate) card_hash: Option<String>,
+    /// Where the card was last found.
+    pub(crate) card_path: PathAndQuery,
+    /// Whether the agent has ever answered a request for its card, even with a 404.
     pub(super) has_answered: bool,
+    /// Whether the agent's own paths begin with the prefix of the public base URL.
+    pub(super) serves_prefix: bool,
     /// As the broker last fetched it itself.
     card: Bytes,
     /// From that card.
     fetched: Vec<Interface>,
     /// From cards that callers fetched since that one changed. A caller's headers can sway such a
     /// card, so these only ever add routes, and never say where to dial.
-    seen: Vec<Interface>,
+    pub(crate) seen: Vec<Interface>,
 }
 
 impl AgentView {
     pub(super) fn new(config: &Config) -> Self {
         let view = Self {
             routes: Routes::default(),
-            grpc: config.agent.clone(),
+            grpc: config.agent_grpc.as_ref().unwrap_or(&config.agent).clone(),
             sdk: None,
             is_absent: true,
             card_hash: None,
+            card_path: config.card_path.target(),
             has_answered: false,
+            serves_prefix: false,
             card: Bytes::new(),
             fetched: Vec::new(),
             seen: Vec::new(),
         };
-        view.derive(config)
+        view.with_routes(config)
     }
 
     pub(crate) fn interfaces(&self) -> impl Iterator<Item = &Interface> {
@@ -69,31 +75,79 @@ impl AgentView {
 
     /// Whether anything says that the agent serves gRPC.
     pub(super) fn expects_grpc(&self, config: &Config) -> bool {
-        config.agent_grpc.is_some()
-            || self.sdk.is_some()
-            || self.interfaces().any(|interface| interface.is_grpc())
+        config.agent_grpc.is_some() || self.sdk.is_some() || self.lists_grpc()
     }
 
-    /// Routes outlive a look that finds no card, so that a hiccup does not lift the cap.
-    pub(super) fn after(&self, look: &Look, config: &Config) -> Self {
-        let mut view = self.clone();
-        view.sdk = look.sdk.clone();
-        view.is_absent = matches!(look.card, CardAnswer::Absent(_));
-        view.has_answered |= matches!(look.card, CardAnswer::Card(_) | CardAnswer::NoCard(_));
-        if let CardAnswer::Card(card) = &look.card
-            && (*card != self.card || view.sdk != self.sdk)
-        {
-            let interfaces = card::json::interfaces(card);
-            // A card that callers saw may have come first, so only a later change outdates them.
-            if !view.fetched.is_empty() && interfaces != view.fetched {
-                view.seen.clear();
-            }
-            (view.card, view.fetched) = (card.clone(), interfaces);
-            view.card_hash = config
-                .default_base_url()
-                .and_then(|base| card::public_hash(card, &base, view.fixed_paths()));
+    /// Whether a card says so. In a set `--agent-grpc` is given to every agent, in case it does.
+    pub(super) fn lists_grpc(&self) -> bool {
+        self.interfaces().any(Interface::is_grpc)
+    }
+
+    /// Whether the agent is up, and its card lists only other bindings.
+    pub(crate) fn omits_grpc(&self) -> bool {
+        !self.is_absent && !self.fetched.is_empty() && !self.lists_grpc()
+    }
+
+    /// Whether the agent answers, and yet nothing says where it serves A2A.
+    pub(super) fn lacks_routes(&self) -> bool {
+        self.has_answered && self.routes.is_empty() && !self.lists_grpc()
+    }
+
+    /// Whether `card` lists the same interfaces as the one that was fetched last.
+    pub(super) fn has_routes_of(&self, card: &Bytes) -> bool {
+        *card == self.card || card::json::interfaces(card) == self.fetched
+    }
+
+    /// The agent's own path for a request, if that differs. Some gateways take the public prefix off
+    /// a path and others leave it, and an agent may want it or not.
+    pub(crate) fn path_on_agent<'a>(
+        &self,
+        base: &BaseUrl,
+        method: &Method,
+        path: &'a str,
+    ) -> Option<Cow<'a, str>> {
+        if !self.serves_prefix {
+            return self.routes.without_prefix(base, path).map(Cow::from);
         }
-        view.derive(config)
+        let has_card_at_root = base.strip(self.card_path.path()).is_none();
+        match base.strip(path) {
+            Some(rest) => (has_card_at_root && CARD_PATHS.contains(&rest)).then_some(rest.into()),
+            None if self.routes.classify(method, path).is_certain => None,
+            None => {
+                let prefixed = format!("{}{}", base.prefix(), if path == "/" { "" } else { path });
+                self.routes.classify(method, &prefixed).is_certain.then_some(prefixed.into())
+            }
+        }
+    }
+
+    /// Routes outlive a probe that finds no card, so that a brief failure does not lift the cap.
+    pub(super) fn after(&self, probe: &CardProbe, config: &Config) -> Self {
+        let mut view = self.clone();
+        (view.sdk, view.serves_prefix) = (probe.sdk.clone(), probe.serves_prefix);
+        view.is_absent = matches!(probe.answer, CardAnswer::Absent(_));
+        view.has_answered |= probe.answer.is_working();
+        if let CardAnswer::Card { bytes, path } = &probe.answer {
+            view.card_path = path.clone();
+            if *bytes != self.card || view.sdk != self.sdk {
+                view.set_card(bytes, config);
+            }
+        }
+        if view.fetched != self.fetched || view.sdk != self.sdk {
+            view.grpc = view.grpc_address(config);
+        }
+        view.with_routes(config)
+    }
+
+    fn set_card(&mut self, card: &Bytes, config: &Config) {
+        let interfaces = card::json::interfaces(card);
+        // A card that callers saw may have come first, so only a later change outdates them.
+        if !self.fetched.is_empty() && interfaces != self.fetched {
+            self.seen.clear();
+        }
+        (self.card, self.fetched) = (card.clone(), interfaces);
+        self.card_hash = config
+            .default_base_url()
+            .and_then(|base| card::public_hash(card, &base, self.fixed_paths()));
     }
 
     /// Returns nothing if there is nothing new in `interfaces`.
@@ -107,14 +161,16 @@ impl AgentView {
         let mut view = self.clone();
         view.seen.extend(new);
         view.seen.drain(..view.seen.len().saturating_sub(limits::LEARNED_INTERFACES));
-        Some(view.derive(config))
+        Some(view.with_routes(config))
     }
 
-    fn derive(mut self, config: &Config) -> Self {
+    fn with_routes(mut self, config: &Config) -> Self {
         let mut routes = if self.has_answered { Routes::default() } else { Routes::guessing() };
         routes.add_card(config.card_path.path());
+        routes.add_card(self.card_path.path());
+        let prefix_to_remove = config.public_base_url.as_ref().filter(|_| !self.serves_prefix);
         for interface in self.interfaces() {
-            let path = interface.agent_path(config.public_base_url.as_ref(), self.fixed_paths());
+            let path = interface.agent_path(prefix_to_remove, self.fixed_paths());
             interface.bindings().iter().for_each(|binding| routes.add(*binding, &path));
         }
         if self.sdk.is_some() {
@@ -126,7 +182,6 @@ impl AgentView {
             routes.add(Binding::Rest, path.path());
         }
         self.routes = routes;
-        self.grpc = self.grpc_address(config);
         self
     }
 
@@ -158,13 +213,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_brokers_own_look_at_the_card_chooses_the_grpc_port_and_never_the_host() {
+    fn only_the_brokers_own_fetch_of_the_card_chooses_the_grpc_port_and_never_the_host() {
         let config = Config::example("127.0.0.1:9999");
         let card = |url| vec![Interface::new(url, "GRPC", "1.0")];
         let after = |url| {
             let json = serde_json::json!({"url": url, "preferredTransport": "GRPC"});
-            let look = Look { card: CardAnswer::Card(json.to_string().into()), sdk: None };
-            AgentView::new(&config).after(&look, &config)
+            let (bytes, path) = (json.to_string().into(), config.card_path.target());
+            let answer = CardAnswer::Card { bytes, path };
+            let probe = CardProbe { answer, sdk: None, serves_prefix: false };
+            AgentView::new(&config).after(&probe, &config)
         };
         let view = after("elsewhere.test:50051");
         assert_eq!(view.grpc.to_string(), "http://127.0.0.1:50051");

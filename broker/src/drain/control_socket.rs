@@ -17,6 +17,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use kynomesh_proto::net::ACCEPT_PAUSE;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
@@ -24,7 +25,6 @@ use tokio::{
 };
 
 use super::phases::{Drain, Drained};
-use crate::net::ACCEPT_PAUSE;
 
 const DRAIN: &[u8] = b"drain\n";
 const COMMAND_TIME: Duration = Duration::from_secs(1);

@@ -18,20 +18,21 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use kynomesh_proto::trust;
-use tokio::{io::AsyncWriteExt, net::TcpStream, task, time::timeout};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     client::Client,
     connection_timeouts::{Activity, BusyGuard, ConnectionTimeouts, Timeout},
-    fault::Fault,
+    fault::{Fault, FaultListener},
     listener::Accepted,
     outgoing::OutgoingBody,
     reply_body::ReplyBody,
     request_body::RequestBody,
     service::SharedService,
     socket::Socket,
+    write_timeout::{StreamExecutor, WriteTimeout},
 };
 use crate::config::{Membership, limits};
 
@@ -49,6 +50,7 @@ pub(crate) struct PortConfig {
     pub(crate) closing: CancellationToken,
     /// Makes it the sibling port, which takes only brokers of the same agent.
     pub(crate) siblings_of: Option<Arc<Membership>>,
+    pub(crate) on_fault: FaultListener,
 }
 
 /// Gives each request on the connection to `stack`, until the connection closes.
@@ -68,8 +70,12 @@ pub(crate) async fn serve_connection(
         Some(own) => Arc::new(own.identity.server().map_err(io::Error::other)?).into(),
         None => port.tls.clone(),
     };
-    let opening =
-        Box::pin(Socket::open(TcpStream::from_std(stream)?, &tls, activity.has_received.clone()));
+    let opening = Box::pin(Socket::open(
+        TcpStream::from_std(stream)?,
+        &tls,
+        activity.has_received.clone(),
+        WriteTimeout::new(port.on_fault.clone()),
+    ));
     let socket =
         timeouts.run(opening, limits::HEAD_TIME).await.or(Err(io::ErrorKind::TimedOut))??;
     if let Some(own) = &port.siblings_of
@@ -93,9 +99,10 @@ pub(crate) async fn serve_connection(
     let service = hyper_service(client, activity.clone(), stack, timeouts.closing.clone());
     // Boxed, so that a connection's task is no larger than its own protocol needs.
     if socket.is_http2 {
-        Box::pin(serve_http2(socket, service, timeouts, activity)).await.map_err(io::Error::other)
+        let served = Box::pin(serve_http2(socket, service, timeouts, activity, &port.on_fault));
+        served.await.map_err(io::Error::other)
     } else {
-        Box::pin(serve_http1(socket, service, timeouts)).await
+        Box::pin(serve_http1(socket, service, timeouts, &port.on_fault)).await
     }
 }
 
@@ -139,7 +146,7 @@ fn hyper_service(
             }
             // hyper drops the body of a reply to HEAD only on HTTP/1.1.
             let body = |body| if is_head && !is_http1 { ReplyBody::default() } else { body };
-            Ok(reply.map(|it| OutgoingBody { body: body(it), busy }))
+            Ok(reply.map(|it| OutgoingBody::new(body(it), busy)))
         })
     })
 }
@@ -148,6 +155,7 @@ async fn serve_http1(
     socket: Socket,
     service: impl HyperService,
     mut timeouts: ConnectionTimeouts,
+    on_fault: &FaultListener,
 ) -> io::Result<()> {
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
@@ -155,7 +163,16 @@ async fn serve_http1(
         .serve_connection(TokioIo::new(socket), service)
         .with_upgrades();
     match timeouts.run(&mut connection, limits::IDLE_TIME).await {
-        Ok(ended) => ended.map_err(io::Error::other),
+        Ok(Ok(())) => Ok(()),
+        // hyper has answered a head that it cannot read, so no layer has seen that request.
+        Ok(Err(error)) => {
+            if error.is_parse_too_large() {
+                on_fault(Fault::HeadTooLarge);
+            } else if error.is_parse() {
+                on_fault(Fault::BadRequest);
+            }
+            Err(io::Error::other(error))
+        }
         Err(Timeout::Idle) => {
             Pin::new(&mut connection).graceful_shutdown();
             // What is left to write is the end of a reply, which TLS may still hold.
@@ -163,6 +180,7 @@ async fn serve_http1(
         }
         Err(Timeout::Head) => match connection.into_parts() {
             Some(parts) => {
+                on_fault(Fault::SlowRequest);
                 timeout(CLOSE_TIMEOUT, parts.io.into_inner().write_all(HEAD_TIMEOUT_REPLY)).await?
             }
             None => Ok(()),
@@ -175,10 +193,14 @@ async fn serve_http2(
     service: impl HyperService,
     mut timeouts: ConnectionTimeouts,
     activity: Rc<Activity>,
+    on_fault: &FaultListener,
 ) -> hyper::Result<()> {
+    let executor =
+        StreamExecutor { body_state: activity.body_state.clone(), on_fault: on_fault.clone() };
     let mut connection = pin!(
-        http2::Builder::new(LocalExecutor)
+        http2::Builder::new(executor)
             .max_concurrent_streams(limits::H2_STREAMS)
+            .max_pending_accept_reset_streams(limits::H2_EARLY_RESETS)
             .max_header_list_size(limits::HEAD_BYTES as u32)
             .initial_stream_window_size(limits::H2_STREAM_WINDOW)
             .initial_connection_window_size(limits::H2_CONNECTION_WINDOW)
@@ -201,13 +223,4 @@ async fn serve_http2(
     // An idle client may not be reading, and would never acknowledge the GOAWAY.
     connection.as_mut().graceful_shutdown();
     timeout(CLOSE_TIMEOUT, connection).await.unwrap_or(Ok(()))
-}
-
-#[derive(Clone)]
-struct LocalExecutor;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
-    fn execute(&self, future: F) {
-        task::spawn_local(future);
-    }
 }

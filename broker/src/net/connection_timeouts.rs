@@ -17,6 +17,7 @@ use futures::FutureExt;
 use tokio::time::{Instant, Sleep, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::write_timeout::{BodyState, WaitsFor};
 use crate::config::limits::HEAD_TIME;
 
 /// How long a connection may stay idle once a drain wants it closed. Closing one that is in steady
@@ -30,6 +31,7 @@ pub(super) struct Activity {
     pub(super) has_had_request: Cell<bool>,
     /// Set by the socket when bytes arrive. With no call open, they begin a request's head.
     pub(super) has_received: Arc<AtomicBool>,
+    pub(super) body_state: BodyState,
 }
 
 impl Activity {
@@ -39,6 +41,7 @@ impl Activity {
             idle_since: Cell::new(Instant::now()),
             has_had_request: Cell::new(false),
             has_received: Arc::default(),
+            body_state: BodyState::default(),
         })
     }
 }
@@ -52,6 +55,11 @@ impl BusyGuard {
         activity.busy.set(activity.busy.get() + 1);
         activity.has_had_request.set(true);
         Self(activity.clone())
+    }
+
+    /// Tells the write timeout how the reply of this guard's call stands.
+    pub(super) fn set_body_state(&self, waits_for: WaitsFor) {
+        self.0.body_state.set(Some(waits_for));
     }
 }
 

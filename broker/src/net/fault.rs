@@ -1,13 +1,21 @@
 //! Why the broker answers in the agent's place, and how each binding says so.
 
+use std::{collections::HashMap, sync::Arc};
+
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use kynomesh_a2a::{CallInfo, Dialect, ErrorReply, grpc};
 use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
 
 /// The `domain` of the broker's `google.rpc.ErrorInfo`.
 const DOMAIN: &str = "kynomesh.kyno.sh";
+/// Tells a gRPC client that has a retry policy how many milliseconds to wait. -1 forbids a retry.
+const GRPC_PUSHBACK: &str = "grpc-retry-pushback-ms";
 
-/// The messages go to callers, so they name no address.
+/// Is told of faults that end a connection or a stream, and so pass through no layer.
+pub(crate) type FaultListener = Arc<dyn Fn(Fault) + Send + Sync>;
+
+/// An error of the broker's own. The messages go to callers, so they name no address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Fault {
     #[error("the agent has as many calls in flight as it may; try again shortly")]
@@ -16,10 +24,17 @@ pub(crate) enum Fault {
     AgentUnreachable,
     #[error("the agent broke off; the call may have run")]
     AgentFailed,
+    /// The agent has reset an HTTP/2 stream. This is the code that gRPC gives to its reason.
+    #[error("the agent broke off; the call may have run")]
+    AgentReset(Code),
     #[error("the agent cancelled the call")]
     AgentCancelled,
+    #[error("the agent does not serve gRPC")]
+    GrpcNotServed,
     #[error("the broker is shutting down and cannot wait; the call may have run")]
     DrainDeadline,
+    #[error("the broker is shutting down; the call was not sent")]
+    DrainDeadlineUnsent,
     #[error("the agent's card is larger than 4 MiB")]
     CardTooLarge,
     #[error("the agent's card cannot be decoded")]
@@ -30,8 +45,16 @@ pub(crate) enum Fault {
     NotA2a,
     #[error("the request is incomplete, or cannot be forwarded")]
     BadRequest,
+    #[error("the request must name exactly one valid host")]
+    BadHost,
+    #[error("the request's head is too large")]
+    HeadTooLarge,
+    #[error("the only transfer coding that the broker takes is chunked")]
+    UnsupportedCoding,
     #[error("the request is arriving too slowly")]
     SlowRequest,
+    #[error("the caller has stopped reading the reply")]
+    SlowReader,
     #[error("this port requires TLS")]
     TlsRequired,
     #[error("the broker has as many connections as it may; try again shortly")]
@@ -39,14 +62,44 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
+    /// One fault for each reason.
+    pub(crate) const EACH_REASON: [Self; 17] = [
+        Self::Overloaded,
+        Self::AgentUnreachable,
+        Self::AgentFailed,
+        Self::AgentCancelled,
+        Self::GrpcNotServed,
+        Self::DrainDeadline,
+        Self::CardTooLarge,
+        Self::CardUnreadable,
+        Self::ListTooLarge,
+        Self::NotA2a,
+        Self::BadRequest,
+        Self::HeadTooLarge,
+        Self::UnsupportedCoding,
+        Self::SlowRequest,
+        Self::SlowReader,
+        Self::TlsRequired,
+        Self::TooManyConnections,
+    ];
+
     /// Whether the call was good, and the agent or the broker let it down.
     pub(crate) fn is_failure(self) -> bool {
-        self.codes().0.is_server_error()
+        self.http_status().is_server_error()
     }
 
-    /// Whether the agent never saw the call, and another replica may take it.
-    pub(crate) fn is_unsent(self) -> bool {
-        matches!(self, Self::Overloaded | Self::AgentUnreachable | Self::TooManyConnections)
+    /// Whether the agent never saw the call, and a later try or another replica may succeed.
+    pub(crate) fn is_retryable(self) -> bool {
+        use Fault::*;
+        matches!(self, Overloaded | AgentUnreachable | DrainDeadlineUnsent | TooManyConnections)
+    }
+
+    /// Whether the agent may have got the whole request.
+    fn may_have_run(self) -> bool {
+        use Fault::*;
+        let broke_off =
+            matches!(self, AgentFailed | AgentReset(_) | AgentCancelled | DrainDeadline);
+        broke_off || matches!(self, CardTooLarge | CardUnreadable | ListTooLarge | SlowReader)
     }
 
     pub(crate) fn http_status(self) -> StatusCode {
@@ -63,14 +116,23 @@ impl Fault {
             Self::Overloaded => (Http::TOO_MANY_REQUESTS, ResourceExhausted, "OVERLOADED"),
             Self::AgentUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_UNREACHABLE"),
             Self::AgentFailed => (Http::BAD_GATEWAY, Unavailable, "AGENT_FAILED"),
+            Self::AgentReset(code) => (Http::BAD_GATEWAY, code, "AGENT_FAILED"),
             Self::AgentCancelled => (Http::BAD_GATEWAY, Cancelled, "AGENT_CANCELLED"),
-            Self::DrainDeadline => (Http::SERVICE_UNAVAILABLE, Unavailable, "DRAIN_DEADLINE"),
+            Self::GrpcNotServed => (Http::NOT_FOUND, Unimplemented, "GRPC_NOT_SERVED"),
+            Self::DrainDeadline | Self::DrainDeadlineUnsent => {
+                (Http::SERVICE_UNAVAILABLE, Unavailable, "DRAIN_DEADLINE")
+            }
             Self::CardTooLarge => (Http::BAD_GATEWAY, Internal, "CARD_TOO_LARGE"),
             Self::CardUnreadable => (Http::BAD_GATEWAY, Internal, "CARD_UNREADABLE"),
             Self::ListTooLarge => (Http::BAD_GATEWAY, Internal, "LIST_TOO_LARGE"),
             Self::NotA2a => (Http::NOT_FOUND, Unimplemented, "NOT_A2A"),
-            Self::BadRequest => (Http::BAD_REQUEST, InvalidArgument, "BAD_REQUEST"),
+            Self::BadRequest | Self::BadHost => (Http::BAD_REQUEST, InvalidArgument, "BAD_REQUEST"),
+            Self::HeadTooLarge => {
+                (Http::REQUEST_HEADER_FIELDS_TOO_LARGE, InvalidArgument, "HEAD_TOO_LARGE")
+            }
+            Self::UnsupportedCoding => (Http::NOT_IMPLEMENTED, Unimplemented, "UNSUPPORTED_CODING"),
             Self::SlowRequest => (Http::REQUEST_TIMEOUT, DeadlineExceeded, "SLOW_REQUEST"),
+            Self::SlowReader => (Http::REQUEST_TIMEOUT, DeadlineExceeded, "SLOW_READER"),
             Self::TlsRequired => (Http::BAD_REQUEST, FailedPrecondition, "TLS_REQUIRED"),
             Self::TooManyConnections => {
                 (Http::SERVICE_UNAVAILABLE, Unavailable, "TOO_MANY_CONNECTIONS")
@@ -81,18 +143,17 @@ impl Fault {
     /// A whole reply to `call`. It carries the fault as an extension, for the outer layers.
     pub(crate) fn to_response(self, call: &CallInfo) -> http::Response<String> {
         let mut reply = http::Response::new(String::new());
-        let error = self.to_error_reply();
         if call.dialect() == Dialect::Grpc {
             // The HTTP status stays 200, because gRPC clients read any other as UNAVAILABLE.
             *reply.headers_mut() = self.to_grpc_trailers();
             grpc::set_content_type(reply.headers_mut());
         } else {
-            (*reply.status_mut(), *reply.body_mut()) = (error.status, error.to_json(call));
-            reply
-                .headers_mut()
-                .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            *reply.status_mut() = self.http_status();
+            *reply.body_mut() = self.to_error_reply().to_json(call);
+            let json = HeaderValue::from_static("application/json");
+            reply.headers_mut().insert(header::CONTENT_TYPE, json);
         }
-        if let StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE = error.status {
+        if self.is_retryable() {
             reply.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         reply.extensions_mut().insert(self);
@@ -101,25 +162,36 @@ impl Fault {
 
     /// The end of a gRPC stream.
     pub(crate) fn to_grpc_trailers(self) -> HeaderMap {
+        let (_, code, reason) = self.codes();
+        let details = ErrorDetails::with_error_info(reason, DOMAIN, self.metadata());
         let mut trailers = HeaderMap::new();
         // This fails only for a value that no header can hold, and tonic escapes each value.
-        let _ = Status::new(self.codes().1, self.to_string()).add_header(&mut trailers);
+        let _ =
+            Status::with_error_details(code, self.to_string(), details).add_header(&mut trailers);
+        let pushback = if self.is_retryable() { "1000" } else { "-1" };
+        trailers.insert(GRPC_PUSHBACK, HeaderValue::from_static(pushback));
         trailers
     }
 
     pub(crate) fn to_error_reply(self) -> ErrorReply {
         let (status, code, reason) = self.codes();
         let code_name = match code {
+            _ if status == StatusCode::NOT_FOUND => "NOT_FOUND",
             Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
             Code::Unavailable => "UNAVAILABLE",
             Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
             Code::Cancelled => "CANCELLED",
-            Code::Unimplemented => "NOT_FOUND",
+            Code::Unimplemented => "UNIMPLEMENTED",
             Code::InvalidArgument => "INVALID_ARGUMENT",
             Code::FailedPrecondition => "FAILED_PRECONDITION",
             _ => "INTERNAL",
         };
-        let (message, metadata) = (self.to_string(), Default::default());
+        let (message, metadata) = (self.to_string(), self.metadata());
         ErrorReply { status, code_name, message, reason, domain: DOMAIN, metadata }
+    }
+
+    /// The `metadata` of its `ErrorInfo`.
+    fn metadata(self) -> HashMap<String, String> {
+        [("mayHaveRun".to_owned(), self.may_have_run().to_string())].into()
     }
 }

@@ -3,6 +3,7 @@
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::FutureExt;
+use kynomesh_proto::net::accept;
 use rustix::{
     net::sockopt,
     process::{Resource, Rlimit, getrlimit, setrlimit},
@@ -11,18 +12,15 @@ use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
     task::unconstrained,
-    time::sleep,
 };
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
-use tracing::warn;
 
+use super::fault::{Fault, FaultListener};
 use crate::config::limits;
 
-/// The pause after a failed accept. Running out of descriptors would otherwise spin.
-pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
 /// Descriptors kept for the listeners, the runtimes, probes and refusals.
 const SPARE_DESCRIPTORS: usize = 32 + limits::OVERFLOW_CONNECTIONS;
@@ -66,6 +64,7 @@ pub(crate) struct Listener {
     connections: Arc<Semaphore>,
     descriptors: Option<Arc<Semaphore>>,
     overflow: Arc<Semaphore>,
+    on_fault: Option<FaultListener>,
 }
 
 impl Listener {
@@ -83,12 +82,18 @@ impl Listener {
             connections: Arc::new(Semaphore::new(connections)),
             descriptors: None,
             overflow: Arc::new(Semaphore::new(limits::OVERFLOW_CONNECTIONS)),
+            on_fault: None,
         })
     }
 
     /// Its connections count against this budget too, so that probes always find a descriptor.
     pub(crate) fn with_descriptor_budget(self, descriptors: &Arc<Semaphore>) -> Self {
         Self { descriptors: Some(descriptors.clone()), ..self }
+    }
+
+    /// `on_fault` is told of each connection that is closed with no answer.
+    pub(crate) fn reporting_to(self, on_fault: &FaultListener) -> Self {
+        Self { on_fault: Some(on_fault.clone()), ..self }
     }
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
@@ -122,21 +127,14 @@ impl Listener {
         open: &TaskTracker,
         serve: &mut impl FnMut(Accepted),
     ) {
-        let accept = async {
+        let accepting = async {
             loop {
-                match self.listener.accept().await {
-                    Ok(connection) => self.start_serving(connection, open, serve),
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                    Err(error) => {
-                        warn!(%error, "cannot accept a connection");
-                        sleep(ACCEPT_PAUSE).await;
-                    }
-                }
+                self.start_serving(accept(&self.listener).await, open, serve);
             }
         };
         tokio::select! {
             _ = end => {}
-            () = accept => {}
+            () = accepting => {}
         }
     }
 
@@ -162,6 +160,8 @@ impl Listener {
                 _open: open.token(),
             };
             serve(Accepted { stream, peer, permit });
+        } else if let Some(on_fault) = &self.on_fault {
+            on_fault(Fault::TooManyConnections);
         }
     }
 }

@@ -5,7 +5,9 @@ mod client;
 mod connection;
 mod connection_timeouts;
 mod dial;
+mod event_buffer;
 mod fault;
+mod forwarded;
 pub(crate) mod headers;
 mod listener;
 mod origin;
@@ -17,15 +19,18 @@ mod service;
 mod socket;
 mod tls;
 mod upload_timeout;
+mod write_timeout;
 
 pub use self::tls::TlsError;
 pub(crate) use self::{
     card_transfer::{ask_for_plain_card, decompress_card, read_card},
     connection::{PortConfig, serve_connection},
     dial::{connect, connect_tls},
-    fault::Fault,
-    listener::{ACCEPT_PAUSE, Accepted, Listener, connection_limit},
-    origin::RequestOrigin,
+    event_buffer::EventBuffer,
+    fault::{Fault, FaultListener},
+    forwarded::ForwardedOrigin,
+    listener::{Accepted, Listener, connection_limit},
+    origin::{RequestOrigin, ViaTrustedProxy},
     read_ahead::ReadAhead,
     reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply},
     request_body::{RequestBody, fault_of_upload},

@@ -9,10 +9,15 @@ use super::{
 };
 use crate::config::Config;
 
+/// An extension of a request whose scheme and host a trusted proxy has named.
+#[derive(Clone, Copy)]
+pub(crate) struct ViaTrustedProxy;
+
 /// The scheme and the host that a caller used. Few replies need them, so they are parsed on demand.
 pub(crate) struct RequestOrigin {
     host: Option<HeaderValue>,
     is_https: bool,
+    is_trusted: bool,
 }
 
 impl RequestOrigin {
@@ -22,6 +27,7 @@ impl RequestOrigin {
         Self {
             host: headers.get(FORWARDED_HOST).cloned(),
             is_https: headers.get(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
+            is_trusted: request.extensions().get::<ViaTrustedProxy>().is_some(),
         }
     }
 
@@ -34,7 +40,8 @@ impl RequestOrigin {
             self.host.as_ref().and_then(|it| BaseUrl::of_caller(self.is_https, it.to_str().ok()?));
         // Behind Services, any other host is a pod's own address, which will not last.
         let will_last = |used: &BaseUrl| {
-            config.service_names.is_empty()
+            self.is_trusted
+                || config.service_names.is_empty()
                 || config.service_names.iter().any(|name| name == used.host().trim_end_matches('.'))
                 || host_ip(used.host()).is_some_and(|ip| ip.is_loopback())
         };

@@ -8,11 +8,20 @@ use std::{
 use bytes::{Buf, Bytes};
 use http_body::{Frame, SizeHint};
 
-use super::{connection_timeouts::BusyGuard, fault::Fault, reply_body::ReplyBody};
+use super::{
+    connection_timeouts::BusyGuard, fault::Fault, reply_body::ReplyBody, write_timeout::WaitsFor,
+};
 
 pub(super) struct OutgoingBody {
-    pub(super) body: ReplyBody,
-    pub(super) busy: BusyGuard,
+    body: ReplyBody,
+    busy: BusyGuard,
+}
+
+impl OutgoingBody {
+    pub(super) fn new(body: ReplyBody, busy: BusyGuard) -> Self {
+        busy.set_body_state(WaitsFor::Caller);
+        Self { body, busy }
+    }
 }
 
 pub(super) struct Chunk {
@@ -29,6 +38,11 @@ impl http_body::Body for OutgoingBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Chunk>, Fault>>> {
         let polled = self.body.poll_next(cx);
+        self.busy.set_body_state(if polled.is_ready() {
+            WaitsFor::Caller
+        } else {
+            WaitsFor::Agent
+        });
         polled.map_ok(|frame| frame.map_data(|bytes| Chunk { bytes, _busy: self.busy.clone() }))
     }
 

@@ -19,6 +19,8 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use super::write_timeout::WriteTimeout;
+
 /// How HTTP/2's preface begins. No HTTP/1 method does.
 const HTTP2_START: [u8; 4] = *b"PRI ";
 
@@ -37,6 +39,8 @@ pub(crate) struct Socket {
     replay: Bytes,
     /// Set whenever bytes arrive. HTTP/2 has none: its pings are not requests.
     has_received: Option<Arc<AtomicBool>>,
+    /// Only a caller's connection has one. An agent may take as long as it likes.
+    write_timeout: Option<WriteTimeout>,
 }
 
 impl Socket {
@@ -49,6 +53,7 @@ impl Socket {
             certificate: None,
             replay: Bytes::new(),
             has_received: None,
+            write_timeout: None,
         }
     }
 
@@ -56,6 +61,7 @@ impl Socket {
         stream: TcpStream,
         tls: &TlsAcceptor,
         has_received: Arc<AtomicBool>,
+        write_timeout: WriteTimeout,
     ) -> io::Result<Self> {
         let mut first = [0];
         stream.peek(&mut first).await?;
@@ -85,7 +91,19 @@ impl Socket {
             certificate,
             replay: Bytes::copy_from_slice(&start),
             has_received: (!is_http2).then_some(has_received),
+            write_timeout: Some(write_timeout),
         })
+    }
+
+    fn timed<T>(
+        &mut self,
+        write: Poll<io::Result<T>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<T>> {
+        match &mut self.write_timeout {
+            Some(timeout) => timeout.check(write, cx),
+            None => write,
+        }
     }
 }
 
@@ -118,7 +136,8 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, buf)
+        let write = Pin::new(&mut self.io).poll_write(cx, buf);
+        self.timed(write, cx)
     }
 
     fn poll_write_vectored(
@@ -126,7 +145,8 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
+        let write = Pin::new(&mut self.io).poll_write_vectored(cx, bufs);
+        self.timed(write, cx)
     }
 
     /// Without vectored writes, HTTP/2 gathers many calls' small frames into one system call.
@@ -135,7 +155,11 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
+        // A flush that is done at once is no progress, since TCP has nothing to flush.
+        match Pin::new(&mut self.io).poll_flush(cx) {
+            Poll::Pending => self.timed(Poll::Pending, cx),
+            done => done,
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -9,12 +9,15 @@ use std::{
 use futures::{future, stream};
 use http::{HeaderValue, StatusCode};
 use http_body::Frame;
-use http_body_util::StreamBody;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use kynomesh_a2a::limits::CARD_BYTES;
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     admission::Cap,
+    config::limits::LEARNED_INTERFACES,
+    discovery::Discovery,
     net::{
         Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
     },
@@ -24,6 +27,7 @@ use crate::{
 pub(crate) struct AnswerSiblings<S> {
     replica: Arc<Replica>,
     cap: Arc<Cap>,
+    discovery: Arc<Discovery>,
     /// Cancelled when a drain closes the siblings' connections.
     closing: CancellationToken,
     inner: S,
@@ -32,11 +36,13 @@ pub(crate) struct AnswerSiblings<S> {
 pub(crate) fn layer<S: HttpService>(
     replica: Arc<Replica>,
     cap: Arc<Cap>,
+    discovery: Arc<Discovery>,
     closing: CancellationToken,
 ) -> impl Layer<S, Service = AnswerSiblings<S>> {
     layer_fn(move |inner| AnswerSiblings {
         replica: replica.clone(),
         cap: cap.clone(),
+        discovery: discovery.clone(),
         closing: closing.clone(),
         inner,
     })
@@ -57,6 +63,7 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
                 return self.serve(question, request);
             }
             _ if request.client().refusal.is_some() => None,
+            Some(Question::Learn) => return self.learn(request),
             Some(Question::Owns(id)) => self.replica.owners.owns(id).then(ReplyBody::default),
             Some(Question::Lend) => self.lend(),
             None => None,
@@ -81,13 +88,26 @@ impl<S: HttpService> AnswerSiblings<S> {
         }))))
     }
 
+    fn learn(&self, request: Request) -> ResponseFuture {
+        let discovery = self.discovery.clone();
+        Box::pin(async move {
+            let body = Limited::new(request.into_body(), CARD_BYTES).collect().await.ok();
+            let interfaces = body.and_then(|it| serde_json::from_slice(&it.to_bytes()).ok());
+            // If these pushed others out, two full brokers would tell each other for ever.
+            if discovery.view().seen.len() < LEARNED_INTERFACES {
+                discovery.learn(interfaces.unwrap_or_default());
+            }
+            Ok(Response::default())
+        })
+    }
+
     fn serve(&mut self, question: Question, mut request: Request) -> ResponseFuture {
         request.extensions_mut().insert(question);
         let (replying, meter) = (self.inner.call(request), self.replica.meter.clone());
         Box::pin(async move {
             let mut reply = replying.await?;
             reply.headers_mut().insert(LOAD, meter.load().into());
-            match reply.extensions().get().copied().is_some_and(Fault::is_unsent) {
+            match reply.extensions().get().copied().is_some_and(Fault::is_retryable) {
                 true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
                 false => reply.headers_mut().remove(UNSENT),
             };

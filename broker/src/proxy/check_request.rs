@@ -1,22 +1,19 @@
-//! Refuses a request that is malformed, or that the broker does not pass on.
+//! Refuses a request that is malformed by RFC 9112 or RFC 9113, or that a proxy cannot pass on.
 
 use std::task::{Context, Poll};
 
-use http::Method;
-use kynomesh_a2a::Operation;
+use http::{Method, Version, header, uri::Authority};
+use kynomesh_a2a::headers::list_items;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::net::{Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture};
 
 pub(crate) struct CheckRequest<S> {
-    allows_passthrough: bool,
     inner: S,
 }
 
-pub(crate) fn layer<S: HttpService>(
-    allows_passthrough: bool,
-) -> impl Layer<S, Service = CheckRequest<S>> {
-    layer_fn(move |inner| CheckRequest { allows_passthrough, inner })
+pub(crate) fn layer<S: HttpService>() -> impl Layer<S, Service = CheckRequest<S>> {
+    layer_fn(move |inner| CheckRequest { inner })
 }
 
 impl<S: HttpService> Service<Request> for CheckRequest<S> {
@@ -29,26 +26,45 @@ impl<S: HttpService> Service<Request> for CheckRequest<S> {
     }
 
     fn call(&mut self, request: Request) -> ResponseFuture {
-        match self.check(&request) {
-            Ok(()) => self.inner.call(request),
-            Err(fault) => request.refuse(fault),
+        match find_fault(&request) {
+            Some(fault) => request.refuse(fault),
+            None => self.inner.call(request),
         }
     }
 }
 
-impl<S> CheckRequest<S> {
-    fn check(&self, request: &Request) -> Result<(), Fault> {
-        // A tunnel could carry calls past the cap.
-        if request.method() == Method::CONNECT {
-            return Err(Fault::BadRequest);
+fn find_fault(request: &Request) -> Option<Fault> {
+    // A tunnel could carry calls past the cap.
+    if request.method() == Method::CONNECT {
+        return Some(Fault::BadRequest);
+    }
+    if !names_one_host(request) {
+        return Some(Fault::BadHost);
+    }
+    // hyper has undone the final `chunked`. The agent would never hear of a coding before that.
+    let codings = list_items(request.headers().get_all(header::TRANSFER_ENCODING));
+    if codings.filter(|coding| !coding.is_empty()).nth(1).is_some() {
+        return Some(Fault::UnsupportedCoding);
+    }
+    request.body().fault()
+}
+
+/// RFC 9112, section 3.2, and RFC 9113, section 8.3.1.
+fn names_one_host(request: &Request) -> bool {
+    let is_valid = |authority: &Authority| !authority.as_str().contains('@');
+    let mut hosts = request.headers().get_all(header::HOST).iter();
+    let (host, authority) = (hosts.next(), request.uri().authority());
+    if hosts.next().is_some() || !authority.is_none_or(is_valid) {
+        return false;
+    }
+    match (request.version(), host, authority) {
+        (Version::HTTP_2, Some(host), Some(authority)) => {
+            host.as_bytes().eq_ignore_ascii_case(authority.as_str().as_bytes())
         }
-        let call = request.info();
-        if !self.allows_passthrough
-            && !call.is_a2a()
-            && matches!(call.operation(), Operation::Unknown | Operation::Preflight)
-        {
-            return Err(Fault::NotA2a);
+        (Version::HTTP_2, None, authority) => authority.is_some(),
+        (version, None, _) => version < Version::HTTP_11,
+        (_, Some(host), _) => {
+            host.is_empty() || Authority::try_from(host.as_bytes()).is_ok_and(|it| is_valid(&it))
         }
-        request.body().fault().map_or(Ok(()), Err)
     }
 }

@@ -22,8 +22,8 @@ use tower::{Layer, Service, layer::layer_fn};
 use crate::{
     config::AgentAddress,
     net::{
-        self, Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request, RequestExt,
-        Response, ResponseFuture, SharedScan, scan_reply,
+        self, EventBuffer, Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request,
+        RequestExt, Response, ResponseFuture, SharedScan, scan_reply,
     },
     replicas::Relayed,
     telemetry::Metrics,
@@ -78,6 +78,7 @@ impl<S: HttpService> Service<Request> for EndEventStreams<S> {
             let stream = |body| EventStream {
                 stage: Stage::Streaming(body),
                 scan,
+                unfinished: EventBuffer::default(),
                 is_relayed,
                 call,
                 handles,
@@ -101,6 +102,7 @@ fn can_take_an_event(reply: &Response) -> bool {
 struct EventStream {
     stage: Stage,
     scan: SharedScan,
+    unfinished: EventBuffer,
     /// Whether a sibling serves the stream. That one then checks on its own agent.
     is_relayed: bool,
     call: Arc<CallInfo>,
@@ -109,8 +111,8 @@ struct EventStream {
 
 enum Stage {
     Streaming(ReplyBody),
-    /// The stream ended cleanly while its task ran. That is allowed, but it is also what a Python
-    /// agent does on SIGTERM. The future tells whether the agent still listens.
+    /// The stream ended cleanly, but while its task ran or within an event. That is allowed, but it
+    /// is also what a Python agent does on SIGTERM. The future tells whether the agent still listens.
     CheckingAgentAlive(LocalBoxFuture<'static, bool>),
     /// The future waits for the error event to be sent, since an abort discards unsent bytes.
     Aborting(LocalBoxFuture<'static, ()>, Fault),
@@ -126,8 +128,20 @@ impl EventStream {
         }))
     }
 
+    /// Whether a clean end could be that of an agent that is stopping.
+    fn has_ended_early(&self) -> bool {
+        let is_early = self.scan.borrow().outcome().may_be_running() || self.unfinished.len() > 0;
+        is_early && !self.is_relayed
+    }
+
     /// Returns the error event, after which the stream is aborted.
     fn fail(&mut self, fault: Fault) -> PolledFrame {
+        self.handles.metrics.record_error(fault);
+        // If half an event has gone on already, any event after it would make the caller parse that.
+        if self.scan.borrow().unfinished_bytes() > self.unfinished.take().map_or(0, |it| it.len()) {
+            self.stage = Stage::Ended;
+            return Poll::Ready(Some(Err(fault)));
+        }
         let gap = if self.scan.borrow().is_mid_event() { "\n\n" } else { "" };
         let (on_drop, dropped) = oneshot::channel();
         let text = format!("{gap}{}", fault.to_error_reply().to_event(&self.call));
@@ -149,13 +163,23 @@ impl Body for EventStream {
         let this = self.get_mut();
         loop {
             this.stage = match &mut this.stage {
-                Stage::Streaming(body) => match ready!(body.poll_next(cx)) {
-                    Some(Ok(frame)) => return Poll::Ready(Some(Ok(frame))),
-                    Some(Err(fault)) => return this.fail(fault),
-                    None if !this.is_relayed && this.scan.borrow().outcome().may_be_running() => {
-                        this.check_agent_alive()
+                Stage::Streaming(body) => match body.poll_next(cx).map_ok(Frame::into_data) {
+                    Poll::Pending => {
+                        let overdue = this.unfinished.take_if_overdue(cx).map(Frame::data);
+                        return overdue.map_or(Poll::Pending, |it| Poll::Ready(Some(Ok(it))));
                     }
-                    None => Stage::Ended,
+                    Poll::Ready(Some(Ok(Ok(data)))) => {
+                        match this.unfinished.push(data, this.scan.borrow().unfinished_bytes()) {
+                            ready if ready.is_empty() => continue,
+                            ready => return Poll::Ready(Some(Ok(Frame::data(ready)))),
+                        }
+                    }
+                    Poll::Ready(Some(Ok(Err(trailers)))) if this.unfinished.len() == 0 => {
+                        return Poll::Ready(Some(Ok(trailers)));
+                    }
+                    Poll::Ready(Some(Err(fault))) => return this.fail(fault),
+                    Poll::Ready(_) if this.has_ended_early() => this.check_agent_alive(),
+                    Poll::Ready(_) => Stage::Ended,
                 },
                 Stage::CheckingAgentAlive(is_alive) => {
                     if !ready!(is_alive.poll_unpin(cx)) {
@@ -170,7 +194,9 @@ impl Body for EventStream {
                     this.stage = Stage::Ended;
                     return Poll::Ready(Some(Err(fault)));
                 }
-                Stage::Ended => return Poll::Ready(None),
+                Stage::Ended => {
+                    return Poll::Ready(this.unfinished.take().map(Frame::data).map(Ok));
+                }
             }
         }
     }

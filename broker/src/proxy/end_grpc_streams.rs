@@ -2,6 +2,7 @@
 
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -11,17 +12,23 @@ use http_body::{Body, Frame};
 use kynomesh_a2a::headers::is_grpc;
 use tower::{Layer, Service, layer::layer_fn};
 
-use crate::net::{
-    Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request, RequestExt, Response,
-    ResponseFuture,
+use crate::{
+    net::{
+        Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request, RequestExt, Response,
+        ResponseFuture,
+    },
+    telemetry::Metrics,
 };
 
 pub(crate) struct EndGrpcStreams<S> {
+    metrics: Arc<Metrics>,
     inner: S,
 }
 
-pub(crate) fn layer<S: HttpService>() -> impl Layer<S, Service = EndGrpcStreams<S>> {
-    layer_fn(move |inner| EndGrpcStreams { inner })
+pub(crate) fn layer<S: HttpService>(
+    metrics: Arc<Metrics>,
+) -> impl Layer<S, Service = EndGrpcStreams<S>> {
+    layer_fn(move |inner| EndGrpcStreams { metrics: metrics.clone(), inner })
 }
 
 impl<S: HttpService> Service<Request> for EndGrpcStreams<S> {
@@ -37,7 +44,7 @@ impl<S: HttpService> Service<Request> for EndGrpcStreams<S> {
         if !request.info().is_grpc {
             return self.inner.call(request);
         }
-        let replying = self.inner.call(request);
+        let (replying, metrics) = (self.inner.call(request), self.metrics.clone());
         Box::pin(async move {
             let reply = replying.await?;
             // A reply with no body has its status in its head.
@@ -47,7 +54,7 @@ impl<S: HttpService> Service<Request> for EndGrpcStreams<S> {
             {
                 return Ok(reply);
             }
-            Ok(reply.map(|body| body.wrap(|body| GrpcStream { body: Some(body) })))
+            Ok(reply.map(|body| body.wrap(|body| GrpcStream { body: Some(body), metrics })))
         })
     }
 }
@@ -55,6 +62,7 @@ impl<S: HttpService> Service<Request> for EndGrpcStreams<S> {
 struct GrpcStream {
     /// Absent once the status has been sent.
     body: Option<ReplyBody>,
+    metrics: Arc<Metrics>,
 }
 
 impl Body for GrpcStream {
@@ -64,7 +72,10 @@ impl Body for GrpcStream {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
         let Some(body) = &mut self.body else { return Poll::Ready(None) };
         let frame = ready!(body.poll_next(cx)).unwrap_or(Err(Fault::AgentFailed));
-        let frame = frame.unwrap_or_else(|fault| Frame::trailers(fault.to_grpc_trailers()));
+        let frame = frame.unwrap_or_else(|fault| {
+            self.metrics.record_error(fault);
+            Frame::trailers(fault.to_grpc_trailers())
+        });
         if frame.is_trailers() {
             self.body = None;
         }

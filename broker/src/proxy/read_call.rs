@@ -17,6 +17,7 @@ use kynomesh_a2a::{
     url::BaseUrl,
 };
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -47,7 +48,9 @@ pub(crate) struct CallReader {
     pub(crate) read_ahead: Arc<ReadAhead>,
     pub(crate) read_whole: ReadWhole,
     pub(crate) cap: Arc<Cap>,
-    /// Its prefix is taken off the path, if the gateway has not done so.
+    /// No body is waited for after this, so that its caller is still told that nothing was sent.
+    pub(crate) drain_deadline: CancellationToken,
+    /// Its prefix is taken off the path or put on it, as the agent needs.
     pub(crate) public_base: Option<BaseUrl>,
 }
 
@@ -82,7 +85,7 @@ impl CallReader {
         let mut view = self.discovery.view();
         // An agent that was away may be back with other routes, and no call may slip past those.
         if view.is_absent && !is_refused {
-            let _ = Box::pin(self.discovery.refresh()).await;
+            Box::pin(self.discovery.refresh_card()).await;
             view = self.discovery.view();
         }
         let route = self.find_route(request, &view);
@@ -106,10 +109,10 @@ impl CallReader {
 
     fn find_route(&self, request: &mut Request, view: &AgentView) -> RouteMatch {
         let uri = request.uri();
-        if let Some(path) =
-            self.public_base.as_ref().and_then(|base| view.routes.without_prefix(base, uri.path()))
+        if let Some(base) = &self.public_base
+            && let Some(path) = view.path_on_agent(base, request.method(), uri.path())
             && let Ok(target) =
-                uri.query().map_or(path.to_owned(), |query| format!("{path}?{query}")).try_into()
+                uri.query().map_or(path.to_string(), |query| format!("{path}?{query}")).try_into()
         {
             request.set_target(target);
         }
@@ -122,7 +125,7 @@ impl CallReader {
         body.start_upload_timeout();
         // Most bodies come with their head, and need no timer.
         if poll_immediate(self.read_ahead.read_start(body)).await.is_none() {
-            Box::pin(self.wait_for_start(body)).await;
+            Box::pin(self.drain_deadline.run_until_cancelled(self.wait_for_start(body))).await;
         }
         let wants_whole = || match &self.read_whole {
             ReadWhole::Never => false,
@@ -130,7 +133,8 @@ impl CallReader {
             ReadWhole::Always => true,
         };
         if !body.is_read() && wants_whole() {
-            Box::pin(self.read_ahead.read_rest(body, is_grpc)).await;
+            let reading = self.read_ahead.read_rest(body, is_grpc);
+            Box::pin(self.drain_deadline.run_until_cancelled(reading)).await;
         }
     }
 

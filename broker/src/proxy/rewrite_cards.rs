@@ -106,7 +106,7 @@ impl Rewriter {
         }
         // Clients look in the usual place, wherever the agent keeps its card.
         if request.uri().path() == CARD_PATHS[0] && request.uri().query().is_none() {
-            request.set_target(self.config.card_path.target());
+            request.set_target(self.discovery.view().card_path.clone());
         }
     }
 
@@ -179,7 +179,7 @@ impl Rewriter {
         })?;
         if self.discovery.learn(interfaces) {
             // The gRPC port may have moved too, and only the broker's own fetch may say where to.
-            let _ = self.discovery.refresh().await;
+            self.discovery.refresh_card().await;
         }
         if edited.as_ref().is_some_and(|card| card.lost_signatures) {
             static WARNING: Once = Once::new();

@@ -6,12 +6,12 @@ use std::{
     task::{Context, Poll},
 };
 
-use http::{StatusCode, Version};
+use http::{StatusCode, Version, header};
 use tower::Service;
 
 use crate::{
     discovery::Discovery,
-    net::{ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture, headers},
+    net::{Fault, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture, headers},
     upstream::AgentClient,
 };
 
@@ -44,7 +44,14 @@ impl Service<Request> for SendToAgent {
         if request.info().is_grpc {
             Box::pin(async move {
                 let view = handles.discovery.view();
-                handles.finish(handles.agent.grpc.send(&view.grpc, request).await)
+                handles.finish(handles.agent.grpc.send(&view.grpc, request).await).map_err(
+                    |error| match error.fault {
+                        Fault::AgentUnreachable if view.omits_grpc() => {
+                            ProxyError { fault: Fault::GrpcNotServed, ..error }
+                        }
+                        _ => error,
+                    },
+                )
             })
         } else {
             Box::pin(async move { handles.finish(handles.agent.http.send(request).await) })
@@ -56,13 +63,22 @@ impl Handles {
     /// Removes from the reply what describes the agent's connection.
     fn finish(&self, result: ProxyResult) -> ProxyResult {
         let mut reply = result.inspect_err(|error| {
-            if error.unsent_body.is_some() {
-                self.discovery.nudge();
+            if error.fault == Fault::AgentUnreachable {
+                self.discovery.request_probes();
             }
         })?;
         if reply.status() != StatusCode::SWITCHING_PROTOCOLS {
             *reply.version_mut() = Version::HTTP_11;
+            // A 426 has to say which protocols would do (RFC 9110, section 15.5.22).
+            let is_required = reply.status() == StatusCode::UPGRADE_REQUIRED;
+            let protocols = is_required.then(|| {
+                headers::join(reply.headers_mut(), header::UPGRADE, ", ");
+                reply.headers_mut().remove(header::UPGRADE)
+            });
             headers::remove_hop_by_hop(reply.headers_mut());
+            if let Some(protocols) = protocols.flatten() {
+                headers::set_upgrade(reply.headers_mut(), protocols);
+            }
         }
         Ok(reply)
     }

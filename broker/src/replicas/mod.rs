@@ -11,6 +11,7 @@ mod owners;
 mod protocol;
 mod recent;
 mod replica;
+mod share_interfaces;
 mod sibling_client;
 mod siblings;
 mod task_poller;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     owners::IdHash,
     protocol::{LOAD, Question, UNSENT},
     replica::Replica,
+    share_interfaces::share_interfaces,
     sibling_client::{Relayed, SiblingClient},
     siblings::{Siblings, is_clearly_less},
     task_poller::TaskPoller,

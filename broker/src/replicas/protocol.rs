@@ -24,6 +24,8 @@ pub(crate) enum Question {
     Serve,
     /// Serve this call, if your load is clearly less than this.
     Offer(u32),
+    /// Learn the routes of these interfaces. The body is a JSON array of them.
+    Learn,
 }
 
 impl Question {
@@ -31,6 +33,7 @@ impl Question {
         let text = match self {
             Self::Owns(IdHash(hash)) => format!("owns {hash}"),
             Self::Lend => "lend".to_owned(),
+            Self::Learn => "learn".to_owned(),
             Self::Serve => "serve".to_owned(),
             Self::Offer(load) => format!("offer {load}"),
         };
@@ -44,6 +47,7 @@ impl Question {
         match text.split_once(' ').unwrap_or((text, "")) {
             ("owns", hash) => hash.parse().ok().map(IdHash).map(Self::Owns),
             ("lend", _) => Some(Self::Lend),
+            ("learn", _) => Some(Self::Learn),
             ("serve", _) => Some(Self::Serve),
             ("offer", load) => load.parse().ok().map(Self::Offer),
             _ => None,

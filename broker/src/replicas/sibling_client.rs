@@ -106,7 +106,7 @@ impl SiblingClient {
     ) -> Option<ProxyResult> {
         question.write_to(request.headers_mut());
         match self.client_for(sibling).send(&sibling.address, request).await {
-            Err(error) if error.fault == Fault::AgentUnreachable => {
+            Err(error) if matches!(error.fault, Fault::AgentUnreachable | Fault::GrpcNotServed) => {
                 debug!(sibling = %sibling.address, cause = error.cause, "cannot reach a sibling");
                 sibling.state().unreachable_at = Some(Instant::now());
                 None

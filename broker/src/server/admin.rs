@@ -1,6 +1,6 @@
 //! The admin port: metrics and probes. Nothing here changes the broker.
 
-use std::{rc::Rc, sync::Arc};
+use std::{fmt::Display, rc::Rc, sync::Arc};
 
 use axum::{
     Router,
@@ -27,7 +27,7 @@ pub(super) async fn serve_admin(listener: Listener, port: PortConfig, state: Arc
         .route("/healthz", get("ok\n"))
         .route("/livez", get(alive))
         .route("/readyz", get(ready))
-        .with_state(state);
+        .with_state(state.clone());
     let routes = move |request: Request| -> ResponseFuture {
         let replying = router.clone().oneshot(request.map(|_| String::new()));
         Box::pin(async {
@@ -35,8 +35,9 @@ pub(super) async fn serve_admin(listener: Listener, port: PortConfig, state: Arc
             Ok(reply.map(|body| ReplyBody::new(body.map_err(|_| Fault::BadRequest))))
         })
     };
-    let stack =
-        ServiceBuilder::new().layer(render_errors::layer()).layer(check_connection::layer());
+    let stack = ServiceBuilder::new()
+        .layer(render_errors::layer(state.metrics.clone()))
+        .layer(check_connection::layer());
     let stack = SharedService::new(stack.service_fn(routes));
     let port = Rc::new(PortConfig { closing: CancellationToken::new(), ..port });
     listener.run(&port.closing, |connection| spawn_connection(connection, &port, &stack)).await;
@@ -49,13 +50,17 @@ async fn metrics(State(state): State<Arc<BrokerState>>) -> Response {
     }
 }
 
-/// The agent's health alone. A drain is no reason to restart it.
+/// A drain is no reason to restart the pod. Nor is an agent that is silent while it has work: one
+/// call may be blocking its event loop, and that call gets as long as a drain would give it.
 async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
-    match state.discovery.refresh().await {
-        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
-        Err(cause) => {
-            (StatusCode::SERVICE_UNAVAILABLE, format!("the agent is not ready: {cause}\n"))
+    let health = state.discovery.check_health().await;
+    let tasks = state.replica.as_ref().map_or(0, |replica| replica.background.count());
+    let has_work = state.metrics.inflight() > 0 || tasks > 0;
+    match state.discovery.silent_for() {
+        Some(silence) if has_work && silence < state.config.grace => {
+            (StatusCode::OK, "the agent is busy\n".to_owned())
         }
+        _ => health_page(health),
     }
 }
 
@@ -63,6 +68,17 @@ async fn ready(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
     if state.replica.as_ref().is_some_and(|replica| replica.is_waiting_for_daemon()) {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the daemon\n".to_owned());
     }
-    let answer = state.drain.started.run_until_cancelled(alive(State(state.clone()))).await;
-    answer.unwrap_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()))
+    match state.drain.started.run_until_cancelled(state.discovery.check_health()).await {
+        Some(health) => health_page(health),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned()),
+    }
+}
+
+fn health_page(health: Result<(), impl Display>) -> (StatusCode, String) {
+    match health {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(cause) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("the agent is not ready: {cause}\n"))
+        }
+    }
 }

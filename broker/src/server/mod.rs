@@ -7,7 +7,10 @@ mod start_error;
 mod state;
 mod workers;
 
-pub use self::{run::run, start_error::StartError};
+pub use self::{
+    run::{run, run_with},
+    start_error::StartError,
+};
 
 #[cfg(test)]
 mod tests;

@@ -20,7 +20,7 @@ use super::{
     workers::{self, Port, Workers},
 };
 use crate::{
-    config::{Config, limits},
+    config::{Config, Options, limits},
     drain::{self, ControlSocket},
     net::{self, Listener, PortConfig},
     replicas::{LAST_REPORT_TIME, Replica},
@@ -32,15 +32,24 @@ const TASKS_PERIOD: Duration = Duration::from_millis(50);
 
 /// Runs a broker on this thread until SIGTERM or SIGINT has come and the drain is over.
 pub fn run(config: Config) -> Result<(), StartError> {
+    run_with(config, Options::default())
+}
+
+/// The same as [`run`], with further settings.
+pub fn run_with(config: Config, options: Options) -> Result<(), StartError> {
     let runtime = workers::runtime()?;
     let traces = {
         let _entered = runtime.enter();
-        Traces::from_variables(&config).map_err(StartError::Traces)?
+        Traces::from_variables(&config)
     };
-    runtime.block_on(serve(config, traces))
+    runtime.block_on(serve(config, options, traces))
 }
 
-async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartError> {
+async fn serve(
+    mut config: Config,
+    options: Options,
+    traces: Option<Traces>,
+) -> Result<(), StartError> {
     let mut signals = Signals::new()?;
     let deadline = drain::deadline(config.grace);
     if !config.propagation.is_zero() && config.propagation >= deadline {
@@ -65,14 +74,17 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
     }
     let control = bind_control(&config)?;
 
-    let state = BrokerState::start(config, descriptors, traces)?;
+    let state = BrokerState::start(config, options, descriptors, traces)?;
     let BrokerState { config, drain, metrics, replica, .. } = &*state;
     let port = PortConfig {
         tls,
         require_tls: config.require_tls,
         closing: drain.closing.clone(),
         siblings_of: None,
+        on_fault: state.fault_listener(),
     };
+    let traffic = traffic.reporting_to(&port.on_fault);
+    let siblings = siblings.map(|it| it.reporting_to(&port.on_fault));
     let workers = Workers::start(&state, &port)?;
     info!(
         listen = %config.listen,

@@ -9,13 +9,13 @@ use crate::{
     admission::Admission,
     net::{HttpService, SharedService},
     proxy::{
-        admit, answer_siblings, check_connection, check_request, count_requests, decline_offers,
-        end_event_streams, end_grpc_streams, forwarding_headers,
+        add_cors_to_errors, admit, answer_siblings, check_connection, check_request,
+        count_requests, decline_offers, end_event_streams, end_grpc_streams, forwarding_headers,
         read_call::{self, CallReader, ReadWhole},
-        record_calls, render_errors, rewrite_cards, rewrite_redirects,
+        record_calls, refuse_passthrough, render_errors, rewrite_cards, rewrite_redirects,
         route::{self, Router},
         send_to_agent::SendToAgent,
-        serve_reflection, track_tasks, tunnel_upgrades,
+        serve_reflection, track_tasks, tunnel_upgrades, warn_of_missed_routes,
     },
     replicas::{Replica, SiblingClient, SlotBorrower, TaskPoller},
     upstream::AgentClient,
@@ -35,6 +35,7 @@ pub(super) fn build(state: &BrokerState) -> Stacks {
         agent: Rc::new(AgentClient::new(
             &state.config.agent,
             Some(state.descriptors.clone()),
+            state.reuse_time.clone(),
             deadline,
         )),
         siblings: state.replica.clone().map(|it| Rc::new(SiblingClient::new(it, deadline.clone()))),
@@ -54,21 +55,27 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     fn for_callers(&self) -> impl HttpService + use<> {
-        let BrokerState { config, drain, metrics, traces, replica, .. } = self.state;
+        let BrokerState { config, options, drain, metrics, traces, discovery, replica, .. } =
+            self.state;
         let read_whole =
             replica.as_ref().map_or(ReadWhole::Never, |it| ReadWhole::IfAnyOf(it.siblings.clone()));
         ServiceBuilder::new()
             .layer(read_call::layer(self.call_reader(read_whole)))
             // Outside the errors, so that every refusal is recorded.
             .layer(record_calls::layer(traces.clone(), config.access_log))
-            .layer(render_errors::layer())
+            .layer(add_cors_to_errors::layer(self.agent.clone()))
+            .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
-            .layer(check_request::layer(config.passthrough))
+            .layer(check_request::layer())
+            .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
             // Before the `Upgrade` header is removed.
             .layer(tunnel_upgrades::layer(drain.deadline.clone()))
-            .layer(forwarding_headers::layer(config.public_base_url.as_ref()))
+            .layer(forwarding_headers::layer(
+                config.public_base_url.as_ref(),
+                options.trusted_proxies.clone(),
+            ))
             // Outside routing, so that a sibling's stream that breaks looks broken too.
-            .layer(end_grpc_streams::layer())
+            .layer(end_grpc_streams::layer(metrics.clone()))
             .layer(end_event_streams::layer(config.agent.clone(), metrics.clone()))
             // Before admission, so that a call counts only at the replica that serves it.
             .layer(route::layer(self.router()))
@@ -82,6 +89,7 @@ impl Worker<'_> {
             .layer(answer_siblings::layer(
                 replica.clone(),
                 cap.clone(),
+                discovery.clone(),
                 drain.closing_siblings.clone(),
             ))
             .layer(read_call::layer(CallReader {
@@ -91,17 +99,19 @@ impl Worker<'_> {
             // Outside the record, because a declined call is served elsewhere and is no refusal.
             .layer(decline_offers::layer(replica.clone(), discovery.clone()))
             .layer(record_calls::layer(traces.clone(), config.access_log))
-            .layer(render_errors::layer())
+            .layer(add_cors_to_errors::layer(self.agent.clone()))
+            .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
-            .layer(check_request::layer(config.passthrough))
-            .layer(end_grpc_streams::layer())
+            .layer(check_request::layer())
+            .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
+            .layer(end_grpc_streams::layer(metrics.clone()))
             .layer(end_event_streams::layer(config.agent.clone(), metrics.clone()))
             .service(self.to_local_agent())
     }
 
     /// The end of both stacks, for a call that this replica serves.
     fn to_local_agent(&self) -> impl HttpService + use<> {
-        let BrokerState { config, metrics, discovery, replica, .. } = self.state;
+        let BrokerState { config, metrics, discovery, warned_paths, replica, .. } = self.state;
         ServiceBuilder::new()
             .layer(admit::layer(self.admission()))
             // After admission, so that refusals do not show as fast calls.
@@ -110,6 +120,7 @@ impl Worker<'_> {
                 metrics.clone(),
                 replica.as_ref().map(|it| (it.clone(), self.task_poller(it))),
             ))
+            .layer(warn_of_missed_routes::layer(warned_paths.clone()))
             .layer(rewrite_cards::layer(config.clone(), discovery.clone()))
             .layer(rewrite_redirects::layer(config.clone(), discovery.clone()))
             .layer(serve_reflection::layer(self.reflection()))
@@ -122,6 +133,7 @@ impl Worker<'_> {
             read_ahead: self.state.read_ahead.clone(),
             read_whole,
             cap: self.state.cap.clone(),
+            drain_deadline: self.state.drain.deadline.clone(),
             public_base: self.state.config.public_base_url.clone(),
         }
     }

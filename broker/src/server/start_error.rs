@@ -38,7 +38,7 @@ pub enum StartError {
         "--propagation-seconds must end before the drain's deadline at {0:?}; lower it, or raise --grace-seconds"
     )]
     Propagation(Duration),
-    /// The `OTEL_*` variables cannot be followed.
+    /// No longer returned: a broker that cannot export traces logs a warning, and serves.
     #[error("cannot export traces: {0}; check the OTEL_* variables")]
     Traces(tower::BoxError),
     /// The system refused a thread, a descriptor or a signal handler.

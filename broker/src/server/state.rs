@@ -6,16 +6,19 @@ use tokio::{sync::Semaphore, task};
 
 use crate::{
     admission::Cap,
-    config::Config,
-    discovery::{AgentProber, Discovery},
+    config::{Config, Options},
+    discovery::{AgentProber, Discovery, measure_keep_alive},
     drain::Drain,
-    net::ReadAhead,
-    replicas::{DaemonLink, Replica},
+    net::{FaultListener, ReadAhead},
+    proxy::warn_of_missed_routes::WarnedPaths,
+    replicas::{DaemonLink, Replica, share_interfaces},
     telemetry::{Metrics, Traces},
+    upstream::ReuseTime,
 };
 
 pub(super) struct BrokerState {
     pub(super) config: Arc<Config>,
+    pub(super) options: Options,
     /// A permit for each connection from a caller, and each HTTP/1.1 connection to the agent.
     pub(super) descriptors: Arc<Semaphore>,
     pub(super) read_ahead: Arc<ReadAhead>,
@@ -24,6 +27,8 @@ pub(super) struct BrokerState {
     pub(super) traces: Option<Arc<Traces>>,
     pub(super) cap: Arc<Cap>,
     pub(super) discovery: Arc<Discovery>,
+    pub(super) reuse_time: Arc<ReuseTime>,
+    pub(super) warned_paths: WarnedPaths,
     /// Absent if the broker runs alone.
     pub(super) replica: Option<Arc<Replica>>,
 }
@@ -31,12 +36,16 @@ pub(super) struct BrokerState {
 impl BrokerState {
     pub(super) fn new(
         config: Config,
+        options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
     ) -> io::Result<(Self, AgentProber)> {
         let (config, drain) = (Arc::new(config), Arc::default());
-        let (discovery, prober) = Discovery::new(&config, &drain);
+        let (discovery, prober) = AgentProber::new(&config, &drain);
         let state = Self {
+            options,
+            reuse_time: Arc::default(),
+            warned_paths: WarnedPaths::default(),
             descriptors,
             read_ahead: Arc::default(),
             drain,
@@ -54,11 +63,13 @@ impl BrokerState {
     /// Also starts, on this thread, the tasks that keep the state up to date.
     pub(super) fn start(
         config: Config,
+        options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
     ) -> io::Result<Arc<Self>> {
-        let (state, prober) = Self::new(config, descriptors, traces)?;
+        let (state, prober) = Self::new(config, options, descriptors, traces)?;
         task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
+        task::spawn_local(measure_keep_alive(state.discovery.clone(), state.reuse_time.clone()));
         if let Some(replica) = &state.replica {
             let link = DaemonLink {
                 replica: replica.clone(),
@@ -69,9 +80,16 @@ impl BrokerState {
                 agent: state.config.agent.clone(),
             };
             task::spawn_local(link.run());
+            let deadline = state.drain.deadline.clone();
+            task::spawn_local(share_interfaces(replica.clone(), state.discovery.clone(), deadline));
             task::spawn_local(replica.clone().expire_tables());
         }
         Ok(Arc::new(state))
+    }
+
+    pub(super) fn fault_listener(&self) -> FaultListener {
+        let metrics = self.metrics.clone();
+        Arc::new(move |fault| metrics.record_error(fault))
     }
 
     /// The gauges that are read from the other parts at each scrape.

@@ -25,10 +25,10 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
         let listener = Listener::bind(config.listen, 1).unwrap();
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
         let tls = tls_acceptor(&config).unwrap();
-        let port =
-            PortConfig { tls, require_tls: false, closing: Default::default(), siblings_of: None };
-        let state =
-            BrokerState::new(config, tokio::sync::Semaphore::new(8).into(), None).unwrap().0;
+        let descriptors = tokio::sync::Semaphore::new(8).into();
+        let state = BrokerState::new(config, Default::default(), descriptors, None).unwrap().0;
+        let (closing, on_fault) = (Default::default(), state.fault_listener());
+        let port = PortConfig { tls, require_tls: false, closing, siblings_of: None, on_fault };
         let (stack, port) = (stacks::build(&state).callers, std::rc::Rc::new(port));
         task::spawn_local(async move {
             listener.run(&port.closing, |it| workers::spawn_connection(it, &port, &stack)).await;
@@ -47,7 +47,7 @@ async fn pass(span: Duration) {
 }
 
 /// What is left to read, on a connection that has to be closed by now.
-async fn last_words(mut caller: TcpStream) -> String {
+async fn read_until_closed(mut caller: TcpStream) -> String {
     let mut text = String::new();
     time::timeout(limits::HEAD_TIME / 2, caller.read_to_string(&mut text)).await.unwrap().unwrap();
     text
@@ -60,7 +60,7 @@ fn a_head_that_trickles_in_gets_408() {
             caller.write_all(piece.as_bytes()).await.unwrap();
             pass(limits::HEAD_TIME * 2 / 5).await;
         }
-        assert!(last_words(caller).await.starts_with("HTTP/1.1 408 "));
+        assert!(read_until_closed(caller).await.starts_with("HTTP/1.1 408 "));
     });
 }
 
@@ -68,7 +68,7 @@ fn a_head_that_trickles_in_gets_408() {
 fn a_connection_that_says_nothing_is_closed() {
     with_connection(async |caller, _| {
         pass(limits::HEAD_TIME * 11 / 10).await;
-        assert_eq!(last_words(caller).await, "");
+        assert_eq!(read_until_closed(caller).await, "");
     });
 }
 
@@ -82,7 +82,7 @@ fn a_connection_may_rest_between_calls_until_the_idle_limit() {
             assert!(reply[..length].starts_with(b"HTTP/1.1 400 "));
             pass(rest).await;
         }
-        assert_eq!(last_words(caller).await, "");
+        assert_eq!(read_until_closed(caller).await, "");
     });
 }
 
@@ -91,7 +91,8 @@ fn a_call_that_is_silent_for_longer_than_every_timer_finishes() {
     for is_http2 in [false, true] {
         with_connection(async |caller, agent| {
             let call = async {
-                let request = http::Request::post("http://broker/rpc").body("{}".to_owned());
+                let request = http::Request::post("http://broker/rpc").header("host", "broker");
+                let request = request.body("{}".to_owned());
                 let (io, request) = (TokioIo::new(caller), request.unwrap());
                 let reply = if is_http2 {
                     let (mut sender, link) = http2::handshake(TokioExecutor::new(), io).await?;

@@ -8,6 +8,9 @@ use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     PullingGauge, Registry, Result, TextEncoder, core::Collector,
 };
+use tracing::warn;
+
+use crate::net::Fault;
 
 /// From a cached read to a task that streams for half an hour.
 const DURATION_BUCKETS: [f64; 18] = [
@@ -22,6 +25,7 @@ pub(crate) struct Metrics {
     pub(crate) forwarded_to_owner: IntCounter,
     pub(crate) forwarded_for_load: IntCounter,
     pub(crate) unowned: IntCounter,
+    errors: IntCounterVec,
     server_info: IntGaugeVec,
     card_info: IntGaugeVec,
 }
@@ -81,6 +85,16 @@ impl Metrics {
         let duration = duration.buckets(DURATION_BUCKETS.into());
         let duration = add(&registry, HistogramVec::new(duration, label))?;
 
+        let errors = Opts::new(
+            "broker_errors_total",
+            "Requests that the broker has refused or ended with an error of its own.",
+        );
+        let errors = add(&registry, IntCounterVec::new(errors, &["reason"]))?;
+        // Each series starts at 0, so that its first error shows as an increase.
+        for fault in Fault::EACH_REASON {
+            errors.with_label_values(&[fault.reason()]);
+        }
+
         let forwarded = Opts::new("broker_forwarded_total", "Calls that a sibling has served.");
         let forwarded = add(&registry, IntCounterVec::new(forwarded, &["reason"]))?;
         let unowned = IntCounter::new(
@@ -114,6 +128,7 @@ impl Metrics {
             }),
             forwarded_to_owner: forwarded.with_label_values(&["owner"]),
             forwarded_for_load: forwarded.with_label_values(&["load"]),
+            errors,
             unowned: add(&registry, unowned)?,
             server_info: add(&registry, server_info)?,
             registry,
@@ -128,6 +143,22 @@ impl Metrics {
         read: impl Fn() -> f64 + Send + Sync + 'static,
     ) -> Result<()> {
         add(&self.registry, PullingGauge::new(name, help, Box::new(read))).map(drop)
+    }
+
+    /// Counts one of the broker's own errors. If a setting has caused it, the first is also logged.
+    pub(crate) fn record_error(&self, fault: Fault) {
+        let counter = self.errors.with_label_values(&[fault.reason()]);
+        let cause = match fault {
+            Fault::NotA2a => Some("--no-passthrough"),
+            Fault::TlsRequired => Some("--require-tls"),
+            Fault::TooManyConnections => Some("the limit on open files"),
+            _ => None,
+        };
+        if let Some(cause) = cause.filter(|_| counter.get() == 0) {
+            let reason = fault.reason();
+            warn!(reason, "refused a request because of {cause}; broker_errors_total counts more");
+        }
+        counter.inc();
     }
 
     /// The series of a binding, or with none those of passthrough.

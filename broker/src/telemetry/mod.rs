@@ -1,6 +1,7 @@
 //! Metrics, spans and the access log.
 
 mod call_record;
+mod exporter;
 mod metrics;
 mod traces;
 

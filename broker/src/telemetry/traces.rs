@@ -1,28 +1,29 @@
-//! Exports spans over OTLP, as the standard `OTEL_*` variables say.
+//! Starts spans, and passes the W3C trace context on to the agent.
 
-use std::{env, time::Duration};
+use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use kynomesh_a2a::headers::list_items;
 use opentelemetry::{
     Context, Key, KeyValue,
     propagation::TextMapPropagator,
     trace::{SpanKind, TraceContextExt, Tracer, TracerProvider},
 };
 use opentelemetry_http::{HeaderExtractor, HeaderInjector};
-use opentelemetry_otlp::{SpanExporter, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::{
     Resource,
     propagation::TraceContextPropagator,
     trace::{SdkTracer, SdkTracerProvider},
 };
 use tokio::task::spawn_blocking;
-use tonic::transport::ClientTlsConfig;
-use tower::BoxError;
+use tracing::warn;
 
-use crate::config::Config;
+use super::exporter;
+use crate::{config::Config, net::headers};
 
-/// For one export over plain HTTP, and for the last spans at the end.
-const EXPORT_TIME: Duration = Duration::from_secs(10);
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
+/// How long the last spans may take when the broker stops.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) struct Traces {
@@ -31,52 +32,28 @@ pub(crate) struct Traces {
 }
 
 impl Traces {
-    /// Nothing, unless the variables ask for spans. Call it inside a runtime's context, but
-    /// not from a task: the HTTP exporter blocks while it is built.
-    pub(crate) fn from_variables(config: &Config) -> Result<Option<Self>, BoxError> {
-        let is = |name, value| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
-        let endpoint = otlp_variable("ENDPOINT");
-        if is("OTEL_SDK_DISABLED", "true")
-            || is("OTEL_TRACES_EXPORTER", "none")
-            || endpoint.is_none() && !is("OTEL_TRACES_EXPORTER", "otlp")
-        {
-            return Ok(None);
-        }
-        // A machine that has no root certificates can still export in plaintext.
-        let is_secure = endpoint.is_some_and(|it| it.starts_with("https:"));
-        let builder = SpanExporter::builder();
-        let exporter =
-            match (otlp_variable("PROTOCOL").as_deref().unwrap_or("http/protobuf"), is_secure) {
-                ("grpc", true) => builder
-                    .with_tonic()
-                    .with_tls_config(ClientTlsConfig::new().with_native_roots())
-                    .build(),
-                ("grpc", false) => builder.with_tonic().build(),
-                ("http/protobuf", true) => builder.with_http().build(),
-                ("http/protobuf", false) => {
-                    let client = reqwest::blocking::Client::builder()
-                        .tls_certs_only([])
-                        .timeout(EXPORT_TIME);
-                    builder.with_http().with_http_client(client.build()?).build()
-                }
-                (other, _) => {
-                    return Err(
-                        format!("the protocol is {other:?}; write grpc or http/protobuf").into()
-                    );
-                }
-            };
-        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter?);
+    /// Nothing, unless the variables ask for spans. Bad ones give a warning, and never stop traffic.
+    pub(crate) fn from_variables(config: &Config) -> Option<Self> {
+        let exporter = exporter::from_variables()
+            .inspect_err(|cause| warn!(%cause, "not exporting traces; check the OTEL_* variables"));
+        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter.ok()??);
         let provider = provider.with_resource(resource(config)).build();
-        Ok(Some(Self { tracer: provider.tracer("kynomesh-broker"), provider }))
+        Some(Self { tracer: provider.tracer("kynomesh-broker"), provider })
     }
 
     /// Starts a span below the caller's, and names it to the agent as the parent of its own.
     pub(super) fn begin(&self, name: &'static str, headers: &mut HeaderMap) -> Context {
+        // Two parents make one invalid value, and so a new trace.
+        headers::join(headers, TRACEPARENT, ",");
+        let state = joined_trace_state(headers);
+        set_trace_state(headers, state.clone());
         let propagator = TraceContextPropagator::new();
         let parent = propagator.extract_with_context(&Context::new(), &HeaderExtractor(headers));
         let span = self.tracer.span_builder(name).with_kind(SpanKind::Server);
         let context = parent.with_span(span.start_with_context(&self.tracer, &parent));
         propagator.inject_context(&context, &mut HeaderInjector(headers));
+        // The broker adds nothing to the state. It belongs to the caller's trace, if there is one.
+        set_trace_state(headers, state.filter(|_| parent.span().span_context().is_valid()));
         context
     }
 
@@ -84,6 +61,20 @@ impl Traces {
         let provider = self.provider.clone();
         let _ = spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIME)).await;
     }
+}
+
+/// All `tracestate` fields as one, without the spaces and empty items that the library refuses.
+fn joined_trace_state(headers: &HeaderMap) -> Option<HeaderValue> {
+    let items: Vec<_> =
+        list_items(headers.get_all(TRACESTATE)).filter(|it| !it.is_empty()).collect();
+    HeaderValue::try_from(items.join(&b',')).ok().filter(|state| !state.is_empty())
+}
+
+fn set_trace_state(headers: &mut HeaderMap, state: Option<HeaderValue>) {
+    match state {
+        Some(state) => headers.insert(TRACESTATE, state),
+        None => headers.remove(TRACESTATE),
+    };
 }
 
 /// Unless the variables name the service, it is the agent.
@@ -99,14 +90,4 @@ fn resource(config: &Config) -> Resource {
             resource.with_service_name(agent.to_owned()).build()
         }
     }
-}
-
-fn otlp_variable(setting: &str) -> Option<String> {
-    ["TRACES_", ""]
-        .iter()
-        .find_map(|signal| variable(&format!("OTEL_EXPORTER_OTLP_{signal}{setting}")))
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -9,7 +9,10 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
-use super::{http1::Http1Client, http2::Http2Client};
+use super::{
+    http1::{Http1Client, ReuseTime},
+    http2::Http2Client,
+};
 use crate::{
     config::AgentAddress,
     net::{Fault, ProxyError, Request},
@@ -31,10 +34,16 @@ impl AgentClient {
     pub(crate) fn new(
         address: &AgentAddress,
         descriptors: Option<Arc<Semaphore>>,
+        reuse_time: Arc<ReuseTime>,
         drain_deadline: &CancellationToken,
     ) -> Self {
         Self {
-            http: Http1Client::new(address.clone(), descriptors, drain_deadline.clone()),
+            http: Http1Client::new(
+                address.clone(),
+                descriptors,
+                reuse_time,
+                drain_deadline.clone(),
+            ),
             grpc: Http2Client::for_agent(drain_deadline.clone()),
         }
     }

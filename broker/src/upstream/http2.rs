@@ -11,13 +11,18 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use kynomesh_a2a::headers::is_grpc;
 use kynomesh_proto::trust;
-use tokio::{sync::Mutex, task, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::{
+    sync::{Mutex, oneshot},
+    task,
+    time::timeout,
+};
+use tokio_util::{io::InspectReader, sync::CancellationToken};
+use tonic::Status;
 use tracing::debug;
 
 use crate::{
     config::{AgentAddress, Membership, limits},
-    net::{self, Fault, ProxyError, ProxyResult, ReplyBody, Request, RequestBody, Socket},
+    net::{self, Fault, Io, ProxyError, ProxyResult, ReplyBody, Request, RequestBody, Socket},
 };
 
 /// Calls on one connection. Every server should allow this many (RFC 9113, section 6.5.2), and a
@@ -27,6 +32,9 @@ const STREAMS: usize = 100;
 const CONNECTION_WINDOW: u32 = u32::MAX >> 1;
 /// Between pings to a sibling, and for the answer to one. Its machine may vanish.
 const PING_TIME: Duration = Duration::from_secs(10);
+/// How long a new connection waits for the server's first byte. After that the server is taken to
+/// be busy, and calls are sent.
+const FIRST_BYTE_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Http2Client {
     connections: RefCell<Vec<Rc<Connection>>>,
@@ -68,6 +76,10 @@ impl Http2Client {
                 Some(connection) => connection,
                 None => match Box::pin(self.connect(address)).await {
                     Ok(connection) => connection,
+                    Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                        let fault = ProxyError::unsent(Fault::GrpcNotServed, request.into_body());
+                        return Err(fault.caused_by(error));
+                    }
                     Err(error) => return Err(self.unsent(request).caused_by(error)),
                 },
             };
@@ -89,7 +101,7 @@ impl Http2Client {
 
     fn unsent(&self, request: Request) -> ProxyError {
         let fault = if self.executor.0.is_cancelled() {
-            Fault::DrainDeadline
+            Fault::DrainDeadlineUnsent
         } else {
             Fault::AgentUnreachable
         };
@@ -126,11 +138,19 @@ impl Http2Client {
             }
             None => net::connect(address).await?,
         };
+        let (io, first_byte) = watch_first_byte(io);
         let (sender, driver): (_, http2::Connection<_, _, _>) = builder
             .handshake(TokioIo::new(Socket::outbound_http2(io)))
             .await
             .map_err(io::Error::other)?;
         self.executor.execute(driver);
+        // An HTTP/2 server begins with the length of its settings, whose first byte is 0. An
+        // HTTP/1.1 server answers the preface with an error in text.
+        match timeout(FIRST_BYTE_TIME, first_byte).await {
+            Ok(Ok(0)) | Err(_) => {}
+            Ok(Ok(_)) => return Err(io::Error::new(io::ErrorKind::Unsupported, "no HTTP/2 there")),
+            Ok(Err(_)) => return Err(io::Error::other("it closes each connection at once")),
+        }
 
         let executor = self.executor.clone();
         let connection = Rc::new(Connection { sender, address: address.clone(), executor });
@@ -150,6 +170,18 @@ impl Connection {
             fault => fault,
         }
     }
+}
+
+/// The receiver gets the first byte that is read, or an error if the connection closes before one.
+fn watch_first_byte(io: Box<dyn Io>) -> (Box<dyn Io>, oneshot::Receiver<u8>) {
+    let (sender, receiver) = oneshot::channel();
+    let mut sender = Some(sender);
+    let on_read = move |bytes: &[u8]| {
+        if let (Some(sender), Some(first)) = (sender.take(), bytes.first()) {
+            let _ = sender.send(*first);
+        }
+    };
+    (Box::new(InspectReader::new(io, on_read)), receiver)
 }
 
 /// Puts a request of any version in the form of HTTP/2, which has the host in the URI.
@@ -185,12 +217,13 @@ impl UntilDrainDeadline {
             Fault::BadRequest
         } else if reset.is_some_and(was_not_processed) {
             Fault::AgentUnreachable
-        } else if reset.is_some_and(|r| {
-            r.is_remote() && r.is_reset() && r.reason() == Some(h2::Reason::CANCEL)
-        }) {
-            Fault::AgentCancelled
         } else {
-            Fault::AgentFailed
+            match reset.filter(|it| it.is_remote() && it.is_reset()).and_then(h2::Error::reason) {
+                Some(h2::Reason::CANCEL) => Fault::AgentCancelled,
+                // tonic has gRPC's table from the reason of a reset to a status code.
+                Some(reason) => Fault::AgentReset(Status::from(h2::Error::from(reason)).code()),
+                None => Fault::AgentFailed,
+            }
         }
     }
 }

@@ -7,6 +7,6 @@ mod http2;
 
 pub(crate) use self::{
     agent::{AgentClient, own_request},
-    http1::{OfferUpgrade, Upgraded},
+    http1::{Http1Client, OfferUpgrade, ReuseTime, Upgraded},
     http2::Http2Client,
 };

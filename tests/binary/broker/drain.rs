@@ -2,7 +2,7 @@
 
 use http::Response;
 use rustix::process::Signal;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::{
     broker::{Broker, brokered, read_head},
@@ -50,9 +50,12 @@ async fn an_idle_broker_serves_as_usual_through_the_propagation_wait() {
 
 #[tokio::test]
 async fn a_connection_in_use_is_told_to_close_and_a_quiet_one_holds_nothing_up() {
-    let (mut broker, mut agent) = brokered(&[]).await;
-    let _quiet = broker.connect("").await;
+    let (mut broker, mut agent) = brokered(&["--grace-seconds=1000"]).await;
     let request = "GET /page HTTP/1.1\r\nHost: a\r\n\r\n";
+    // It has had a call, so only the long idle timeout would close it.
+    let mut quiet = broker.connect(request).await;
+    agent.next().await.answer(Response::builder(), "");
+    read_head(&mut quiet).await;
     let mut busy = broker.connect(request).await;
     let exchange = agent.next().await;
     terminate(&broker).await;
@@ -79,6 +82,30 @@ async fn at_the_deadline_every_caller_gets_an_error() {
     }
     assert_eq!(broker.process.logged("were cut").await["cut"], 6);
     assert!(broker.process.exit().await.success());
+}
+
+#[tokio::test]
+async fn at_the_deadline_only_a_call_that_was_never_sent_is_invited_to_retry() {
+    let (broker, mut agent) = brokered(&["--grace-seconds=3"]).await;
+    let (rest, _first) = (start(broker.call(Binding::Rest)), agent.next().await);
+    let (grpc, _second) = (start(broker.call(Binding::Grpc)), agent.next().await);
+    let head =
+        "POST /rpc HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 99\r\n\r\n";
+    let mut unsent = broker.connect(head).await;
+    assert!(read_head(&mut unsent).await.contains("100 Continue"));
+    terminate(&broker).await;
+
+    let (rest, grpc) = (rest.answer().await, grpc.answer().await);
+    assert!(!rest.headers.contains_key("retry-after"));
+    assert_eq!(rest.json()["error"]["details"][0]["metadata"]["mayHaveRun"], "true");
+    assert_eq!(grpc.headers["grpc-retry-pushback-ms"], "-1");
+
+    let head = read_head(&mut unsent).await;
+    assert!(head.starts_with("HTTP/1.1 503 ") && head.contains("retry-after: 1"), "{head}");
+    let mut body = String::new();
+    unsent.read_to_string(&mut body).await.unwrap();
+    assert!(body.contains("was not sent") && body.contains(r#""mayHaveRun":"false""#), "{body}");
+    assert!(agent.was_not_called());
 }
 
 #[tokio::test]

@@ -4,12 +4,14 @@ use std::process::Command;
 
 use http::Response;
 use tokio::io::AsyncWriteExt;
+use tonic::Code;
 
 use crate::support::{
     agent::Agent,
     broker::{Broker, FREE_PORTS, brokered, read_head},
     caller::{Binding, client, fetch, start},
     process::Process,
+    sum_of, until,
 };
 
 #[tokio::test]
@@ -36,7 +38,11 @@ async fn a_call_that_the_agent_drops_gives_502_and_is_not_sent_again() {
     for binding in Binding::ALL {
         let call = start(broker.call(binding));
         agent.next().await.body().await;
-        call.answer().await.assert_fault(binding, 502, "AGENT_FAILED");
+        match (call.answer().await, binding) {
+            // The agent's server resets the stream with INTERNAL_ERROR.
+            (answer, Binding::Grpc) => answer.assert_grpc_error(Code::Internal, "AGENT_FAILED"),
+            (answer, _) => answer.assert_fault(binding, 502, "AGENT_FAILED"),
+        }
     }
     assert!(agent.was_not_called());
 }
@@ -81,6 +87,7 @@ async fn a_large_token_passes_and_a_head_past_the_limit_gets_431() {
     let mut socket =
         broker.connect(&format!("{head}{}", "x".repeat((64 << 10) - head.len()))).await;
     assert!(read_head(&mut socket).await.starts_with("HTTP/1.1 431 "));
+    until("its count", async || broker.errors("HEAD_TOO_LARGE").await == 1.0).await;
 }
 
 #[tokio::test]
@@ -98,4 +105,12 @@ async fn a_connection_past_the_limit_is_told_so() {
         (0..limit).map(|_| std::net::TcpStream::connect(address).unwrap()).collect();
     let refused = fetch(client().build().unwrap().get(format!("http://{address}/"))).await;
     refused.assert_fault(Binding::Rest, 503, "TOO_MANY_CONNECTIONS");
+
+    assert_eq!(broker.logged("TOO_MANY_CONNECTIONS").await["level"], "WARN");
+    let metrics = format!("http://{}/metrics", listening["admin"].as_str().unwrap());
+    let metrics = fetch(client().build().unwrap().get(metrics)).await;
+    assert_eq!(
+        sum_of(metrics.text(), r#"broker_errors_total{reason="TOO_MANY_CONNECTIONS"}"#),
+        1.0
+    );
 }

@@ -1,9 +1,15 @@
 mod admission;
 mod cards;
+mod connections;
+mod cors;
 mod drain;
 mod faults;
+mod gateways;
+mod grpc_errors;
 mod readiness;
 mod records;
+mod requests;
+mod routes;
 mod sample_agent;
 mod startup;
 mod streams;

@@ -1,11 +1,14 @@
 //! The admin port follows the agent.
 
-use http::Response;
+use http::{Response, Version};
+use serde_json::json;
+use tonic::Code;
 
 use crate::support::{
-    agent::{Agent, CARD, GRPC_HEALTH},
+    agent::{Agent, CARD, GRPC_HEALTH, local_card},
     broker::{Broker, brokered},
     caller::{Binding, fetch, grpc_frame, start},
+    until,
 };
 
 #[tokio::test]
@@ -68,4 +71,66 @@ async fn a_drain_fails_readiness_and_not_liveness() {
     broker.process.signal(rustix::process::Signal::TERM);
     broker.process.line_with("draining").await;
     assert_eq!([broker.probe("/readyz").await, broker.probe("/livez").await], [503, 200]);
+}
+
+#[tokio::test]
+async fn with_a_health_path_no_probe_waits_for_the_card() {
+    let broker = Broker::start(&["--health-path=/health", "--probe-seconds=1000"]).await;
+    let mut agent = Agent::start(&broker.agent_socket());
+    agent.stop_serving(CARD);
+    agent.serve("/health", Response::builder(), "");
+    let slow_card = agent.next().await;
+    assert_eq!([broker.probe("/readyz").await, broker.probe("/livez").await], [200, 200]);
+
+    agent.serve(CARD, Response::builder(), local_card().to_string());
+    slow_card.answer(Response::builder(), local_card().to_string());
+    broker.pass(&mut agent, broker.call(Binding::JsonRpc)).await;
+    assert_eq!(broker.counted(Binding::JsonRpc).await, 1.0);
+}
+
+#[tokio::test]
+async fn an_agent_that_has_only_grpc_is_ready_while_that_serves() {
+    let broker = Broker::start(&[]).await;
+    let mut agent = Agent::speaking(&broker.agent_socket(), Some(Version::HTTP_2));
+    for (serving_status, expected) in [(2, 503), (1, 200)] {
+        agent.serve(GRPC_HEALTH, Response::builder(), grpc_frame(&[8, serving_status]));
+        assert_eq!(broker.probe("/readyz").await, expected);
+    }
+    broker.pass(&mut agent, broker.call(Binding::Grpc)).await;
+    assert_eq!(broker.counted(Binding::Grpc).await, 1.0);
+}
+
+#[tokio::test]
+async fn a_dead_grpc_port_fails_readiness_only_if_the_card_lists_grpc() {
+    let (broker, agent) = brokered(&["--agent-grpc=unix:absent.sock"]).await;
+    assert_eq!(broker.probe("/readyz").await, 503);
+    fetch(broker.call(Binding::Grpc)).await.assert_fault(Binding::Grpc, 503, "AGENT_UNREACHABLE");
+
+    agent.serve(CARD, Response::builder(), json!({"url": "http://localhost/rpc"}).to_string());
+    assert_eq!(broker.probe("/readyz").await, 200);
+    fetch(broker.call(Binding::Grpc))
+        .await
+        .assert_grpc_error(Code::Unimplemented, "GRPC_NOT_SERVED");
+}
+
+#[tokio::test]
+async fn an_agent_that_a_call_has_blocked_is_unready_and_alive() {
+    let (broker, mut agent) = brokered(&["--probe-seconds=1"]).await;
+    let (reply, stream) = broker.open(&mut agent, Binding::JsonRpc).await;
+    agent.stop_serving(CARD);
+    assert_eq!([broker.probe("/readyz").await, broker.probe("/livez").await], [503, 200]);
+
+    stream.end().await;
+    reply.rest().await;
+    assert_eq!(broker.probe("/livez").await, 503);
+}
+
+#[tokio::test]
+async fn a_call_excuses_neither_a_failure_nor_a_silence_longer_than_the_grace_period() {
+    let (broker, mut agent) = brokered(&["--probe-seconds=1", "--grace-seconds=3"]).await;
+    let _call = broker.open(&mut agent, Binding::JsonRpc).await;
+    agent.serve(CARD, Response::builder().status(500), "");
+    assert_eq!(broker.probe("/livez").await, 503);
+    agent.stop_serving(CARD);
+    until("liveness to fail", async || broker.probe("/livez").await == 503).await;
 }

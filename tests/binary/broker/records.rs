@@ -1,11 +1,12 @@
-//! How calls turn out, in the metrics and in the access log.
+//! How calls turn out, in the metrics, the access log and traces.
 
 use http::Response;
 use serde_json::json;
 
 use crate::support::{
-    broker::brokered,
-    caller::{Binding, start},
+    agent::{Agent, CARD},
+    broker::{Broker, brokered},
+    caller::{Binding, fetch, start},
     until,
 };
 
@@ -80,4 +81,68 @@ async fn the_access_log_has_each_call_and_no_secret() {
         json!(["SendStreamingMessage", 429, "error", null, null])
     );
     assert_eq!(broker.process.lines_with("secret"), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_task_in_an_unknown_state_has_neither_failed_nor_ended() {
+    let (broker, mut agent) = brokered(&[]).await;
+    for state in ["unknown", "TASK_STATE_UNSPECIFIED"] {
+        let call = start(broker.jsonrpc("SendMessage"));
+        let body = json!({"result": {"task": {"status": {"state": state}}}});
+        agent.next().await.answer(Response::builder(), body.to_string());
+        call.answer().await;
+    }
+    assert_eq!(broker.metric(&series(Binding::JsonRpc, "unknown")).await, 2.0);
+}
+
+#[tokio::test]
+async fn a_refusal_that_a_setting_causes_is_counted_and_recorded_and_warned_of_once() {
+    for (flag, path, reason) in
+        [("--no-passthrough", "/docs", "NOT_A2A"), ("--require-tls", CARD, "TLS_REQUIRED")]
+    {
+        let (broker, _agent) = brokered(&[flag, "--access-log"]).await;
+        for _ in 0..3 {
+            fetch(broker.get(path)).await;
+        }
+        assert_eq!(broker.errors(reason).await, 3.0);
+        assert_eq!(broker.metric("broker_errors_total").await, 3.0);
+        let lines = broker.stop_and_find(reason).await;
+        let count = |text| lines.iter().filter(|line| line.contains(text)).count();
+        assert_eq!((count("\"call\""), count(flag)), (3, 1), "{lines:?}");
+    }
+}
+
+const COLLECTOR: (&str, &str) = ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://127.0.0.1:1");
+
+#[tokio::test]
+async fn no_setting_for_traces_stops_traffic() {
+    for variable in [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "GRPC"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "pigeon"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "pigeon"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "absent.pem"),
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "not a URL"),
+    ] {
+        let broker = Broker::with_variables(&[], &[COLLECTOR, variable]).await;
+        let mut agent = Agent::start(&broker.agent_socket());
+        broker.pass(&mut agent, broker.call(Binding::JsonRpc)).await;
+        if let ("OTEL_EXPORTER_OTLP_CERTIFICATE", file) = variable {
+            assert_eq!(broker.process.logged(file).await["level"], "WARN");
+        }
+    }
+}
+
+#[tokio::test]
+async fn all_of_the_trace_state_goes_on_with_its_own_trace_and_none_without() {
+    let plaintext = (COLLECTOR.0, "http://127.0.0.1:1");
+    let broker = Broker::with_variables(&[], &[plaintext]).await;
+    let mut agent = Agent::start(&broker.agent_socket());
+    let valid = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    for (parent, expected) in [(valid, &["a=1,b=2,c=3"][..]), ("00-invalid", &[])] {
+        let request = broker.get("/page").header("traceparent", parent);
+        let _call = start(request.header("tracestate", "a=1, b=2").header("tracestate", "c=3"));
+        let exchange = agent.next().await;
+        assert_eq!(Vec::from_iter(exchange.request.headers().get_all("tracestate")), expected);
+    }
 }

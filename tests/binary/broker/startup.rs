@@ -2,7 +2,7 @@
 
 use std::{fs, net::TcpListener};
 
-use crate::support::process::{kynomesh, one_line_failure};
+use crate::support::process::{Process, kynomesh, one_line_failure};
 
 #[test]
 fn each_bad_setting_is_named() {
@@ -20,6 +20,7 @@ fn each_bad_setting_is_named() {
         ("--workers=0", "--workers"),
         ("--listen=8490", "write HOST:PORT"),
         ("--public-base-url=pub.test", "https://example.com/team"),
+        ("--trusted-proxies=10.0.0.0/8,gateway", "10.0.0.0/8"),
         ("--card-path=card", "starts with /"),
         ("--grace-seconds=5 --propagation-seconds=5", "raise --grace-seconds"),
         ("--tls-cert=cert.pem", "--tls-key"),
@@ -40,4 +41,16 @@ fn each_bad_setting_is_named() {
         assert!(said.contains(expected), "{flags}: {said}");
     }
     assert!(directory.path().join("cert.pem").is_file());
+}
+
+#[tokio::test]
+async fn the_brokers_own_address_is_refused_in_any_spelling() {
+    for agent in ["0.0.0.0", "localhost", "127.1", "[::ffff:127.0.0.1]"] {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut command = kynomesh(&["broker", "--admin-listen=127.0.0.1:0"]);
+        command
+            .args([format!("--listen=127.0.0.1:{port}"), format!("--agent=http://{agent}:{port}")]);
+        let first_line = Process::start(&mut command).line_with("").await;
+        assert!(first_line.contains("is the broker's own"), "{agent}: {first_line}");
+    }
 }

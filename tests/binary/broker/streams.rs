@@ -1,10 +1,13 @@
 //! Streams pass as they come, and a broken one looks broken.
 
+use futures::future::join;
 use http::Response;
+use serde_json::{Value, json};
 
 use crate::support::{
     broker::brokered,
-    caller::{Binding, start},
+    caller::{Binding, fetch, start},
+    soon,
 };
 
 #[tokio::test]
@@ -35,13 +38,64 @@ async fn an_agent_that_dies_mid_stream_never_gives_a_clean_end() {
 }
 
 #[tokio::test]
-async fn the_error_event_stands_apart_from_half_an_event() {
+async fn half_an_event_is_never_given_as_a_whole_one() {
     let (broker, mut agent) = brokered(&[]).await;
+    let (mut reply, stream) = broker.open(&mut agent, Binding::Rest).await;
+    stream.send("data: {}\n\ndata: {\"hal").await;
+    reply.expect(b"data: {}\n\n").await;
+    stream.abort().await;
+    let rest = reply.rest().await;
+    rest.assert_broken(Binding::Rest, "AGENT_FAILED");
+    assert!(rest.text().trim_start().starts_with("event: error\n"), "{}", rest.text());
+
+    // Half an event that has waited too long goes on. Then nothing may follow that would end it.
     let (mut reply, stream) = broker.open(&mut agent, Binding::Rest).await;
     stream.send("data: {\"hal").await;
     reply.expect(b"data: {\"hal").await;
     stream.abort().await;
-    assert!(reply.rest().await.text().starts_with("\n\nevent: error\n"));
+    let rest = reply.rest().await;
+    assert!(rest.was_aborted && rest.body.is_empty());
+}
+
+#[tokio::test]
+async fn a_last_event_with_no_line_end_arrives_as_the_agent_sent_it() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let (reply, stream) = broker.open(&mut agent, Binding::Rest).await;
+    stream.send("data: {}").await;
+    stream.end().await;
+    let rest = reply.rest().await;
+    assert_eq!((rest.is_ok(), rest.text()), (true, "data: {}"));
+}
+
+#[tokio::test]
+async fn a_broken_rest_stream_of_0_3_ends_in_an_error_of_0_3() {
+    let (broker, mut agent) = brokered(&[]).await;
+    let call = start(broker.post("/rest/v1/message:stream"));
+    let stream = agent.next().await.stream();
+    stream.send("data: {}\n\n").await;
+    let reply = call.head().await;
+    stream.abort().await;
+    let rest = reply.rest().await;
+    let (_, error) = rest.text().split_once("event: error\ndata: ").unwrap();
+    let error: Value = serde_json::from_str(error).unwrap();
+    assert_eq!(
+        (&error["code"], &error["data"][0]["reason"]),
+        (&json!(-32603), &json!("AGENT_FAILED"))
+    );
+}
+
+#[tokio::test]
+async fn a_caller_that_stops_reading_loses_its_slot_on_both_versions_of_http() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=2"]).await;
+    let (_unread_1, on_http1) = broker.open(&mut agent, Binding::Rest).await;
+    let (_unread_2, on_http2) = broker.open(&mut agent, Binding::Grpc).await;
+    assert_eq!(fetch(broker.call(Binding::Rest)).await.status, 429);
+    let piece = |binding: Binding| binding.event(&"1".repeat(60_000));
+    let floods = join(on_http1.flood(piece(Binding::Rest)), on_http2.flood(piece(Binding::Grpc)));
+    soon("the write timeout", floods).await;
+    broker.until_idle().await;
+    broker.pass(&mut agent, broker.call(Binding::Rest)).await;
+    assert_eq!(broker.errors("SLOW_READER").await, 2.0);
 }
 
 #[tokio::test]
@@ -72,6 +126,8 @@ async fn a_caller_that_leaves_closes_the_request_and_cancels_no_task() {
         exchange.closed().await;
         broker.until_idle().await;
     }
+    // A cancel for the streams' task would have come before this.
+    assert_eq!(broker.pass(&mut agent, broker.get("/last")).await, "/last");
     assert!(agent.was_not_called());
     assert_eq!(broker.metric("broker_failed_total").await, 0.0);
 }

@@ -1,12 +1,6 @@
-//! Headers, protocols, connections and large bodies.
+//! Headers, protocols and large bodies.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Response, Version};
@@ -14,13 +8,12 @@ use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::UnixListener,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use crate::support::{
     agent::CARD,
-    broker::{Broker, brokered, read_head},
+    broker::{brokered, read_head},
     caller::{Binding, client, fetch},
     soon,
 };
@@ -98,39 +91,6 @@ async fn a_given_certificate_is_presented_and_plaintext_can_be_refused() {
     fetch(broker.get(CARD)).await.assert_fault(Binding::Rest, 400, "TLS_REQUIRED");
 }
 
-/// This agent's keep-alive ends unannounced: it drops a connection when a late request arrives on it.
-#[tokio::test]
-async fn a_connection_is_not_reused_near_the_agents_keep_alive_timeout() {
-    const KEEP_ALIVE: Duration = Duration::from_millis(500);
-    let broker = Broker::start(&[]).await;
-    let listener = UnixListener::bind(broker.agent_socket()).unwrap();
-    let runs = Arc::new(AtomicUsize::new(0));
-    let counted = runs.clone();
-    tokio::spawn(async move {
-        while let Ok((mut socket, _)) = listener.accept().await {
-            let runs = counted.clone();
-            tokio::spawn(async move {
-                let mut request = [0; 4096];
-                let mut read = socket.read(&mut request).await;
-                while let Ok(1..) = read {
-                    runs.fetch_add(request.starts_with(b"POST").into(), Relaxed);
-                    socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;
-                    read = match timeout(KEEP_ALIVE, socket.read(&mut request)).await {
-                        Ok(read) => read,
-                        Err(_) => return socket.readable().await,
-                    };
-                }
-                Ok(())
-            });
-        }
-    });
-    for tenths in [0, 1, 9, 10, 11, 12] {
-        sleep(KEEP_ALIVE * tenths / 10).await;
-        assert!(fetch(broker.post("/rpc")).await.is_ok());
-    }
-    assert_eq!(runs.load(Relaxed), 6);
-}
-
 #[tokio::test]
 async fn a_websocket_is_tunnelled_and_counts_until_it_closes() {
     let (broker, mut agent) = brokered(&[]).await;
@@ -171,7 +131,8 @@ async fn a_20_mib_part_arrives_whole_and_is_not_held_back() {
 
 #[tokio::test]
 async fn a_caller_that_does_not_read_holds_the_agent_back() {
-    const MOST_PIECES: usize = 1024;
+    // 12 MiB. The kernel's buffers for one TCP connection take up to about 10 of them.
+    const MOST_PIECES: usize = 192;
     let (broker, mut agent) = brokered(&[]).await;
     let piece = Bytes::from(vec![0xff; 64 << 10]);
     for binding in Binding::ALL {

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::stream;
-use http::{HeaderMap, Request, Response, StatusCode, response::Builder};
+use http::{HeaderMap, Request, Response, StatusCode, Version, response::Builder};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, service::service_fn};
@@ -26,6 +26,7 @@ use tokio::{
 use super::soon;
 
 pub(crate) const CARD: &str = "/.well-known/agent-card.json";
+pub(crate) const OLD_CARD: &str = "/.well-known/agent.json";
 pub(crate) const GRPC_HEALTH: &str = "/grpc.health.v1.Health/Check";
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -52,14 +53,20 @@ pub(crate) struct Agent {
 
 impl Agent {
     pub(crate) fn start(socket: &Path) -> Self {
+        Self::speaking(socket, None)
+    }
+
+    /// With a version of HTTP, it speaks no other.
+    pub(crate) fn speaking(socket: &Path, only: Option<Version>) -> Self {
         let _ = std::fs::remove_file(socket);
         let listener = UnixListener::bind(socket).unwrap();
         let (to_test, exchanges) = mpsc::unbounded_channel();
         let pages = Pages::default();
         let mut server = JoinSet::new();
-        server.spawn(serve(listener, pages.clone(), to_test));
+        server.spawn(serve(listener, only, pages.clone(), to_test));
         let agent = Self { pages, exchanges, _server: server };
         agent.serve(CARD, Response::builder(), local_card().to_string());
+        agent.serve(OLD_CARD, Response::builder().status(404), "");
         agent.serve(GRPC_HEALTH, Response::builder().header("grpc-status", "12"), "");
         agent
     }
@@ -67,6 +74,11 @@ impl Agent {
     /// From now on, answers `path` without asking the test.
     pub(crate) fn serve(&self, path: &str, head: Builder, body: impl Into<Bytes>) {
         self.pages.lock().unwrap().push((path.to_owned(), head.body(body.into()).unwrap()));
+    }
+
+    /// From now on, requests for `path` come to the test again.
+    pub(crate) fn stop_serving(&self, path: &str) {
+        self.pages.lock().unwrap().retain(|(served, _)| served != path);
     }
 
     pub(crate) async fn next(&mut self) -> Exchange {
@@ -78,7 +90,12 @@ impl Agent {
     }
 }
 
-async fn serve(listener: UnixListener, pages: Pages, to_test: mpsc::UnboundedSender<Exchange>) {
+async fn serve(
+    listener: UnixListener,
+    only: Option<Version>,
+    pages: Pages,
+    to_test: mpsc::UnboundedSender<Exchange>,
+) {
     let service = service_fn(move |request: Request<Incoming>| {
         let (answer, answered) = oneshot::channel();
         let exchange = Exchange { request, answer };
@@ -92,9 +109,13 @@ async fn serve(listener: UnixListener, pages: Pages, to_test: mpsc::UnboundedSen
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         let service = service.clone();
-        connections.spawn(async {
-            let builder = auto::Builder::new(TokioExecutor::new());
-            let _ = builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await;
+        connections.spawn(async move {
+            let (builder, io) = (auto::Builder::new(TokioExecutor::new()), TokioIo::new(stream));
+            let _ = match only {
+                None => builder.serve_connection_with_upgrades(io, service).await,
+                Some(Version::HTTP_2) => builder.http2_only().serve_connection(io, service).await,
+                Some(_) => builder.http1_only().serve_connection(io, service).await,
+            };
         });
     }
 }
@@ -130,7 +151,7 @@ impl Exchange {
 
     /// Begins a stream of gRPC messages or of events, whichever fits the request.
     pub(crate) fn stream(self) -> Stream {
-        let is_grpc = self.request.version() == http::Version::HTTP_2;
+        let is_grpc = self.request.version() == Version::HTTP_2;
         let (frames, mut queued) = mpsc::channel(1);
         let body = StreamBody::new(stream::poll_fn(move |cx| queued.poll_recv(cx)));
         let media_type = if is_grpc { "application/grpc" } else { "text/event-stream" };
@@ -154,6 +175,11 @@ pub(crate) struct Stream {
 impl Stream {
     pub(crate) async fn send(&self, bytes: impl Into<Bytes>) {
         self.frames.send(Ok(Frame::data(bytes.into()))).await.unwrap();
+    }
+
+    /// Sends `piece` again and again, until the broker closes the stream.
+    pub(crate) async fn flood(self, piece: Bytes) {
+        while self.frames.send(Ok(Frame::data(piece.clone()))).await.is_ok() {}
     }
 
     pub(crate) async fn end(self) {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use reqwest::{Method, RequestBuilder};
+use rustix::process::Signal;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::{
@@ -19,7 +20,7 @@ use super::{
 
 pub(crate) const FREE_PORTS: [&str; 2] = ["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"];
 /// The first event of a stream whose task runs.
-pub(crate) const WORKING: &str = r#"{"task":{"status":{"state":"TASK_STATE_WORKING"}}}"#;
+pub(crate) const WORKING: &str = r#"{"task":{"id":"t","status":{"state":"TASK_STATE_WORKING"}}}"#;
 
 pub(crate) struct Broker {
     pub(crate) process: Process,
@@ -40,10 +41,14 @@ pub(crate) async fn brokered(flags: &[&str]) -> (Broker, Agent) {
 impl Broker {
     /// Unless `flags` name an agent, it expects one on [`Self::agent_socket`].
     pub(crate) async fn start(flags: &[&str]) -> Self {
+        Self::with_variables(flags, &[]).await
+    }
+
+    pub(crate) async fn with_variables(flags: &[&str], variables: &[(&str, &str)]) -> Self {
         let directory = TempDir::new().unwrap();
         let agent = format!("unix:{}/agent.sock", directory.path().display());
         let mut command = kynomesh(&["broker"]);
-        command.args(FREE_PORTS).args(flags);
+        command.args(FREE_PORTS).args(flags).envs(variables.iter().copied());
         let process =
             Process::start(command.env("KYNOMESH_AGENT", agent).env("TMPDIR", directory.path()));
         let listening = process.logged("\"listening\"").await;
@@ -87,6 +92,20 @@ impl Broker {
         }
     }
 
+    /// Sends `request` to the agent and back, and returns the URI with which it arrived there.
+    pub(crate) async fn pass(&self, agent: &mut Agent, request: RequestBuilder) -> String {
+        let (call, exchange) = (caller::start(request), agent.next().await);
+        let uri = exchange.request.uri().to_string();
+        exchange.ok("{}").await;
+        assert!(call.answer().await.is_ok());
+        uri
+    }
+
+    /// How many calls on `binding` it has counted.
+    pub(crate) async fn counted(&self, binding: Binding) -> f64 {
+        self.metric(&binding.series("broker_requests_total")).await
+    }
+
     /// Both ends of a stream whose first event has arrived.
     pub(crate) async fn open(&self, agent: &mut Agent, binding: Binding) -> (Reply, Stream) {
         let pending = caller::start(self.call(binding));
@@ -112,6 +131,18 @@ impl Broker {
 
     pub(crate) async fn metric(&self, series: &str) -> f64 {
         sum_of(self.admin_page("/metrics").await.text(), series)
+    }
+
+    /// How many of its own errors have had this reason.
+    pub(crate) async fn errors(&self, reason: &str) -> f64 {
+        self.metric(&format!("broker_errors_total{{reason=\"{reason}\"}}")).await
+    }
+
+    /// The lines that hold `text`, of all that it logs until it has stopped.
+    pub(crate) async fn stop_and_find(&self, text: &str) -> Vec<String> {
+        self.process.signal(Signal::TERM);
+        self.process.line_with("\"drained\"").await;
+        self.process.lines_with(text)
     }
 
     pub(crate) async fn until_idle(&self) {

@@ -6,6 +6,8 @@ use http_body_util::BodyExt;
 use reqwest::{Client, ClientBuilder, RequestBuilder, redirect::Policy};
 use serde_json::Value;
 use tokio::task::JoinHandle;
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
 
 use super::soon;
 
@@ -129,18 +131,29 @@ impl Answer {
     pub(crate) fn assert_fault(&self, binding: Binding, status: u16, reason: &str) {
         if binding == Binding::Grpc {
             assert_eq!(self.status, 200);
-            return assert_eq!(self.headers["grpc-status"], if status == 429 { "8" } else { "14" });
+            let code = if status == 429 { Code::ResourceExhausted } else { Code::Unavailable };
+            return self.assert_grpc_error(code, reason);
         }
         assert_eq!(self.status, status, "{}", self.text());
         assert_eq!(self.headers["content-type"], "application/json");
         assert_error(binding, &self.json(), reason);
     }
 
+    #[track_caller]
+    pub(crate) fn assert_grpc_error(&self, code: Code, reason: &str) {
+        let status = Status::from_header_map(&self.headers).unwrap();
+        let info = status.get_details_error_info().expect("an ErrorInfo");
+        assert_eq!(
+            (status.code(), &*info.reason, &*info.domain),
+            (code, reason, "kynomesh.kyno.sh")
+        );
+    }
+
     /// Checks that a stream ended in a way that no client can take for a clean end.
     #[track_caller]
     pub(crate) fn assert_broken(&self, binding: Binding, reason: &str) {
         if binding == Binding::Grpc {
-            return assert_eq!(self.headers["grpc-status"], "14");
+            return self.assert_grpc_error(Code::Unavailable, reason);
         }
         assert!(self.was_aborted);
         let (_, error) = self.text().split_once("event: error\ndata: ").expect("an error event");

@@ -10,6 +10,7 @@ use super::{
     exchange::{Exchange, fault_of_connection},
     pool::{Connection, Pool},
     request::Upload,
+    reuse_time::ReuseTime,
 };
 use crate::{
     config::{AgentAddress, limits},
@@ -33,9 +34,19 @@ impl Http1Client {
     pub(crate) fn new(
         address: AgentAddress,
         descriptors: Option<Arc<Semaphore>>,
+        reuse_time: Arc<ReuseTime>,
         drain_deadline: CancellationToken,
     ) -> Self {
-        Self { address, pool: Rc::default(), descriptors, drain_deadline }
+        Self { address, pool: Rc::new(Pool::new(reuse_time)), descriptors, drain_deadline }
+    }
+
+    pub(crate) fn close_idle(&self) {
+        while self.pool.take().is_some() {}
+    }
+
+    /// How many connections it has made.
+    pub(crate) fn connections_made(&self) -> u64 {
+        self.pool.connections_made.get()
     }
 
     /// The request is serialised at once, so that the future need not hold its head.
@@ -107,7 +118,8 @@ impl Http1Client {
     }
 
     fn unsent(&self, fault: Fault, upload: Upload) -> ProxyError {
-        let fault = if self.drain_deadline.is_cancelled() { Fault::DrainDeadline } else { fault };
+        let is_too_late = self.drain_deadline.is_cancelled();
+        let fault = if is_too_late { Fault::DrainDeadlineUnsent } else { fault };
         ProxyError::unsent(fault, upload.body)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     future::poll_fn,
-    io,
+    io, mem,
     pin::Pin,
     rc::Rc,
     sync::Arc,
@@ -47,8 +47,12 @@ pub(super) struct Exchange {
     /// Sends what the first write has not, whether or not the reply is being read.
     uploading: Option<AbortOnDropHandle<()>>,
     decoder: Decoder,
-    /// When the reply began, if the agent keeps the connection open after it.
+    has_request_body: bool,
+    /// Present if the connection can be used again. It is the last time at which bytes were seen to
+    /// arrive. Those that lay unread for a slow caller do not count, since the agent's keep-alive
+    /// timer starts when it has written them.
     kept_since: Option<Instant>,
+    is_waiting: bool,
 }
 
 impl Exchange {
@@ -60,9 +64,18 @@ impl Exchange {
         if poll_fn(|cx| upload.poll_write(&connection, cx)).await.is_err() {
             return Err(upload);
         }
+        let has_request_body = upload.has_body;
         let uploading = (!upload.is_complete())
             .then(|| AbortOnDropHandle::new(task::spawn_local(upload.finish(connection.clone()))));
-        Ok(Self { connection, uploading, decoder: Decoder::default(), kept_since: None })
+        let decoder = Decoder::default();
+        Ok(Self {
+            connection,
+            uploading,
+            decoder,
+            has_request_body,
+            kept_since: None,
+            is_waiting: false,
+        })
     }
 
     pub(super) async fn reply(mut self, method: &Method) -> io::Result<net::Response> {
@@ -76,10 +89,16 @@ impl Exchange {
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             let taken = (self.connection.take_io()?, self.decoder.take_rest());
             head.extensions.insert(Upgraded(Mutex::new(Some(taken)).into()));
-        } else if is_kept {
+        } else if is_kept && !self.may_close_unannounced(head.status) {
             self.kept_since = Some(Instant::now());
         }
         Ok(Response::from_parts(head, ReplyBody::new(self)))
+    }
+
+    /// uvicorn closes a connection after the 500 of an exception, and others do so after refusing a
+    /// body that they have not read. The next call would race with that.
+    fn may_close_unannounced(&self, status: StatusCode) -> bool {
+        status.is_server_error() || status.is_client_error() && self.has_request_body
     }
 
     fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Frame<Bytes>>>> {
@@ -87,7 +106,13 @@ impl Exchange {
             match self.decoder.body()? {
                 Decoded::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
                 Decoded::End => return Poll::Ready(Ok(None)),
-                Decoded::NeedsMore => self.decoder.feed(ready!(self.connection.poll_read(cx))?),
+                Decoded::NeedsMore => {
+                    let read = self.connection.poll_read(cx);
+                    if mem::replace(&mut self.is_waiting, read.is_pending()) && read.is_ready() {
+                        self.kept_since = self.kept_since.map(|_| Instant::now());
+                    }
+                    self.decoder.feed(ready!(read)?);
+                }
             }
         }
     }

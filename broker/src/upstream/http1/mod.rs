@@ -9,6 +9,10 @@ mod exchange;
 mod pool;
 mod reply;
 mod request;
+mod reuse_time;
 
-pub(super) use self::client::Http1Client;
-pub(crate) use self::{client::OfferUpgrade, exchange::Upgraded};
+pub(crate) use self::{
+    client::{Http1Client, OfferUpgrade},
+    exchange::Upgraded,
+    reuse_time::ReuseTime,
+};

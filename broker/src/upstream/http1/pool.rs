@@ -5,6 +5,7 @@ use std::{
     io,
     pin::Pin,
     rc::{Rc, Weak},
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -18,39 +19,56 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::reuse_time::{ALWAYS_SAFE, ReuseTime};
 use crate::{
     config::limits,
     net::{Fault, Io},
 };
 
-/// How long after a reply began its connection may be used again.
-///
-/// If the agent closes an idle connection just as a request is written to it, nobody can tell
-/// whether the request ran, so it can be neither repeated nor answered. Staying far below any
-/// server's keep-alive time avoids that race, and a local connection is cheap to make.
-const REUSE_TIME: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
 pub(super) struct Pool {
-    /// With the time at which each one's last reply began.
+    reuse_time: Arc<ReuseTime>,
+    /// With the time since which each has been idle. The most recently used is last.
     idle: RefCell<Vec<(Rc<Connection>, Instant)>>,
     is_sweeping: Cell<bool>,
     /// Every open connection. A drain's deadline closes them, so that no call has to watch for it.
     all: RefCell<Vec<Weak<Connection>>>,
+    pub(super) connections_made: Cell<u64>,
     /// Every read goes through this, and leaves as a copy of its own size.
     scratch: RefCell<Vec<u8>>,
 }
 
 impl Pool {
-    /// The most recently used connection that is fresh and, as far as is known, open.
+    pub(super) fn new(reuse_time: Arc<ReuseTime>) -> Self {
+        Self {
+            reuse_time,
+            idle: RefCell::default(),
+            is_sweeping: Cell::default(),
+            all: RefCell::default(),
+            connections_made: Cell::default(),
+            scratch: RefCell::default(),
+        }
+    }
+
+    /// The most recently used connection that is safe to use again.
     pub(super) fn take(&self) -> Option<Rc<Connection>> {
-        let (now, mut cx) = (Instant::now(), Context::from_waker(Waker::noop()));
+        let now = Instant::now();
         std::iter::from_fn(|| self.idle.borrow_mut().pop())
-            .find(|(connection, replied)| {
-                now - *replied < REUSE_TIME && connection.poll_read(&mut cx).is_pending()
-            })
+            .find(|(connection, since)| self.is_usable(connection, now - *since))
             .map(|(connection, _)| connection)
+    }
+
+    /// Whether it has not been idle for too long and is, as far as is known, open.
+    fn is_usable(&self, connection: &Connection, idle: Duration) -> bool {
+        if idle >= self.reuse_time.get() {
+            return false;
+        }
+        let is_open = connection.poll_read(&mut Context::from_waker(Waker::noop())).is_pending();
+        if !is_open {
+            self.reuse_time.disprove();
+        }
+        is_open
     }
 
     /// Takes a new connection into use. At `drain_deadline` it is closed.
@@ -66,8 +84,8 @@ impl Pool {
             Ok(io)
         });
         let reader = RefCell::new(Waker::noop().clone());
-        let connection =
-            Rc::new(Connection { io, reader, pool: self.clone(), _descriptor: descriptor });
+        let connection = Rc::new(Connection { io, reader, pool: self.clone(), descriptor });
+        self.connections_made.update(|count| count + 1);
         let mut all = self.all.borrow_mut();
         if all.capacity() == 0 {
             self.scratch.replace(vec![0; limits::HEAD_BYTES]);
@@ -90,12 +108,18 @@ impl Pool {
             .for_each(|it| it.close(Fault::DrainDeadline));
     }
 
-    /// Closes stale connections, for as long as there are any to watch.
+    /// Closes stale and spare connections, for as long as there are any to watch.
     async fn sweep(self: Rc<Self>) {
         while self.is_sweeping.get() {
             sleep(SWEEP_PERIOD).await;
             let mut idle = self.idle.borrow_mut();
-            idle.retain(|(_, replied)| replied.elapsed() < REUSE_TIME);
+            let mut left = idle.len();
+            idle.retain(|(connection, since)| {
+                let is_spare = left > limits::IDLE_CONNECTIONS || connection.lacks_descriptors();
+                left -= 1;
+                let time = since.elapsed();
+                (!is_spare || time < ALWAYS_SAFE) && self.is_usable(connection, time)
+            });
             self.is_sweeping.set(!idle.is_empty());
         }
     }
@@ -107,7 +131,7 @@ pub(super) struct Connection {
     io: RefCell<Result<Box<dyn Io>, Fault>>,
     reader: RefCell<Waker>,
     pool: Rc<Pool>,
-    _descriptor: Option<OwnedSemaphorePermit>,
+    descriptor: Option<OwnedSemaphorePermit>,
 }
 
 impl Connection {
@@ -135,11 +159,17 @@ impl Connection {
         self.io.replace(Err(Fault::AgentFailed)).map_err(io::Error::other)
     }
 
-    pub(super) fn return_to_pool(self: &Rc<Self>, replied: Instant) {
-        self.pool.idle.borrow_mut().push((self.clone(), replied));
+    pub(super) fn return_to_pool(self: &Rc<Self>, idle_since: Instant) {
+        self.pool.idle.borrow_mut().push((self.clone(), idle_since));
         if !self.pool.is_sweeping.replace(true) {
             task::spawn_local(self.pool.clone().sweep());
         }
+    }
+
+    /// Whether so few file descriptors are left that callers need this one more.
+    fn lacks_descriptors(&self) -> bool {
+        let left = self.descriptor.as_ref().map(|it| it.semaphore().available_permits());
+        left.is_some_and(|left| left < limits::IDLE_CONNECTIONS)
     }
 
     fn with_io<T>(

@@ -7,7 +7,7 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header, response::Parts,
 };
 use http_body::Frame;
-use httparse::{EMPTY_HEADER, Header, Status};
+use httparse::{EMPTY_HEADER, Header, ParserConfig, Status};
 use kynomesh_a2a::headers::list_items;
 
 use crate::config::limits::{HEAD_BYTES, HEAD_FIELDS};
@@ -57,13 +57,19 @@ impl Decoder {
         while !self.unread.is_empty() {
             let mut fields = [EMPTY_HEADER; HEAD_FIELDS];
             let mut parsed = httparse::Response::new(&mut fields);
-            let Status::Complete(length) = parsed.parse(self.start()).map_err(invalid)? else {
-                break;
-            };
+            // A proxy has to remove such spaces, and not fail (RFC 9112, section 5.1).
+            let status = ParserConfig::default()
+                .allow_spaces_after_header_name_in_responses(true)
+                .parse_response(&mut parsed, self.start());
+            let Status::Complete(length) = status.map_err(invalid)? else { break };
             let (mut head, ()) = Response::new(()).into_parts();
             head.status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(invalid)?;
             head.headers = self.header_map(parsed.headers)?;
-            let is_kept = parsed.version == Some(1)
+            let is_http_1_0 = parsed.version == Some(0);
+            if is_http_1_0 && head.headers.contains_key(header::TRANSFER_ENCODING) {
+                return Err(invalid("HTTP/1.0 has no transfer coding"));
+            }
+            let is_kept = !is_http_1_0
                 && !list_items(head.headers.get_all(header::CONNECTION)).any(|it| is(it, "close"));
             self.unread.advance(length);
             if !head.status.is_informational() || head.status == StatusCode::SWITCHING_PROTOCOLS {
@@ -176,7 +182,8 @@ fn framing(method: &Method, head: &mut Parts) -> io::Result<Next> {
 
 /// Any other coding is an error: the broker has asked for none, and the caller would not be told.
 fn is_chunked(headers: &HeaderMap) -> io::Result<bool> {
-    let mut codings = list_items(headers.get_all(header::TRANSFER_ENCODING));
+    let mut codings =
+        list_items(headers.get_all(header::TRANSFER_ENCODING)).filter(|it| !it.is_empty());
     match (codings.next(), codings.next()) {
         (None, _) => Ok(false),
         (Some(only), None) if is(only, "chunked") => Ok(true),
@@ -279,6 +286,10 @@ mod tests {
             (Method::GET, "HTTP/1.1 200 OK|content-length: 1|content-length: 2||ab", None),
             (Method::GET, "HTTP/1.1 200 OK|content-length: +2||ab", None),
             (Method::GET, "HTTP/1.1 200 OK|a: b", None),
+            (Method::GET, "HTTP/1.1 200 OK|content-length : 2||ab", Some("200 ab kept")),
+            (Method::GET, "HTTP/1.1 200 OK|transfer-encoding: , chunked||0||", Some("200  kept")),
+            (Method::GET, "HTTP/1.1 200 OK|a: b| folded|content-length: 0||", None),
+            (Method::GET, "HTTP/1.0 200 OK|transfer-encoding: chunked||0||", None),
             (Method::GET, "SSH-2.0||", None),
             (Method::GET, "", None),
         ] {

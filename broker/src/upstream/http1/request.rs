@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, header, request::Parts};
+use http::{HeaderMap, HeaderName, Method, header, request::Parts};
 use http_body::Body;
 use kynomesh_a2a::headers::list_items;
 
@@ -31,6 +31,7 @@ pub(super) struct Upload {
     /// For a chunked body, the names that its `Trailer` header has announced.
     trailers: Option<Vec<HeaderName>>,
     has_ended: bool,
+    pub(super) has_body: bool,
 }
 
 impl Upload {
@@ -46,8 +47,10 @@ impl Upload {
         for (name, value) in headers.iter().filter(|(name, _)| !is_framing(name)) {
             write_field(&mut wire, name.as_str(), value.as_bytes());
         }
+        // Some servers refuse these methods without a length (RFC 9110, section 8.6).
+        let needs_length = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
         match length {
-            Some(0) if !headers.contains_key(header::CONTENT_LENGTH) => {}
+            Some(0) if !needs_length && !headers.contains_key(header::CONTENT_LENGTH) => {}
             Some(length) => write_field(
                 &mut wire,
                 "content-length",
@@ -57,7 +60,8 @@ impl Upload {
         }
         wire.extend_from_slice(b"\r\n");
         let trailers = length.is_none().then(|| announced(headers));
-        Self { has_ended: body.is_end_stream(), body, wire, data: Bytes::new(), trailers }
+        let has_ended = body.is_end_stream();
+        Self { has_ended, has_body: !has_ended, body, wire, data: Bytes::new(), trailers }
     }
 
     /// Puts on the wire what the caller has sent so far, so that a small request is one write.

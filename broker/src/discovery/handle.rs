@@ -1,0 +1,82 @@
+//! What the rest of the broker holds, to read what is known of the agent and to ask for more.
+
+use std::{sync::Arc, time::Duration};
+
+use kynomesh_a2a::card::Interface;
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+
+use super::{
+    find_card::CardAnswer,
+    health::{Health, Unhealthy},
+    probe_queue::ProbeQueue,
+    view::AgentView,
+};
+use crate::{config::Config, drain::Drain};
+
+/// All threads share it. `prober.rs` keeps it up to date.
+pub(crate) struct Discovery {
+    pub(super) view: watch::Sender<Arc<AgentView>>,
+    pub(super) card_probes: ProbeQueue<CardAnswer>,
+    pub(super) health_probes: ProbeQueue<Health>,
+    pub(super) last_health: Mutex<LastHealth>,
+    pub(super) config: Arc<Config>,
+    pub(super) drain: Arc<Drain>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LastHealth {
+    Healthy,
+    /// No probe since this time has been answered.
+    SilentSince(Instant),
+    Failing,
+}
+
+impl Discovery {
+    pub(crate) fn view(&self) -> Arc<AgentView> {
+        self.view.borrow().clone()
+    }
+
+    pub(crate) fn watch_view(&self) -> watch::Receiver<Arc<AgentView>> {
+        self.view.subscribe()
+    }
+
+    /// Whether the agent was healthy at the last probe, and no drain has begun.
+    pub(crate) fn takes_new_work(&self) -> bool {
+        *self.last_health.lock() == LastHealth::Healthy && !self.drain.started.is_cancelled()
+    }
+
+    /// For how long the agent has answered no probe, if its silence is why it is unhealthy.
+    pub(crate) fn silent_for(&self) -> Option<Duration> {
+        let LastHealth::SilentSince(since) = *self.last_health.lock() else { return None };
+        Some(since.elapsed())
+    }
+
+    /// The result of a probe that begins after now.
+    pub(crate) async fn check_health(&self) -> Health {
+        let stopping = || Err(Unhealthy::Failing("the broker is stopping".to_owned()));
+        self.health_probes.fresh_result().await.unwrap_or_else(stopping)
+    }
+
+    /// Has the card fetched again, and waits for that as long as for a probe.
+    pub(crate) async fn refresh_card(&self) {
+        let _ = timeout(self.config.probe_time, self.card_probes.fresh_result()).await;
+    }
+
+    /// Has the card and the health probed soon, and does not wait.
+    pub(crate) fn request_probes(&self) {
+        self.card_probes.request();
+        self.health_probes.request();
+    }
+
+    /// Takes note of the interfaces in a card that a caller fetched, and says whether any is new.
+    pub(crate) fn learn(&self, interfaces: Vec<Interface>) -> bool {
+        self.view.send_if_modified(|view| {
+            let wider = view.with_seen(interfaces, &self.config);
+            wider.map(|wider| *view = Arc::new(wider)).is_some()
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Lets a page read the broker's own errors, if the agent lets that page read its replies.
+//!
+//! The broker has no CORS policy of its own. It repeats what the agent has said of each origin.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    rc::Rc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use http::{HeaderMap, HeaderValue, Method, Uri, header};
+use kynomesh_a2a::Operation;
+use tokio::time::{Instant, timeout};
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    net::{Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture},
+    upstream::{AgentClient, own_request},
+};
+
+/// How many origins each worker remembers, and for how long.
+const ORIGINS: usize = 256;
+const MEMORY_TIME: Duration = Duration::from_secs(600);
+/// The longest name of a host, with a scheme and a port.
+const ORIGIN_BYTES: usize = 300;
+/// How long a refusal waits for the agent to answer the broker's own preflight.
+const PREFLIGHT_TIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct AddCorsToErrors<S> {
+    origins: Rc<Origins>,
+    inner: S,
+}
+
+pub(crate) fn layer<S: HttpService>(
+    agent: Rc<AgentClient>,
+) -> impl Layer<S, Service = AddCorsToErrors<S>> {
+    let origins = Rc::new(Origins { agent, known: RefCell::default() });
+    layer_fn(move |inner| AddCorsToErrors { origins: origins.clone(), inner })
+}
+
+impl<S: HttpService> Service<Request> for AddCorsToErrors<S> {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        let origin = request.headers().get(header::ORIGIN).filter(|it| it.len() <= ORIGIN_BYTES);
+        let Some(origin) = origin.cloned() else { return self.inner.call(request) };
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let is_preflight = request.info().operation() == Operation::Preflight;
+        let (replying, origins) = (self.inner.call(request), self.origins.clone());
+        Box::pin(async move {
+            let mut reply = replying.await?;
+            let Some(&fault) = reply.extensions().get::<Fault>() else {
+                // A reply with no CORS header may just be a page that the policy leaves out.
+                let access = Access::of(reply.headers(), &origin);
+                if is_preflight || access != Access::Denied {
+                    origins.remember(&origin, access);
+                }
+                return Ok(reply);
+            };
+            // The browser's preflight may have gone to another replica.
+            if fault == Fault::Overloaded && origins.access(&origin).is_none() {
+                origins.ask_agent(&origin, method, uri).await;
+            }
+            origins.access(&origin).unwrap_or(Access::Denied).write_to(reply.headers_mut(), origin);
+            Ok(reply)
+        })
+    }
+}
+
+/// What the agent allows an origin.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Denied,
+    Allowed,
+    AllowedWithCredentials,
+}
+
+impl Access {
+    fn of(reply: &HeaderMap, origin: &HeaderValue) -> Self {
+        let credentials = reply.get(header::ACCESS_CONTROL_ALLOW_CREDENTIALS);
+        match reply.get(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
+            Some(named) if named == origin && credentials.is_some_and(|it| it == "true") => {
+                Self::AllowedWithCredentials
+            }
+            Some(named) if named == origin || named == "*" => Self::Allowed,
+            _ => Self::Denied,
+        }
+    }
+
+    fn write_to(self, reply: &mut HeaderMap, origin: HeaderValue) {
+        let text = HeaderValue::from_static;
+        reply.append(header::VARY, text("origin"));
+        if self != Self::Denied {
+            reply.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+            reply.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, text("retry-after"));
+        }
+        if self == Self::AllowedWithCredentials {
+            reply.insert(header::ACCESS_CONTROL_ALLOW_CREDENTIALS, text("true"));
+        }
+    }
+}
+
+struct Origins {
+    agent: Rc<AgentClient>,
+    known: RefCell<HashMap<Vec<u8>, (Access, Instant)>>,
+}
+
+impl Origins {
+    fn access(&self, origin: &HeaderValue) -> Option<Access> {
+        let (access, since) = *self.known.borrow().get(origin.as_bytes())?;
+        (since.elapsed() < MEMORY_TIME).then_some(access)
+    }
+
+    fn remember(&self, origin: &HeaderValue, access: Access) {
+        let mut known = self.known.borrow_mut();
+        if known.len() >= ORIGINS {
+            known.clear();
+        }
+        known.insert(origin.as_bytes().into(), (access, Instant::now()));
+    }
+
+    /// Sends the preflight that a browser would have sent.
+    async fn ask_agent(&self, origin: &HeaderValue, method: Method, uri: Uri) {
+        let preflight = http::Request::options(uri)
+            .header(header::ORIGIN, origin)
+            .header(header::ACCESS_CONTROL_REQUEST_METHOD, method.as_str());
+        if let Ok(preflight) = preflight.body(Default::default()).map(own_request)
+            && let Ok(Ok(reply)) = timeout(PREFLIGHT_TIME, self.agent.http.send(preflight)).await
+        {
+            self.remember(origin, Access::of(reply.headers(), origin));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Warns when the agent serves an A2A call at a path that the broker does not know as a route.
+//! Such a call passes through, so it is neither capped nor routed to its task's replica.
+
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use http::{Method, StatusCode, header};
+use kynomesh_a2a::{Operation, looks_like_rest, scan::RequestScanner};
+use parking_lot::Mutex;
+use tower::{Layer, Service, layer::layer_fn};
+use tracing::warn;
+
+use crate::net::{HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture};
+
+/// How many paths get a warning, and how much of each is logged.
+const PATHS: usize = 16;
+const PATH_CHARACTERS: usize = 256;
+
+/// The paths that have had their warning. All workers share them.
+pub(crate) type WarnedPaths = Arc<Mutex<HashSet<String>>>;
+
+pub(crate) struct WarnOfMissedRoutes<S> {
+    warned: WarnedPaths,
+    inner: S,
+}
+
+pub(crate) fn layer<S: HttpService>(
+    warned: WarnedPaths,
+) -> impl Layer<S, Service = WarnOfMissedRoutes<S>> {
+    layer_fn(move |inner| WarnOfMissedRoutes { warned: warned.clone(), inner })
+}
+
+impl<S: HttpService> Service<Request> for WarnOfMissedRoutes<S> {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request) -> ResponseFuture {
+        if request.info().is_a2a() || !is_json_post(&request) {
+            return self.inner.call(request);
+        }
+        let (call, uri, warned) =
+            (request.info().clone(), request.uri().clone(), self.warned.clone());
+        request.body_mut().scan_rest(RequestScanner::default(), &call);
+        let replying = self.inner.call(request);
+        Box::pin(async move {
+            let reply = replying.await?;
+            let is_jsonrpc = call.late_operation.get().is_some_and(|it| *it != Operation::Unknown);
+            let is_served =
+                !matches!(reply.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED);
+            if is_served && (is_jsonrpc || looks_like_rest(&Method::POST, uri.path())) {
+                warn_once(&warned, uri.path());
+            }
+            Ok(reply)
+        })
+    }
+}
+
+/// Stock clients name JSON as their content type. Other uploads are not worth scanning.
+fn is_json_post(request: &Request) -> bool {
+    let media_type = || request.headers().get(header::CONTENT_TYPE)?.to_str().ok();
+    request.method() == Method::POST && media_type().is_none_or(|it| it.contains("json"))
+}
+
+fn warn_once(warned: &WarnedPaths, path: &str) {
+    let (mut warned, path) =
+        (warned.lock(), path.chars().take(PATH_CHARACTERS).collect::<String>());
+    if warned.len() < PATHS && warned.insert(path.clone()) {
+        warn!(
+            path,
+            "an A2A call has passed uncounted, because the card does not list its path; \
+             list it there, or set --a2a-path"
+        );
+    }
+}

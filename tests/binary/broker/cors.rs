@@ -1,0 +1,45 @@
+//! A page can read the broker's errors, if the agent allows its origin.
+
+use http::{Method, Response};
+
+use crate::support::{
+    broker::brokered,
+    caller::{Binding, fetch, start},
+};
+
+const PAGE: &str = "https://page.test";
+
+#[tokio::test]
+async fn a_refusal_repeats_what_the_agent_said_to_the_preflight() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let _holder = broker.open(&mut agent, Binding::Rest).await;
+    let preflight = start(broker.request(Method::OPTIONS, "/rpc").header("origin", PAGE));
+    let allowed = Response::builder()
+        .header("access-control-allow-origin", PAGE)
+        .header("access-control-allow-credentials", "true");
+    agent.next().await.answer(allowed, "");
+    preflight.answer().await;
+
+    let refused = fetch(broker.call(Binding::JsonRpc).header("origin", PAGE)).await;
+    refused.assert_fault(Binding::JsonRpc, 429, "OVERLOADED");
+    assert_eq!(refused.headers["access-control-allow-origin"], PAGE);
+    assert_eq!(refused.headers["access-control-allow-credentials"], "true");
+    assert_eq!(refused.headers["access-control-expose-headers"], "retry-after");
+    assert!(agent.was_not_called());
+}
+
+#[tokio::test]
+async fn a_broker_that_has_seen_no_preflight_asks_the_agent_and_allows_no_more_than_it() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let _holder = broker.open(&mut agent, Binding::Rest).await;
+    agent.serve("/rpc", Response::builder().header("access-control-allow-origin", PAGE), "");
+    for (origin, expected) in [(PAGE, Some(PAGE)), ("https://other.test", None)] {
+        let refused = fetch(broker.call(Binding::JsonRpc).header("origin", origin)).await;
+        let allowed = refused.headers.get("access-control-allow-origin");
+        assert_eq!(
+            (refused.status.as_u16(), allowed.map(|it| it.to_str().unwrap())),
+            (429, expected)
+        );
+        assert!(!refused.headers.contains_key("access-control-allow-credentials"));
+    }
+}
