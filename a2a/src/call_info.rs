@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, net::IpAddr, sync::OnceLock};
 
-use crate::operations::{Binding, Operation, ReplyShape, Version};
+use crate::operations::{Binding, IdsInReply, Operation, Version};
 
 /// The binding, version and operation that a request is addressed to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,9 +86,9 @@ impl CallInfo {
     }
 
     /// Where the reply names its task.
-    pub fn reply_shape(&self) -> ReplyShape {
-        let shape = |binding| self.operation().reply_shape(binding);
-        self.endpoint.binding.map_or(ReplyShape::NoIds, shape)
+    pub fn ids_in_reply(&self) -> IdsInReply {
+        let ids_in_reply = |binding| self.operation().ids_in_reply(binding);
+        self.endpoint.binding.map_or(IdsInReply::NoIds, ids_in_reply)
     }
 
     /// The JSON-RPC response to this call whose `member`, `result` or `error`, holds `json`.

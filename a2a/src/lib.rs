@@ -24,6 +24,6 @@ pub use self::{
     call_info::{CallInfo, Dialect, Endpoint, Ids},
     error::ErrorReply,
     get_task::GetTask,
-    operations::{Binding, Operation, ReplyShape, Version},
+    operations::{Binding, IdsInReply, Operation, Version},
     routes::{CARD_PATHS, RouteMatch, Routes, looks_like_rest},
 };

@@ -67,7 +67,7 @@ pub enum Operation {
 
 /// Where a reply names its task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ReplyShape {
+pub enum IdsInReply {
     /// It concerns no single task, or nobody wants the ids.
     #[default]
     NoIds,
@@ -240,13 +240,13 @@ impl Operation {
         matches!(self, GetPublicCard | GetExtendedCard)
     }
 
-    pub(crate) fn reply_shape(self, binding: Binding) -> ReplyShape {
+    pub(crate) fn ids_in_reply(self, binding: Binding) -> IdsInReply {
         match self {
-            GetTask | CancelTask if binding != Binding::JsonRpc => ReplyShape::Task,
+            GetTask | CancelTask if binding != Binding::JsonRpc => IdsInReply::Task,
             GetTask | CancelTask | SubscribeToTask | SendMessage | SendStreamingMessage => {
-                ReplyShape::Wrapped
+                IdsInReply::Wrapped
             }
-            _ => ReplyShape::NoIds,
+            _ => IdsInReply::NoIds,
         }
     }
 }

@@ -30,13 +30,13 @@ impl Segment<'_> {
 
 /// The choices on which servers differ.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading {
+pub(crate) struct PathReading {
     /// Whether a backslash or an encoded slash ends a segment.
     splits_decoded: bool,
     resolves_dots: bool,
 }
 
-impl Reading {
+impl PathReading {
     /// The reading that makes the most of a path.
     pub(crate) const FULL: Self = Self { splits_decoded: true, resolves_dots: true };
     const ALL: [Self; 4] = [
@@ -84,7 +84,7 @@ fn is_plain(path: &str) -> bool {
 
 /// Whether any server could find a `.` or a `..` segment in it.
 pub(crate) fn has_dot_segment(path: &str) -> bool {
-    let unresolved = Reading { splits_decoded: true, resolves_dots: false };
+    let unresolved = PathReading { splits_decoded: true, resolves_dots: false };
     !is_plain(path) && unresolved.segments(path).iter().any(Segment::is_dots)
 }
 
@@ -95,7 +95,8 @@ pub(crate) struct Prefix(Vec<String>);
 impl Prefix {
     /// Takes a path with an optional query.
     pub(crate) fn new(path: &str) -> Self {
-        let segments = Reading::FULL.segments(path.split(['?', '#']).next().unwrap_or_default());
+        let segments =
+            PathReading::FULL.segments(path.split(['?', '#']).next().unwrap_or_default());
         Self(segments.iter().map(|segment| segment.name().to_ascii_lowercase()).collect())
     }
 

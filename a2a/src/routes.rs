@@ -5,7 +5,7 @@ use http::Method;
 use crate::{
     call_info::Endpoint,
     operations::{Binding, Operation, REST_ALIASES, TABLE, Version},
-    path::{Prefix, Reading, Segment, has_dot_segment},
+    path::{PathReading, Prefix, Segment, has_dot_segment},
     url::BaseUrl,
 };
 
@@ -91,7 +91,7 @@ impl Routes {
             return self.classify_preflight(path);
         }
         let mut best = RouteMatch::default();
-        for reading in Reading::all_for(path) {
+        for reading in PathReading::all_for(path) {
             match self.find(method, &reading.segments(path)) {
                 Some(found) if found.endpoint.operation != Operation::Unknown => {
                     best = found;
@@ -178,7 +178,7 @@ impl Routes {
         // The agent's own routes may begin with the same words as the prefix.
         let prefix = Prefix::new(base.prefix());
         let is_own_route = |path| {
-            let path = Reading::FULL.segments(path);
+            let path = PathReading::FULL.segments(path);
             let mut routes = self.jsonrpc.iter().chain(&self.rest);
             routes.any(|route| route.starts_with(&prefix) && route.strip(&path).is_some())
         };
@@ -190,7 +190,7 @@ impl Routes {
 /// Whether a path ends in a REST route that only A2A would have, such as `/message:send`.
 pub fn looks_like_rest(method: &Method, path: &str) -> bool {
     use Operation::{CancelTask, SubscribeToTask};
-    let path = Reading::FULL.segments(path);
+    let path = PathReading::FULL.segments(path);
     guess_rest(method, &path).is_some_and(|RouteMatch { endpoint, task, .. }| {
         endpoint.operation.is_send()
             || matches!(endpoint.operation, CancelTask | SubscribeToTask)

@@ -58,6 +58,7 @@ async fn a_broker_keeps_its_metrics() {
     let broker = Broker::start(&["--public-base-url=http://localhost"]).await;
     let sdk = json!({"protocol": "uds", "language": "python", "version": "1"});
     fs::write(broker.agent_socket().with_file_name("server-info"), sdk.to_string()).unwrap();
+    let _grpc = Agent::start(&broker.agent_socket().with_file_name("broker-grpc.sock"));
     let _agent = Agent::start(&broker.agent_socket());
     until("readiness", async || broker.probe("/readyz").await == 200).await;
     assert_kept("metrics-broker.txt", &format!("http://{}/metrics", broker.admin), &[]).await;

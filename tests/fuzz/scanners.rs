@@ -39,7 +39,7 @@ use std::{fmt::Debug, slice::Chunks};
 use broker::config;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use kynomesh_a2a::{
-    Binding, ReplyShape, Routes, Version,
+    Binding, IdsInReply, Routes, Version,
     card::{Interface, json, protobuf},
     list::read_page,
     looks_like_rest,
@@ -60,8 +60,8 @@ fn scanned(pieces: Chunks<u8>) -> impl PartialEq + Debug + use<> {
     let replies = ["application/json", "text/event-stream", "application/grpc"].map(|media_type| {
         let headers =
             HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(media_type))]);
-        [ReplyShape::Wrapped, ReplyShape::Task].map(|shape| {
-            let mut reply = ReplyScanner::new(StatusCode::OK, &headers, shape);
+        [IdsInReply::Wrapped, IdsInReply::Task].map(|ids_in_reply| {
+            let mut reply = ReplyScanner::new(StatusCode::OK, &headers, ids_in_reply);
             pieces.clone().for_each(|piece| reply.feed(piece));
             (
                 reply.summary().clone(),

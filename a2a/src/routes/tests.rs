@@ -86,7 +86,7 @@ proptest! {
 
     #[test]
     fn any_path_has_a_normal_form(path in "([/.;\\\\ ]|%2[EeFf]|%FF|tasks|\\PC){0,24}") {
-        let normal = Reading::FULL.segments(&path);
+        let normal = PathReading::FULL.segments(&path);
         prop_assert!(normal.iter().all(|segment| !matches!(segment.name(), "" | "." | "..")));
     }
 }

@@ -3,7 +3,7 @@
 use memchr::memchr2;
 
 use super::outcome::{OutcomeScanner, ReplySummary};
-use crate::operations::ReplyShape;
+use crate::operations::IdsInReply;
 
 const DATA: &[u8] = b"data:";
 
@@ -34,8 +34,8 @@ impl Default for Line {
 }
 
 impl EventScanner {
-    pub(super) fn new(shape: ReplyShape) -> Self {
-        Self { json: OutcomeScanner::new(shape), ..Self::default() }
+    pub(super) fn new(ids_in_reply: IdsInReply) -> Self {
+        Self { json: OutcomeScanner::new(ids_in_reply), ..Self::default() }
     }
 
     pub(super) fn summary(&self) -> &ReplySummary {

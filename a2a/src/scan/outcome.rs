@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::json::{Field, JsonScanner, unquote};
-use crate::{call_info::Ids, operations::ReplyShape};
+use crate::{call_info::Ids, operations::IdsInReply};
 
 /// The last thing that a reply has said about its task or its call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -111,7 +111,7 @@ impl ReplySummary {
 #[derive(Default)]
 pub(super) struct OutcomeScanner {
     json: JsonScanner<Place>,
-    shape: ReplyShape,
+    ids_in_reply: IdsInReply,
     /// Whether this document has a state, and whether it has the `id` of a whole task.
     has_state: bool,
     is_snapshot: bool,
@@ -159,26 +159,26 @@ impl Field for Place {
 }
 
 impl OutcomeScanner {
-    pub(super) fn new(shape: ReplyShape) -> Self {
-        Self { shape, ..Self::default() }
+    pub(super) fn new(ids_in_reply: IdsInReply) -> Self {
+        Self { ids_in_reply, ..Self::default() }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        let Self { json, shape, has_state, is_snapshot, summary } = self;
+        let Self { json, ids_in_reply, has_state, is_snapshot, summary } = self;
         json.feed(bytes, |place, token| {
             if matches!(place, Place::Id) {
                 *is_snapshot = true;
                 summary.note_task();
             }
             let text = || unquote(token).unwrap_or_default();
-            match (place, *shape) {
+            match (place, *ids_in_reply) {
                 (Place::State, _) => {
                     summary.outcome = Outcome::of_state(&unquote(token).unwrap_or(token.into()));
                     *has_state = true;
                 }
                 (Place::Code, _) => summary.outcome = Outcome::Error,
-                (_, ReplyShape::NoIds) => {}
-                (Place::Id | Place::TaskId, _) | (Place::RootId, ReplyShape::Task) => {
+                (_, IdsInReply::NoIds) => {}
+                (Place::Id | Place::TaskId, _) | (Place::RootId, IdsInReply::Task) => {
                     summary.note_ids(&text(), &[])
                 }
                 (Place::ContextId, _) => summary.note_ids(&[], &text()),

@@ -12,7 +12,7 @@ use crate::{
     grpc::{self, MessageCounter, PREFIX_BYTES},
     headers::{is_event_stream, is_grpc},
     limits::MESSAGE_START_BYTES,
-    operations::ReplyShape,
+    operations::IdsInReply,
     protobuf::{field, varint},
 };
 
@@ -33,14 +33,17 @@ enum BodyScanner {
 }
 
 impl ReplyScanner {
-    /// Begins with the reply's head. `shape` says where its ids are, if they are wanted.
-    pub fn new(status: StatusCode, headers: &HeaderMap, shape: ReplyShape) -> Self {
+    /// Begins with the reply's head. `ids_in_reply` says where its ids are, if they are wanted.
+    pub fn new(status: StatusCode, headers: &HeaderMap, ids_in_reply: IdsInReply) -> Self {
         let (body, has_grpc_error) = if is_grpc(headers) {
-            (BodyScanner::Grpc(GrpcScanner { shape, ..GrpcScanner::default() }), has_error(headers))
+            (
+                BodyScanner::Grpc(GrpcScanner { ids_in_reply, ..GrpcScanner::default() }),
+                has_error(headers),
+            )
         } else if is_event_stream(headers) {
-            (BodyScanner::Events(EventScanner::new(shape)), false)
+            (BodyScanner::Events(EventScanner::new(ids_in_reply)), false)
         } else {
-            (BodyScanner::Json(OutcomeScanner::new(shape)), false)
+            (BodyScanner::Json(OutcomeScanner::new(ids_in_reply)), false)
         };
         Self {
             body,
@@ -128,7 +131,7 @@ struct GrpcScanner {
     counter: MessageCounter,
     /// The start of the current message, with its prefix.
     start: Vec<u8>,
-    shape: ReplyShape,
+    ids_in_reply: IdsInReply,
     summary: ReplySummary,
 }
 
@@ -156,11 +159,11 @@ impl GrpcScanner {
         const STATUS_UPDATE: u32 = 3;
         const ARTIFACT_UPDATE: u32 = 4;
         let mut payloads = (TASK..=ARTIFACT_UPDATE).map(|kind| (kind, field(message, kind)));
-        let (kind, payload) = match self.shape {
-            ReplyShape::Task => (TASK, message),
+        let (kind, payload) = match self.ids_in_reply {
+            IdsInReply::Task => (TASK, message),
             _ => payloads.find(|(_, payload)| !payload.is_empty()).unwrap_or((MESSAGE, &[])),
         };
-        if self.shape != ReplyShape::NoIds {
+        if self.ids_in_reply != IdsInReply::NoIds {
             let (task_id, context_id) = (if kind == MESSAGE { 3 } else { 1 }, 2);
             self.summary.note_ids(field(payload, task_id), field(payload, context_id));
         }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{events::EventScanner, outcome::OutcomeScanner, *};
 use crate::{
-    Ids, Operation, ReplyShape, Routes,
+    Ids, IdsInReply, Operation, Routes,
     grpc::{MessageCounter, frame},
     limits::TOKEN_BYTES,
 };
@@ -184,15 +184,15 @@ proptest! {
         prost::encoding::string::encode(4, &filler, &mut task);
         let mut update = Vec::new();
         prost::encoding::bytes::encode(3, &task, &mut update);
-        for (media_type, shape, reply, waits_for_caller) in [
-            ("application/json", ReplyShape::Wrapped, format!(r#"{{"id":"call","result":{{"x":"{filler}",{status},"id":"t","contextId":"c"}}}}"#).into(), false),
-            ("application/json", ReplyShape::Task, format!(r#"{{"id":"t","context_id":"c",{status}}}"#).into(), false),
-            ("text/event-stream", ReplyShape::Wrapped, format!("data: {{\"statusUpdate\":{{{status},\"taskId\":\"t\",\"contextId\":\"c\"}}}}\n\n").into(), true),
-            ("application/grpc", ReplyShape::Task, frame(&task), false),
-            ("application/grpc", ReplyShape::Wrapped, frame(&update), true),
+        for (media_type, ids_in_reply, reply, waits_for_caller) in [
+            ("application/json", IdsInReply::Wrapped, format!(r#"{{"id":"call","result":{{"x":"{filler}",{status},"id":"t","contextId":"c"}}}}"#).into(), false),
+            ("application/json", IdsInReply::Task, format!(r#"{{"id":"t","context_id":"c",{status}}}"#).into(), false),
+            ("text/event-stream", IdsInReply::Wrapped, format!("data: {{\"statusUpdate\":{{{status},\"taskId\":\"t\",\"contextId\":\"c\"}}}}\n\n").into(), true),
+            ("application/grpc", IdsInReply::Task, frame(&task), false),
+            ("application/grpc", IdsInReply::Wrapped, frame(&update), true),
         ] {
             let headers = [(http::header::CONTENT_TYPE, media_type.parse().unwrap())].into_iter().collect();
-            let mut scanner = ReplyScanner::new(http::StatusCode::OK, &headers, shape);
+            let mut scanner = ReplyScanner::new(http::StatusCode::OK, &headers, ids_in_reply);
             pieces(&reply, &cuts).into_iter().for_each(|piece| scanner.feed(piece));
             let ids = Ids { task: "t".into(), context: "c".into() };
             prop_assert_eq!(scanner.summary(), &ReplySummary { outcome: Outcome::Interrupted, waits_for_caller, ids });
@@ -204,7 +204,7 @@ proptest! {
         let headers = [(http::header::CONTENT_TYPE, "application/grpc".parse().unwrap())].into_iter().collect();
         let framed = frame(&bytes);
         let [whole, split] = [vec![&framed[..]], pieces(&framed, &cuts)].map(|pieces| {
-            let mut scanner = ReplyScanner::new(http::StatusCode::OK, &headers, ReplyShape::Wrapped);
+            let mut scanner = ReplyScanner::new(http::StatusCode::OK, &headers, IdsInReply::Wrapped);
             pieces.into_iter().for_each(|piece| scanner.feed(piece));
             scanner.summary().clone()
         });

@@ -10,10 +10,10 @@ use tokio::{
 };
 
 use super::{
+    agent_view::AgentView,
     find_card::CardAnswer,
     health::{Health, Unhealthy},
     probe_queue::ProbeQueue,
-    view::AgentView,
 };
 use crate::{config::Config, drain::Drain};
 
@@ -49,10 +49,14 @@ impl Discovery {
         *self.last_health.lock() == LastHealth::Healthy && !self.drain.started.is_cancelled()
     }
 
-    /// For how long the agent has answered no probe, if its silence is why it is unhealthy.
-    pub(crate) fn silent_for(&self) -> Option<Duration> {
-        let LastHealth::SilentSince(since) = *self.last_health.lock() else { return None };
-        Some(since.elapsed())
+    /// Whether the agent may just be busy: it has failed no probe, except by a silence that is still
+    /// shorter than `limit`.
+    pub(crate) fn may_be_busy(&self, limit: Duration) -> bool {
+        match *self.last_health.lock() {
+            LastHealth::Healthy => true,
+            LastHealth::SilentSince(since) => since.elapsed() < limit,
+            LastHealth::Failing => false,
+        }
     }
 
     /// The result of a probe that begins after now.

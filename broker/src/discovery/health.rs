@@ -8,7 +8,7 @@ use prost::Message;
 use tokio::time::timeout;
 use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus};
 
-use super::{find_card::CardAnswer, probe_request::probe_request, view::AgentView};
+use super::{agent_view::AgentView, find_card::CardAnswer, probe_request::probe_request};
 use crate::{
     config::{AgentPath, Config},
     net::Fault,

@@ -1,5 +1,6 @@
 //! What the broker knows about its agent: its card, its routes, its health and its keep-alive time.
 
+mod agent_view;
 mod find_card;
 mod handle;
 mod health;
@@ -9,9 +10,8 @@ mod probe_request;
 mod prober;
 mod public_prefix;
 mod sdk_files;
-mod view;
 
 pub(crate) use self::{
-    handle::Discovery, keep_alive::measure_keep_alive, prober::AgentProber,
-    sdk_files::peer_card_hashes, view::AgentView,
+    agent_view::AgentView, handle::Discovery, keep_alive::measure_keep_alive, prober::AgentProber,
+    sdk_files::peer_card_hashes,
 };

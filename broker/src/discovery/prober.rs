@@ -11,13 +11,13 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
+    agent_view::{AgentView, CardProbe},
     find_card::{CardAnswer, find_card},
     handle::{Discovery, LastHealth},
     health::{self, Health, Unhealthy},
     probe_queue::{ProbeRunner, probe_queue},
     public_prefix::serves_prefix,
     sdk_files::server_info,
-    view::{AgentView, CardProbe},
 };
 use crate::{config::Config, drain::Drain, telemetry::Metrics, upstream::AgentClient};
 

@@ -27,7 +27,7 @@ use super::{
     connection_timeouts::{Activity, BusyGuard, ConnectionTimeouts, Timeout},
     fault::{Fault, FaultListener},
     listener::Accepted,
-    outgoing::OutgoingBody,
+    outgoing_body::OutgoingBody,
     reply_body::ReplyBody,
     request_body::RequestBody,
     service::SharedService,

@@ -1,6 +1,6 @@
 //! Sockets, TLS, bodies and timeouts, and the types that pass between the layers.
 
-mod card_transfer;
+mod card_body;
 mod client;
 mod connection;
 mod connection_timeouts;
@@ -11,7 +11,7 @@ mod forwarded;
 pub(crate) mod headers;
 mod listener;
 mod origin;
-mod outgoing;
+mod outgoing_body;
 mod read_ahead;
 mod reply_body;
 mod request_body;
@@ -23,7 +23,7 @@ mod write_timeout;
 
 pub use self::tls::TlsError;
 pub(crate) use self::{
-    card_transfer::{ask_for_plain_card, decompress_card, read_card},
+    card_body::{ask_for_plain_card, decompress_card, read_card},
     connection::{PortConfig, serve_connection},
     dial::{connect, connect_tls},
     event_buffer::EventBuffer,

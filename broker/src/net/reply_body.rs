@@ -32,7 +32,7 @@ pub(crate) fn scan_reply(reply: &mut http::Response<ReplyBody>, call: &CallInfo)
     if let Some(scan) = &reply.body().scan {
         return scan.clone();
     }
-    let mut scanner = ReplyScanner::new(reply.status(), reply.headers(), call.reply_shape());
+    let mut scanner = ReplyScanner::new(reply.status(), reply.headers(), call.ids_in_reply());
     if reply.status().is_success() && reply.body().is_end_stream() {
         scanner.end(false);
     }

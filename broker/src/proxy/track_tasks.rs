@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::header;
-use kynomesh_a2a::{ReplyShape, scan::Outcome};
+use kynomesh_a2a::{IdsInReply, scan::Outcome};
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -43,7 +43,7 @@ impl<S: HttpService> Service<Request> for TrackTasks<S> {
 
     fn call(&mut self, mut request: Request) -> ResponseFuture {
         let call = request.info();
-        let in_set = self.in_set.as_ref().filter(|_| call.reply_shape() != ReplyShape::NoIds);
+        let in_set = self.in_set.as_ref().filter(|_| call.ids_in_reply() != IdsInReply::NoIds);
         let mut counter =
             call.is_send().then(|| OutcomeCounter::new(self.metrics.of(call.endpoint.binding)));
         if in_set.is_none() && counter.is_none() {

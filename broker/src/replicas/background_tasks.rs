@@ -6,7 +6,7 @@ use kynomesh_a2a::scan::Outcome;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
-use super::{owners::IdHash, recent::RecentMap};
+use super::{owners::IdHash, recent_map::RecentMap};
 use crate::{admission::Permit, config::limits};
 
 const POLLS_AT_ONCE: usize = 8;

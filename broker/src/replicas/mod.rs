@@ -4,12 +4,12 @@
 //! cap. All else passes between the brokers, so it goes on while the daemon is down.
 
 mod background_tasks;
-mod borrow;
+mod borrow_slot;
 mod daemon_link;
 mod list_tasks;
 mod owners;
 mod protocol;
-mod recent;
+mod recent_map;
 mod replica;
 mod share_interfaces;
 mod sibling_client;
@@ -20,14 +20,14 @@ mod work_meter;
 
 pub(crate) use self::{
     background_tasks::BackgroundTasks,
-    borrow::SlotBorrower,
+    borrow_slot::SlotBorrower,
     daemon_link::{DaemonLink, LAST_REPORT_TIME},
     list_tasks::list_on_all_replicas,
     owners::IdHash,
     protocol::{LOAD, Question, UNSENT},
     replica::Replica,
     share_interfaces::share_interfaces,
-    sibling_client::{Relayed, SiblingClient},
+    sibling_client::{FromSibling, SiblingClient},
     siblings::{Siblings, is_clearly_less},
     task_poller::TaskPoller,
     task_tracker::TaskTracker,

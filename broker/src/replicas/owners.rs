@@ -6,7 +6,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::recent::RecentMap;
+use super::recent_map::RecentMap;
 use crate::config::limits;
 
 /// A context that was used within this time, or at most twice this, counts against removing the
@@ -35,7 +35,7 @@ impl IdHash {
     }
 }
 
-pub(crate) struct Owners {
+pub(crate) struct TaskOwners {
     own: Mutex<RecentMap<IdHash, ()>>,
     active_contexts: Mutex<RecentMap<IdHash, ()>>,
     /// With the id of the sibling that owns each.
@@ -44,7 +44,7 @@ pub(crate) struct Owners {
     pub(super) searches: Semaphore,
 }
 
-impl Default for Owners {
+impl Default for TaskOwners {
     fn default() -> Self {
         Self {
             own: RecentMap::new(limits::OWNED_IDS, limits::OWNED_TIME).into(),
@@ -55,7 +55,7 @@ impl Default for Owners {
     }
 }
 
-impl Owners {
+impl TaskOwners {
     pub(super) fn claim_task(&self, task: IdHash) {
         self.own.lock().insert(task, ());
     }

@@ -6,7 +6,8 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    background_tasks::BackgroundTasks, owners::Owners, siblings::Siblings, work_meter::WorkMeter,
+    background_tasks::BackgroundTasks, owners::TaskOwners, siblings::Siblings,
+    work_meter::WorkMeter,
 };
 use crate::config::Membership;
 
@@ -20,7 +21,7 @@ pub(crate) struct Replica {
     pub(super) id: u64,
     pub(super) membership: Membership,
     pub(crate) siblings: Arc<Siblings>,
-    pub(crate) owners: Owners,
+    pub(crate) owners: TaskOwners,
     pub(crate) background: Arc<BackgroundTasks>,
     pub(crate) meter: Arc<WorkMeter>,
     /// Cancelled when the daemon has given it a share of the cap.
@@ -33,7 +34,7 @@ impl Replica {
             id: fastrand::u64(..),
             membership,
             siblings: Arc::default(),
-            owners: Owners::default(),
+            owners: TaskOwners::default(),
             background: Arc::default(),
             meter: Arc::default(),
             joined: CancellationToken::new(),

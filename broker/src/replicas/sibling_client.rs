@@ -21,7 +21,7 @@ use crate::{
 
 /// An extension of a reply that comes from a sibling, which has counted it already.
 #[derive(Clone, Copy)]
-pub(crate) struct Relayed;
+pub(crate) struct FromSibling;
 
 pub(crate) struct SiblingClient {
     pub(super) replica: Arc<Replica>,
@@ -93,7 +93,7 @@ impl SiblingClient {
             return None;
         }
         *reply.version_mut() = http::Version::HTTP_11;
-        reply.extensions_mut().insert(Relayed);
+        reply.extensions_mut().insert(FromSibling);
         Some(Ok(reply.map(|body| body.hold(pending))))
     }
 

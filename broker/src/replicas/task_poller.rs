@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use kynomesh_a2a::{
-    GetTask, ReplyShape,
+    GetTask, IdsInReply,
     headers::is_grpc,
     scan::{Outcome, ReplyScanner},
 };
@@ -126,7 +126,7 @@ impl TaskPoller {
             Err(error) if error.fault == Fault::AgentUnreachable => return None,
             _ => return Some(Outcome::Error),
         };
-        let mut scanner = ReplyScanner::new(head.status, &head.headers, ReplyShape::Task);
+        let mut scanner = ReplyScanner::new(head.status, &head.headers, IdsInReply::Task);
         while let Some(Ok(frame)) = body.frame().await {
             scanner.feed(frame.data_ref().map_or(&[], |data| data));
         }

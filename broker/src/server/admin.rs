@@ -1,6 +1,6 @@
 //! The admin port: metrics and probes. Nothing here changes the broker.
 
-use std::{fmt::Display, rc::Rc, sync::Arc};
+use std::{fmt::Display, pin::pin, rc::Rc, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -10,6 +10,7 @@ use axum::{
     routing::get,
 };
 use http_body_util::BodyExt;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::{ServiceBuilder, ServiceExt};
 use tower_http::compression::CompressionLayer;
@@ -19,6 +20,9 @@ use crate::{
     net::{Fault, Listener, PortConfig, ReplyBody, Request, ResponseFuture, SharedService},
     proxy::{check_connection, render_errors},
 };
+
+/// How long `/livez` waits for a busy agent. A kubelet's timeout may be as short as one second.
+const BUSY_ANSWER_TIME: Duration = Duration::from_millis(500);
 
 /// Runs for the life of the broker: the admin port stays open through a drain.
 pub(super) async fn serve_admin(listener: Listener, port: PortConfig, state: Arc<BrokerState>) {
@@ -53,15 +57,17 @@ async fn metrics(State(state): State<Arc<BrokerState>>) -> Response {
 /// A drain is no reason to restart the pod. Nor is an agent that is silent while it has work: one
 /// call may be blocking its event loop, and that call gets as long as a drain would give it.
 async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
-    let health = state.discovery.check_health().await;
+    let mut health = pin!(state.discovery.check_health());
+    let early = timeout(BUSY_ANSWER_TIME, &mut health).await.ok();
     let tasks = state.replica.as_ref().map_or(0, |replica| replica.background.count());
     let has_work = state.metrics.inflight() > 0 || tasks > 0;
-    match state.discovery.silent_for() {
-        Some(silence) if has_work && silence < state.config.grace => {
-            (StatusCode::OK, "the agent is busy\n".to_owned())
-        }
-        _ => health_page(health),
+    if early != Some(Ok(())) && has_work && state.discovery.may_be_busy(state.config.grace) {
+        return (StatusCode::OK, "the agent is busy\n".to_owned());
     }
+    health_page(match early {
+        Some(health) => health,
+        None => health.await,
+    })
 }
 
 async fn ready(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {

@@ -10,7 +10,8 @@ use crate::{
     net::{HttpService, SharedService},
     proxy::{
         add_cors_to_errors, admit, answer_siblings, check_connection, check_request,
-        count_requests, decline_offers, end_event_streams, end_grpc_streams, forwarding_headers,
+        count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
+        forwarding_headers,
         read_call::{self, CallReader, ReadWhole},
         record_calls, refuse_passthrough, render_errors, rewrite_cards, rewrite_redirects,
         route::{self, Router},
@@ -75,8 +76,8 @@ impl Worker<'_> {
                 options.trusted_proxies.clone(),
             ))
             // Outside routing, so that a sibling's stream that breaks looks broken too.
-            .layer(end_grpc_streams::layer(metrics.clone()))
-            .layer(end_event_streams::layer(config.agent.clone(), metrics.clone()))
+            .layer(end_broken_grpc_streams::layer(metrics.clone()))
+            .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
             // Before admission, so that a call counts only at the replica that serves it.
             .layer(route::layer(self.router()))
             .service(self.to_local_agent())
@@ -97,15 +98,15 @@ impl Worker<'_> {
                 ..self.call_reader(ReadWhole::Always)
             }))
             // Outside the record, because a declined call is served elsewhere and is no refusal.
-            .layer(decline_offers::layer(replica.clone(), discovery.clone()))
+            .layer(decline_sibling_offers::layer(replica.clone(), discovery.clone()))
             .layer(record_calls::layer(traces.clone(), config.access_log))
             .layer(add_cors_to_errors::layer(self.agent.clone()))
             .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
             .layer(check_request::layer())
             .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
-            .layer(end_grpc_streams::layer(metrics.clone()))
-            .layer(end_event_streams::layer(config.agent.clone(), metrics.clone()))
+            .layer(end_broken_grpc_streams::layer(metrics.clone()))
+            .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
             .service(self.to_local_agent())
     }
 

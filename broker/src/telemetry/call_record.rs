@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::{Method, StatusCode};
-use kynomesh_a2a::{CallInfo, Ids, ReplyShape, scan::Outcome};
+use kynomesh_a2a::{CallInfo, Ids, IdsInReply, scan::Outcome};
 use opentelemetry::{
     KeyValue,
     trace::{Status, TraceContextExt},
@@ -75,7 +75,7 @@ impl Drop for CallRecord {
         let [task, context] =
             ids(scan.as_ref().map_or(&call.ids, |it| &it.summary().ids), &call.ids);
         let seen = scan.map_or(Outcome::Unknown, |scan| scan.outcome());
-        let concerns_a_task = call.reply_shape() != ReplyShape::NoIds;
+        let concerns_a_task = call.ids_in_reply() != IdsInReply::NoIds;
         let outcome = (concerns_a_task || seen == Outcome::Error).then(|| seen.label());
         let (fault, method) = (self.fault.map(Fault::reason), method_name(call));
         let caller = &*call.caller.map(|address| address.to_string()).unwrap_or_default();

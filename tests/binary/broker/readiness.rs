@@ -126,11 +126,22 @@ async fn an_agent_that_a_call_has_blocked_is_unready_and_alive() {
 }
 
 #[tokio::test]
-async fn a_call_excuses_neither_a_failure_nor_a_silence_longer_than_the_grace_period() {
-    let (broker, mut agent) = brokered(&["--probe-seconds=1", "--grace-seconds=3"]).await;
+async fn liveness_does_not_wait_for_a_blocked_agent_since_a_kubelet_would_not() {
+    let (broker, mut agent) = brokered(&["--probe-seconds=1000"]).await;
     let _call = broker.open(&mut agent, Binding::JsonRpc).await;
-    agent.serve(CARD, Response::builder().status(500), "");
-    assert_eq!(broker.probe("/livez").await, 503);
     agent.stop_serving(CARD);
-    until("liveness to fail", async || broker.probe("/livez").await == 503).await;
+    assert_eq!(broker.probe("/livez").await, 200);
+}
+
+#[tokio::test]
+async fn a_call_excuses_neither_a_failure_nor_a_silence_longer_than_the_grace_period() {
+    for (grace, is_silent) in [("--grace-seconds=1000", false), ("--grace-seconds=3", true)] {
+        let (broker, mut agent) = brokered(&["--probe-seconds=1", grace]).await;
+        let _call = broker.open(&mut agent, Binding::JsonRpc).await;
+        match is_silent {
+            true => agent.stop_serving(CARD),
+            false => agent.serve(CARD, Response::builder().status(500), ""),
+        }
+        until("liveness to fail", async || broker.probe("/livez").await == 503).await;
+    }
 }

@@ -25,7 +25,7 @@ use crate::{
         self, EventBuffer, Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request,
         RequestExt, Response, ResponseFuture, SharedScan, scan_reply,
     },
-    replicas::Relayed,
+    replicas::FromSibling,
     telemetry::Metrics,
 };
 
@@ -34,7 +34,7 @@ const AGENT_EXIT_TIME: Duration = Duration::from_millis(250);
 /// How long a caller that is not reading gets to take the error event.
 const ERROR_EVENT_TIME: Duration = Duration::from_secs(1);
 
-pub(crate) struct EndEventStreams<S> {
+pub(crate) struct EndBrokenEventStreams<S> {
     handles: Rc<Handles>,
     inner: S,
 }
@@ -47,12 +47,12 @@ struct Handles {
 pub(crate) fn layer<S: HttpService>(
     agent: AgentAddress,
     metrics: Arc<Metrics>,
-) -> impl Layer<S, Service = EndEventStreams<S>> {
+) -> impl Layer<S, Service = EndBrokenEventStreams<S>> {
     let handles = Rc::new(Handles { agent, metrics });
-    layer_fn(move |inner| EndEventStreams { handles: handles.clone(), inner })
+    layer_fn(move |inner| EndBrokenEventStreams { handles: handles.clone(), inner })
 }
 
-impl<S: HttpService> Service<Request> for EndEventStreams<S> {
+impl<S: HttpService> Service<Request> for EndBrokenEventStreams<S> {
     type Response = Response;
     type Error = ProxyError;
     type Future = ResponseFuture;
@@ -73,13 +73,13 @@ impl<S: HttpService> Service<Request> for EndEventStreams<S> {
             if !can_take_an_event(&reply) {
                 return Ok(reply);
             }
-            let is_relayed = reply.extensions().get::<Relayed>().is_some();
+            let is_from_sibling = reply.extensions().get::<FromSibling>().is_some();
             let scan = scan_reply(&mut reply, &call);
             let stream = |body| EventStream {
                 stage: Stage::Streaming(body),
                 scan,
                 unfinished: EventBuffer::default(),
-                is_relayed,
+                is_from_sibling,
                 call,
                 handles,
             };
@@ -104,7 +104,7 @@ struct EventStream {
     scan: SharedScan,
     unfinished: EventBuffer,
     /// Whether a sibling serves the stream. That one then checks on its own agent.
-    is_relayed: bool,
+    is_from_sibling: bool,
     call: Arc<CallInfo>,
     handles: Rc<Handles>,
 }
@@ -131,7 +131,7 @@ impl EventStream {
     /// Whether a clean end could be that of an agent that is stopping.
     fn has_ended_early(&self) -> bool {
         let is_early = self.scan.borrow().outcome().may_be_running() || self.unfinished.len() > 0;
-        is_early && !self.is_relayed
+        is_early && !self.is_from_sibling
     }
 
     /// Returns the error event, after which the stream is aborted.

@@ -18,7 +18,7 @@ use crate::{
     replicas::{Question, Replica, is_clearly_less},
 };
 
-pub(crate) struct DeclineOffers<S> {
+pub(crate) struct DeclineSiblingOffers<S> {
     replica: Arc<Replica>,
     discovery: Arc<Discovery>,
     inner: S,
@@ -27,15 +27,15 @@ pub(crate) struct DeclineOffers<S> {
 pub(crate) fn layer<S: HttpService>(
     replica: Arc<Replica>,
     discovery: Arc<Discovery>,
-) -> impl Layer<S, Service = DeclineOffers<S>> {
-    layer_fn(move |inner| DeclineOffers {
+) -> impl Layer<S, Service = DeclineSiblingOffers<S>> {
+    layer_fn(move |inner| DeclineSiblingOffers {
         replica: replica.clone(),
         discovery: discovery.clone(),
         inner,
     })
 }
 
-impl<S: HttpService> Service<Request> for DeclineOffers<S> {
+impl<S: HttpService> Service<Request> for DeclineSiblingOffers<S> {
     type Response = Response;
     type Error = ProxyError;
     type Future = ResponseFuture;
@@ -54,7 +54,7 @@ impl<S: HttpService> Service<Request> for DeclineOffers<S> {
     }
 }
 
-impl<S> DeclineOffers<S> {
+impl<S> DeclineSiblingOffers<S> {
     /// Before this broker has joined, an offer is meant for one that had its address earlier.
     fn accepts(&self, senders_load: u32) -> bool {
         self.replica.joined.is_cancelled()

@@ -20,18 +20,18 @@ use crate::{
     telemetry::Metrics,
 };
 
-pub(crate) struct EndGrpcStreams<S> {
+pub(crate) struct EndBrokenGrpcStreams<S> {
     metrics: Arc<Metrics>,
     inner: S,
 }
 
 pub(crate) fn layer<S: HttpService>(
     metrics: Arc<Metrics>,
-) -> impl Layer<S, Service = EndGrpcStreams<S>> {
-    layer_fn(move |inner| EndGrpcStreams { metrics: metrics.clone(), inner })
+) -> impl Layer<S, Service = EndBrokenGrpcStreams<S>> {
+    layer_fn(move |inner| EndBrokenGrpcStreams { metrics: metrics.clone(), inner })
 }
 
-impl<S: HttpService> Service<Request> for EndGrpcStreams<S> {
+impl<S: HttpService> Service<Request> for EndBrokenGrpcStreams<S> {
     type Response = Response;
     type Error = ProxyError;
     type Future = ResponseFuture;
