@@ -80,6 +80,14 @@ mod tests {
         }
     }
 
+    /// A sibling with no slot, and so slow that a call of ours ends while it is asked.
+    impl Lender for Cell<Option<Permit>> {
+        async fn borrow(&self) -> Option<Permit> {
+            drop(self.take());
+            None
+        }
+    }
+
     fn admission(limit: u32) -> Admission<Cell<u32>> {
         Admission::new(Arc::new(Cap::new(NonZeroU32::new(limit))), Some(Cell::new(1)))
     }
@@ -123,6 +131,14 @@ mod tests {
         let _call = admit(&admission, Unknown).unwrap();
         let cancel = CallInfo { is_provisional: true, ..call(CancelTask) };
         assert!(admission.acquire(&cancel).now_or_never().unwrap().is_err());
+    }
+
+    #[test]
+    fn a_slot_that_comes_free_during_the_search_for_a_lender_is_taken() {
+        let cap = Arc::new(Cap::new(None));
+        assert!(cap.apply_plan(0, plan::Cap::Share(1)));
+        let admission = Admission::new(cap.clone(), Some(Cell::new(cap.try_take())));
+        assert!(admission.acquire(&call(SendMessage)).now_or_never().unwrap().is_ok());
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub(crate) struct AgentView {
     pub(crate) sdk: Option<ServerInfo>,
     /// Nothing listened at the last probe.
     pub(crate) is_absent: bool,
-    /// That of the card which peers get, where the address in it is known.
+    /// The hash of the card that peers get. It is absent if the public address is not known.
     pub(crate) card_hash: Option<String>,
     /// Where the card was last found.
     pub(crate) card_path: PathAndQuery,
@@ -75,12 +75,15 @@ impl AgentView {
 
     /// Whether anything says that the agent serves gRPC.
     pub(super) fn expects_grpc(&self, config: &Config) -> bool {
-        config.agent_grpc.is_some() || self.sdk.is_some() || self.lists_grpc()
+        config.agent_grpc.is_some()
+            || self.sdk.is_some()
+            || self.interfaces().any(Interface::is_grpc)
     }
 
-    /// Whether a card says so. In a set `--agent-grpc` is given to every agent, in case it does.
+    /// Whether the card that the broker has fetched lists gRPC. Nothing else is proof of it: a set
+    /// gives `--agent-grpc` to every broker, and a sibling's card may be that of another version.
     pub(super) fn lists_grpc(&self) -> bool {
-        self.interfaces().any(Interface::is_grpc)
+        self.fetched.iter().any(Interface::is_grpc)
     }
 
     /// Whether the agent is up, and its card lists only other bindings.
@@ -91,11 +94,6 @@ impl AgentView {
     /// Whether the agent answers, and yet nothing says where it serves A2A.
     pub(super) fn lacks_routes(&self) -> bool {
         self.has_answered && self.routes.is_empty() && !self.lists_grpc()
-    }
-
-    /// Whether `card` lists the same interfaces as the one that was fetched last.
-    pub(super) fn has_routes_of(&self, card: &Bytes) -> bool {
-        *card == self.card || card::json::interfaces(card) == self.fetched
     }
 
     /// The agent's own path for a request, if that differs. Some gateways take the public prefix off
@@ -140,7 +138,11 @@ impl AgentView {
 
     fn set_card(&mut self, card: &Bytes, config: &Config) {
         let interfaces = card::json::interfaces(card);
-        // A card that callers saw may have come first, so only a later change outdates them.
+        // A page that lists nothing, such as "starting up", must not lift the cap.
+        if interfaces.is_empty() && !self.fetched.is_empty() {
+            return;
+        }
+        // What callers saw belongs to the old card. The broker's first fetch changes no card.
         if !self.fetched.is_empty() && interfaces != self.fetched {
             self.seen.clear();
         }

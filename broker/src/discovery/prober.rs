@@ -4,6 +4,7 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
+use kynomesh_a2a::card::{Interface, json};
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -54,16 +55,16 @@ impl AgentProber {
         let agent = AgentClient::new(&config.agent, None, Arc::default(), &drain.deadline);
         let period = |is_up| if is_up { PERIOD } else { PERIOD_WHILE_DOWN };
 
-        let mut has_warned = false;
+        let (mut has_warned, mut checked) = (false, Vec::new());
         let cards = self.card_probes.run(async || {
-            let probe = probe_card(&agent, &discovery.view(), config).await;
+            let probe = probe_card(&agent, &discovery.view(), config, &mut checked).await;
             discovery.view.send_modify(|view| *view = Arc::new(view.after(&probe, config)));
             let view = discovery.view();
             metrics.describe_agent(view.sdk.as_ref(), view.card_hash.as_deref());
             if view.lacks_routes() && !mem::replace(&mut has_warned, true) {
                 warn_of_no_routes(&probe.answer, config);
             }
-            // With no health path, each probe of health asks for the card.
+            // With no health path the card needs no period, since each probe of health asks for it.
             let is_up = probe.answer.is_working();
             (probe.answer, config.health_path.as_ref().map_or(Duration::MAX, |_| period(is_up)))
         });
@@ -81,7 +82,13 @@ impl AgentProber {
     }
 }
 
-async fn probe_card(agent: &AgentClient, view: &AgentView, config: &Config) -> CardProbe {
+/// `checked` has the interfaces for which it is known whether the agent serves the public prefix.
+async fn probe_card(
+    agent: &AgentClient,
+    view: &AgentView,
+    config: &Config,
+    checked: &mut Vec<Interface>,
+) -> CardProbe {
     let time = match config.health_path {
         Some(_) => config.probe_time.max(SLOW_CARD_TIME),
         None => config.probe_time,
@@ -89,12 +96,16 @@ async fn probe_card(agent: &AgentClient, view: &AgentView, config: &Config) -> C
     let answer = find_card(&agent.http, config, &view.card_path, time).await;
     let mut probe =
         CardProbe { answer, sdk: server_info(&config.agent), serves_prefix: view.serves_prefix };
-    if let (CardAnswer::Card { bytes, path }, Some(base)) = (&probe.answer, &config.public_base_url)
-        && !view.has_routes_of(bytes)
-    {
-        match timeout(time, serves_prefix(&agent.http, base, bytes, path)).await {
-            Ok(Ok(serves_prefix)) => probe.serves_prefix = serves_prefix,
-            Ok(Err(error)) => probe.answer = CardAnswer::Failing(error.cause),
+    let Some(base) = &config.public_base_url else { return probe };
+    let (interfaces, path) = match &probe.answer {
+        CardAnswer::Card { bytes, path } => (json::interfaces(bytes), path),
+        CardAnswer::NeedsCredentials(_) => (view.seen.clone(), &view.card_path),
+        _ => return probe,
+    };
+    if !interfaces.is_empty() && interfaces != *checked {
+        match timeout(time, serves_prefix(&agent.http, base, &interfaces, path)).await {
+            Ok(Ok(serves_prefix)) => (probe.serves_prefix, *checked) = (serves_prefix, interfaces),
+            Ok(Err(error)) => probe.answer = CardAnswer::Absent(error.cause),
             Err(_) => probe.answer = CardAnswer::TooSlow,
         }
     }

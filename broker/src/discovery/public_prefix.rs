@@ -6,29 +6,35 @@
 use http::{Method, StatusCode, uri::PathAndQuery};
 use kynomesh_a2a::{
     Binding,
-    card::{Interface, json},
+    card::Interface,
     url::{BaseUrl, UrlParts},
 };
 
 use super::probe_request::probe_request;
-use crate::{net::ProxyError, upstream::Http1Client};
+use crate::{
+    net::{Fault, ProxyError},
+    upstream::Http1Client,
+};
 
 /// Asks for one of the card's routes with and without the prefix, and sees which gives 404.
 pub(super) async fn serves_prefix(
     agent: &Http1Client,
     base: &BaseUrl,
-    card: &[u8],
+    interfaces: &[Interface],
     card_path: &PathAndQuery,
 ) -> Result<bool, ProxyError> {
-    let Some([with, without]) = json::interfaces(card).iter().find_map(|it| both_paths(it, base))
-    else {
+    let Some([with, without]) = interfaces.iter().find_map(|it| both_paths(it, base)) else {
         return Ok(false);
     };
     // Some CORS middleware answers OPTIONS on any path. A POST with no body starts no task either.
     for method in [Method::OPTIONS, Method::POST] {
         let exists = async |path: &PathAndQuery| {
-            let reply = agent.send(probe_request(method.clone(), path.clone())).await;
-            reply.map(|reply| reply.status() != StatusCode::NOT_FOUND)
+            match agent.send(probe_request(method.clone(), path.clone())).await {
+                Ok(reply) => Ok(reply.status() != StatusCode::NOT_FOUND),
+                // A handler has choked on the empty body, so there is one.
+                Err(error) if error.fault == Fault::AgentFailed => Ok(true),
+                Err(error) => Err(error),
+            }
         };
         let (exists_with, exists_without) = (exists(&with).await?, exists(&without).await?);
         if exists_with != exists_without {

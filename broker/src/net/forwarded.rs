@@ -18,7 +18,7 @@ impl<'a> ForwardedOrigin<'a> {
     pub(crate) fn of(headers: &'a HeaderMap) -> Option<Self> {
         let first = |name: HeaderName| str::from_utf8(list_items(headers.get(name)).next()?).ok();
         let (mut proto, mut host) = (first(FORWARDED_PROTO), first(FORWARDED_HOST));
-        // A gateway that writes the first kind may pass on a `Forwarded` that the caller made up.
+        // A gateway that writes `X-Forwarded-*` may pass on a `Forwarded` that the caller made up.
         if proto.is_none() && host.is_none() {
             let pairs = first(header::FORWARDED)?.split(';').filter_map(|it| it.split_once('='));
             let value = |name: &str| {

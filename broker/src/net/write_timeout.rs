@@ -63,7 +63,8 @@ pub(super) enum WaitsFor {
     Caller,
 }
 
-/// A body sets this when it is made or polled. The task of its stream takes it after that poll.
+/// A body sets this when it is made or polled. The task of its stream takes it after that poll, before
+/// any other task runs on this thread. So all streams of a connection can share one.
 pub(super) type BodyState = Rc<Cell<Option<WaitsFor>>>;
 
 /// Runs each stream of one HTTP/2 connection as a task, until it ends or its caller stops reading.

@@ -12,7 +12,10 @@ use std::{
 
 use http::{HeaderMap, HeaderValue, Method, Uri, header};
 use kynomesh_a2a::Operation;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -36,7 +39,7 @@ pub(crate) struct AddCorsToErrors<S> {
 pub(crate) fn layer<S: HttpService>(
     agent: Rc<AgentClient>,
 ) -> impl Layer<S, Service = AddCorsToErrors<S>> {
-    let origins = Rc::new(Origins { agent, known: RefCell::default() });
+    let origins = Rc::new(Origins { agent, known: RefCell::default(), asking: Mutex::default() });
     layer_fn(move |inner| AddCorsToErrors { origins: origins.clone(), inner })
 }
 
@@ -67,7 +70,7 @@ impl<S: HttpService> Service<Request> for AddCorsToErrors<S> {
             };
             // The browser's preflight may have gone to another replica.
             if fault == Fault::Overloaded && origins.access(&origin).is_none() {
-                origins.ask_agent(&origin, method, uri).await;
+                let _ = timeout(PREFLIGHT_TIME, origins.ask_agent(&origin, method, uri)).await;
             }
             origins.access(&origin).unwrap_or(Access::Denied).write_to(reply.headers_mut(), origin);
             Ok(reply)
@@ -111,6 +114,8 @@ impl Access {
 struct Origins {
     agent: Rc<AgentClient>,
     known: RefCell<HashMap<Vec<u8>, (Access, Instant)>>,
+    /// Held during a preflight. The agent is at its cap, so it gets only one at a time.
+    asking: Mutex<()>,
 }
 
 impl Origins {
@@ -129,11 +134,14 @@ impl Origins {
 
     /// Sends the preflight that a browser would have sent.
     async fn ask_agent(&self, origin: &HeaderValue, method: Method, uri: Uri) {
+        let _asking = self.asking.lock().await;
         let preflight = http::Request::options(uri)
             .header(header::ORIGIN, origin)
             .header(header::ACCESS_CONTROL_REQUEST_METHOD, method.as_str());
-        if let Ok(preflight) = preflight.body(Default::default()).map(own_request)
-            && let Ok(Ok(reply)) = timeout(PREFLIGHT_TIME, self.agent.http.send(preflight)).await
+        if self.access(origin).is_none()
+            && let Ok(preflight) = preflight.body(Default::default()).map(own_request)
+            && let Ok(reply) = self.agent.http.send(preflight).await
+            && !reply.status().is_server_error()
         {
             self.remember(origin, Access::of(reply.headers(), origin));
         }

@@ -1,15 +1,13 @@
 //! Answers a sibling's questions, and tells it how each call that it has sent here stands.
 
 use std::{
-    mem,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use futures::{future, stream};
+use futures::future;
 use http::{HeaderValue, StatusCode};
-use http_body::Frame;
-use http_body_util::{BodyExt, Limited, StreamBody};
+use http_body_util::{BodyExt, Limited};
 use kynomesh_a2a::limits::CARD_BYTES;
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service, layer::layer_fn};
@@ -21,7 +19,7 @@ use crate::{
     net::{
         Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
     },
-    replicas::{LOAD, Question, Replica, UNSENT},
+    replicas::{LOAD, Question, Replica, UNSENT, lend_slot},
 };
 
 pub(crate) struct AnswerSiblings<S> {
@@ -62,10 +60,14 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
             Some(question @ (Question::Serve | Question::Offer(_))) => {
                 return self.serve(question, request);
             }
-            _ if request.client().refusal.is_some() => None,
+            _ if request.client().refusal.is_some() => {
+                return Box::pin(future::ok(
+                    Fault::TooManyConnections.to_response(request.info()).map(ReplyBody::whole),
+                ));
+            }
             Some(Question::Learn) => return self.learn(request),
             Some(Question::Owns(id)) => self.replica.owners.owns(id).then(ReplyBody::default),
-            Some(Question::Lend) => self.lend(),
+            Some(Question::Lend) => lend_slot(&self.cap, self.closing.clone()),
             None => None,
         };
         let status = if yes.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
@@ -76,18 +78,6 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
 }
 
 impl<S: HttpService> AnswerSiblings<S> {
-    /// A body that holds a slot until the borrower closes it.
-    fn lend(&self) -> Option<ReplyBody> {
-        let (permit, closing) =
-            (self.cap.is_shared().then(|| self.cap.try_take())??, self.closing.clone());
-        Some(ReplyBody::new(StreamBody::new(stream::once(async move {
-            closing.cancelled().await;
-            // The borrower's call runs on, so the daemon must not hear that the slot is free.
-            mem::forget(permit);
-            Ok(Frame::data(Default::default()))
-        }))))
-    }
-
     fn learn(&self, request: Request) -> ResponseFuture {
         let discovery = self.discovery.clone();
         Box::pin(async move {

@@ -116,7 +116,14 @@ impl CallReader {
         {
             request.set_target(target);
         }
-        view.routes.classify(request.method(), request.uri().path())
+        let route = view.routes.classify(request.method(), request.uri().path());
+        // An agent that has only gRPC never declares routes. Its other services are no JSON-RPC.
+        let is_other_grpc =
+            || route.endpoint.binding != Some(Binding::Grpc) && is_grpc(request.headers());
+        if view.routes.is_guessing() && !route.is_certain && is_other_grpc() {
+            return RouteMatch::default();
+        }
+        route
     }
 
     /// A call goes on only once the start of its body is here. Otherwise a few callers who never

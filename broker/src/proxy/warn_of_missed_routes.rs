@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use http::{Method, StatusCode, header};
+use http::{Method, header};
 use kynomesh_a2a::{Operation, looks_like_rest, scan::RequestScanner};
 use parking_lot::Mutex;
 use tower::{Layer, Service, layer::layer_fn};
@@ -53,9 +53,9 @@ impl<S: HttpService> Service<Request> for WarnOfMissedRoutes<S> {
         Box::pin(async move {
             let reply = replying.await?;
             let is_jsonrpc = call.late_operation.get().is_some_and(|it| *it != Operation::Unknown);
-            let is_served =
-                !matches!(reply.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED);
-            if is_served && (is_jsonrpc || looks_like_rest(&Method::POST, uri.path())) {
+            if reply.status().is_success()
+                && (is_jsonrpc || looks_like_rest(&Method::POST, uri.path()))
+            {
                 warn_once(&warned, uri.path());
             }
             Ok(reply)

@@ -20,7 +20,7 @@ mod work_meter;
 
 pub(crate) use self::{
     background_tasks::BackgroundTasks,
-    borrow_slot::SlotBorrower,
+    borrow_slot::{SlotBorrower, lend_slot},
     daemon_link::{DaemonLink, LAST_REPORT_TIME},
     list_tasks::list_on_all_replicas,
     owners::IdHash,

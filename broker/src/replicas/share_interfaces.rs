@@ -37,9 +37,9 @@ pub(crate) async fn share_interfaces(
             let mut request =
                 Request::new(bytes::Bytes::from(serde_json::to_vec(&shared).ok()?).into());
             *request.method_mut() = Method::POST;
-            // Any reply will do. An older broker does not know the question, and never will.
+            // A 404 will do. It comes from an older broker, which will never know the question.
             let reply = timeout(LOOKUP_TIME, client.send(sibling, Question::Learn, request)).await;
-            reply.ok()??.ok().map(|_| sibling.id)
+            (!reply.ok()??.ok()?.status().is_server_error()).then_some(sibling.id)
         };
         let untold = all.iter().filter(|it| !told.contains(&it.id) && !it.is_in_backoff());
         let newly_told = join_all(untold.map(tell)).await;

@@ -107,3 +107,21 @@ pub(super) fn from_random_start(all: &[Arc<Sibling>]) -> impl Iterator<Item = &A
 pub(crate) fn is_clearly_less(load: u32, than: u32) -> bool {
     than.saturating_sub(load) >= (load / 10).max(2)
 }
+
+#[cfg(test)]
+mod tests {
+    use kynomesh_proto::daemon;
+
+    use super::*;
+
+    #[test]
+    fn new_work_goes_to_the_least_busy_of_the_siblings_that_are_ready() {
+        let listed = [(1, false, 0), (2, true, 5), (3, true, 3)].map(|(id, ready, load)| {
+            daemon::Sibling { id, address: "127.0.0.1:1".into(), ready, load }
+        });
+        let siblings = Siblings::default();
+        siblings.apply_plan(&Plan { siblings: listed.into(), ..Plan::default() });
+        let chosen = |own_load| siblings.least_loaded_below(own_load).map(|it| it.id);
+        assert_eq!([chosen(4), chosen(5)], [None, Some(3)]);
+    }
+}

@@ -84,7 +84,7 @@ impl Http2Client {
                 },
             };
             let mut error = match connection.sender.clone().try_send_request(request).await {
-                // The body keeps the connection's reference, and so its place on that.
+                // The body holds the connection, so the call counts as its load until the end.
                 Ok(reply) => {
                     let to_fault = move |error| connection.fault_of_body(&error);
                     return Ok(reply.map(|body| ReplyBody::new(body.map_err(to_fault))));

@@ -188,3 +188,29 @@ async fn a_stream_gives_up_its_slot_when_an_update_parks_it_and_not_for_a_snapsh
     }
     broker.open(&mut agent, Binding::JsonRpc).await;
 }
+
+#[tokio::test]
+async fn a_subscription_to_a_task_that_waits_for_input_holds_no_slot() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let call = start(broker.get("/rest/tasks/t:subscribe"));
+    let stream = agent.next().await.stream();
+    let snapshot =
+        Binding::Rest.event(r#"{"task":{"status":{"state":"TASK_STATE_INPUT_REQUIRED"}}}"#);
+    stream.send(snapshot.clone()).await;
+    let mut reply = call.head().await;
+    reply.expect(&snapshot).await;
+    assert_eq!(broker.metric("broker_saturation_ratio").await, 0.0);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_no_stream_holds_its_slot_until_its_last_byte() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let call = start(broker.grpc("/lf.a2a.v1.A2AService/SendMessage"));
+    let body = agent.next().await.stream();
+    body.send(Binding::Grpc.event("")).await;
+    let reply = call.head().await;
+    assert_eq!(broker.metric("broker_saturation_ratio").await, 1.0);
+    body.end().await;
+    assert!(reply.rest().await.is_ok());
+    assert_eq!(broker.metric("broker_saturation_ratio").await, 0.0);
+}

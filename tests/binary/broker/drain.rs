@@ -69,7 +69,8 @@ async fn a_connection_in_use_is_told_to_close_and_a_quiet_one_holds_nothing_up()
 
 #[tokio::test]
 async fn at_the_deadline_every_caller_gets_an_error() {
-    let (mut broker, mut agent) = brokered(&["--grace-seconds=1"]).await;
+    // After the deadline, the errors have a twentieth of this time to reach their callers.
+    let (mut broker, mut agent) = brokered(&["--grace-seconds=20"]).await;
     let mut calls = Vec::new();
     for binding in Binding::ALL {
         let streaming = broker.open(&mut agent, binding).await;
@@ -86,7 +87,7 @@ async fn at_the_deadline_every_caller_gets_an_error() {
 
 #[tokio::test]
 async fn at_the_deadline_only_a_call_that_was_never_sent_is_invited_to_retry() {
-    let (broker, mut agent) = brokered(&["--grace-seconds=3"]).await;
+    let (broker, mut agent) = brokered(&[]).await;
     let (rest, _first) = (start(broker.call(Binding::Rest)), agent.next().await);
     let (grpc, _second) = (start(broker.call(Binding::Grpc)), agent.next().await);
     let head =
@@ -94,6 +95,7 @@ async fn at_the_deadline_only_a_call_that_was_never_sent_is_invited_to_retry() {
     let mut unsent = broker.connect(head).await;
     assert!(read_head(&mut unsent).await.contains("100 Continue"));
     terminate(&broker).await;
+    broker.process.signal(Signal::INT);
 
     let (rest, grpc) = (rest.answer().await, grpc.answer().await);
     assert!(!rest.headers.contains_key("retry-after"));

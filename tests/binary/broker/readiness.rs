@@ -97,7 +97,11 @@ async fn an_agent_that_has_only_grpc_is_ready_while_that_serves() {
         assert_eq!(broker.probe("/readyz").await, expected);
     }
     broker.pass(&mut agent, broker.call(Binding::Grpc)).await;
-    assert_eq!(broker.counted(Binding::Grpc).await, 1.0);
+    broker.pass(&mut agent, broker.grpc("/other.Service/Method")).await;
+    assert_eq!(
+        [broker.counted(Binding::Grpc).await, broker.counted(Binding::JsonRpc).await],
+        [1.0, 0.0]
+    );
 }
 
 #[tokio::test]
@@ -144,4 +148,14 @@ async fn a_call_excuses_neither_a_failure_nor_a_silence_longer_than_the_grace_pe
         }
         until("liveness to fail", async || broker.probe("/livez").await == 503).await;
     }
+}
+
+#[tokio::test]
+async fn grpc_in_a_card_that_only_a_caller_has_seen_does_not_decide_readiness() {
+    let (broker, agent) = brokered(&["--agent-grpc=unix:absent.sock"]).await;
+    agent.serve(CARD, Response::builder(), json!({"url": "http://localhost/rpc"}).to_string());
+    assert_eq!(broker.probe("/readyz").await, 200);
+    agent.serve(&format!("{CARD}?other"), Response::builder(), local_card().to_string());
+    assert!(fetch(broker.get(&format!("{CARD}?other"))).await.is_ok());
+    assert_eq!(broker.probe("/readyz").await, 200);
 }

@@ -1,6 +1,7 @@
 //! Requests and replies at the edges of RFC 9110, 9112 and 9113.
 
 use http::Response;
+use rustix::process::Signal;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -123,4 +124,15 @@ async fn many_cancels_at_once_leave_the_other_calls_alone_and_a_flood_ends_the_c
     assert!(survives_until(&mut socket, SETTINGS).await);
     cancel_at_once(&mut socket, 2000).await;
     assert!(!survives_until(&mut socket, PING).await);
+}
+
+#[tokio::test]
+async fn a_drain_tells_a_connection_to_close_while_its_call_still_runs() {
+    let (broker, mut agent) = brokered(&["--grace-seconds=1000"]).await;
+    let mut socket = open_http2(&broker).await;
+    let call = agent.next().await;
+    broker.process.signal(Signal::TERM);
+    assert!(!survives_until(&mut socket, HEADERS).await);
+    assert_eq!(broker.metric("broker_inflight_requests").await, 1.0);
+    drop(call);
 }

@@ -77,7 +77,7 @@ async fn a2a_calls_at_a_path_that_the_card_omits_get_one_warning_with_that_path(
     ] {
         broker.pass(&mut agent, broker.post(path).json(&body)).await;
     }
-    agent.serve("/typo", Response::builder().status(404), "");
+    agent.serve("/typo", Response::builder().status(401), "");
     fetch(broker.post("/typo").json(&jsonrpc("message/send"))).await;
 
     let warnings = broker.stop_and_find("passed uncounted").await;
@@ -146,4 +146,34 @@ async fn without_passthrough_a_preflight_for_an_a2a_route_reaches_the_agent() {
         agent.next().await.answer(Response::builder().status(204), "");
         assert_eq!(call.answer().await.status, 204, "{path}");
     }
+}
+
+#[tokio::test]
+async fn a_page_in_place_of_the_card_does_not_lift_the_cap() {
+    let (broker, mut agent) = brokered(&[]).await;
+    agent.serve(CARD, Response::builder(), "<p>Starting up</p>");
+    assert_eq!(broker.probe("/readyz").await, 200);
+    broker.pass(&mut agent, broker.call(Binding::JsonRpc)).await;
+    assert_eq!(broker.counted(Binding::JsonRpc).await, 1.0);
+}
+
+#[tokio::test]
+async fn the_prefix_is_found_for_a_private_card_and_a_handler_that_chokes_on_the_probe() {
+    let broker = Broker::start(&["--public-base-url=http://pub.test/team"]).await;
+    let mut agent = Agent::start(&broker.agent_socket());
+    for path in [CARD, OLD_CARD] {
+        agent.serve(&format!("/team{path}"), Response::builder().status(404), "");
+    }
+    agent.serve(CARD, Response::builder().status(401), "");
+    let (with_token, public) =
+        (format!("{CARD}?token=1"), card("http://pub.test/team", "pub.test:80"));
+    agent.serve(&with_token, Response::builder(), public.to_string());
+    agent.serve("/rpc", Response::builder().status(404), "");
+    assert_eq!(broker.probe("/readyz").await, 200);
+
+    let fetching = start(broker.get(&with_token));
+    assert_eq!(agent.next().await.request.method(), Method::OPTIONS);
+    assert!(fetching.answer().await.is_ok());
+    assert_eq!(broker.probe("/readyz").await, 200);
+    assert_eq!(broker.pass(&mut agent, broker.post("/team/rpc")).await, "/team/rpc");
 }

@@ -6,4 +6,5 @@ mod balance;
 mod cap;
 mod daemon;
 mod files;
+mod siblings;
 mod up;

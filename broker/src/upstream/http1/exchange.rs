@@ -52,6 +52,7 @@ pub(super) struct Exchange {
     /// arrive. Those that lay unread for a slow caller do not count, since the agent's keep-alive
     /// timer starts when it has written them.
     kept_since: Option<Instant>,
+    /// Whether the last read found nothing, so that the next bytes will be fresh.
     is_waiting: bool,
 }
 
