@@ -101,7 +101,10 @@ def collector(monkeypatch, certificate):
     https.socket = tls.wrap_socket(https.socket, server_side=True)
     pair = (key.read_bytes(), cert.read_bytes())
     mutual = grpc.ssl_server_credentials([pair], cert.read_bytes(), require_client_auth=True)
-    ports = {"http/protobuf": https.server_port, "grpc": server.add_secure_port("127.0.0.1:0", mutual)}
+    ports = {
+        "http/protobuf": https.server_port,
+        "grpc": server.add_secure_port("127.0.0.1:0", mutual),
+    }
     collector.tls_urls = {protocol: f"https://127.0.0.1:{port}" for protocol, port in ports.items()}
 
     server.start()
