@@ -8,6 +8,7 @@ use crate::support::{
     broker::{Broker, brokered, read_head},
     caller::{Binding, start},
     process::{Process, kynomesh, one_line_failure},
+    soon,
 };
 
 async fn terminate(broker: &Broker) {
@@ -60,10 +61,13 @@ async fn a_connection_in_use_is_told_to_close_and_a_quiet_one_holds_nothing_up()
     let exchange = agent.next().await;
     terminate(&broker).await;
     exchange.answer(Response::builder(), "");
-    while !read_head(&mut busy).await.contains("connection: close") {
-        busy.write_all(request.as_bytes()).await.unwrap();
-        agent.next().await.answer(Response::builder(), "");
-    }
+    let calls = async {
+        while !read_head(&mut busy).await.contains("connection: close") {
+            busy.write_all(request.as_bytes()).await.unwrap();
+            agent.next().await.answer(Response::builder(), "");
+        }
+    };
+    soon("the request to close the connection", calls).await;
     assert!(broker.process.exit().await.success());
 }
 
