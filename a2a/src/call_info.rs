@@ -49,6 +49,8 @@ pub struct CallInfo {
     pub tenant: Vec<u8>,
     /// The task and the context that the request names.
     pub ids: Ids,
+    /// The first of a message's `referenceTaskIds`, or empty.
+    pub referenced_task: Vec<u8>,
     /// The caller's address.
     pub caller: Option<IpAddr>,
     /// Whether a JSON-RPC body was still arriving, so that it could yet name another method.

@@ -1,7 +1,7 @@
 //! Builds a `GetTask` request in the binding and version of an earlier call.
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, header};
+use http::{HeaderName, HeaderValue, Method, Request, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use prost::encoding::bytes::encode;
 use serde_json::json;
@@ -9,12 +9,16 @@ use serde_json::json;
 use crate::{
     call_info::CallInfo,
     grpc,
-    headers::A2A_VERSION,
+    headers::{A2A_EXTENSIONS, A2A_VERSION},
     operations::{Binding, Operation, TaskField, Version},
 };
 
 /// Ids are escaped no more than needed, because not every server decodes a path.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// The headers without which an agent may refuse a call, apart from credentials.
+static KEPT_HEADERS: [HeaderName; 3] =
+    [A2A_VERSION, A2A_EXTENSIONS, HeaderName::from_static("x-a2a-extensions")];
 
 /// What is kept of a call, in order to ask about a task where that call went. It holds none of the
 /// caller's credentials, so an agent may refuse to answer.
@@ -22,22 +26,32 @@ pub struct GetTask {
     binding: Binding,
     version: Version,
     tenant: Vec<u8>,
-    /// Without the query, which may hold a key.
     path: Box<str>,
-    version_header: Option<HeaderValue>,
+    /// The query's `A2A-Version=…`. The rest of it may hold a key.
+    version_parameter: Option<Box<str>>,
+    headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl GetTask {
-    /// Follows the example of `request`, which is a send or any JSON-RPC call.
+    /// Follows the example of `request`, which is a send, a call about a task, or any JSON-RPC call.
     pub fn like<B>(call: &CallInfo, request: &Request<B>) -> Option<Self> {
         // A copy, because the original value would keep the whole head in memory.
         let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
+        let values_of = |name: &'static HeaderName| {
+            let values = request.headers().get_all(name).into_iter();
+            values.filter_map(move |value| Some((name.clone(), copy(value)?)))
+        };
+        let is_version = |pair: &&str| {
+            pair.split_once('=').is_some_and(|it| it.0.eq_ignore_ascii_case(A2A_VERSION.as_str()))
+        };
+        let version_parameter = request.uri().query().and_then(|it| it.split('&').find(is_version));
         Some(Self {
             binding: call.endpoint.binding?,
             version: call.endpoint.version,
             tenant: call.tenant.clone(),
             path: request.uri().path().into(),
-            version_header: request.headers().get(A2A_VERSION).and_then(copy),
+            version_parameter: version_parameter.map(Box::from),
+            headers: KEPT_HEADERS.iter().flat_map(values_of).collect(),
         })
     }
 
@@ -55,8 +69,10 @@ impl GetTask {
                 (Method::POST, self.path.to_string(), call.to_string().into())
             }
             Binding::Rest => {
-                // The prefix, the tenant and the version all come before the route of the send.
-                let prefix = self.path.get(..self.path.to_ascii_lowercase().rfind("/message")?)?;
+                // The prefix, the tenant and the version all come before the example's route.
+                let lower = self.path.to_ascii_lowercase();
+                let prefix =
+                    self.path.get(..lower.rfind("/tasks/").max(lower.rfind("/message"))?)?;
                 let task = percent_encode(task, ESCAPED).to_string();
                 let route = row.rest.1[column].replace("{task}", &task);
                 (Method::GET, format!("{prefix}/{route}"), Bytes::new())
@@ -77,13 +93,17 @@ impl GetTask {
                 (Method::POST, format!("{service}/{method}"), grpc::frame(&message))
             }
         };
-        let mut request = Request::builder().method(method).uri(path);
+        let target = match &self.version_parameter {
+            Some(version) => format!("{path}?{version}"),
+            None => path,
+        };
+        let mut request = Request::builder().method(method).uri(target);
         let headers = request.headers_mut()?;
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if self.binding == Binding::Grpc {
             grpc::set_content_type(headers);
         }
-        headers.extend(self.version_header.clone().map(|version| (A2A_VERSION, version)));
+        headers.extend(self.headers.iter().cloned());
         request.body(body).ok()
     }
 }
@@ -104,6 +124,20 @@ mod tests {
     }
 
     #[test]
+    fn it_has_the_version_and_the_extensions_of_the_send_and_no_credentials() {
+        let send = Request::post("/message:send?key=secret&A2A-Version=1.0")
+            .header("authorization", "secret")
+            .header("a2a-extensions", "one")
+            .header("a2a-extensions", "two");
+        let send = send.body(Bytes::new()).unwrap();
+        let asked = GetTask::like(&read(&Routes::guessing(), &send), &send).unwrap();
+        let asked = asked.request(b"t").unwrap();
+        assert_eq!(asked.uri(), "/tasks/t?A2A-Version=1.0");
+        assert!(asked.headers().get_all("a2a-extensions").iter().eq(["one", "two"]));
+        assert!(!asked.headers().contains_key("authorization"));
+    }
+
+    #[test]
     fn it_has_the_binding_version_and_tenant_of_the_send() {
         let mut routes = Routes::default();
         routes.add(Binding::JsonRpc, "/rpc");
@@ -113,6 +147,7 @@ mod tests {
             ("/rpc", r#"{"method":"message/send"}"#.into(), ""),
             ("/rest/a/message:send", Bytes::new(), "a"),
             ("/rest/v1/message:stream", Bytes::new(), ""),
+            ("/rest/a/tasks/other:cancel", Bytes::new(), "a"),
             ("/lf.a2a.v1.A2AService/SendMessage", grpc::frame(b"\x0a\x01a"), "a"),
             ("/a2a.v1.A2AService/SendMessage", grpc::frame(b""), ""),
         ] {

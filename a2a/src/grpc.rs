@@ -1,16 +1,18 @@
 //! gRPC's framing and status. Each message follows a compression flag and a four-byte length.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use crate::{compression::decompress, headers::GRPC_MEDIA_TYPE};
+use crate::headers::GRPC_MEDIA_TYPE;
 
 /// The schemas of A2A 1.0 and 0.3, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/a2a.descriptors"));
 /// The bytes before each message.
 pub const PREFIX_BYTES: usize = 5;
+/// The header that names the coding of the messages that are compressed.
+pub const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
+/// The header that lists the codings which a caller can read.
+pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
 
 /// Marks a request or a reply as gRPC.
 pub fn set_content_type(headers: &mut HeaderMap) {
@@ -34,16 +36,12 @@ pub fn framed_length(&[_, length @ ..]: &[u8; PREFIX_BYTES]) -> u64 {
     PREFIX_BYTES as u64 + u64::from(u32::from_be_bytes(length))
 }
 
-/// The message that follows the prefix in `framed`. Of one in gzip, about the first `limit` bytes.
-pub(crate) fn unframe(framed: &[u8], limit: usize) -> Cow<'_, [u8]> {
-    let message = framed.get(PREFIX_BYTES..).unwrap_or_default();
-    if framed.first() != Some(&1) {
-        return message.into();
+/// The message that follows the prefix in `framed`. It is empty if that says it is compressed.
+pub(crate) fn unframe(framed: &[u8]) -> &[u8] {
+    match framed.split_first_chunk::<PREFIX_BYTES>() {
+        Some(([0, ..], message)) => message,
+        _ => &[],
     }
-    // The start of a message is enough to read ids from, so an error is expected here.
-    let mut plain = Vec::new();
-    let _ = decompress(b"gzip", message, limit, &mut plain);
-    plain.into()
 }
 
 /// Finds where the messages of a stream end.

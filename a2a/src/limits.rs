@@ -6,8 +6,8 @@ const KIB: usize = 1024;
 pub const TOKEN_BYTES: usize = KIB;
 /// What is read of a gRPC reply's message. Protobuf writers put a task's ids and its state first.
 pub const MESSAGE_START_BYTES: usize = 4 * KIB;
-/// What is unpacked of a compressed gRPC request. A few compressed bytes can stand for very many.
-pub const UNPACKED_REQUEST_BYTES: usize = 64 * KIB;
+/// What is unpacked of a compressed request. A few compressed bytes can stand for very many.
+pub const UNPACKED_REQUEST_BYTES: usize = KIB * KIB;
 /// An agent card, after decompression.
 pub const CARD_BYTES: usize = 4 * KIB * KIB;
 /// The pages of all replicas that make one page of `ListTasks`.

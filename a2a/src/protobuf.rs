@@ -37,7 +37,13 @@ pub(crate) fn field(mut message: &[u8], number: u32) -> &[u8] {
     fields.filter(|field| field.number == number).last().map_or(&[], |field| field.value)
 }
 
-/// The same for a field that is a varint. An absent one is 0.
+/// The first value of a repeated field.
+pub(crate) fn first_item(mut message: &[u8], number: u32) -> &[u8] {
+    let mut fields = iter::from_fn(|| next_field(&mut message));
+    fields.find(|field| field.number == number).map_or(&[], |field| field.value)
+}
+
+/// The last value of a field that is a varint. An absent one is 0.
 pub(crate) fn varint(message: &[u8], number: u32) -> u64 {
     decode_varint(&mut field(message, number)).unwrap_or(0)
 }

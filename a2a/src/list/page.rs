@@ -13,7 +13,6 @@ use super::cursor::{ListedTask, Page};
 use crate::{
     call_info::CallInfo,
     grpc::{frame, unframe},
-    limits::{LIST_BYTES, UNPACKED_REQUEST_BYTES},
     operations::Binding,
     protobuf::{field, varint},
 };
@@ -21,8 +20,8 @@ use crate::{
 const TOKEN: [&str; 2] = ["pageToken", "page_token"];
 const SIZE: [&str; 2] = ["pageSize", "page_size"];
 /// Their numbers in `ListTasksRequest`.
-const SIZE_FIELD: u32 = 4;
-const TOKEN_FIELD: u32 = 5;
+pub(super) const SIZE_FIELD: u32 = 4;
+pub(super) const TOKEN_FIELD: u32 = 5;
 
 #[derive(Message)]
 struct GrpcPage {
@@ -36,17 +35,18 @@ struct GrpcPage {
     total_size: u64,
 }
 
+/// Protobuf's JSON lets any field be absent or `null`, and lets a number be a string.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct JsonPage<'a> {
     #[serde(borrow)]
-    tasks: Vec<&'a RawValue>,
+    tasks: Option<Vec<&'a RawValue>>,
     #[serde(alias = "next_page_token")]
     next_page_token: Option<String>,
     #[serde(skip_deserializing)]
     page_size: u64,
     #[serde(alias = "total_size")]
-    total_size: u64,
+    total_size: Value,
 }
 
 #[derive(Deserialize)]
@@ -68,14 +68,14 @@ pub struct ListRequest<'a> {
 }
 
 impl<'a> ListRequest<'a> {
-    /// Takes the path with the query, and the whole body.
+    /// Takes the path with the query, and the whole body, uncompressed.
     pub fn read(call: &'a CallInfo, target: &'a PathAndQuery, body: &'a Bytes) -> Option<Self> {
         let binding = call.endpoint.binding?;
         let [token, size] = match binding {
             Binding::Grpc => {
-                let request = unframe(body, UNPACKED_REQUEST_BYTES);
-                let token = String::from_utf8_lossy(field(&request, TOKEN_FIELD)).into_owned();
-                [token, varint(&request, SIZE_FIELD).to_string()]
+                let request = unframe(body);
+                let token = String::from_utf8_lossy(field(request, TOKEN_FIELD)).into_owned();
+                [token, varint(request, SIZE_FIELD).to_string()]
             }
             Binding::Rest => [TOKEN, SIZE].map(|names| {
                 let pair = query(target).find(|(name, _)| names.contains(&&**name));
@@ -108,7 +108,7 @@ impl<'a> ListRequest<'a> {
         match self.binding {
             Binding::Grpc => {
                 // In protobuf the last value of a field wins.
-                let mut request = unframe(self.body, UNPACKED_REQUEST_BYTES).into_owned();
+                let mut request = unframe(self.body).to_vec();
                 encoding::string::encode(TOKEN_FIELD, &token.to_owned(), &mut request);
                 body = frame(&request);
             }
@@ -140,10 +140,15 @@ impl<'a> ListRequest<'a> {
                 GrpcPage { tasks, next_page_token: next_token, page_size, total_size: total };
             return frame(&page.encode_to_vec());
         }
-        let tasks =
-            tasks.iter().filter_map(|task| serde_json::from_slice(&task.bytes).ok()).collect();
-        let page =
-            JsonPage { tasks, next_page_token: Some(next_token), page_size, total_size: total };
+        let tasks = Some(
+            tasks.iter().filter_map(|task| serde_json::from_slice(&task.bytes).ok()).collect(),
+        );
+        let page = JsonPage {
+            tasks,
+            next_page_token: Some(next_token),
+            page_size,
+            total_size: total.into(),
+        };
         let page = serde_json::to_string(&page).unwrap_or_default();
         match self.binding {
             Binding::JsonRpc => self.call.jsonrpc_response("result", page).into(),
@@ -156,23 +161,24 @@ fn query(target: &PathAndQuery) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(target.query().unwrap_or_default().as_bytes())
 }
 
-/// The page in a reply to `ListTasks`. An error has none.
+/// The page in an uncompressed reply to `ListTasks`. An error has none.
 pub fn read_page(binding: Binding, body: &[u8]) -> Option<Page> {
     let page: JsonPage = match binding {
-        Binding::Grpc if body.is_empty() => return None,
+        Binding::Grpc if body.first() != Some(&0) => return None,
         Binding::Grpc => {
-            let page = GrpcPage::decode(&*unframe(body, LIST_BYTES)).ok()?;
+            let page = GrpcPage::decode(unframe(body)).ok()?;
             let tasks = page.tasks.into_iter().map(grpc_task).collect();
             return Some(Page { tasks, next_token: page.next_page_token, total: page.total_size });
         }
         Binding::Rest => serde_json::from_slice(body).ok()?,
         Binding::JsonRpc => serde_json::from_slice::<JsonResult>(body).ok()?.result,
     };
-    let tasks = page.tasks.into_iter().map(json_task).collect::<Option<_>>()?;
+    let tasks = page.tasks.into_iter().flatten().map(json_task).collect::<Option<_>>()?;
+    let total = page.total_size.as_u64().or_else(|| page.total_size.as_str()?.parse().ok());
     Some(Page {
         tasks,
         next_token: page.next_page_token.unwrap_or_default(),
-        total: page.total_size,
+        total: total.unwrap_or_default(),
     })
 }
 
@@ -185,14 +191,46 @@ fn grpc_task(bytes: Bytes) -> ListedTask {
     ListedTask { id: String::from_utf8_lossy(field(&bytes, 1)).into_owned(), updated, bytes }
 }
 
+/// Go writes the server's own offset from UTC. A time with no offset is taken to be in UTC.
+fn parse_timestamp(text: &str) -> Option<SystemTime> {
+    let with_offset = text.parse::<jiff::Timestamp>().map(SystemTime::from);
+    with_offset.ok().or_else(|| humantime::parse_rfc3339_weak(text).ok())
+}
+
 fn json_task(raw: &RawValue) -> Option<ListedTask> {
     let task: Value = serde_json::from_str(raw.get()).ok()?;
-    let updated = task["status"]["timestamp"]
-        .as_str()
-        .and_then(|time| humantime::parse_rfc3339_weak(time).ok());
+    let updated = task["status"]["timestamp"].as_str().and_then(parse_timestamp);
     Some(ListedTask {
         id: task["id"].as_str()?.to_owned(),
         updated,
         bytes: raw.get().to_owned().into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_is_read_however_an_sdk_writes_it() {
+        for (page, total) in [
+            (r#"{"tasks":null,"totalSize":0,"pageSize":50,"nextPageToken":""}"#, 0),
+            (r#"{"tasks":[],"nextPageToken":null,"totalSize":null}"#, 0),
+            (r#"{"total_size":"3"}"#, 3),
+            ("{}", 0),
+        ] {
+            let read =
+                read_page(Binding::Rest, page.as_bytes()).map(|it| (it.tasks.len(), it.total));
+            assert_eq!(read, Some((0, total)), "{page}");
+        }
+        assert!(read_page(Binding::JsonRpc, br#"{"error":{"code":-32601}}"#).is_none());
+    }
+
+    #[test]
+    fn a_timestamp_may_have_any_offset_or_none() {
+        let expected = SystemTime::UNIX_EPOCH + Duration::from_millis(1500);
+        for time in ["00:00:01.5Z", "00:00:01.500000+00:00", "02:00:01.5+02:00", "00:00:01.5"] {
+            assert_eq!(parse_timestamp(&format!("1970-01-01T{time}")), Some(expected), "{time}");
+        }
+    }
 }

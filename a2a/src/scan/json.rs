@@ -18,6 +18,11 @@ pub(super) trait Field: Copy {
 
     /// The field under `key` in this one, if it is of interest.
     fn child(self, key: &[u8]) -> Option<Self>;
+
+    /// Whether this is an array whose first item is of interest.
+    fn is_list(self) -> bool {
+        false
+    }
 }
 
 pub(super) struct JsonScanner<F> {
@@ -109,14 +114,19 @@ impl<F: Field> JsonScanner<F> {
     fn structure(&mut self, byte: u8) {
         match byte {
             b'{' | b'[' => match (byte, mem::replace(&mut self.next, Role::Nothing)) {
-                (b'{', Role::Value(field)) if self.depth < DEPTH => {
+                (b'{', Role::Value(field)) if self.depth < DEPTH && self.skipped == 0 => {
                     self.open[self.depth] = field;
                     self.depth += 1;
                     self.next = Role::Key;
                 }
+                (b'[', Role::Value(field)) if field.is_list() => {
+                    (self.skipped, self.next) = (self.skipped + 1, Role::Value(field))
+                }
                 _ => self.skipped += 1,
             },
-            b'}' | b']' if self.skipped > 0 => self.skipped -= 1,
+            b'}' | b']' if self.skipped > 0 => {
+                (self.skipped, self.next) = (self.skipped - 1, Role::Nothing)
+            }
             b'}' | b']' => {
                 self.depth = self.depth.saturating_sub(1);
                 self.next = Role::Nothing;

@@ -115,6 +115,8 @@ pub(super) struct OutcomeScanner {
     /// Whether this document has a state, and whether it has the `id` of a whole task.
     has_state: bool,
     is_snapshot: bool,
+    /// Whether it is JSON-RPC's "internal error".
+    pub(super) is_internal_error: bool,
     pub(super) summary: ReplySummary,
 }
 
@@ -164,7 +166,7 @@ impl OutcomeScanner {
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        let Self { json, ids_in_reply, has_state, is_snapshot, summary } = self;
+        let Self { json, ids_in_reply, has_state, is_snapshot, is_internal_error, summary } = self;
         json.feed(bytes, |place, token| {
             if matches!(place, Place::Id) {
                 *is_snapshot = true;
@@ -176,7 +178,9 @@ impl OutcomeScanner {
                     summary.outcome = Outcome::of_state(&unquote(token).unwrap_or(token.into()));
                     *has_state = true;
                 }
-                (Place::Code, _) => summary.outcome = Outcome::Error,
+                (Place::Code, _) => {
+                    (summary.outcome, *is_internal_error) = (Outcome::Error, token == b"-32603")
+                }
                 (_, IdsInReply::NoIds) => {}
                 (Place::Id | Place::TaskId, _) | (Place::RootId, IdsInReply::Task) => {
                     summary.note_ids(&text(), &[])

@@ -2,13 +2,14 @@
 
 use std::mem;
 
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, StatusCode};
 
 use super::{
     events::EventScanner,
     outcome::{Outcome, OutcomeScanner, ReplySummary},
 };
 use crate::{
+    compression::{PlainBody, StreamDecoder, coding_of},
     grpc::{self, MessageCounter, PREFIX_BYTES},
     headers::{is_event_stream, is_grpc},
     limits::MESSAGE_START_BYTES,
@@ -19,9 +20,12 @@ use crate::{
 /// Learns a reply's ids, its task's state and its outcome, on any binding.
 pub struct ReplyScanner {
     body: BodyScanner,
-    /// A compressed body cannot be read as it passes.
+    decoder: Option<Box<StreamDecoder>>,
+    /// False if the body's coding is not known, or its compressed bytes are damaged.
     is_readable: bool,
     has_failed: bool,
+    /// Whether the status of HTTP or gRPC, or a body that broke off, puts the blame on the agent.
+    has_server_status: bool,
     has_ended: bool,
     messages: u64,
 }
@@ -35,20 +39,22 @@ enum BodyScanner {
 impl ReplyScanner {
     /// Begins with the reply's head. `ids_in_reply` says where its ids are, if they are wanted.
     pub fn new(status: StatusCode, headers: &HeaderMap, ids_in_reply: IdsInReply) -> Self {
-        let (body, has_grpc_error) = if is_grpc(headers) {
-            (
-                BodyScanner::Grpc(GrpcScanner { ids_in_reply, ..GrpcScanner::default() }),
-                has_error(headers),
-            )
+        let (is_grpc, mut coding) = (is_grpc(headers), coding_of(headers));
+        let body = if is_grpc {
+            let coding = coding.take().unwrap_or_default().into();
+            BodyScanner::Grpc(GrpcScanner { ids_in_reply, coding, ..GrpcScanner::default() })
         } else if is_event_stream(headers) {
-            (BodyScanner::Events(EventScanner::new(ids_in_reply)), false)
+            BodyScanner::Events(EventScanner::new(ids_in_reply))
         } else {
-            (BodyScanner::Json(OutcomeScanner::new(ids_in_reply)), false)
+            BodyScanner::Json(OutcomeScanner::new(ids_in_reply))
         };
+        let decoder = coding.and_then(StreamDecoder::new).map(Box::new);
         Self {
             body,
-            is_readable: headers.get(header::CONTENT_ENCODING).is_none_or(|it| it == "identity"),
-            has_failed: status.as_u16() >= 400 || has_grpc_error,
+            is_readable: coding.is_none() || decoder.is_some(),
+            decoder,
+            has_failed: status.as_u16() >= 400 || is_grpc && has_error(headers),
+            has_server_status: status.is_server_error() || is_grpc && has_server_error(headers),
             has_ended: false,
             messages: 0,
         }
@@ -56,23 +62,27 @@ impl ReplyScanner {
 
     /// Takes the next bytes of the body.
     pub fn feed(&mut self, bytes: &[u8]) {
-        match &mut self.body {
+        match &mut self.decoder {
             _ if !self.is_readable || self.has_failed => {}
-            BodyScanner::Json(scanner) => scanner.feed(bytes),
-            BodyScanner::Events(scanner) => self.messages += scanner.feed(bytes),
-            BodyScanner::Grpc(scanner) => self.messages += scanner.feed(bytes),
+            None => self.messages += self.body.feed(bytes),
+            Some(decoder) => {
+                let read = |plain: &[u8]| self.messages += self.body.feed(plain);
+                self.is_readable = decoder.feed(bytes, read).is_ok();
+            }
         }
     }
 
     /// Takes the trailers, which on gRPC hold the status.
     pub fn feed_trailers(&mut self, trailers: &HeaderMap) {
         self.has_failed |= has_error(trailers);
+        self.has_server_status |= has_server_error(trailers);
     }
 
     /// Notes that nothing more will come, and whether the body broke off.
     pub fn end(&mut self, is_broken: bool) {
         self.has_ended = true;
         self.has_failed |= is_broken;
+        self.has_server_status |= is_broken;
     }
 
     /// Whether [`Self::end`] has been called.
@@ -100,6 +110,12 @@ impl ReplyScanner {
         }
     }
 
+    /// Whether the call or its task has failed, and not through any fault of the caller.
+    pub fn is_agent_failure(&self) -> bool {
+        let is_internal = matches!(&self.body, BodyScanner::Json(it) if it.is_internal_error);
+        self.has_server_status || is_internal || self.summary().outcome == Outcome::Failed
+    }
+
     /// The events with data, or the gRPC messages, that have passed whole.
     pub fn messages(&self) -> u64 {
         self.messages
@@ -122,6 +138,25 @@ impl ReplyScanner {
     }
 }
 
+impl BodyScanner {
+    /// Returns how many events or messages ended in `bytes`.
+    fn feed(&mut self, bytes: &[u8]) -> u64 {
+        match self {
+            Self::Json(scanner) => {
+                scanner.feed(bytes);
+                0
+            }
+            Self::Events(scanner) => scanner.feed(bytes),
+            Self::Grpc(scanner) => scanner.feed(bytes),
+        }
+    }
+}
+
+/// Whether the gRPC status is UNKNOWN, INTERNAL, UNAVAILABLE or DATA_LOSS.
+fn has_server_error(headers: &HeaderMap) -> bool {
+    matches!(grpc::status(headers), Some(2 | 13..=15))
+}
+
 fn has_error(headers: &HeaderMap) -> bool {
     grpc::status(headers).is_some_and(|code| code != 0)
 }
@@ -129,6 +164,7 @@ fn has_error(headers: &HeaderMap) -> bool {
 #[derive(Default)]
 struct GrpcScanner {
     counter: MessageCounter,
+    coding: Box<[u8]>,
     /// The start of the current message, with its prefix.
     start: Vec<u8>,
     ids_in_reply: IdsInReply,
@@ -145,7 +181,8 @@ impl GrpcScanner {
             self.start.extend_from_slice(&piece[..room.min(piece.len())]);
             if self.counter.feed(piece) > 0 {
                 let start = mem::take(&mut self.start);
-                self.read(&grpc::unframe(&start, MESSAGE_START_BYTES));
+                let plain = PlainBody::of_message(&self.coding, &start, MESSAGE_START_BYTES);
+                self.read(grpc::unframe(&plain.bytes));
                 messages += 1;
             }
         }

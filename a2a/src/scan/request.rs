@@ -8,9 +8,8 @@ use super::json::{Field, JsonScanner, unquote};
 use crate::{
     call_info::{CallInfo, Ids},
     grpc::unframe,
-    limits::UNPACKED_REQUEST_BYTES,
     operations::{Binding, Operation, TaskField, Version},
-    protobuf::field,
+    protobuf::{field, first_item},
     routes::RouteMatch,
 };
 
@@ -23,6 +22,7 @@ pub struct RequestScanner {
     /// The task's id, unless `taskId` is there too: then it is that of a push configuration.
     params_id: Vec<u8>,
     ids: Ids,
+    referenced_task: Vec<u8>,
     tenant: Vec<u8>,
 }
 
@@ -36,6 +36,7 @@ enum Place {
     Message,
     Task,
     Context,
+    References,
     Tenant,
 }
 
@@ -51,10 +52,15 @@ impl Field for Place {
             (Self::Params, b"id") => Some(Self::ParamsId),
             (Self::Params | Self::Message, b"taskId" | b"task_id") => Some(Self::Task),
             (Self::Message, b"contextId" | b"context_id") => Some(Self::Context),
+            (Self::Message, b"referenceTaskIds" | b"reference_task_ids") => Some(Self::References),
             // Go's decoder ignores the case of keys.
             (Self::Request, _) if key.eq_ignore_ascii_case(b"method") => Some(Self::Method),
             _ => None,
         }
+    }
+
+    fn is_list(self) -> bool {
+        matches!(self, Self::References)
     }
 }
 
@@ -72,6 +78,7 @@ impl RequestScanner {
                 Place::ParamsId => self.params_id = text().into_owned(),
                 Place::Task => self.ids.task = text().into_owned(),
                 Place::Context => self.ids.context = text().into_owned(),
+                Place::References => self.referenced_task = text().into_owned(),
                 Place::Tenant => self.tenant = text().into_owned(),
                 Place::Request | Place::Params | Place::Message => {}
             }
@@ -110,7 +117,7 @@ fn safer_of(first: (Operation, Version), second: (Operation, Version)) -> (Opera
 
 /// Joins what the route and the body say of a request.
 ///
-/// `body` is what has been read of it, and `is_whole` says whether that is all. `scanner` has been
+/// `body` is what has been read of it, uncompressed, and `is_whole` says whether that is all. `scanner` has been
 /// fed the same bytes, if they are JSON.
 pub fn describe_call(
     route: RouteMatch,
@@ -135,17 +142,19 @@ pub fn describe_call(
             call.is_provisional = !is_whole;
             scanner.update(&call, false);
             (call.ids, call.tenant) = (mem::take(&mut scanner.ids), mem::take(&mut scanner.tenant));
+            call.referenced_task = mem::take(&mut scanner.referenced_task);
             if call.ids.task.is_empty() {
                 call.ids.task = mem::take(&mut scanner.params_id);
             }
         }
         (Some(Binding::Rest), Some(scanner)) if call.is_send() => {
             call.ids = mem::take(&mut scanner.ids);
+            call.referenced_task = mem::take(&mut scanner.referenced_task);
             if call.tenant.is_empty() {
                 call.tenant = mem::take(&mut scanner.tenant);
             }
         }
-        (Some(Binding::Grpc), _) => read_grpc(&mut call, &unframe(body, UNPACKED_REQUEST_BYTES)),
+        (Some(Binding::Grpc), _) => read_grpc(&mut call, unframe(body)),
         _ => {}
     }
     call
@@ -155,6 +164,8 @@ fn read_grpc(call: &mut CallInfo, request: &[u8]) {
     /// The fields of a `Message`, in both versions.
     const CONTEXT_ID: u32 = 2;
     const TASK_ID: u32 = 3;
+    /// Only 1.0 has this one.
+    const REFERENCE_TASK_IDS: u32 = 8;
     let Some(row) = call.endpoint.operation.row() else { return };
     if call.endpoint.version == Version::V1_0 {
         call.tenant = field(request, row.tenant_field).into();
@@ -163,6 +174,7 @@ fn read_grpc(call: &mut CallInfo, request: &[u8]) {
         TaskField::InMessage(number) => {
             let message = field(request, number);
             call.ids.context = field(message, CONTEXT_ID).into();
+            call.referenced_task = first_item(message, REFERENCE_TASK_IDS).into();
             field(message, TASK_ID)
         }
         TaskField::Plain(number) => field(request, number),
@@ -187,11 +199,15 @@ mod tests {
         Ids { task: task.into(), context: context.into() }
     }
 
-    fn ids_of(path: &str, body: &[u8]) -> Ids {
+    fn describe(path: &str, body: &[u8]) -> CallInfo {
         let mut scanner = RequestScanner::default();
         scanner.feed(body);
         let route = Routes::guessing().classify(&Method::POST, path);
-        describe_call(route, Some(&mut scanner), body, true).ids
+        describe_call(route, Some(&mut scanner), body, true)
+    }
+
+    fn ids_of(path: &str, body: &[u8]) -> Ids {
+        describe(path, body).ids
     }
 
     fn message(fields: &[(u32, &[u8])]) -> Vec<u8> {
@@ -224,6 +240,19 @@ mod tests {
         ] {
             assert_eq!(ids_of(path, b""), ids("T:1", ""), "{path}");
         }
+    }
+
+    #[test]
+    fn the_first_referenced_task_is_found_and_hides_no_id_after_it() {
+        for (list, first) in
+            [(r#"[ "a", "b"]"#, "a"), ("[]", ""), ("null", ""), (r#"[{"taskId":"x"},"b"]"#, "")]
+        {
+            let body = format!(r#"{{"message":{{"referenceTaskIds":{list},"contextId":"c"}}}}"#);
+            let call = describe("/message:send", body.as_bytes());
+            assert_eq!((&*call.referenced_task, call.ids), (first.as_bytes(), ids("", "c")));
+        }
+        let send = frame(&message(&[(2, &message(&[(8, b"a"), (8, b"b")]))]));
+        assert_eq!(describe("/lf.a2a.v1.A2AService/SendMessage", &send).referenced_task, b"a");
     }
 
     #[test]
