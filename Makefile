@@ -6,6 +6,7 @@ export GRPCURL ?= $(PEERS)/grpcurl/bin/grpcurl
 export GO ?= $(PEERS)/go/bin/go
 export PROMETHEUS ?= $(PEERS)/prometheus/usr/bin/prometheus
 export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
+export POSTGRES ?= $(PEERS)/postgres/bin/postgres
 export PYTHONDONTWRITEBYTECODE := 1
 
 PYTEST = KYNOMESH=$(CURDIR)/target/$(or $(2),debug)/kynomesh $(PEERS)/$(1)/bin/pytest -q --tb=short -p no:cacheprovider
@@ -25,7 +26,7 @@ FUZZ_SECONDS ?= 120
 RELEASE = c2fb2f5
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop e2e soak upgrade fuzz dist manifests record bench bench-controller
+.PHONY: test lint interop e2e scenarios soak upgrade fuzz dist manifests record bench bench-controller
 
 test:
 	cargo test
@@ -36,24 +37,30 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 	$(PEERS)/cargo-deny/bin/cargo-deny --locked check --hide-inclusion-graph bans licenses sources
 	$(PEERS)/lint/bin/ruff format --check .
 	$(PEERS)/lint/bin/ruff check .
-	for example in a2a-sdk kynomesh-sdk; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
+	for example in a2a-sdk kynomesh-sdk postgres; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
 	for example in adk langgraph; do $(call MYPY,frameworks) examples/$$example/agent.py || exit; done
 	cd $(DASHBOARD) && npx eslint && npx tsc
 	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
 	shellcheck .ci/run tests/e2e/*.sh
 
-interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL)
+interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
 	cargo test --no-run
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 tools replicas traces monitoring)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
-	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples)
+	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
 	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
 
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
 e2e: $(PEERS)/kynomesh/installed $(GRPCURL)
 	cargo test --no-run
 	$(call E2E,debug) env $(call PYTEST,kynomesh) tests/e2e $(PYTEST_FLAGS)
+
+# On the same node: 100 conversations through a scale-down, a rollout and an eviction, and an upgrade.
+scenarios: $(PEERS)/kynomesh/installed $(RELEASED)
+	cargo build
+	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
+		tests/e2e/scenarios.py $(PYTEST_FLAGS)
 
 # Needs Linux. Another run: make soak SEED=2 CALLS=200000
 soak: $(PEERS)/a2a-1/installed
@@ -123,6 +130,9 @@ $(DASHBOARD)/node_modules: $(DASHBOARD)/package-lock.json
 
 $(PEERS)/cargo-deny/bin/cargo-deny:
 	micromamba create --yes --quiet --prefix $(PEERS)/cargo-deny --channel conda-forge cargo-deny=0.19
+
+$(PEERS)/postgres/bin/postgres:
+	micromamba create --yes --quiet --prefix $(PEERS)/postgres --channel conda-forge postgresql=17
 
 $(PEERS)/go/bin/go:
 	micromamba create --yes --quiet --prefix $(PEERS)/go --channel conda-forge go-nocgo

@@ -970,6 +970,18 @@ spec:
                             type: object
                           type: array
                       type: object
+                    conversations:
+                      description: How a replica that is to go treats the conversations that only it has.
+                      properties:
+                        holdSeconds:
+                          description: |-
+                            How long an unused conversation stays live, and how long a replica that is to go waits for
+                            its live ones. The default is 900. Write 0 for an agent whose replicas share a task store.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                      type: object
                     dnsConfig:
                       description: Name servers, search domains and options, on top of the policy's.
                       properties:
@@ -6469,6 +6481,18 @@ spec:
                       - name
                       type: object
                     type: array
+                type: object
+              conversations:
+                description: How a replica that is to go treats the conversations that only it has.
+                properties:
+                  holdSeconds:
+                    description: |-
+                      How long an unused conversation stays live, and how long a replica that is to go waits for
+                      its live ones. The default is 900. Write 0 for an agent whose replicas share a task store.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
                 type: object
               dnsConfig:
                 description: Name servers, search domains and options, on top of the policy's.

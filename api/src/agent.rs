@@ -45,9 +45,18 @@ pub struct Agent {
     pub drift_reload: Option<DriftReload>,
     /// The agent's paths, for those that its card does not give.
     pub a2a: Option<A2a>,
+    /// How a replica that is to go treats the conversations that only it has.
+    pub conversations: Option<Conversations>,
 }
 
 impl Agent {
+    /// `conversations.holdSeconds`, or its default. Outside a set no sibling could bring a replica
+    /// the calls of its conversations, so there it is 0.
+    pub fn hold_seconds(&self, is_in_set: bool) -> u32 {
+        let own = self.conversations.and_then(|it| it.hold_seconds);
+        if is_in_set { own.unwrap_or(Conversations::HOLD_SECONDS) } else { 0 }
+    }
+
     /// The broker's flags that follow from this spec, both on a cluster and under `kynomesh up`.
     ///
     /// In a set, the cap comes from the daemon, so that changing it restarts no pod. The flag is
@@ -58,6 +67,7 @@ impl Agent {
         let values = [
             ("grace-seconds", Some(self.pod.grace_seconds().to_string())),
             ("max-in-flight", cap.map(|cap| if is_in_set { 1 } else { cap.get() }.to_string())),
+            ("hold-seconds", is_in_set.then(|| self.hold_seconds(true).to_string())),
             ("card-path", a2a.card_path),
             ("health-path", a2a.health_path),
         ];
@@ -68,6 +78,23 @@ impl Agent {
             .chain((a2a.passthrough == Some(false)).then(|| "--no-passthrough".to_owned()))
             .collect()
     }
+}
+
+/// Keeping conversations through a scale-down, a rollout or an eviction.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Conversations {
+    /// How long an unused conversation stays live, and how long a replica that is to go waits for
+    /// its live ones. The default is 900. Write 0 for an agent whose replicas share a task store.
+    pub hold_seconds: Option<u32>,
+}
+
+impl Conversations {
+    /// The default of `holdSeconds`.
+    pub const HOLD_SECONDS: u32 = 900;
+    /// The largest `holdSeconds`. A broker remembers an id for this long.
+    pub const MAX_HOLD_SECONDS: u32 = 86_400;
 }
 
 /// Paths on the agent, for servers that do not follow the usual layout.

@@ -25,7 +25,9 @@ mod validate;
 pub use kynomesh_proto::topology::{Pattern, Peer, PeerKind, Topology};
 
 pub use self::{
-    agent::{A2a, Agent, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType},
+    agent::{
+        A2a, Agent, Conversations, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType,
+    },
     configuration::Configuration,
     container::{Container, ContainerTemplate, Probe},
     crd::crds,

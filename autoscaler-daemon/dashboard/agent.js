@@ -46,8 +46,8 @@ export class Panel {
     at("h2").textContent = agent.name;
     at(".reason").textContent = `${agent.readyReplicas} of ${agent.desiredReplicas} ready: ${agent.reason}`;
     at(".knee").textContent = `One replica's calls a second, by its load. ${kneeInWords(agent)}`;
-    const replicas = agent.replicas.map(({ name, inflight, state }) =>
-      row(name, meter(inflight, agent.knee), inflight.toFixed(1), state),
+    const replicas = agent.replicas.map(({ name, inflight, description }) =>
+      row(name, meter(inflight, agent.knee), inflight.toFixed(1), description),
     );
     at(".replicas").replaceChildren(...replicas);
     const decisions = agent.decisions.slice(0, DECISIONS).map(({ at, from, to, reason }) =>

@@ -19,7 +19,7 @@ interface Summary {
   readyReplicas: number;
   desiredReplicas: number;
   reason: string;
-  replicas: { name: string; inflight: number; state: string }[];
+  replicas: { name: string; inflight: number; description: string }[];
   decisions: { at: number; from: number; to: number; reason: string }[];
 }
 

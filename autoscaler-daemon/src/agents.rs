@@ -20,6 +20,7 @@ use crate::{
         windows::TrafficWindows,
     },
     backend::saved_state::{SavedAgent, SavedState},
+    losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
 };
 
@@ -49,6 +50,7 @@ pub(crate) struct AgentState {
     pub(crate) scale_ups: u64,
     pub(crate) scale_downs: u64,
     pub(crate) cut_drains: u64,
+    pub(crate) losses: ConversationLosses,
 }
 
 impl AgentTable {
@@ -73,6 +75,7 @@ impl AgentTable {
             agent.samples += 1;
             agent.cut_drains +=
                 u64::from(agent.autoscaler.replicas.is_first_report_of_cut_drain(&report));
+            agent.losses.on_report(&report, self.now());
             agent.planner.on_report(&report, plans, self.now());
             for (transport, new) in agent.autoscaler.on_report(report, self.now()) {
                 agent.windows.add(&transport, &new);
@@ -150,8 +153,9 @@ impl AgentState {
         self.topology = deploy.spec.topology.clone().unwrap_or_default();
         self.scale = deploy.spec.agent.scale.unwrap_or_default();
         let ready = deploy.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
-        (self.planner.limit, self.planner.ready) =
-            (deploy.spec.agent.rate_limit.unwrap_or_default(), ready);
+        (self.planner.limit, self.planner.desired, self.planner.ready) =
+            (deploy.spec.agent.rate_limit.unwrap_or_default(), deploy.spec.replicas(), ready);
+        self.losses.count_missing(now);
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
         let assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
         let reports = self.autoscaler.replicas.reports(now);

@@ -5,13 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use kynomesh_api::{RateLimit, RateLimitScope};
 use kynomesh_proto::{
     daemon::{LoadReport, Plan, Sibling, plan::Cap},
+    meter::SIBLING_TIMEOUT,
     share::{REPORT_TIMEOUT, ShareAllocator},
 };
 use tokio::sync::watch;
-
-/// How long a broker that stopped reporting stays in its siblings' plans, since it may still own
-/// tasks. A new daemon also has a report from every broker within this time.
-const SIBLING_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Sends plans to one broker.
 pub(crate) type PlanSender = watch::Sender<Plan>;
@@ -21,8 +18,9 @@ pub(crate) struct BrokerPlanner {
     brokers: BTreeMap<u64, Broker>,
     allocator: ShareAllocator,
     first_report_at: Option<Duration>,
-    /// The agent's cap and its ready replicas, which are updated at each assessment.
+    /// The agent's cap and its replica counts, which are updated at each assessment.
     pub(crate) limit: RateLimit,
+    pub(crate) desired: u32,
     pub(crate) ready: u32,
 }
 
@@ -30,6 +28,7 @@ struct Broker {
     sibling: Sibling,
     last_report: u64,
     is_draining: bool,
+    callers_return: bool,
     reported_at: Duration,
     plans: PlanSender,
 }
@@ -40,7 +39,10 @@ impl BrokerPlanner {
     pub(crate) fn on_report(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) {
         let LoadReport { id, number, draining, .. } = *report;
         let first_report_at = *self.first_report_at.get_or_insert(now);
-        self.allocator.on_report(id, (number, report.held), draining, now);
+        let conversations = report.conversations.unwrap_or_default();
+        // A broker that retires still serves calls, so it keeps a share until its drain.
+        let gives_up_share = draining && conversations.retiring_seconds_left.is_none();
+        self.allocator.on_report(id, (number, report.held), gives_up_share, now);
         let load = report.work.as_ref().map_or(0, |work| work.inflight);
         let sibling =
             Sibling { id, address: report.sibling_address.clone(), ready: report.ready, load };
@@ -49,7 +51,8 @@ impl BrokerPlanner {
         let broker = Broker {
             sibling,
             last_report: number,
-            is_draining: draining,
+            is_draining: gives_up_share,
+            callers_return: conversations.callers_return,
             reported_at: now,
             plans: plans.clone(),
         };
@@ -57,12 +60,15 @@ impl BrokerPlanner {
         let has_left = |it: &mut Broker| {
             now.saturating_sub(it.reported_at) >= SIBLING_TIMEOUT
                 || it.is_draining && it.plans.is_closed()
+                // It was killed, and this is its successor.
+                || it.sibling.id != id && it.sibling.address == report.sibling_address
         };
         siblings_changed |= self.brokers.extract_if(.., |_, broker| has_left(broker)).count() > 0;
 
         let shared_cap =
             self.limit.cap().filter(|_| self.limit.scope != Some(RateLimitScope::Replica));
         let shares = shared_cap.map(|cap| self.allocator.shares(cap.get(), self.ready, now));
+        let callers_return = self.brokers.values().any(|broker| broker.callers_return);
         for (to, broker) in &self.brokers {
             let cap = match (&shares, self.limit.cap()) {
                 (Some(shares), _) => shares.get(to).map(|(_, share)| Cap::Share(*share)),
@@ -78,9 +84,14 @@ impl BrokerPlanner {
                     && now.saturating_sub(other.reported_at) < REPORT_TIMEOUT,
                 ..other.sibling.clone()
             };
+            let siblings: Vec<_> = others.map(sibling).collect();
+            // A broker says that it is ready some seconds before its pod gets traffic.
+            let has_other = self.ready > 0 && siblings.iter().any(|sibling| sibling.ready);
             broker.plans.send_replace(Plan {
                 answers: broker.last_report,
-                siblings: others.map(sibling).collect(),
+                siblings,
+                callers_return,
+                is_only_replica: self.desired > 0 && !has_other,
                 lists_all: now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT,
                 count_tasks: self.limit.count_tasks == Some(true),
                 cap,

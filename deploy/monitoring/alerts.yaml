@@ -62,3 +62,19 @@ spec:
             summary: >-
               A replica of {{ $labels.agentDeploy }} had to end calls in order to stop.
               Raise its terminationGracePeriodSeconds well above its longest task.
+
+        # The second half is as above.
+        - alert: KynomeshConversationsLost
+          expr: |
+            sum by (namespace, agentSet, agentDeploy, cause) (
+              increase(daemon_conversations_lost_total[15m]) > 0
+              or (
+                daemon_conversations_lost_total > 0
+                unless last_over_time(daemon_conversations_lost_total[1h] offset 15m)
+              )
+            )
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Live conversations of {{ $labels.agentDeploy }} have ended at a replica's {{ $labels.cause }}.
+              For a deadline, raise its conversations.holdSeconds. For a crash, see why its pod stopped.

@@ -14,6 +14,9 @@ use crate::daemon::{Cohort, Work};
 pub const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
 /// The time between a broker's reports.
 pub const REPORT_PERIOD: Duration = Duration::from_secs(1);
+/// A broker that has been silent for this long has left its set, and its conversations with it.
+/// A new daemon also has a report from every broker within this time.
+pub const SIBLING_TIMEOUT: Duration = Duration::from_secs(15);
 /// A call that runs for longer than this no longer delays the counting of calls that began after
 /// it.
 const MAX_PENDING_SECONDS: u64 = 120;

@@ -109,11 +109,15 @@ struct SetArgs {
     #[arg(long, env = "KYNOMESH_SIBLING_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
           default_value_t = loopback(ports::BROKER_SIBLINGS))]
     sibling_listen: SocketAddr,
+    /// How long `kynomesh drain` and SIGUSR1 wait for live conversations, before the drain; 0 for a shared store
+    #[arg(long, env = "KYNOMESH_HOLD_SECONDS", value_name = "SECONDS", default_value_t = 0)]
+    hold_seconds: u32,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut options = Options::default();
     options.trusted_proxies = args.trusted_proxies;
+    options.hold = Duration::from_secs(args.set.as_ref().map_or(0, |set| set.hold_seconds).into());
     let config = Config {
         agent: args.agent,
         agent_grpc: args.agent_grpc,

@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::program::{Program, ReplicaSettings, SELF_COMMANDS};
 
-const AGENT_FIELDS: [&str; 7] = [
+const AGENT_FIELDS: [&str; 8] = [
     "name",
     "container",
     "scale",
     "rateLimit",
     "a2a",
+    "conversations",
     "brokerContainer",
     "terminationGracePeriodSeconds",
 ];

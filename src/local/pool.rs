@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, rc::Rc};
 
 use kynomesh_api::{AgentDeploy, AgentDeployStatus};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
 use super::{relay::TcpRelay, replica::Replica, run_dir::RunDir};
@@ -12,10 +12,12 @@ pub(super) struct Pool {
     pub(super) relay: TcpRelay,
     deploy: AgentDeploy,
     run_dir: Rc<RunDir>,
-    /// The replicas that have not been told to stop.
+    /// The replicas that have not been told to go.
     replicas: Vec<Replica>,
-    /// The tasks of all replicas, including those that are still draining.
+    /// The tasks of all replicas, including those that retire or drain.
     running: TaskTracker,
+    /// Drains them all, the retiring ones too.
+    stop: CancellationToken,
     started: usize,
     listed_ready: usize,
     is_failing: bool,
@@ -25,13 +27,14 @@ impl Pool {
     pub(super) fn new(mut deploy: AgentDeploy, relay: TcpRelay, run_dir: Rc<RunDir>) -> Self {
         let scale = deploy.spec.agent.scale.unwrap_or_default();
         deploy.spec.replicas = scale.is_enabled().then(|| scale.min());
-        let (replicas, running) = Default::default();
+        let (replicas, running, stop) = Default::default();
         Self {
             relay,
             deploy,
             run_dir,
             replicas,
             running,
+            stop,
             started: 0,
             listed_ready: 0,
             is_failing: false,
@@ -72,6 +75,7 @@ impl Pool {
 
     pub(super) async fn drain(&mut self) {
         self.relay.close();
+        self.stop.cancel();
         self.replicas.clear();
         self.running.close();
         self.running.wait().await;
@@ -79,8 +83,14 @@ impl Pool {
 
     fn start_one(&mut self) -> bool {
         let name = format!("{}-{}", self.deploy.spec.agent.name, self.started + 1);
-        let started =
-            Replica::start(&name, &self.deploy, &self.relay, &self.run_dir, &self.running);
+        let started = Replica::start(
+            &name,
+            &self.deploy,
+            &self.relay,
+            &self.run_dir,
+            &self.running,
+            &self.stop,
+        );
         if let (Err(error), false) = (&started, self.is_failing) {
             warn!(replica = name, "cannot start it, and will try again: {error:#}");
         }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::{
     process::{Child, Command},
     sync::oneshot,
@@ -31,6 +31,7 @@ const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct Process {
     name: String,
     command: Command,
+    retire: CancellationToken,
     cleanup: Rc<Cleanup>,
 }
 
@@ -43,7 +44,17 @@ struct ProcessGroup {
 
 impl Process {
     pub(super) fn new(name: String, command: std::process::Command, cleanup: &Rc<Cleanup>) -> Self {
-        Self { name, command: command.into(), cleanup: cleanup.clone() }
+        Self {
+            name,
+            command: command.into(),
+            retire: CancellationToken::new(),
+            cleanup: cleanup.clone(),
+        }
+    }
+
+    /// For a broker: once `retire` is cancelled, it gets SIGUSR1 and is left to exit by itself.
+    pub(super) fn retiring_on(self, retire: CancellationToken) -> Self {
+        Self { retire, ..self }
     }
 
     /// Restarts the process until `stop` is cancelled. Then sends it SIGTERM, and returns when it
@@ -55,11 +66,13 @@ impl Process {
         on_exit: impl Fn(),
     ) {
         let mut backoff = FIRST_BACKOFF;
-        while !stop.is_cancelled() {
+        let retire = self.retire.clone();
+        let is_over = || stop.is_cancelled() || retire.is_cancelled();
+        while !is_over() {
             let began = Instant::now();
             let ended = self.run(&stop, grace).await;
             on_exit();
-            if stop.is_cancelled() {
+            if is_over() {
                 return;
             }
             if began.elapsed() > MAX_BACKOFF {
@@ -84,7 +97,7 @@ impl Process {
         let mut group = ProcessGroup::new(leader?, &self.cleanup)?;
         debug!(process = self.name, pid = group.leader.id(), "started");
 
-        let status = match stop.run_until_cancelled(group.leader.wait()).await {
+        let status = match stop.run_until_cancelled(group.wait(&self.retire)).await {
             Some(status) => status,
             None => group.terminate(grace).await,
         };
@@ -100,6 +113,13 @@ impl ProcessGroup {
         let id = id.ok_or(io::ErrorKind::NotFound)?;
         cleanup.toggle_group(id);
         Ok(Self { leader, id, cleanup: cleanup.clone() })
+    }
+
+    async fn wait(&mut self, retire: &CancellationToken) -> io::Result<ExitStatus> {
+        if retire.run_until_cancelled(self.leader.wait()).await.is_none() {
+            kill_process(self.id, Signal::USR1)?;
+        }
+        self.leader.wait().await
     }
 
     async fn terminate(&mut self, grace: Duration) -> io::Result<ExitStatus> {

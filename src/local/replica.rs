@@ -30,13 +30,13 @@ const FAILURE_THRESHOLD: usize = 3;
 /// How long an agent has to exit after the drain, and a broker after its own deadline.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A running replica. Dropping it starts its drain, during which it gets connections only if no
-/// other replica is ready.
+/// A running replica. Dropping it has it retire and then drain. Meanwhile it gets connections only
+/// if no other replica is ready.
 pub(super) struct Replica {
     pub(super) name: String,
     pub(super) endpoint: Rc<Endpoint>,
     relay: TcpRelay,
-    _stop: DropGuard,
+    _retire: DropGuard,
 }
 
 struct Addresses {
@@ -48,12 +48,14 @@ struct Addresses {
 }
 
 impl Replica {
+    /// `stop` has it drain at once, with no wait for its conversations.
     pub(super) fn start(
         name: &str,
         deploy: &AgentDeploy,
         relay: &TcpRelay,
         run_dir: &Rc<RunDir>,
         running: &TaskTracker,
+        stop: &CancellationToken,
     ) -> Result<Self> {
         let free_address = ports::free_address;
         let at = Addresses {
@@ -80,15 +82,18 @@ impl Replica {
         agent.env_remove("POD_NAME");
         let agent = Process::new(name.to_owned(), agent, &run_dir.cleanup);
         let broker = broker(name, &deploy.spec.agent, &at, &directory, run_dir);
-        let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup);
+        let (stop, retire) = (stop.child_token(), CancellationToken::new());
+        let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup)
+            .retiring_on(retire.clone());
+        let hold = Duration::from_secs(deploy.spec.agent.hold_seconds(true).into());
         let grace = Duration::from_secs(deploy.spec.agent.pod.grace_seconds().into());
 
-        let (stop, endpoint) = (CancellationToken::new(), relay.add(at.broker));
+        let endpoint = relay.add(at.broker);
         let replica = Self {
             name: name.to_owned(),
             endpoint: endpoint.clone(),
             relay: relay.clone(),
-            _stop: stop.clone().drop_guard(),
+            _retire: retire.clone().drop_guard(),
         };
         let (name, relay, run_dir) = (name.to_owned(), relay.clone(), run_dir.clone());
         running.spawn_local(async move {
@@ -102,8 +107,13 @@ impl Replica {
             };
             let serving = agent.supervise(drained.clone(), EXIT_TIMEOUT, unready);
             let probing = async {
-                stop.run_until_cancelled(probe(&name, at.admin, &endpoint, &relay, &run_dir)).await;
+                retire
+                    .run_until_cancelled(probe(&name, at.admin, &endpoint, &relay, &run_dir))
+                    .await;
                 unready();
+                // A broker that has outlasted all its time is stuck.
+                drained.run_until_cancelled(sleep(hold + grace)).await;
+                stop.cancel();
             };
             tokio::join!(brokering, serving, probing);
             relay.remove(&endpoint);

@@ -142,18 +142,34 @@ class Namespace:
             child.terminate()
             values += child.communicate()[0].split()
 
+    def evict(self, pod):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        path = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction"
+        kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction))
+
     @contextlib.contextmanager
-    def load(self, service, callers=5, kinds=KINDS):
-        """Calls through the Service from a pod. Yields a tally, which is filled in at the end."""
+    def calling(self, program, *args):
+        """Runs one of `programs/` in a pod. Yields its tally, which is filled in at the end."""
         if not self.get("pod/caller"):
             self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
             self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
-        program = ["python", "/programs/load.py", service, str(callers), *kinds]
-        with self._child("exec", "-i", "caller", "--", *program) as child:
+        command = ["python", f"/programs/{program}.py", *map(str, args)]
+        with self._child("exec", "-i", "caller", "--", *command) as child:
             assert child.stdout.readline() == "started\n"
             tally = {}
             yield tally
             tally |= json.loads(child.communicate(timeout=PATIENCE_SECONDS)[0])
+
+    def load(self, service, callers=5, kinds=KINDS):
+        """Calls through the Service."""
+        return self.calling("load", service, callers, *kinds)
+
+    @contextlib.contextmanager
+    def conversations(self, url, count):
+        """They wait for input meanwhile, and then all have to be continued with their history."""
+        with self.calling("converse", url, count) as tally:
+            yield
+        assert tally == {"TASK_STATE_COMPLETED after ask and answer": count}
 
     @contextlib.contextmanager
     def no_call_fails(self, service, callers=5, kinds=KINDS):

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Runs a command against a cluster that has the test images: run.sh BINARY PYTHON COMMAND...
 #
+# With KYNOMESH_RELEASED, the path of an earlier release's binary, there is an image of that too.
+#
 # It starts a node of its own, and stops it afterwards. With E2E_CONTEXT it uses that kubectl context
 # instead, and hands each image's archive to E2E_LOAD, such as "kind load image-archive".
 set -euo pipefail
@@ -21,6 +23,12 @@ install -D --strip "$binary" "$root/bin/kynomesh"
 add_libraries "$root" "$binary"
 "$here/cluster.sh" image docker.io/library/kynomesh:dev "$root" "$work/kynomesh.tar" /bin/kynomesh
 
+if [[ -n ${KYNOMESH_RELEASED-} ]]; then
+    install -D --strip "$KYNOMESH_RELEASED" "$work/released/bin/kynomesh"
+    add_libraries "$work/released" "$KYNOMESH_RELEASED"
+    "$here/cluster.sh" image docker.io/library/kynomesh:released "$work/released" "$work/released.tar" /bin/kynomesh
+fi
+
 # The same, with a shell, Python, the SDKs and the tests' own programs.
 read -r prefix interpreter library packages < <("$python" -c 'import os, sys, sysconfig as c
 print(sys.base_prefix, os.path.realpath(sys.executable), c.get_path("stdlib"), c.get_path("purelib"))')
@@ -30,6 +38,7 @@ tar -C "$library" -c --exclude={./test,./site-packages,'./config-*','*.opt-?.pyc
 cp -r "$packages" "$root/packages"
 cp "$here"/programs/*.py "$root/programs"
 cp "$here/../../examples/a2a-sdk/agent.py" "$root/programs/stock.py"
+cp "$here"/../interop/agents/{a2a_1,echo}.py "$root/programs"
 cp --dereference /bin/sh /bin/sleep "$root/bin"
 cp --parents "$interpreter" "$root"
 printf '#!/bin/sh\nPYTHONHOME=%s PYTHONPATH=/packages exec %s -u "$@"\n' "$prefix" "$interpreter" >"$root/bin/python"

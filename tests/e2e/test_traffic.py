@@ -140,3 +140,16 @@ def test_one_grpc_connection_spreads_over_new_replicas_and_the_idlest_go(ns):
     ns.kubectl("scale", "ad/s-a", "--replicas=1")
     until("one pod", lambda: len(ns.pods("s-a")) == 1)
     assert ns.pods("s-a") == {newest}
+
+
+def test_the_only_replica_is_evicted_with_no_failed_call_and_no_lost_conversation(ns):
+    ns.run(worker("1", rateLimit={"maxInFlight": 8}))
+    [old] = ns.pods("s-a")
+    with ns.no_call_fails("s-a"):
+        with ns.conversations("http://s-a:8490/a2a/jsonrpc", 3):
+            ns.evict(old)
+            [new] = until("a replacement", lambda: ns.pods("s-a") - {old})
+            ns.kubectl("wait", "--for=condition=Ready", f"pod/{new}", "--timeout=3m")
+            until("calls at the new pod", lambda: ns.metric(new, "broker_requests_total") >= 50)
+            assert ns.metric(old, "broker_live_conversations") == 3
+        ns.replaced("s-a", {old})

@@ -108,3 +108,18 @@ tests:
               summary: A replica of early had to end calls in order to stop. Raise its terminationGracePeriodSeconds well above its longest task.
       - {alertname: KynomeshDrainCut, eval_time: 33m, exp_alerts: *cuts}
       - {alertname: KynomeshDrainCut, eval_time: 37m, exp_alerts: []}
+
+  - name: a lost conversation fires with its cause
+    interval: 1m
+    input_series:
+      - {series: 'daemon_conversations_lost_total{namespace="n", agentSet="s", agentDeploy="a", cause="deadline"}', values: 0x19 3x30}
+      - {series: 'daemon_conversations_lost_total{namespace="n", agentSet="s", agentDeploy="a", cause="crash"}', values: 0x50}
+    alert_rule_test:
+      - {alertname: KynomeshConversationsLost, eval_time: 19m, exp_alerts: []}
+      - alertname: KynomeshConversationsLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a, cause: deadline}
+            exp_annotations:
+              summary: Live conversations of a have ended at a replica's deadline. For a deadline, raise its conversations.holdSeconds. For a crash, see why its pod stopped.
+      - {alertname: KynomeshConversationsLost, eval_time: 37m, exp_alerts: []}

@@ -40,10 +40,10 @@ def start_broker(start):
 def start_replicas(start, tmp_path):
     """Four of a script from `agents/`, in a set. Returns each broker's URL and its metrics'."""
 
-    def up(script):
+    def up(script, **fields):
         command = [sys.executable, str(Path(__file__).parent / "agents" / script)]
         container = {"command": command, "ports": [{"name": "a2a", "containerPort": 80}]}
-        agent = {"name": "a", "container": container, "scale": {"min": 4, "max": 4}}
+        agent = {"name": "a", "container": container, "scale": {"min": 4, "max": 4}} | fields
         spec = {"pattern": "Supervisor", "entry": "a", "agents": [agent]}
         manifest = {"apiVersion": "kynomesh.kyno.sh/v1alpha1", "kind": "AgentSet", "spec": spec}
         (tmp_path / "set.json").write_text(json.dumps(manifest | {"metadata": {"name": "s"}}))

@@ -29,8 +29,17 @@ const BROKER_ORDER: [&str; 10] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 8] =
-    ["config", "autoscaler", "backend", "planner", "agents", "api", "control_loop", "run"];
+const DAEMON_ORDER: [&str; 9] = [
+    "config",
+    "autoscaler",
+    "backend",
+    "planner",
+    "losses",
+    "agents",
+    "api",
+    "control_loop",
+    "run",
+];
 
 #[test]
 fn no_crate_has_an_import_cycle() {

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Findings, items, text};
-use crate::{Agent, RollingUpdate, Scale};
+use crate::{Agent, Conversations, RollingUpdate, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -21,6 +21,14 @@ impl Findings {
             agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref())
         {
             self.check_rolling_update(&at("updateStrategy.rollingUpdate"), limits);
+        }
+
+        let (hold, most) = (agent.hold_seconds(true), Conversations::MAX_HOLD_SECONDS);
+        if hold > most {
+            self.fault(
+                &at("conversations.holdSeconds"),
+                format!("is {hold}; write {most} (a day) or less"),
+            );
         }
 
         let base_url = agent.public_base_url.as_ref().filter(|url| !url.is_empty());

@@ -3,7 +3,7 @@
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
 use super::overview::Summary;
-use crate::{agents::AgentTable, config::Config};
+use crate::{agents::AgentTable, autoscaler::replicas::ReplicaLoad, config::Config};
 
 type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
 
@@ -47,6 +47,13 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
         gauge("autoscaler_max_replicas", "The most that it may want.", &labels[..3])?;
     let cuts =
         counter("daemon_drains_cut_total", "Drains that had to end requests.", &["agentdeploy"])?;
+    let help = "Live conversations that have ended with their replica.";
+    let lost = counter("daemon_conversations_lost_total", help, &["agentdeploy", "cause"])?;
+    let retiring = gauge(
+        "daemon_retiring_replicas",
+        "Replicas that wait for their conversations.",
+        &["agentdeploy"],
+    )?;
     let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
 
     for (name, agent) in &*agents.lock() {
@@ -65,6 +72,15 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
             max_replicas.with_label_values(&values).set(replicas.into());
         }
         cuts.with_label_values(&[name]).inc_by(agent.cut_drains as f64);
+        for (cause, count) in
+            [("deadline", agent.losses.at_deadline), ("crash", agent.losses.to_crash)]
+        {
+            lost.with_label_values(&[name, cause]).inc_by(count as f64);
+        }
+        let is_retiring = |it: &&ReplicaLoad| it.retiring_seconds_left.is_some();
+        retiring
+            .with_label_values(&[name])
+            .set(summary.replicas.iter().filter(is_retiring).count() as f64);
         pods.with_label_values(&[name]).set(summary.reporting_replicas.into());
     }
     TextEncoder::new().encode_to_string(&registry.gather())

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use kynomesh_api::ReplicaCost;
 use kynomesh_proto::{
-    daemon::{Cohort, LoadReport, Traffic, Work},
+    daemon::{Cohort, Conversations, LoadReport, Traffic, Work},
     meter::REPORT_PERIOD,
 };
 use serde::{Deserialize, Serialize};
@@ -47,13 +47,39 @@ pub(crate) struct TotalLoad {
 
 /// One replica at one moment.
 #[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ReplicaLoad {
     /// Its name.
     pub name: String,
     /// Its sends in flight, as the mean between its last two reports.
     pub inflight: f64,
-    /// `ready`, `unready` or `draining`.
+    /// `ready`, `unready`, `retiring` or `draining`.
     pub state: String,
+    /// Its live conversations.
+    #[serde(default)]
+    pub conversations: u32,
+    /// While it retires: the most seconds for which it will still wait for them.
+    pub retiring_seconds_left: Option<u32>,
+    /// The last three in words, such as "retiring, 3 conversations, at most 12 min left".
+    #[serde(default)]
+    pub description: String,
+}
+
+fn describe(
+    state: &str,
+    Conversations { live, retiring_seconds_left, .. }: Conversations,
+) -> String {
+    let conversations = match live {
+        0 => String::new(),
+        1 => ", 1 conversation".to_owned(),
+        _ => format!(", {live} conversations"),
+    };
+    let left = match retiring_seconds_left {
+        None => String::new(),
+        Some(seconds @ ..60) => format!(", at most {} s left", seconds + 1),
+        Some(seconds) => format!(", at most {} min left", seconds / 60 + 1),
+    };
+    format!("{state}{conversations}{left}")
 }
 
 impl ReplicaTracker {
@@ -115,12 +141,21 @@ impl ReplicaTracker {
 
     pub(crate) fn loads(&self, now: Duration) -> Vec<ReplicaLoad> {
         let load = |Replica { last, inflight, .. }: &Replica| {
+            let conversations = last.conversations.unwrap_or_default();
             let state = match (last.draining, last.ready) {
+                _ if conversations.retiring_seconds_left.is_some() => "retiring",
                 (true, _) => "draining",
                 (_, true) => "ready",
                 _ => "unready",
             };
-            ReplicaLoad { name: last.replica.clone(), inflight: *inflight, state: state.to_owned() }
+            ReplicaLoad {
+                name: last.replica.clone(),
+                inflight: *inflight,
+                state: state.to_owned(),
+                conversations: conversations.live,
+                retiring_seconds_left: conversations.retiring_seconds_left,
+                description: describe(state, conversations),
+            }
         };
         let mut loads: Vec<_> = self.reporting(now).map(load).collect();
         loads.sort_by(|a, b| a.name.cmp(&b.name));

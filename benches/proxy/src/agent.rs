@@ -44,10 +44,10 @@ pub(crate) fn jsonrpc_request() -> Bytes {
     )
 }
 
-/// A request that names a context, so that a broker in a set has to find its owner.
-pub(crate) fn jsonrpc_request_in_context(id: &str) -> Bytes {
+/// A request that names a task or a context, so that a broker in a set has to find its owner.
+pub(crate) fn jsonrpc_request_naming(field: &str, id: &str) -> Bytes {
     let message = format!(
-        r#"{{"messageId":"1","role":"ROLE_USER","parts":[{{"text":"@"}}],"contextId":"{id}"}}"#
+        r#"{{"messageId":"1","role":"ROLE_USER","parts":[{{"text":"@"}}],"{field}":"{id}"}}"#
     );
     padded(&format!(
         r#"{{"jsonrpc":"2.0","params":{{"message":{message}}},"id":1,"method":"SendMessage"}}"#

@@ -85,12 +85,16 @@ impl Subject {
             Route::Serve => Self::Brokers(Replicas::start(testbed, kind, 1, 1).await?, usual),
             Route::Forward => {
                 let pair = Replicas::start(testbed, kind, 2, 0).await?;
-                let body = agent::jsonrpc_request_in_context(&new_context(&pair.serving[1]).await?);
+                let body = agent::jsonrpc_request_naming(
+                    "contextId",
+                    &new_context(&pair.serving[1]).await?,
+                );
                 Self::Brokers(pair, Load { body, ..usual })
             }
             Route::Search { replicas } => {
                 let all = Replicas::start(testbed, kind, 1, replicas - 1).await?;
-                let body = agent::jsonrpc_request_in_context("nobody's");
+                // A context would be this broker's after the first call. A task never is.
+                let body = agent::jsonrpc_request_naming("taskId", "nobody's");
                 Self::Brokers(all, Load { body, calls: CALLS / replicas, ..usual })
             }
         })

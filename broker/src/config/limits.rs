@@ -82,9 +82,21 @@ pub(crate) const OWNED_IDS: usize = 450_000;
 pub(crate) const OWNED_TIME: Duration = Duration::from_secs(24 * 3600);
 /// The same for those that it has found at a sibling. One that is forgotten is found again.
 pub(crate) const REMOTE_IDS: usize = 50_000;
-/// Searches for an owner that run at once, and the time for one, including its wait for a turn.
-pub(crate) const LOOKUPS: usize = 64;
+/// Finding an owner, and waiting for one that is silent.
 pub(crate) const LOOKUP_TIME: Duration = Duration::from_secs(3);
+/// Waiting for a silent sibling, when another replica would do.
+pub(crate) const OFFER_PING_TIME: Duration = Duration::from_millis(500);
+/// A sibling that has been silent for so long has left the set.
+pub(crate) use kynomesh_proto::meter::SIBLING_TIMEOUT;
+/// With no plan for so long, the daemon is away.
+pub(crate) const PLAN_TIMEOUT: Duration = Duration::from_secs(3);
+/// With no plan for so long, and no sibling that takes work, the set has been deleted.
+pub(crate) const DELETED_SET_TIME: Duration = Duration::from_secs(30);
+/// How long an agent's only replica waits for its replacement, within the hold.
+pub(crate) const REPLACEMENT_TIME: Duration = Duration::from_secs(300);
+/// A listing whose pages are larger than this waits for its turn, for at most this long.
+pub(crate) const SMALL_LIST_BYTES: usize = 256 * KIB;
+pub(crate) const LARGE_LIST_WAIT: Duration = Duration::from_secs(30);
 /// Connecting to a sibling.
 pub(crate) const SIBLING_CONNECT_TIME: Duration = Duration::from_secs(2);
 /// Finding a sibling that has a slot to lend.
@@ -93,7 +105,14 @@ pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
 pub(crate) const BACKGROUND_TASKS: usize = 10_000;
 /// How long such a task counts as running while the agent will not say whether it is.
 pub(crate) const UNCONFIRMED_TASK_TIME: Duration = Duration::from_secs(60);
-/// How long its caller gets to fetch the result.
+/// How long its caller gets to fetch the result: from a replica that drains, and one that retires.
 pub(crate) const FETCH_TIME: Duration = Duration::from_secs(10);
-/// How long, at least, a task that waits for input counts against removing its replica.
+pub(crate) const UNFETCHED_TIME: Duration = Duration::from_secs(60);
+/// Tasks that wait for input, and also contexts that callers have returned to.
+pub(crate) const IDLE_CONVERSATIONS: usize = 50_000;
+/// The latest contexts whose last use is known, though no caller has returned to them.
+pub(crate) const NEW_CONTEXTS: usize = 1000;
+/// For this long after a caller has returned to a context, all idle contexts are live.
+pub(crate) const RETURN_MEMORY: Duration = Duration::from_secs(3600);
+/// With no hold, how long a task that waits for input counts against removing its replica.
 pub(crate) const INTERRUPTED_TIME: Duration = Duration::from_secs(1800);

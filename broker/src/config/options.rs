@@ -1,6 +1,6 @@
 //! Settings that have defaults.
 
-use std::{net::IpAddr, str::FromStr};
+use std::{net::IpAddr, str::FromStr, time::Duration};
 
 use ipnet::IpNet;
 use kynomesh_a2a::url::InvalidValue;
@@ -11,6 +11,9 @@ use kynomesh_a2a::url::InvalidValue;
 pub struct Options {
     /// The gateways whose `X-Forwarded-*` and `Forwarded` headers are believed.
     pub trusted_proxies: Vec<IpRange>,
+    /// In a set: how long an unused conversation stays live, and how long a replica that is to go
+    /// waits for its live ones. With zero it does not wait.
+    pub hold: Duration,
 }
 
 /// One IP address, or a range in CIDR notation.

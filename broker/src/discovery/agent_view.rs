@@ -166,13 +166,18 @@ impl AgentView {
         Some(view.with_routes(config))
     }
 
+    /// Where on the agent an interface is served.
+    pub(super) fn path_of<'a>(&self, interface: &'a Interface, config: &Config) -> Cow<'a, str> {
+        let prefix_to_remove = config.public_base_url.as_ref().filter(|_| !self.serves_prefix);
+        interface.agent_path(prefix_to_remove, self.fixed_paths())
+    }
+
     fn with_routes(mut self, config: &Config) -> Self {
         let mut routes = if self.has_answered { Routes::default() } else { Routes::guessing() };
         routes.add_card(config.card_path.path());
         routes.add_card(self.card_path.path());
-        let prefix_to_remove = config.public_base_url.as_ref().filter(|_| !self.serves_prefix);
         for interface in self.interfaces() {
-            let path = interface.agent_path(prefix_to_remove, self.fixed_paths());
+            let path = self.path_of(interface, config);
             interface.bindings().iter().for_each(|binding| routes.add(*binding, &path));
         }
         if self.sdk.is_some() {

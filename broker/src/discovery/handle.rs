@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kynomesh_a2a::card::Interface;
+use kynomesh_a2a::{Binding, card::Interface};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -44,9 +44,18 @@ impl Discovery {
         self.view.subscribe()
     }
 
-    /// Whether the agent was healthy at the last probe, and no drain has begun.
+    /// The binding and the path of the first interface in the card that is not of A2A 0.3.
+    pub(crate) fn endpoint_of_latest_version(&self) -> Option<(Binding, String)> {
+        let view = self.view();
+        let mut latest = view.interfaces().filter(|it| !it.version.starts_with('0'));
+        latest.find_map(|it| {
+            Some((*it.bindings().first()?, view.path_of(it, &self.config).into_owned()))
+        })
+    }
+
+    /// Whether the agent was healthy at the last probe, and the replica is to stay.
     pub(crate) fn takes_new_work(&self) -> bool {
-        *self.last_health.lock() == LastHealth::Healthy && !self.drain.started.is_cancelled()
+        *self.last_health.lock() == LastHealth::Healthy && !self.drain.retiring.is_cancelled()
     }
 
     /// Whether the agent may just be busy: it has failed no probe, except by a silence that is still

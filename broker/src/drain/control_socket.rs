@@ -46,7 +46,7 @@ pub enum ControlError {
     Unanswered(PathBuf),
 }
 
-/// Starts a broker's drain, and blocks until it is over.
+/// Starts a broker's drain, and blocks until it is over. A broker that has a hold retires first.
 ///
 /// With no `socket`, it drains this user's only broker.
 pub fn request_drain(socket: Option<PathBuf>) -> Result<Drained, ControlError> {
@@ -85,6 +85,8 @@ fn default_directory() -> PathBuf {
 pub(crate) struct ControlSocket {
     listener: UnixListener,
     pub(crate) path: PathBuf,
+    /// Whether a broker that was killed had left its socket here.
+    pub(crate) was_left_behind: bool,
 }
 
 impl ControlSocket {
@@ -103,12 +105,13 @@ impl ControlSocket {
 
     pub(crate) fn bind(path: PathBuf) -> io::Result<Self> {
         // A broker that was killed leaves its socket behind. Any other file stays.
-        if fs::symlink_metadata(&path).is_ok_and(|file| file.file_type().is_socket())
-            && !is_live(&path)
-        {
+        let was_left_behind = fs::symlink_metadata(&path)
+            .is_ok_and(|file| file.file_type().is_socket())
+            && !is_live(&path);
+        if was_left_behind {
             fs::remove_file(&path)?;
         }
-        let socket = Self { listener: UnixListener::bind(&path)?, path };
+        let socket = Self { listener: UnixListener::bind(&path)?, path, was_left_behind };
         fs::set_permissions(&socket.path, Permissions::from_mode(0o600))?;
         Ok(socket)
     }
@@ -141,7 +144,7 @@ async fn answer(mut stream: UnixStream, drain: &Drain) -> io::Result<()> {
     let mut command = [0; DRAIN.len()];
     timeout(COMMAND_TIME, stream.read_exact(&mut command)).await??;
     if command == DRAIN {
-        drain.started.cancel();
+        drain.retiring.cancel();
         stream.write_all(&serde_json::to_vec(drain.finished.wait().await)?).await?;
     }
     Ok(())

@@ -26,10 +26,13 @@ pub struct Drained {
 }
 
 /// The phases of the one drain that a broker goes through. Each is entered once and never left.
-#[derive(Default)]
 pub(crate) struct Drain {
-    /// The broker is unready, and serves as usual.
+    /// The replica is to go, and takes no new conversation. A drain that starts enters this too.
+    pub(crate) retiring: CancellationToken,
+    /// The broker is unready, and serves as usual. The grace period runs from now.
     pub(crate) started: CancellationToken,
+    /// Half of the time has passed, so the deadline might cut a send that began now.
+    pub(crate) refusing_sends: CancellationToken,
     /// Connections are told to close.
     pub(crate) closing: CancellationToken,
     /// Callers have gone and tasks are over, so siblings are told to close too.
@@ -44,6 +47,22 @@ pub(crate) struct Drain {
 /// When a drain gives up: a tenth of the grace period, or ten seconds, before its end.
 pub(crate) fn deadline(grace: Duration) -> Duration {
     grace - AGENT_SHUTDOWN_TIME.min(grace / 10)
+}
+
+impl Default for Drain {
+    fn default() -> Self {
+        let started = CancellationToken::new();
+        Self {
+            retiring: started.child_token(),
+            started,
+            refusing_sends: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            closing_siblings: CancellationToken::new(),
+            deadline: CancellationToken::new(),
+            cut_requests: 0.into(),
+            finished: SetOnce::new(),
+        }
+    }
 }
 
 impl Drain {
@@ -73,10 +92,16 @@ impl Drain {
             self.closing.cancel();
             (&mut connections_closed).await;
         };
+        let time_out = async {
+            let half = propagation.max(deadline(grace) / 2);
+            sleep(half).await;
+            self.refusing_sends.cancel();
+            sleep(deadline(grace).saturating_sub(half)).await;
+        };
         let in_time = tokio::select! {
             biased;
             () = orderly => true,
-            () = sleep(deadline(grace)) => false,
+            () = time_out => false,
             _ = force_deadline => false,
         };
         let cut = if in_time { 0 } else { inflight() };

@@ -22,6 +22,10 @@ pub(crate) enum Fault {
     Overloaded,
     #[error("the agent cannot be reached; the call was not sent")]
     AgentUnreachable,
+    #[error("the replica that may have this conversation does not answer; the call was not sent")]
+    OwnerUnreachable,
+    #[error("the broker holds as many large bodies as it may; try again shortly")]
+    BuffersFull,
     #[error("the agent broke off; the call may have run")]
     AgentFailed,
     /// The agent has reset an HTTP/2 stream. This is the code that gRPC gives to its reason.
@@ -63,9 +67,11 @@ pub(crate) enum Fault {
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 17] = [
+    pub(crate) const EACH_REASON: [Self; 19] = [
         Self::Overloaded,
         Self::AgentUnreachable,
+        Self::OwnerUnreachable,
+        Self::BuffersFull,
         Self::AgentFailed,
         Self::AgentCancelled,
         Self::GrpcNotServed,
@@ -91,7 +97,15 @@ impl Fault {
     /// Whether the agent never saw the call, and a later try or another replica may succeed.
     pub(crate) fn is_retryable(self) -> bool {
         use Fault::*;
-        matches!(self, Overloaded | AgentUnreachable | DrainDeadlineUnsent | TooManyConnections)
+        matches!(
+            self,
+            Overloaded
+                | AgentUnreachable
+                | OwnerUnreachable
+                | BuffersFull
+                | DrainDeadlineUnsent
+                | TooManyConnections
+        )
     }
 
     /// Whether the agent may have got the whole request.
@@ -115,6 +129,8 @@ impl Fault {
         match self {
             Self::Overloaded => (Http::TOO_MANY_REQUESTS, ResourceExhausted, "OVERLOADED"),
             Self::AgentUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_UNREACHABLE"),
+            Self::OwnerUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "OWNER_UNREACHABLE"),
+            Self::BuffersFull => (Http::SERVICE_UNAVAILABLE, Unavailable, "BUFFERS_FULL"),
             Self::AgentFailed => (Http::BAD_GATEWAY, Unavailable, "AGENT_FAILED"),
             Self::AgentReset(code) => (Http::BAD_GATEWAY, code, "AGENT_FAILED"),
             Self::AgentCancelled => (Http::BAD_GATEWAY, Cancelled, "AGENT_CANCELLED"),

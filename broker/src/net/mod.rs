@@ -8,6 +8,7 @@ mod dial;
 mod event_buffer;
 mod fault;
 mod forwarded;
+mod guarded_bytes;
 pub(crate) mod headers;
 mod listener;
 mod origin;
@@ -29,6 +30,7 @@ pub(crate) use self::{
     event_buffer::EventBuffer,
     fault::{Fault, FaultListener},
     forwarded::ForwardedOrigin,
+    guarded_bytes::guarded_bytes,
     listener::{Accepted, Listener, connection_limit},
     origin::{RequestOrigin, ViaTrustedProxy},
     read_ahead::ReadAhead,

@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::request_body::RequestBody;
+use super::{fault::Fault, request_body::RequestBody};
 use crate::config::limits;
 
 /// Each budget has a permit for each byte.
@@ -38,10 +38,11 @@ impl ReadAhead {
         }
     }
 
-    /// Reads to the end of a large body, unless that would pass one of the limits for routing.
+    /// Reads to the end of a large body, unless it is too large or too slow to be routed. If the
+    /// budget has no room for it, the body fails.
     pub(crate) async fn read_rest(&self, body: &mut RequestBody, is_grpc: bool) {
         let declared = http_body::Body::size_hint(body).exact();
-        let mut reserved = None;
+        let mut held: Option<OwnedSemaphorePermit> = None;
         let read = async {
             while !body.is_read() {
                 let buffered = body.buffered();
@@ -50,22 +51,23 @@ impl ReadAhead {
                 if most > limits::ROUTED_BYTES as u64 || buffered.len() as u64 > most {
                     break;
                 }
-                // The room is reserved all at once, because bodies that each held a part of the
-                // budget could wait for each other for ever.
-                if reserved.is_none() && buffered.len() > limits::READ_AHEAD_BYTES {
-                    let room = self.whole_bodies.clone().acquire_many_owned(most as u32);
-                    let Ok(Ok(room)) = timeout(limits::ROUTING_BUDGET_TIME, room).await else {
-                        break;
-                    };
-                    reserved = Some(room);
-                }
                 body.buffer_more().await;
+                let paid =
+                    limits::READ_AHEAD_BYTES + held.as_ref().map_or(0, |it| it.num_permits());
+                let owed = body.buffered().len().saturating_sub(paid) as u32;
+                // Bodies that fill the budget between them wait for each other, until one gives up.
+                let room = self.whole_bodies.clone().acquire_many_owned(owed);
+                match (timeout(limits::ROUTING_BUDGET_TIME, room).await, &mut held) {
+                    (Ok(Ok(room)), Some(held)) => held.merge(room),
+                    (Ok(Ok(room)), None) => held = Some(room),
+                    _ => return Err(Fault::BuffersFull),
+                }
             }
+            Ok(())
         };
-        let _ = timeout(limits::ROUTING_TIME, read).await;
-        if let Some(mut reserved) = reserved {
-            drop(reserved.split(reserved.num_permits().saturating_sub(body.buffered().len())));
-            body.keep_with_buffer::<OwnedSemaphorePermit>(reserved);
+        match timeout(limits::ROUTING_TIME, read).await {
+            Ok(Err(fault)) => body.fail(fault),
+            _ => body.keep_with_buffer(held),
         }
     }
 }

@@ -17,7 +17,10 @@ use kynomesh_a2a::{CallInfo, scan::RequestScanner};
 use tokio::{task, time::timeout};
 use tower::BoxError;
 
-use super::{connection_timeouts::BusyGuard, fault::Fault, upload_timeout::UploadTimeout};
+use super::{
+    connection_timeouts::BusyGuard, fault::Fault, guarded_bytes::guarded_bytes,
+    upload_timeout::UploadTimeout,
+};
 use crate::config::limits;
 
 type FrameResult = Result<Frame<Bytes>, BoxError>;
@@ -116,8 +119,12 @@ impl RequestBody {
 
     /// Keeps `guard` for as long as any copy of the buffered bytes lives.
     pub(super) fn keep_with_buffer<G: Send + 'static>(&mut self, guard: G) {
-        self.buffered =
-            Bytes::from_owner(Guarded { bytes: mem::take(&mut self.buffered), _guard: guard });
+        self.buffered = guarded_bytes(mem::take(&mut self.buffered), guard);
+    }
+
+    /// Drops what is buffered, so that the request is refused with `fault`.
+    pub(super) fn fail(&mut self, fault: Fault) {
+        (self.buffered, self.buffered_end) = (Bytes::new(), Some(Box::new(Err(fault.into()))));
     }
 
     fn poll_caller(&mut self, cx: &mut Context<'_>) -> Poll<Option<FrameResult>> {
@@ -150,17 +157,6 @@ impl RequestBody {
 /// What a caller is told whose body has failed.
 pub(crate) fn fault_of_upload(error: &BoxError) -> Fault {
     error.downcast_ref().copied().unwrap_or(Fault::BadRequest)
-}
-
-struct Guarded<G> {
-    bytes: Bytes,
-    _guard: G,
-}
-
-impl<G> AsRef<[u8]> for Guarded<G> {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 impl Body for RequestBody {

@@ -21,10 +21,10 @@ use tower::{Layer, Service, layer::layer_fn};
 use crate::{
     admission::{Admission, Permit, Refusal},
     net::{
-        Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, SharedScan,
-        SharedService, scan_reply,
+        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
+        SharedScan, SharedService, scan_reply,
     },
-    replicas::{BackgroundTasks, IdHash, SlotBorrower, WorkMeter},
+    replicas::{IdHash, Question, SlotBorrower, TaskTable, WorkMeter},
     telemetry::Metrics,
 };
 
@@ -33,7 +33,7 @@ pub(crate) struct Handles {
     pub(crate) metrics: Arc<Metrics>,
     /// These two exist only in a set.
     pub(crate) meter: Option<Arc<WorkMeter>>,
-    pub(crate) background: Option<Arc<BackgroundTasks>>,
+    pub(crate) tasks: Option<Arc<TaskTable>>,
 }
 
 pub(crate) struct Admit {
@@ -66,6 +66,12 @@ impl Service<Request> for Admit {
         Box::pin(async move {
             match handles.admission.acquire(&call).await {
                 Ok(permit) => Ok(handles.attach(permit, &call, inner.call(request).await?)),
+                // The sibling that has offered it serves it or refuses it, and counts it there.
+                Err(Refusal::CapReached)
+                    if matches!(request.extensions().get(), Some(Question::Offer(_))) =>
+                {
+                    Ok(Fault::Overloaded.to_response(&call).map(ReplyBody::whole))
+                }
                 Err(Refusal::CapReached) => {
                     handles.count_refusal(&call);
                     Err(ProxyError::unsent(Fault::Overloaded, request.into_body()))
@@ -85,17 +91,16 @@ impl Handles {
 
     /// Gives the permit to the body of the reply.
     fn attach(&self, permit: Permit, call: &CallInfo, mut reply: Response) -> Response {
-        let background =
-            self.background.as_ref().filter(|_| self.admission.counts_tasks() && call.is_send());
+        let tasks = self.tasks.as_ref().filter(|_| self.admission.counts_tasks() && call.is_send());
         let is_stream = call.operation().is_streaming() || is_event_stream(reply.headers());
-        if !is_stream && background.is_none() {
+        if !is_stream && tasks.is_none() {
             return reply.map(|body| body.hold(permit));
         }
         let mut guard = PermitGuard {
             permit: Some(permit),
             scan: scan_reply(&mut reply, call),
             is_subscription: call.operation() == Operation::SubscribeToTask,
-            background: background.cloned(),
+            tasks: tasks.cloned(),
         };
         reply.map(|body| body.observe(move |_| guard.release_if_waiting()))
     }
@@ -106,7 +111,7 @@ struct PermitGuard {
     scan: SharedScan,
     is_subscription: bool,
     /// Present if a task that outlives this call is to keep the permit.
-    background: Option<Arc<BackgroundTasks>>,
+    tasks: Option<Arc<TaskTable>>,
 }
 
 impl PermitGuard {
@@ -125,10 +130,10 @@ impl PermitGuard {
 impl Drop for PermitGuard {
     /// The layer that tracks tasks is further in, so it has added a task that runs on by now.
     fn drop(&mut self) {
-        if let (Some(permit), Some(background)) = (self.permit.take(), &self.background)
+        if let (Some(permit), Some(tasks)) = (self.permit.take(), &self.tasks)
             && let Some(task) = IdHash::of_task(&self.scan.borrow().summary().ids.task)
         {
-            background.keep_permit(task, permit);
+            tasks.keep_permit(task, permit);
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     net::{
         Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
     },
-    replicas::{LOAD, Question, Replica, UNSENT, lend_slot},
+    replicas::{LOAD, MAX_IDS, Question, Replica, UNSENT, lend_slot},
 };
 
 pub(crate) struct AnswerSiblings<S> {
@@ -66,7 +66,13 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
                 ));
             }
             Some(Question::Learn) => return self.learn(request),
-            Some(Question::Owns(id)) => self.replica.owners.owns(id).then(ReplyBody::default),
+            Some(Question::Find(asker)) => return self.answer_search(asker, request),
+            Some(Question::Owns(id)) => self.replica.tasks.owns(id).then(ReplyBody::default),
+            Some(Question::Ping) => self.discovery.takes_new_work().then(ReplyBody::default),
+            Some(Question::Left(id)) => {
+                self.replica.siblings.note_drained(id);
+                Some(ReplyBody::default())
+            }
             Some(Question::Lend) => lend_slot(&self.cap, self.closing.clone()),
             None => None,
         };
@@ -78,6 +84,19 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
 }
 
 impl<S: HttpService> AnswerSiblings<S> {
+    fn answer_search(&self, asker: u64, request: Request) -> ResponseFuture {
+        let replica = self.replica.clone();
+        Box::pin(async move {
+            let ids = Limited::new(request.into_body(), MAX_IDS * size_of::<u64>()).collect().await;
+            let answers = ids.ok().and_then(|ids| replica.answer_search(asker, &ids.to_bytes()));
+            let status =
+                if answers.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+            let mut reply = Response::new(ReplyBody::whole(answers.unwrap_or_default()));
+            *reply.status_mut() = status;
+            Ok(reply)
+        })
+    }
+
     fn learn(&self, request: Request) -> ResponseFuture {
         let discovery = self.discovery.clone();
         Box::pin(async move {
@@ -93,10 +112,10 @@ impl<S: HttpService> AnswerSiblings<S> {
 
     fn serve(&mut self, question: Question, mut request: Request) -> ResponseFuture {
         request.extensions_mut().insert(question);
-        let (replying, meter) = (self.inner.call(request), self.replica.meter.clone());
+        let (replying, replica) = (self.inner.call(request), self.replica.clone());
         Box::pin(async move {
             let mut reply = replying.await?;
-            reply.headers_mut().insert(LOAD, meter.load().into());
+            reply.headers_mut().insert(LOAD, replica.advertised_load().into());
             match reply.extensions().get().copied().is_some_and(Fault::is_retryable) {
                 true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
                 false => reply.headers_mut().remove(UNSENT),

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use http::{StatusCode, header};
 use http_body::{Body, Frame};
-use kynomesh_a2a::{CallInfo, headers::is_event_stream};
+use kynomesh_a2a::{CallInfo, headers::is_event_stream, scan::Outcome};
 use tokio::{sync::oneshot, task, time};
 use tower::{Layer, Service, layer::layer_fn};
 
@@ -23,7 +23,7 @@ use crate::{
     config::AgentAddress,
     net::{
         self, EventBuffer, Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request,
-        RequestExt, Response, ResponseFuture, SharedScan, scan_reply,
+        RequestExt, Response, ResponseFuture, SharedScan, guarded_bytes, scan_reply,
     },
     replicas::FromSibling,
     telemetry::Metrics,
@@ -33,6 +33,8 @@ use crate::{
 const AGENT_EXIT_TIME: Duration = Duration::from_millis(250);
 /// How long a caller that is not reading gets to take the error event.
 const ERROR_EVENT_TIME: Duration = Duration::from_secs(1);
+/// The same for a sibling's error event, which is on its way already.
+const RELAYED_EVENT_TIME: Duration = Duration::from_millis(50);
 
 pub(crate) struct EndBrokenEventStreams<S> {
     handles: Rc<Handles>,
@@ -136,6 +138,11 @@ impl EventStream {
 
     /// Returns the error event, after which the stream is aborted.
     fn fail(&mut self, fault: Fault) -> PolledFrame {
+        // The sibling has ended the stream in the same way, and has counted that.
+        if self.is_from_sibling && self.scan.borrow().summary().outcome == Outcome::Error {
+            self.stage = Stage::Aborting(Box::pin(time::sleep(RELAYED_EVENT_TIME)), fault);
+            return Poll::Ready(Some(Ok(Frame::data(Bytes::new()))));
+        }
         self.handles.metrics.record_error(fault);
         // If half an event has gone on already, any event after it would make the caller parse that.
         if self.scan.borrow().unfinished_bytes() > self.unfinished.take().map_or(0, |it| it.len()) {
@@ -143,7 +150,7 @@ impl EventStream {
             return Poll::Ready(Some(Err(fault)));
         }
         let gap = if self.scan.borrow().is_mid_event() { "\n\n" } else { "" };
-        let (on_drop, dropped) = oneshot::channel();
+        let (on_drop, dropped) = oneshot::channel::<()>();
         let text = format!("{gap}{}", fault.to_error_reply().to_event(&self.call));
         let sent = async {
             let _ = time::timeout(ERROR_EVENT_TIME, dropped).await;
@@ -151,7 +158,7 @@ impl EventStream {
             task::yield_now().await;
         };
         self.stage = Stage::Aborting(Box::pin(sent), fault);
-        Poll::Ready(Some(Ok(Frame::data(Bytes::from_owner(LastEvent { text, _on_drop: on_drop })))))
+        Poll::Ready(Some(Ok(Frame::data(guarded_bytes(text.into(), on_drop)))))
     }
 }
 
@@ -199,17 +206,5 @@ impl Body for EventStream {
                 }
             }
         }
-    }
-}
-
-/// Bytes that tell when the connection is done with them.
-struct LastEvent {
-    text: String,
-    _on_drop: oneshot::Sender<()>,
-}
-
-impl AsRef<[u8]> for LastEvent {
-    fn as_ref(&self) -> &[u8] {
-        self.text.as_bytes()
     }
 }

@@ -12,7 +12,9 @@ use std::{
 use futures::future::poll_immediate;
 use kynomesh_a2a::{
     Binding, RouteMatch,
+    compression::{PlainBody, coding_of},
     headers::is_grpc,
+    limits::UNPACKED_REQUEST_BYTES,
     scan::{RequestScanner, describe_call},
     url::BaseUrl,
 };
@@ -90,19 +92,23 @@ impl CallReader {
         }
         let route = self.find_route(request, &view);
         let (binding, is_grpc) = (route.endpoint.binding, is_grpc(request.headers()));
-        let body = request.body_mut();
         if binding.is_some() && !is_refused {
-            self.read_body(body, is_grpc).await;
+            self.read_body(request.body_mut(), is_grpc).await;
         }
 
         let is_json = binding == Some(Binding::JsonRpc) || binding == Some(Binding::Rest);
         let mut scanner = is_json.then(RequestScanner::default);
-        scanner.iter_mut().for_each(|scanner| scanner.feed(body.buffered()));
-        let mut call = describe_call(route, scanner.as_mut(), body.buffered(), body.is_read());
+        let plain =
+            PlainBody::of(request.headers(), request.body().buffered(), UNPACKED_REQUEST_BYTES);
+        let is_whole = request.body().is_read() && plain.error.is_none();
+        scanner.iter_mut().for_each(|scanner| scanner.feed(&plain.bytes));
+        let mut call = describe_call(route, scanner.as_mut(), &plain.bytes, is_whole);
         (call.caller, call.is_grpc) = (Some(caller), is_grpc);
         let call = Arc::new(call);
-        if let Some(scanner) = scanner.filter(|_| call.is_provisional) {
-            body.scan_rest(scanner, &call);
+        if let Some(scanner) =
+            scanner.filter(|_| call.is_provisional && coding_of(request.headers()).is_none())
+        {
+            request.body_mut().scan_rest(scanner, &call);
         }
         request.extensions_mut().insert(call);
     }

@@ -14,16 +14,25 @@ use crate::{
     config::limits::READ_AHEAD_BYTES,
     discovery::Discovery,
     net::{
-        HttpService, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
+        Fault, HttpService, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
         SharedService,
     },
-    replicas::{IdHash, Question, Replica, SiblingClient, list_on_all_replicas},
+    replicas::{
+        IdHash, IfUnknown, OwnerFinder, Placement, Question, Replica, SiblingClient,
+        list_on_all_replicas,
+    },
     telemetry::Metrics,
 };
+
+/// How many siblings are offered a call that this replica should not take.
+const OFFERS: usize = 3;
+/// How often an owner is found anew for one call, when the last one found has not taken it.
+const FORWARDS: usize = 3;
 
 pub(crate) struct Router {
     pub(crate) replica: Arc<Replica>,
     pub(crate) siblings: Rc<SiblingClient>,
+    pub(crate) owners: Rc<OwnerFinder>,
     pub(crate) cap: Arc<Cap>,
     pub(crate) discovery: Arc<Discovery>,
     pub(crate) metrics: Arc<Metrics>,
@@ -32,6 +41,14 @@ pub(crate) struct Router {
 pub(crate) struct Route {
     router: Option<Rc<Router>>,
     local: SharedService,
+}
+
+enum Routed {
+    /// By a sibling, or with an error.
+    Served(ProxyResult),
+    Here,
+    /// Nothing ties the call to a replica so far.
+    Anywhere,
 }
 
 /// A broker that runs alone has no `router`, and serves every call itself.
@@ -54,9 +71,9 @@ impl Service<Request> for Route {
         };
         let local = self.local.clone();
         Box::pin(async move {
-            match router.serve_elsewhere(&request, &local).await {
-                Some(result) => result,
-                None => local.call(request).await,
+            match router.route(&request, &local).await {
+                Routed::Served(result) => result,
+                Routed::Here | Routed::Anywhere => local.call(request).await,
             }
         })
     }
@@ -69,61 +86,135 @@ fn can_be_routed(request: &Request) -> bool {
 }
 
 impl Router {
-    /// The reply, unless the call is to be served here. What only some calls need is boxed.
-    async fn serve_elsewhere(
-        &self,
-        request: &Request,
-        local: &SharedService,
-    ) -> Option<ProxyResult> {
+    /// The task decides, or else the context, or else the task that the message refers to, or else
+    /// the load. What only some calls need is boxed.
+    async fn route(&self, request: &Request, local: &SharedService) -> Routed {
         let call = request.info();
         if call.operation() == Operation::ListTasks {
             return Box::pin(self.list(request, local)).await;
         }
-        // With no sibling, a send has nowhere else to go.
-        if call.is_send() && self.replica.siblings.is_empty() {
-            return None;
-        }
-        let (task, context) =
-            (IdHash::of_task(&call.ids.task), IdHash::of_context(&call.ids.context));
-        for id in [task, context].into_iter().flatten() {
-            if self.replica.owners.owns(id) {
-                return None;
-            }
-            if let Some(owner) = Box::pin(self.siblings.find_owner(id)).await
-                && let Some(result) =
-                    Box::pin(self.siblings.forward(&owner, Question::Serve, request)).await
+        if let Some(task) = IdHash::of_task(&call.ids.task) {
+            match Box::pin(self.to_owner(task, IfUnknown::AskAgents(&call.ids.task), request)).await
             {
-                self.metrics.forwarded_to_owner.inc();
-                return Some(result);
+                Routed::Anywhere => self.metrics.unowned.inc(),
+                routed => return routed,
             }
-            self.replica.owners.forget_remote(id);
-            self.metrics.unowned.inc_by((Some(id) == task).into());
         }
-        let load = call.is_send().then(|| self.load_to_compare())?;
-        let sibling = self.replica.siblings.least_loaded_below(load)?;
-        let result =
-            Box::pin(self.siblings.forward(&sibling, Question::Offer(load), request)).await;
-        result.inspect(|_| self.metrics.forwarded_for_load.inc())
+        if !call.is_send() {
+            return Routed::Here;
+        }
+        let reference = IdHash::of_task(&call.referenced_task);
+        if let Some(context) = IdHash::of_context(&call.ids.context) {
+            return Box::pin(self.route_by_context(context, reference, request)).await;
+        }
+        if let Some(task) = reference {
+            let if_unknown = IfUnknown::AskAgents(&call.referenced_task);
+            match Box::pin(self.to_owner(task, if_unknown, request)).await {
+                Routed::Anywhere => {}
+                routed => return routed,
+            }
+        }
+        if self.has_less_busy_sibling() {
+            Box::pin(self.offer(request)).await
+        } else {
+            Routed::Here
+        }
     }
 
-    async fn list(&self, request: &Request, local: &SharedService) -> Option<ProxyResult> {
+    /// The replica that is to have a new context has to take it itself. So if that may be a sibling,
+    /// this broker only looks for an owner at first.
+    async fn route_by_context(
+        &self,
+        context: IdHash,
+        reference: Option<IdHash>,
+        request: &Request,
+    ) -> Routed {
+        if reference.is_some() || self.has_less_busy_sibling() {
+            match self.to_owner(context, IfUnknown::GiveUp, request).await {
+                Routed::Anywhere => {}
+                routed => return routed,
+            }
+            if let served @ Routed::Served(_) = self.offer_new_context(reference, request).await {
+                return served;
+            }
+        }
+        self.to_owner(context, IfUnknown::Take, request).await
+    }
+
+    async fn offer_new_context(&self, reference: Option<IdHash>, request: &Request) -> Routed {
+        let if_unknown = IfUnknown::AskAgents(&request.info().referenced_task);
+        let Some(task) = reference else { return self.offer(request).await };
+        match self.owners.find(task, if_unknown, request).await {
+            Ok(Placement::ThisReplica) => Routed::Here,
+            Ok(Placement::NoOwner) => self.offer(request).await,
+            Ok(Placement::Sibling(owner)) => {
+                let result =
+                    self.siblings.forward(&owner, Question::Offer(u32::MAX), request).await;
+                self.metrics.forwarded_to_owner.inc_by(result.is_some().into());
+                result.map_or(Routed::Anywhere, Routed::Served)
+            }
+            Err(fault) => Routed::Served(Err(fault.into())),
+        }
+    }
+
+    async fn to_owner(&self, id: IdHash, if_unknown: IfUnknown<'_>, request: &Request) -> Routed {
+        for _ in 0..FORWARDS {
+            let owner = match self.owners.find(id, if_unknown, request).await {
+                Ok(Placement::ThisReplica) => return Routed::Here,
+                Ok(Placement::NoOwner) => return Routed::Anywhere,
+                Ok(Placement::Sibling(owner)) => owner,
+                Err(fault) => return Routed::Served(Err(fault.into())),
+            };
+            if let Some(result) = self.owners.forward(id, &owner, request).await {
+                self.metrics.forwarded_to_owner.inc();
+                return Routed::Served(result);
+            }
+        }
+        Routed::Served(Err(Fault::OwnerUnreachable.into()))
+    }
+
+    fn has_less_busy_sibling(&self) -> bool {
+        let siblings = &self.replica.siblings;
+        !siblings.is_empty() && siblings.least_loaded_below(self.load_to_compare(), &[]).is_some()
+    }
+
+    /// Offers a new conversation to the least busy sibling. A replica that should not take it itself
+    /// goes on to the next.
+    async fn offer(&self, request: &Request) -> Routed {
+        let (load, mut declined) = (self.load_to_compare(), Vec::new());
+        while declined.len() < if load == u32::MAX { OFFERS } else { 1 }
+            && let Some(sibling) = self.replica.siblings.least_loaded_below(load, &declined)
+        {
+            if let Some(result) =
+                self.siblings.forward(&sibling, Question::Offer(load), request).await
+            {
+                self.metrics.forwarded_for_load.inc();
+                return Routed::Served(result);
+            }
+            declined.push(sibling.id);
+        }
+        Routed::Anywhere
+    }
+
+    async fn list(&self, request: &Request, local: &SharedService) -> Routed {
         let endpoint = request.info().endpoint;
         // A2A 0.3 does not say what the reply to `tasks/list` looks like, so it cannot be merged.
         let is_undefined =
             (endpoint.binding, endpoint.version) == (Some(Binding::JsonRpc), Version::V0_3);
         if is_undefined || request.body().buffered().len() > READ_AHEAD_BYTES {
-            return None;
+            return Routed::Here;
         }
         let is_ready = self.discovery.takes_new_work();
-        list_on_all_replicas(request, &self.siblings, local, is_ready).await.transpose()
+        let listed = list_on_all_replicas(request, &self.siblings, local, is_ready).await;
+        listed.transpose().map_or(Routed::Here, Routed::Served)
     }
 
     /// This replica's load, raised when it would rather not take new work.
     fn load_to_compare(&self) -> u32 {
-        match self.replica.meter.load() {
+        match self.replica.advertised_load() {
             _ if !self.discovery.takes_new_work() => u32::MAX,
             // At a full cap, any sibling that has less is worth a try.
-            load if self.cap.is_full() => load + (load / 10).max(1),
+            load if self.cap.is_full() => load.saturating_add((load / 10).max(1)),
             load => load,
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::header;
-use kynomesh_a2a::{IdsInReply, scan::Outcome};
+use kynomesh_a2a::{IdsInReply, grpc, scan::Outcome};
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -53,14 +53,18 @@ impl<S: HttpService> Service<Request> for TrackTasks<S> {
         let tracker =
             in_set.map(|(replica, poller)| Box::new(TaskTracker::begin(replica, poller, &request)));
         if tracker.is_some() {
-            // The ids in a compressed reply could not be read as it passes.
-            request.headers_mut().remove(header::ACCEPT_ENCODING);
+            // The caller may accept a coding in which the reply's ids could not be read.
+            let name = if call.is_grpc { grpc::ACCEPT_ENCODING } else { header::ACCEPT_ENCODING };
+            request.headers_mut().remove(name);
         }
         let replying = self.inner.call(request);
         Box::pin(async move {
-            let mut reply = replying
-                .await
-                .inspect_err(|_| counter.iter_mut().for_each(|it| it.outcome = Outcome::Error))?;
+            let mut reply = replying.await.inspect_err(|error| {
+                counter.iter_mut().for_each(|it| it.outcome = Outcome::Error);
+                if counter.is_some() && error.fault.is_failure() {
+                    tracker.iter().for_each(|it| it.fail());
+                }
+            })?;
             let mut tracked =
                 TrackedReply { scan: scan_reply(&mut reply, &call), counter, tracker };
             Ok(reply.map(|body| body.observe(move |fault| tracked.update(fault.is_some()))))

@@ -71,7 +71,9 @@ impl SlotBorrower {
                 && sibling.state().lends_from.is_none_or(|from| from <= Instant::now())
         });
         for sibling in lenders {
-            match timeout_at(deadline, self.siblings.ask(sibling, Question::Lend)).await {
+            match timeout_at(deadline, SiblingClient::ask(&self.siblings, sibling, Question::Lend))
+                .await
+            {
                 Ok(Some(loan)) => return Some(loan.into_body()),
                 Ok(None) => sibling.state().lends_from = Some(Instant::now() + BACKOFF_WHEN_FULL),
                 Err(_) => {

@@ -1,7 +1,10 @@
 //! Streams the broker's load to its set's daemon, and applies the plans that come back. Traffic
 //! never waits for this.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::stream;
 use hyper_util::rt::TokioIo;
@@ -10,12 +13,13 @@ use kynomesh_proto::{
     meter::REPORT_PERIOD,
     trust::DAEMON_NAME,
 };
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tonic::transport::Endpoint;
 use tower::{BoxError, service_fn};
 use tracing::warn;
 
-use super::replica::Replica;
+use super::{replica::Replica, saved_cap::SavedCap};
 use crate::{
     admission::Cap,
     config::{AgentAddress, Membership, limits},
@@ -32,8 +36,6 @@ const WARN_AFTER: Duration = Duration::from_secs(15);
 const PING_TIME: Duration = Duration::from_secs(5);
 /// How often the broker checks for a change that should not wait for the next report.
 const CHANGE_PERIOD: Duration = Duration::from_millis(100);
-/// Long enough for such a change to be sent before the process ends.
-pub(crate) const LAST_REPORT_TIME: Duration = CHANGE_PERIOD.saturating_mul(3);
 
 /// The parts of the broker that a report describes, and that a plan changes.
 pub(crate) struct DaemonLink {
@@ -43,6 +45,9 @@ pub(crate) struct DaemonLink {
     pub(crate) drain: Arc<Drain>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) agent: AgentAddress,
+    pub(crate) saved_cap: Mutex<Option<SavedCap>>,
+    /// The number of the first report that was made after the replica had ended.
+    pub(crate) last_report: OnceLock<u64>,
 }
 
 impl DaemonLink {
@@ -94,21 +99,26 @@ impl DaemonLink {
 
     /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
     /// get the slots that this broker has given up.
-    fn urgent_state(&self) -> (bool, bool, u32, u64) {
-        let Self { discovery, drain, cap, .. } = self;
-        (discovery.takes_new_work(), drain.started.is_cancelled(), cap.held(), drain.cut_requests())
+    fn urgent_state(&self) -> (bool, [bool; 3], u32, u64) {
+        let Self { replica, discovery, drain, cap, .. } = self;
+        let phases = [&drain.retiring, &drain.started, &replica.ended].map(|it| it.is_cancelled());
+        (discovery.takes_new_work(), phases, cap.held(), drain.cut_requests())
     }
 
     fn apply_plan(&self, plan: &Plan) {
-        self.replica.siblings.apply_plan(plan);
+        self.replica.apply_plan(plan);
         self.cap.set_counts_tasks(plan.count_tasks);
-        if plan.cap.is_some_and(|planned| self.cap.apply_plan(plan.answers, planned)) {
+        if let Some(planned) = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it)) {
+            self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.replica.joined.cancel();
+        }
+        if self.last_report.get().is_some_and(|last| plan.answers >= *last) {
+            self.replica.end_reported.cancel();
         }
     }
 
     fn next_report(&self) -> LoadReport {
-        let Self { replica, cap, discovery, drain, metrics, agent } = self;
+        let Self { replica, cap, discovery, drain, metrics, agent, .. } = self;
         let traffic = |metrics: &Arc<TransportMetrics>| {
             let traffic = Traffic {
                 inflight: metrics.inflight.get().unsigned_abs(),
@@ -118,11 +128,14 @@ impl DaemonLink {
             (metrics.label.to_owned(), traffic)
         };
         let (uptime, (number, held)) = (replica.meter.uptime(), cap.next_report());
+        if replica.ended.is_cancelled() {
+            self.last_report.get_or_init(|| number);
+        }
         LoadReport {
             agent: replica.membership.agent.clone(),
             replica: replica.membership.replica.clone(),
             uptime_seconds: uptime.as_secs_f64(),
-            draining: drain.started.is_cancelled(),
+            draining: drain.retiring.is_cancelled(),
             work: Some(replica.meter.read(uptime)),
             transports: metrics.transports().iter().map(traffic).collect(),
             id: replica.id,
@@ -130,11 +143,12 @@ impl DaemonLink {
             held,
             sibling_address: replica.membership.sibling_listen.to_string(),
             ready: discovery.takes_new_work(),
-            interrupted_tasks: replica.background.interrupted() as u32,
-            active_contexts: replica.owners.active_contexts() as u32,
+            interrupted_tasks: replica.tasks.waiting_tasks() as u32,
+            active_contexts: replica.tasks.active_contexts() as u32,
             card_hash: discovery.view().card_hash.clone().unwrap_or_default(),
             peer_card_hashes: peer_card_hashes(agent),
             cut_requests: drain.cut_requests(),
+            conversations: Some(replica.report_conversations(!drain.started.is_cancelled())),
         }
     }
 }

@@ -3,33 +3,45 @@
 //! The daemon tells each broker of its siblings, the agent's other brokers, and of its share of the
 //! cap. All else passes between the brokers, so it goes on while the daemon is down.
 
-mod background_tasks;
+mod ask_siblings;
 mod borrow_slot;
+mod claims;
 mod daemon_link;
+mod failure_backoff;
+mod id_hash;
 mod list_tasks;
-mod owners;
+mod owner_finder;
+mod owner_search;
 mod protocol;
 mod recent_map;
 mod replica;
+mod restore_tasks;
+mod retirement;
+mod saved_cap;
 mod share_interfaces;
 mod sibling_client;
 mod siblings;
 mod task_poller;
+mod task_table;
 mod task_tracker;
 mod work_meter;
 
 pub(crate) use self::{
-    background_tasks::BackgroundTasks,
     borrow_slot::{SlotBorrower, lend_slot},
-    daemon_link::{DaemonLink, LAST_REPORT_TIME},
+    daemon_link::DaemonLink,
+    id_hash::IdHash,
     list_tasks::list_on_all_replicas,
-    owners::IdHash,
-    protocol::{LOAD, Question, UNSENT},
+    owner_finder::{IfUnknown, OwnerFinder, Placement},
+    protocol::{LOAD, MAX_IDS, Question, UNSENT},
     replica::Replica,
+    restore_tasks::restore_tasks,
+    retirement::{announce_leaving, retire},
+    saved_cap::SavedCap,
     share_interfaces::share_interfaces,
     sibling_client::{FromSibling, SiblingClient},
     siblings::{Siblings, is_clearly_less},
     task_poller::TaskPoller,
+    task_table::TaskTable,
     task_tracker::TaskTracker,
     work_meter::WorkMeter,
 };

@@ -5,18 +5,20 @@
 
 use http::{HeaderMap, HeaderName};
 
-use super::owners::IdHash;
+use super::id_hash::IdHash;
 
 const QUESTION: HeaderName = HeaderName::from_static("kynomesh-sibling");
 /// On a reply: the load of the broker that sends it.
 pub(crate) const LOAD: HeaderName = HeaderName::from_static("kynomesh-sibling-load");
 /// On a reply: the call has not reached the agent, and may go to another replica.
 pub(crate) const UNSENT: HeaderName = HeaderName::from_static("kynomesh-sibling-unsent");
+/// The most ids in one [`Question::Find`].
+pub(crate) const MAX_IDS: usize = 1024;
 
 /// A broker answers 404 for "no", and for a question that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Question {
-    /// Do you own this task or context?
+    /// Do you own this task or context? Brokers that do not know `Find` use this.
     Owns(IdHash),
     /// Lend me a slot, for as long as your reply lasts.
     Lend,
@@ -26,6 +28,56 @@ pub(crate) enum Question {
     Offer(u32),
     /// Learn the routes of these interfaces. The body is a JSON array of them.
     Learn,
+    /// Which of the ids in the body do you own or claim? The number is the asker's id. The reply
+    /// is [`Answers`], or 503 if the broker cannot say yet.
+    Find(u64),
+    /// Do you take new work? Any reply shows that the broker is running.
+    Ping,
+    /// The broker with this id has drained, and is about to close its port.
+    Left(u64),
+}
+
+/// What a broker says of one id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Answer {
+    No = 0,
+    Owns = 1,
+    /// It will take the context, unless another owns it or claims it too.
+    Claims = 2,
+}
+
+/// The reply to [`Question::Find`]: a byte for the flag, and then a byte for each id.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Answers {
+    /// Whether its agent may have tasks whose ids have not passed the broker.
+    pub(super) may_have_unseen_tasks: bool,
+    pub(super) each: Vec<Answer>,
+}
+
+impl Answers {
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let each = self.each.iter().map(|answer| *answer as u8);
+        [self.may_have_unseen_tasks.into()].into_iter().chain(each).collect()
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8], ids: usize) -> Option<Self> {
+        let (flag, each) = bytes.split_first().filter(|(_, each)| each.len() == ids)?;
+        let answer =
+            |byte: &u8| [Answer::No, Answer::Owns, Answer::Claims].get(usize::from(*byte)).copied();
+        Some(Self {
+            may_have_unseen_tasks: *flag != 0,
+            each: each.iter().map(answer).collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// The body of [`Question::Find`].
+pub(super) fn write_ids(ids: &[IdHash]) -> Vec<u8> {
+    ids.iter().flat_map(|id| id.0.to_be_bytes()).collect()
+}
+
+pub(super) fn read_ids(body: &[u8]) -> impl Iterator<Item = IdHash> {
+    body.as_chunks().0.iter().map(|bytes| IdHash(u64::from_be_bytes(*bytes)))
 }
 
 impl Question {
@@ -34,6 +86,9 @@ impl Question {
             Self::Owns(IdHash(hash)) => format!("owns {hash}"),
             Self::Lend => "lend".to_owned(),
             Self::Learn => "learn".to_owned(),
+            Self::Find(asker) => format!("find {asker}"),
+            Self::Ping => "ping".to_owned(),
+            Self::Left(id) => format!("left {id}"),
             Self::Serve => "serve".to_owned(),
             Self::Offer(load) => format!("offer {load}"),
         };
@@ -48,6 +103,9 @@ impl Question {
             ("owns", hash) => hash.parse().ok().map(IdHash).map(Self::Owns),
             ("lend", _) => Some(Self::Lend),
             ("learn", _) => Some(Self::Learn),
+            ("find", asker) => asker.parse().ok().map(Self::Find),
+            ("ping", _) => Some(Self::Ping),
+            ("left", id) => id.parse().ok().map(Self::Left),
             ("serve", _) => Some(Self::Serve),
             ("offer", load) => load.parse().ok().map(Self::Offer),
             _ => None,

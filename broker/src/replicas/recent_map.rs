@@ -25,32 +25,43 @@ impl<K: Eq + Hash, V: Copy> RecentMap<K, V> {
         }
     }
 
-    pub(super) fn insert(&mut self, key: K, value: V) {
-        if self.newer.len() >= self.capacity {
+    /// Returns whether that began a new generation, so that all other entries are next to go.
+    pub(super) fn insert(&mut self, key: K, value: V) -> bool {
+        let is_full = self.newer.len() >= self.capacity;
+        if is_full {
             self.rotate();
         }
         self.newer.insert(key, value);
+        is_full
     }
 
     pub(super) fn get(&self, key: K) -> Option<V> {
         self.newer.get(&key).or_else(|| self.older.get(&key)).copied()
     }
 
-    pub(super) fn remove(&mut self, key: K) {
-        self.newer.remove(&key);
-        self.older.remove(&key);
+    /// Returns whether it was there.
+    pub(super) fn remove(&mut self, key: K) -> bool {
+        // `remove` would hash the key even for an empty map.
+        let remove = |map: &mut HashMap<K, V>| !map.is_empty() && map.remove(&key).is_some();
+        remove(&mut self.newer) | remove(&mut self.older)
     }
 
-    /// An entry that is in both generations counts twice.
-    pub(super) fn len(&self) -> usize {
-        self.newer.len() + self.older.len()
+    /// An entry that is in both generations comes twice.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.newer.iter().chain(&self.older)
     }
 
-    /// Drops what is too old. Call it now and then.
-    pub(super) fn expire(&mut self) {
-        if self.rotated.elapsed() >= self.lifetime {
+    pub(super) fn clear(&mut self) {
+        *self = Self::new(self.capacity, self.lifetime);
+    }
+
+    /// Drops what is too old. Call it now and then. Returns the same as [`Self::insert`].
+    pub(super) fn expire(&mut self) -> bool {
+        let is_old = self.rotated.elapsed() >= self.lifetime;
+        if is_old {
             self.rotate();
         }
+        is_old
     }
 
     fn rotate(&mut self) {
@@ -66,11 +77,11 @@ mod tests {
     async fn a_table_keeps_the_latest_and_is_bounded_in_size_and_in_time() {
         let lifetime = Duration::from_secs(150);
         let mut table = RecentMap::new(10, lifetime);
-        (0..95).for_each(|number| table.insert(number, ()));
+        (0..95).for_each(|number| _ = table.insert(number, ()));
         assert!((85..95).all(|number| table.get(number).is_some()));
         for left in [15, 5, 0] {
             table.expire();
-            assert_eq!(table.len(), left);
+            assert_eq!(table.iter().count(), left);
             tokio::time::advance(lifetime).await;
         }
     }

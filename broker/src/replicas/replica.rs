@@ -1,19 +1,43 @@
 //! This broker as one replica of an agent.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use tokio::time::sleep;
+use kynomesh_proto::daemon::{Conversations, Plan};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use super::{
-    background_tasks::BackgroundTasks, owners::TaskOwners, siblings::Siblings,
+    claims::Claims,
+    failure_backoff::FailureBackoff,
+    id_hash::IdHash,
+    owner_search::answer,
+    protocol::{Answers, read_ids},
+    recent_map::RecentMap,
+    siblings::Siblings,
+    task_table::TaskTable,
     work_meter::WorkMeter,
 };
-use crate::config::Membership;
+use crate::{
+    config::{Membership, limits},
+    discovery::Discovery,
+};
 
 /// How long a new broker stays unready while it waits for the daemon's first plan.
 const JOIN_TIME: Duration = Duration::from_secs(6);
 const EXPIRY_PERIOD: Duration = Duration::from_secs(5);
+const LAST_REPORT_TIME: Duration = Duration::from_secs(1);
+const POLLS_AT_ONCE: usize = 8;
 
 /// All workers share it.
 pub(crate) struct Replica {
@@ -21,24 +45,70 @@ pub(crate) struct Replica {
     pub(super) id: u64,
     pub(super) membership: Membership,
     pub(crate) siblings: Arc<Siblings>,
-    pub(crate) owners: TaskOwners,
-    pub(crate) background: Arc<BackgroundTasks>,
+    pub(crate) tasks: Arc<TaskTable>,
+    pub(super) claims: Arc<Claims>,
+    /// The id of the sibling at which each task or context was last found.
+    pub(super) found_at: Mutex<RecentMap<IdHash, u64>>,
     pub(crate) meter: Arc<WorkMeter>,
+    pub(crate) failures: FailureBackoff,
+    /// A permit for each `GetTask` that the broker itself has in flight.
+    pub(super) polls: Semaphore,
+    /// One permit, for the listing that may hold large pages in memory.
+    pub(super) large_list: Arc<Semaphore>,
     /// Cancelled when the daemon has given it a share of the cap.
     pub(crate) joined: CancellationToken,
+    /// Whether an earlier broker of this agent was killed, so that the agent may have conversations.
+    is_restart: bool,
+    /// Cancelled once the task table has all that can be learned of those.
+    pub(super) restored: CancellationToken,
+    pub(super) last_plan: Mutex<Option<LastPlan>>,
+    /// Set when it begins to retire.
+    pub(super) retires_by: OnceLock<Instant>,
+    /// Cancelled when the drain is over, and then when the daemon has answered a report of that.
+    pub(super) ended: CancellationToken,
+    pub(super) end_reported: CancellationToken,
+    lost_at_deadline: AtomicU64,
+    lost_to_crash: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LastPlan {
+    pub(super) at: Instant,
+    pub(super) is_only_replica: bool,
 }
 
 impl Replica {
-    pub(crate) fn new(membership: Membership) -> Self {
+    pub(crate) fn new(membership: Membership, hold: Duration, is_restart: bool) -> Self {
+        let (is_restart, restored) = (is_restart && !hold.is_zero(), CancellationToken::new());
+        if !is_restart {
+            restored.cancel();
+        }
         Self {
-            id: fastrand::u64(..),
+            id: fastrand::u64(1..),
             membership,
             siblings: Arc::default(),
-            owners: TaskOwners::default(),
-            background: Arc::default(),
+            tasks: Arc::new(TaskTable::new(hold)),
+            claims: Arc::default(),
+            found_at: RecentMap::new(limits::REMOTE_IDS, limits::OWNED_TIME).into(),
             meter: Arc::default(),
+            failures: FailureBackoff::default(),
+            polls: Semaphore::new(POLLS_AT_ONCE),
+            large_list: Arc::new(Semaphore::new(1)),
             joined: CancellationToken::new(),
+            is_restart,
+            restored,
+            last_plan: Mutex::default(),
+            retires_by: OnceLock::new(),
+            ended: CancellationToken::new(),
+            end_reported: CancellationToken::new(),
+            lost_at_deadline: 0.into(),
+            lost_to_crash: 0.into(),
         }
+    }
+
+    /// Whether the agent keeps conversations that no other replica has.
+    pub(crate) fn has_own_store(&self) -> bool {
+        !self.tasks.hold.is_zero()
     }
 
     /// Whether it should stay unready, because its siblings may not know of it yet.
@@ -46,12 +116,91 @@ impl Replica {
         !self.joined.is_cancelled() && self.meter.uptime() <= JOIN_TIME
     }
 
+    /// Whether a daemon that is still there has said that no other replica gets traffic.
+    pub(crate) fn is_only_replica(&self) -> bool {
+        self.recent_plan().is_some_and(|plan| plan.is_only_replica)
+    }
+
+    fn recent_plan(&self) -> Option<LastPlan> {
+        self.last_plan.lock().filter(|plan| plan.at.elapsed() < limits::PLAN_TIMEOUT)
+    }
+
+    /// The load that it tells its siblings of. One whose calls fail claims the most that there is.
+    pub(crate) fn advertised_load(&self) -> u32 {
+        if self.failures.is_active() { u32::MAX } else { self.meter.load() }
+    }
+
+    pub(super) fn apply_plan(&self, plan: &Plan) {
+        self.siblings.apply_plan(plan);
+        self.tasks.set_callers_return_elsewhere(plan.callers_return);
+        let is_only_replica = plan.is_only_replica;
+        *self.last_plan.lock() = Some(LastPlan { at: Instant::now(), is_only_replica });
+    }
+
+    /// The reply to a sibling that asks about the ids in `body`, or nothing if it has to ask again.
+    pub(crate) fn answer_search(&self, asker: u64, body: &[u8]) -> Option<Vec<u8>> {
+        // Before its first plan a broker takes no context, and that plan will list the asker.
+        let is_known = self.siblings.get(asker).is_some() || self.last_plan.lock().is_none();
+        let answers = || Answers {
+            may_have_unseen_tasks: self.is_restart || self.meter.load() > 0,
+            each: read_ids(body).map(|id| answer(id, &self.tasks, &self.claims)).collect(),
+        };
+        (is_known && self.restored.is_cancelled()).then(|| answers().to_bytes())
+    }
+
+    pub(super) fn report_conversations(&self, is_retiring: bool) -> Conversations {
+        let left = self.retires_by.get().map(|by| by.saturating_duration_since(Instant::now()));
+        Conversations {
+            live: self.tasks.live_conversations() as u32,
+            retiring_seconds_left: left.filter(|_| is_retiring).map(|it| it.as_secs() as u32),
+            lost_at_deadline: self.lost_at_deadline.load(Relaxed),
+            lost_to_crash: self.lost_to_crash.load(Relaxed),
+            callers_return: self.tasks.has_seen_callers_return(),
+        }
+    }
+
+    /// Call it when the drain is over. The conversations that are still live end with the agent.
+    pub(crate) fn end(&self) {
+        if let lost @ 1.. = self.tasks.end_conversations() as u64 {
+            self.lost_at_deadline.fetch_add(lost, Relaxed);
+            warn!(lost, "the replica is stopping, and its live conversations end with it");
+        }
+        self.ended.cancel();
+    }
+
+    /// Waits until the daemon knows what [`Self::end`] has counted. No scrape would come in time.
+    pub(crate) async fn report_end(&self) {
+        if self.recent_plan().is_some() {
+            let _ = timeout(LAST_REPORT_TIME, self.end_reported.cancelled()).await;
+        }
+    }
+
+    /// Call it when nothing listens at the agent's address any more.
+    pub(super) fn count_crash(&self) {
+        if self.has_own_store()
+            && let lost @ 1.. = self.tasks.end_conversations() as u64
+        {
+            self.lost_to_crash.fetch_add(lost, Relaxed);
+            warn!(lost, "the agent has stopped, and its live conversations have ended with it");
+        }
+    }
+
+    /// Runs for the life of the broker.
+    pub(crate) async fn watch_for_crashes(self: Arc<Self>, discovery: Arc<Discovery>) {
+        let mut view = discovery.watch_view();
+        while view.wait_for(|it| !it.is_absent).await.is_ok()
+            && view.wait_for(|it| it.is_absent).await.is_ok()
+        {
+            self.count_crash();
+        }
+    }
+
     /// Drops old entries from the tables, for the life of the broker.
     pub(crate) async fn expire_tables(self: Arc<Self>) {
         loop {
             sleep(EXPIRY_PERIOD).await;
-            self.owners.expire();
-            self.background.expire();
+            self.tasks.expire();
+            self.found_at.lock().expire();
         }
     }
 }

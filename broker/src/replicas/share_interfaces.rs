@@ -3,7 +3,7 @@
 //! If the card needs credentials, a caller fetches it through one replica and then calls any. Each
 //! of them has to know the routes, or its calls would pass uncounted.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, rc::Rc, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use http::Method;
@@ -32,7 +32,7 @@ pub(crate) async fn share_interfaces(
         let all = replica.siblings.all();
         told.retain(|id| all.iter().any(|sibling| sibling.id == *id));
         // A new client each time, so that no connection is kept for something so rare.
-        let client = SiblingClient::new(replica.clone(), drain_deadline.clone());
+        let client = Rc::new(SiblingClient::new(replica.clone(), drain_deadline.clone()));
         let tell = async |sibling: &Arc<Sibling>| {
             let mut request =
                 Request::new(bytes::Bytes::from(serde_json::to_vec(&shared).ok()?).into());

@@ -1,23 +1,30 @@
 //! One worker's connections to the siblings.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream::FuturesUnordered};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    task,
+    time::{Instant, sleep, timeout_at},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{
-    owners::IdHash,
     protocol::{LOAD, Question, UNSENT},
     replica::Replica,
-    siblings::Sibling,
+    siblings::{Contact, Sibling},
 };
 use crate::{
-    config::limits::LOOKUP_TIME,
+    config::limits,
     net::{Fault, ProxyResult, Request, RequestExt, Response},
     upstream::Http2Client,
 };
+
+/// A call that has been written to a frozen broker cannot be taken back. So a sibling is pinged
+/// before each offer, and before a call that only it can serve unless it has replied within this time.
+const RECENT_FOR_AN_OWNER: Duration = Duration::from_secs(1);
+/// Between pings that fail.
+const PING_PAUSE: Duration = Duration::from_millis(200);
 
 /// An extension of a reply that comes from a sibling, which has counted it already.
 #[derive(Clone, Copy)]
@@ -34,33 +41,12 @@ impl SiblingClient {
         Self { replica, drain_deadline, by_id: RefCell::default() }
     }
 
-    /// The sibling that owns a task or a context. If that is not known, all are asked at once.
-    pub(crate) async fn find_owner(&self, id: IdHash) -> Option<Arc<Sibling>> {
-        let (owners, all) = (&self.replica.owners, self.replica.siblings.all());
-        let known = owners.remote.lock().get(id);
-        if let Some(sibling) = all.iter().find(|sibling| Some(sibling.id) == known) {
-            return Some(sibling.clone());
-        }
-        let ask_all = async {
-            let _turn = owners.searches.acquire().await;
-            let ask = async |sibling: &Arc<Sibling>| {
-                self.ask(sibling, Question::Owns(id)).await.map(|_| sibling.clone())
-            };
-            let mut answers: FuturesUnordered<_> =
-                all.iter().filter(|it| !it.is_in_backoff()).map(ask).collect();
-            loop {
-                if let Some(owner) = answers.next().await? {
-                    return Some(owner);
-                }
-            }
-        };
-        let owner = timeout(LOOKUP_TIME, ask_all).await.ok()??;
-        owners.remote.lock().insert(id, owner.id);
-        Some(owner)
-    }
-
     /// The reply, if it is a yes.
-    pub(super) async fn ask(&self, sibling: &Sibling, question: Question) -> Option<Response> {
+    pub(super) async fn ask(
+        self: &Rc<Self>,
+        sibling: &Arc<Sibling>,
+        question: Question,
+    ) -> Option<Response> {
         let reply = self.send(sibling, question, Request::default()).await?;
         reply.ok().filter(|reply| reply.status().is_success())
     }
@@ -68,13 +54,23 @@ impl SiblingClient {
     /// Sends a copy of a request whose body is whole. Returns nothing if the call has not run and
     /// may go elsewhere: the sibling cannot be reached, or has declined an offer.
     pub(crate) async fn forward(
-        &self,
+        self: &Rc<Self>,
         sibling: &Arc<Sibling>,
         question: Question,
         request: &Request,
     ) -> Option<ProxyResult> {
-        let (copy, pending) =
-            (request.copy_with(request.body().buffered().clone()), PendingCall::at(sibling));
+        let (recent, patience) = match question {
+            Question::Serve => (RECENT_FOR_AN_OWNER, self.patience_with_owners()),
+            _ => (Duration::ZERO, limits::OFFER_PING_TIME),
+        };
+        let pending = PendingCall::at(sibling);
+        if sibling.state().last_reply_at.is_none_or(|at| at.elapsed() >= recent) {
+            self.start_pinging(sibling, Contact::Pinging(Instant::now()));
+        }
+        if !answers_within(sibling, patience).await {
+            return None;
+        }
+        let copy = request.copy_with(request.body().buffered().clone());
         let mut reply = match self.send(sibling, question, copy).await? {
             Ok(reply) => reply,
             failed => return Some(failed),
@@ -99,8 +95,8 @@ impl SiblingClient {
 
     /// Returns nothing if the sibling cannot be reached.
     pub(super) async fn send(
-        &self,
-        sibling: &Sibling,
+        self: &Rc<Self>,
+        sibling: &Arc<Sibling>,
         question: Question,
         mut request: Request,
     ) -> Option<ProxyResult> {
@@ -108,11 +104,46 @@ impl SiblingClient {
         match self.client_for(sibling).send(&sibling.address, request).await {
             Err(error) if matches!(error.fault, Fault::AgentUnreachable | Fault::GrpcNotServed) => {
                 debug!(sibling = %sibling.address, cause = error.cause, "cannot reach a sibling");
-                sibling.state().unreachable_at = Some(Instant::now());
+                self.start_pinging(sibling, Contact::Failing(Instant::now()));
                 None
             }
-            result => Some(result),
+            result => {
+                Some(result.inspect(|_| sibling.state().last_reply_at = Some(Instant::now())))
+            }
         }
+    }
+
+    /// How long a call waits for a silent sibling that owns, or may own, what the call names. With a
+    /// shared store, any replica can serve it instead.
+    pub(super) fn patience_with_owners(&self) -> Duration {
+        if self.replica.has_own_store() { limits::LOOKUP_TIME } else { limits::OFFER_PING_TIME }
+    }
+
+    /// Has the sibling pinged until it answers, unless that is under way.
+    pub(super) fn start_pinging(self: &Rc<Self>, sibling: &Arc<Sibling>, new: Contact) {
+        let begins = sibling.contact.send_if_modified(|contact| {
+            let begins = *contact == Contact::Answering;
+            *contact = if begins { new } else { *contact };
+            begins
+        });
+        if let Some(since) = new.silent_since().filter(|_| begins) {
+            task::spawn_local(self.clone().ping_until_answered(sibling.clone(), since));
+        }
+    }
+
+    async fn ping_until_answered(self: Rc<Self>, sibling: Arc<Sibling>, since: Instant) {
+        while self.replica.siblings.get(sibling.id).is_some() {
+            let mut ping = Request::default();
+            Question::Ping.write_to(ping.headers_mut());
+            if self.client_for(&sibling).send(&sibling.address, ping).await.is_ok() {
+                sibling.state().last_reply_at = Some(Instant::now());
+                sibling.contact.send_replace(Contact::Answering);
+                return;
+            }
+            sibling.contact.send_replace(Contact::Failing(since));
+            sleep(PING_PAUSE).await;
+        }
+        sibling.contact.send_replace(Contact::Failing(since));
     }
 
     fn client_for(&self, sibling: &Sibling) -> Rc<Http2Client> {
@@ -127,6 +158,14 @@ impl SiblingClient {
         };
         by_id.entry(sibling.id).or_insert_with(new).clone()
     }
+}
+
+/// Waits for a ping that is under way, until the sibling has been silent for `patience`.
+pub(super) async fn answers_within(sibling: &Sibling, patience: Duration) -> bool {
+    let Some(since) = sibling.contact.borrow().silent_since() else { return true };
+    let mut contact = sibling.contact.subscribe();
+    let settled = contact.wait_for(|it| !matches!(it, Contact::Pinging(_)));
+    matches!(timeout_at(since + patience, settled).await, Ok(Ok(it)) if *it == Contact::Answering)
 }
 
 /// A call that counts toward a sibling's load, until this is dropped.

@@ -1,23 +1,41 @@
 //! The agent's other brokers, as the daemon last listed them. Nothing else adds to this list.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
 use kynomesh_proto::{daemon::Plan, meter::REPORT_PERIOD};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 
-use crate::config::AgentAddress;
-
-/// How long a sibling that could not be reached is not tried again.
-const BACKOFF_TIME: Duration = Duration::from_secs(1);
+use crate::config::{AgentAddress, limits};
 
 #[derive(Default)]
 pub(crate) struct Siblings(Mutex<Arc<[Arc<Sibling>]>>);
 
 pub(crate) struct Sibling {
-    pub(super) id: u64,
+    pub(crate) id: u64,
     pub(super) address: AgentAddress,
+    pub(super) contact: watch::Sender<Contact>,
     state: Mutex<SiblingState>,
+}
+
+/// Whether a sibling answers. While it does not, one task pings it until it does.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Contact {
+    #[default]
+    Answering,
+    /// No ping since this time has been answered.
+    Pinging(Instant),
+    /// The same, and the last has failed.
+    Failing(Instant),
+}
+
+impl Contact {
+    pub(super) fn silent_since(self) -> Option<Instant> {
+        match self {
+            Self::Answering => None,
+            Self::Pinging(since) | Self::Failing(since) => Some(since),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -27,7 +45,9 @@ pub(super) struct SiblingState {
     pub(super) load: u32,
     /// When it last gave its load in a reply. For a while that is fresher than the daemon's figure.
     pub(super) load_reported_at: Option<Instant>,
-    pub(super) unreachable_at: Option<Instant>,
+    pub(super) last_reply_at: Option<Instant>,
+    /// Whether it has said that it has drained.
+    has_drained: bool,
     /// Before this it is not asked for a slot.
     pub(super) lends_from: Option<Instant>,
 }
@@ -37,8 +57,20 @@ impl Sibling {
         self.state.lock()
     }
 
+    /// Whether it should be passed over by a call that could go elsewhere.
     pub(super) fn is_in_backoff(&self) -> bool {
-        self.state().unreachable_at.is_some_and(|since| since.elapsed() < BACKOFF_TIME)
+        let is_silent = match *self.contact.borrow() {
+            Contact::Answering => false,
+            Contact::Pinging(since) => since.elapsed() >= limits::OFFER_PING_TIME,
+            Contact::Failing(_) => true,
+        };
+        is_silent || self.state().has_drained
+    }
+
+    /// Whether it no longer counts as a replica, though the daemon may still list it or be down.
+    pub(super) fn has_left(&self) -> bool {
+        let since = self.contact.borrow().silent_since();
+        since.is_some_and(|it| it.elapsed() >= limits::SIBLING_TIMEOUT) || self.state().has_drained
     }
 }
 
@@ -46,6 +78,18 @@ impl Siblings {
     /// In the order of their ids.
     pub(super) fn all(&self) -> Arc<[Arc<Sibling>]> {
         self.0.lock().clone()
+    }
+
+    pub(crate) fn get(&self, id: u64) -> Option<Arc<Sibling>> {
+        let all = self.0.lock();
+        all.binary_search_by_key(&id, |sibling| sibling.id).ok().map(|at| all[at].clone())
+    }
+
+    pub(crate) fn note_drained(&self, id: u64) {
+        if let Some(sibling) = self.get(id) {
+            let mut state = sibling.state();
+            (state.has_drained, state.is_ready) = (true, false);
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -57,43 +101,47 @@ impl Siblings {
         self.all().iter().filter(|sibling| sibling.state().is_ready).count()
     }
 
-    /// A daemon that has only just started may not have heard from all, so its plan drops none.
+    /// A daemon that has only just started may not have heard from all, so its plan drops none,
+    /// except for a broker whose address another has taken.
     pub(super) fn apply_plan(&self, plan: &Plan) {
         let old = self.all();
-        let is_listed = |id| plan.siblings.iter().any(|listed| listed.id == id);
-        let mut all: Vec<_> =
-            old.iter().filter(|it| !plan.lists_all && !is_listed(it.id)).cloned().collect();
-        all.iter().for_each(|unlisted| unlisted.state().is_ready = false);
+        let mut all = Vec::new();
         for listed in &plan.siblings {
             let Ok(Ok(address)) =
                 listed.address.parse::<SocketAddr>().map(|it| it.to_string().parse())
             else {
                 continue;
             };
-            let new = || Arc::new(Sibling { id: listed.id, address, state: Mutex::default() });
+            let (id, contact) = (listed.id, watch::Sender::default());
+            let new = || Arc::new(Sibling { id, address, contact, state: Mutex::default() });
             let sibling = old.iter().find(|it| it.id == listed.id).cloned().unwrap_or_else(new);
             let mut state = sibling.state();
-            state.is_ready = listed.ready;
+            state.is_ready = listed.ready && !state.has_drained;
             if state.load_reported_at.is_none_or(|at| at.elapsed() > REPORT_PERIOD) {
                 state.load = listed.load;
             }
             drop(state);
             all.push(sibling);
         }
+        for unlisted in old.iter().filter(|_| !plan.lists_all) {
+            if !all.iter().any(|it| it.id == unlisted.id || it.address == unlisted.address) {
+                unlisted.state().is_ready = false;
+                all.push(unlisted.clone());
+            }
+        }
         all.sort_by_key(|sibling| sibling.id);
         *self.0.lock() = all.into();
     }
 
     /// The least busy of those that take work, if it is clearly less busy than `load`.
-    pub(crate) fn least_loaded_below(&self, load: u32) -> Option<Arc<Sibling>> {
+    pub(crate) fn least_loaded_below(&self, load: u32, except: &[u64]) -> Option<Arc<Sibling>> {
         let all = self.all();
-        let loads =
-            from_random_start(&all).filter(|it| !it.is_in_backoff()).filter_map(|sibling| {
-                let state = sibling.state();
-                state.is_ready.then_some((state.load, sibling))
-            });
-        let (least, sibling) = loads.min_by_key(|(load, _)| *load)?;
-        is_clearly_less(least, load).then(|| sibling.clone())
+        let loads = from_random_start(&all).filter_map(|sibling| {
+            let state = sibling.state();
+            (state.is_ready && is_clearly_less(state.load, load)).then_some((state.load, sibling))
+        });
+        let usable = loads.filter(|(_, it)| !except.contains(&it.id) && !it.is_in_backoff());
+        usable.min_by_key(|(load, _)| *load).map(|(_, sibling)| sibling.clone())
     }
 }
 
@@ -121,7 +169,21 @@ mod tests {
         });
         let siblings = Siblings::default();
         siblings.apply_plan(&Plan { siblings: listed.into(), ..Plan::default() });
-        let chosen = |own_load| siblings.least_loaded_below(own_load).map(|it| it.id);
+        let chosen = |own_load| siblings.least_loaded_below(own_load, &[]).map(|it| it.id);
         assert_eq!([chosen(4), chosen(5)], [None, Some(3)]);
+    }
+
+    #[test]
+    fn a_new_daemons_plan_drops_only_a_broker_whose_address_another_has_taken() {
+        let siblings = Siblings::default();
+        for listed in [vec![(1, 1), (2, 2)], vec![(3, 2)]] {
+            let listed = listed.into_iter().map(|(id, port)| daemon::Sibling {
+                id,
+                address: format!("127.0.0.1:{port}"),
+                ..daemon::Sibling::default()
+            });
+            siblings.apply_plan(&Plan { siblings: listed.collect(), ..Plan::default() });
+        }
+        assert!(siblings.all().iter().map(|it| it.id).eq([1, 3]));
     }
 }

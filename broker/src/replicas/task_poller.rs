@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{background_tasks::BackgroundTasks, owners::IdHash, work_meter::WorkTimer};
+use super::{id_hash::IdHash, replica::Replica, work_meter::WorkTimer};
 use crate::{
     admission::Cap,
     config::limits,
@@ -28,11 +28,18 @@ use crate::{
 /// The agent is asked again after a twentieth of the task's age, but within these.
 const MIN_PERIOD: Duration = Duration::from_millis(25);
 const MAX_PERIOD: Duration = Duration::from_secs(2);
+/// `GetTask` cannot leave out a task's artifacts. After a reply of this size the period is the
+/// task's whole age, within the limit, so that they are fetched only a few times.
+const LARGE_REPLY_BYTES: usize = 256 * 1024;
+const MAX_PERIOD_IF_LARGE: Duration = Duration::from_secs(30);
 
 /// A task whose send has ended. It counts as load until it ends too.
 pub(super) struct RunningTask {
     pub(super) hash: IdHash,
+    pub(super) context: Option<IdHash>,
     pub(super) id: Vec<u8>,
+    /// The size of the agent's last reply about it.
+    pub(super) reply_bytes: usize,
     pub(super) query: GetTask,
     pub(super) timer: WorkTimer,
     pub(super) counter: OutcomeCounter,
@@ -40,7 +47,7 @@ pub(super) struct RunningTask {
 
 /// Each worker has one.
 pub(crate) struct TaskPoller {
-    pub(crate) tasks: Arc<BackgroundTasks>,
+    pub(crate) replica: Arc<Replica>,
     pub(crate) cap: Arc<Cap>,
     pub(crate) agent: Rc<AgentClient>,
     pub(crate) discovery: Arc<Discovery>,
@@ -49,44 +56,42 @@ pub(crate) struct TaskPoller {
 }
 
 impl TaskPoller {
-    /// Keeps the task in the table until it has ended and its caller has had time to fetch it.
+    /// Keeps the task in the table as running, until it ends or waits for input.
     pub(super) fn spawn(self: Rc<Self>, task: RunningTask) {
         // When tasks keep their slots, the cap bounds their number.
-        if self.tasks.count() >= limits::BACKGROUND_TASKS && !self.cap.counts_tasks() {
+        if self.replica.tasks.running_tasks() >= limits::BACKGROUND_TASKS
+            && !self.cap.counts_tasks()
+        {
             return;
         }
-        let (hash, mut seen) = (task.hash, self.tasks.insert(task.hash));
+        let (hash, mut seen) = (task.hash, self.replica.tasks.add_running(task.hash, task.context));
         task::spawn_local(async move {
-            let has_result = self.wait_for_end(task, &mut seen).await;
-            // Once the channel is closed, the entry belongs to a later send for the same task.
-            if has_result && seen.has_changed().is_ok() {
-                self.tasks.release_permit(hash);
-                let _ =
-                    timeout(limits::FETCH_TIME, seen.wait_for(|it| *it != Outcome::Running)).await;
-            }
-            if seen.has_changed().is_ok() {
-                self.tasks.remove(hash);
+            let outcome = self.wait_for_end(task, &mut seen).await;
+            match outcome {
+                // Once the channel is closed, the entry belongs to a later send for the same task.
+                _ if seen.has_changed().is_err() => {}
+                Some(outcome) => self.replica.tasks.stop_running(hash, outcome),
+                None => _ = self.replica.tasks.remove_running(hash),
             }
         });
     }
 
-    /// Returns whether the task has a result that its caller may yet fetch.
+    /// Returns the state in which the task has stopped running, if that becomes known.
     async fn wait_for_end(
         &self,
         mut task: RunningTask,
         seen: &mut watch::Receiver<Outcome>,
-    ) -> bool {
+    ) -> Option<Outcome> {
         let began = Instant::now();
         let (mut last_seen_running, mut is_confirmed) = (began, true);
         let outcome = loop {
-            let period = if is_confirmed { began.elapsed() / 20 } else { MAX_PERIOD };
-            let outcome = match timeout(period.clamp(MIN_PERIOD, MAX_PERIOD), seen.changed()).await
-            {
+            let period = next_period(began.elapsed(), is_confirmed, task.reply_bytes);
+            let outcome = match timeout(period, seen.changed()).await {
                 Ok(Ok(())) => Some(*seen.borrow()),
-                Ok(Err(_)) => return false,
+                Ok(Err(_)) => return None,
                 Err(_) => {
-                    let _turn = self.tasks.polls.acquire().await;
-                    timeout(self.timeout, self.ask(&task)).await.unwrap_or(Some(Outcome::Error))
+                    let _turn = self.replica.polls.acquire().await;
+                    timeout(self.timeout, self.ask(&mut task)).await.unwrap_or(Some(Outcome::Error))
                 }
             };
             match outcome {
@@ -95,25 +100,31 @@ impl TaskPoller {
                 }
                 Some(Outcome::Error | Outcome::Unknown | Outcome::UnknownState) => {
                     if last_seen_running.elapsed() >= limits::UNCONFIRMED_TASK_TIME {
-                        return false;
+                        return None;
                     }
                     is_confirmed = false;
                 }
                 // An agent that has gone has taken its tasks with it.
-                None => return false,
+                None => {
+                    self.discovery.refresh_card().await;
+                    if self.discovery.view().is_absent {
+                        self.replica.count_crash();
+                    }
+                    return None;
+                }
                 Some(outcome) => break outcome,
             }
         };
-        self.tasks.note_state(task.hash, outcome);
         task.counter.outcome = outcome;
         // Without a recent answer, the time at which it ended is not known.
-        task.timer.has_succeeded =
-            matches!(outcome, Outcome::Done | Outcome::Interrupted) && is_confirmed;
-        true
+        task.timer.has_succeeded = matches!(outcome, Outcome::Done | Outcome::Interrupted)
+            && is_confirmed
+            && task.reply_bytes < LARGE_REPLY_BYTES;
+        Some(outcome)
     }
 
     /// The task's state; [`Outcome::Error`] if the agent will not say; nothing if the agent is gone.
-    async fn ask(&self, task: &RunningTask) -> Option<Outcome> {
+    async fn ask(&self, task: &mut RunningTask) -> Option<Outcome> {
         let Some(request) = task.query.request(&task.id).map(own_request) else {
             return Some(Outcome::Error);
         };
@@ -127,9 +138,37 @@ impl TaskPoller {
             _ => return Some(Outcome::Error),
         };
         let mut scanner = ReplyScanner::new(head.status, &head.headers, IdsInReply::Task);
+        task.reply_bytes = 0;
         while let Some(Ok(frame)) = body.frame().await {
-            scanner.feed(frame.data_ref().map_or(&[], |data| data));
+            let data = frame.data_ref().map_or(&[][..], |data| data);
+            scanner.feed(data);
+            task.reply_bytes += data.len();
         }
         Some(scanner.summary().outcome)
+    }
+}
+
+/// `is_confirmed` says whether the agent has answered the last question.
+fn next_period(age: Duration, is_confirmed: bool, reply_bytes: usize) -> Duration {
+    match is_confirmed {
+        _ if reply_bytes >= LARGE_REPLY_BYTES => age.clamp(MAX_PERIOD, MAX_PERIOD_IF_LARGE),
+        true => (age / 20).clamp(MIN_PERIOD, MAX_PERIOD),
+        false => MAX_PERIOD,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_of_ten_seconds_with_a_large_artifact_is_fetched_a_few_times() {
+        let polls = |reply_bytes| {
+            let next = |age: &Duration| Some(*age + next_period(*age, true, reply_bytes));
+            let ages = std::iter::successors(Some(Duration::ZERO), next);
+            ages.take_while(|age| age.as_secs() < 10).count()
+        };
+        assert_eq!(polls(5 << 20), 4);
+        assert!(polls(1000) > 50);
     }
 }

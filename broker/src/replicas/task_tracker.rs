@@ -8,7 +8,7 @@ use kynomesh_a2a::{
 };
 
 use super::{
-    owners::IdHash,
+    id_hash::IdHash,
     replica::Replica,
     task_poller::{RunningTask, TaskPoller},
     work_meter::WorkTimer,
@@ -25,14 +25,15 @@ pub(crate) struct TaskTracker {
     /// Present for a send, until the agent's work on it is over.
     work: Option<(WorkTimer, GetTask)>,
     task: Option<IdHash>,
-    has_context: bool,
-    last_state: Outcome,
+    context: Option<IdHash>,
+    /// What the table was last told of the task.
+    last_seen: (Outcome, Option<IdHash>),
     /// Whether the task would still be running if the call ended now.
     outlives_call: bool,
 }
 
 impl TaskTracker {
-    /// A send counts as load from now on.
+    /// A send counts as load from now on, and the context that it names is this replica's.
     pub(crate) fn begin(
         replica: &Arc<Replica>,
         poller: &Rc<TaskPoller>,
@@ -40,14 +41,20 @@ impl TaskTracker {
     ) -> Self {
         let call = request.info();
         let query = call.is_send().then(|| GetTask::like(call, request)).flatten();
+        if call.is_send()
+            && call.ids.task.is_empty()
+            && let Some(context) = IdHash::of_context(&call.ids.context)
+        {
+            replica.tasks.begin_send(context);
+        }
         Self {
             replica: replica.clone(),
             poller: poller.clone(),
             operation: call.operation(),
             work: query.map(|query| (WorkTimer::start(&replica.meter), query)),
             task: None,
-            has_context: false,
-            last_state: Outcome::Unknown,
+            context: None,
+            last_seen: (Outcome::Unknown, None),
             outlives_call: false,
         }
     }
@@ -55,19 +62,18 @@ impl TaskTracker {
     /// Call it for each frame before the caller gets that, so that a caller never knows an id whose
     /// owner is not recorded.
     pub(crate) fn update(&mut self, scan: &ReplyScanner, is_broken: bool) {
-        let (Replica { owners, background, .. }, summary) = (&*self.replica, scan.summary());
+        let (tasks, summary) = (&self.replica.tasks, scan.summary());
         if self.task.is_none()
             && let Some(task) = IdHash::of_task(&summary.ids.task)
         {
-            owners.claim_task(*self.task.insert(task));
+            tasks.own(*self.task.insert(task));
             // A send for a background task takes that task over, so that it counts only once.
-            self.outlives_call = self.work.is_some() && background.remove(task);
+            self.outlives_call = self.work.is_some() && tasks.remove_running(task);
         }
-        if !self.has_context
+        if self.context.is_none()
             && let Some(context) = IdHash::of_context(&summary.ids.context)
         {
-            owners.claim_context(context);
-            self.has_context = true;
+            tasks.use_context(*self.context.insert(context));
         }
         let is_stream = self.operation.is_streaming() || scan.is_event_stream();
         self.outlives_call = match summary.outcome {
@@ -78,9 +84,10 @@ impl TaskTracker {
             Outcome::Done | Outcome::Canceled | Outcome::Failed => false,
             Outcome::Unknown | Outcome::Error => self.outlives_call,
         };
-        if let Some(task) = self.task.filter(|_| self.last_state != summary.outcome) {
-            self.last_state = summary.outcome;
-            background.caller_saw(task, summary.outcome);
+        if let Some(task) = self.task.filter(|_| self.last_seen != (summary.outcome, self.context))
+        {
+            self.last_seen = (summary.outcome, self.context);
+            tasks.caller_saw(task, self.context, summary.outcome);
         }
         if let Some((timer, _)) = &mut self.work {
             timer.has_succeeded = matches!(scan.outcome(), Outcome::Done | Outcome::Interrupted);
@@ -88,13 +95,34 @@ impl TaskTracker {
         self.work.take_if(|_| summary.waits_for_caller);
     }
 
+    /// Call it when the agent has given no reply to a send.
+    pub(crate) fn fail(&self) {
+        self.replica.failures.record_failure();
+    }
+
     /// Call it when a send has ended. If its task runs on, that becomes a background task, and
     /// `counter` counts how the task ends.
     pub(crate) fn finish(self, scan: &ReplyScanner, counter: OutcomeCounter) {
+        match scan.outcome() {
+            _ if scan.is_agent_failure() => self.fail(),
+            Outcome::Done | Outcome::Interrupted | Outcome::Running => {
+                self.replica.failures.record_success()
+            }
+            _ => {}
+        }
         if let (Some((timer, query)), Some(hash), true) = (self.work, self.task, self.outlives_call)
         {
             let id = scan.summary().ids.task.clone();
-            self.poller.spawn(RunningTask { hash, id, query, timer, counter });
+            let context = self.context;
+            self.poller.spawn(RunningTask {
+                hash,
+                context,
+                id,
+                reply_bytes: 0,
+                query,
+                timer,
+                counter,
+            });
         }
     }
 }

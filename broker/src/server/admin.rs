@@ -59,7 +59,7 @@ async fn metrics(State(state): State<Arc<BrokerState>>) -> Response {
 async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
     let mut health = pin!(state.discovery.check_health());
     let early = timeout(BUSY_ANSWER_TIME, &mut health).await.ok();
-    let tasks = state.replica.as_ref().map_or(0, |replica| replica.background.count());
+    let tasks = state.replica.as_ref().map_or(0, |replica| replica.tasks.background_tasks());
     let has_work = state.metrics.inflight() > 0 || tasks > 0;
     if early != Some(Ok(())) && has_work && state.discovery.may_be_busy(state.config.grace) {
         return (StatusCode::OK, "the agent is busy\n".to_owned());
@@ -73,6 +73,11 @@ async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
 async fn ready(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
     if state.replica.as_ref().is_some_and(|replica| replica.is_waiting_for_daemon()) {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the daemon\n".to_owned());
+    }
+    // A replica that retires stays ready for as long as no other can take its traffic.
+    let is_needed = state.replica.as_ref().is_some_and(|replica| replica.is_only_replica());
+    if state.drain.retiring.is_cancelled() && !is_needed {
+        return (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned());
     }
     match state.drain.started.run_until_cancelled(state.discovery.check_health()).await {
         Some(health) => health_page(health),

@@ -2,6 +2,7 @@
 
 mod admin;
 mod run;
+mod signals;
 mod stacks;
 mod start_error;
 mod state;

@@ -2,19 +2,15 @@
 //!
 //! This thread accepts connections and answers the admin port, so probes work under any load.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::Semaphore,
-    task,
-    time::sleep,
-};
+use tokio::{sync::Semaphore, task, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{
     admin::serve_admin,
+    signals::Signals,
     start_error::StartError,
     state::BrokerState,
     workers::{self, Port, Workers},
@@ -23,14 +19,14 @@ use crate::{
     config::{Config, Options, limits},
     drain::{self, ControlSocket},
     net::{self, Listener, PortConfig},
-    replicas::{LAST_REPORT_TIME, Replica},
+    replicas::{Replica, announce_leaving, retire},
     telemetry::Traces,
 };
 
 /// How often a drain checks whether the tasks have ended.
 const TASKS_PERIOD: Duration = Duration::from_millis(50);
 
-/// Runs a broker on this thread until SIGTERM or SIGINT has come and the drain is over.
+/// Runs a broker on this thread until SIGTERM, SIGINT or SIGUSR1 has come and the drain is over.
 pub fn run(config: Config) -> Result<(), StartError> {
     run_with(config, Options::default())
 }
@@ -74,8 +70,9 @@ async fn serve(
     }
     let control = bind_control(&config)?;
 
-    let state = BrokerState::start(config, options, descriptors, traces)?;
-    let BrokerState { config, drain, metrics, replica, .. } = &*state;
+    let is_restart = control.as_ref().is_some_and(|socket| socket.was_left_behind);
+    let state = BrokerState::start(config, options, descriptors, traces, is_restart)?;
+    let BrokerState { config, drain, replica, .. } = &*state;
     let port = PortConfig {
         tls,
         require_tls: config.require_tls,
@@ -98,24 +95,9 @@ async fn serve(
     let connections_closed =
         task::spawn_local(serve_traffic(traffic, siblings, workers.clone(), state.clone()));
 
-    let (force_deadline, replica) = (CancellationToken::new(), replica.as_deref());
-    let draining = drain.run(
-        (config.propagation, config.grace),
-        wait_while(replica, |it| it.background.count() > 0),
-        connections_closed,
-        force_deadline.cancelled(),
-        || metrics.inflight() + replica.map_or(0, |it| it.background.count() as u64),
-    );
-    // After `kynomesh drain` the broker lives on until its signal, or the hook would be killed.
-    let stopped = async {
-        signals.any().await;
-        drain.started.cancel();
-        tokio::select! {
-            _ = drain.finished.wait() => {}
-            _ = signals.interrupt.recv() => force_deadline.cancel(),
-        }
-        drain.finished.wait().await;
-    };
+    let force_deadline = CancellationToken::new();
+    let draining = retire_and_drain(&state, connections_closed, &force_deadline);
+    let stopped = signals.stop(drain, &force_deadline);
     match &control {
         Some(control) => tokio::join!(draining, control.serve(drain, stopped)),
         None => tokio::join!(draining, stopped),
@@ -123,11 +105,36 @@ async fn serve(
     if let Some(traces) = &state.traces {
         traces.flush().await;
     }
-    // No scrape would come in time, so the daemon counts drains that were cut.
-    if replica.is_some() && drain.cut_requests() > 0 {
-        sleep(LAST_REPORT_TIME).await;
+    if let Some(replica) = replica {
+        replica.report_end().await;
     }
     Ok(())
+}
+
+/// Waits until the replica is told to go, and sees that through.
+async fn retire_and_drain(
+    state: &BrokerState,
+    connections_closed: impl Future,
+    force_deadline: &CancellationToken,
+) {
+    let BrokerState { config, drain, metrics, discovery, replica, .. } = state;
+    drain.retiring.cancelled().await;
+    let mut propagation = config.propagation;
+    if let Some(replica) = replica.as_ref().filter(|it| it.has_own_store()) {
+        let retired = drain.started.run_until_cancelled(retire(replica, discovery, propagation));
+        propagation = retired.await.unwrap_or(propagation);
+    }
+    drain.started.cancel();
+    let tasks = || replica.as_ref().map_or(0, |it| it.tasks.background_tasks() as u64);
+    let draining = drain.run(
+        (propagation, config.grace),
+        wait_while(replica.as_deref(), |it| it.tasks.background_tasks() > 0),
+        connections_closed,
+        force_deadline.cancelled(),
+        || metrics.inflight() + tasks(),
+    );
+    draining.await;
+    replica.iter().for_each(|replica| replica.end());
 }
 
 /// Updates `address` with the port that the system chose, if that was 0.
@@ -169,8 +176,13 @@ async fn serve_traffic(
     let drain = &state.drain;
     let for_callers = async {
         callers.run(&drain.closing, |connection| workers.serve(Port::Callers, connection)).await;
-        wait_while(state.replica.as_deref(), |it| it.background.count() > 0 || it.meter.load() > 0)
-            .await;
+        wait_while(state.replica.as_deref(), |it| {
+            it.tasks.background_tasks() > 0 || it.meter.load() > 0
+        })
+        .await;
+        if let Some(replica) = &state.replica {
+            announce_leaving(replica).await;
+        }
         drain.closing_siblings.cancel();
     };
     let for_siblings = async {
@@ -189,26 +201,5 @@ async fn serve_traffic(
 async fn wait_while(replica: Option<&Replica>, has_tasks: impl Fn(&Replica) -> bool) {
     while replica.is_some_and(&has_tasks) {
         sleep(TASKS_PERIOD).await;
-    }
-}
-
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    fn new() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    async fn any(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
     }
 }

@@ -11,14 +11,15 @@ use crate::{
     proxy::{
         add_cors_to_errors, admit, answer_siblings, check_connection, check_request,
         count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
-        forwarding_headers,
+        forwarding_headers, outlast_callers,
         read_call::{self, CallReader, ReadWhole},
-        record_calls, refuse_passthrough, render_errors, rewrite_cards, rewrite_redirects,
+        record_calls, refuse_late_sends, refuse_passthrough, render_errors, rewrite_cards,
+        rewrite_redirects,
         route::{self, Router},
         send_to_agent::SendToAgent,
         serve_reflection, track_tasks, tunnel_upgrades, warn_of_missed_routes,
     },
-    replicas::{Replica, SiblingClient, SlotBorrower, TaskPoller},
+    replicas::{OwnerFinder, Replica, SiblingClient, SlotBorrower, TaskPoller},
     upstream::AgentClient,
 };
 
@@ -31,6 +32,8 @@ pub(super) struct Stacks {
 
 pub(super) fn build(state: &BrokerState) -> Stacks {
     let deadline = &state.drain.deadline;
+    let siblings =
+        state.replica.clone().map(|it| Rc::new(SiblingClient::new(it, deadline.clone())));
     let worker = Worker {
         state,
         agent: Rc::new(AgentClient::new(
@@ -39,11 +42,12 @@ pub(super) fn build(state: &BrokerState) -> Stacks {
             state.reuse_time.clone(),
             deadline,
         )),
-        siblings: state.replica.clone().map(|it| Rc::new(SiblingClient::new(it, deadline.clone()))),
+        owners: siblings.clone().map(OwnerFinder::new).map(Rc::new),
+        siblings,
     };
     Stacks {
         callers: SharedService::new(worker.for_callers()),
-        siblings: state.replica.as_ref().map(|it| SharedService::new(worker.for_siblings(it))),
+        siblings: worker.for_siblings().map(SharedService::new),
     }
 }
 
@@ -52,6 +56,7 @@ struct Worker<'a> {
     state: &'a BrokerState,
     agent: Rc<AgentClient>,
     siblings: Option<Rc<SiblingClient>>,
+    owners: Option<Rc<OwnerFinder>>,
 }
 
 impl Worker<'_> {
@@ -84,9 +89,10 @@ impl Worker<'_> {
     }
 
     /// A call that a sibling has sent is never sent on, and that sibling has prepared its headers.
-    fn for_siblings(&self, replica: &Arc<Replica>) -> impl HttpService + use<> {
+    fn for_siblings(&self) -> Option<impl HttpService + use<>> {
         let BrokerState { config, drain, metrics, traces, cap, discovery, .. } = self.state;
-        ServiceBuilder::new()
+        let (replica, owners) = (self.state.replica.as_ref()?, self.owners.clone()?);
+        let stack = ServiceBuilder::new()
             .layer(answer_siblings::layer(
                 replica.clone(),
                 cap.clone(),
@@ -98,7 +104,11 @@ impl Worker<'_> {
                 ..self.call_reader(ReadWhole::Always)
             }))
             // Outside the record, because a declined call is served elsewhere and is no refusal.
-            .layer(decline_sibling_offers::layer(replica.clone(), discovery.clone()))
+            .layer(decline_sibling_offers::layer(decline_sibling_offers::Handles {
+                replica: replica.clone(),
+                discovery: discovery.clone(),
+                owners,
+            }))
             .layer(record_calls::layer(traces.clone(), config.access_log))
             .layer(add_cors_to_errors::layer(self.agent.clone()))
             .layer(render_errors::layer(metrics.clone()))
@@ -107,13 +117,18 @@ impl Worker<'_> {
             .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
-            .service(self.to_local_agent())
+            .service(self.to_local_agent());
+        Some(stack)
     }
 
     /// The end of both stacks, for a call that this replica serves.
     fn to_local_agent(&self) -> impl HttpService + use<> {
-        let BrokerState { config, metrics, discovery, warned_paths, replica, .. } = self.state;
+        let BrokerState { config, drain, metrics, cap, discovery, warned_paths, replica, .. } =
+            self.state;
         ServiceBuilder::new()
+            .layer(refuse_late_sends::layer(replica.as_ref().map(|_| drain.refusing_sends.clone())))
+            // Outside admission, so that the permit lasts as long as the call at the agent.
+            .layer(outlast_callers::layer(cap.clone()))
             .layer(admit::layer(self.admission()))
             // After admission, so that refusals do not show as fast calls.
             .layer(count_requests::layer(metrics.clone()))
@@ -143,6 +158,7 @@ impl Worker<'_> {
         Some(Rc::new(Router {
             replica: self.state.replica.clone()?,
             siblings: self.siblings.clone()?,
+            owners: self.owners.clone()?,
             cap: self.state.cap.clone(),
             discovery: self.state.discovery.clone(),
             metrics: self.state.metrics.clone(),
@@ -158,14 +174,14 @@ impl Worker<'_> {
             admission: Admission::new(cap.clone(), lender),
             metrics: metrics.clone(),
             meter: replica.as_ref().map(|it| it.meter.clone()),
-            background: replica.as_ref().map(|it| it.background.clone()),
+            tasks: replica.as_ref().map(|it| it.tasks.clone()),
         };
         (config.max_in_flight.is_some() || replica.is_some()).then(|| Rc::new(handles))
     }
 
-    fn task_poller(&self, replica: &Replica) -> Rc<TaskPoller> {
+    fn task_poller(&self, replica: &Arc<Replica>) -> Rc<TaskPoller> {
         Rc::new(TaskPoller {
-            tasks: replica.background.clone(),
+            replica: replica.clone(),
             cap: self.state.cap.clone(),
             agent: self.agent.clone(),
             discovery: self.state.discovery.clone(),

@@ -11,9 +11,9 @@ use crate::{
     drain::Drain,
     net::{FaultListener, ReadAhead},
     proxy::warn_of_missed_routes::WarnedPaths,
-    replicas::{DaemonLink, Replica, share_interfaces},
+    replicas::{DaemonLink, Replica, SavedCap, restore_tasks, share_interfaces},
     telemetry::{Metrics, Traces},
-    upstream::ReuseTime,
+    upstream::{AgentClient, ReuseTime},
 };
 
 pub(super) struct BrokerState {
@@ -39,9 +39,13 @@ impl BrokerState {
         options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
+        is_restart: bool,
     ) -> io::Result<(Self, AgentProber)> {
         let (config, drain) = (Arc::new(config), Arc::default());
         let (discovery, prober) = AgentProber::new(&config, &drain);
+        let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
+        let replica =
+            config.membership.clone().map(|it| Replica::new(it, options.hold, is_restart));
         let state = Self {
             options,
             reuse_time: Arc::default(),
@@ -51,9 +55,9 @@ impl BrokerState {
             drain,
             metrics: Arc::new(Metrics::new().map_err(io::Error::other)?),
             traces: traces.map(Arc::new),
-            cap: Arc::new(Cap::new(config.max_in_flight)),
+            cap: Arc::new(Cap::new(saved_cap.or(config.max_in_flight))),
             discovery: Arc::new(discovery),
-            replica: config.membership.clone().map(Replica::new).map(Arc::new),
+            replica: replica.map(Arc::new),
             config,
         };
         state.add_gauges().map_err(io::Error::other)?;
@@ -66,8 +70,9 @@ impl BrokerState {
         options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
+        is_restart: bool,
     ) -> io::Result<Arc<Self>> {
-        let (state, prober) = Self::new(config, options, descriptors, traces)?;
+        let (state, prober) = Self::new(config, options, descriptors, traces, is_restart)?;
         task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
         task::spawn_local(measure_keep_alive(state.discovery.clone(), state.reuse_time.clone()));
         if let Some(replica) = &state.replica {
@@ -78,9 +83,14 @@ impl BrokerState {
                 drain: state.drain.clone(),
                 metrics: state.metrics.clone(),
                 agent: state.config.agent.clone(),
+                saved_cap: SavedCap::open(&state.config).into(),
+                last_report: Default::default(),
             };
             task::spawn_local(link.run());
             let deadline = state.drain.deadline.clone();
+            let agent = AgentClient::new(&state.config.agent, None, Arc::default(), &deadline);
+            task::spawn_local(restore_tasks(replica.clone(), state.discovery.clone(), agent));
+            task::spawn_local(replica.clone().watch_for_crashes(state.discovery.clone()));
             task::spawn_local(share_interfaces(replica.clone(), state.discovery.clone(), deadline));
             task::spawn_local(replica.clone().expire_tables());
         }
@@ -118,6 +128,10 @@ impl BrokerState {
             it.siblings.ready()
         })?;
         let help = "Tasks that run on after their request, or have yet to be fetched.";
-        of_replica("broker_background_tasks", help, |it| it.background.count())
+        of_replica("broker_background_tasks", help, |it| it.tasks.background_tasks())?;
+        let help = "Conversations that would be lost with this replica.";
+        of_replica("broker_live_conversations", help, |it| it.tasks.live_conversations())?;
+        let help = "1 while new work is kept away from this replica, because its sends fail.";
+        of_replica("broker_failure_backoff", help, |it| it.failures.is_active().into())
     }
 }

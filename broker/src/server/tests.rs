@@ -26,7 +26,8 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
         let tls = tls_acceptor(&config).unwrap();
         let descriptors = tokio::sync::Semaphore::new(8).into();
-        let state = BrokerState::new(config, Default::default(), descriptors, None).unwrap().0;
+        let state =
+            BrokerState::new(config, Default::default(), descriptors, None, false).unwrap().0;
         let (closing, on_fault) = (Default::default(), state.fault_listener());
         let port = PortConfig { tls, require_tls: false, closing, siblings_of: None, on_fault };
         let (stack, port) = (stacks::build(&state).callers, std::rc::Rc::new(port));

@@ -78,7 +78,8 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
         "initContainers": init,
         "containers": [broker(renderer, image, &variables)],
         "volumes": volumes,
-        "terminationGracePeriodSeconds": agent.pod.grace_seconds(),
+        // The pod is Terminating while it retires, and then while it drains.
+        "terminationGracePeriodSeconds": agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds()),
     })
 }
 

@@ -41,16 +41,20 @@ fn every_pod_field_reaches_an_agents_pod_and_the_daemons() {
         "affinity": {"nodeAffinity": {}}, "topologySpreadConstraints": [spread],
         "runtimeClassName": "a", "automountServiceAccountToken": false, "dnsPolicy": "None",
         "dnsConfig": {"searches": ["a"]}, "resourceClaims": [{"name": "a"}],
-        "terminationGracePeriodSeconds": 7,
     });
     let labels = json!({"team": "x", meta::NAME: "mine", meta::ENTRY: "true"});
-    let metadata = json!({"metadata": {"labels": labels, "annotations": {"note": "y"}}});
+    let metadata = json!({
+        "metadata": {"labels": labels, "annotations": {"note": "y"}},
+        "terminationGracePeriodSeconds": 7,
+    });
     let of = |account| {
         overlay(overlay(fields.clone(), metadata.clone()), json!({"serviceAccountName": account}))
     };
     let set = set(json!({}), json!({"agent": of("s-b"), "daemon": of("s-daemon")}));
-    for name in ["s-b", "s-daemon"] {
+    // An agent's pod also gets the time to retire.
+    for (name, grace) in [("s-b", 907), ("s-daemon", 7)] {
         let pod = pod(&set, name);
+        assert_eq!(pod["spec"]["terminationGracePeriodSeconds"], grace);
         fields
             .as_object()
             .unwrap()

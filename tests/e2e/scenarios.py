@@ -1,0 +1,89 @@
+"""Long scenarios, which `make scenarios` runs. Each prints what it has measured."""
+
+import json
+import os
+import time
+
+import pytest
+from cluster import DEPLOY, PYTHON_IMAGE, install, run, sample, until
+
+CONVERSATIONS = 100
+
+
+def stock(version):
+    """An agent on `a2a-sdk` that keeps its tasks in memory."""
+    container = {
+        "image": PYTHON_IMAGE,
+        "command": ["python", "/programs/a2a_1.py"],
+        "args": [],
+        "ports": [{"name": "a2a", "containerPort": 8000}],
+        "env": [{"name": "VERSION", "value": version}],
+    }
+    return sample("a", container=container, scale={"disabled": True})
+
+
+def leaving(ns):
+    pods = ns.get("pods", "-l", "app.kubernetes.io/name=s-a")["items"]
+    return {pod["metadata"]["name"] for pod in pods if "deletionTimestamp" in pod["metadata"]}
+
+
+def scale_down(ns):
+    ns.kubectl("scale", "ad/s-a", "--replicas=1")
+    return 3
+
+
+def rollout(ns):
+    ns.run(stock("2"))
+    return 4
+
+
+def eviction(ns):
+    ns.evict(min(ns.pods("s-a")))
+    return 1
+
+
+@pytest.mark.parametrize("change", [scale_down, rollout, eviction])
+def test_every_waiting_conversation_is_continued_and_then_its_pod_goes(ns, change):
+    ns.run(stock("1"))
+    ns.kubectl("scale", "ad/s-a", "--replicas=4")
+    until("four replicas", lambda: ns.status("ad/s-a")["readyReplicas"] == 4)
+    with ns.conversations("http://s-a:8490/rpc", CONVERSATIONS):
+        live = [ns.metric(pod, "broker_live_conversations") for pod in ns.pods("s-a")]
+        assert sum(live) == CONVERSATIONS and all(live), live
+        count = change(ns)
+        until("pods to be told to go", lambda: len(leaving(ns)) == count)
+        old = leaving(ns)
+        # Longer than a pod that only drains would stay.
+        time.sleep(20)
+        assert leaving(ns) == old
+        began = time.monotonic()
+    ended = time.monotonic()
+    ns.replaced("s-a", old)
+    print(f"continued in {ended - began:.1f} s; pods gone {time.monotonic() - ended:.1f} s later")
+    assert time.monotonic() - ended < 15
+
+
+def test_deleting_a_set_does_not_wait_out_the_hold(ns):
+    ns.run(sample("a", scale={"min": 2, "max": 2}))
+    with ns.calling("converse", "http://s-a:8490/a2a/jsonrpc", 10):
+        began = time.monotonic()
+        ns.kubectl("delete", "as/s")
+        until("the pods to go", lambda: not ns.pods("s-a"))
+        print(f"pods gone {time.monotonic() - began:.1f} s after the set")
+
+
+def test_an_upgrade_under_load_fails_no_call_and_passes_no_cap(ns):
+    released = run("git", "-C", DEPLOY, "show", f"{os.environ['RELEASE']}:deploy/install.yaml")
+    install("-f", "-", stdin=released.replace("kynomesh:dev", "kynomesh:released"))
+    three = {"min": 3, "max": 3}
+    capped = sample("b", "--work-time=2s", scale=three, rateLimit={"maxInFlight": 4})
+    # The first is the entry, so that the other two call nobody.
+    ns.run(sample("entry"), sample("a", "--work-time=700ms", scale=three), capped)
+    old = {name: ns.pods(name) for name in ["s-a", "s-b"]}
+    assert "kynomesh:released" in json.dumps(ns.get(f"pod/{min(old['s-b'])}"))
+    with ns.no_call_fails("s-a"), ns.calling("overlap", "s-b", 8, 2) as overload:
+        install()
+        for name, pods in old.items():
+            ns.replaced(name, pods)
+    print(overload)
+    assert set(overload["statuses"]) == {"200", "429"} and overload["peak"] == 4
