@@ -50,13 +50,13 @@ class Process(subprocess.Popen):
         self.wait()
         print(self.log.read_text())
 
-    def line_with(self, text):
+    def line_with(self, *texts):
         def find():
             assert self.poll() is None, f"{self.args} has ended"
             lines = self.log.read_text().split("\n")[:-1]
-            return next((line for line in lines if text in line), None)
+            return next((line for line in lines if all(text in line for text in texts)), None)
 
-        return until(text, find)
+        return until(texts, find)
 
     def listening(self):
         return json.loads(self.line_with('"listening"'))
