@@ -2,6 +2,8 @@
 
 use std::{fmt::Display, net::IpAddr, sync::OnceLock};
 
+use serde_json::value::RawValue;
+
 use crate::operations::{Binding, IdsInReply, Operation, Version};
 
 /// The binding, version and operation that a request is addressed to.
@@ -57,8 +59,8 @@ pub struct CallInfo {
     pub is_provisional: bool,
     /// The method that a body turned out to have, if it was scanned after this was shared.
     pub late_operation: OnceLock<Operation>,
-    /// The JSON-RPC id, as the caller wrote it.
-    pub jsonrpc_id: OnceLock<Box<str>>,
+    /// The JSON-RPC id, as the caller wrote it. Few calls need it, so it is checked only when used.
+    pub jsonrpc_id: OnceLock<Vec<u8>>,
 }
 
 impl CallInfo {
@@ -93,9 +95,13 @@ impl CallInfo {
         self.endpoint.binding.map_or(IdsInReply::NoIds, ids_in_reply)
     }
 
+    pub(crate) fn valid_jsonrpc_id(&self) -> Option<&str> {
+        serde_json::from_slice(self.jsonrpc_id.get()?).ok().map(RawValue::get)
+    }
+
     /// The JSON-RPC response to this call whose `member`, `result` or `error`, holds `json`.
     pub(crate) fn jsonrpc_response(&self, member: &str, json: impl Display) -> String {
-        let id = self.jsonrpc_id.get().map_or("null", |id| id);
+        let id = self.valid_jsonrpc_id().unwrap_or("null");
         format!(r#"{{"jsonrpc":"2.0","id":{id},"{member}":{json}}}"#)
     }
 }

@@ -83,7 +83,11 @@ impl<F: Field> JsonScanner<F> {
                 Within::Structure if byte == b'"' => match memchr2(b'"', b'\\', &bytes[1..]) {
                     Some(at) if bytes[at + 1] == b'"' => {
                         used = at + 2;
-                        self.take(&bytes[..used], &mut found);
+                        match self.next {
+                            Role::Key => self.enter(Some(&bytes[1..=at])),
+                            Role::Value(_) => self.take(&bytes[..used], &mut found),
+                            Role::Nothing => {}
+                        }
                     }
                     _ => self.begin_token(byte, Within::String),
                 },
@@ -160,14 +164,16 @@ impl<F: Field> JsonScanner<F> {
     fn take(&mut self, token: &[u8], found: &mut impl FnMut(F, &[u8])) {
         let token = if token.len() > TOKEN_BYTES { &[] } else { token };
         match mem::replace(&mut self.next, Role::Nothing) {
-            Role::Key => {
-                let field =
-                    unquote(token).and_then(|key| self.open[..self.depth].last()?.child(&key));
-                self.next = field.map_or(Role::Nothing, Role::Value);
-            }
+            Role::Key => self.enter(unquote(token).as_deref()),
             Role::Value(field) => found(field, token),
             Role::Nothing => {}
         }
+    }
+
+    /// Gives the next value the role that this key has in the current object.
+    fn enter(&mut self, key: Option<&[u8]>) {
+        let field = key.and_then(|key| self.open[..self.depth].last()?.child(key));
+        self.next = field.map_or(Role::Nothing, Role::Value);
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::mem;
 
-use serde_json::value::RawValue;
-
 use super::json::{Field, JsonScanner, unquote};
 use crate::{
     call_info::{CallInfo, Ids},
@@ -90,18 +88,10 @@ impl RequestScanner {
         self.method.map(|(operation, _)| operation)
     }
 
-    /// The JSON-RPC id as the caller wrote it, if one has passed and is valid JSON.
-    pub fn jsonrpc_id(&self) -> Option<&str> {
-        let id = Some(&self.jsonrpc_id).filter(|id| !id.is_empty())?;
-        serde_json::from_slice(id).ok().map(RawValue::get)
-    }
-
     /// Gives `call` the parts that have turned up since it was made.
-    pub fn update(&self, call: &CallInfo, has_ended: bool) {
-        if call.jsonrpc_id.get().is_none()
-            && let Some(id) = self.jsonrpc_id()
-        {
-            call.jsonrpc_id.get_or_init(|| id.into());
+    pub fn update(&mut self, call: &CallInfo, has_ended: bool) {
+        if !self.jsonrpc_id.is_empty() {
+            call.jsonrpc_id.get_or_init(|| mem::take(&mut self.jsonrpc_id));
         }
         if has_ended {
             call.late_operation.get_or_init(|| self.operation().unwrap_or_default());

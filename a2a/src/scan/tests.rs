@@ -45,7 +45,9 @@ fn noise() -> impl Strategy<Value = Vec<u8>> {
 fn envelope(pieces: &[&[u8]]) -> (Operation, Option<String>) {
     let mut envelope = RequestScanner::default();
     pieces.iter().for_each(|piece| envelope.feed(piece));
-    (envelope.operation().unwrap_or_default(), envelope.jsonrpc_id().map(str::to_owned))
+    let call = crate::CallInfo::default();
+    envelope.update(&call, true);
+    (envelope.operation().unwrap_or_default(), call.valid_jsonrpc_id().map(str::to_owned))
 }
 
 fn events(pieces: &[&[u8]]) -> (u64, bool, bool) {

@@ -36,9 +36,7 @@ impl<L: Lender> Admission<L> {
 
     /// Tries this broker's own slots, then the allowance, and then a sibling's slots.
     pub(crate) async fn acquire(&self, call: &CallInfo) -> Result<Permit, Refusal> {
-        let from_allowance =
-            || self.frees_a_slot(call).then(|| self.cap.try_take_from_allowance())?;
-        let mut permit = self.cap.try_take().or_else(from_allowance);
+        let mut permit = self.try_acquire(call);
         if let (None, Some(lender)) = (&permit, &self.lender)
             && self.cap.is_shared()
         {
@@ -46,6 +44,13 @@ impl<L: Lender> Admission<L> {
             permit = Box::pin(lender.borrow()).await.or_else(|| self.cap.try_take());
         }
         permit.ok_or(Refusal::CapReached)
+    }
+
+    /// The first two of those, which need no wait.
+    pub(crate) fn try_acquire(&self, call: &CallInfo) -> Option<Permit> {
+        self.cap
+            .try_take()
+            .or_else(|| self.frees_a_slot(call).then(|| self.cap.try_take_from_allowance())?)
     }
 
     /// Cancelling frees a slot, so it has to work when none is free. When tasks keep their slots,

@@ -16,6 +16,8 @@ pub(crate) struct ForwardedOrigin<'a> {
 impl<'a> ForwardedOrigin<'a> {
     /// Nothing if the headers name neither a scheme nor a host.
     pub(crate) fn of(headers: &'a HeaderMap) -> Option<Self> {
+        // Most requests have none, and one pass over the names is cheaper than a lookup for each.
+        headers.keys().find(|it| *it == header::FORWARDED || it.as_str().starts_with("x-forw"))?;
         let first = |name: HeaderName| str::from_utf8(list_items(headers.get(name)).next()?).ok();
         let (mut proto, mut host) = (first(FORWARDED_PROTO), first(FORWARDED_HOST));
         // A gateway that writes `X-Forwarded-*` may pass on a `Forwarded` that the caller made up.

@@ -34,11 +34,11 @@ pub(crate) use self::{
     listener::{Accepted, Listener, connection_limit},
     origin::{RequestOrigin, ViaTrustedProxy},
     read_ahead::ReadAhead,
-    reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply},
+    reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply, scan_reply_for},
     request_body::{RequestBody, fault_of_upload},
     service::{
         HttpService, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
-        SharedService,
+        SharedService, UnboxedService, boxed,
     },
     socket::{Io, Socket},
     tls::tls_acceptor,

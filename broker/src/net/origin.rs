@@ -1,6 +1,6 @@
 //! The address at which a caller has reached the broker, and the one that it is told to use.
 
-use http::HeaderValue;
+use http::{HeaderName, HeaderValue};
 use kynomesh_a2a::url::{BaseUrl, host_ip};
 
 use super::{
@@ -23,10 +23,12 @@ pub(crate) struct RequestOrigin {
 impl RequestOrigin {
     /// Reads the `X-Forwarded-*` headers, which the broker that the caller reached has written.
     pub(crate) fn of(request: &Request) -> Self {
-        let headers = request.headers();
+        // Among so few, comparing names is cheaper than hashing them.
+        let find =
+            |wanted: HeaderName| request.headers().iter().find(|it| *it.0 == wanted).map(|it| it.1);
         Self {
-            host: headers.get(FORWARDED_HOST).cloned(),
-            is_https: headers.get(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
+            host: find(FORWARDED_HOST).cloned(),
+            is_https: find(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
             is_trusted: request.extensions().get::<ViaTrustedProxy>().is_some(),
         }
     }

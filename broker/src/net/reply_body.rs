@@ -12,7 +12,7 @@ use futures::stream;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
-use kynomesh_a2a::{CallInfo, scan::ReplyScanner};
+use kynomesh_a2a::{CallInfo, IdsInReply, scan::ReplyScanner};
 
 use super::fault::Fault;
 
@@ -29,10 +29,15 @@ pub(crate) struct ReplyBody {
 
 /// The scan of a reply. The first layer that asks begins it, and the others join.
 pub(crate) fn scan_reply(reply: &mut http::Response<ReplyBody>, call: &CallInfo) -> SharedScan {
+    scan_reply_for(reply, call.ids_in_reply())
+}
+
+/// The same, for a layer that knows whether any other will want the ids.
+pub(crate) fn scan_reply_for(reply: &mut http::Response<ReplyBody>, ids: IdsInReply) -> SharedScan {
     if let Some(scan) = &reply.body().scan {
         return scan.clone();
     }
-    let mut scanner = ReplyScanner::new(reply.status(), reply.headers(), call.ids_in_reply());
+    let mut scanner = ReplyScanner::new(reply.status(), reply.headers(), ids);
     if reply.status().is_success() && reply.body().is_end_stream() {
         scanner.end(false);
     }

@@ -32,6 +32,23 @@ impl<S> HttpService for S where
 {
 }
 
+/// The same with any future. Where layers that wrap every call are neighbours, they take and give
+/// this, so that their futures share one allocation.
+pub(crate) trait UnboxedService:
+    Service<Request, Response = Response, Error = ProxyError, Future: 'static> + 'static
+{
+}
+
+impl<S> UnboxedService for S where
+    S: Service<Request, Response = Response, Error = ProxyError, Future: 'static> + 'static
+{
+}
+
+/// Makes an [`HttpService`] of an [`UnboxedService`], with `map_future`.
+pub(crate) fn boxed(replying: impl Future<Output = ProxyResult> + 'static) -> ResponseFuture {
+    Box::pin(replying)
+}
+
 /// A service that many calls on one thread can hold, without a copy of all the layers in it.
 /// A layer needs one if it waits for something before it passes a request on.
 #[derive(Clone)]

@@ -23,6 +23,8 @@ use super::write_timeout::WriteTimeout;
 
 /// How HTTP/2's preface begins. No HTTP/1 method does.
 const HTTP2_START: [u8; 4] = *b"PRI ";
+/// Pieces that are this small together are copied into one, since `send` costs less than `writev`.
+const JOINED_BYTES: usize = 2048;
 
 /// Any connection.
 pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -145,6 +147,15 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length: usize = bufs.iter().map(|buf| buf.len()).sum();
+        if length <= JOINED_BYTES && !self.uses_tls {
+            let (mut joined, mut at) = ([0; JOINED_BYTES], 0);
+            for buf in bufs {
+                joined[at..at + buf.len()].copy_from_slice(buf);
+                at += buf.len();
+            }
+            return self.poll_write(cx, &joined[..length]);
+        }
         let write = Pin::new(&mut self.io).poll_write_vectored(cx, bufs);
         self.timed(write, cx)
     }

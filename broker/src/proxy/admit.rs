@@ -15,6 +15,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures::TryFutureExt;
 use kynomesh_a2a::{CallInfo, Operation, headers::is_event_stream, scan::Outcome};
 use tower::{Layer, Service, layer::layer_fn};
 
@@ -62,7 +63,13 @@ impl Service<Request> for Admit {
         else {
             return self.inner.call(request);
         };
-        let (call, inner) = (request.info().clone(), self.inner.clone());
+        let call = request.info().clone();
+        if let Some(permit) = handles.admission.try_acquire(&call) {
+            return Box::pin(
+                self.inner.call(request).map_ok(move |it| handles.attach(permit, &call, it)),
+            );
+        }
+        let inner = self.inner.clone();
         Box::pin(async move {
             match handles.admission.acquire(&call).await {
                 Ok(permit) => Ok(handles.attach(permit, &call, inner.call(request).await?)),

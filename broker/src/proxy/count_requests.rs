@@ -1,61 +1,39 @@
 //! Counts and times each admitted request, until the last byte of its reply.
 
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
+use futures::FutureExt;
 use kynomesh_a2a::headers::is_event_stream;
 use tokio::time::Instant;
-use tower::{Layer, Service, layer::layer_fn};
+use tower::{Layer, layer::layer_fn, service_fn};
 
 use crate::{
-    net::{
-        Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, SharedScan,
-        scan_reply,
-    },
+    net::{Fault, ProxyResult, Request, RequestExt, SharedScan, UnboxedService, scan_reply},
     telemetry::{Metrics, TransportMetrics},
 };
 
-pub(crate) struct CountRequests<S> {
+pub(crate) fn layer<S: UnboxedService>(
     metrics: Arc<Metrics>,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    metrics: Arc<Metrics>,
-) -> impl Layer<S, Service = CountRequests<S>> {
-    layer_fn(move |inner| CountRequests { metrics: metrics.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for CountRequests<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let call = request.info().clone();
-        let mut in_flight = InFlight::begin(self.metrics.of(call.endpoint.binding));
-        let replying = self.inner.call(request);
-        Box::pin(async move {
-            let mut reply =
-                replying.await.inspect_err(|error| in_flight.update(Some(error.fault)))?;
-            let is_stream = if call.is_grpc {
-                call.operation().is_streaming()
-            } else {
-                is_event_stream(reply.headers())
-            };
-            in_flight.stream = (is_stream && call.is_a2a()).then(|| scan_reply(&mut reply, &call));
-            Ok(reply.map(|body| body.observe(move |fault| in_flight.update(fault))))
+) -> impl Layer<S, Service = impl UnboxedService> {
+    layer_fn(move |mut inner: S| {
+        let metrics = metrics.clone();
+        service_fn(move |request: Request| {
+            let call = request.info().clone();
+            let mut in_flight = InFlight::begin(metrics.of(call.endpoint.binding));
+            inner.call(request).map(move |result| -> ProxyResult {
+                let mut reply = result.inspect_err(|error| in_flight.update(Some(error.fault)))?;
+                let is_stream = match call.is_grpc {
+                    true => call.operation().is_streaming(),
+                    false => is_event_stream(reply.headers()),
+                };
+                in_flight.stream =
+                    (is_stream && call.is_a2a()).then(|| scan_reply(&mut reply, &call));
+                Ok(reply.map(|body| body.observe(move |fault| in_flight.update(fault))))
+            })
         })
-    }
+    })
 }
 
-/// A request, which is in flight until this is dropped.
 struct InFlight {
     metrics: Arc<TransportMetrics>,
     admitted: Instant,

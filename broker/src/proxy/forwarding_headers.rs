@@ -55,9 +55,12 @@ impl<S: HttpService> Service<Request> for ForwardingHeaders<S> {
             Some((proto, host)) => (proto, Some(host)),
             None => self.origin(&mut request, host.clone()),
         };
+        let is_in_uri = request.uri().authority().is_some();
         let headers = request.headers_mut();
+        let fields = headers.len();
         headers::remove_hop_by_hop(headers);
-        if let Some(host) = host {
+        // `Connection` may have named `Host`, which has then been removed with it.
+        if let Some(host) = host.filter(|_| is_in_uri || headers.len() < fields) {
             headers.insert(header::HOST, host);
         }
         if headers.append(FORWARDED_FOR, ip) {

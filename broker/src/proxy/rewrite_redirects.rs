@@ -1,65 +1,45 @@
 //! Turns a `Location` that points at the agent into a public one. Redirects are never followed.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{rc::Rc, sync::Arc};
 
+use futures::FutureExt;
 use http::{HeaderValue, header};
 use kynomesh_a2a::url::{BaseUrl, UrlParts, host_ip};
-use tower::{Layer, Service, layer::layer_fn};
+use tower::{Layer, layer::layer_fn, service_fn};
 
 use crate::{
     config::{AgentAddress, Config},
     discovery::Discovery,
-    net::{HttpService, ProxyError, Request, RequestExt, RequestOrigin, Response, ResponseFuture},
+    net::{ProxyResult, Request, RequestExt, RequestOrigin, UnboxedService},
 };
-
-pub(crate) struct RewriteRedirects<S> {
-    rewriter: Rc<Rewriter>,
-    inner: S,
-}
 
 struct Rewriter {
     config: Arc<Config>,
     discovery: Arc<Discovery>,
 }
 
-pub(crate) fn layer<S: HttpService>(
+pub(crate) fn layer<S: UnboxedService>(
     config: Arc<Config>,
     discovery: Arc<Discovery>,
-) -> impl Layer<S, Service = RewriteRedirects<S>> {
+) -> impl Layer<S, Service = impl UnboxedService> {
     let rewriter = Rc::new(Rewriter { config, discovery });
-    layer_fn(move |inner| RewriteRedirects { rewriter: rewriter.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for RewriteRedirects<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        if request.info().is_grpc {
-            return self.inner.call(request);
-        }
-        let (origin, host, rewriter) =
-            (RequestOrigin::of(&request), request.host(), self.rewriter.clone());
-        let replying = self.inner.call(request);
-        Box::pin(async move {
-            let mut reply = replying.await?;
-            if let Some(location) = reply.headers_mut().get_mut(header::LOCATION)
-                && let Some(public) = rewriter.rewrite(location, &origin, host.as_ref())
-            {
-                *location = public;
-            }
-            Ok(reply)
+    layer_fn(move |mut inner: S| {
+        let rewriter = rewriter.clone();
+        service_fn(move |request: Request| {
+            let is_http = !request.info().is_grpc;
+            let asked =
+                is_http.then(|| (RequestOrigin::of(&request), request.host(), rewriter.clone()));
+            inner.call(request).map(|mut result: ProxyResult| {
+                if let (Ok(reply), Some((origin, host, rewriter))) = (&mut result, asked)
+                    && let Some(location) = reply.headers_mut().get_mut(header::LOCATION)
+                    && let Some(public) = rewriter.rewrite(location, &origin, host.as_ref())
+                {
+                    *location = public;
+                }
+                result
+            })
         })
-    }
+    })
 }
 
 impl Rewriter {

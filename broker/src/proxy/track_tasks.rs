@@ -1,88 +1,91 @@
 //! Counts how each send turns out. In a set, it also records what this replica owns and works on.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{rc::Rc, sync::Arc};
 
+use futures::FutureExt;
 use http::header;
 use kynomesh_a2a::{IdsInReply, grpc, scan::Outcome};
-use tower::{Layer, Service, layer::layer_fn};
+use tower::{Layer, layer::layer_fn, service_fn};
 
 use crate::{
-    net::{
-        HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, SharedScan,
-        scan_reply,
-    },
+    net::{ProxyResult, Request, RequestExt, SharedScan, UnboxedService, scan_reply_for},
     replicas::{Replica, TaskPoller, TaskTracker},
     telemetry::{Metrics, OutcomeCounter},
 };
 
-pub(crate) struct TrackTasks<S> {
-    metrics: Arc<Metrics>,
-    in_set: Option<(Arc<Replica>, Rc<TaskPoller>)>,
-    inner: S,
+#[derive(Clone)]
+pub(crate) struct Handles {
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) in_set: Option<(Arc<Replica>, Rc<TaskPoller>)>,
+    /// Whether spans or the access log need the ids in replies. This layer begins a send's scan.
+    pub(crate) records_calls: bool,
 }
 
-pub(crate) fn layer<S: HttpService>(
-    metrics: Arc<Metrics>,
-    in_set: Option<(Arc<Replica>, Rc<TaskPoller>)>,
-) -> impl Layer<S, Service = TrackTasks<S>> {
-    layer_fn(move |inner| TrackTasks { metrics: metrics.clone(), in_set: in_set.clone(), inner })
+pub(crate) fn layer<S: UnboxedService>(
+    handles: Handles,
+) -> impl Layer<S, Service = impl UnboxedService> {
+    layer_fn(move |mut inner: S| {
+        let handles = handles.clone();
+        service_fn(move |mut request: Request| {
+            let call = handles.begin(&mut request);
+            inner.call(request).map(|result| call.on_reply(result))
+        })
+    })
 }
 
-impl<S: HttpService> Service<Request> for TrackTasks<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request) -> ResponseFuture {
+impl Handles {
+    fn begin(&self, request: &mut Request) -> TrackedCall {
         let call = request.info();
         let in_set = self.in_set.as_ref().filter(|_| call.ids_in_reply() != IdsInReply::NoIds);
-        let mut counter =
-            call.is_send().then(|| OutcomeCounter::new(self.metrics.of(call.endpoint.binding)));
-        if in_set.is_none() && counter.is_none() {
-            return self.inner.call(request);
-        }
-        let call = call.clone();
-        let tracker =
-            in_set.map(|(replica, poller)| Box::new(TaskTracker::begin(replica, poller, &request)));
-        if tracker.is_some() {
+        let wants_ids = in_set.is_some() || self.records_calls;
+        let tracked = TrackedCall {
+            ids: if wants_ids { call.ids_in_reply() } else { IdsInReply::NoIds },
+            counter: call
+                .is_send()
+                .then(|| OutcomeCounter::new(self.metrics.of(call.endpoint.binding))),
+            tracker: in_set
+                .map(|(replica, poller)| Box::new(TaskTracker::begin(replica, poller, request))),
+        };
+        if in_set.is_some() {
             // The caller may accept a coding in which the reply's ids could not be read.
             let name = if call.is_grpc { grpc::ACCEPT_ENCODING } else { header::ACCEPT_ENCODING };
             request.headers_mut().remove(name);
         }
-        let replying = self.inner.call(request);
-        Box::pin(async move {
-            let mut reply = replying.await.inspect_err(|error| {
-                counter.iter_mut().for_each(|it| it.outcome = Outcome::Error);
-                if counter.is_some() && error.fault.is_failure() {
-                    tracker.iter().for_each(|it| it.fail());
-                }
-            })?;
-            let mut tracked =
-                TrackedReply { scan: scan_reply(&mut reply, &call), counter, tracker };
-            Ok(reply.map(|body| body.observe(move |fault| tracked.update(fault.is_some()))))
-        })
+        tracked
     }
 }
 
-struct TrackedReply {
-    scan: SharedScan,
+struct TrackedCall {
+    ids: IdsInReply,
     /// Present for a send.
     counter: Option<OutcomeCounter>,
     /// Present in a set.
     tracker: Option<Box<TaskTracker>>,
 }
 
+impl TrackedCall {
+    fn on_reply(mut self, result: ProxyResult) -> ProxyResult {
+        if self.counter.is_none() && self.tracker.is_none() {
+            return result;
+        }
+        let mut reply = result.inspect_err(|error| {
+            let Some(counter) = &mut self.counter else { return };
+            counter.outcome = Outcome::Error;
+            self.tracker.iter().filter(|_| error.fault.is_failure()).for_each(|it| it.fail());
+        })?;
+        let mut tracked = TrackedReply { scan: scan_reply_for(&mut reply, self.ids), call: self };
+        Ok(reply.map(|body| body.observe(move |fault| tracked.update(fault.is_some()))))
+    }
+}
+
+struct TrackedReply {
+    scan: SharedScan,
+    call: TrackedCall,
+}
+
 impl TrackedReply {
     fn update(&mut self, is_broken: bool) {
-        if let Some(tracker) = &mut self.tracker {
+        if let Some(tracker) = &mut self.call.tracker {
             tracker.update(&self.scan.borrow(), is_broken);
         }
     }
@@ -90,9 +93,11 @@ impl TrackedReply {
 
 impl Drop for TrackedReply {
     fn drop(&mut self) {
-        let (Some(mut counter), scan) = (self.counter.take(), self.scan.borrow()) else { return };
+        let (Some(mut counter), scan) = (self.call.counter.take(), self.scan.borrow()) else {
+            return;
+        };
         counter.outcome = scan.outcome();
-        if let Some(tracker) = self.tracker.take() {
+        if let Some(tracker) = self.call.tracker.take() {
             tracker.finish(&scan, counter);
         }
     }

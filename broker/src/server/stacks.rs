@@ -7,7 +7,7 @@ use tower::ServiceBuilder;
 use super::state::BrokerState;
 use crate::{
     admission::Admission,
-    net::{HttpService, SharedService},
+    net::{HttpService, SharedService, boxed},
     proxy::{
         add_cors_to_errors, admit, answer_siblings, check_connection, check_request,
         count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
@@ -130,15 +130,17 @@ impl Worker<'_> {
             // Outside admission, so that the permit lasts as long as the call at the agent.
             .layer(outlast_callers::layer(cap.clone()))
             .layer(admit::layer(self.admission()))
+            .map_future(boxed)
             // After admission, so that refusals do not show as fast calls.
             .layer(count_requests::layer(metrics.clone()))
-            .layer(track_tasks::layer(
-                metrics.clone(),
-                replica.as_ref().map(|it| (it.clone(), self.task_poller(it))),
-            ))
+            .layer(track_tasks::layer(track_tasks::Handles {
+                metrics: metrics.clone(),
+                in_set: replica.as_ref().map(|it| (it.clone(), self.task_poller(it))),
+                records_calls: self.state.traces.is_some() || config.access_log,
+            }))
+            .layer(rewrite_redirects::layer(config.clone(), discovery.clone()))
             .layer(warn_of_missed_routes::layer(warned_paths.clone()))
             .layer(rewrite_cards::layer(config.clone(), discovery.clone()))
-            .layer(rewrite_redirects::layer(config.clone(), discovery.clone()))
             .layer(serve_reflection::layer(self.reflection()))
             .service(SendToAgent::new(self.agent.clone(), discovery.clone()))
     }

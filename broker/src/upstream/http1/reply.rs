@@ -1,6 +1,9 @@
 //! Reads a reply from bytes as they come: its head, and its body by RFC 9112, section 6.3.
 
-use std::{io, mem};
+use std::{
+    io,
+    mem::{self, MaybeUninit},
+};
 
 use bytes::{Buf, Bytes, BytesMut};
 use http::{
@@ -55,12 +58,12 @@ impl Decoder {
     /// The final head once it is whole, and whether the connection outlasts this reply.
     pub(super) fn head(&mut self, method: &Method) -> io::Result<Option<(Parts, bool)>> {
         while !self.unread.is_empty() {
-            let mut fields = [EMPTY_HEADER; HEAD_FIELDS];
-            let mut parsed = httparse::Response::new(&mut fields);
+            let mut fields = [const { MaybeUninit::uninit() }; HEAD_FIELDS];
+            let mut parsed = httparse::Response::new(&mut []);
             // A proxy has to remove such spaces, and not fail (RFC 9112, section 5.1).
             let status = ParserConfig::default()
                 .allow_spaces_after_header_name_in_responses(true)
-                .parse_response(&mut parsed, self.start());
+                .parse_response_with_uninit_headers(&mut parsed, self.start(), &mut fields);
             let Status::Complete(length) = status.map_err(invalid)? else { break };
             let (mut head, ()) = Response::new(()).into_parts();
             head.status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(invalid)?;
