@@ -56,9 +56,10 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL)
 	cargo test --no-run
 	$(call E2E,debug) env $(call PYTEST,kynomesh) tests/e2e $(PYTEST_FLAGS)
 
-# On the same node: 100 conversations through a scale-down, a rollout and an eviction, and an upgrade.
-scenarios: $(PEERS)/kynomesh/installed $(RELEASED)
+# Under `up` and on the same node: 100 conversations through a scale-down, a rollout and an eviction, and an upgrade.
+scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED)
 	cargo build
+	$(call PYTEST,a2a-1) -rP tests/interop/scenarios.py
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
 		tests/e2e/scenarios.py $(PYTEST_FLAGS)
 

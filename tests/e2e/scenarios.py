@@ -72,9 +72,31 @@ def test_deleting_a_set_does_not_wait_out_the_hold(ns):
         print(f"pods gone {time.monotonic() - began:.1f} s after the set")
 
 
-def test_an_upgrade_under_load_fails_no_call_and_passes_no_cap(ns):
+def install_release():
     released = run("git", "-C", DEPLOY, "show", f"{os.environ['RELEASE']}:deploy/install.yaml")
     install("-f", "-", stdin=released.replace("kynomesh:dev", "kynomesh:released"))
+
+
+@pytest.mark.parametrize("install_build", [install_release, install])
+def test_one_shot_calls_do_not_hold_up_a_scale_down(ns, install_build):
+    install_build()
+    ns.run(stock("1"))
+    ns.kubectl("scale", "ad/s-a", "--replicas=4")
+    until("four replicas", lambda: ns.status("ad/s-a")["readyReplicas"] == 4)
+    with ns.no_call_fails("s-a", 2, ["stock_on_a_new_connection"]):
+        for pod in ns.pods("s-a"):
+            until("its calls", lambda pod=pod: ns.metric(pod, "broker_requests_total") > 10)
+        began = time.monotonic()
+        scale_down(ns)
+        until("three pods to go", lambda: len(ns.pods("s-a")) == 1)
+        seconds = time.monotonic() - began
+    print(f"pods gone {seconds:.1f} s after the scale-down")
+    # A single live conversation would keep its pod for a minute at least.
+    assert seconds < 60
+
+
+def test_an_upgrade_under_load_fails_no_call_and_passes_no_cap(ns):
+    install_release()
     three = {"min": 3, "max": 3}
     capped = sample("b", "--work-time=2s", scale=three, rateLimit={"maxInFlight": 4})
     # The first is the entry, so that the other two call nobody.

@@ -37,17 +37,27 @@ def start_broker(start):
 
 
 @pytest.fixture
-def start_replicas(start, tmp_path):
-    """Four of a script from `agents/`, in a set. Returns each broker's URL and its metrics'."""
+def start_set(start, tmp_path):
+    """Runs a script from `agents/` as the agent `a`, under `kynomesh up`. Returns the runner."""
 
     def up(script, **fields):
         command = [sys.executable, str(Path(__file__).parent / "agents" / script)]
         container = {"command": command, "ports": [{"name": "a2a", "containerPort": 80}]}
-        agent = {"name": "a", "container": container, "scale": {"min": 4, "max": 4}} | fields
+        agent = {"name": "a", "container": container} | fields
         spec = {"pattern": "Supervisor", "entry": "a", "agents": [agent]}
         manifest = {"apiVersion": "kynomesh.kyno.sh/v1alpha1", "kind": "AgentSet", "spec": spec}
         (tmp_path / "set.json").write_text(json.dumps(manifest | {"metadata": {"name": "s"}}))
-        runner = start(KYNOMESH, "up", tmp_path / "set.json", "--port=0", "--daemon-port=0")
+        return start(KYNOMESH, "up", tmp_path / "set.json", "--port=0", "--daemon-port=0")
+
+    return up
+
+
+@pytest.fixture
+def start_replicas(start_set):
+    """Four of a script from `agents/`, in a set. Returns each broker's URL and its metrics'."""
+
+    def up(script):
+        runner = start_set(script, scale={"min": 4, "max": 4})
         brokers = {}
         for number in range(1, 5):
             record = json.loads(runner.line_with(f"[a-{number} broker]").split("] ", 1)[1])

@@ -21,9 +21,9 @@ BINDINGS = {"JSONRPC": "jsonrpc", "HTTP+JSON": "rest", "GRPC": "grpc"}
 PATIENCE_SECONDS = 60
 
 
-def until(what, attempt):
+def until(what, attempt, seconds=PATIENCE_SECONDS):
     """Returns the first result of `attempt` that is true."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + seconds
     while not (result := attempt()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)

@@ -19,6 +19,10 @@ impl Claims {
         Claim(self, context)
     }
 
+    pub(super) fn count(&self) -> u32 {
+        self.0.lock().len() as u32
+    }
+
     pub(super) fn has(&self, context: IdHash) -> bool {
         self.0.lock().contains_key(&context)
     }

@@ -125,9 +125,10 @@ impl Replica {
         self.last_plan.lock().filter(|plan| plan.at.elapsed() < limits::PLAN_TIMEOUT)
     }
 
-    /// The load that it tells its siblings of. One whose calls fail claims the most that there is.
+    /// The load that it tells its siblings of. One whose calls fail gives the most that there is.
+    /// Sends that wait for their context count too, or a burst of them would all stay here.
     pub(crate) fn advertised_load(&self) -> u32 {
-        if self.failures.is_active() { u32::MAX } else { self.meter.load() }
+        if self.failures.is_active() { u32::MAX } else { self.meter.load() + self.claims.count() }
     }
 
     pub(super) fn apply_plan(&self, plan: &Plan) {

@@ -23,10 +23,7 @@ impl SavedCap {
     pub(crate) fn open(config: &Config) -> Option<Self> {
         let socket = config.control_socket.as_ref().filter(|_| config.membership.is_some())?;
         let path = socket.with_added_extension("cap");
-        let saved: Value =
-            serde_json::from_slice(&fs::read(&path).unwrap_or_default()).unwrap_or_default();
-        let calls = serde_json::from_value(saved["maxInFlight"].clone()).ok();
-        Some(Self { path, calls: calls.filter(|_| saved["version"] == VERSION) })
+        Some(Self { calls: parse(&fs::read(&path).unwrap_or_default()), path })
     }
 
     pub(crate) fn calls(&self) -> Option<NonZeroU32> {
@@ -45,5 +42,25 @@ impl SavedCap {
     fn write(&self) -> io::Result<()> {
         let saved = json!({"version": VERSION, "maxInFlight": self.calls});
         file::replace(&self.path, saved.to_string().as_bytes())
+    }
+}
+
+/// A file that cannot be read gives no cap. The daemon's first plan then sets it.
+fn parse(file: &[u8]) -> Option<NonZeroU32> {
+    let saved: Value = serde_json::from_slice(file).ok()?;
+    serde_json::from_value(saved["maxInFlight"].clone())
+        .ok()
+        .filter(|_| saved["version"] == VERSION)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens_and_an_unknown_version_or_a_cut_file_gives_no_cap() {
+        let sample = include_str!("../../../tests/compatibility/samples/broker-cap-1.json");
+        let files = [sample, &sample.replace(":1}", ":2}"), &sample[..10]];
+        assert_eq!(files.map(|it| parse(it.as_bytes())), [NonZeroU32::new(100), None, None]);
     }
 }

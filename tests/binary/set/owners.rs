@@ -50,19 +50,18 @@ async fn simultaneous_first_sends_meet_on_one_replica_while_replicas_join_and_re
         assert!(one.state == "COMPLETED" && one.by == other.by, "{one:?} and {other:?}");
         one.by
     };
-    // The pairs go on until the set has had each of these sizes.
-    let (mut sizes, mut pairs) = (vec![2, 5, 3, 5], 0);
-    while pairs < 1000 || !sizes.is_empty() {
-        assert!(pairs < 100_000, "the set has not reached its size");
-        if let Some(&size) = sizes.last().filter(|_| pairs >= 100) {
+    // The pairs go on until the set has had each size, and so many replicas have taken a context.
+    let (mut stages, mut pairs) = (vec![(2, 0), (5, 5), (3, 0), (5, 4)], 0);
+    while pairs < 1000 || !stages.is_empty() {
+        assert!(pairs < 20_000, "{stages:?} are left, and {owners:?} have taken contexts");
+        if let Some(&(size, takers)) = stages.last().filter(|_| pairs >= 100) {
             set.edit(|agent| agent["scale"] = json!({"min": size, "max": size}));
             let agent = set.until("a", "the daemon", |_| true).await;
-            sizes.pop_if(|size| agent.ready_replicas == *size);
+            stages.pop_if(|_| agent.ready_replicas == size && owners.len() >= takers);
         }
         owners.extend(join_all((pairs..pairs + 10).map(pair)).await);
         pairs += 10;
     }
-    assert!(owners.len() > 3, "no new replica has taken a context");
 }
 
 #[tokio::test]

@@ -33,10 +33,15 @@ def rest_stream():
     return http.post(f"http://{host}/a2a/rest/message:stream", json=send).raise_for_status().text
 
 
-def rest_on_a_new_connection():
-    url = f"http://{host}/a2a/rest/message:send"
+def rest_on_a_new_connection(prefix="/a2a/rest"):
+    url = f"http://{host}{prefix}/message:send"
     with httpx.Client(headers=version, timeout=90, verify=unverified) as once:
         return once.post(url, json=send).raise_for_status().text
+
+
+def stock_on_a_new_connection():
+    """The same, at the path where `a2a_1.py` serves REST."""
+    return rest_on_a_new_connection("/rest")
 
 
 def grpc_unary():
