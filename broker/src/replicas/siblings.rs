@@ -170,7 +170,7 @@ mod tests {
         let siblings = Siblings::default();
         siblings.apply_plan(&Plan { siblings: listed.into(), ..Plan::default() });
         let chosen = |own_load| siblings.least_loaded_below(own_load, &[]).map(|it| it.id);
-        assert_eq!([chosen(4), chosen(5)], [None, Some(3)]);
+        assert_eq!([chosen(4), chosen(5), chosen(9)], [None, Some(3), Some(3)]);
     }
 
     #[test]

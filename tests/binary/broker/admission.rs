@@ -194,8 +194,8 @@ async fn a_subscription_to_a_task_that_waits_for_input_holds_no_slot() {
     let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
     let call = start(broker.get("/rest/tasks/t:subscribe"));
     let stream = agent.next().await.stream();
-    let snapshot =
-        Binding::Rest.event(r#"{"task":{"status":{"state":"TASK_STATE_INPUT_REQUIRED"}}}"#);
+    let snapshot = Binding::Rest
+        .event(r#"{"task":{"id":"t","status":{"state":"TASK_STATE_INPUT_REQUIRED"}}}"#);
     stream.send(snapshot.clone()).await;
     let mut reply = call.head().await;
     reply.expect(&snapshot).await;
