@@ -7,16 +7,12 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
+    free_port,
     process::{Process, kynomesh, run},
     until,
 };
 
 const HEAD: &str = "apiVersion: config.kueue.x-k8s.io/v1beta1\nkind: Configuration\n";
-
-/// A port that was free a moment ago.
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
 
 /// Its API server takes connections, and never answers.
 fn controller(directory: &Path, silent: &TcpListener, webhook: u16, fields: &str) -> Command {

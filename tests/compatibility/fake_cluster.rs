@@ -1,6 +1,6 @@
 //! A controller in front of a fake API server, which holds fixed objects and notes each write.
 
-use std::{fs, future::pending, net::TcpListener};
+use std::{fs, future::pending};
 
 use axum::{
     Json, Router,
@@ -13,6 +13,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use super::record;
 use crate::support::{
+    free_port,
     process::{Process, kynomesh},
     soon,
 };
@@ -60,7 +61,7 @@ impl Controller {
             "contexts": [{"name": "c", "context": {"cluster": "c", "namespace": "test"}}],
             "clusters": [{"name": "c", "cluster": {"server": server}}],
         });
-        let webhook_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let webhook_port = free_port();
         let config = json!({
             "apiVersion": "config.kynomesh.kyno.sh/v1beta1", "kind": "Configuration",
             "namespace": "test",

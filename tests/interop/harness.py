@@ -31,7 +31,10 @@ def until(what, attempt, seconds=PATIENCE_SECONDS):
 
 
 def free_port():
+    """A port in TIME_WAIT, which the kernel gives only to a server that names it."""
     with socket.create_server(("127.0.0.1", 0)) as free:
+        with socket.create_connection(free.getsockname()):
+            free.accept()[0].close()
         return free.getsockname()[1]
 
 

@@ -2,7 +2,10 @@
 
 use std::{fs, net::TcpListener};
 
-use crate::support::process::{Process, kynomesh, one_line_failure};
+use crate::support::{
+    free_port,
+    process::{Process, kynomesh, one_line_failure},
+};
 
 #[test]
 fn each_bad_setting_is_named() {
@@ -46,7 +49,7 @@ fn each_bad_setting_is_named() {
 #[tokio::test]
 async fn the_brokers_own_address_is_refused_in_any_spelling() {
     for agent in ["0.0.0.0", "localhost", "127.1", "[::ffff:127.0.0.1]"] {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let mut command = kynomesh(&["broker", "--admin-listen=127.0.0.1:0"]);
         command
             .args([format!("--listen=127.0.0.1:{port}"), format!("--agent=http://{agent}:{port}")]);

@@ -8,7 +8,10 @@ pub(crate) mod process;
 pub(crate) mod replica;
 pub(crate) mod set;
 
-use std::time::Duration;
+use std::{
+    net::{TcpListener, TcpStream},
+    time::Duration,
+};
 
 use tokio::time::{sleep, timeout};
 
@@ -26,6 +29,18 @@ pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         }
     };
     soon(what, wait).await;
+}
+
+/// A port for a process that cannot choose its own.
+///
+/// A closed connection is left on it in TIME_WAIT. For a minute the kernel then gives the port to
+/// nobody who asks for any free one, while a server that names it can still listen.
+pub(crate) fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let _client = TcpStream::connect(address).unwrap();
+    drop(listener.accept().unwrap());
+    address.port()
 }
 
 /// The sum of the samples in Prometheus's text format whose series begins with `series`.
