@@ -4,7 +4,7 @@
 #![no_main]
 
 /// The reader is private to the broker, so its file is compiled in here.
-#[allow(dead_code, reason = "only part of the broker is here")]
+#[allow(dead_code, unused_imports, reason = "only part of the broker is here")]
 #[path = "../../broker/src"]
 mod broker {
     pub(crate) mod config {
