@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use kynomesh_api::{Document, Findings, read_manifest};
+use kynomesh_api::{Document, Findings, read_manifest_with};
+use serde_json::Value;
+
+/// The most faults, and the most warnings, that are printed for one object.
+const MAX_PRINTED: usize = 100;
 
 pub(crate) struct Manifest {
     pub(crate) name: String,
@@ -17,10 +21,17 @@ pub(crate) struct Manifest {
 impl Manifest {
     /// `-` is standard input. A file that cannot be opened has that as its fault.
     pub(crate) fn read(path: &Path) -> Self {
+        Self::read_with(path, drop)
+    }
+
+    /// The same, and gives each object of another API to `on_other`.
+    pub(crate) fn read_with(path: &Path, on_other: impl FnMut(Value)) -> Self {
         if path == Path::new("-") {
-            return Self { name: "standard input".to_owned(), documents: read_manifest(stdin()) };
+            let documents = read_manifest_with(stdin(), on_other);
+            return Self { name: "standard input".to_owned(), documents };
         }
-        let documents = File::open(path).map(read_manifest).unwrap_or_else(|error| {
+        let documents = File::open(path).map(|file| read_manifest_with(file, on_other));
+        let documents = documents.unwrap_or_else(|error| {
             let mut findings = Findings::default();
             findings.fault("", format!("cannot be opened: {error}"));
             vec![Document { title: String::new(), object: None, findings }]
@@ -34,8 +45,12 @@ impl Manifest {
             let place = [&*self.name, title].join(": ");
             let place = place.trim_end_matches(": ");
             for (kind, findings) in [("", &findings.faults), ("warning: ", &findings.warnings)] {
-                for finding in findings {
+                for finding in findings.iter().take(MAX_PRINTED) {
                     let _ = writeln!(stderr(), "{kind}{place}: {finding}");
+                }
+                if let more @ 1.. = findings.len().saturating_sub(MAX_PRINTED) {
+                    let limit = format!("only the first {MAX_PRINTED} are listed");
+                    let _ = writeln!(stderr(), "{kind}{place}: and {more} more; {limit}");
                 }
             }
         }

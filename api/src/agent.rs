@@ -57,6 +57,14 @@ impl Agent {
         if is_in_set { own.unwrap_or(Conversations::HOLD_SECONDS) } else { 0 }
     }
 
+    /// `publicBaseURL`, unless it is empty. A `host:port` with no scheme means HTTPS.
+    pub fn public_url(&self) -> Option<String> {
+        let url = self.public_base_url.as_deref().filter(|url| !url.is_empty())?;
+        let port = url.split('/').next().and_then(|authority| authority.rsplit_once(':'));
+        let is_bare = port.is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        Some(format!("{}{url}", if is_bare { "https://" } else { "" }))
+    }
+
     /// The broker's flags that follow from this spec, both on a cluster and under `kynomesh up`.
     ///
     /// In a set, the cap comes from the daemon, so that changing it restarts no pod. The flag is

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{
     ContainerPort, EnvFromSource, EnvVar, ResourceRequirements, SecurityContext, VolumeMount,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::merge::{merge_maps, merge_options};
@@ -109,12 +109,21 @@ pub struct Probe {
     /// The wait before the first check.
     pub initial_delay_seconds: Option<i32>,
     /// How long one check may take.
+    #[serde(default, deserialize_with = "zero_as_unset")]
     pub timeout_seconds: Option<i32>,
     /// The time between checks.
+    #[serde(default, deserialize_with = "zero_as_unset")]
     pub period_seconds: Option<i32>,
     /// Consecutive successes after which a failed probe passes again. Only readiness may have more
     /// than 1.
+    #[serde(default, deserialize_with = "zero_as_unset")]
     pub success_threshold: Option<i32>,
     /// Consecutive failures after which the probe counts as failed.
+    #[serde(default, deserialize_with = "zero_as_unset")]
     pub failure_threshold: Option<i32>,
+}
+
+/// Kubernetes reads a 0 in these fields as a request for the default.
+fn zero_as_unset<'de, D: Deserializer<'de>>(field: D) -> Result<Option<i32>, D::Error> {
+    Ok(Option::deserialize(field)?.filter(|value| *value != 0))
 }

@@ -36,7 +36,7 @@ pub use self::{
         CardStatus, ReplicaCost,
     },
     fingerprint::fingerprint,
-    manifest::{Document, Object, read_manifest, read_object, to_yaml},
+    manifest::{Document, Object, read_manifest, read_manifest_with, read_object, to_yaml},
     pod::{Metadata, PodTemplate},
     quantity::{parse_quantity, parse_quantity as amount},
     scale::{RateLimit, RateLimitScope, Scale},

@@ -71,6 +71,10 @@ impl Configuration {
         if self.webhook.cert_dir.as_os_str().is_empty() {
             self.webhook.cert_dir = Webhook::default().cert_dir;
         }
+        if self.queue_visibility.update_interval_seconds == 0 {
+            self.queue_visibility.update_interval_seconds =
+                QueueVisibility::default().update_interval_seconds;
+        }
         for kind in Workers::KINDS {
             let workers = self.controller.of(kind);
             self.controller.group_kind_concurrency.insert(format!("{kind}.{GROUP}"), workers);

@@ -99,6 +99,7 @@ fn values_within_their_bounds_are_read() {
         ("queueVisibility.clusterQueues.maxCount", "0", json!(0)),
         ("queueVisibility.clusterQueues.maxCount", "4000", json!(4000)),
         ("queueVisibility.updateIntervalSeconds", "1", json!(1)),
+        ("queueVisibility.updateIntervalSeconds", "0", json!(5)),
     ] {
         let read = effective_in(None, &file(path, written));
         assert_eq!(path.split('.').fold(&read, |value, field| &value[field]), &expected, "{path}");
@@ -144,7 +145,7 @@ fn a_bad_value_is_one_fault_at_its_path() {
         ("webhook.host", &["'a:1'"]),
         ("internalCertManagement.webhookServiceName", &["a.b", "''"]),
         ("internalCertManagement.webhookSecretName", &["A"]),
-        ("integrations.frameworks", &["[pod, batch/cronjob]", "pod"]),
+        ("integrations.frameworks", &["pod"]),
         (&format!("{selector}.matchLabels"), &["{a: 'b c'}"]),
         (&expression, &["[{key: a, operator: Is}]", "[{key: a, operator: In}]"]),
         (
@@ -152,7 +153,7 @@ fn a_bad_value_is_one_fault_at_its_path() {
             &["[{key: a, operator: Exists, values: [b]}]", "[{key: '', operator: Exists}]"],
         ),
         ("queueVisibility.clusterQueues.maxCount", &["4001", "-1"]),
-        ("queueVisibility.updateIntervalSeconds", &["0", "-1"]),
+        ("queueVisibility.updateIntervalSeconds", &["-1"]),
     ] {
         for value in values {
             let faults = document(Configuration::VERSIONS[1], &file(path, value)).findings.faults;

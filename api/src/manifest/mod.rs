@@ -8,12 +8,27 @@ use kube::Resource;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::{budget, options};
+use serde_saphyr::options;
 
 use crate::{AgentDeploy, AgentSet, Configuration, Findings, names::GROUP};
 
 /// The API server stores no object of more than 1.5 MiB, but a file may hold many.
 const MAX_FILE_BYTES: usize = 16 << 20;
+
+/// Fields that later releases of Kueue have added to its Configuration.
+const KUEUE_ONLY_FIELDS: [&str; 11] = [
+    "admissionFairSharing",
+    "fairSharing",
+    "featureGates",
+    "integrations.externalFrameworks",
+    "integrations.labelKeysToCopy",
+    "managedJobsNamespaceSelector",
+    "multiKueue",
+    "objectRetentionPolicies",
+    "resources",
+    "waitForPodsReady.recoveryTimeout",
+    "waitForPodsReady.requeuingStrategy",
+];
 
 /// One of this API's objects.
 #[derive(Debug)]
@@ -40,26 +55,47 @@ pub struct Document {
 /// Parses and validates each of this API's objects in a file, and skips other kinds.
 ///
 /// Invalid YAML ends the reading. The last document returned then has that fault.
-pub fn read_manifest(mut file: impl Read) -> Vec<Document> {
+pub fn read_manifest(file: impl Read) -> Vec<Document> {
+    read_manifest_with(file, drop)
+}
+
+/// The same, and gives each object of another API, such as a Secret, to `on_other`.
+pub fn read_manifest_with(file: impl Read, mut on_other: impl FnMut(Value)) -> Vec<Document> {
+    let mut bytes = Vec::new();
+    match file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes) {
+        Ok(..=MAX_FILE_BYTES) => {}
+        Ok(_) => {
+            let limit = MAX_FILE_BYTES >> 20;
+            return vec![unreadable(format!("is over the limit of {limit} MiB; split it"))];
+        }
+        Err(error) => return vec![unreadable(format!("cannot be read: {error}"))],
+    }
     let options = options! {
-        budget: budget! { max_reader_input_bytes: Some(MAX_FILE_BYTES) },
         // As kubectl reads `defaultMode: 0644`.
         legacy_octal_numbers: true,
         with_snippet: false,
     };
     let mut documents = Vec::new();
-    for value in serde_saphyr::read_with_options(&mut file, options) {
-        match value {
-            Ok(value) => documents.extend(list_items(value).into_iter().filter_map(read_object)),
-            Err(error) => {
-                let mut findings = Findings::default();
-                findings.fault("", format!("cannot be read as YAML: {error}"));
-                documents.push(Document { title: String::new(), object: None, findings });
-                break;
+    for value in serde_saphyr::read_with_options(&mut &bytes[..], options) {
+        let Ok(value) = value.map_err(|error| {
+            documents.push(unreadable(format!("cannot be read as YAML: {error}")));
+        }) else {
+            break;
+        };
+        for item in list_items(value) {
+            match read_object(item.clone()) {
+                Some(document) => documents.push(document),
+                None => on_other(item),
             }
         }
     }
     documents
+}
+
+fn unreadable(cause: String) -> Document {
+    let mut findings = Findings::default();
+    findings.fault("", cause);
+    Document { title: String::new(), object: None, findings }
 }
 
 /// The objects as YAML documents.
@@ -95,6 +131,7 @@ pub fn read_object(value: Value) -> Option<Document> {
         // Other APIs have a kind of this name too.
         "Configuration" if is_configuration || version.is_empty() => {
             let mut fields = without_type_meta(value, &Configuration::VERSIONS, &mut findings);
+            remove_kueue_only_fields(&mut fields, &mut findings);
             schema::check_and_repair::<Configuration>(&mut fields, &mut findings);
             deserialize_and_validate(fields, Configuration::validate, &mut findings)
                 .map(Object::Configuration)
@@ -129,6 +166,18 @@ fn without_type_meta(mut value: Value, versions: &[&str], findings: &mut Finding
         fields.retain(|name, _| !["apiVersion", "kind"].contains(&name.as_str()));
     }
     value
+}
+
+fn remove_kueue_only_fields(fields: &mut Value, findings: &mut Findings) {
+    for path in KUEUE_ONLY_FIELDS {
+        let (section, name) = match path.split_once('.') {
+            Some((section, name)) => (fields.get_mut(section), name),
+            None => (Some(&mut *fields), path),
+        };
+        if section.and_then(|it| it.as_object_mut()?.remove(name)).is_some() {
+            findings.warn(path, "is Kueue's, and has no effect here");
+        }
+    }
 }
 
 fn deserialize_and_validate<T: DeserializeOwned>(

@@ -31,8 +31,7 @@ impl Findings {
             );
         }
 
-        let base_url = agent.public_base_url.as_ref().filter(|url| !url.is_empty());
-        self.check(&at("publicBaseURL"), base_url, text::base_url);
+        self.check(&at("publicBaseURL"), agent.public_url().as_ref(), text::base_url);
         if let Some(a2a) = &agent.a2a {
             self.check(&at("a2a.cardPath"), a2a.card_path.as_ref(), text::path);
             self.check(&at("a2a.healthPath"), a2a.health_path.as_ref(), text::path);

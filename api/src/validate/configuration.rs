@@ -13,18 +13,6 @@ use crate::{
 const MAX_VISIBLE_POSITIONS: u32 = 4000;
 /// One call in about three hours.
 const MIN_QPS: f64 = 1e-4;
-const FRAMEWORKS: [&str; 10] = [
-    "batch/job",
-    "jobset.x-k8s.io/jobset",
-    "kubeflow.org/mpijob",
-    "kubeflow.org/mxjob",
-    "kubeflow.org/paddlejob",
-    "kubeflow.org/pytorchjob",
-    "kubeflow.org/tfjob",
-    "kubeflow.org/xgboostjob",
-    "pod",
-    "ray.io/rayjob",
-];
 
 impl Configuration {
     /// Checks every rule. A controller does not start if there is a fault.
@@ -45,10 +33,6 @@ impl Configuration {
         }
         for (path, count) in [
             ("clientConnection.burst", self.client_connection.burst),
-            (
-                "queueVisibility.updateIntervalSeconds",
-                self.queue_visibility.update_interval_seconds,
-            ),
             ("webhook.port", self.webhook.port.into()),
         ] {
             if count == 0 {
@@ -134,20 +118,11 @@ impl Findings {
     }
 
     fn check_integrations(&mut self, Integrations { frameworks, pod_options }: &Integrations) {
-        for (index, name) in frameworks.iter().enumerate() {
-            self.check_one_of(
-                &format!("integrations.frameworks[{index}]"),
-                Some(name),
-                &FRAMEWORKS,
-            );
-        }
-        let kueue_only =
-            frameworks.iter().filter(|it| *it != "pod" && FRAMEWORKS.contains(&it.as_str()));
-        let kueue_only: Vec<_> = kueue_only.collect();
+        let kueue_only: Vec<_> = frameworks.iter().filter(|it| *it != "pod").collect();
         if !kueue_only.is_empty() {
             self.warn(
                 "integrations.frameworks",
-                format!("{kueue_only:?} are Kueue's, and have no effect here"),
+                format!("{kueue_only:?} have no effect here; only \"pod\" has"),
             );
         }
         self.check_selector(
@@ -158,7 +133,7 @@ impl Findings {
     }
 
     fn check_selector(&mut self, path: &str, selector: &LabelSelector) {
-        self.check_map(&format!("{path}.matchLabels"), &selector.match_labels, text::label_value);
+        self.check_labels(&format!("{path}.matchLabels"), &selector.match_labels);
         for (path, expression) in
             items(&format!("{path}.matchExpressions"), &selector.match_expressions)
         {

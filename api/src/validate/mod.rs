@@ -7,7 +7,7 @@ mod pod;
 mod set;
 mod text;
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 /// The most agents in one set. The API server needs a bound to estimate the cost of CEL rules.
 pub(crate) const MAX_AGENTS: usize = 100;
@@ -53,9 +53,10 @@ impl Findings {
     /// Adds `more`, except faults in fields that already have one. Such a field holds a
     /// placeholder, so a second fault would be misleading.
     pub(crate) fn add_unless_covered(&mut self, mut more: Self) {
-        more.faults.retain(|new| {
-            let mut rests = self.faults.iter().filter_map(|old| new.path.strip_prefix(&old.path));
-            !rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        let faulty: HashSet<_> = self.faults.iter().map(|old| old.path.as_str()).collect();
+        more.faults.retain(|Finding { path, .. }| {
+            let parents = path.match_indices(['.', '[']).map(|(end, _)| &path[..end]);
+            !parents.chain([path.as_str()]).any(|path| faulty.contains(path))
         });
         self.faults.extend(more.faults);
         self.warnings.extend(more.warnings);

@@ -26,10 +26,11 @@ impl Findings {
             let is_reserved = volume.name.starts_with(names::VOLUME_PREFIX);
             self.check_new_name(&path, &volume.name, is_reserved, &mut volumes);
         }
-        let mut port_names = BTreeSet::new();
-        self.check_ports(&at("container"), &container.ports, &mut port_names);
+        self.check_ports(&at("container"), &container.ports);
         self.check_mounts(&at("container"), &container.volume_mounts, &volumes);
-        if port_names.contains(names::A2A_GRPC_PORT) && !port_names.contains(names::A2A_PORT) {
+        if container.port(names::A2A_GRPC_PORT).is_some()
+            && container.port(names::A2A_PORT).is_none()
+        {
             let remedy = "add the HTTP port, named a2a, or name this one a2a if it is the only one";
             self.fault(&at("container.ports"), format!("has a2a-grpc alone; {remedy}"));
         }
@@ -46,7 +47,7 @@ impl Findings {
                 reserved.contains(&&*other.name),
                 &mut containers,
             );
-            self.check_ports(&path, &other.ports, &mut port_names);
+            self.check_ports(&path, &other.ports);
             self.check_mounts(&path, &other.volume_mounts, &volumes);
             if other.image.as_ref().is_none_or(String::is_empty) {
                 self.fault(&format!("{path}.image"), "is missing; name the image to run");
@@ -56,9 +57,13 @@ impl Findings {
 
     pub(super) fn check_pod(&mut self, path: &str, pod: &PodTemplate) {
         let metadata = pod.metadata.clone().unwrap_or_default();
-        self.check_map(&format!("{path}.metadata.labels"), &metadata.labels, text::label_value);
-        self.check_map(&format!("{path}.metadata.annotations"), &metadata.annotations, |_| None);
-        self.check_map(&format!("{path}.nodeSelector"), &pod.node_selector, text::label_value);
+        self.check_labels(&format!("{path}.metadata.labels"), &metadata.labels);
+        for key in metadata.annotations.iter().flat_map(BTreeMap::keys) {
+            // Unlike a label's, an annotation's prefix may have capitals.
+            let path = format!("{path}.metadata.annotations[{key:?}]");
+            self.check(&path, Some(&key.to_ascii_lowercase()), text::key);
+        }
+        self.check_labels(&format!("{path}.nodeSelector"), &pod.node_selector);
         let policies = ["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"];
         self.check_one_of(&format!("{path}.dnsPolicy"), pod.dns_policy.as_ref(), &policies);
     }
@@ -91,15 +96,10 @@ impl Findings {
         }
     }
 
-    pub(super) fn check_map(
-        &mut self,
-        path: &str,
-        map: &Option<BTreeMap<String, String>>,
-        value_rule: fn(&str) -> Option<String>,
-    ) {
-        for (key, value) in map.iter().flatten() {
+    pub(super) fn check_labels(&mut self, path: &str, labels: &Option<BTreeMap<String, String>>) {
+        for (key, value) in labels.iter().flatten() {
             self.check(&format!("{path}[{key:?}]"), Some(key), text::key);
-            self.check(&format!("{path}[{key:?}]"), Some(value), value_rule);
+            self.check(&format!("{path}[{key:?}]"), Some(value), text::label_value);
         }
     }
 
@@ -136,16 +136,13 @@ impl Findings {
         if is_reserved {
             self.fault(&path, format!("{name:?} is reserved; choose another name"));
         } else if !taken.insert(name.clone()) {
-            self.fault(&path, format!("{name:?} is in the pod twice; choose another name"));
+            self.fault(&path, format!("{name:?} is used twice; choose another name"));
         }
     }
 
-    fn check_ports(
-        &mut self,
-        path: &str,
-        ports: &Option<Vec<ContainerPort>>,
-        taken: &mut BTreeSet<String>,
-    ) {
+    /// A port's name has to be unique only within its container.
+    fn check_ports(&mut self, path: &str, ports: &Option<Vec<ContainerPort>>) {
+        let taken = &mut BTreeSet::new();
         for (path, port) in items(&format!("{path}.ports"), ports) {
             if let Some(name) = &port.name {
                 let is_reserved = [names::BROKER_PORT, names::ADMIN_PORT, names::SIBLING_PORT]

@@ -90,7 +90,8 @@ impl Findings {
     }
 
     fn check_names(&mut self, set: &str, spec: &AgentSetSpec) {
-        let mut taken = BTreeSet::new();
+        let (mut taken, agents) = (BTreeSet::new(), spec.agents.iter().map(|it| it.name.as_str()));
+        let agents: BTreeSet<_> = agents.collect();
         let mut check = |found: &mut Self, path: &str, name: &String| {
             found.check(path, Some(name), text::name);
             if [names::INGRESS, names::DAEMON].contains(&name.as_str()) {
@@ -111,7 +112,7 @@ impl Findings {
                 );
             }
             if let Some(other) = name.strip_suffix(&format!("-{}", names::HEADLESS))
-                && spec.agents.iter().any(|agent| agent.name == other)
+                && agents.contains(other)
             {
                 self.fault(&path, format!("a Service of {other:?} has this name; choose another"));
             }
