@@ -61,14 +61,10 @@ async fn run_pass<F: Backend>(
     last_saved: &mut LastSaved,
     drift: &mut DriftDetector,
 ) -> Result<(), BoxError> {
-    if last_saved.is_none() {
-        agents.restore(
-            last_saved.insert((saved_state::load(backend).await?, Instant::now())).0.clone(),
-        );
-    }
+    // The agents are scaled and get their caps even if the saved state cannot be read.
+    let (mut outcome, mut period) = (load_once(backend, agents, last_saved).await, F::STORE_PERIOD);
     let deploys = backend.agents().await?;
-    // An error for one agent does not stop the others from being scaled.
-    let (mut outcome, mut period) = (Ok(()), F::STORE_PERIOD);
+    // Nor does an error for one agent stop the others from being scaled.
     for (deploy, assessment) in deploys.iter().zip(agents.assess(&deploys)) {
         if assessment.decision.replicas != deploy.spec.replicas() {
             period = Duration::ZERO;
@@ -81,6 +77,21 @@ async fn run_pass<F: Backend>(
         }
     }
     outcome.and(save_if_changed(backend, agents, last_saved, period).await)
+}
+
+async fn load_once(
+    backend: &impl Backend,
+    agents: &AgentTable,
+    last_saved: &mut LastSaved,
+) -> Result<(), BoxError> {
+    if last_saved.is_none() {
+        let state = saved_state::load(backend).await.map_err(|cause| {
+            format!("cannot read the saved state, so nothing learned is kept: {cause}")
+        })?;
+        agents.restore(state.clone());
+        *last_saved = Some((state, Instant::now()));
+    }
+    Ok(())
 }
 
 /// Saves the state if it has changed and `period` has passed. Nothing is saved before the old state
