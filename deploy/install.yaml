@@ -9400,6 +9400,34 @@ subjects:
     name: kynomesh-controller
     namespace: kynomesh-system
 ---
+# These two add to Kubernetes' own roles. `admin` includes `edit`, which includes `view`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kynomesh-aggregate-to-view
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentsets, agentsets/status, agentdeploys, agentdeploys/status, agentdeploys/scale]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kynomesh-aggregate-to-edit
+  labels:
+    app.kubernetes.io/part-of: kynomesh
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentsets, agentdeploys]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [kynomesh.kyno.sh]
+    resources: [agentdeploys/scale]
+    verbs: [update, patch]
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,13 +1,33 @@
 //! Defaults and parsing for the flags that take a socket address.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
 pub(super) fn loopback(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
 }
 
-/// Parses `HOST:PORT`. The host may be a name, and then its IPv4 address is preferred.
+/// Parses `HOST:PORT`. The host may be a name, and then its IPv4 address is preferred. With no
+/// host it means every interface, on both IPv4 and IPv6 where there is IPv6.
 pub(super) fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = text.to_socket_addrs().ok().and_then(Iterator::min);
-    address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or 0.0.0.0:8490 for every interface")
+    let address = match text.strip_prefix(':').map(str::parse) {
+        Some(Ok(port)) if has_ipv6() => Some((Ipv6Addr::UNSPECIFIED, port).into()),
+        Some(Ok(port)) => Some((Ipv4Addr::UNSPECIFIED, port).into()),
+        _ => text.to_socket_addrs().ok().and_then(Iterator::min),
+    };
+    address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or :8490 for every interface")
+}
+
+fn has_ipv6() -> bool {
+    TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The kubelet writes a pod's address into `$(POD_IP):8492` with no brackets.
+    #[test]
+    fn an_ipv6_address_needs_no_brackets() {
+        assert_eq!(socket_address("fd00::1:8492"), Ok("[fd00::1]:8492".parse().unwrap()));
+    }
 }

@@ -65,7 +65,8 @@ pub(crate) async fn serve_connection(
         timeouts.closing = CancellationToken::new();
         timeouts.closing.cancel();
     }
-    let local_address = stream.local_addr()?;
+    let mut local_address = stream.local_addr()?;
+    local_address.set_ip(local_address.ip().to_canonical());
     let tls = match &port.siblings_of {
         Some(own) => Arc::new(own.identity.server().map_err(io::Error::other)?).into(),
         None => port.tls.clone(),

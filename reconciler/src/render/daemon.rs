@@ -47,8 +47,8 @@ pub(crate) fn daemon(set: &AgentSet, image: &Image, replicas: u32) -> Vec<Value>
         args: vec![
             "daemon".to_owned(),
             format!("--agents={}", agents.join(",")),
-            format!("--listen=0.0.0.0:{}", ports::DAEMON),
-            format!("--metrics-listen=0.0.0.0:{}", ports::DAEMON_METRICS),
+            format!("--listen=:{}", ports::DAEMON),
+            format!("--metrics-listen=:{}", ports::DAEMON_METRICS),
             format!("--identity-dir={}", IDENTITY.1),
         ],
         template: template.container.as_ref(),

@@ -173,8 +173,8 @@ fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value
 
     let mut flags = vec![
         format!("--agent={http}"),
-        format!("--listen=0.0.0.0:{}", ports::BROKER),
-        format!("--admin-listen=0.0.0.0:{}", ports::BROKER_ADMIN),
+        format!("--listen=:{}", ports::BROKER),
+        format!("--admin-listen=:{}", ports::BROKER_ADMIN),
         format!("--tls-cert={}/{CERT_FILE}", SERVING.1),
         format!("--tls-key={}/{KEY_FILE}", SERVING.1),
         format!("--service-name={}", renderer.service_names().join(",")),
@@ -183,12 +183,8 @@ fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value
         control.clone(),
     ];
     flags.extend(grpc.map(|address| format!("--agent-grpc={address}")));
-    let public = agent.public_base_url.iter().filter(|url| !url.is_empty());
-    flags.extend(
-        public
-            .map(|url| format!("--public-base-url={url}"))
-            .chain(agent.broker_flags(renderer.is_in_set)),
-    );
+    flags.extend(agent.public_url().map(|url| format!("--public-base-url={url}")));
+    flags.extend(agent.broker_flags(renderer.is_in_set));
     let mut args = vec!["broker".to_owned()];
     args.extend(flags.iter().map(|flag| escape_expansion(flag)));
     if renderer.is_in_set {
