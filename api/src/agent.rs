@@ -57,6 +57,11 @@ impl Agent {
         if is_in_set { own.unwrap_or(Conversations::HOLD_SECONDS) } else { 0 }
     }
 
+    /// `updateStrategy.halt`.
+    pub fn halt(&self) -> Option<Halt> {
+        self.update_strategy.as_ref()?.halt
+    }
+
     /// `publicBaseURL`, unless it is empty. A `host:port` with no scheme means HTTPS.
     pub fn public_url(&self) -> Option<String> {
         let url = self.public_base_url.as_deref().filter(|url| !url.is_empty())?;
@@ -138,6 +143,43 @@ pub struct UpdateStrategy {
     pub kind: Option<UpdateStrategyType>,
     /// The limits of a rolling update.
     pub rolling_update: Option<RollingUpdate>,
+    /// Stops a rollout whose new version fails clearly more than the old one. It needs a set.
+    pub halt: Option<Halt>,
+}
+
+/// When a rollout is stopped.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Halt {
+    /// The share of its calls that the new version may fail, from 0 to 100. The default is 10.
+    pub max_failure_percentage: Option<u32>,
+    /// How many calls it must have ended before it is judged. The default is 10.
+    pub min_calls: Option<u32>,
+    /// How long each new replica serves before it may replace an old one. The default is 30.
+    pub observe_seconds: Option<u32>,
+}
+
+impl Halt {
+    /// The largest `observeSeconds`.
+    pub const MAX_OBSERVE_SECONDS: u32 = 3600;
+
+    /// `minCalls`, or its default.
+    pub fn min_calls(self) -> u32 {
+        self.min_calls.unwrap_or(10)
+    }
+
+    /// `observeSeconds`, or its default.
+    pub fn observe_seconds(self) -> u32 {
+        self.observe_seconds.unwrap_or(30)
+    }
+
+    /// Whether `failed` of `calls` is more than a new version may fail.
+    pub fn is_exceeded(self, failed: u64, calls: u64) -> bool {
+        let allowed = self.max_failure_percentage.unwrap_or(10);
+        calls >= self.min_calls().into()
+            && failed.saturating_mul(100) > calls.saturating_mul(allowed.into())
+    }
 }
 
 /// A way to replace pods.

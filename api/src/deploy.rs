@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Agent, Topology, names};
+use crate::{Agent, HaltedRollout, ProcessExit, Topology, Verdict, names};
 
 /// One agent, with its set's templates applied and its peers worked out.
 #[skip_serializing_none]
@@ -27,6 +27,7 @@ use crate::{Agent, Topology, names};
         label_selector_path = ".status.selector"
     ),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Verdict", type_ = "string", json_path = ".status.verdict.state"),
     printcolumn(name = "Desired", type_ = "integer", json_path = ".status.desiredReplicas"),
     printcolumn(name = "Current", type_ = "integer", json_path = ".status.replicas"),
     printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyReplicas"),
@@ -56,6 +57,14 @@ impl AgentDeploySpec {
 }
 
 impl AgentDeploy {
+    /// The halted rollout, if `version` is the one that it has stopped and the spec still asks for
+    /// such a stop.
+    pub fn halt_of(&self, version: &str) -> Option<&HaltedRollout> {
+        let (rule, halted) = (self.spec.agent.halt()?, self.status.as_ref()?.halted.as_ref()?);
+        let is_exceeded = rule.is_exceeded(halted.failed_calls.into(), halted.calls.into());
+        Some(halted).filter(|it| it.version == version && is_exceeded)
+    }
+
     /// The environment variables that give each of its containers the agent's namespace, set and
     /// name.
     pub fn variables(&self) -> Vec<(String, String)> {
@@ -73,7 +82,7 @@ impl AgentDeploy {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentDeployStatus {
-    /// Deployed and PodsHealthy.
+    /// Deployed, PodsHealthy and, in a set, Healthy.
     pub conditions: Option<Vec<Condition>>,
     /// A one-word summary of the conditions.
     pub phase: Option<AgentDeployPhase>,
@@ -105,6 +114,12 @@ pub struct AgentDeployStatus {
     pub autoscaler: Option<AutoscalerStatus>,
     /// The hash of the agent's card, and its restarts for changes of its peers' cards.
     pub card: Option<CardStatus>,
+    /// How the agent is doing. The condition Healthy repeats it.
+    pub verdict: Option<Verdict>,
+    /// The version that has been stopped by `updateStrategy.halt`, while any replica runs it.
+    pub halted: Option<HaltedRollout>,
+    /// The last unasked exit of a process in the present replicas.
+    pub last_exit: Option<ProcessExit>,
 }
 
 /// An agent's card, and its restarts for `driftReload`. An absent field is written as null, so that

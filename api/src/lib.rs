@@ -21,12 +21,14 @@ mod quantity;
 mod scale;
 mod set;
 mod validate;
+mod verdict;
 
 pub use kynomesh_proto::topology::{Pattern, Peer, PeerKind, Topology};
 
 pub use self::{
     agent::{
-        A2a, Agent, Conversations, DriftReload, RollingUpdate, UpdateStrategy, UpdateStrategyType,
+        A2a, Agent, Conversations, DriftReload, Halt, RollingUpdate, UpdateStrategy,
+        UpdateStrategyType,
     },
     configuration::Configuration,
     container::{Container, ContainerTemplate, Probe},
@@ -45,4 +47,5 @@ pub use self::{
         DaemonTemplate, ExternalAgent, Templates,
     },
     validate::{Finding, Findings},
+    verdict::{HaltedRollout, ProcessExit, Verdict, VerdictState},
 };

@@ -17,9 +17,11 @@ use crate::{
         decide::Decision,
         drift::DriftDetector,
         history::{History, HistoryPoint, ScaleEvent},
+        knee::KneeBasis,
         windows::TrafficWindows,
     },
     backend::saved_state::{SavedAgent, SavedState},
+    health::monitor::{Health, HealthMonitor},
     losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
 };
@@ -46,6 +48,9 @@ pub(crate) struct AgentState {
     container: String,
     /// The last assessment. Absent until the backend has listed the agent.
     pub(crate) latest: Option<(ReplicaCounts, Assessment)>,
+    monitor: HealthMonitor,
+    /// The last result of `monitor`.
+    pub(crate) health: Option<Health>,
     pub(crate) samples: u64,
     pub(crate) scale_ups: u64,
     pub(crate) scale_downs: u64,
@@ -76,6 +81,7 @@ impl AgentTable {
             agent.cut_drains +=
                 u64::from(agent.autoscaler.replicas.is_first_report_of_cut_drain(&report));
             agent.losses.on_report(&report, self.now());
+            agent.monitor.on_report(&report, self.now());
             agent.planner.on_report(&report, plans, self.now());
             for (transport, new) in agent.autoscaler.on_report(report, self.now()) {
                 agent.windows.add(&transport, &new);
@@ -91,6 +97,11 @@ impl AgentTable {
             agents.entry(deploy.spec.agent.name.clone()).or_default().assess(deploy, now)
         };
         deploys.iter().map(assess).collect()
+    }
+
+    /// The agent's health as of its last assessment.
+    pub(crate) fn health(&self, deploy: &AgentDeploy) -> Option<Health> {
+        self.lock().get(&deploy.spec.agent.name)?.health.clone()
     }
 
     /// For each of `deploys`, its new card status, or `None` if that has not changed.
@@ -157,7 +168,8 @@ impl AgentState {
             (deploy.spec.agent.rate_limit.unwrap_or_default(), deploy.spec.replicas(), ready);
         self.losses.count_missing(now);
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
-        let assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
+        let mut assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
+        self.assess_health(deploy, counts, &mut assessment, now);
         let reports = self.autoscaler.replicas.reports(now);
         self.windows.close(now, reports.flat_map(|report| &report.transports));
         self.history.add_point(HistoryPoint {
@@ -169,6 +181,28 @@ impl AgentState {
         });
         self.latest = Some((counts, assessment.clone()));
         assessment
+    }
+
+    fn assess_health(
+        &mut self,
+        deploy: &AgentDeploy,
+        counts: ReplicaCounts,
+        assessment: &mut Assessment,
+        now: Duration,
+    ) {
+        // A knee that is only assumed is no evidence of saturation.
+        let is_saturated = !matches!(assessment.knee.basis, KneeBasis::AtLeast(_))
+            && self.scale.is_enabled()
+            && counts.desired >= self.scale.max()
+            && assessment.load.inflight > assessment.knee.calls * f64::from(counts.desired);
+        let health = self.health.insert(self.monitor.assess(deploy, is_saturated, now));
+        self.planner.roles = health.roles.clone();
+        // Some replicas take no work then, and a scale-down might remove the ones that do.
+        let least = counts.desired.min(self.scale.max());
+        if health.halted.is_some() && assessment.decision.replicas < least {
+            let reason = "it is not scaled down while a rollout is halted".to_owned();
+            assessment.decision = Decision { replicas: least, reason };
+        }
     }
 }
 

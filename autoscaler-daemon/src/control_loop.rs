@@ -16,6 +16,7 @@ use crate::{
         Backend,
         saved_state::{self, SavedState},
     },
+    health::monitor::Health,
 };
 
 /// A pass in which the backend takes longer than this fails.
@@ -70,6 +71,9 @@ async fn run_pass<F: Backend>(
             period = Duration::ZERO;
         }
         outcome = outcome.and(apply_decision(backend, agents, deploy, assessment).await);
+        if let Some(Health { verdict, halted, .. }) = agents.health(deploy) {
+            outcome = outcome.and(backend.publish_verdict(deploy, &verdict, halted.as_ref()).await);
+        }
     }
     for (deploy, card) in deploys.iter().zip(agents.update_cards(&deploys, drift)) {
         if let Some(card) = card {

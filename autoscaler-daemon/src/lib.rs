@@ -4,8 +4,8 @@
 //! [`Autoscaler`] is the pure part, for one agent. [`run`] connects it to brokers and to a
 //! [`Backend`].
 //!
-//! A module imports only those before it in this list: `config`, `autoscaler`, `backend`,
-//! `planner`, `agents`, `api`, `control_loop`, `run`.
+//! A module imports only those before it in this list: `config`, `autoscaler`, `health`,
+//! `backend`, `planner`, `losses`, `agents`, `api`, `control_loop`, `run`.
 
 mod agents;
 mod api;
@@ -13,6 +13,7 @@ mod autoscaler;
 mod backend;
 mod config;
 mod control_loop;
+mod health;
 mod losses;
 mod planner;
 mod run;
@@ -31,6 +32,7 @@ pub use self::{
     },
     backend::{Backend, cluster::ClusterBackend, local::LocalBackend},
     config::Config,
+    health::calls::RecentCalls,
     run::{StartError, run},
 };
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kynomesh_api::{RateLimit, RateLimitScope};
 use kynomesh_proto::{
-    daemon::{LoadReport, Plan, Sibling, plan::Cap},
+    daemon::{LoadReport, Plan, RolloutRole, Sibling, plan::Cap},
     meter::SIBLING_TIMEOUT,
     share::{REPORT_TIMEOUT, ShareAllocator},
 };
@@ -22,6 +22,8 @@ pub(crate) struct BrokerPlanner {
     pub(crate) limit: RateLimit,
     pub(crate) desired: u32,
     pub(crate) ready: u32,
+    /// By version, and also updated at each assessment.
+    pub(crate) roles: BTreeMap<String, RolloutRole>,
 }
 
 struct Broker {
@@ -29,6 +31,7 @@ struct Broker {
     last_report: u64,
     is_draining: bool,
     callers_return: bool,
+    role: RolloutRole,
     reported_at: Duration,
     plans: PlanSender,
 }
@@ -44,8 +47,9 @@ impl BrokerPlanner {
         let gives_up_share = draining && conversations.retiring_seconds_left.is_none();
         self.allocator.on_report(id, (number, report.held), gives_up_share, now);
         let load = report.work.as_ref().map_or(0, |work| work.inflight);
-        let sibling =
-            Sibling { id, address: report.sibling_address.clone(), ready: report.ready, load };
+        let role = self.roles.get(&report.version).copied().unwrap_or_default();
+        let ready = report.ready && role != RolloutRole::Halted;
+        let sibling = Sibling { id, address: report.sibling_address.clone(), ready, load };
         let was_ready = self.brokers.get(&id).map(|broker| broker.sibling.ready);
         let mut siblings_changed = was_ready != Some(sibling.ready);
         let broker = Broker {
@@ -53,6 +57,7 @@ impl BrokerPlanner {
             last_report: number,
             is_draining: gives_up_share,
             callers_return: conversations.callers_return,
+            role,
             reported_at: now,
             plans: plans.clone(),
         };
@@ -95,6 +100,7 @@ impl BrokerPlanner {
                 lists_all: now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT,
                 count_tasks: self.limit.count_tasks == Some(true),
                 cap,
+                rollout_role: broker.role.into(),
             });
         }
     }

@@ -2695,6 +2695,34 @@ spec:
                     updateStrategy:
                       description: How pods are replaced when the spec changes.
                       properties:
+                        halt:
+                          description: >-
+                            Stops a rollout whose new version fails clearly more than the old one. It needs
+                            a set.
+                          properties:
+                            maxFailurePercentage:
+                              description: >-
+                                The share of its calls that the new version may fail, from 0 to 100. The
+                                default is 10.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                            minCalls:
+                              description: How many calls it must have ended before it is judged. The default is 10.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                            observeSeconds:
+                              description: >-
+                                How long each new replica serves before it may replace an old one. The default
+                                is 30.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                          type: object
                         rollingUpdate:
                           description: The limits of a rolling update.
                           properties:
@@ -5530,6 +5558,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.verdict.state
+      name: Verdict
+      type: string
     - jsonPath: .status.desiredReplicas
       name: Desired
       type: integer
@@ -8248,6 +8279,34 @@ spec:
               updateStrategy:
                 description: How pods are replaced when the spec changes.
                 properties:
+                  halt:
+                    description: >-
+                      Stops a rollout whose new version fails clearly more than the old one. It needs
+                      a set.
+                    properties:
+                      maxFailurePercentage:
+                        description: >-
+                          The share of its calls that the new version may fail, from 0 to 100. The
+                          default is 10.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      minCalls:
+                        description: How many calls it must have ended before it is judged. The default is 10.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      observeSeconds:
+                        description: >-
+                          How long each new replica serves before it may replace an old one. The default
+                          is 30.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                    type: object
                   rollingUpdate:
                     description: The limits of a rolling update.
                     properties:
@@ -9163,7 +9222,7 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Deployed and PodsHealthy.
+                description: Deployed, PodsHealthy and, in a set, Healthy.
                 items:
                   properties:
                     lastTransitionTime:
@@ -9200,6 +9259,65 @@ spec:
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
+              halted:
+                description: >-
+                  The version that has been stopped by `updateStrategy.halt`, while any replica
+                  runs it.
+                properties:
+                  calls:
+                    description: The calls that it had ended.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  failedCalls:
+                    description: How many of those had failed.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  version:
+                    description: The version, as in `updateHash`.
+                    type: string
+                required:
+                - calls
+                - failedCalls
+                - version
+                type: object
+              lastExit:
+                description: The last unasked exit of a process in the present replicas.
+                properties:
+                  at:
+                    description: When it exited.
+                    format: date-time
+                    type: string
+                  code:
+                    description: Its exit code, or 128 plus the signal that has ended it.
+                    format: int32
+                    type: integer
+                  container:
+                    description: "`agent`, `broker` or the name of another container."
+                    type: string
+                  hasRecovered:
+                    description: Whether it has become ready again.
+                    type: boolean
+                  replica:
+                    description: The replica's name.
+                    type: string
+                  restarts:
+                    description: How often it has been started again.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                required:
+                - at
+                - code
+                - container
+                - hasRecovered
+                - replica
+                - restarts
+                type: object
               lastScaledAt:
                 description: When the desired count last changed.
                 format: date-time
@@ -9250,6 +9368,27 @@ spec:
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
+              verdict:
+                description: How the agent is doing. The condition Healthy repeats it.
+                properties:
+                  cause:
+                    description: Its cause, in one sentence.
+                    type: string
+                  state:
+                    description: The verdict in a word.
+                    enum:
+                    - Healthy
+                    - Starting
+                    - Failing
+                    - Crashing
+                    - Refusing
+                    - Saturated
+                    - NotReporting
+                    type: string
+                required:
+                - cause
+                - state
+                type: object
             type: object
         required:
         - spec

@@ -78,3 +78,18 @@ spec:
             summary: >-
               Live conversations of {{ $labels.agentDeploy }} have ended at a replica's {{ $labels.cause }}.
               For a deadline, raise its conversations.holdSeconds. For a crash, see why its pod stopped.
+
+        # An agent may go from one kind of trouble to another, so the wait is for trouble of any kind.
+        - alert: KynomeshAgentInTrouble
+          expr: |
+            max by (namespace, agentSet, agentDeploy, verdict) (daemon_agent_verdict == 1)
+            and on (namespace, agentSet, agentDeploy)
+            max by (namespace, agentSet, agentDeploy) (
+              max_over_time(daemon_agent_verdict{verdict=~"healthy|starting"}[2m])
+              and daemon_agent_verdict offset 2m
+            ) == 0
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $labels.agentDeploy }} is {{ $labels.verdict }}. For the cause, run
+              kubectl -n {{ $labels.namespace }} get agentdeploy {{ $labels.agentSet }}-{{ $labels.agentDeploy }}.

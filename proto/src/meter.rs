@@ -77,6 +77,13 @@ pub struct StartedCall {
     inverse_load_seconds: f64,
 }
 
+impl StartedCall {
+    /// When it began.
+    pub fn began_at(&self) -> Duration {
+        self.at
+    }
+}
+
 impl Meter {
     /// Counts a call that was admitted.
     pub fn begin(&mut self, now: Duration) -> StartedCall {

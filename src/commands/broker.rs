@@ -102,6 +102,9 @@ struct SetArgs {
     /// This replica's name
     #[arg(long, env = "KYNOMESH_REPLICA_NAME", value_name = "NAME", required = false)]
     replica_name: String,
+    /// A name that all replicas of the same spec share
+    #[arg(long, env = "KYNOMESH_REPLICA_VERSION", value_name = "NAME")]
+    replica_version: Option<String>,
     /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the daemon and with siblings
     #[arg(long, env = "KYNOMESH_IDENTITY_DIR", value_name = "DIRECTORY", required = false)]
     identity_dir: PathBuf,
@@ -118,6 +121,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut options = Options::default();
     options.trusted_proxies = args.trusted_proxies;
     options.hold = Duration::from_secs(args.set.as_ref().map_or(0, |set| set.hold_seconds).into());
+    options.replica_version =
+        args.set.as_ref().and_then(|set| set.replica_version.clone()).unwrap_or_default();
     let config = Config {
         agent: args.agent,
         agent_grpc: args.agent_grpc,

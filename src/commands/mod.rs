@@ -38,7 +38,7 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Run an AgentSet on this machine, brokered and autoscaled
     Up(up::Args),
-    /// Show a running set's load and replicas, and why it has those
+    /// Show how a running set's agents are doing, and why they have their replicas
     Status(status::Args),
     /// Check AgentSets, AgentDeploys and Configurations, and list every fault
     Validate(validate::Args),

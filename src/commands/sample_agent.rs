@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// How many tasks it works on at once, while the others wait; 0 means no limit
     #[arg(long, value_name = "TASKS", default_value_t = 0)]
     capacity: u16,
+    /// The share of its tasks that fail, from 0 to 100
+    #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
+    failure_percentage: u8,
     /// The file that lists the peers to which it passes each message
     #[arg(long, env = sdk::TOPOLOGY_VARIABLE, value_name = "FILE")]
     topology_file: Option<PathBuf>,
@@ -50,6 +53,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         grpc,
         work_time: args.work_time,
         capacity: NonZeroU16::new(args.capacity),
+        failure_percentage: args.failure_percentage,
         topology_file: args.topology_file,
     };
     sample_agent::serve(settings).await

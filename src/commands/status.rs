@@ -2,9 +2,11 @@
 
 use std::io::{Write, stdout};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use kynomesh_daemon::Overview;
 use kynomesh_proto::ports;
 use reqwest::Url;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -22,19 +24,32 @@ pub(crate) struct Args {
     /// Print JSON; with --watch, a line each second
     #[arg(long)]
     json: bool,
+    /// Exit with 1 if any agent is in trouble
+    #[arg(long, conflicts_with = "watch")]
+    check: bool,
 }
 
 pub(crate) async fn run(args: Args) -> Result<()> {
     let (daemon, mut screen) = (DaemonClient::new(args.daemon)?, Screen::default());
-    let read = async || match (args.json, args.watch) {
-        (true, true) => daemon.overview::<Value>().await.map(|it| it.to_string()),
-        (true, false) => daemon.overview::<Value>().await.map(|it| format!("{it:#}")),
-        (false, _) => daemon.overview().await.map(|it| table::overview(&it)),
+    let read = async || {
+        let json: Value = daemon.overview().await?;
+        let overview = Overview::deserialize(&json).context("the daemon's answer cannot be read");
+        let text = match (args.json, args.watch) {
+            (true, true) => json.to_string(),
+            (true, false) => format!("{json:#}"),
+            (false, _) => table::overview(&overview?),
+        };
+        anyhow::Ok((text, json))
     };
-    let mut text = read().await;
-    if !args.watch || text.is_err() {
-        return Ok(writeln!(stdout(), "{}", text?)?);
+    let (first, json) = read().await?;
+    if !args.watch {
+        let printed = writeln!(stdout(), "{first}");
+        if args.check {
+            check(&Overview::deserialize(&json)?)?;
+        }
+        return Ok(printed?);
     }
+    let mut text = anyhow::Ok(first);
     // Keep watching through errors, since the daemon may only be restarting.
     loop {
         match text {
@@ -45,8 +60,19 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         if args.json {
             sleep(REDRAW_PERIOD).await;
         }
-        text = read().await;
+        text = read().await.map(|(text, _)| text);
     }
+}
+
+fn check(Overview { agentdeploys: agents, .. }: &Overview) -> Result<()> {
+    ensure!(!agents.is_empty(), "the daemon has yet to find the set's agents");
+    ensure!(
+        agents.iter().all(|agent| agent.verdict.is_some()),
+        "the daemon is of an earlier release, and gives no verdicts"
+    );
+    let troubles: Vec<_> = agents.iter().filter_map(table::trouble).collect();
+    ensure!(troubles.is_empty(), "{}", troubles.join("; "));
+    Ok(())
 }
 
 fn url(text: &str) -> Result<Url, &'static str> {

@@ -10,5 +10,6 @@ pub(crate) struct Settings {
     pub(crate) grpc: Address,
     pub(crate) work_time: Duration,
     pub(crate) capacity: Option<NonZeroU16>,
+    pub(crate) failure_percentage: u8,
     pub(crate) topology_file: Option<PathBuf>,
 }

@@ -24,6 +24,7 @@ pub(super) struct Worker {
     name: String,
     peers: Option<Peers>,
     work_time: Duration,
+    failure_percentage: u8,
     /// Tasks beyond the capacity wait, so throughput levels off there, as a real agent's does.
     capacity: Semaphore,
 }
@@ -35,6 +36,7 @@ impl Worker {
             name: settings.name.clone(),
             peers,
             work_time: settings.work_time,
+            failure_percentage: settings.failure_percentage,
             capacity: Semaphore::new(permits),
         }
     }
@@ -51,6 +53,9 @@ impl Worker {
         }
         // Waiting for peers takes none of this agent's capacity.
         drop(permit);
+        if fastrand::u8(..100) < self.failure_percentage {
+            return Outcome::Failed("it fails because of --failure-percentage".to_owned());
+        }
 
         let mut artifacts = vec![Artifact {
             artifact_id: a2a::new_artifact_id(),

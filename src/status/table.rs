@@ -2,28 +2,60 @@
 
 use std::time::Duration;
 
-use kynomesh_daemon::{Overview, Summary};
+use kynomesh_daemon::{Overview, RecentCalls, Summary};
 
 /// How many changes of the replica count are shown for each agent.
 const MAX_DECISIONS: usize = 3;
 
-/// One row for each agent, with the reason for its replica count.
+/// One row for each agent, with the reason for its replica count. Those in trouble come first, and
+/// their causes before the table.
 pub(crate) fn agents(agents: &[Summary]) -> String {
+    let (troubled, others): (Vec<_>, Vec<_>) = agents.iter().partition(|it| trouble(it).is_some());
     let row = |agent: &Summary| {
         let knee = match agent.knee_at_least {
             Some(calls) => format!("≥{calls:.0}"),
             None => format!("{:.1}", agent.knee),
         };
+        let of_calls =
+            |text: fn(RecentCalls) -> String| agent.recent_calls.map_or("-".to_owned(), text);
         [
             agent.name.clone(),
             format!("{:.1}", agent.inflight),
             format!("{:.0}/s", agent.refused_per_second),
+            of_calls(|it| format!("{:.0}%", it.failure_ratio * 100.0)),
+            of_calls(|it| duration(it.median_seconds)),
+            of_calls(|it| duration(it.p95_seconds)),
             knee,
             format!("{}/{}", agent.ready_replicas, agent.desired_replicas),
+            agent.verdict.as_ref().map_or("-", |it| it.state.label()).to_owned(),
             agent.reason.clone(),
         ]
     };
-    table(["AGENT", "IN FLIGHT", "REFUSED", "KNEE", "REPLICAS", "WHY"], agents.iter().map(row))
+    let head = [
+        "AGENT",
+        "IN FLIGHT",
+        "REFUSED",
+        "FAILED",
+        "P50",
+        "P95",
+        "KNEE",
+        "REPLICAS",
+        "VERDICT",
+        "WHY",
+    ];
+    let causes: String = agents.iter().filter_map(trouble).map(|line| line + "\n").collect();
+    let gap = if causes.is_empty() { "" } else { "\n" };
+    format!("{causes}{gap}{}", table(head, troubled.into_iter().chain(others).map(row)))
+}
+
+/// A sentence about the agent, if it is in trouble.
+pub(crate) fn trouble(agent: &Summary) -> Option<String> {
+    let verdict = agent.verdict.as_ref().filter(|it| it.state.is_trouble())?;
+    Some(printable(&format!("{} is {}: {}", agent.name, verdict.state.label(), verdict.cause)))
+}
+
+fn duration(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.0}ms", seconds * 1e3) } else { format!("{seconds:.1}s") }
 }
 
 /// The table of agents, followed by who calls whom, each replica's load, and the latest scaling.
@@ -39,7 +71,7 @@ pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Over
     let replicas = replicas.map(|it| {
         // A daemon of an earlier release gives no description.
         let state = if it.description.is_empty() { &it.state } else { &it.description };
-        [it.name.clone(), format!("{:.1}", it.inflight), state.clone()]
+        [it.name.clone(), format!("{:.1}", it.inflight), it.version.clone(), state.clone()]
     });
     let mut changes: Vec<_> = all
         .iter()
@@ -59,7 +91,7 @@ pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Over
         printable(&format!("AgentSet {namespace}/{set}")),
         agents(all),
         table(["AGENT", "CALLS"], calls),
-        table(["REPLICA", "IN FLIGHT", "STATE"], replicas),
+        table(["REPLICA", "IN FLIGHT", "VERSION", "STATE"], replicas),
         table(["WHEN", "AGENT", "CHANGE", "WHY"], changes),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")

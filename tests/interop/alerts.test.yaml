@@ -123,3 +123,22 @@ tests:
             exp_annotations:
               summary: Live conversations of a have ended at a replica's deadline. For a deadline, raise its conversations.holdSeconds. For a crash, see why its pod stopped.
       - {alertname: KynomeshConversationsLost, eval_time: 37m, exp_alerts: []}
+
+  - name: trouble fires once it has lasted, whatever its kind
+    interval: 1m
+    input_series:
+      - {series: 'daemon_agent_verdict{namespace="n", agentSet="s", agentDeploy="a", verdict="healthy"}', values: 1 0 0 0 0 1}
+      - {series: 'daemon_agent_verdict{namespace="n", agentSet="s", agentDeploy="a", verdict="starting"}', values: 0x5}
+      - {series: 'daemon_agent_verdict{namespace="n", agentSet="s", agentDeploy="a", verdict="failing"}', values: 0 1 1 1 0 0}
+      - {series: 'daemon_agent_verdict{namespace="n", agentSet="s", agentDeploy="a", verdict="crashing"}', values: 0 0 0 0 1 0}
+      - {series: 'daemon_agent_verdict{namespace="n", agentSet="s", agentDeploy="slow", verdict="healthy"}', values: 0x5}
+      - {series: 'daemon_agent_verdict{namespace="n", agentSet="s", agentDeploy="slow", verdict="starting"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: KynomeshAgentInTrouble, eval_time: 1m, exp_alerts: []}
+      - alertname: KynomeshAgentInTrouble
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a, verdict: crashing}
+            exp_annotations:
+              summary: a is crashing. For the cause, run kubectl -n n get agentdeploy s-a.
+      - {alertname: KynomeshAgentInTrouble, eval_time: 5m, exp_alerts: []}

@@ -29,9 +29,10 @@ const BROKER_ORDER: [&str; 10] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 9] = [
+const DAEMON_ORDER: [&str; 10] = [
     "config",
     "autoscaler",
+    "health",
     "backend",
     "planner",
     "losses",
@@ -100,10 +101,11 @@ fn a_daemon_module_imports_only_earlier_modules() {
 }
 
 #[test]
-fn the_autoscaler_does_no_io() {
+fn the_daemons_decisions_do_no_io() {
     let banned = ["tokio", "axum", "kube", "tonic", "std::fs", "std::net", "std::time::SystemTime"];
-    let daemon = with_folder(daemon(), "autoscaler/");
-    assert_none(&rules::banned_paths(&daemon, "autoscaler/", &banned));
+    for folder in ["autoscaler/", "health/"] {
+        assert_none(&rules::banned_paths(&with_folder(daemon(), folder), folder, &banned));
+    }
 }
 
 #[track_caller]

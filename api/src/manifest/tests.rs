@@ -168,6 +168,11 @@ fn each_rule_for_an_agent_names_its_field() {
             "updateStrategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 0%}}",
             "updateStrategy.rollingUpdate",
         ),
+        (
+            "updateStrategy: {halt: {maxFailurePercentage: 101}}",
+            "updateStrategy.halt.maxFailurePercentage",
+        ),
+        ("updateStrategy: {halt: {minCalls: 0}}", "updateStrategy.halt.minCalls"),
         ("sidecars: [{name: broker, image: x}]", "sidecars[0].name"),
         ("volumes: [{name: kynomesh-run}]", "volumes[0].name"),
         ("metadata: {labels: {a: 'b c'}}", "metadata.labels[\"a\"]"),

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Findings, items, text};
-use crate::{Agent, Conversations, RollingUpdate, Scale};
+use crate::{Agent, Conversations, Halt, RollingUpdate, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -22,6 +22,8 @@ impl Findings {
         {
             self.check_rolling_update(&at("updateStrategy.rollingUpdate"), limits);
         }
+
+        self.check_halt(&at("updateStrategy.halt"), agent.halt().unwrap_or_default());
 
         let (hold, most) = (agent.hold_seconds(true), Conversations::MAX_HOLD_SECONDS);
         if hold > most {
@@ -71,6 +73,21 @@ impl Findings {
                 &format!("{path}.targetSaturationPercentage"),
                 format!("is {target}; write 1 to 100"),
             );
+        }
+    }
+
+    fn check_halt(&mut self, path: &str, halt: Halt) {
+        for (field, value, least, most) in [
+            ("maxFailurePercentage", halt.max_failure_percentage, 0, 100),
+            ("minCalls", halt.min_calls, 1, 1_000_000),
+            ("observeSeconds", halt.observe_seconds, 0, Halt::MAX_OBSERVE_SECONDS),
+        ] {
+            if let Some(value) = value.filter(|it| !(least..=most).contains(it)) {
+                self.fault(
+                    &format!("{path}.{field}"),
+                    format!("is {value}; write {least} to {most}"),
+                );
+            }
         }
     }
 

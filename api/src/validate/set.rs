@@ -66,6 +66,9 @@ impl AgentDeploy {
         {
             found.warn("spec.driftReload", "has no effect with no set");
         }
+        if set.is_none() && spec.agent.halt().is_some() {
+            found.warn("spec.updateStrategy.halt", "has no effect with no set");
+        }
         for (index, peer) in spec.topology.iter().flat_map(|it| &it.peers).enumerate() {
             let path = format!("spec.topology.peers[{index}]");
             found.check(&format!("{path}.name"), Some(&peer.name), text::name);

@@ -1,5 +1,6 @@
 //! The daemon's Prometheus metrics, built from the agents' state at each scrape.
 
+use kynomesh_api::VerdictState;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
 use super::overview::Summary;
@@ -55,6 +56,8 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
         &["agentdeploy"],
     )?;
     let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
+    let help = "1 for the agent's verdict, and 0 for each other.";
+    let verdicts = gauge("daemon_agent_verdict", help, &["agentdeploy", "verdict"])?;
 
     for (name, agent) in &*agents.lock() {
         let Some(summary) = Summary::of(name, agent, agents.now()) else {
@@ -82,6 +85,10 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
             .with_label_values(&[name])
             .set(summary.replicas.iter().filter(is_retiring).count() as f64);
         pods.with_label_values(&[name]).set(summary.reporting_replicas.into());
+        for state in VerdictState::ALL {
+            let is_it = summary.verdict.as_ref().is_some_and(|it| it.state == state);
+            verdicts.with_label_values(&[name, state.label()]).set(is_it.into());
+        }
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }

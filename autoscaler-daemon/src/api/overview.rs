@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use kynomesh_api::Peer;
+use kynomesh_api::{Peer, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     agents::{AgentState, AgentTable},
     autoscaler::{history::ScaleEvent, knee::KneeBasis, replicas::ReplicaLoad},
     config::Config,
+    health::calls::RecentCalls,
 };
 
 /// A whole set at one moment.
@@ -30,6 +31,10 @@ pub struct Overview {
 pub struct Summary {
     /// Its short name.
     pub name: String,
+    /// How it is doing. A daemon of an earlier release gives none.
+    pub verdict: Option<Verdict>,
+    /// How its latest sends have turned out, if there were any.
+    pub recent_calls: Option<RecentCalls>,
     /// Whether callers from outside reach it.
     pub is_entry: bool,
     /// The agents that it may call. Their URLs are left out, since a URL may hold a password.
@@ -83,6 +88,8 @@ impl Summary {
         let (knee, load) = (assessment.knee, assessment.load);
         Some(Self {
             name: name.to_owned(),
+            verdict: agent.health.as_ref().map(|it| it.verdict.clone()),
+            recent_calls: agent.health.as_ref().and_then(|it| it.recent),
             is_entry: agent.topology.is_entry,
             peers: agent
                 .topology

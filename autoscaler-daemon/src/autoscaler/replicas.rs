@@ -10,9 +10,9 @@ use kynomesh_proto::{
 use serde::{Deserialize, Serialize};
 
 /// A replica whose last report is older than this counts as missing.
-const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
+pub(crate) const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
 /// How long a missing replica's counters are kept. A report within this time loses no calls.
-const FORGET_AFTER: Duration = Duration::from_secs(60);
+pub(crate) const FORGET_AFTER: Duration = Duration::from_secs(60);
 /// Bounds the work that one report can cause. A real broker has fewer load levels than this.
 const MAX_COHORTS: usize = 128;
 
@@ -63,6 +63,9 @@ pub struct ReplicaLoad {
     /// The last three in words, such as "retiring, 3 conversations, at most 12 min left".
     #[serde(default)]
     pub description: String,
+    /// The version of the spec that it was started from, if its broker says.
+    #[serde(default)]
+    pub version: String,
 }
 
 fn describe(
@@ -155,6 +158,7 @@ impl ReplicaTracker {
                 conversations: conversations.live,
                 retiring_seconds_left: conversations.retiring_seconds_left,
                 description: describe(state, conversations),
+                version: last.version.clone(),
             }
         };
         let mut loads: Vec<_> = self.reporting(now).map(load).collect();

@@ -13,8 +13,8 @@ use kube::{
         watcher,
     },
 };
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, names};
-use serde_json::json;
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, HaltedRollout, Verdict, names};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower::BoxError;
 use tracing::warn;
@@ -33,7 +33,8 @@ pub struct ClusterBackend {
     /// One watch for each agent, because the Role grants access to AgentDeploys by name.
     watched: Vec<Store<AgentDeploy>>,
     state: (Api<ConfigMap>, String),
-    published: RefCell<HashMap<String, Instant>>,
+    /// When each field of each agent's status was last written.
+    written: RefCell<HashMap<(String, &'static str), Instant>>,
 }
 
 impl ClusterBackend {
@@ -62,8 +63,25 @@ impl ClusterBackend {
             watched: agents.iter().map(watch).collect(),
             deploys,
             state: (Api::namespaced(client, namespace), names::child_name(set, names::DAEMON)),
-            published: RefCell::default(),
+            written: RefCell::default(),
         })
+    }
+
+    fn is_write_due(&self, agent: &AgentDeploy, field: &'static str) -> bool {
+        let written = self.written.borrow().get(&(agent.name_any(), field)).copied();
+        written.is_none_or(|at| at.elapsed() >= WRITE_PERIOD)
+    }
+
+    async fn write_status(
+        &self,
+        agent: &AgentDeploy,
+        field: &'static str,
+        value: Value,
+    ) -> Result<(), BoxError> {
+        let patch = Patch::Merge(json!({"status": {field: value}}));
+        self.deploys.patch_status(&agent.name_any(), &patch_params(), &patch).await?;
+        self.written.borrow_mut().insert((agent.name_any(), field), Instant::now());
+        Ok(())
     }
 }
 
@@ -100,24 +118,35 @@ impl Backend for ClusterBackend {
         agent: &AgentDeploy,
         status: &AutoscalerStatus,
     ) -> Result<(), BoxError> {
-        let (name, old) =
-            (agent.name_any(), agent.status.as_ref().and_then(|it| it.autoscaler.as_ref()));
-        let is_due =
-            self.published.borrow().get(&name).is_none_or(|at| at.elapsed() >= WRITE_PERIOD);
+        let old = agent.status.as_ref().and_then(|it| it.autoscaler.as_ref());
+        let is_due = self.is_write_due(agent, "autoscaler");
         if old.is_none_or(|old| {
             old.desired_replicas != status.desired_replicas || is_due && old != status
         }) {
-            let patch = Patch::Merge(json!({"status": {"autoscaler": status}}));
-            self.deploys.patch_status(&name, &patch_params(), &patch).await?;
-            self.published.borrow_mut().insert(name, Instant::now());
+            self.write_status(agent, "autoscaler", json!(status)).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish_verdict(
+        &self,
+        agent: &AgentDeploy,
+        verdict: &Verdict,
+        halted: Option<&HaltedRollout>,
+    ) -> Result<(), BoxError> {
+        let old = agent.status.clone().unwrap_or_default();
+        if old.halted.as_ref() != halted {
+            self.write_status(agent, "halted", json!(halted)).await?;
+        }
+        let is_due = self.is_write_due(agent, "verdict");
+        if old.verdict.is_none_or(|old| old.state != verdict.state || is_due && old != *verdict) {
+            self.write_status(agent, "verdict", json!(verdict)).await?;
         }
         Ok(())
     }
 
     async fn record_card(&self, agent: &AgentDeploy, card: &CardStatus) -> Result<(), BoxError> {
-        let patch = Patch::Merge(json!({"status": {"card": card}}));
-        self.deploys.patch_status(&agent.name_any(), &patch_params(), &patch).await?;
-        Ok(())
+        self.write_status(agent, "card", json!(card)).await
     }
 
     async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError> {

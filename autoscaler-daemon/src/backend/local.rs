@@ -1,10 +1,14 @@
 //! The backend of `kynomesh up`. The runner and the daemon communicate through files, so either can
 //! restart.
 
-use std::{fs, io, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-use kynomesh_api::{AgentDeploy, AutoscalerStatus};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, HaltedRollout, Verdict};
 use kynomesh_proto::file;
+use serde::de::DeserializeOwned;
 use tower::BoxError;
 
 use super::Backend;
@@ -27,10 +31,20 @@ impl LocalBackend {
         file::replace(&self.run.join(AGENTS_FILE), &serde_json::to_vec(agents)?)
     }
 
-    /// The replica count that the daemon has asked for, or else the spec's.
+    /// The agent with what the daemon has decided: its replica count, and its halted rollout. What
+    /// the daemon has not written stays as it is, and what cannot be read is an error.
+    pub fn with_decisions(&self, mut agent: AgentDeploy) -> io::Result<AgentDeploy> {
+        let replicas = read_json(&self.replicas_file(&agent))?;
+        agent.spec.replicas = replicas.or(Some(agent.spec.replicas()));
+        let halted = read_json(&self.halted_file(&agent))?;
+        agent.status.get_or_insert_default().halted = halted.flatten();
+        Ok(agent)
+    }
+
+    /// The replica count that the daemon has asked for, or else the spec's. It hides a failed read,
+    /// which [`Self::with_decisions`] does not.
     pub fn replicas(&self, agent: &AgentDeploy) -> u32 {
-        let asked = fs::read_to_string(self.replicas_file(agent)).ok();
-        asked.and_then(|count| count.parse().ok()).unwrap_or(agent.spec.replicas())
+        read_json(&self.replicas_file(agent)).ok().flatten().unwrap_or(agent.spec.replicas())
     }
 
     /// The status that the daemon wrote when it last lowered the count. It has the replica costs.
@@ -42,16 +56,27 @@ impl LocalBackend {
     fn replicas_file(&self, agent: &AgentDeploy) -> PathBuf {
         self.run.join(format!("{}.replicas", agent.spec.agent.name))
     }
+
+    fn halted_file(&self, agent: &AgentDeploy) -> PathBuf {
+        self.replicas_file(agent).with_extension("halted")
+    }
+}
+
+fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        contents => contents.map(Some),
+    }
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    Ok(read_if_present(path)?.map(|json| serde_json::from_slice(&json)).transpose()?)
 }
 
 impl Backend for LocalBackend {
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
-        let mut agents: Vec<AgentDeploy> =
-            serde_json::from_slice(&fs::read(self.run.join(AGENTS_FILE))?)?;
-        for agent in &mut agents {
-            agent.spec.replicas = Some(self.replicas(agent));
-        }
-        Ok(agents)
+        let agents: Vec<_> = serde_json::from_slice(&fs::read(self.run.join(AGENTS_FILE))?)?;
+        agents.into_iter().map(|agent| Ok(self.with_decisions(agent)?)).collect()
     }
 
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError> {
@@ -72,11 +97,20 @@ impl Backend for LocalBackend {
         Ok(())
     }
 
-    async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError> {
-        match fs::read(self.state.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            contents => Ok(Some(contents?)),
+    async fn publish_verdict(
+        &self,
+        agent: &AgentDeploy,
+        _: &Verdict,
+        halted: Option<&HaltedRollout>,
+    ) -> Result<(), BoxError> {
+        if agent.status.as_ref().and_then(|it| it.halted.as_ref()) != halted {
+            file::replace(&self.halted_file(agent), &serde_json::to_vec(&halted)?)?;
         }
+        Ok(())
+    }
+
+    async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError> {
+        Ok(read_if_present(&self.state.join(name))?)
     }
 
     async fn store(&self, name: &str, contents: &[u8]) -> Result<(), BoxError> {

@@ -7,7 +7,7 @@ pub(crate) mod saved_state;
 
 use std::time::Duration;
 
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, HaltedRollout, Verdict};
 use tower::BoxError;
 
 /// Lists and scales a set's agents, and stores the daemon's saved state.
@@ -26,6 +26,17 @@ pub trait Backend {
     /// Publishes the autoscaler's status for the agent.
     async fn publish(&self, agent: &AgentDeploy, status: &AutoscalerStatus)
     -> Result<(), BoxError>;
+
+    /// Publishes how the agent is doing, and the version whose rollout has to stop, if any. It is
+    /// called every second. [`Self::agents`] should give `halted` back in the agent's status.
+    async fn publish_verdict(
+        &self,
+        _: &AgentDeploy,
+        _: &Verdict,
+        _halted: Option<&HaltedRollout>,
+    ) -> Result<(), BoxError> {
+        Ok(())
+    }
 
     /// Stores the agent's card status. It is called only for backends that report rollouts.
     async fn record_card(&self, _: &AgentDeploy, _: &CardStatus) -> Result<(), BoxError> {

@@ -14,6 +14,9 @@ pub struct Options {
     /// In a set: how long an unused conversation stays live, and how long a replica that is to go
     /// waits for its live ones. With zero it does not wait.
     pub hold: Duration,
+    /// In a set: a name that all replicas of the same spec share, so that the daemon can compare the
+    /// two sides of a rollout.
+    pub replica_version: String,
 }
 
 /// One IP address, or a range in CIDR notation.

@@ -71,7 +71,7 @@ impl TrackedCall {
         let mut reply = result.inspect_err(|error| {
             let Some(counter) = &mut self.counter else { return };
             counter.outcome = Outcome::Error;
-            self.tracker.iter().filter(|_| error.fault.is_failure()).for_each(|it| it.fail());
+            self.tracker.iter_mut().filter(|_| error.fault.is_failure()).for_each(|it| it.fail());
         })?;
         let mut tracked = TrackedReply { scan: scan_reply_for(&mut reply, self.ids), call: self };
         Ok(reply.map(|body| body.observe(move |fault| tracked.update(fault.is_some()))))

@@ -9,7 +9,7 @@ use std::{
 use futures::stream;
 use hyper_util::rt::TokioIo;
 use kynomesh_proto::{
-    daemon::{LoadReport, Plan, Traffic, daemon_client::DaemonClient},
+    daemon::{LoadReport, Plan, Results, Traffic, daemon_client::DaemonClient},
     meter::REPORT_PERIOD,
     trust::DAEMON_NAME,
 };
@@ -45,6 +45,7 @@ pub(crate) struct DaemonLink {
     pub(crate) drain: Arc<Drain>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) agent: AgentAddress,
+    pub(crate) version: String,
     pub(crate) saved_cap: Mutex<Option<SavedCap>>,
     /// The number of the first report that was made after the replica had ended.
     pub(crate) last_report: OnceLock<u64>,
@@ -148,6 +149,11 @@ impl DaemonLink {
             card_hash: discovery.view().card_hash.clone().unwrap_or_default(),
             peer_card_hashes: peer_card_hashes(agent),
             cut_requests: drain.cut_requests(),
+            results: Some(Results {
+                failures_in_a_row: replica.failures.failures_in_a_row(),
+                ..replica.meter.results()
+            }),
+            version: self.version.clone(),
             conversations: Some(replica.report_conversations(!drain.started.is_cancelled())),
         }
     }

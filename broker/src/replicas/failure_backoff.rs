@@ -27,6 +27,10 @@ impl FailureBackoff {
         self.0.lock().is_active()
     }
 
+    pub(super) fn failures_in_a_row(&self) -> u32 {
+        self.0.lock().failures
+    }
+
     pub(super) fn record_success(&self) {
         *self.0.lock() = State::default();
     }

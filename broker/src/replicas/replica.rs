@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use kynomesh_proto::daemon::{Conversations, Plan};
+use kynomesh_proto::daemon::{Conversations, Plan, RolloutRole};
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
@@ -75,6 +75,7 @@ pub(crate) struct Replica {
 pub(super) struct LastPlan {
     pub(super) at: Instant,
     pub(super) is_only_replica: bool,
+    pub(super) rollout_role: RolloutRole,
 }
 
 impl Replica {
@@ -125,17 +126,25 @@ impl Replica {
         self.last_plan.lock().filter(|plan| plan.at.elapsed() < limits::PLAN_TIMEOUT)
     }
 
-    /// The load that it tells its siblings of. One whose calls fail gives the most that there is.
-    /// Sends that wait for their context count too, or a burst of them would all stay here.
+    /// The load that it tells its siblings of. One that should get no new work gives the most that
+    /// there is. Sends that wait for their context count too, or a burst of them would all stay here.
     pub(crate) fn advertised_load(&self) -> u32 {
-        if self.failures.is_active() { u32::MAX } else { self.meter.load() + self.claims.count() }
+        let role = self.last_plan.lock().map(|plan| plan.rollout_role);
+        let is_on_trial = || self.recent_plan().is_some() && role == Some(RolloutRole::OnTrial);
+        if role == Some(RolloutRole::Halted) || self.failures.is_active() && !is_on_trial() {
+            return u32::MAX;
+        }
+        self.meter.load() + self.claims.count()
     }
 
     pub(super) fn apply_plan(&self, plan: &Plan) {
         self.siblings.apply_plan(plan);
         self.tasks.set_callers_return_elsewhere(plan.callers_return);
-        let is_only_replica = plan.is_only_replica;
-        *self.last_plan.lock() = Some(LastPlan { at: Instant::now(), is_only_replica });
+        *self.last_plan.lock() = Some(LastPlan {
+            at: Instant::now(),
+            is_only_replica: plan.is_only_replica,
+            rollout_role: plan.rollout_role(),
+        });
     }
 
     /// The reply to a sibling that asks about the ids in `body`, or nothing if it has to ask again.

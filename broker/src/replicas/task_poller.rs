@@ -100,6 +100,8 @@ impl TaskPoller {
                 }
                 Some(Outcome::Error | Outcome::Unknown | Outcome::UnknownState) => {
                     if last_seen_running.elapsed() >= limits::UNCONFIRMED_TASK_TIME {
+                        // The agent has accepted the send, and that is all that will be known.
+                        self.replica.failures.record_success();
                         return None;
                     }
                     is_confirmed = false;
@@ -116,6 +118,12 @@ impl TaskPoller {
             }
         };
         task.counter.outcome = outcome;
+        task.timer.has_failed = outcome == Outcome::Failed;
+        match outcome {
+            Outcome::Failed => self.replica.failures.record_failure(),
+            Outcome::Done | Outcome::Interrupted => self.replica.failures.record_success(),
+            _ => {}
+        }
         // Without a recent answer, the time at which it ended is not known.
         task.timer.has_succeeded = matches!(outcome, Outcome::Done | Outcome::Interrupted)
             && is_confirmed

@@ -96,18 +96,17 @@ impl TaskTracker {
     }
 
     /// Call it when the agent has given no reply to a send.
-    pub(crate) fn fail(&self) {
+    pub(crate) fn fail(&mut self) {
+        self.work.iter_mut().for_each(|(timer, _)| timer.has_failed = true);
         self.replica.failures.record_failure();
     }
 
     /// Call it when a send has ended. If its task runs on, that becomes a background task, and
     /// `counter` counts how the task ends.
-    pub(crate) fn finish(self, scan: &ReplyScanner, counter: OutcomeCounter) {
+    pub(crate) fn finish(mut self, scan: &ReplyScanner, counter: OutcomeCounter) {
         match scan.outcome() {
             _ if scan.is_agent_failure() => self.fail(),
-            Outcome::Done | Outcome::Interrupted | Outcome::Running => {
-                self.replica.failures.record_success()
-            }
+            Outcome::Done | Outcome::Interrupted => self.replica.failures.record_success(),
             _ => {}
         }
         if let (Some((timer, query)), Some(hash), true) = (self.work, self.task, self.outlives_call)

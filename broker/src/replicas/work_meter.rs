@@ -1,33 +1,40 @@
-//! Times the work that the agent is given, so that the daemon can learn its capacity.
+//! Times the work that the agent is given, so that the daemon can learn its capacity and judge
+//! its health.
 
 use std::{sync::Arc, time::Duration};
 
 use kynomesh_proto::{
-    daemon::Work,
+    daemon::{Results, Work},
     meter::{Meter, StartedCall},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 pub(crate) struct WorkMeter {
-    meter: Mutex<Meter>,
+    counters: Mutex<Counters>,
     started: Instant,
+}
+
+#[derive(Default)]
+struct Counters {
+    load: Meter,
+    results: Results,
 }
 
 impl Default for WorkMeter {
     fn default() -> Self {
-        Self { meter: Mutex::default(), started: Instant::now() }
+        Self { counters: Mutex::default(), started: Instant::now() }
     }
 }
 
 impl WorkMeter {
     pub(crate) fn count_refusal(&self) {
-        self.meter.lock().refuse();
+        self.counters.lock().load.refuse();
     }
 
     /// Sends in flight, and tasks that have outlived theirs.
     pub(crate) fn load(&self) -> u32 {
-        self.meter.lock().inflight()
+        self.counters.lock().load.inflight()
     }
 
     pub(super) fn uptime(&self) -> Duration {
@@ -35,7 +42,11 @@ impl WorkMeter {
     }
 
     pub(super) fn read(&self, uptime: Duration) -> Work {
-        self.meter.lock().read(uptime)
+        self.counters.lock().load.read(uptime)
+    }
+
+    pub(super) fn results(&self) -> Results {
+        self.counters.lock().results.clone()
     }
 }
 
@@ -45,19 +56,23 @@ pub(super) struct WorkTimer {
     begun: Option<StartedCall>,
     /// Only then is its duration learned from. Failures end early, and would look like speed.
     pub(super) has_succeeded: bool,
+    /// Whether it has failed through no fault of its caller.
+    pub(super) has_failed: bool,
 }
 
 impl WorkTimer {
     pub(super) fn start(meter: &Arc<WorkMeter>) -> Self {
-        let begun = Some(meter.meter.lock().begin(meter.uptime()));
-        Self { meter: meter.clone(), begun, has_succeeded: false }
+        let begun = Some(meter.counters.lock().load.begin(meter.uptime()));
+        Self { meter: meter.clone(), begun, has_succeeded: false, has_failed: false }
     }
 }
 
 impl Drop for WorkTimer {
     fn drop(&mut self) {
         if let Some(begun) = self.begun.take() {
-            self.meter.meter.lock().end(begun, self.meter.uptime(), self.has_succeeded);
+            let (mut counters, now) = (self.meter.counters.lock(), self.meter.uptime());
+            counters.results.add(now.saturating_sub(begun.began_at()), self.has_failed);
+            counters.load.end(begun, now, self.has_succeeded);
         }
     }
 }

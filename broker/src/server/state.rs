@@ -72,6 +72,7 @@ impl BrokerState {
         traces: Option<Traces>,
         is_restart: bool,
     ) -> io::Result<Arc<Self>> {
+        let version = options.replica_version.clone();
         let (state, prober) = Self::new(config, options, descriptors, traces, is_restart)?;
         task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
         task::spawn_local(measure_keep_alive(state.discovery.clone(), state.reuse_time.clone()));
@@ -83,6 +84,7 @@ impl BrokerState {
                 drain: state.drain.clone(),
                 metrics: state.metrics.clone(),
                 agent: state.config.agent.clone(),
+                version,
                 saved_cap: SavedCap::open(&state.config).into(),
                 last_report: Default::default(),
             };

@@ -1,12 +1,14 @@
 //! Reconciles one AgentDeploy.
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use k8s_openapi::{
+    api::apps::v1::DeploymentStatus, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
+};
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams},
     runtime::events::EventType,
 };
-use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint};
+use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint, names};
 use kynomesh_proto::trust::{self, Credential};
 use serde_json::{Value, json};
 use tracing::warn;
@@ -88,6 +90,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         selector.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
     let kept = deployment.as_ref().map_or(&Value::Null, |it| &it.data["kept"]);
     let running = kept["replicas"].as_u64().and_then(|count| count.try_into().ok());
+    let (hash, stored) = (kept["hash"].as_str(), deploy.status.clone().unwrap_or_default());
     let observed = ObservedDeploy {
         generation: owner.object.metadata.generation,
         is_in_set,
@@ -95,16 +98,27 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         desired: running.filter(|_| !faults.is_empty()).unwrap_or(replicas),
         held,
         selector: Some(selector.join(",")),
-        hash: kept["hash"].as_str().map(str::to_owned),
+        hash: hash.map(str::to_owned),
         pods,
         pod_failure,
+        halted: hash.and_then(|hash| deploy.halt_of(hash)).cloned(),
+        verdict: stored.verdict.clone(),
+        has_daemon: has_ready_daemon(owner, &renderer),
     };
-    let old = AgentDeployStatus { autoscaler: None, card: None, ..status_of(owner.object) };
+    // The daemon writes these fields.
+    let old =
+        AgentDeployStatus { autoscaler: None, card: None, verdict: None, halted: None, ..stored };
     let (status, failure) = deploy_status(&old, observed, &Time(now));
     let may_fail_with_time = failure.is_none() && status.ready_replicas < status.replicas;
     owner.update_status(json!(old), json!(status), failure).await?;
     outcome?;
     Ok(if may_fail_with_time { Outcome::Unready } else { Outcome::Settled })
+}
+
+fn has_ready_daemon(owner: &Owner, renderer: &AgentRenderer) -> bool {
+    let name = renderer.scope().name(names::DAEMON);
+    let daemon = owner.context.cache.get(Kind::Deployment, &owner.namespace, &name);
+    daemon.is_some_and(|it| status_of::<DeploymentStatus>(&it).ready_replicas > Some(0))
 }
 
 async fn ensure_deployment(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use kynomesh_api::names;
+use kynomesh_api::{Halt, names};
 use serde_json::{Value, json};
 
 use super::{
@@ -94,14 +94,23 @@ impl AgentRenderer<'_> {
             .for_each(|it| drop(it.remove(meta::ENTRY)));
         let limits = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref());
         let limits = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(limits));
+        let template = pod::template(&user_settings, metadata, pod::spec(self, image));
+        let version = template["metadata"]["annotations"][meta::HASH].as_str().unwrap_or_default();
+        // Without this wait a rollout could end before the new version has had any calls.
+        let observe = agent.halt().filter(|_| self.is_in_set).map(Halt::observe_seconds);
+        let deadline = PROGRESS_DEADLINE_SECONDS
+            .saturating_add(agent.container.startup_seconds())
+            .saturating_add_unsigned(observe.unwrap_or(0));
         let rest = json!({
             "metadata": {"annotations": {SETTLED_CERTIFICATE: rollout.settled, CERTIFICATE_CHANGES: rollout.changes.to_string(), PEER_CARDS: cards}},
             "spec": {
                 "replicas": self.replicas(),
                 "selector": {"matchLabels": self.selector()},
                 "strategy": {"type": "RollingUpdate", "rollingUpdate": limits},
-                "progressDeadlineSeconds": PROGRESS_DEADLINE_SECONDS.saturating_add(agent.container.startup_seconds()),
-                "template": pod::template(&user_settings, metadata, pod::spec(self, image)),
+                "minReadySeconds": observe.filter(|seconds| *seconds > 0),
+                "paused": self.deploy.halt_of(version).map(|_| true),
+                "progressDeadlineSeconds": deadline,
+                "template": template,
             },
         });
         self.scope().object(Kind::Deployment, &self.deploy.name_any(), self.labels(json!({})), rest)

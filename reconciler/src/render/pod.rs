@@ -192,6 +192,7 @@ fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value
             format!("--daemon={}:{}", scope.host(&scope.name(names::DAEMON)), ports::DAEMON),
             format!("--agent-name={}", agent.name),
             "--replica-name=$(POD_NAME)".to_owned(),
+            "--replica-version=$(POD_VERSION)".to_owned(),
             format!("--sibling-listen=$(POD_IP):{}", ports::BROKER_SIBLINGS),
             format!("--identity-dir={}", IDENTITY.1),
         ]);
@@ -207,7 +208,9 @@ fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value
         "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
         "lifecycle": {"preStop": {"exec": {"command": [BINARY, "drain", control]}}},
     });
-    let variables = [variables, &[field_variable("POD_IP", "status.podIP")]].concat();
+    let version = format!("metadata.annotations['{}']", meta::HASH);
+    let own = [field_variable("POD_IP", "status.podIP"), field_variable("POD_VERSION", &version)];
+    let variables = [variables, &own].concat();
     let template = agent.broker_container.as_ref();
     SystemContainer { name: names::BROKER_CONTAINER, args, template, rest }
         .render(image, &agent.pod, &variables)

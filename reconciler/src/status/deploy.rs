@@ -1,9 +1,11 @@
 //! An AgentDeploy's status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kynomesh_api::{AgentDeployPhase, AgentDeployStatus};
+use kynomesh_api::{
+    AgentDeployPhase, AgentDeployStatus, HaltedRollout, ProcessExit, Verdict, VerdictState,
+};
 
-use super::{Cause, ConditionState, ConditionStates, ObservedPod};
+use super::{Cause, ConditionState, ConditionStates, ObservedPod, VERDICT_CONDITION};
 use crate::render::meta::HASH;
 
 #[derive(Debug, Default)]
@@ -20,6 +22,11 @@ pub(crate) struct ObservedDeploy {
     pub(crate) hash: Option<String>,
     pub(crate) pods: Vec<ObservedPod>,
     pub(crate) pod_failure: Option<Cause>,
+    /// Present if the Deployment's version is halted.
+    pub(crate) halted: Option<HaltedRollout>,
+    /// What the daemon has last written, and whether it is still there to keep that up to date.
+    pub(crate) verdict: Option<Verdict>,
+    pub(crate) has_daemon: bool,
 }
 
 /// The new status, without the daemon's fields, and the failure that it reports, if any.
@@ -46,7 +53,8 @@ pub(crate) fn deploy_status(
             "no AgentSet owns it, so nothing autoscales it",
         )),
     });
-    let healthy = match (observed.held, observed.pod_failure) {
+    let halt = observed.halted.map(|it| Cause::new("RolloutHalted", it.describe()));
+    let healthy = match (observed.held, halt.or(observed.pod_failure)) {
         (Some(cause), _) => ConditionState::Pending(Cause::new("NotAdmitted", cause.message)),
         (_, Some(pod_failure)) => ConditionState::Failed(pod_failure),
         _ if is_settled => ConditionState::met("PodsReady"),
@@ -60,10 +68,19 @@ pub(crate) fn deploy_status(
         )),
     };
     let states = ConditionStates([("Deployed", deployed), ("PodsHealthy", healthy)]);
-    let (failure, summary) = (states.failure(), states.summary());
+    let mut conditions = states.conditions(&old.conditions, generation, now);
+    let (failure, mut summary) = (states.failure(), states.summary());
+    if let Some(verdict) = observed.verdict {
+        let state = verdict_state(&verdict, observed.has_daemon);
+        if failure.is_none() && observed.has_daemon && verdict.state.is_trouble() {
+            summary = Some(state.cause().clone());
+        }
+        let states = ConditionStates([(VERDICT_CONDITION, state)]);
+        conditions.extend(states.conditions(&old.conditions, generation, now));
+    }
     let has_scaled = old.desired_replicas.is_some_and(|before| before != desired);
     let status = AgentDeployStatus {
-        conditions: Some(states.conditions(&old.conditions, generation, now)),
+        conditions: Some(conditions),
         phase: Some(if failure.is_some() {
             AgentDeployPhase::Failed
         } else {
@@ -81,8 +98,20 @@ pub(crate) fn deploy_status(
         updated_ready_replicas: Some(updated_ready),
         current_hash: if is_settled { hash.clone() } else { old.current_hash.clone() },
         update_hash: hash,
-        autoscaler: None,
-        card: None,
+        last_exit: ProcessExit::worst(pods.iter().flat_map(ObservedPod::exits)),
+        ..AgentDeployStatus::default()
     };
     (status, failure)
+}
+
+/// A verdict never fails the phase: that is for what keeps the pods from running.
+fn verdict_state(Verdict { state, cause }: &Verdict, has_daemon: bool) -> ConditionState {
+    let cause = Cause::new(&format!("{state:?}"), cause);
+    match state {
+        _ if !has_daemon => {
+            ConditionState::Pending(Cause::new("NoDaemon", "the set's daemon is not running"))
+        }
+        VerdictState::Healthy => ConditionState::Met(cause),
+        _ => ConditionState::Pending(cause),
+    }
 }

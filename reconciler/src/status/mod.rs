@@ -15,6 +15,9 @@ pub(crate) use self::{
 /// Messages are cut to this length, since a container's termination message can be long.
 const MAX_MESSAGE_CHARACTERS: usize = 2000;
 
+/// The condition of an AgentDeploy that repeats the daemon's verdict.
+const VERDICT_CONDITION: &str = "Healthy";
+
 /// The reason and the message of a condition or an event.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cause {
@@ -94,9 +97,10 @@ impl<const N: usize> ConditionStates<N> {
 }
 
 /// The cause of the first false condition of this generation. Having no condition of this
-/// generation counts as false too.
+/// generation counts as false too. The verdict is left out, since it changes with the load.
 fn first_unmet(conditions: &Option<Vec<Condition>>, generation: Option<i64>) -> Option<Cause> {
     let current = conditions.iter().flatten().filter(|it| it.observed_generation == generation);
+    let current = current.filter(|it| it.type_ != VERDICT_CONDITION);
     if current.clone().next().is_none() {
         return Some(Cause::new("Progressing", "it has yet to be deployed"));
     }

@@ -7,7 +7,7 @@ use k8s_openapi::{
     },
     jiff::Timestamp,
 };
-use kynomesh_api::{Container, names};
+use kynomesh_api::{Container, ProcessExit, names};
 use kynomesh_proto::sdk::RUN_DIRECTORY;
 
 use super::Cause;
@@ -32,6 +32,24 @@ pub(crate) struct ObservedPod {
 impl ObservedPod {
     pub(super) fn is_ready(&self) -> bool {
         self.status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True")
+    }
+
+    /// The last exit of each container, except for init containers that have done their work.
+    pub(super) fn exits(&self) -> impl Iterator<Item = ProcessExit> {
+        let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
+        lists.into_iter().flatten().flatten().filter_map(|container| {
+            let runs_for_ever =
+                [names::AGENT_CONTAINER, names::BROKER_CONTAINER].contains(&&*container.name);
+            let run = last_run(container).filter(|run| runs_for_ever || run.exit_code != 0)?;
+            Some(ProcessExit {
+                replica: self.name.clone(),
+                container: container.name.clone(),
+                code: run.exit_code,
+                restarts: container.restart_count.unsigned_abs(),
+                at: run.finished_at.clone()?,
+                has_recovered: container.ready,
+            })
+        })
     }
 
     fn find_failure(&self, ready_timeout_seconds: i64, now: Timestamp) -> Option<Cause> {

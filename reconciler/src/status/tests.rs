@@ -119,3 +119,23 @@ fn an_agent_is_not_blamed_for_its_broker_or_for_a_slow_probe() {
     let slow = json!({"readinessProbe": {"successThreshold": 5, "periodSeconds": 15}});
     assert_eq!(ready_timeout_seconds(&serde_json::from_value(slow).unwrap()), 105);
 }
+
+#[test]
+fn the_verdict_is_a_condition_that_changes_neither_the_phase_nor_the_set() {
+    for (has_daemon, reason) in [(true, "Refusing"), (false, "NoDaemon")] {
+        let observed = ObservedDeploy {
+            is_in_set: true,
+            desired: 1,
+            hash: Some("h".into()),
+            pods: vec![pod("h", true, json!({}))],
+            verdict: serde_json::from_value(json!({"state": "Refusing", "cause": "why"})).unwrap(),
+            has_daemon,
+            ..ObservedDeploy::default()
+        };
+        let (status, failure) = deploy_status(&AgentDeployStatus::default(), observed, &at(1));
+        let last = status.conditions.iter().flatten().last().unwrap();
+        assert_eq!([&last.type_, &last.status, &last.reason], ["Healthy", "False", reason]);
+        assert_eq!(status.message.as_deref(), has_daemon.then_some("why"));
+        assert_eq!((failure, first_unmet(&status.conditions, None)), (None, None));
+    }
+}

@@ -1,0 +1,195 @@
+//! Gathers the facts about one agent, from its brokers' reports and its AgentDeploy.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kynomesh_api::{AgentDeploy, AgentDeployPhase, AgentDeployStatus, HaltedRollout, Verdict};
+use kynomesh_proto::daemon::{LoadReport, RolloutRole};
+
+use super::{
+    calls::{CallCounts, CallLog, RecentCalls},
+    rollout::{Judgement, RolloutJudge},
+    verdict::{Facts, REFUSAL_WINDOW, ReplicaFacts, verdict},
+};
+use crate::autoscaler::replicas::{FORGET_AFTER, MISSING_AFTER};
+
+/// How long a replica may take to become ready, beyond what its `startupProbe` allows.
+const START_TIME: Duration = Duration::from_secs(90);
+
+#[derive(Default)]
+pub(crate) struct HealthMonitor {
+    replicas: BTreeMap<String, Replica>,
+    log: CallLog,
+    judge: RolloutJudge,
+    /// Absent before the first assessment, which takes it from the agent's status.
+    halted: Option<Option<HaltedRollout>>,
+    has_ever_reported: bool,
+    last_ready: u32,
+    reports_missing: Since,
+    short: Since,
+    saturated: Since,
+}
+
+/// The result of one assessment.
+#[derive(Clone, Debug)]
+pub(crate) struct Health {
+    pub(crate) verdict: Verdict,
+    pub(crate) recent: Option<RecentCalls>,
+    pub(crate) halted: Option<HaltedRollout>,
+    /// The versions that a rollout asks something of.
+    pub(crate) roles: BTreeMap<String, RolloutRole>,
+}
+
+struct Replica {
+    last: LoadReport,
+    reported_at: Duration,
+    was_ready: bool,
+    unready: Since,
+}
+
+/// When a condition began to hold, if it holds.
+#[derive(Default)]
+struct Since(Option<Duration>);
+
+impl Since {
+    fn update(&mut self, holds: bool, now: Duration) {
+        self.0 = self.0.or(Some(now)).filter(|_| holds);
+    }
+
+    fn elapsed(&self, now: Duration) -> Option<Duration> {
+        self.0.map(|since| now.saturating_sub(since))
+    }
+}
+
+impl Replica {
+    fn is_reporting(&self, now: Duration) -> bool {
+        now.saturating_sub(self.reported_at) <= MISSING_AFTER
+    }
+
+    fn is_serving(&self, now: Duration) -> bool {
+        self.is_reporting(now) && !self.last.draining
+    }
+}
+
+impl HealthMonitor {
+    pub(crate) fn on_report(&mut self, report: &LoadReport, now: Duration) {
+        self.has_ever_reported = true;
+        let old = self.replicas.remove(&report.replica).filter(|old| old.last.id == report.id);
+        old.iter().for_each(|old| self.log.add(&old.last, report, now));
+        let (was_ready, mut unready) = old.map(|it| (it.was_ready, it.unready)).unwrap_or_default();
+        unready.update(was_ready && !report.ready, now);
+        let was_ready = was_ready || report.ready;
+        let replica = Replica { last: report.clone(), reported_at: now, was_ready, unready };
+        self.replicas.insert(report.replica.clone(), replica);
+    }
+
+    /// Call it about once a second. `is_saturated` says whether the agent has more load than
+    /// capacity and may not grow. `now` is the time since 1970.
+    pub(crate) fn assess(
+        &mut self,
+        deploy: &AgentDeploy,
+        is_saturated: bool,
+        now: Duration,
+    ) -> Health {
+        self.replicas.retain(|_, it| now.saturating_sub(it.reported_at) < FORGET_AFTER);
+        self.log.expire(now);
+        let status = deploy.status.clone().unwrap_or_default();
+        let (desired, ready) = (deploy.spec.replicas(), status.ready_replicas.unwrap_or(0));
+        let version = status.update_hash.as_deref().unwrap_or_default();
+        let (halted, roles) = self.judge_rollout(deploy, version, now);
+
+        let serving = self.replicas.values().filter(|it| it.is_serving(now)).count() as u32;
+        let expected = if self.silent(now).is_empty() { ready.min(desired) } else { desired };
+        self.reports_missing.update(serving < expected, now);
+        self.short.update(ready < desired && ready <= self.last_ready, now);
+        self.last_ready = ready;
+        self.saturated.update(is_saturated, now);
+
+        // A version that has gone says nothing of the agent's health.
+        let is_present = |version: &str| {
+            self.replicas.values().any(|it| it.is_serving(now) && it.last.version == version)
+        };
+        let recent = self.log.recent(now, |sample| is_present(&sample.version));
+        let offered = self.log.samples().take_while(|sample| sample.at + REFUSAL_WINDOW > now);
+        let startup = deploy.spec.agent.container.startup_seconds().unsigned_abs();
+        let verdict = verdict(&Facts {
+            desired,
+            ready,
+            replicas: self.replica_facts(now),
+            silent: self.silent(now),
+            reports_missing_for: self.reports_missing.elapsed(now),
+            has_ever_reported: self.has_ever_reported,
+            short_for: self.short.elapsed(now),
+            start_timeout: START_TIME + Duration::from_secs(startup.into()),
+            saturated_for: self.saturated.elapsed(now),
+            recent: CallCounts::sum(recent.iter().copied()),
+            offered: CallCounts::sum(offered),
+            last_exit: status
+                .last_exit
+                .as_ref()
+                .map(|exit| (exit, now.saturating_sub(exit.at.0.as_duration().unsigned_abs()))),
+            pod_problem: pod_problem(&status),
+            halted: halted.as_ref().filter(|halted| halted.version == version),
+        });
+        Health { verdict, recent: RecentCalls::of(&recent), halted, roles }
+    }
+
+    fn silent(&self, now: Duration) -> Vec<&str> {
+        let silent =
+            self.replicas.iter().filter(|(_, it)| !it.is_reporting(now) && !it.last.draining);
+        silent.map(|(name, _)| name.as_str()).collect()
+    }
+
+    fn replica_facts(&self, now: Duration) -> Vec<ReplicaFacts<'_>> {
+        let serving = self.replicas.iter().filter(|(_, it)| it.is_serving(now));
+        let facts = serving.map(|(name, Replica { last, unready, .. })| ReplicaFacts {
+            name,
+            version: &last.version,
+            recent: CallCounts::sum(self.log.recent(now, |it| it.replica == *name).into_iter()),
+            failures_in_a_row: last.results.as_ref().map_or(0, |it| it.failures_in_a_row),
+            unready_for: unready.elapsed(now),
+        });
+        facts.collect()
+    }
+
+    /// A halt lasts until the spec no longer asks for it, or its version is neither wanted nor
+    /// running. So while the old spec is rolled back, the failing replicas still get no new work.
+    fn judge_rollout(
+        &mut self,
+        deploy: &AgentDeploy,
+        version: &str,
+        now: Duration,
+    ) -> (Option<HaltedRollout>, BTreeMap<String, RolloutRole>) {
+        let stored = || deploy.status.as_ref()?.halted.clone();
+        let (halted, rule) = (self.halted.get_or_insert_with(stored), deploy.spec.agent.halt());
+        let serving = self.replicas.values().filter(|it| it.is_serving(now)).map(|it| &it.last);
+        halted.take_if(|halted| {
+            let is_running = serving.clone().any(|it| it.version == halted.version);
+            !rule.is_some_and(|rule| {
+                rule.is_exceeded(halted.failed_calls.into(), halted.calls.into())
+            }) || halted.version != version && !is_running
+        });
+        let halted_version = halted.as_ref().map(|it| it.version.as_str());
+        let has_good_old_replica =
+            serving.clone().any(|it| it.version != version && Some(&*it.version) != halted_version);
+        let is_rolling =
+            has_good_old_replica && !version.is_empty() && halted_version != Some(version);
+        let mut roles = BTreeMap::new();
+        match rule
+            .filter(|_| is_rolling)
+            .map(|rule| self.judge.judge(version, rule, &self.log, now))
+        {
+            None => self.judge.end_trial(),
+            Some(Judgement::OnTrial) => _ = roles.insert(version.to_owned(), RolloutRole::OnTrial),
+            Some(Judgement::MayGoOn) => {}
+            Some(Judgement::Halt(new)) => *halted = Some(new),
+        }
+        roles.extend(halted.iter().map(|it| (it.version.clone(), RolloutRole::Halted)));
+        (halted.clone(), roles)
+    }
+}
+
+/// The verdict has its own words for a crash and for a halted rollout.
+fn pod_problem(status: &AgentDeployStatus) -> Option<&str> {
+    let is_other = !matches!(status.reason.as_deref(), Some("CrashLoopBackOff" | "RolloutHalted"));
+    status.message.as_deref().filter(|_| is_other && status.phase == Some(AgentDeployPhase::Failed))
+}

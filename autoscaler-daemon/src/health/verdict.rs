@@ -1,0 +1,188 @@
+//! From the facts about an agent to its verdict. The first rule that applies decides.
+
+use std::time::Duration;
+
+use kynomesh_api::{HaltedRollout, ProcessExit, Verdict, VerdictState};
+
+use super::calls::CallCounts;
+
+/// Fewer failures or refusals than this are never trouble.
+const MIN_BAD_CALLS: u64 = 3;
+const FAILING_RATIO: f64 = 0.1;
+const REFUSING_RATIO: f64 = 0.01;
+/// From here on the replica's broker keeps calls away from it, so its share of failures says little.
+const FAILURES_IN_A_ROW: u32 = 5;
+pub(super) const REFUSAL_WINDOW: Duration = Duration::from_secs(30);
+/// How long a process that has exited more than once counts as crashing after it has recovered.
+const CRASH_TIME: Duration = Duration::from_secs(120);
+/// How long a replica may be silent or unready. Shorter gaps are a normal part of scaling.
+const GAP_TIME: Duration = Duration::from_secs(5);
+/// The same before the first report, since brokers have to find a new daemon first.
+const FIRST_REPORT_TIME: Duration = Duration::from_secs(30);
+const SATURATED_TIME: Duration = Duration::from_secs(10);
+/// The most replicas that a sentence names.
+const MAX_NAMES: usize = 3;
+
+/// Each `…_for` is the time for which something has held without a break.
+pub(super) struct Facts<'a> {
+    pub(super) desired: u32,
+    pub(super) ready: u32,
+    /// Those that report and do not drain.
+    pub(super) replicas: Vec<ReplicaFacts<'a>>,
+    /// Those that have stopped reporting without a drain.
+    pub(super) silent: Vec<&'a str>,
+    pub(super) reports_missing_for: Option<Duration>,
+    pub(super) has_ever_reported: bool,
+    /// Since it has been short of replicas, or since the last one became ready.
+    pub(super) short_for: Option<Duration>,
+    pub(super) start_timeout: Duration,
+    pub(super) saturated_for: Option<Duration>,
+    pub(super) recent: CallCounts,
+    /// The calls within [`REFUSAL_WINDOW`].
+    pub(super) offered: CallCounts,
+    /// With the time since then.
+    pub(super) last_exit: Option<(&'a ProcessExit, Duration)>,
+    /// Why a pod cannot start, if the controller knows, and it is not a crash.
+    pub(super) pod_problem: Option<&'a str>,
+    pub(super) halted: Option<&'a HaltedRollout>,
+}
+
+pub(super) struct ReplicaFacts<'a> {
+    pub(super) name: &'a str,
+    pub(super) version: &'a str,
+    pub(super) recent: CallCounts,
+    pub(super) failures_in_a_row: u32,
+    /// Only for one that has been ready before.
+    pub(super) unready_for: Option<Duration>,
+}
+
+type Rule = fn(&Facts) -> Option<String>;
+
+const RULES: [(VerdictState, Rule); 10] = [
+    (VerdictState::Failing, |facts| facts.halted.map(HaltedRollout::describe)),
+    (VerdictState::Failing, |facts| facts.pod_problem.map(str::to_owned)),
+    (VerdictState::Crashing, crash),
+    (VerdictState::Failing, failed_calls),
+    (VerdictState::Failing, lost_readiness),
+    (VerdictState::NotReporting, missing_reports),
+    (VerdictState::Failing, stuck_start),
+    (VerdictState::Refusing, refusals),
+    (VerdictState::Saturated, saturation),
+    (VerdictState::Starting, start),
+];
+
+pub(super) fn verdict(facts: &Facts) -> Verdict {
+    let found = RULES.iter().find_map(|(state, rule)| Some((*state, rule(facts)?)));
+    let (state, cause) = found.unwrap_or_else(|| (VerdictState::Healthy, ready_replicas(facts)));
+    Verdict { state, cause }
+}
+
+fn crash(facts: &Facts) -> Option<String> {
+    let (ProcessExit { replica, container, code, restarts, has_recovered, .. }, age) =
+        facts.last_exit?;
+    let restarted = match restarts {
+        0 => String::new(),
+        1 => ", and has been restarted once".to_owned(),
+        _ => format!(", and has been restarted {restarts} times"),
+    };
+    (!has_recovered || *restarts >= 2 && age < CRASH_TIME)
+        .then(|| format!("the {container} process of {replica} exited with code {code}{restarted}"))
+}
+
+fn is_failing(calls: CallCounts) -> bool {
+    calls.failed >= MIN_BAD_CALLS && calls.failure_ratio() >= FAILING_RATIO
+}
+
+/// Blames a version or some replicas only if the others are seen to do much better.
+fn failed_calls(facts: &Facts) -> Option<String> {
+    let is_stuck =
+        |it: &ReplicaFacts| it.failures_in_a_row >= FAILURES_IN_A_ROW && it.recent.failed > 0;
+    let is_sick = |it: &&ReplicaFacts| {
+        is_stuck(it) || is_failing(it.recent) && it.recent.failure_ratio() >= 0.5
+    };
+    let (sick, others): (Vec<_>, Vec<_>) = facts.replicas.iter().partition(is_sick);
+    let others: Vec<_> = others.into_iter().filter(|it| it.recent.ended > 0).collect();
+    let Some(first) = sick.first().filter(|_| !others.is_empty()) else {
+        let CallCounts { failed, ended, .. } = facts.recent;
+        return (is_failing(facts.recent) || !sick.is_empty())
+            .then(|| format!("{failed} of the last {ended} calls failed{}", on_version(facts)));
+    };
+    let names = list(sick.iter().map(|it| it.name));
+    let is_version = |it: &&ReplicaFacts| it.version == first.version;
+    Some(
+        match !first.version.is_empty()
+            && sick.iter().all(is_version)
+            && !others.iter().any(is_version)
+        {
+            true => format!(
+                "calls fail on version {} ({names}), and succeed on the other",
+                first.version
+            ),
+            false => format!("calls fail on {names}, and succeed on the other replicas"),
+        },
+    )
+}
+
+/// Names the version that has failed the most calls, if it has a name.
+fn on_version(facts: &Facts) -> String {
+    let worst = facts.replicas.iter().max_by_key(|it| it.recent.failed);
+    let version = worst.map(|it| it.version).filter(|version| !version.is_empty());
+    version.map(|version| format!(", on version {version}")).unwrap_or_default()
+}
+
+fn lost_readiness(facts: &Facts) -> Option<String> {
+    let names =
+        list(facts.replicas.iter().filter(|it| it.unready_for >= Some(GAP_TIME)).map(|it| it.name));
+    (!names.is_empty()).then(|| format!("the health check has stopped passing on {names}"))
+}
+
+fn missing_reports(facts: &Facts) -> Option<String> {
+    let allowed = if facts.has_ever_reported { GAP_TIME } else { FIRST_REPORT_TIME };
+    let (reporting, ready) = (facts.replicas.len(), facts.ready);
+    (facts.reports_missing_for >= Some(allowed)).then(|| match &facts.silent[..] {
+        [] => format!(
+            "{reporting} of {ready} ready replicas report; see that they can reach the daemon"
+        ),
+        silent => format!("no report comes from {}", list(silent.iter().copied())),
+    })
+}
+
+fn stuck_start(facts: &Facts) -> Option<String> {
+    (facts.short_for >= Some(facts.start_timeout)).then(|| {
+        let seconds = facts.start_timeout.as_secs();
+        format!("{} after {seconds} s; the log of a broker says why", ready_replicas(facts))
+    })
+}
+
+fn refusals(facts: &Facts) -> Option<String> {
+    let CallCounts { refused, ended, .. } = facts.offered;
+    let (offered, seconds) = (refused.saturating_add(ended), REFUSAL_WINDOW.as_secs());
+    (refused >= MIN_BAD_CALLS && refused as f64 >= REFUSING_RATIO * offered as f64).then(|| {
+        format!("{refused} of {offered} calls in {seconds} s were refused at rateLimit.maxInFlight")
+    })
+}
+
+fn saturation(facts: &Facts) -> Option<String> {
+    (facts.saturated_for >= Some(SATURATED_TIME))
+        .then(|| format!("its load is above its capacity, and scale.max is {}", facts.desired))
+}
+
+fn start(facts: &Facts) -> Option<String> {
+    match facts.ready < facts.desired {
+        true => Some(ready_replicas(facts)),
+        false => (facts.desired > 0 && !facts.has_ever_reported)
+            .then(|| "its replicas have yet to report".to_owned()),
+    }
+}
+
+fn ready_replicas(Facts { ready, desired, .. }: &Facts) -> String {
+    format!("{} of {desired} replicas are ready", ready.min(desired))
+}
+
+fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: Vec<_> = names.collect();
+    match names.split_at(names.len().min(MAX_NAMES)) {
+        (named, []) => named.join(", "),
+        (named, more) => format!("{} and {} more", named.join(", "), more.len()),
+    }
+}
