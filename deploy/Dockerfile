@@ -1,7 +1,7 @@
 # From the project's root: docker build --file deploy/Dockerfile --tag kynomesh:dev .
 FROM rust:1.95-bookworm AS build
 COPY . /source
-RUN cargo install --locked --path /source --root /out
+RUN cargo install --locked --profile production --path /source --root /out
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

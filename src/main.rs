@@ -1,5 +1,6 @@
 //! The `kynomesh` command line.
 
+mod call;
 mod commands;
 mod demo;
 mod local;
@@ -7,6 +8,7 @@ mod logging;
 mod manifest;
 mod sample_agent;
 mod status;
+mod terminal;
 
 use std::{io, process::ExitCode};
 
@@ -32,7 +34,7 @@ fn main() -> ExitCode {
     };
     logging.install();
     match cli.command.run(logging) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         // The reader of our output, such as `head`, has closed it. That is not a failure.
         Err(error)
             if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
@@ -40,7 +42,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", terminal::without_escapes(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Ids are escaped no more than needed, because not every server decodes a path.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The headers without which an agent may refuse a call, apart from credentials.
 static KEPT_HEADERS: [HeaderName; 3] =

@@ -6,6 +6,7 @@
 
 mod call_info;
 pub mod card;
+pub mod client;
 pub mod compression;
 mod error;
 mod get_task;

@@ -1,7 +1,9 @@
-//! Accepts TCP connections, for every server in kynomesh that has its own accept loop.
+//! Accepts TCP connections, for every server in kynomesh that has its own accept loop, and makes
+//! room for them.
 
 use std::{io::ErrorKind, net::SocketAddr, time::Duration};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpStream},
     time::sleep,
@@ -29,4 +31,15 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
             }
         }
     }
+}
+
+/// Raises this process's limit on open files towards `wanted`, as far as is allowed. Returns how
+/// many of those it may now open.
+pub fn raise_open_file_limit(wanted: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < wanted) {
+        let current = Some(maximum.map_or(wanted, |maximum| maximum.min(wanted)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+    getrlimit(Resource::Nofile).current.map_or(wanted, |current| current.min(wanted))
 }

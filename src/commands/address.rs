@@ -1,6 +1,8 @@
-//! Defaults and parsing for the flags that take a socket address.
+//! Defaults and parsing for the flags that take an address.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+
+use reqwest::Url;
 
 pub(super) fn loopback(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
@@ -15,6 +17,14 @@ pub(super) fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
         _ => text.to_socket_addrs().ok().and_then(Iterator::min),
     };
     address.ok_or("write HOST:PORT, such as 127.0.0.1:8490, or :8490 for every interface")
+}
+
+/// Parses a URL, whose scheme may be left out.
+pub(super) fn http_url(text: &str) -> Result<Url, &'static str> {
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    let url = Url::parse(&format!("{scheme}{text}")).ok();
+    url.filter(|url| ["http", "https"].contains(&url.scheme()))
+        .ok_or("write it like http://127.0.0.1:9432")
 }
 
 fn has_ipv6() -> bool {

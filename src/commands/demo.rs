@@ -15,7 +15,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, logging: logging::Args) -> Result<()> {
-    let runner = Runner::new(&demo::set()?, args.ports, None, logging).await?;
+    let runner = Runner::new(&demo::set()?.into(), args.ports, None, logging).await?;
     let show = demo::show(runner.entry, runner.daemon())?;
     runner.run(show).await
 }

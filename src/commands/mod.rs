@@ -2,6 +2,7 @@
 
 mod address;
 mod broker;
+mod call;
 mod completions;
 mod controller;
 mod daemon;
@@ -14,7 +15,7 @@ mod status;
 mod up;
 mod validate;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::CommandFactory;
 use tokio::runtime::{Builder, LocalOptions};
@@ -38,6 +39,8 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Run an AgentSet on this machine, brokered and autoscaled
     Up(up::Args),
+    /// Talk to an A2A agent
+    Call(call::Args),
     /// Show how a running set's agents are doing, and why they have their replicas
     Status(status::Args),
     /// Check AgentSets, AgentDeploys and Configurations, and list every fault
@@ -64,8 +67,9 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) fn run(self, logging: logging::Args) -> anyhow::Result<()> {
-        match self {
+    pub(crate) fn run(self, logging: logging::Args) -> anyhow::Result<ExitCode> {
+        let result = match self {
+            Self::Call(args) => return block_on(call::run(args)),
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),
             Self::Status(args) => block_on(status::run(args)),
@@ -79,11 +83,12 @@ impl Command {
             Self::InitPeers(args) => init_peers::run(args),
             Self::SampleAgent(args) => block_on(sample_agent::run(args)),
             Self::Cleanup { directory } => Ok(cleanup::run(&directory)?),
-        }
+        };
+        result.map(|()| ExitCode::SUCCESS)
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     runtime.block_on(command)
 }

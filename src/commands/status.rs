@@ -10,13 +10,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::loopback;
+use super::address::{http_url, loopback};
 use crate::status::{DaemonClient, REDRAW_PERIOD, Screen, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The set's daemon
-    #[arg(long, value_name = "URL", value_parser = url, default_value = loopback(ports::DAEMON).to_string())]
+    #[arg(long, value_name = "URL", value_parser = http_url, default_value = loopback(ports::DAEMON).to_string())]
     daemon: Url,
     /// Keep it up to date until Ctrl-C
     #[arg(long, short)]
@@ -73,11 +73,4 @@ fn check(Overview { agentdeploys: agents, .. }: &Overview) -> Result<()> {
     let troubles: Vec<_> = agents.iter().filter_map(table::trouble).collect();
     ensure!(troubles.is_empty(), "{}", troubles.join("; "));
     Ok(())
-}
-
-fn url(text: &str) -> Result<Url, &'static str> {
-    let scheme = if text.contains("://") { "" } else { "http://" };
-    let url = Url::parse(&format!("{scheme}{text}")).ok();
-    url.filter(|url| ["http", "https"].contains(&url.scheme()))
-        .ok_or("write it like http://127.0.0.1:9432")
 }

@@ -2,22 +2,24 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use kynomesh_api::{AgentSet, Object};
+use anyhow::Result;
+use tokio::sync::mpsc;
 
 use crate::{
-    local::{self, Ports, Runner},
+    local::{Ports, Runner, SetFiles, WatchedPath, load_and_watch},
     logging,
-    manifest::Manifest,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A YAML or JSON file with an AgentSet; - is standard input
-    file: PathBuf,
-    /// The set to run, when the file has several
-    #[arg(long, value_name = "NAME")]
-    set: Option<String>,
+    #[command(flatten)]
+    files: SetFiles,
+    /// Apply each edit of those files, and roll the agents that it changes
+    #[arg(long, short)]
+    watch: bool,
+    /// Also roll AGENT, or all agents, when this file or folder changes; repeatable, and implies --watch
+    #[arg(long, value_name = "[AGENT=]PATH")]
+    watch_path: Vec<WatchedPath>,
     #[command(flatten)]
     ports: Ports,
     /// Keep what the autoscaler learns here, for the next run [default: keep nothing]
@@ -26,30 +28,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, logging: logging::Args) -> Result<()> {
-    let set = chosen_set(Manifest::read(&args.file), args.set)?;
-    Runner::new(&set, args.ports, args.state_dir, logging).await?.run(async {}).await
-}
-
-fn chosen_set(mut manifest: Manifest, name: Option<String>) -> Result<AgentSet> {
-    let mut sets = Vec::new();
-    for document in &mut manifest.documents {
-        match document.object.take() {
-            Some(Object::Set(set)) if name.is_none() || name == set.metadata.name => {
-                local::check(&set, &mut document.findings);
-                sets.push(*set);
-            }
-            Some(Object::Deploy(_)) => document.findings.warn("", "is not run; list it in a set"),
-            _ => {}
-        }
-    }
-    manifest.print_findings();
-    Manifest::fail_on_faults([&manifest])?;
-    match (<[_; 1]>::try_from(sets), name) {
-        (Ok([set]), _) => Ok(set),
-        (Err(sets), _) if sets.len() > 1 => {
-            bail!("{} has {} AgentSets; choose one with --set", manifest.name, sets.len())
-        }
-        (_, Some(name)) => bail!("{} has no AgentSet named {name:?}", manifest.name),
-        (_, None) => bail!("{} has no AgentSet", manifest.name),
-    }
+    let (sender, edits) = mpsc::channel(16);
+    let set = match args.watch || !args.watch_path.is_empty() {
+        true => load_and_watch(args.files, args.watch_path, sender)?,
+        false => args.files.load()?,
+    };
+    let runner = Runner::new(&set, args.ports, args.state_dir, logging).await?;
+    runner.with_edits(edits).run(async {}).await
 }

@@ -47,6 +47,7 @@ fn hints(entry: SocketAddr, daemon: SocketAddr) -> String {
         "A coordinator calls a searcher and a writer. Load rises and falls every {} s. Ctrl-C stops it.\n\
          The dashboard is at http://{daemon}/\n\
          Try these in another terminal:\n\n  \
+         kynomesh call http://{entry} hello\n  \
          curl http://{entry}{}\n  \
          curl http://{entry}{}/message:send {version} {json} -d '{message}'\n  \
          grpcurl -plaintext {version} -d '{message}' {entry} lf.a2a.v1.A2AService/SendMessage\n  \

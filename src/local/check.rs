@@ -2,58 +2,72 @@
 
 use std::env;
 
-use kynomesh_api::{AgentDeploy, AgentSet, Findings};
+use kynomesh_api::{AgentDeploy, AgentSet, ContainerTemplate, Findings};
 use serde_json::{Value, json};
 
-use super::program::{Program, ReplicaSettings, SELF_COMMANDS};
+use super::{
+    program::{Program, ReplicaSettings, SELF_COMMANDS, broker_variables},
+    values::ValueSources,
+};
 
-const AGENT_FIELDS: [&str; 8] = [
+const AGENT_FIELDS: [&str; 9] = [
     "name",
     "container",
     "scale",
     "rateLimit",
     "a2a",
     "conversations",
+    "updateStrategy",
     "brokerContainer",
     "terminationGracePeriodSeconds",
 ];
 const CONTAINER_FIELDS: [&str; 5] = ["command", "args", "env", "envFrom", "ports"];
 
-pub(crate) fn check(set: &AgentSet, findings: &mut Findings) {
+pub(super) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findings) {
+    let check_sources = |path: String, container: Option<&ContainerTemplate>, findings: &mut _| {
+        container.map(|container| values.variables(&path, container, findings));
+    };
     for (index, (agent, deploy)) in set.spec.agents.iter().zip(set.deploys()).enumerate() {
         let path = format!("spec.agents[{index}]");
+        let (deploy, of_broker) = (values.resolve(deploy), format!("{path}.brokerContainer"));
         check_program(&format!("{path}.container"), &deploy, findings);
-        let agent = json!(agent);
-        check_environment(&format!("{path}.container"), &agent["container"], findings);
-        let of_container = other_fields(&agent["container"], &CONTAINER_FIELDS);
+        if let Err(error) = broker_variables(&deploy) {
+            findings.fault(&of_broker, format!("{error:#}"));
+        }
+        check_sources(of_broker, agent.broker_container.as_ref(), findings);
+        let fields = json!(agent);
+        let of_container = other_fields(&fields["container"], &CONTAINER_FIELDS);
         let unused = of_container.map(|field| format!("container.{field}"));
-        warn_unused(&path, unused.chain(unused_of_agent(&agent)), findings);
-        check_environment(&format!("{path}.brokerContainer"), &agent["brokerContainer"], findings);
+        warn_unused(&path, unused.chain(unused_of_agent(&fields)), findings);
+        check_sources(format!("{path}.container"), Some(&agent.container.settings), findings);
     }
     warn_unused("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);
-    let templates = json!(set.spec.templates);
-    let path = "spec.templates.agent";
-    check_environment(
-        &format!("{path}.brokerContainer"),
-        &templates["agent"]["brokerContainer"],
-        findings,
-    );
-    warn_unused(path, unused_of_agent(&templates["agent"]), findings);
-    warn_unused("spec.templates.daemon", other_fields(&templates["daemon"], &[]), findings);
+    let (path, templates) =
+        ("spec.templates.agent", set.spec.templates.clone().unwrap_or_default());
+    let of_broker = templates.agent.as_ref().and_then(|it| it.broker_container.as_ref());
+    check_sources(format!("{path}.brokerContainer"), of_broker, findings);
+    warn_unused(path, unused_of_agent(&json!(templates.agent)), findings);
+    warn_unused("spec.templates.daemon", other_fields(&json!(templates.daemon), &[]), findings);
 }
 
 fn unused_of_agent(agent: &Value) -> impl Iterator<Item = String> {
-    let of_broker = other_fields(&agent["brokerContainer"], &["env", "envFrom"]);
-    of_broker
-        .map(|field| format!("brokerContainer.{field}"))
+    let nested = |field: &'static str, used| {
+        other_fields(&agent[field], used).map(move |inner| format!("{field}.{inner}"))
+    };
+    nested("brokerContainer", &["env", "envFrom"])
+        .chain(nested("updateStrategy", &["type", "halt"]))
         .chain(other_fields(agent, &AGENT_FIELDS))
 }
 
 fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {
+    let program = match Program::of(deploy, ReplicaSettings::default()) {
+        Ok(program) => program,
+        Err(error) => return findings.fault(path, format!("{error:#}")),
+    };
     let path = format!("{path}.command");
-    let program = Program::of(deploy, ReplicaSettings::default());
-    let has_command = deploy.spec.agent.container.command.as_ref().is_some_and(|it| !it.is_empty());
-    let Some(executable) = program.argv.first().filter(|_| has_command) else {
+    // The message has the command as written, since its expansion may hold a Secret's value.
+    let written = deploy.spec.agent.container.command.iter().flatten().next();
+    let Some((executable, written)) = program.argv.first().zip(written) else {
         return findings.fault(
             &path,
             "is missing, and images run only on a cluster; name the program to start",
@@ -65,27 +79,7 @@ fn check_program(path: &str, deploy: &AgentDeploy, findings: &mut Findings) {
         && which::which_in(executable, search, here).is_err()
     {
         let remedy = "install it, or give its path from the current directory";
-        findings
-            .fault(&format!("{path}[0]"), format!("there is no program {executable:?}; {remedy}"));
-    }
-}
-
-/// Variables from Secrets and ConfigMaps need a cluster. An optional source is only a warning,
-/// since a cluster that lacks it would run the agent too.
-fn check_environment(path: &str, container: &Value, findings: &mut Findings) {
-    for (list, field) in [("env", ".valueFrom"), ("envFrom", "")] {
-        for (index, item) in container[list].as_array().into_iter().flatten().enumerate() {
-            let Some(Value::Object(source)) = item.pointer(&field.replace('.', "/")) else {
-                continue;
-            };
-            let path = format!("{path}.{list}[{index}]{field}");
-            if source.values().any(|reference| reference["optional"] == true) {
-                findings.warn(&path, "has no effect outside a cluster");
-            } else {
-                let remedy = "write a value, or mark it optional and export it in your shell";
-                findings.fault(&path, format!("needs a cluster; {remedy}"));
-            }
-        }
+        findings.fault(&format!("{path}[0]"), format!("there is no program {written:?}; {remedy}"));
     }
 }
 

@@ -4,83 +4,78 @@
 
 mod check;
 pub(crate) mod cleanup;
+mod exits;
+mod files;
 mod pool;
+mod pools;
 mod ports;
 mod process;
 mod program;
 mod relay;
 mod replica;
+mod rollout;
 mod run_dir;
+mod values;
+mod watch;
 
 use std::{net::SocketAddr, path::PathBuf, rc::Rc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::{FutureExt, future::join_all};
-use kynomesh_api::AgentSet;
+use kynomesh_proto::net::raise_open_file_limit;
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::mpsc,
     task,
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
-pub(crate) use self::{check::check, ports::Ports};
-use self::{pool::Pool, relay::TcpRelay, run_dir::RunDir};
+pub(crate) use self::{
+    files::{LocalSet, SetFiles},
+    ports::Ports,
+    watch::{Edit, WatchedPath, load_and_watch},
+};
+use self::{pools::Pools, relay::TcpRelay, run_dir::RunDir};
 use crate::logging;
 
 /// How often the pools read the replica counts that the daemon wants.
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 const DAEMON_GRACE: Duration = Duration::from_secs(5);
+/// A relay needs two for each connection, and a broker takes up to 65,536 connections.
+const OPEN_FILES: u64 = 1 << 17;
 
 /// A set whose ports are bound, and whose processes have yet to start.
 pub(crate) struct Runner {
     run_dir: Rc<RunDir>,
-    pools: Vec<Pool>,
+    pools: Pools,
+    edits: Option<mpsc::Receiver<Edit>>,
     /// The entry agent's stable address.
     pub(crate) entry: SocketAddr,
 }
 
 impl Runner {
     pub(crate) async fn new(
-        set: &AgentSet,
+        set: &LocalSet,
         ports: Ports,
         state: Option<PathBuf>,
         logging: logging::Args,
     ) -> Result<Self> {
+        raise_open_file_limit(OPEN_FILES);
         let listener = ports.bind_entry().await?;
-        let (entry, mut listener) = (listener.local_addr()?, Some(listener));
-        let run_dir = Rc::new(RunDir::new(set, ports.for_daemon().await?, state, logging)?);
+        let entry = listener.local_addr()?;
+        let run_dir = Rc::new(RunDir::new(&set.set, ports.for_daemon()?, state, logging)?);
+        let pools = Pools::new(set, listener, run_dir.clone()).await?;
+        Ok(Self { run_dir, pools, edits: None, entry })
+    }
 
-        let deploys = set.deploys();
-        let mut relays = Vec::new();
-        for name in deploys.iter().map(|deploy| &deploy.spec.agent.name) {
-            let listener = match listener.take_if(|_| *name == set.spec.entry) {
-                Some(listener) => listener,
-                None => TcpListener::bind((ports::HOST, 0)).await?,
-            };
-            let relay = TcpRelay::start(listener)?;
-            info!(agent = name, url = relay.url(), entry = *name == set.spec.entry, "listening");
-            relays.push((name.clone(), relay));
-        }
-        let url_of = |peer: &str| {
-            let relay = relays.iter().find(|(name, _)| name == peer);
-            relay.map(|(_, relay)| relay.url()).unwrap_or_default()
-        };
-        let mut pools = Vec::new();
-        for (mut deploy, (name, relay)) in deploys.into_iter().zip(&relays) {
-            deploy.spec.topology = deploy.spec.topology.map(|it| it.resolved(url_of));
-            run_dir
-                .issue_broker_identity(name)
-                .with_context(|| format!("cannot make a certificate for {name}"))?;
-            pools.push(Pool::new(deploy, relay.clone(), run_dir.clone()));
-        }
-        Ok(Self { run_dir, pools, entry })
+    pub(crate) fn with_edits(self, edits: mpsc::Receiver<Edit>) -> Self {
+        Self { edits: Some(edits), ..self }
     }
 
     pub(crate) fn daemon(&self) -> SocketAddr {
-        self.run_dir.daemon
+        self.run_dir.daemon.address
     }
 
     /// Runs until a signal, and then drains. `when_ready` starts once every agent is ready, and is
@@ -89,13 +84,13 @@ impl Runner {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let (mut terminate, mut hangup) =
             (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-        self.publish_agents()?;
+        self.pools.publish()?;
         let stop_daemon = CancellationToken::new();
         let daemon =
-            self.run_dir.daemon_process().supervise(stop_daemon.clone(), DAEMON_GRACE, || ());
+            self.run_dir.daemon_process().supervise(stop_daemon.clone(), DAEMON_GRACE, |_| ());
         let daemon = task::spawn_local(daemon);
 
-        let relays: Vec<_> = self.pools.iter().map(|pool| pool.relay.clone()).collect();
+        let relays = self.pools.relays();
         let daemon_url = format!("http://{}", self.daemon());
         let once_ready = async {
             join_all(relays.iter().map(TcpRelay::ready)).await;
@@ -113,7 +108,7 @@ impl Runner {
         info!("draining; press Ctrl-C again to stop at once");
         // The daemon stops last, because a draining broker still needs plans.
         let in_order = async {
-            self.drain().await;
+            self.pools.drain().await;
             stop_daemon.cancel();
             daemon.await
         };
@@ -128,29 +123,25 @@ impl Runner {
     async fn sync_replicas(&mut self) {
         let mut was_failing = false;
         loop {
-            let changed = self.pools.iter_mut().map(Pool::sync_replicas).filter(|it| *it).count();
-            if changed > 0 || was_failing {
-                let listed = self.publish_agents();
-                if let (Err(error), false) = (&listed, was_failing) {
-                    warn!("{error:#}; trying again");
-                }
-                was_failing = listed.is_err();
+            while let Some(edit) = self.edits.as_mut().and_then(|edits| edits.try_recv().ok()) {
+                self.apply(edit).await;
             }
+            let synced = self.pools.sync();
+            if let (Err(error), false) = (&synced, was_failing) {
+                warn!("{error:#}; trying again");
+            }
+            was_failing = synced.is_err();
             sleep(POLL_PERIOD).await;
         }
     }
 
-    fn publish_agents(&self) -> Result<()> {
-        let deploys: Vec<_> = self.pools.iter().map(Pool::deploy).collect();
-        self.run_dir.backend.list(&deploys).context("cannot tell the daemon of the agents")
-    }
-
-    /// Drains the agents one at a time: the entry first, and then the others in the set's order. A
-    /// call in flight may still need a peer, so callers stop before the agents they call.
-    async fn drain(&mut self) {
-        self.pools.sort_by_key(|pool| !pool.is_entry());
-        for pool in &mut self.pools {
-            pool.drain().await;
+    async fn apply(&mut self, edit: Edit) {
+        match edit {
+            Edit::Code(agent) => self.pools.roll(agent.as_deref()),
+            Edit::Set(set) => match self.pools.apply(&set).await {
+                Ok(()) => info!("the edit is applied"),
+                Err(cause) => error!("the edit is not applied, and the set runs on: {cause:#}"),
+            },
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr, UdpSocket},
     ops::Range,
     sync::{
         LazyLock,
@@ -31,28 +31,47 @@ pub(crate) struct Ports {
 
 impl Ports {
     pub(super) async fn bind_entry(self) -> Result<TcpListener> {
-        bind(self.port, "--port").await
+        TcpListener::bind((HOST, self.port)).await.with_context(|| taken(self.port, "--port"))
     }
 
-    pub(super) async fn for_daemon(self) -> Result<SocketAddr> {
+    pub(super) fn for_daemon(self) -> Result<ReservedPort> {
         match self.daemon_port {
-            0 => Ok(free_address()?),
-            port => Ok(bind(port, "--daemon-port").await?.local_addr()?),
+            0 => Ok(ReservedPort::any()?),
+            port => ReservedPort::new(port).with_context(|| taken(port, "--daemon-port")),
         }
     }
 }
 
-async fn bind(port: u16, flag: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind((HOST, port)).await;
-    listener.with_context(|| format!("cannot listen on {HOST}:{port}; choose another with {flag}"))
+fn taken(port: u16, flag: &str) -> String {
+    format!("cannot listen on {HOST}:{port}; choose another with {flag}")
 }
 
-/// An address that nothing listens on, and that no other child was given lately.
-pub(super) fn free_address() -> io::Result<SocketAddr> {
-    static NEXT: LazyLock<AtomicUsize> =
-        LazyLock::new(|| fastrand::usize(..CHILD_PORTS.len()).into());
-    let next = |_| CHILD_PORTS.start + (NEXT.fetch_add(1, Relaxed) % CHILD_PORTS.len()) as u16;
-    let mut addresses = CHILD_PORTS.map(next).map(|port| SocketAddr::from((HOST, port)));
-    let found = addresses.find(|address| std::net::TcpListener::bind(address).is_ok());
-    found.ok_or_else(|| io::Error::other("no port is free"))
+/// A TCP port for a child, which no other `kynomesh up` chooses while this exists.
+///
+/// The child has to bind the port itself, so it is free before that and between restarts. What is
+/// held is the UDP port of the same number, which every `up` takes first.
+pub(super) struct ReservedPort {
+    pub(super) address: SocketAddr,
+    _lock: UdpSocket,
+}
+
+impl ReservedPort {
+    /// One that no other child was given lately.
+    pub(super) fn any() -> io::Result<Self> {
+        static NEXT: LazyLock<AtomicUsize> =
+            LazyLock::new(|| fastrand::usize(..CHILD_PORTS.len()).into());
+        let next = |_| CHILD_PORTS.start + (NEXT.fetch_add(1, Relaxed) % CHILD_PORTS.len()) as u16;
+        let is_taken = |result: &io::Result<Self>| {
+            result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
+        };
+        let found = CHILD_PORTS.map(next).map(Self::new).find(|result| !is_taken(result));
+        found.unwrap_or_else(|| Err(io::Error::other("no port is free")))
+    }
+
+    fn new(port: u16) -> io::Result<Self> {
+        let address = SocketAddr::from((HOST, port));
+        let lock = UdpSocket::bind(address)?;
+        std::net::TcpListener::bind(address)?;
+        Ok(Self { address, _lock: lock })
+    }
 }

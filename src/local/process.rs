@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, PipeReader, Read, Write},
+    os::unix::process::ExitStatusExt,
     process::{ExitStatus, Stdio},
     rc::Rc,
     thread,
@@ -58,12 +59,12 @@ impl Process {
     }
 
     /// Restarts the process until `stop` is cancelled. Then sends it SIGTERM, and returns when it
-    /// has exited or, after `grace`, been killed.
+    /// has exited or, after `grace`, been killed. `on_exit` gets the exit code, as a shell gives it.
     pub(super) async fn supervise(
         mut self,
         stop: CancellationToken,
         grace: Duration,
-        on_exit: impl Fn(),
+        on_exit: impl Fn(i32),
     ) {
         let mut backoff = FIRST_BACKOFF;
         let retire = self.retire.clone();
@@ -71,7 +72,7 @@ impl Process {
         while !is_over() {
             let began = Instant::now();
             let ended = self.run(&stop, grace).await;
-            on_exit();
+            on_exit(exit_code(&ended));
             if is_over() {
                 return;
             }
@@ -141,6 +142,12 @@ impl Drop for ProcessGroup {
         let _ = kill_process_group(self.id, Signal::KILL);
         self.cleanup.toggle_group(self.id);
     }
+}
+
+fn exit_code(ended: &io::Result<ExitStatus>) -> i32 {
+    const NOT_STARTED: i32 = 127;
+    let code = |status: &ExitStatus| status.code().or(status.signal().map(|signal| 128 + signal));
+    ended.as_ref().ok().and_then(code).unwrap_or(NOT_STARTED)
 }
 
 /// Prints each line with a prefix. It keeps reading even if printing fails, or the child would

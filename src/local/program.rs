@@ -1,8 +1,10 @@
 //! From an agent's container to a command line and an environment, by the rules of a pod.
 
-use std::{path::Path, process::Command};
+use std::{collections::BTreeMap, path::Path, process::Command};
 
-use kynomesh_api::AgentDeploy;
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::EnvVar;
+use kynomesh_api::{AgentDeploy, ContainerTemplate};
 use kynomesh_proto::sdk;
 
 /// Commands that mean the running kynomesh binary, whether or not it is installed.
@@ -16,40 +18,39 @@ pub(super) struct ReplicaSettings {
     pub(super) topology_file: String,
 }
 
+/// Linux's limits on one argument or variable, and its usual one on all of them.
+const MAX_VALUE_BYTES: usize = 128 << 10;
+const MAX_TOTAL_BYTES: usize = 2 << 20;
+
+type Variables = BTreeMap<String, String>;
+
 pub(super) struct Program {
     /// The executable and its arguments.
     pub(super) argv: Vec<String>,
-    /// A later variable replaces an earlier one.
-    variables: Vec<(String, String)>,
+    variables: Variables,
 }
 
 impl Program {
-    pub(super) fn of(deploy: &AgentDeploy, settings: ReplicaSettings) -> Self {
-        let mut variables = deploy.variables();
-        variables.extend(deploy.spec.topology.iter().flat_map(|topology| topology.variables()));
+    pub(super) fn of(deploy: &AgentDeploy, settings: ReplicaSettings) -> Result<Self> {
+        let mut ours = Variables::from_iter(deploy.variables());
+        ours.extend(deploy.spec.topology.iter().flat_map(|topology| topology.variables()));
         let own = [
             (sdk::PORT_VARIABLE, settings.port.to_string()),
             (sdk::GRPC_PORT_VARIABLE, settings.grpc_port.to_string()),
             (sdk::TOPOLOGY_VARIABLE, settings.topology_file),
         ];
-        variables.extend(own.map(|(name, value)| (name.to_owned(), value)));
-        let ours = variables.len();
+        ours.extend(own.map(|(name, value)| (name.to_owned(), value)));
 
-        let container = &deploy.spec.agent.container;
-        for variable in container.settings.env.iter().flatten() {
-            // The variables that kynomesh sets take precedence, as in a pod.
-            if variable.value_from.is_none() && lookup(&variable.name, &variables[..ours]).is_none()
-            {
-                let value = expand(variable.value.as_deref().unwrap_or_default(), &variables);
-                variables.push((variable.name.clone(), value));
-            }
-        }
+        let (container, mut expander) = (&deploy.spec.agent.container, Expander::default());
+        let variables = expander.environment(ours, &container.settings)?;
         let argv = container.command.iter().chain(&container.args).flatten();
-        Self { argv: argv.map(|argument| expand(argument, &variables)).collect(), variables }
+        let argv =
+            argv.map(|argument| expander.expand(argument, &variables).context("an argument"));
+        Ok(Self { argv: argv.collect::<Result<_>>()?, variables })
     }
 
-    pub(super) fn variable(&self, name: &str) -> Option<&str> {
-        lookup(name, &self.variables)
+    pub(super) fn variable(&self, name: &str) -> Option<&String> {
+        self.variables.get(name)
     }
 
     /// The command inherits this process's environment. `defaults` override that, and the
@@ -66,27 +67,55 @@ impl Program {
     }
 }
 
-fn lookup<'a>(name: &str, variables: &'a [(String, String)]) -> Option<&'a str> {
-    variables.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_str())
+pub(super) fn broker_variables(deploy: &AgentDeploy) -> Result<Variables> {
+    let container = deploy.spec.agent.broker_container.clone().unwrap_or_default();
+    Expander::default().environment(Variables::from_iter(deploy.variables()), &container)
 }
 
-/// `$(NAME)` becomes its value, or stays when there is none. `$$` becomes `$`.
-fn expand(mut text: &str, variables: &[(String, String)]) -> String {
-    let mut expanded = String::new();
-    while let Some((before, rest)) = text.split_once('$') {
-        expanded += before;
-        text = match rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
-            Some((name, rest)) => {
-                expanded += lookup(name, variables).unwrap_or(&format!("$({name})"));
-                rest
+/// Expands references within the limits, since each variable could double the last.
+#[derive(Default)]
+struct Expander {
+    total_bytes: usize,
+}
+
+impl Expander {
+    /// `ours` take precedence, as in a pod. Each other variable sees the earlier ones.
+    fn environment(&mut self, ours: Variables, container: &ContainerTemplate) -> Result<Variables> {
+        let mut variables = ours.clone();
+        for EnvVar { name, value, .. } in container.env.iter().flatten() {
+            if !ours.contains_key(name) {
+                let value = self.expand(value.as_deref().unwrap_or_default(), &variables);
+                variables
+                    .insert(name.clone(), value.with_context(|| format!("the variable {name}"))?);
             }
-            None => {
-                expanded.push('$');
-                rest.strip_prefix('$').unwrap_or(rest)
-            }
-        };
+        }
+        Ok(variables)
     }
-    expanded + text
+
+    /// `$(NAME)` becomes its value, or stays when there is none. `$$` becomes `$`.
+    fn expand(&mut self, mut text: &str, variables: &Variables) -> Result<String> {
+        let mut expanded = String::new();
+        while expanded.len() <= MAX_VALUE_BYTES
+            && let Some((before, rest)) = text.split_once('$')
+        {
+            expanded += before;
+            text = match rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
+                Some((name, rest)) => {
+                    expanded += variables.get(name).unwrap_or(&format!("$({name})"));
+                    rest
+                }
+                None => {
+                    expanded.push('$');
+                    rest.strip_prefix('$').unwrap_or(rest)
+                }
+            };
+        }
+        expanded += text;
+        self.total_bytes += expanded.len();
+        ensure!(expanded.len() <= MAX_VALUE_BYTES, "it grows past the limit of 128 KiB");
+        ensure!(self.total_bytes <= MAX_TOTAL_BYTES, "it takes all values past the limit of 2 MiB");
+        Ok(expanded)
+    }
 }
 
 #[cfg(test)]
@@ -97,7 +126,7 @@ mod tests {
 
     #[test]
     fn references_expand_as_in_a_pod() {
-        let variables = [("A".to_owned(), "$(A) é".to_owned())];
+        let variables = Variables::from([("A".to_owned(), "$(A) é".to_owned())]);
         for (text, expected) in [
             ("$(A)$(A)", "$(A) é$(A) é"),
             ("$(B) $A ${A} $", "$(B) $A ${A} $"),
@@ -105,7 +134,7 @@ mod tests {
             ("$(A", "$(A"),
             ("$()", "$()"),
         ] {
-            assert_eq!(expand(text, &variables), expected);
+            assert_eq!(Expander::default().expand(text, &variables).unwrap(), expected);
         }
     }
 
@@ -119,9 +148,10 @@ mod tests {
         let program = Program::of(
             &AgentDeploy::new("a", spec),
             ReplicaSettings { port: 7, ..ReplicaSettings::default() },
-        );
+        )
+        .unwrap();
         assert_eq!(program.argv, ["run", ":7/$(LATER)", "x"]);
-        assert_eq!(program.variable("PORT"), Some("7"));
-        assert_eq!(program.variable("NAMESPACE"), Some("default"));
+        assert_eq!(program.variable("PORT").unwrap(), "7");
+        assert_eq!(program.variable("NAMESPACE").unwrap(), "default");
     }
 }

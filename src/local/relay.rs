@@ -15,7 +15,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::Notify,
     task,
-    time::timeout,
+    time::{Instant, timeout},
 };
 
 /// How long a connection waits for a ready replica. After that it goes to an unready one, whose
@@ -35,13 +35,17 @@ struct Inner {
 /// The address of one replica's broker, with its state.
 pub(super) struct Endpoint {
     address: SocketAddr,
-    is_ready: Cell<bool>,
+    ready_since: Cell<Option<Instant>>,
     connections: Cell<usize>,
 }
 
 impl Endpoint {
     pub(super) fn is_ready(&self) -> bool {
-        self.is_ready.get()
+        self.ready_since.get().is_some()
+    }
+
+    pub(super) fn ready_for(&self) -> Option<Duration> {
+        self.ready_since.get().map(|since| since.elapsed())
     }
 
     pub(super) fn connections(&self) -> usize {
@@ -73,7 +77,8 @@ impl TcpRelay {
     }
 
     pub(super) fn add(&self, address: SocketAddr) -> Rc<Endpoint> {
-        let endpoint = Rc::new(Endpoint { address, is_ready: false.into(), connections: 0.into() });
+        let endpoint =
+            Rc::new(Endpoint { address, ready_since: None.into(), connections: 0.into() });
         self.0.endpoints.borrow_mut().push(endpoint.clone());
         endpoint
     }
@@ -88,7 +93,7 @@ impl TcpRelay {
     }
 
     pub(super) fn set_ready(&self, endpoint: &Endpoint, is_ready: bool) {
-        endpoint.is_ready.set(is_ready);
+        endpoint.ready_since.update(|since| is_ready.then(|| since.unwrap_or_else(Instant::now)));
         self.0.became_ready.notify_waiters();
     }
 

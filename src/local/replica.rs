@@ -1,9 +1,9 @@
 //! One replica: an agent's process, and a broker in front of it.
 
-use std::{fs, net::SocketAddr, path::Path, process::Command, rc::Rc, time::Duration};
+use std::{cell::Cell, fs, net::SocketAddr, path::Path, process::Command, rc::Rc, time::Duration};
 
 use anyhow::Result;
-use kynomesh_api::{Agent, AgentDeploy, names};
+use kynomesh_api::{AgentDeploy, AgentDeploySpec, ProcessExit, names};
 use kynomesh_proto::{
     sdk::TOPOLOGY_FILE,
     trust::{CA_FILE, CERT_FILE, KEY_FILE},
@@ -16,9 +16,10 @@ use tokio_util::{
 use tracing::info;
 
 use super::{
-    ports,
+    exits::Exits,
+    ports::ReservedPort,
     process::Process,
-    program::{Program, ReplicaSettings},
+    program::{Program, ReplicaSettings, broker_variables},
     relay::{Endpoint, TcpRelay},
     run_dir::RunDir,
 };
@@ -30,13 +31,41 @@ const FAILURE_THRESHOLD: usize = 3;
 /// How long an agent has to exit after the drain, and a broker after its own deadline.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What an agent's replicas are started from.
+pub(super) struct ReplicaSpec {
+    /// With the values of Secrets and ConfigMaps in its variables.
+    pub(super) deploy: AgentDeploy,
+    /// It rises with each rollout.
+    pub(super) version: u32,
+}
+
+impl ReplicaSpec {
+    /// Whether a replica of `other` would be started in the same way.
+    pub(super) fn starts_like(&self, other: &AgentDeploy) -> bool {
+        let [own, other] =
+            [&self.deploy.spec, &other.spec].map(|AgentDeploySpec { agent, topology, .. }| {
+                (&agent.container, &agent.broker_container, agent.broker_flags(true), topology)
+            });
+        own == other
+    }
+}
+
 /// A running replica. Dropping it has it retire and then drain. Meanwhile it gets connections only
 /// if no other replica is ready.
 pub(super) struct Replica {
     pub(super) name: String,
+    pub(super) version: u32,
     pub(super) endpoint: Rc<Endpoint>,
+    history: Rc<History>,
     relay: TcpRelay,
+    stop: CancellationToken,
     _retire: DropGuard,
+}
+
+#[derive(Default)]
+struct History {
+    exits: Exits,
+    has_been_ready: Cell<bool>,
 }
 
 struct Addresses {
@@ -51,19 +80,20 @@ impl Replica {
     /// `stop` has it drain at once, with no wait for its conversations.
     pub(super) fn start(
         name: &str,
-        deploy: &AgentDeploy,
+        spec: &ReplicaSpec,
         relay: &TcpRelay,
         run_dir: &Rc<RunDir>,
         running: &TaskTracker,
         stop: &CancellationToken,
     ) -> Result<Self> {
-        let free_address = ports::free_address;
+        let (deploy, mut ports) = (&spec.deploy, Vec::new());
+        let mut reserve = || ReservedPort::any().map(|port| ports.push_mut(port).address);
         let at = Addresses {
-            http: free_address()?,
-            grpc: free_address()?,
-            broker: free_address()?,
-            admin: free_address()?,
-            siblings: free_address()?,
+            http: reserve()?,
+            grpc: reserve()?,
+            broker: reserve()?,
+            admin: reserve()?,
+            siblings: reserve()?,
         };
         let directory = run_dir.backend.run.join("replicas").join(name);
         let topology = deploy.spec.topology.clone().unwrap_or_default();
@@ -77,50 +107,78 @@ impl Replica {
         let settings =
             ReplicaSettings { port: at.http.port(), grpc_port: at.grpc.port(), topology_file };
         let mut agent =
-            Program::of(deploy, settings).command(&run_dir.kynomesh, run_dir.logging.variables());
+            Program::of(deploy, settings)?.command(&run_dir.kynomesh, run_dir.logging.variables());
         // The Kynomesh SDK listens on Unix sockets when it sees `POD_NAME`, so unset it.
         agent.env_remove("POD_NAME");
         let agent = Process::new(name.to_owned(), agent, &run_dir.cleanup);
-        let broker = broker(name, &deploy.spec.agent, &at, &directory, run_dir);
+        let broker = broker(name, spec, &at, &directory, run_dir)?;
         let (stop, retire) = (stop.child_token(), CancellationToken::new());
         let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup)
             .retiring_on(retire.clone());
         let hold = Duration::from_secs(deploy.spec.agent.hold_seconds(true).into());
         let grace = Duration::from_secs(deploy.spec.agent.pod.grace_seconds().into());
 
-        let endpoint = relay.add(at.broker);
+        let (endpoint, history) = (relay.add(at.broker), Rc::new(History::default()));
         let replica = Self {
             name: name.to_owned(),
+            version: spec.version,
             endpoint: endpoint.clone(),
+            history: history.clone(),
             relay: relay.clone(),
+            stop: stop.clone(),
             _retire: retire.clone().drop_guard(),
         };
         let (name, relay, run_dir) = (name.to_owned(), relay.clone(), run_dir.clone());
         running.spawn_local(async move {
-            let unready = || relay.set_ready(&endpoint, false);
+            let on_exit = |container, code| {
+                relay.set_ready(&endpoint, false);
+                history.exits.record(&name, container, code);
+            };
             // Python agents cut their streams on SIGTERM, so the agent gets it only after the
             // broker has drained.
             let drained = CancellationToken::new();
             let brokering = async {
-                broker.supervise(stop.clone(), grace + EXIT_TIMEOUT, unready).await;
+                broker
+                    .supervise(stop.clone(), grace + EXIT_TIMEOUT, |code| {
+                        on_exit(names::BROKER_CONTAINER, code)
+                    })
+                    .await;
                 drained.cancel();
             };
-            let serving = agent.supervise(drained.clone(), EXIT_TIMEOUT, unready);
+            let serving = agent.supervise(drained.clone(), EXIT_TIMEOUT, |code| {
+                on_exit(names::AGENT_CONTAINER, code)
+            });
             let probing = async {
                 retire
-                    .run_until_cancelled(probe(&name, at.admin, &endpoint, &relay, &run_dir))
+                    .run_until_cancelled(probe(
+                        &name, at.admin, &endpoint, &history, &relay, &run_dir,
+                    ))
                     .await;
-                unready();
+                relay.set_ready(&endpoint, false);
                 // A broker that has outlasted all its time is stuck.
                 drained.run_until_cancelled(sleep(hold + grace)).await;
                 stop.cancel();
             };
             tokio::join!(brokering, serving, probing);
             relay.remove(&endpoint);
+            drop(ports);
             let _ = fs::remove_dir_all(directory);
             info!(replica = name, "has drained and gone");
         });
         Ok(replica)
+    }
+
+    /// Has it drain at once, with no wait for its conversations.
+    pub(super) fn stop(self) {
+        self.stop.cancel();
+    }
+
+    pub(super) fn has_been_ready(&self) -> bool {
+        self.history.has_been_ready.get()
+    }
+
+    pub(super) fn exits(&self) -> Vec<ProcessExit> {
+        self.history.exits.all()
     }
 }
 
@@ -132,15 +190,13 @@ impl Drop for Replica {
 
 fn broker(
     name: &str,
-    agent: &Agent,
+    spec: &ReplicaSpec,
     at: &Addresses,
     directory: &Path,
     run_dir: &RunDir,
-) -> Command {
-    let mut command = run_dir.command("broker");
-    let variables =
-        agent.broker_container.iter().flat_map(|container| container.env.iter().flatten());
-    command.envs(variables.filter_map(|it| Some((&it.name, it.value.as_ref()?))));
+) -> Result<Command> {
+    let (agent, mut command) = (&spec.deploy.spec.agent, run_dir.command("broker"));
+    command.envs(broker_variables(&spec.deploy)?);
     command.args(agent.broker_flags(true)).arg(format!("--agent=http://{}", at.http));
     // As in a pod, an agent that declares only its HTTP port serves gRPC where its card says.
     if agent.container.port(names::A2A_PORT).is_none()
@@ -151,21 +207,23 @@ fn broker(
     command.args([format!("--listen={}", at.broker), format!("--admin-listen={}", at.admin)]);
     command.arg(format!("--sibling-listen={}", at.siblings));
     command.args(["--agent-name", &agent.name, "--replica-name", name]);
+    command.arg(format!("--replica-version={}", spec.version));
     command
-        .arg(format!("--daemon={}", run_dir.daemon))
+        .arg(format!("--daemon={}", run_dir.daemon.address))
         .arg("--identity-dir")
         .arg(run_dir.identity_dir(&agent.name));
     command.arg("--tls-cert").arg(run_dir.serving_dir().join(CERT_FILE));
     command.arg("--tls-key").arg(run_dir.serving_dir().join(KEY_FILE));
     // Relative, since a socket's path can be no longer than about a hundred bytes.
     command.current_dir(directory).arg("--control-socket=control.sock");
-    command
+    Ok(command)
 }
 
 async fn probe(
     name: &str,
     admin: SocketAddr,
     endpoint: &Endpoint,
+    history: &History,
     relay: &TcpRelay,
     run_dir: &RunDir,
 ) {
@@ -175,6 +233,8 @@ async fn probe(
         let was_ready = endpoint.is_ready();
         if failures == 0 && !was_ready {
             info!(replica = name, "is ready");
+            history.has_been_ready.set(true);
+            history.exits.record_recovery();
         }
         relay.set_ready(endpoint, failures == 0 || was_ready && failures < FAILURE_THRESHOLD);
         sleep(if endpoint.is_ready() { PROBE_PERIOD } else { PROBE_PERIOD_WHILE_UNREADY }).await;

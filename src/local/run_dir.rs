@@ -18,7 +18,7 @@ use kynomesh_proto::trust::{self, Credential, Identity, LONG_LIFETIME, Purpose};
 
 use super::{
     cleanup::{Cleanup, DIRECTORY_PREFIX},
-    ports,
+    ports::{self, ReservedPort},
     process::Process,
 };
 use crate::logging;
@@ -27,7 +27,7 @@ use crate::logging;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct RunDir {
-    pub(super) daemon: SocketAddr,
+    pub(super) daemon: ReservedPort,
     pub(super) backend: LocalBackend,
     pub(super) cleanup: Rc<Cleanup>,
     /// The path of the running binary.
@@ -42,7 +42,7 @@ pub(super) struct RunDir {
 impl RunDir {
     pub(super) fn new(
         set: &AgentSet,
-        daemon: SocketAddr,
+        daemon: ReservedPort,
         state: Option<PathBuf>,
         logging: logging::Args,
     ) -> Result<Self> {
@@ -118,7 +118,7 @@ impl RunDir {
     pub(super) fn daemon_process(&self) -> Process {
         let mut command = self.command("daemon");
         command.args(["--set", &self.set, "--namespace", &self.namespace]);
-        command.arg("--listen").arg(self.daemon.to_string());
+        command.arg("--listen").arg(self.daemon.address.to_string());
         command.arg("--identity-dir").arg(self.identity_dir(names::DAEMON));
         command.arg("--run-dir").arg(&self.backend.run).arg("--state-dir").arg(&self.backend.state);
         Process::new(names::DAEMON.to_owned(), command, &self.cleanup)

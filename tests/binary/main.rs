@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "all of it is a test")]
 
 mod broker;
+mod call;
 #[path = "../compatibility/mod.rs"]
 mod compatibility;
 mod controller;

@@ -59,7 +59,7 @@ impl Outcome {
     }
 
     /// Takes a state as 1.0 or 0.3 writes it. Protobuf's JSON allows a state's number for its name.
-    pub(super) fn of_state(state: &[u8]) -> Self {
+    pub(crate) fn of_state(state: &[u8]) -> Self {
         match state.strip_prefix(b"TASK_STATE_").unwrap_or(state) {
             b"SUBMITTED" | b"submitted" | b"1" | b"WORKING" | b"working" | b"2" => Self::Running,
             b"COMPLETED" | b"completed" | b"3" => Self::Done,

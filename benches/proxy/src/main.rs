@@ -28,7 +28,7 @@ use crate::testbed::Testbed;
 #[derive(Parser)]
 struct Args {
     /// The release build of kynomesh
-    #[arg(long, value_name = "PATH", default_value = "target/release/kynomesh")]
+    #[arg(long, value_name = "PATH", default_value = "target/production/kynomesh")]
     broker: PathBuf,
     /// Another kynomesh binary to compare it with
     #[arg(long, value_name = "PATH")]

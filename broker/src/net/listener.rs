@@ -4,10 +4,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use kynomesh_proto::net::accept;
-use rustix::{
-    net::sockopt,
-    process::{Resource, Rlimit, getrlimit, setrlimit},
-};
+use rustix::net::sockopt;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -32,14 +29,9 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 /// Raises the limit on open files as far as is allowed, and returns how many callers fit in it.
 /// Each needs a second descriptor for the agent.
 pub(crate) fn connection_limit() -> usize {
-    let wanted = (2 * limits::CONNECTIONS + SPARE_DESCRIPTORS) as u64;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < wanted) {
-        let current = Some(maximum.map_or(wanted, |maximum| maximum.min(wanted)));
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    }
-    let descriptors =
-        getrlimit(Resource::Nofile).current.map_or(wanted, |current| current.min(wanted));
+    let descriptors = kynomesh_proto::net::raise_open_file_limit(
+        (2 * limits::CONNECTIONS + SPARE_DESCRIPTORS) as u64,
+    );
     ((descriptors as usize).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1)
 }
 

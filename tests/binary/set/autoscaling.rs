@@ -2,24 +2,17 @@
 
 use std::fs;
 
-use futures::future::join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use crate::support::{
-    set::{Set, sample},
+    set::{Set, passed, sample},
     sum_of, until,
 };
 
 /// Keeps `callers` calls in flight until `done` is. Any call that fails, fails the test.
 async fn under_load<T>(set: &Set, callers: usize, done: impl Future<Output = T>) -> T {
-    let caller = async |_| loop {
-        assert_eq!(set.call().await, ["a"]);
-    };
-    tokio::select! {
-        result = done => result,
-        _ = join_all((0..callers).map(caller)) => unreachable!(),
-    }
+    set.under_load(callers, |answer| assert_eq!(passed(&answer), ["a"]), done).await
 }
 
 #[tokio::test]

@@ -39,7 +39,7 @@ fn up_says_what_needs_a_cluster_before_it_starts_anything() {
     let parts = [
         "spec.agents[0].container.command: is missing",
         "spec.agents[1].container.command[0]: there is no program \"no-such-program\"",
-        "spec.agents[1].container.env[0].valueFrom: needs a cluster",
+        "spec.agents[1].container.env[0].valueFrom: needs the key \"k\" of the Secret \"s\"",
         "spec.agents[0]: no effect outside a cluster: container.image, nodeSelector",
         "spec.agents[1].container.env[1].valueFrom: has no effect",
         "found 3 faults",
@@ -50,6 +50,58 @@ fn up_says_what_needs_a_cluster_before_it_starts_anything() {
     let one = manifest(&[sample("a", &[], json!({}))]);
     let (_, said) = run(&["up", "-"], &format!("{one}\n---\n{one}"));
     assert_eq!(said, ["error: standard input has 2 AgentSets; choose one with --set"]);
+}
+
+#[test]
+fn what_only_a_newer_kueue_knows_gets_a_warning() {
+    let file = "apiVersion: config.kueue.x-k8s.io/v1beta1\nkind: Configuration\n\
+        integrations: {frameworks: [ray.io/raycluster], externalFrameworks: [a]}\n\
+        fairSharing: {enable: true}\n";
+    let (code, said) = run(&["validate", "-"], file);
+    assert_eq!((code, said.len()), (0, 3), "{said:?}");
+    assert!(said.iter().all(|line| line.starts_with("warning") && line.contains("no effect")));
+}
+
+#[test]
+fn what_kubernetes_and_kynomesh_accept_is_rendered() {
+    let port = |number| json!([{"name": "metrics", "containerPort": number}]);
+    let zeros = json!({"initialDelaySeconds": 0, "periodSeconds": 0, "timeoutSeconds": 0, "successThreshold": 0, "failureThreshold": 0});
+    let agent = json!({
+        "name": "a",
+        "container": {"image": "a", "ports": port(1), "readinessProbe": zeros},
+        "sidecars": [{"name": "b", "image": "b", "ports": port(2)}],
+        "metadata": {"annotations": {"Example.COM/a": "b"}},
+        "publicBaseURL": "agents.test:8443",
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, manifest(&[agent])).unwrap();
+    let output = kynomesh(&["render"]).arg(file.path()).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(text.contains("--public-base-url=https://agents.test:8443"));
+    assert!(text.contains("initialDelaySeconds: 0") && !text.contains("periodSeconds: 0"));
+}
+
+#[test]
+fn input_past_a_limit_is_refused_with_that_limit() {
+    let with_env = |env: Vec<_>| {
+        manifest(&[json!({"name": "a", "container": {"command": ["sh"], "env": env}})])
+    };
+    let doubled = |n| json!({"name": format!("V{n}"), "value": format!("$(V{0})$(V{0})", n - 1)});
+    for (text, words) in [
+        (format!("a: {}", "x".repeat(16 << 20)), "over the limit of 16 MiB"),
+        (with_env(vec![json!({"name": 1}); 30_000]), "and 29900 more; only the first 100"),
+        (with_env((1..=31).map(doubled).collect()), "V15: it grows past the limit of 128 KiB"),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        let (code, said) = run(&["up", file.path().to_str().unwrap()], "");
+        assert!(
+            code == 1 && said.iter().any(|line| line.contains(words)),
+            "{words}: {:?}",
+            said.last_chunk::<2>()
+        );
+    }
 }
 
 #[test]

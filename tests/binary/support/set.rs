@@ -1,7 +1,9 @@
 //! A set under `kynomesh up`, on free ports.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
+use futures::future::join_all;
+use kynomesh_api::{Verdict, VerdictState};
 use kynomesh_daemon::{AGENTS_PATH, Overview, Summary};
 use kynomesh_proto::trust::{CERT_FILE, KEY_FILE};
 use rustix::process::Pid;
@@ -50,15 +52,52 @@ impl Set {
 
     /// Returns when every agent is ready.
     pub(crate) async fn start(args: &[&str]) -> Self {
+        let set = Self::launch(kynomesh(args)).await;
+        set.runner.line_with("every agent is ready").await;
+        set
+    }
+
+    /// Returns when the daemon listens, whether or not any agent gets ready.
+    pub(crate) async fn launch(mut command: Command) -> Self {
         let directory = TempDir::new().unwrap();
-        let mut command = kynomesh(args);
         command.args(FREE_PORTS).arg("--log-level=debug").env("TMPDIR", directory.path());
         let runner = Process::start(&mut command);
-        let text = |record: Value, field| record[field].as_str().unwrap().to_owned();
-        let entry = text(runner.logged("\"entry\":true").await, "url");
-        let daemon = text(runner.logged("every agent is ready").await, "daemon");
-        runner.line_with("[daemon]").await;
+        let entry = runner.logged("\"entry\":true").await["url"].as_str().unwrap().to_owned();
+        let listening = runner.line_with("\"message\":\"listening\",\"address\"").await;
+        let listening: Value =
+            serde_json::from_str(listening.trim_start_matches("[daemon] ")).unwrap();
+        let daemon = format!("http://{}", listening["address"].as_str().unwrap());
         Self { runner, entry, daemon, directory }
+    }
+
+    /// Keeps `callers` calls in flight until `done` is, and gives each answer to `check`.
+    pub(crate) async fn under_load<T>(
+        &self,
+        callers: usize,
+        check: impl Fn(Answer),
+        done: impl Future<Output = T>,
+    ) -> T {
+        let caller = async |_| loop {
+            check(self.send("send").answer().await);
+        };
+        tokio::select! {
+            result = done => result,
+            _ = join_all((0..callers).map(caller)) => unreachable!(),
+        }
+    }
+
+    /// Waits for a verdict whose cause holds `words`.
+    pub(crate) async fn until_verdict(
+        &self,
+        agent: &str,
+        state: VerdictState,
+        words: &str,
+    ) -> Summary {
+        let is_it = |it: &Verdict| it.state == state && it.cause.contains(words);
+        self.until(agent, &format!("{state:?}: {words}"), |it| {
+            it.verdict.as_ref().is_some_and(is_it)
+        })
+        .await
     }
 
     /// `verb` is `send` or `stream`.

@@ -1,4 +1,4 @@
-"""A stock a2a-sdk 0.3 agent on PORT or a free one. It echoes, and never finishes on "wait"."""
+"""A stock a2a-sdk 0.3 agent on PORT or a free one. It behaves like the one in echo.py."""
 
 import asyncio
 import json
@@ -18,10 +18,15 @@ from a2a.utils import new_task
 
 class Echo(AgentExecutor):
     async def execute(self, context, event_queue):
-        task = new_task(context.message)
-        await event_queue.enqueue_event(task)
+        task = context.current_task
+        if task is None:
+            task = new_task(context.message)
+            await event_queue.enqueue_event(task)
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         await updater.start_work()
+        if context.get_user_input() == "ask":
+            await updater.requires_input(final=True)
+            return
         if context.get_user_input() == "wait":
             await asyncio.Event().wait()
         if context.get_user_input() == "sleep":

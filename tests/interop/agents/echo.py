@@ -1,6 +1,10 @@
-"""What the agents on a2a-sdk 1.x do: echo, ask for input on "ask", and never finish on "wait"."""
+"""What the agents on a2a-sdk 1.x do: echo, ask for input on "ask", and never finish on "wait".
+
+Each task fails while the file exists that FAIL_IF_EXISTS names.
+"""
 
 import asyncio
+import os
 
 from a2a.helpers import new_task_from_user_message, new_text_part
 from a2a.server.agent_execution import AgentExecutor
@@ -17,6 +21,9 @@ class Echo(AgentExecutor):
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         await updater.start_work()
         text = context.get_user_input()
+        if os.path.exists(os.environ.get("FAIL_IF_EXISTS", "")):
+            await updater.failed()
+            return
         if text == "ask":
             await updater.requires_input()
             return

@@ -1,0 +1,51 @@
+//! Between protobuf and its JSON form, so that the rest of a client needs only JSON.
+
+use std::sync::LazyLock;
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor};
+use serde_json::Value;
+
+use crate::{
+    grpc::DESCRIPTORS,
+    operations::{Operation, Version},
+};
+
+/// A message cannot be written or read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CodecError(pub(super) String);
+
+impl CodecError {
+    pub(super) fn of(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+fn method(operation: Operation, version: Version) -> Result<MethodDescriptor, CodecError> {
+    static SCHEMAS: LazyLock<DescriptorPool> =
+        LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).unwrap_or_default());
+    let name = operation.row().map(|row| row.grpc[version as usize].0);
+    let service = SCHEMAS.get_service_by_name(version.grpc_service());
+    let method = service.and_then(|it| it.methods().find(|method| Some(method.name()) == name));
+    method.ok_or_else(|| CodecError(format!("gRPC has no {operation:?}")))
+}
+
+pub(super) fn encode_grpc(
+    operation: Operation,
+    version: Version,
+    request: &Value,
+) -> Result<Vec<u8>, CodecError> {
+    let message = DynamicMessage::deserialize(method(operation, version)?.input(), request);
+    Ok(message.map_err(CodecError::of)?.encode_to_vec())
+}
+
+/// The JSON form of one message of a gRPC reply, which is given without its prefix.
+pub fn decode_grpc(
+    operation: Operation,
+    version: Version,
+    reply: &[u8],
+) -> Result<Value, CodecError> {
+    let message = DynamicMessage::decode(method(operation, version)?.output(), reply);
+    serde_json::to_value(message.map_err(CodecError::of)?).map_err(CodecError::of)
+}

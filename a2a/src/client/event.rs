@@ -1,0 +1,118 @@
+//! Reads a reply, or one event of a stream, in any of the forms of JSON.
+
+use serde_json::Value;
+
+use crate::scan::Outcome;
+
+/// A task, a message or an update. What it does not have is empty.
+#[derive(Debug, Default, PartialEq)]
+pub struct Event {
+    /// The id of its task.
+    pub task: String,
+    /// The id of its context.
+    pub context: String,
+    /// Whether it is a whole task, which repeats what earlier events have said.
+    pub is_snapshot: bool,
+    /// The task's status.
+    pub status: Option<Status>,
+    /// The parts of a message from the agent.
+    pub message: Option<Vec<Part>>,
+    /// The task's artifacts, or the one that has changed.
+    pub artifacts: Vec<Artifact>,
+}
+
+/// A task's status.
+#[derive(Debug, PartialEq)]
+pub struct Status {
+    /// Its state.
+    pub outcome: Outcome,
+    /// The agent's remark on that state, such as a question.
+    pub remark: Vec<Part>,
+}
+
+/// An artifact, or a further piece of one.
+#[derive(Debug, PartialEq)]
+pub struct Artifact {
+    /// Its id.
+    pub id: String,
+    /// Whether these parts continue those that came before.
+    pub is_appended: bool,
+    /// Its parts.
+    pub parts: Vec<Part>,
+}
+
+/// One part of a message or an artifact.
+#[derive(Debug, PartialEq)]
+pub enum Part {
+    /// Text.
+    Text(String),
+    /// Structured data.
+    Data(Value),
+    /// A file, by as much as is given of its name, its media type and its URL.
+    File(Vec<String>),
+}
+
+impl Event {
+    /// Takes a reply without its JSON-RPC envelope. Returns nothing if it is none of A2A's.
+    pub fn parse(reply: &Value) -> Option<Self> {
+        let wrappers = [
+            "task",
+            "message",
+            "statusUpdate",
+            "status_update",
+            "artifactUpdate",
+            "artifact_update",
+        ];
+        let body =
+            wrappers.iter().map(|name| &reply[name]).find(|it| it.is_object()).unwrap_or(reply);
+        let status = body["status"].as_object().map(|_| {
+            let state = &body["status"]["state"];
+            let state = state.as_str().map_or_else(|| state.to_string(), str::to_owned);
+            Status {
+                outcome: Outcome::of_state(state.as_bytes()),
+                remark: parts(&body["status"]["message"]),
+            }
+        });
+        let artifact = |artifact: &Value| Artifact {
+            id: text(artifact, &["artifactId", "artifact_id"]),
+            is_appended: body["append"] == true,
+            parts: parts(artifact),
+        };
+        let artifacts =
+            body["artifacts"].as_array().into_iter().flatten().chain(body.get("artifact"));
+        let is_message =
+            ["parts", "content", "messageId"].iter().any(|field| body.get(field).is_some());
+        let event = Self {
+            task: text(body, &["taskId", "task_id", "id"]),
+            context: text(body, &["contextId", "context_id"]),
+            is_snapshot: body["id"].is_string(),
+            status,
+            message: is_message.then(|| parts(body)),
+            artifacts: artifacts.map(artifact).collect(),
+        };
+        (is_message || !event.task.is_empty()).then_some(event)
+    }
+}
+
+fn parts(holder: &Value) -> Vec<Part> {
+    let parts = holder["parts"].as_array().or(holder["content"].as_array());
+    parts.into_iter().flatten().map(part).collect()
+}
+
+fn part(part: &Value) -> Part {
+    if let Some(text) = part["text"].as_str() {
+        return Part::Text(text.to_owned());
+    }
+    if let Some(data) = part.get("data") {
+        return Part::Data(data.clone());
+    }
+    let file = part.get("file").unwrap_or(part);
+    let facts: [&[&str]; 3] =
+        [&["filename", "name"], &["mediaType", "mimeType"], &["url", "uri", "fileWithUri"]];
+    Part::File(facts.iter().map(|names| text(file, names)).filter(|it| !it.is_empty()).collect())
+}
+
+/// The first string under any of `names`, or an empty one.
+fn text(object: &Value, names: &[&str]) -> String {
+    names.iter().find_map(|name| object[name].as_str()).unwrap_or_default().to_owned()
+}

@@ -1,0 +1,12 @@
+//! What a caller of an agent has to know: how a request is written, and what a reply says, on each
+//! binding in each version.
+
+mod codec;
+mod event;
+mod request;
+
+pub use self::{
+    codec::{CodecError, decode_grpc},
+    event::{Artifact, Event, Part, Status},
+    request::{Call, File, Target, UserMessage},
+};

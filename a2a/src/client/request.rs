@@ -1,0 +1,175 @@
+//! Writes a caller's requests.
+//!
+//! There are three forms of JSON: that of 1.0, that of 0.3's JSON-RPC, and that of 0.3's protobuf,
+//! which its REST uses too.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http::{Method, Request, header};
+use percent_encoding::utf8_percent_encode;
+use serde_json::{Value, json};
+
+use super::codec::{CodecError, encode_grpc};
+use crate::{
+    get_task::ESCAPED,
+    grpc,
+    headers::{A2A_VERSION, GRPC_MEDIA_TYPE},
+    operations::{Binding, Operation, Version},
+};
+
+/// One interface of an agent.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// An `http` or `https` URL, also for gRPC.
+    pub url: String,
+    /// Its binding.
+    pub binding: Binding,
+    /// Its version.
+    pub version: Version,
+    /// The tenant that the card gives for it, or empty.
+    pub tenant: String,
+}
+
+/// A message from the user. What is empty is left out.
+#[derive(Debug, Default)]
+pub struct UserMessage {
+    /// Unique to this message.
+    pub id: String,
+    /// The task that it continues.
+    pub task: String,
+    /// The context that it belongs to.
+    pub context: String,
+    /// Its text.
+    pub text: String,
+    /// Files that follow the text.
+    pub files: Vec<File>,
+}
+
+/// A file in a message.
+#[derive(Debug)]
+pub struct File {
+    /// Its name, without a folder.
+    pub name: String,
+    /// Such as `text/plain`.
+    pub media_type: String,
+    /// Its contents.
+    pub bytes: Vec<u8>,
+}
+
+/// What to ask of an agent.
+#[derive(Clone, Copy, Debug)]
+pub enum Call<'a> {
+    /// Send a message, and wait for the result.
+    Send(&'a UserMessage),
+    /// Send a message, and get its events as they happen.
+    Stream(&'a UserMessage),
+    /// Get the task with this id.
+    GetTask(&'a str),
+}
+
+impl Call<'_> {
+    /// Its operation.
+    pub fn operation(self) -> Operation {
+        match self {
+            Self::Send(_) => Operation::SendMessage,
+            Self::Stream(_) => Operation::SendStreamingMessage,
+            Self::GetTask(_) => Operation::GetTask,
+        }
+    }
+}
+
+impl Target {
+    /// The HTTP request for a call.
+    pub fn request(&self, call: Call) -> Result<Request<Bytes>, CodecError> {
+        let (operation, column) = (call.operation(), self.version as usize);
+        let row = operation.row().ok_or_else(|| CodecError::of("it is no A2A operation"))?;
+        let (params, base) = (self.params(call), self.url.trim_end_matches('/'));
+        let accepted =
+            if operation.is_streaming() { "text/event-stream" } else { "application/json" };
+        let request =
+            Request::builder().method(Method::POST).header(A2A_VERSION, ["1.0", "0.3"][column]);
+        if self.binding == Binding::Grpc {
+            let url = format!("{base}/{}/{}", self.version.grpc_service(), row.grpc[column].0);
+            let request = request
+                .header(header::CONTENT_TYPE, GRPC_MEDIA_TYPE)
+                .header(header::TE, "trailers");
+            let body = grpc::frame(&encode_grpc(operation, self.version, &params)?);
+            return request.uri(url).body(body).map_err(CodecError::of);
+        }
+        let request = request
+            .header(header::CONTENT_TYPE, "application/json")
+            .header(header::ACCEPT, accepted);
+        let route = format!("{base}{}/{}", self.rest_prefix(), row.rest.1[column]);
+        let request = match (self.binding, call) {
+            (Binding::JsonRpc, _) => {
+                let body = json!({"jsonrpc": "2.0", "id": 1, "method": row.jsonrpc[column], "params": params});
+                request.uri(&self.url).body(body.to_string().into())
+            }
+            (_, Call::GetTask(id)) => {
+                let url = route.replace("{task}", &utf8_percent_encode(id, ESCAPED).to_string());
+                request.method(Method::GET).uri(url).body(Bytes::new())
+            }
+            _ => request.uri(route).body(params.to_string().into()),
+        };
+        request.map_err(CodecError::of)
+    }
+
+    fn rest_prefix(&self) -> String {
+        match self.version {
+            Version::V0_3 => "/v1".to_owned(),
+            Version::V1_0 if self.tenant.is_empty() => String::new(),
+            Version::V1_0 => format!("/{}", utf8_percent_encode(&self.tenant, ESCAPED)),
+        }
+    }
+
+    fn params(&self, call: Call) -> Value {
+        let mut params = match (call, self.version, self.binding) {
+            (Call::GetTask(id), Version::V0_3, Binding::Grpc) => {
+                json!({"name": format!("tasks/{id}")})
+            }
+            (Call::GetTask(id), ..) => json!({"id": id}),
+            (Call::Send(message), Version::V0_3, _) => {
+                json!({"message": self.message(message), "configuration": {"blocking": true}})
+            }
+            (Call::Send(message) | Call::Stream(message), ..) => {
+                json!({"message": self.message(message)})
+            }
+        };
+        if self.version == Version::V1_0 && !self.tenant.is_empty() {
+            params["tenant"] = self.tenant.as_str().into();
+        }
+        params
+    }
+
+    fn message(&self, UserMessage { id, task, context, text, files }: &UserMessage) -> Value {
+        let is_jsonrpc_0_3 = (self.version, self.binding) == (Version::V0_3, Binding::JsonRpc);
+        let text = (!text.is_empty() || files.is_empty()).then(|| match is_jsonrpc_0_3 {
+            true => json!({"kind": "text", "text": text}),
+            false => json!({"text": text}),
+        });
+        let file = |File { name, media_type, bytes }: &File| {
+            let bytes = BASE64_STANDARD.encode(bytes);
+            match self.version {
+                Version::V1_0 => json!({"raw": bytes, "filename": name, "mediaType": media_type}),
+                _ if is_jsonrpc_0_3 => {
+                    json!({"kind": "file", "file": {"bytes": bytes, "name": name, "mimeType": media_type}})
+                }
+                _ => {
+                    json!({"file": {"fileWithBytes": bytes, "name": name, "mimeType": media_type}})
+                }
+            }
+        };
+        let parts: Vec<_> = text.into_iter().chain(files.iter().map(file)).collect();
+        let mut message = match self.version {
+            Version::V1_0 => json!({"role": "ROLE_USER", "parts": parts}),
+            _ if is_jsonrpc_0_3 => json!({"kind": "message", "role": "user", "parts": parts}),
+            _ => json!({"role": "ROLE_USER", "content": parts}),
+        };
+        for (field, value) in [("messageId", id), ("taskId", task), ("contextId", context)] {
+            if !value.is_empty() {
+                message[field] = value.as_str().into();
+            }
+        }
+        message
+    }
+}

@@ -1,0 +1,90 @@
+//! `kynomesh call`. `tests/interop` has it talk to the Python SDK's agents too.
+
+use std::{fs, io::Write, process::Stdio};
+
+use axum::{
+    Json, Router,
+    routing::{get, post},
+};
+use http::HeaderMap;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::support::{
+    process::kynomesh,
+    set::{Set, sample},
+};
+
+/// The exit code, standard output and standard error.
+fn call(args: &[&str], input: &str) -> (i32, String, String) {
+    let mut command = kynomesh(&[&["call"], args].concat());
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    (output.status.code().unwrap(), out, err)
+}
+
+#[tokio::test]
+async fn it_holds_a_conversation_on_each_binding_and_its_code_tells_the_end() {
+    let failing = [sample("a", &["--failure-percentage=100"], json!({}))];
+    let working = [sample("a", &[], json!({}))];
+    let (set, failing) = tokio::join!(Set::of(&working), Set::of(&failing));
+    for binding in ["--binding=jsonrpc", "--binding=rest", "--binding=grpc"] {
+        let chat = call(&[&set.entry, binding], "one\nask\r\n\ntwo é\n");
+        assert_eq!(chat, (0, "one\nWhat shall I echo?\ntwo é\n".into(), String::new()));
+
+        let (code, _, hint) = call(&[&set.entry, "ask", binding], "");
+        let task = hint.split('"').nth(1).unwrap();
+        assert_eq!(
+            (code, call(&[&set.entry, "so", binding, "--task", task], "").1),
+            (4, "so\n".into())
+        );
+        let (code, _, said) = call(&[&set.entry, "again", binding, "--task", task], "");
+        assert!(code == 1 && said.starts_with("error: the agent answered"), "{said}");
+
+        let (code, out, said) = call(&[&failing.entry, "hello", binding], "");
+        assert!(code == 3 && out.is_empty() && said.contains("--failure-percentage"), "{said}");
+    }
+    let lines = call(&[&set.entry, "hello", "--json", "--context=mine"], "").1;
+    let last: Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
+    assert_eq!(last["statusUpdate"]["contextId"], "mine");
+    let card: Value = serde_json::from_str(&call(&[&set.entry, "--card"], "").1).unwrap();
+    assert_eq!(card["name"], "a");
+}
+
+/// An agent with no streaming and a tenant, which wants a key, and answers a send before its task ends.
+#[tokio::test(flavor = "multi_thread")]
+async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
+    let interface = json!({"url": "/rest", "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0", "tenant": "t"});
+    let task = |state: &str, text: &str| json!({"id": "1", "status": {"state": state}, "artifacts": [{"artifactId": "a", "parts": [{"text": text}]}]});
+    let send = async move |headers: HeaderMap, Json(body): Json<Value>| {
+        let file = json!({"raw": "AP8=", "filename": "a.png", "mediaType": "image/png"});
+        assert_eq!(
+            (&body["message"]["parts"][1], headers["x-key"].to_str().unwrap()),
+            (&file, "a: b")
+        );
+        Json(json!({"task": task("TASK_STATE_WORKING", "half")}))
+    };
+    let routes = Router::new()
+        .route("/.well-known/agent.json", get(Json(json!({"supportedInterfaces": [interface]}))))
+        .route("/rest/t/message:send", post(send))
+        .route("/rest/t/tasks/1", get(Json(task("TASK_STATE_COMPLETED", "half and half"))));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("a.png");
+    fs::write(&file, [0, 255]).unwrap();
+    let answer =
+        call(&[&address, "look", "-H", "X-Key: a: b", "--file", file.to_str().unwrap()], "");
+    assert_eq!(answer, (0, "half and half\n".into(), String::new()));
+    let (code, _, said) = call(&[&address, "look", "--binding=grpc"], "");
+    assert!(code == 1 && said.contains("it lists [\"HTTP+JSON\"]"), "{said}");
+}
