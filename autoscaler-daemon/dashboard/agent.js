@@ -1,6 +1,7 @@
 // One agent's panel. Data from the daemon is inserted as text, never as HTML.
 
 import { clock, countChart, curveChart, curveData, loadChart } from "./charts.js";
+import { figures, isInTrouble, verdictWord } from "./verdict.js";
 
 const KEPT_SECONDS = 900;
 const DECISIONS = 5;
@@ -14,17 +15,28 @@ export class Panel {
   /** @type {HistoryPoint[]} */
   #moments = [];
   #section;
+  /** @type {Record<"load" | "count" | "curve", import("uplot")> | undefined} Made when first shown. */
   #charts;
 
-  /** @param {HTMLElement} parent */
-  constructor(parent) {
+  /** @param {boolean} isOpen */
+  constructor(isOpen) {
     const template = /** @type {HTMLTemplateElement} */ (part(document, "#agent"));
-    this.#section = parent.appendChild(part(document.importNode(template.content, true), "section"));
-    this.#charts = {
-      load: loadChart(part(this.#section, ".load")),
-      count: countChart(part(this.#section, ".count")),
-      curve: curveChart(part(this.#section, ".curve")),
-    };
+    this.#section = part(document.importNode(template.content, true), "section");
+    part(this.#section, "details").toggleAttribute("open", isOpen);
+  }
+
+  /** @returns {boolean} */
+  isOpen() {
+    return part(this.#section, "details").hasAttribute("open");
+  }
+
+  /** @param {HTMLElement} parent @param {number} place @returns {void} */
+  moveTo(parent, place) {
+    if (parent.children[place] === this.#section) return;
+    // An element that is moved loses the keyboard's focus.
+    const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+    parent.insertBefore(this.#section, parent.children[place] ?? null);
+    focused?.focus({ preventScroll: true });
   }
 
   /** @returns {number} The time of its latest history point. */
@@ -33,7 +45,12 @@ export class Panel {
   }
 
   /** @param {Summary} agent @param {AgentHistory} history @returns {void} */
-  show(agent, { moments, curve }) {
+  draw(agent, { moments, curve }) {
+    this.#charts ??= {
+      load: loadChart(part(this.#section, ".load")),
+      count: countChart(part(this.#section, ".count")),
+      curve: curveChart(part(this.#section, ".curve")),
+    };
     const latest = this.latest();
     this.#moments.push(...moments.filter(({ at }) => at > latest));
     this.#moments = this.#moments.filter(({ at }) => at > this.latest() - KEPT_SECONDS);
@@ -41,9 +58,18 @@ export class Panel {
     this.#charts.load.setData([column("at"), column("inflight"), column("refusedPerSecond")]);
     this.#charts.count.setData([column("at"), column("readyReplicas"), column("desiredReplicas")]);
     this.#charts.curve.setData(curveData(agent, curve));
+  }
 
+  /** @param {Summary} agent @returns {void} */
+  show(agent) {
     const at = (/** @type {string} */ selector) => part(this.#section, selector);
+    this.#section.classList.toggle("trouble", isInTrouble(agent));
     at("h2").textContent = agent.name;
+    at(".verdict").textContent = verdictWord(agent);
+    at(".cause").textContent = agent.verdict.state === "Healthy" ? "" : agent.verdict.cause;
+    at(".figures").replaceChildren(...figures(agent).map(figure));
+    const peers = agent.peers.map((peer) => peer.name).join(", ");
+    at(".peers").textContent = `${agent.isEntry ? "It is the entry. " : ""}${peers && `It may call ${peers}.`}`;
     at(".reason").textContent = `${agent.readyReplicas} of ${agent.desiredReplicas} ready: ${agent.reason}`;
     at(".knee").textContent = `One replica's calls a second, by its load. ${kneeInWords(agent)}`;
     const replicas = agent.replicas.map(({ name, inflight, description }) =>
@@ -58,7 +84,7 @@ export class Panel {
 
   /** @returns {void} */
   remove() {
-    Object.values(this.#charts).forEach((chart) => chart.destroy());
+    Object.values(this.#charts ?? {}).forEach((chart) => chart.destroy());
     this.#section.remove();
   }
 }
@@ -68,6 +94,13 @@ function kneeInWords({ knee, kneeAtLeast, confidence }) {
   return kneeAtLeast === null
     ? `Knee ${knee.toFixed(1)}, ${Math.round(confidence * 100)}% sure`
     : `No slowing up to ${kneeAtLeast.toFixed(0)}`;
+}
+
+/** @param {{label: string, value: string, isBad?: boolean}} fact @returns {HTMLElement} */
+function figure({ label, value, isBad }) {
+  const span = Object.assign(document.createElement("span"), { className: isBad ? "bad" : "" });
+  span.append(Object.assign(document.createElement("b"), { textContent: value }), ` ${label}`);
+  return span;
 }
 
 /** @param {...(string | Node)} cells @returns {HTMLTableRowElement} */

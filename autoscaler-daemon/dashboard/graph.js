@@ -1,7 +1,11 @@
 // The set as a graph: each agent is drawn one column after its first caller.
 
+import { isInTrouble, verdictWord } from "./verdict.js";
+
 const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [210, 46, 80, 12, 4];
 const LONGEST_NAME = 24;
+// A larger graph would be a tangle. Each panel lists its agent's peers anyway.
+const MAX_NODES = 8;
 
 /** @param {Summary[]} agents @returns {string[][]} The names in each column, external agents too. */
 function columnsOf(agents) {
@@ -23,9 +27,10 @@ export function inCallOrder(agents) {
   return columnsOf(agents).flat().flatMap((name) => agents.filter((agent) => agent.name === name));
 }
 
-/** @param {Element} svg @param {Summary[]} agents @returns {void} */
+/** @param {Element} svg @param {Summary[]} agents @returns {boolean} Whether there is a graph to show. */
 export function drawGraph(svg, agents) {
   const columns = columnsOf(agents);
+  if (columns.flat().length < 2 || columns.flat().length > MAX_NODES) return false;
   const rows = Math.max(1, ...columns.map((names) => names.length));
   const places = new Map(
     columns.flatMap((names, column) =>
@@ -52,6 +57,7 @@ export function drawGraph(svg, agents) {
   svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
   svg.setAttribute("width", `${width}`);
   svg.replaceChildren(arrow, ...edges, ...nodes);
+  return true;
 }
 
 /** @typedef {{x: number, y: number}} Place */
@@ -66,10 +72,8 @@ function edge(from, to) {
 
 /** @param {string} name @param {Place} place @param {Summary | undefined} agent @returns {SVGElement} */
 function node(name, { x, y }, agent) {
-  const kind = !agent ? "external" : agent.refusedPerSecond > 0 ? "refusing" : agent.isEntry ? "entry" : "";
-  const facts = agent
-    ? `${agent.inflight.toFixed(1)} in flight · ${agent.readyReplicas}/${agent.desiredReplicas} replicas`
-    : "external";
+  const kind = !agent ? "external" : isInTrouble(agent) ? "trouble" : agent.isEntry ? "entry" : "";
+  const facts = agent ? `${verdictWord(agent)} · ${agent.inflight.toFixed(1)} in flight` : "external";
   const short = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME - 1)}…` : name;
   return shape(
     "g",

@@ -2,11 +2,14 @@
 
 import { Panel, part } from "./agent.js";
 import { drawGraph, inCallOrder } from "./graph.js";
+import { headline, isInTrouble } from "./verdict.js";
 
 // Relative, so that it works behind a proxy that adds a prefix.
 const AGENTS = "api/v1/agentdeploys";
 const PERIOD_MS = 1000;
 const TIMEOUT_MS = 5000;
+// A set with no more agents than this begins with all its charts open.
+const FEW_AGENTS = 4;
 
 /** @type {Map<string, Panel>} */
 const panels = new Map();
@@ -24,23 +27,30 @@ async function refresh() {
   const { set, namespace, agentdeploys } = await get(AGENTS);
   document.title = `${set} · kynomesh`;
   part(document, "#set").textContent = `${namespace} / ${set}`;
-  drawGraph(part(document, "#graph"), agentdeploys);
+  // A screen reader speaks this line whenever it is set.
+  const [line, text] = [part(document, "#headline"), headline(agentdeploys)];
+  if (line.textContent !== text) line.textContent = text;
+  line.classList.toggle("bad", agentdeploys.some(isInTrouble));
+  part(document, "#calls").hidden = !drawGraph(part(document, "#graph"), agentdeploys);
 
   for (const [name, panel] of panels) {
     if (agentdeploys.some((agent) => agent.name === name)) continue;
     panel.remove();
     panels.delete(name);
   }
-  const updates = inCallOrder(agentdeploys).map(async (agent) => {
-    const panel = panels.get(agent.name) ?? new Panel(part(document, "#agents"));
+  const agents = inCallOrder(agentdeploys).sort((a, b) => Number(isInTrouble(b)) - Number(isInTrouble(a)));
+  const updates = agents.map(async (agent, place) => {
+    const panel = panels.get(agent.name) ?? new Panel(agents.length <= FEW_AGENTS);
     panels.set(agent.name, panel);
-    const path = `${AGENTS}/${encodeURIComponent(agent.name)}/history?after=${panel.latest()}`;
-    panel.show(agent, await get(path));
+    panel.moveTo(part(document, "#agents"), place);
+    panel.show(agent);
+    if (!panel.isOpen()) return;
+    panel.draw(agent, await get(`${AGENTS}/${encodeURIComponent(agent.name)}/history?after=${panel.latest()}`));
   });
   await Promise.all(updates);
 }
 
-const errorBanner = part(document, "#trouble");
+const errorBanner = part(document, "#stale");
 for (;;) {
   try {
     if (!document.hidden) await refresh();

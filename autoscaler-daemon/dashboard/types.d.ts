@@ -9,6 +9,8 @@ interface Overview {
 
 interface Summary {
   name: string;
+  verdict: { state: string; cause: string };
+  recentCalls: { failureRatio: number; medianSeconds: number; p95Seconds: number } | null;
   isEntry: boolean;
   peers: { name: string }[];
   inflight: number;

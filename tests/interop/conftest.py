@@ -3,12 +3,16 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 import sys
 from pathlib import Path
 
 import httpx
 import pytest
 from harness import KYNOMESH, Broker, Process, until
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture
@@ -87,3 +91,22 @@ def up(start, monkeypatch, tmp_path):
         return json.loads(runner.line_with(f'"agent":"{agent}","url"'))["url"], daemon
 
     return up
+
+
+@pytest.fixture
+def demo(start):
+    runner = start(KYNOMESH, "demo", "--port=0", "--daemon-port=0")
+    runner.url = re.search(r"http\S+", runner.line_with("The dashboard is at"))[0]
+    return runner
+
+
+@pytest.fixture
+def page():
+    # Only one of the environments has it.
+    from playwright.sync_api import sync_playwright
+
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert chromium, "install chromium, or set CHROMIUM"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser.new_page(viewport={"width": 1280, "height": 800})

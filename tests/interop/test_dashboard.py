@@ -1,39 +1,33 @@
 """The dashboard of the demo, in headless Chromium."""
 
 import json
-import os
 import re
-import shutil
 
 import pytest
-from harness import KYNOMESH
-from playwright.sync_api import expect, sync_playwright
+from harness import until
+from playwright.sync_api import expect
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 MARKUP = "<img src=x onerror=alert(1)></td></svg>"
 # Whether a canvas has the colour of the first series.
 BLUE = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     return data.some((red, at) => at % 4 == 0 && red < 80 && data[at + 2] > 230 && data[at + 3] > 200);
 }"""
+# For each text of a closed panel: its size, whether it is cut off, and its contrast as WCAG defines it.
+TEXTS = """() => {
+    const light = colour => {
+        const [r, g, b] = colour.match(/[\\d.]+/g).map(it => ((it / 255 + 0.055) / 1.055) ** 2.4);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    return [...document.querySelectorAll("summary :is(h2, strong, b, .cause, .figures > *)")].map(it => {
+        const style = getComputedStyle(it);
+        const ratio = light(style.color) / light(getComputedStyle(it.closest("section")).backgroundColor);
+        const isCut = it.scrollWidth > it.clientWidth + 1 || it.getBoundingClientRect().right > innerWidth;
+        return [parseFloat(style.fontSize), isCut, Math.max(ratio, 1 / ratio)];
+    });
+}"""
 
 expect.set_options(timeout=120_000)
-
-
-@pytest.fixture
-def demo(start):
-    runner = start(KYNOMESH, "demo", "--port=0", "--daemon-port=0")
-    runner.url = re.search(r"http\S+", runner.line_with("The dashboard is at"))[0]
-    return runner
-
-
-@pytest.fixture
-def page():
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert chromium, "install chromium, or set CHROMIUM"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page(viewport={"width": 1280, "height": 800})
 
 
 def test_it_shows_the_set_with_nothing_from_elsewhere_and_says_when_that_is_stale(demo, page):
@@ -62,13 +56,74 @@ def test_text_stays_text(demo, page):
         overview = route.fetch().json() | {"set": MARKUP}
         for agent in overview["agentdeploys"]:
             agent["reason"], agent["peers"] = MARKUP, [{"name": MARKUP}]
+            agent["verdict"] = {"state": "Failing", "cause": MARKUP}
             agent["replicas"] = [{"name": MARKUP, "inflight": 0, "state": MARKUP}]
             agent["decisions"] = [{"at": 0, "from": 1, "to": 2, "reason": MARKUP}]
         route.fulfill(body=json.dumps(overview))
 
     page.route("**/agentdeploys", with_markup)
     page.goto(demo.url)
-    for place in ["h1", ".reason", ".replicas", ".decisions", "#graph .external"]:
+    for place in [
+        "h1",
+        ".cause",
+        ".peers",
+        ".reason",
+        ".replicas",
+        ".decisions",
+        "#graph .external",
+    ]:
         expect(page.locator(place).first).to_contain_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)
+    page.unroute_all(behavior="ignoreErrors")
+
+
+@pytest.mark.parametrize("pattern", ["Supervisor", "Handoff", "Sequential"])
+def test_thirty_agents_are_readable_with_the_troubled_first(demo, page, pattern):
+    names = [f"{number:02}{'w' * 44}" for number in range(30)]
+    peers = {
+        "Supervisor": lambda at: names[1:] if at == 0 else [],
+        "Handoff": lambda at: names[:at] + names[at + 1 :],
+        "Sequential": lambda at: names[at + 1 : at + 2],
+    }[pattern]
+    troubled = {names[27]: "NotReporting"}
+    overview = f"{demo.url}api/v1/agentdeploys"
+    real = until(
+        "the agents", lambda: (it := page.request.get(overview).json())["agentdeploys"] and it
+    )
+
+    def thirty(route):
+        agents = [
+            real["agentdeploys"][0]
+            | {"name": name, "isEntry": at == 0, "peers": [{"name": it} for it in peers(at)]}
+            | {"verdict": {"state": troubled.get(name, "Healthy"), "cause": f"see {name}-1"}}
+            | {"refusedPerSecond": 1234 * (name in troubled)}
+            for at, name in enumerate(names)
+        ]
+        route.fulfill(json=real | {"agentdeploys": agents})
+
+    page.route("**/agentdeploys", thirty)
+    page.route("**/history*", lambda route: route.fulfill(json={"moments": [], "curve": None}))
+    page.goto(demo.url)
+    first = page.locator("section").first
+    expect(page.get_by_role("status")).to_have_text("1 of 30 agents in trouble.")
+    for words in [names[27], "not reporting", f"see {names[27]}-1", "1234/s refused"]:
+        expect(first.locator("summary")).to_contain_text(words)
+
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(first.locator("canvas")).to_have_count(3)
+    for scheme, width in [("light", 1280), ("dark", 1280), ("light", 360), ("dark", 360)]:
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 740})
+        until(
+            "the page to fit",
+            lambda w=width: page.evaluate("document.documentElement.scrollWidth") <= w,
+        )
+        sizes, cuts, contrasts = zip(*page.evaluate(TEXTS), strict=True)
+        assert min(sizes) >= 12 and not any(cuts) and min(contrasts) >= 4.5, (scheme, width)
+
+    # The focus stays on an agent while that moves.
+    troubled.clear()
+    expect(first.locator("h2")).to_have_text(names[0])
+    expect(page.locator("summary:focus h2")).to_have_text(names[27])
     page.unroute_all(behavior="ignoreErrors")
