@@ -6,6 +6,7 @@ export GRPCURL ?= $(PEERS)/grpcurl/bin/grpcurl
 export GO ?= $(PEERS)/go/bin/go
 export PROMETHEUS ?= $(PEERS)/prometheus/usr/bin/prometheus
 export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
+export HELM ?= $(PEERS)/helm/bin/helm
 export POSTGRES ?= $(PEERS)/postgres/bin/postgres
 export PYTHONDONTWRITEBYTECODE := 1
 
@@ -17,7 +18,7 @@ E2E = tests/e2e/run.sh target/$(1)/kynomesh $(PEERS)/kynomesh/bin/python
 
 DASHBOARD = autoscaler-daemon/dashboard
 HOST = $(shell rustc --print host-tuple)
-DIST = kynomesh-$(shell target/release/kynomesh --version | cut -d' ' -f2)-$(HOST)
+DIST = kynomesh-$(shell target/production/kynomesh --version | cut -d' ' -f2)-$(HOST)
 COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 export SEED ?= 1
 export CALLS ?= 110000
@@ -45,28 +46,28 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
 	cargo test --no-run
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 tools replicas traces monitoring)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call tools replicas traces monitoring)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
-	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py
+	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py tests/interop/test_call.py
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
 	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
 
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
-e2e: $(PEERS)/kynomesh/installed $(GRPCURL)
+e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 	cargo test --no-run
 	$(call E2E,debug) env $(call PYTEST,kynomesh) tests/e2e $(PYTEST_FLAGS)
 
-# Under `up` and on the same node: 100 conversations through a scale-down, a rollout and an eviction, and an upgrade.
-scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED)
+# Under `up` and on the same node: conversations through each change, each kind of trouble, Helm and the tutorial.
+scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED) $(HELM)
 	cargo build
-	$(call PYTEST,a2a-1) -rP tests/interop/scenarios.py
+	$(call PYTEST,a2a-1) -rP tests/interop/scenarios.py tests/interop/trouble.py
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
-		tests/e2e/scenarios.py $(PYTEST_FLAGS)
+		$(patsubst %,tests/e2e/%.py,scenarios trouble installing) $(PYTEST_FLAGS)
 
 # Needs Linux. Another run: make soak SEED=2 CALLS=200000
 soak: $(PEERS)/a2a-1/installed
-	cargo build --release
-	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,release) -s tests/soak $(PYTEST_FLAGS)
+	cargo build --profile production
+	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,production) -s tests/soak $(PYTEST_FLAGS)
 
 # Builds the release from this repository's history. Or: make upgrade RELEASED=path/to/kynomesh
 upgrade: $(PEERS)/a2a-1/installed $(RELEASED)
@@ -81,14 +82,14 @@ fuzz:
 		-artifact_prefix=target/fuzz/ target/fuzz/corpus
 
 dist:
-	cargo build --release --locked
+	cargo build --profile production --locked
 	rm -rf target/dist
 	mkdir -p target/dist/kynomesh/completions
 	git archive HEAD LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
 	cp $(DASHBOARD)/vendor/LICENSE target/dist/kynomesh/LICENSE-uPlot
-	install target/release/kynomesh target/dist/kynomesh
+	install target/production/kynomesh target/dist/kynomesh
 	for shell in bash fish zsh; do \
-		target/release/kynomesh completions $$shell >target/dist/kynomesh/completions/kynomesh.$$shell || exit; \
+		target/production/kynomesh completions $$shell >target/dist/kynomesh/completions/kynomesh.$$shell || exit; \
 	done
 	cd target/dist && tar -czf $(DIST).tar.gz kynomesh && shasum -a 256 $(DIST).tar.gz >$(DIST).tar.gz.sha256
 
@@ -100,13 +101,13 @@ record:
 	RECORD_ADDITIONS=1 cargo test --test binary compatibility:: -- --test-threads=1
 
 bench-controller: $(PEERS)/kynomesh/installed
-	cargo build --release
-	$(call E2E,release) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
+	cargo build --profile production
+	$(call E2E,production) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
 # Needs Linux, two cores, haproxy, nginx and h2load. To compare two builds:
 # make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'
 bench:
-	cargo build --release
+	cargo build --profile production
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
 	PATH="$$PATH:/usr/sbin" target/release/examples/proxy-bench $(BENCH_FLAGS)
 
@@ -134,6 +135,9 @@ $(PEERS)/cargo-deny/bin/cargo-deny:
 
 $(PEERS)/postgres/bin/postgres:
 	micromamba create --yes --quiet --prefix $(PEERS)/postgres --channel conda-forge postgresql=17
+
+$(PEERS)/helm/bin/helm:
+	micromamba create --yes --quiet --prefix $(PEERS)/helm --channel conda-forge kubernetes-helm=4
 
 $(PEERS)/go/bin/go:
 	micromamba create --yes --quiet --prefix $(PEERS)/go --channel conda-forge go-nocgo

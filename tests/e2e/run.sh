@@ -38,6 +38,7 @@ tar -C "$library" -c --exclude={./test,./site-packages,'./config-*','*.opt-?.pyc
 cp -r "$packages" "$root/packages"
 cp "$here"/programs/*.py "$root/programs"
 cp "$here/../../examples/a2a-sdk/agent.py" "$root/programs/stock.py"
+cp "$root/programs/stock.py" "$root/agent.py" # where the tutorial's image has it
 cp "$here"/../interop/agents/{a2a_1,echo}.py "$root/programs"
 cp --dereference /bin/sh /bin/sleep "$root/bin"
 cp --parents "$interpreter" "$root"
