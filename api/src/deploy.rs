@@ -118,7 +118,7 @@ pub struct AgentDeployStatus {
     pub verdict: Option<Verdict>,
     /// The version that has been stopped by `updateStrategy.halt`, while any replica runs it.
     pub halted: Option<HaltedRollout>,
-    /// The last unasked exit of a process in the present replicas.
+    /// The last time that a process of a present replica has exited by itself.
     pub last_exit: Option<ProcessExit>,
 }
 

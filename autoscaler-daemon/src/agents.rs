@@ -10,6 +10,7 @@ use kynomesh_api::{AgentDeploy, CardStatus, Scale, Topology, fingerprint};
 use kynomesh_proto::daemon::LoadReport;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
+use tracing::{info, warn};
 
 use crate::{
     autoscaler::{
@@ -195,7 +196,9 @@ impl AgentState {
             && self.scale.is_enabled()
             && counts.desired >= self.scale.max()
             && assessment.load.inflight > assessment.knee.calls * f64::from(counts.desired);
-        let health = self.health.insert(self.monitor.assess(deploy, is_saturated, now));
+        let health = self.monitor.assess(deploy, is_saturated, now);
+        log_change(&deploy.spec.agent.name, self.health.as_ref(), &health);
+        let health = self.health.insert(health);
         self.planner.roles = health.roles.clone();
         // Some replicas take no work then, and a scale-down might remove the ones that do.
         let least = counts.desired.min(self.scale.max());
@@ -203,6 +206,17 @@ impl AgentState {
             let reason = "it is not scaled down while a rollout is halted".to_owned();
             assessment.decision = Decision { replicas: least, reason };
         }
+    }
+}
+
+fn log_change(agent: &str, old: Option<&Health>, new: &Health) {
+    let trouble = |it: &Health| {
+        it.verdict.state.is_trouble().then(|| (it.verdict.state, it.halted.is_some()))
+    };
+    match (old.and_then(trouble), trouble(new)) {
+        (before, after) if before == after => {}
+        (_, Some((state, _))) => warn!(agent, "is {}: {}", state.label(), new.verdict.cause),
+        (_, None) => info!(agent, "is no longer in trouble"),
     }
 }
 

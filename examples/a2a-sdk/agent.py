@@ -9,7 +9,7 @@ from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandlerV2
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore
-from a2a.types import AgentCapabilities, AgentCard, AgentInterface
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
 from a2a.utils.errors import UnsupportedOperationError
 from starlette.applications import Starlette
 
@@ -30,6 +30,9 @@ card = AgentCard(
     description="Answers in capitals.",
     version="1",
     capabilities=AgentCapabilities(streaming=True),
+    default_input_modes=["text/plain"],
+    default_output_modes=["text/plain"],
+    skills=[AgentSkill(id="shout", name="Shout", description="Capitalises.", tags=["text"])],
     supported_interfaces=[
         AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
     ],

@@ -9,8 +9,8 @@ pub const DURATION_BUCKETS: usize = 128;
 const BUCKETS_PER_DOUBLING: f64 = 4.0;
 
 impl Results {
-    /// Counts a call that has ended.
-    pub fn add(&mut self, duration: Duration, has_failed: bool) {
+    /// Counts a call that has ended. It may have neither succeeded nor failed.
+    pub fn add(&mut self, duration: Duration, has_succeeded: Option<bool>) {
         let doublings = (duration.as_secs_f64() * 1e3 + 1.0).log2();
         let bucket = ((doublings * BUCKETS_PER_DOUBLING) as usize).min(DURATION_BUCKETS - 1);
         if bucket >= self.durations.len() {
@@ -18,7 +18,8 @@ impl Results {
         }
         self.durations[bucket] += 1;
         self.ended += 1;
-        self.failed += u64::from(has_failed);
+        self.succeeded += u64::from(has_succeeded == Some(true));
+        self.failed += u64::from(has_succeeded == Some(false));
     }
 }
 

@@ -1,6 +1,9 @@
 //! Sends one message after another, each until its task has ended or asks for input.
 
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, stdin},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use kynomesh_a2a::{
@@ -53,7 +56,15 @@ impl Conversation {
             message.id = a2a::new_message_id();
             let progress = self.send(&message).await;
             self.printer.end_line()?;
-            let Progress { task, context, outcome } = progress?;
+            let Progress { task, context, outcome } = match progress {
+                // A person can try again. A script must not go on as if nothing had happened.
+                Err(error) if is_chat && stdin().is_terminal() => {
+                    self.printer.note_error(&error)?;
+                    ending = Some(Ending::Failed);
+                    continue;
+                }
+                progress => progress?,
+            };
             self.printer.note_outcome(&task, &context, outcome)?;
             let (now, task) = match outcome {
                 Outcome::Done => (Ending::Done, String::new()),

@@ -97,6 +97,10 @@ impl Printer {
         }
     }
 
+    pub(super) fn note_error(&self, error: &anyhow::Error) -> io::Result<()> {
+        note(&format!("error: {error:#}"))
+    }
+
     pub(super) fn note_how_to_continue(&self, task: &str, context: &str) -> io::Result<()> {
         note(&format!(
             "the task waits for input; continue it with --task {task:?} --context {context:?}"

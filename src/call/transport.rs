@@ -1,6 +1,6 @@
 //! Makes one call to an agent, and gives each message of the reply as JSON.
 
-use std::{pin::pin, time::Duration};
+use std::{error::Error, iter, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::{Buf, BytesMut};
@@ -82,7 +82,7 @@ impl Transport {
         }
         let mut events = pin!(SseStream::new(body.map_err(std::io::Error::other)));
         while let Some(event) = events.next().await {
-            let event = event.context("the stream has broken")?;
+            let event = event.map_err(|cause| broken(&cause))?;
             let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
             let message = unwrap_reply(head.status, &data)?;
             ensure!(
@@ -100,8 +100,14 @@ fn split(reply: Response) -> (http::response::Parts, LimitedBody) {
     http::Response::from(reply).map(|body| Limited::new(body, MAX_REPLY_BYTES)).into_parts()
 }
 
+/// Only the innermost cause, since each layer around it repeats the one before.
+fn broken(cause: &(dyn Error + 'static)) -> anyhow::Error {
+    let innermost = iter::successors(Some(cause), |it| (*it).source()).last().unwrap_or(cause);
+    anyhow!("the agent has broken off its reply ({innermost}); its log may say why")
+}
+
 async fn read_text(body: LimitedBody) -> Result<String> {
-    let body = body.collect().await.map_err(|cause| anyhow!("the reply has broken: {cause}"))?;
+    let body = body.collect().await.map_err(|cause| broken(&*cause))?;
     Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned())
 }
 
@@ -112,7 +118,7 @@ async fn read_grpc(
 ) -> Result<()> {
     let mut buffer = BytesMut::new();
     while let Some(frame) = body.frame().await {
-        match frame.map_err(|cause| anyhow!("the reply has broken: {cause}"))?.into_data() {
+        match frame.map_err(|cause| broken(&*cause))?.into_data() {
             Ok(data) => buffer.extend_from_slice(&data),
             Err(frame) => status.extend(frame.into_trailers().unwrap_or_default()),
         }

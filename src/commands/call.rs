@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{Read, Write, stdout},
+    io::{Read, Write, stdin, stdout},
     net::IpAddr,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -40,7 +40,7 @@ pub(crate) struct Args {
     /// Continue this context
     #[arg(long, value_name = "ID")]
     context: Option<String>,
-    /// Attach a file to the message; repeatable
+    /// Attach a file to the message; repeatable, and - is standard input
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
     /// Add a header to each request; repeatable
@@ -88,7 +88,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         Transport::new(headers(&args.header)?, authorities, !args.insecure, is_local(&url))?;
     let card = Card::fetch(&transport, &url).await.with_context(|| {
         let origin = url.origin().ascii_serialization();
-        format!("cannot get a card from {origin} (run `kynomesh up`, or give the agent's URL)")
+        let remedy = match url.scheme() {
+            "https" => "for a certificate of its own, give --ca or --insecure",
+            _ => "run `kynomesh up`, or give the agent's URL",
+        };
+        format!("cannot get a card from {origin} ({remedy})")
     })?;
     if args.card {
         writeln!(stdout(), "{:#}", card.json)?;
@@ -145,7 +149,11 @@ fn headers(written: &[String]) -> Result<HeaderMap> {
 
 fn read_file(path: &Path) -> Result<File> {
     let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    let is_input = path == "-";
+    let file: Box<dyn Read> =
+        if is_input { Box::new(stdin()) } else { Box::new(fs::File::open(path)?) };
+    let path = if is_input { Path::new("input.txt") } else { path };
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of 32 MiB");
     Ok(File {
         name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),

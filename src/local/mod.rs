@@ -4,6 +4,7 @@
 
 mod check;
 pub(crate) mod cleanup;
+mod env_file;
 mod exits;
 mod files;
 mod pool;

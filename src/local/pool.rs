@@ -27,11 +27,11 @@ pub(super) struct Pool {
     /// Drains them all, the retiring ones too.
     stop: CancellationToken,
     started: usize,
-    is_failing: bool,
+    has_start_failed: bool,
     /// Whether an edit has taken it out of the set.
     pub(super) is_removed: bool,
     /// Whether an edit has added it, and it has not been ready since.
-    pub(super) is_awaited: bool,
+    pub(super) is_new_and_unready: bool,
 }
 
 impl Pool {
@@ -48,9 +48,9 @@ impl Pool {
             running: TaskTracker::new(),
             stop: CancellationToken::new(),
             started: 0,
-            is_failing: false,
+            has_start_failed: false,
             is_removed: true,
-            is_awaited: false,
+            is_new_and_unready: false,
         }
     }
 
@@ -62,7 +62,7 @@ impl Pool {
         self.deploy.spec.topology.as_ref().is_some_and(|topology| topology.is_entry)
     }
 
-    pub(super) fn calls(&self, name: &str) -> bool {
+    pub(super) fn has_peer(&self, name: &str) -> bool {
         self.deploy.spec.topology.iter().flat_map(|it| &it.peers).any(|peer| peer.name == name)
     }
 
@@ -103,9 +103,9 @@ impl Pool {
     }
 
     /// Starts or stops replicas to match the daemon's count and the latest version. A rollout waits
-    /// while `is_held`.
-    pub(super) fn sync_replicas(&mut self, is_held: bool) {
-        self.is_awaited &= self.relay.ready_count() == 0;
+    /// while `waits_for_peer`.
+    pub(super) fn sync_replicas(&mut self, waits_for_peer: bool) {
+        self.is_new_and_unready &= self.relay.ready_count() == 0;
         // If the daemon's count cannot be read, the replicas stay as they are.
         let Ok(decided) = self.run_dir.backend.with_decisions(self.deploy.clone()) else { return };
         let (version, halt) = (self.spec.version, self.deploy.spec.agent.halt());
@@ -123,7 +123,7 @@ impl Pool {
             new: new.len(),
             proven: new.iter().filter(|it| it.endpoint.ready_for() >= Some(observe)).count(),
             surge: if halt.is_some() { 1 } else { wanted },
-            is_paused: is_held || decided.halt_of(&version.to_string()).is_some(),
+            is_paused: waits_for_peer || decided.halt_of(&version.to_string()).is_some(),
         }
         .targets();
         self.retire_down_to(&mut old, old_target, &decided);
@@ -149,14 +149,20 @@ impl Pool {
         self.running.wait().await;
     }
 
-    /// Those that serve nothing go first, and then the cheapest to remove.
+    /// Those that serve nothing go first, then those of a later version, which may never have been
+    /// judged, and then the cheapest to remove.
     fn retire_down_to(&self, replicas: &mut Vec<Replica>, count: usize, decided: &AgentDeploy) {
         if replicas.len() > count {
             let status = self.run_dir.backend.status(&self.deploy);
             replicas.sort_by_key(|it| {
                 let serves =
                     it.endpoint.is_ready() && decided.halt_of(&it.version.to_string()).is_none();
-                Reverse((serves, status.cost_of(&it.name), it.endpoint.connections()))
+                Reverse((
+                    serves,
+                    Reverse(it.version),
+                    status.cost_of(&it.name),
+                    it.endpoint.connections(),
+                ))
             });
             replicas.truncate(count);
         }
@@ -172,10 +178,10 @@ impl Pool {
             &self.running,
             &self.stop,
         );
-        if let (Err(error), false) = (&started, self.is_failing) {
+        if let (Err(error), false) = (&started, self.has_start_failed) {
             warn!(replica = name, "cannot start it, and will try again: {error:#}");
         }
-        self.is_failing = started.is_err();
+        self.has_start_failed = started.is_err();
         self.started += usize::from(started.is_ok());
         started.ok()
     }

@@ -33,7 +33,7 @@ impl Pools {
             Self { all: Vec::new(), run_dir, identity: identity_of(set), listed: Vec::new() };
         pools.add(&set.set.spec.entry, entry, true)?;
         pools.apply(set).await?;
-        pools.all.iter_mut().for_each(|pool| pool.is_awaited = false);
+        pools.all.iter_mut().for_each(|pool| pool.is_new_and_unready = false);
         Ok(pools)
     }
 
@@ -56,7 +56,7 @@ impl Pools {
         }
         self.all.sort_by_key(|pool| names.iter().position(|name| name == pool.name()));
         for pool in &mut self.all {
-            pool.is_awaited |= pool.is_removed;
+            pool.is_new_and_unready |= pool.is_removed;
             pool.is_removed = true;
         }
         for mut deploy in deploys {
@@ -69,6 +69,14 @@ impl Pools {
                 self.all.iter_mut().find(|pool| pool.name() == deploy.spec.agent.name)
             {
                 pool.set_spec(deploy, &set.values);
+            }
+        }
+        if !self.listed.is_empty() {
+            for pool in self.all.iter().filter(|it| it.is_new_and_unready && !it.is_removed) {
+                info!(
+                    agent = pool.name(),
+                    "is new, and its callers are rolled only once it is ready"
+                );
             }
         }
         Ok(())
@@ -89,10 +97,10 @@ impl Pools {
         let present = self.all.iter().filter(|pool| !pool.is_removed);
         let has_old_callers = present.clone().any(Pool::has_old_processes);
         let awaited: Vec<_> =
-            present.filter(|it| it.is_awaited).map(|it| it.name().to_owned()).collect();
+            present.filter(|it| it.is_new_and_unready).map(|it| it.name().to_owned()).collect();
         for pool in &mut self.all {
             match pool.is_removed {
-                false => pool.sync_replicas(awaited.iter().any(|peer| pool.calls(peer))),
+                false => pool.sync_replicas(awaited.iter().any(|peer| pool.has_peer(peer))),
                 true if has_old_callers => {}
                 true => pool.stop_replicas(),
             }

@@ -2,16 +2,16 @@
 //!
 //! No message here may hold a value, and so no type here is `Debug`.
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar};
 use kynomesh_api::{AgentDeploy, ContainerTemplate, Findings};
 use serde_json::Value;
 
-const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
+use super::env_file;
+
 const SECRET: &str = "Secret";
 const CONFIG_MAP: &str = "ConfigMap";
 
@@ -28,26 +28,7 @@ pub(crate) struct ValueSources {
 impl ValueSources {
     /// A variable in a later file replaces one in an earlier file.
     pub(super) fn add_env_file(&mut self, path: &Path) -> Result<()> {
-        let (file, mut text) = (File::open(path)?, String::new());
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let decoder = decoder.utf8_passthru(true).strip_bom(true).build(file);
-        let length = decoder.take(MAX_ENV_FILE_BYTES + 1).read_to_string(&mut text)?;
-        ensure!(length as u64 <= MAX_ENV_FILE_BYTES, "it is over the limit of 1 MiB");
-        let text = text.replace("\r\n", "\n");
-        for variable in dotenvy::from_read_iter(text.as_bytes()) {
-            // The library's own message would quote the line.
-            let (name, value) = variable.map_err(|error| {
-                let at = match &error {
-                    dotenvy::Error::LineParse(piece, _) => text.find(piece.trim_end()),
-                    _ => None,
-                };
-                let line = at.map(|at| format!("line {}", text[..at].matches('\n').count() + 1));
-                let line = line.as_deref().unwrap_or("a line");
-                anyhow!("{line} cannot be read; write NAME=value, or NAME='a value'")
-            })?;
-            self.env_files.get_or_insert_default().insert(name, value);
-        }
-        self.env_files.get_or_insert_default();
+        self.env_files.get_or_insert_default().extend(env_file::read(path)?);
         Ok(())
     }
 
@@ -90,10 +71,22 @@ impl ValueSources {
         container: &ContainerTemplate,
         findings: &mut Findings,
     ) -> Vec<EnvVar> {
+        for (index, source) in container.env_from.iter().flatten().enumerate() {
+            let is_absent =
+                |name: &&String| !self.objects.contains_key(&(CONFIG_MAP, (*name).clone()));
+            let absent = source.config_map_ref.as_ref().map(|it| &it.name).filter(is_absent);
+            if let Some(name) = absent.filter(|_| self.env_files.is_some()) {
+                let message =
+                    format!("no file has the ConfigMap {name:?}, so it gets all of the env file");
+                findings.warn(&format!("{path}.envFrom[{index}]"), message);
+            }
+        }
         let mut missing = |path: String, (what, is_optional): (String, bool)| match is_optional {
             true => findings.warn(&path, format!("has no effect, since nothing gives {what}")),
-            false => findings
-                .fault(&path, format!("needs {what}; give it in a file, or with --env-file")),
+            false => findings.fault(
+                &path,
+                format!("needs {what}; give it in a YAML file, or with --env-file FILE"),
+            ),
         };
         let mut variables = Vec::new();
         for (index, source) in container.env_from.iter().flatten().enumerate() {

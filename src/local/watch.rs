@@ -19,8 +19,11 @@ use super::files::{LocalSet, SetFiles};
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
 const MAX_FILES: usize = 10_000;
-/// Folders that programs write, and people do not. Hidden files and backups are skipped too.
+/// Folders that programs write, and people do not. Hidden files are skipped too.
 const GENERATED: [&str; 4] = ["__pycache__", "node_modules", "target", "venv"];
+/// The same for the ends of files' names. An agent that writes one would roll itself for ever.
+const GENERATED_ENDINGS: [&str; 9] =
+    ["~", ".log", ".pid", ".db", ".sqlite", ".sqlite3", "-journal", "-wal", "-shm"];
 
 /// A file or a folder whose change rolls one agent, or all.
 #[derive(Clone)]
@@ -123,8 +126,11 @@ impl PathWatcher {
 }
 
 fn snapshot(paths: &[PathBuf]) -> Snapshot {
-    let is_source =
-        |name: &str| !name.starts_with('.') && !name.ends_with('~') && !GENERATED.contains(&name);
+    let is_source = |name: &str| {
+        !name.starts_with('.')
+            && !GENERATED_ENDINGS.iter().any(|it| name.ends_with(it))
+            && !GENERATED.contains(&name)
+    };
     let entries = paths.iter().flat_map(|path| {
         let all = WalkDir::new(path).follow_links(true).into_iter();
         all.filter_entry(move |it| it.depth() == 0 || is_source(&it.file_name().to_string_lossy()))

@@ -70,10 +70,12 @@ def test_refusals_are_named(ns):
         assert_named_in_time(ns, lambda: ns.apply(agent_set(capped(2))), "refusing", "were refused")
 
 
-def test_a_failing_rollout_halts_until_the_old_spec_is_back(ns):
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_failing_rollout_halts_until_the_old_spec_is_back(ns, count):
     def version(*args):
         halt = {"maxFailurePercentage": 10, "minCalls": 20}
-        return sample("a", "--work-time=300ms", *args, scale=THREE, updateStrategy={"halt": halt})
+        scale = {"min": count, "max": count}
+        return sample("a", "--work-time=300ms", *args, scale=scale, updateStrategy={"halt": halt})
 
     ns.run(version())
     old = ns.pods("s-a")
@@ -89,7 +91,7 @@ def test_a_failing_rollout_halts_until_the_old_spec_is_back(ns):
     failed = sum(count for outcome, count in tally.items() if not outcome.endswith(": ok"))
     print(f"{failed} of {calls} calls failed in that minute")
     assert failed < calls / 5
-    assert len(ns.pods("s-a")) == 4 and old < ns.pods("s-a")
+    assert len(ns.pods("s-a")) == count + 1 and old < ns.pods("s-a")
     assert "RolloutHalted" in json.dumps(ns.get("events", "--field-selector=type=Warning"))
 
     ns.run(version())

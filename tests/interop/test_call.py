@@ -32,4 +32,6 @@ def test_a_conversation_of_several_turns(start_agent, binding):
     task, context = re.findall('"(.*?)"', call("ask", code=4).stderr)
     assert call("later", f"--task={task}", f"--context={context}").stdout == "later\n"
     assert call("with a file", f"--file={__file__}").stdout == "with a file\n"
-    assert "the agent answered" in call("hello", "--task=absent", code=1).stderr
+    # On REST, the SDK of 0.3 has no way to put an error in a stream.
+    said = "broken off" if (script, binding) == ("a2a_0_3.py", "rest") else "answered"
+    assert said in call("hello", "--task=absent", code=1).stderr

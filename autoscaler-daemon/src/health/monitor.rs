@@ -1,8 +1,13 @@
 //! Gathers the facts about one agent, from its brokers' reports and its AgentDeploy.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use kynomesh_api::{AgentDeploy, AgentDeployPhase, AgentDeployStatus, HaltedRollout, Verdict};
+use kynomesh_api::{
+    AgentDeploy, AgentDeployPhase, AgentDeployStatus, Halt, HaltedRollout, Verdict,
+};
 use kynomesh_proto::daemon::{LoadReport, RolloutRole};
 
 use super::{
@@ -14,18 +19,21 @@ use crate::autoscaler::replicas::{FORGET_AFTER, MISSING_AFTER};
 
 /// How long a replica may take to become ready, beyond what its `startupProbe` allows.
 const START_TIME: Duration = Duration::from_secs(90);
+/// How long brokers may take to find a new daemon.
+const RECONNECT_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(crate) struct HealthMonitor {
     replicas: BTreeMap<String, Replica>,
     log: CallLog,
     judge: RolloutJudge,
-    /// Absent before the first assessment, which takes it from the agent's status.
-    halted: Option<Option<HaltedRollout>>,
-    has_ever_reported: bool,
+    first_assessed_at: Option<Duration>,
+    /// The latest halt, and the versions of all halts that still have replicas.
+    halted: Option<HaltedRollout>,
+    halted_versions: BTreeSet<String>,
     last_ready: u32,
     reports_missing: Since,
-    short: Since,
+    lacks_replicas: Since,
     saturated: Since,
 }
 
@@ -35,7 +43,7 @@ pub(crate) struct Health {
     pub(crate) verdict: Verdict,
     pub(crate) recent: Option<RecentCalls>,
     pub(crate) halted: Option<HaltedRollout>,
-    /// The versions that a rollout asks something of.
+    /// The versions that are on trial or halted.
     pub(crate) roles: BTreeMap<String, RolloutRole>,
 }
 
@@ -72,7 +80,6 @@ impl Replica {
 
 impl HealthMonitor {
     pub(crate) fn on_report(&mut self, report: &LoadReport, now: Duration) {
-        self.has_ever_reported = true;
         let old = self.replicas.remove(&report.replica).filter(|old| old.last.id == report.id);
         old.iter().for_each(|old| self.log.add(&old.last, report, now));
         let (was_ready, mut unready) = old.map(|it| (it.was_ready, it.unready)).unwrap_or_default();
@@ -95,12 +102,16 @@ impl HealthMonitor {
         let status = deploy.status.clone().unwrap_or_default();
         let (desired, ready) = (deploy.spec.replicas(), status.ready_replicas.unwrap_or(0));
         let version = status.update_hash.as_deref().unwrap_or_default();
-        let (halted, roles) = self.judge_rollout(deploy, version, now);
+        if self.first_assessed_at.is_none() {
+            (self.first_assessed_at, self.halted) = (Some(now), status.halted.clone());
+        }
+        let roles = self.judge_rollout(deploy.spec.agent.halt(), version, now);
+        let halted = self.halted.clone();
 
         let serving = self.replicas.values().filter(|it| it.is_serving(now)).count() as u32;
         let expected = if self.silent(now).is_empty() { ready.min(desired) } else { desired };
         self.reports_missing.update(serving < expected, now);
-        self.short.update(ready < desired && ready <= self.last_ready, now);
+        self.lacks_replicas.update(ready < desired && ready <= self.last_ready, now);
         self.last_ready = ready;
         self.saturated.update(is_saturated, now);
 
@@ -111,15 +122,17 @@ impl HealthMonitor {
         let recent = self.log.recent(now, |sample| is_present(&sample.version));
         let offered = self.log.samples().take_while(|sample| sample.at + REFUSAL_WINDOW > now);
         let startup = deploy.spec.agent.container.startup_seconds().unsigned_abs();
+        let start_timeout = START_TIME + Duration::from_secs(startup.into());
+        let has_waited = ready == 0 || self.lacks_replicas.elapsed(now) >= Some(start_timeout);
         let verdict = verdict(&Facts {
             desired,
             ready,
             replicas: self.replica_facts(now),
             silent: self.silent(now),
             reports_missing_for: self.reports_missing.elapsed(now),
-            has_ever_reported: self.has_ever_reported,
-            short_for: self.short.elapsed(now),
-            start_timeout: START_TIME + Duration::from_secs(startup.into()),
+            is_daemon_new: self.is_daemon_new(now),
+            lacks_replicas_for: self.lacks_replicas.elapsed(now),
+            start_timeout,
             saturated_for: self.saturated.elapsed(now),
             recent: CallCounts::sum(recent.iter().copied()),
             offered: CallCounts::sum(offered),
@@ -127,10 +140,14 @@ impl HealthMonitor {
                 .last_exit
                 .as_ref()
                 .map(|exit| (exit, now.saturating_sub(exit.at.0.as_duration().unsigned_abs()))),
-            pod_problem: pod_problem(&status),
+            pod_problem: pod_problem(&status, has_waited),
             halted: halted.as_ref().filter(|halted| halted.version == version),
         });
         Health { verdict, recent: RecentCalls::of(&recent), halted, roles }
+    }
+
+    fn is_daemon_new(&self, now: Duration) -> bool {
+        self.first_assessed_at.is_none_or(|at| now < at + RECONNECT_TIME)
     }
 
     fn silent(&self, now: Duration) -> Vec<&str> {
@@ -155,41 +172,54 @@ impl HealthMonitor {
     /// running. So while the old spec is rolled back, the failing replicas still get no new work.
     fn judge_rollout(
         &mut self,
-        deploy: &AgentDeploy,
+        rule: Option<Halt>,
         version: &str,
         now: Duration,
-    ) -> (Option<HaltedRollout>, BTreeMap<String, RolloutRole>) {
-        let stored = || deploy.status.as_ref()?.halted.clone();
-        let (halted, rule) = (self.halted.get_or_insert_with(stored), deploy.spec.agent.halt());
-        let serving = self.replicas.values().filter(|it| it.is_serving(now)).map(|it| &it.last);
-        halted.take_if(|halted| {
-            let is_running = serving.clone().any(|it| it.version == halted.version);
-            !rule.is_some_and(|rule| {
-                rule.is_exceeded(halted.failed_calls.into(), halted.calls.into())
-            }) || halted.version != version && !is_running
+    ) -> BTreeMap<String, RolloutRole> {
+        let is_allowed = |it: &HaltedRollout| {
+            !rule.is_some_and(|rule| rule.is_exceeded(it.failed_calls.into(), it.calls.into()))
+        };
+        if let Some(lifted) = self.halted.take_if(|it| is_allowed(it)) {
+            self.halted_versions.remove(&lifted.version);
+        }
+        let serving = self.replicas.values().filter(|it| it.is_serving(now));
+        let running: BTreeSet<_> = serving.map(|it| it.last.version.as_str()).collect();
+        let is_daemon_new = self.is_daemon_new(now);
+        self.halted.take_if(|it| {
+            it.version != version && !running.contains(&*it.version) && !is_daemon_new
         });
-        let halted_version = halted.as_ref().map(|it| it.version.as_str());
-        let has_good_old_replica =
-            serving.clone().any(|it| it.version != version && Some(&*it.version) != halted_version);
-        let is_rolling =
-            has_good_old_replica && !version.is_empty() && halted_version != Some(version);
+        self.halted_versions
+            .retain(|it| rule.is_some() && it != version && running.contains(&**it));
+        self.halted_versions.extend(self.halted.iter().map(|it| it.version.clone()));
+
+        let is_old = |other: &str| other != version && !self.halted_versions.contains(other);
+        let is_rolling = running.iter().any(|it| is_old(it))
+            && !version.is_empty()
+            && !self.halted_versions.contains(version);
         let mut roles = BTreeMap::new();
         match rule
             .filter(|_| is_rolling)
-            .map(|rule| self.judge.judge(version, rule, &self.log, now))
+            .map(|rule| self.judge.judge(version, is_old, rule, &self.log, now))
         {
             None => self.judge.end_trial(),
             Some(Judgement::OnTrial) => _ = roles.insert(version.to_owned(), RolloutRole::OnTrial),
             Some(Judgement::MayGoOn) => {}
-            Some(Judgement::Halt(new)) => *halted = Some(new),
+            Some(Judgement::Halt(halted)) => {
+                self.halted_versions.insert(halted.version.clone());
+                self.halted = Some(halted);
+            }
         }
-        roles.extend(halted.iter().map(|it| (it.version.clone(), RolloutRole::Halted)));
-        (halted.clone(), roles)
+        roles.extend(self.halted_versions.iter().map(|it| (it.clone(), RolloutRole::Halted)));
+        roles
     }
 }
 
-/// The verdict has its own words for a crash and for a halted rollout.
-fn pod_problem(status: &AgentDeployStatus) -> Option<&str> {
-    let is_other = !matches!(status.reason.as_deref(), Some("CrashLoopBackOff" | "RolloutHalted"));
-    status.message.as_deref().filter(|_| is_other && status.phase == Some(AgentDeployPhase::Failed))
+fn pod_problem(status: &AgentDeployStatus, has_waited: bool) -> Option<&str> {
+    match status.reason.as_deref()? {
+        // The verdict has its own words for these.
+        "CrashLoopBackOff" | "RolloutHalted" => None,
+        // The cluster may be adding a node.
+        "Unschedulable" if !has_waited => None,
+        _ => status.message.as_deref().filter(|_| status.phase == Some(AgentDeployPhase::Failed)),
+    }
 }

@@ -1,7 +1,7 @@
 //! Decides whether a new version fails clearly more than the old one.
 //!
-//! An outage must halt nothing, so a failure of the new version counts only if the old one has
-//! succeeded after it, and all evidence is dropped while the old one fails too.
+//! An outage must halt nothing. So a failure of the new version counts only if the old one has
+//! succeeded in a call that began later, and all evidence is dropped while the old one fails too.
 
 use std::time::Duration;
 
@@ -31,29 +31,32 @@ pub(super) enum Judgement {
 
 impl RolloutJudge {
     /// Call it about once a second, while replicas of both `version` and another one serve.
+    /// `is_old` picks the versions to compare it with.
     pub(super) fn judge(
         &mut self,
         version: &str,
+        is_old: impl Fn(&str) -> bool,
         rule: Halt,
         log: &CallLog,
         now: Duration,
     ) -> Judgement {
         self.trial.take_if(|(judged, _)| judged != version);
         let (_, since) = self.trial.get_or_insert_with(|| (version.to_owned(), now));
-        let of = |is_new| log.samples().filter(move |it| (it.version == version) == is_new);
-        let old_samples = of(false).filter(|it| it.counts.ended > 0);
+        let new_samples = log.samples().filter(|it| it.version == version);
+        let old_samples = log.samples().filter(|it| is_old(&it.version) && it.counts.ended > 0);
         if CallCounts::sum(latest(old_samples.clone(), OUTAGE_CALLS, now)).failure_ratio() > 0.5 {
             *since = now + REPORT_SKEW;
         }
         let since = *since;
         let is_evidence = |sample: &&Sample| sample.at >= since;
-        if CallCounts::sum(of(true).take_while(is_evidence)).ended < rule.min_calls().into() {
+        let new_samples = new_samples.take_while(is_evidence);
+        if CallCounts::sum(new_samples.clone()).ended < rule.min_calls().into() {
             return Judgement::OnTrial;
         }
 
-        let old_success = old_samples.clone().find(|it| it.counts.failed < it.counts.ended);
-        let until = old_success.map_or(Duration::ZERO, |it| it.at.saturating_sub(REPORT_SKEW));
-        let new = CallCounts::sum(of(true).take_while(is_evidence).filter(|it| it.at <= until));
+        let old_worked_at = old_samples.clone().filter_map(Sample::success_began).max();
+        let new =
+            CallCounts::sum(new_samples.filter(|it| Some(it.at + REPORT_SKEW) <= old_worked_at));
         let old = CallCounts::sum(old_samples.take_while(is_evidence));
         if !rule.is_exceeded(new.failed, new.ended) || !fails_clearly_more(new, old) {
             return Judgement::MayGoOn;

@@ -12,6 +12,7 @@ struct Agent {
     deploy: AgentDeploy,
     brokers: Vec<LoadReport>,
     is_saturated: bool,
+    success_time: Duration,
     second: u64,
 }
 
@@ -34,6 +35,7 @@ impl Agent {
             deploy: AgentDeploy::new("s-a", serde_json::from_value(spec).unwrap()),
             brokers: versions.iter().enumerate().map(broker).collect(),
             is_saturated: false,
+            success_time: Duration::from_secs(2),
             second: 1000,
         };
         agent.status().ready_replicas = Some(versions.len() as u32);
@@ -52,8 +54,8 @@ impl Agent {
             self.second += 1;
             for (broker, (good, bad)) in self.brokers.iter_mut().zip(calls) {
                 let results = broker.results.as_mut().unwrap();
-                (0..*bad).for_each(|_| results.add(Duration::from_millis(100), true));
-                (0..*good).for_each(|_| results.add(Duration::from_secs(2), false));
+                (0..*bad).for_each(|_| results.add(Duration::from_millis(100), Some(false)));
+                (0..*good).for_each(|_| results.add(self.success_time, Some(true)));
                 results.failures_in_a_row =
                     if *good > 0 { 0 } else { results.failures_in_a_row + bad };
             }
@@ -168,7 +170,7 @@ fn refusals_show_for_half_a_minute() {
 fn a_failing_version_is_tried_and_then_halted_also_for_a_new_daemon() {
     let mut agent = Agent::new(&["old", "new"], json!({"minCalls": 20}));
     assert_eq!(agent.run(9, &[(2, 0), (0, 2)]).roles["new"], RolloutRole::OnTrial);
-    let health = agent.run(3, &[(2, 0), (0, 2)]);
+    let health = agent.run(6, &[(2, 0), (0, 2)]);
     assert_eq!(health.roles["new"], RolloutRole::Halted);
     (agent.status().halted, agent.monitor) = (health.halted, HealthMonitor::default());
     assert_verdict(agent.run(600, &[]), Failing, "halted, because version new failed 20 of 20");
@@ -210,4 +212,45 @@ fn what_strikes_both_versions_halts_nothing() {
             assert_eq!(agent.run(seconds, &calls).halted, None, "{phases:?}");
         }
     }
+}
+
+#[test]
+fn calls_that_began_before_an_outage_do_not_show_that_the_old_version_works() {
+    let mut agent = Agent::new(&["old", "new"], json!({}));
+    agent.success_time = Duration::from_secs(20);
+    agent.run(30, &[(2, 0), (0, 0)]);
+    assert_eq!(agent.run(15, &[(2, 0), (0, 2)]).halted, None);
+}
+
+#[test]
+fn a_new_daemon_gives_all_brokers_time_to_find_it() {
+    let mut agent = Agent::new(&["old", "new"], json!({}));
+    agent.status().halted = agent.run(60, &[(10, 0), (0, 3)]).halted;
+    agent.status().update_hash = Some("old".into());
+    agent.monitor = HealthMonitor::default();
+    let late = std::mem::take(&mut agent.brokers);
+    agent.run(10, &[]);
+    agent.brokers.push(late[0].clone());
+    assert_verdict(agent.run(1, &[]), Healthy, "");
+    agent.brokers = late;
+    assert_eq!(agent.run(1, &[]).roles["new"], RolloutRole::Halted);
+}
+
+#[test]
+fn a_pod_that_waits_for_a_node_is_starting_at_first() {
+    let mut agent = Agent::new(&["v1"], Value::Null);
+    agent.deploy.spec.replicas = Some(2);
+    let status = json!({"phase": "Failed", "reason": "Unschedulable", "message": "no cpu", "readyReplicas": 1});
+    *agent.status() = serde_json::from_value(status).unwrap();
+    assert_verdict(agent.run(60, &[]), Starting, "");
+    assert_verdict(agent.run(60, &[]), Failing, "no cpu");
+}
+
+#[test]
+fn a_second_failing_version_is_compared_with_the_good_one_and_both_stay_halted() {
+    let mut agent = Agent::new(&["v1", "v3", "v2"], json!({}));
+    agent.run(20, &[(2, 0), (0, 0), (0, 9)]);
+    agent.status().update_hash = Some("v3".into());
+    let roles = agent.run(20, &[(2, 0), (0, 9), (0, 9)]).roles;
+    assert_eq!([roles.get("v2"), roles.get("v3")], [Some(&RolloutRole::Halted); 2]);
 }

@@ -17,8 +17,6 @@ pub(super) const REFUSAL_WINDOW: Duration = Duration::from_secs(30);
 const CRASH_TIME: Duration = Duration::from_secs(120);
 /// How long a replica may be silent or unready. Shorter gaps are a normal part of scaling.
 const GAP_TIME: Duration = Duration::from_secs(5);
-/// The same before the first report, since brokers have to find a new daemon first.
-const FIRST_REPORT_TIME: Duration = Duration::from_secs(30);
 const SATURATED_TIME: Duration = Duration::from_secs(10);
 /// The most replicas that a sentence names.
 const MAX_NAMES: usize = 3;
@@ -32,9 +30,10 @@ pub(super) struct Facts<'a> {
     /// Those that have stopped reporting without a drain.
     pub(super) silent: Vec<&'a str>,
     pub(super) reports_missing_for: Option<Duration>,
-    pub(super) has_ever_reported: bool,
-    /// Since it has been short of replicas, or since the last one became ready.
-    pub(super) short_for: Option<Duration>,
+    /// Whether the daemon has only just started, so that brokers may not have found it yet.
+    pub(super) is_daemon_new: bool,
+    /// It begins anew whenever one more becomes ready.
+    pub(super) lacks_replicas_for: Option<Duration>,
     pub(super) start_timeout: Duration,
     pub(super) saturated_for: Option<Duration>,
     pub(super) recent: CallCounts,
@@ -65,7 +64,7 @@ const RULES: [(VerdictState, Rule); 10] = [
     (VerdictState::Failing, failed_calls),
     (VerdictState::Failing, lost_readiness),
     (VerdictState::NotReporting, missing_reports),
-    (VerdictState::Failing, stuck_start),
+    (VerdictState::Failing, start_timeout),
     (VerdictState::Refusing, refusals),
     (VerdictState::Saturated, saturation),
     (VerdictState::Starting, start),
@@ -95,10 +94,10 @@ fn is_failing(calls: CallCounts) -> bool {
 
 /// Blames a version or some replicas only if the others are seen to do much better.
 fn failed_calls(facts: &Facts) -> Option<String> {
-    let is_stuck =
+    let keeps_failing =
         |it: &ReplicaFacts| it.failures_in_a_row >= FAILURES_IN_A_ROW && it.recent.failed > 0;
     let is_sick = |it: &&ReplicaFacts| {
-        is_stuck(it) || is_failing(it.recent) && it.recent.failure_ratio() >= 0.5
+        keeps_failing(it) || is_failing(it.recent) && it.recent.failure_ratio() >= 0.5
     };
     let (sick, others): (Vec<_>, Vec<_>) = facts.replicas.iter().partition(is_sick);
     let others: Vec<_> = others.into_iter().filter(|it| it.recent.ended > 0).collect();
@@ -137,9 +136,9 @@ fn lost_readiness(facts: &Facts) -> Option<String> {
 }
 
 fn missing_reports(facts: &Facts) -> Option<String> {
-    let allowed = if facts.has_ever_reported { GAP_TIME } else { FIRST_REPORT_TIME };
+    let is_excused = facts.is_daemon_new && facts.silent.is_empty();
     let (reporting, ready) = (facts.replicas.len(), facts.ready);
-    (facts.reports_missing_for >= Some(allowed)).then(|| match &facts.silent[..] {
+    (facts.reports_missing_for >= Some(GAP_TIME) && !is_excused).then(|| match &facts.silent[..] {
         [] => format!(
             "{reporting} of {ready} ready replicas report; see that they can reach the daemon"
         ),
@@ -147,8 +146,8 @@ fn missing_reports(facts: &Facts) -> Option<String> {
     })
 }
 
-fn stuck_start(facts: &Facts) -> Option<String> {
-    (facts.short_for >= Some(facts.start_timeout)).then(|| {
+fn start_timeout(facts: &Facts) -> Option<String> {
+    (facts.lacks_replicas_for >= Some(facts.start_timeout)).then(|| {
         let seconds = facts.start_timeout.as_secs();
         format!("{} after {seconds} s; the log of a broker says why", ready_replicas(facts))
     })
@@ -170,7 +169,7 @@ fn saturation(facts: &Facts) -> Option<String> {
 fn start(facts: &Facts) -> Option<String> {
     match facts.ready < facts.desired {
         true => Some(ready_replicas(facts)),
-        false => (facts.desired > 0 && !facts.has_ever_reported)
+        false => (facts.desired > 0 && facts.is_daemon_new && facts.replicas.is_empty())
             .then(|| "its replicas have yet to report".to_owned()),
     }
 }

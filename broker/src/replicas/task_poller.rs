@@ -108,6 +108,7 @@ impl TaskPoller {
                 }
                 // An agent that has gone has taken its tasks with it.
                 None => {
+                    task.timer.has_failed = true;
                     self.discovery.refresh_card().await;
                     if self.discovery.view().is_absent {
                         self.replica.count_crash();

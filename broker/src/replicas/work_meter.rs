@@ -71,7 +71,8 @@ impl Drop for WorkTimer {
     fn drop(&mut self) {
         if let Some(begun) = self.begun.take() {
             let (mut counters, now) = (self.meter.counters.lock(), self.meter.uptime());
-            counters.results.add(now.saturating_sub(begun.began_at()), self.has_failed);
+            let result = (self.has_failed || self.has_succeeded).then_some(!self.has_failed);
+            counters.results.add(now.saturating_sub(begun.began_at()), result);
             counters.load.end(begun, now, self.has_succeeded);
         }
     }

@@ -27,6 +27,9 @@ const PEER_CARDS: &str = "kynomesh.kyno.sh/peer-cards";
 
 /// Kubernetes' default progress deadline. The agent's start-up time is added to it.
 const PROGRESS_DEADLINE_SECONDS: i32 = 600;
+/// The `minReadySeconds` of a halted version, whose pods must never count as available. Even a
+/// paused Deployment removes its old pods once it has enough available new ones.
+const NEVER_SECONDS: u32 = 1_000_000_000;
 
 /// The certificate versions that go into a Deployment's annotations. SDK clients pin the first
 /// certificate that they see. So a new certificate restarts the agent's pods and, when that is
@@ -96,8 +99,10 @@ impl AgentRenderer<'_> {
         let limits = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(limits));
         let template = pod::template(&user_settings, metadata, pod::spec(self, image));
         let version = template["metadata"]["annotations"][meta::HASH].as_str().unwrap_or_default();
+        let is_halted = self.deploy.halt_of(version).is_some();
         // Without this wait a rollout could end before the new version has had any calls.
         let observe = agent.halt().filter(|_| self.is_in_set).map(Halt::observe_seconds);
+        let observe = if is_halted { Some(NEVER_SECONDS) } else { observe };
         let deadline = PROGRESS_DEADLINE_SECONDS
             .saturating_add(agent.container.startup_seconds())
             .saturating_add_unsigned(observe.unwrap_or(0));
@@ -108,7 +113,7 @@ impl AgentRenderer<'_> {
                 "selector": {"matchLabels": self.selector()},
                 "strategy": {"type": "RollingUpdate", "rollingUpdate": limits},
                 "minReadySeconds": observe.filter(|seconds| *seconds > 0),
-                "paused": self.deploy.halt_of(version).map(|_| true),
+                "paused": is_halted.then_some(true),
                 "progressDeadlineSeconds": deadline,
                 "template": template,
             },

@@ -38,9 +38,9 @@ impl ObservedPod {
     pub(super) fn exits(&self) -> impl Iterator<Item = ProcessExit> {
         let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
         lists.into_iter().flatten().flatten().filter_map(|container| {
-            let runs_for_ever =
+            let should_never_exit =
                 [names::AGENT_CONTAINER, names::BROKER_CONTAINER].contains(&&*container.name);
-            let run = last_run(container).filter(|run| runs_for_ever || run.exit_code != 0)?;
+            let run = last_run(container).filter(|run| should_never_exit || run.exit_code != 0)?;
             Some(ProcessExit {
                 replica: self.name.clone(),
                 container: container.name.clone(),

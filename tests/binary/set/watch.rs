@@ -59,6 +59,7 @@ async fn edits_roll_what_they_change_and_fail_no_call() {
         watched.write("code/agent.py", "");
         watched.rolled_to("a", "2").await;
         watched.write("code/__pycache__/agent.pyc", "");
+        watched.write("code/agent.log", "");
         watched.write("set.json", &manifest(&[agent("a", &[]), agent("b", &["--name=new"])]));
         watched.rolled_to("b", "2").await;
         assert_eq!(set.call().await, ["a", "new"]);
@@ -110,6 +111,7 @@ async fn a_failing_version_is_halted_until_the_old_spec_is_back() {
     set.under_load(6, count, async {
         watched.write("set.json", &version(&["--failure-percentage=100"], 3600));
         set.until_verdict("a", Failing, "halted, because version 2 failed").await;
+        set.runner.line_with("is failing: the rollout is halted").await;
         // Only the halt keeps the rollout from going on now.
         watched.write("set.json", &version(&["--failure-percentage=100"], 0));
         until("the edit", async || set.runner.lines_with("the edit is applied").len() == 2).await;
