@@ -133,6 +133,7 @@ impl TcpRelay {
     fn least_loaded_except(&self, tried: &[SocketAddr]) -> Option<Rc<Endpoint>> {
         let endpoints = self.0.endpoints.borrow();
         let untried = endpoints.iter().filter(|endpoint| !tried.contains(&endpoint.address));
-        untried.min_by_key(|endpoint| (!endpoint.is_ready(), endpoint.connections())).cloned()
+        // As behind a Service, calls that do not overlap still spread over the replicas.
+        untried.min_by_key(|it| (!it.is_ready(), it.connections(), fastrand::u32(..))).cloned()
     }
 }
