@@ -9285,7 +9285,7 @@ spec:
                 - version
                 type: object
               lastExit:
-                description: The last unasked exit of a process in the present replicas.
+                description: The last time that a process of a present replica has exited by itself.
                 properties:
                   at:
                     description: When it exited.

@@ -30,8 +30,12 @@ use super::{
 };
 use crate::config::limits::LOOKUP_TIME;
 
-/// How long a round of questions may hold up the next.
+/// How long a round of questions may hold up the next, and how much longer for each sibling. If
+/// healthy rounds took longer, they would overlap, and each would carry only a few ids.
 const ROUND_WAIT: Duration = Duration::from_millis(10);
+const ROUND_WAIT_PER_SIBLING: Duration = Duration::from_millis(1);
+/// Timers cannot measure less than this.
+const MIN_GATHER_TIME: Duration = Duration::from_millis(1);
 /// Between two rounds for one id. The pause doubles from the first to the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const MAX_PAUSE: Duration = Duration::from_millis(100);
@@ -146,14 +150,26 @@ impl<N: SiblingNetwork> OwnerSearch<N> {
         while !self.queue.borrow().is_empty() {
             let mut waiting = self.queue.take();
             *self.queue.borrow_mut() = waiting.split_off(waiting.len().min(MAX_IDS));
-            let _ = timeout(ROUND_WAIT, task::spawn_local(self.clone().ask_all(waiting))).await;
+            let Some(members) = self.network.members() else { continue };
+            let wait = ROUND_WAIT + ROUND_WAIT_PER_SIBLING * members.len() as u32;
+            let began = Instant::now();
+            let round =
+                timeout(wait, task::spawn_local(self.clone().ask_all(members, waiting))).await;
+            // A slow round is costly, so while searches keep coming, more are gathered for the next.
+            let gather_time = began.elapsed() / 2;
+            if round.is_ok() && gather_time >= MIN_GATHER_TIME && !self.queue.borrow().is_empty() {
+                sleep(gather_time).await;
+            }
         }
         self.is_asking.set(false);
     }
 
     /// An id's owner is passed on as soon as it has answered. All else needs every answer.
-    async fn ask_all(self: Rc<Self>, waiting: Vec<(IdHash, oneshot::Sender<Finding>)>) {
-        let Some(members) = self.network.members() else { return };
+    async fn ask_all(
+        self: Rc<Self>,
+        members: Vec<u64>,
+        waiting: Vec<(IdHash, oneshot::Sender<Finding>)>,
+    ) {
         let (ids, mut senders): (Vec<_>, Vec<_>) =
             waiting.into_iter().map(|(id, sender)| (id, Some(sender))).unzip();
         let ask = async |sibling| (sibling, self.network.ask(sibling, &ids).await);
