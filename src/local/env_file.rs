@@ -15,7 +15,7 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>> {
     let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let length = decoder.take(MAX_BYTES + 1).read_to_string(&mut text)?;
     ensure!(length as u64 <= MAX_BYTES, "it is over the limit of 1 MiB");
-    parse(&text.replace("\r\n", "\n"))
+    parse(&text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// An error names its line and does not quote it.
