@@ -74,11 +74,11 @@ def test_the_tutorials_commands_print_what_it_says(empty_cluster, tmp_path):
     programs = [Path(it).parent for it in (sys.executable, os.environ["KYNOMESH"], HELM[0])]
     path = os.pathsep.join([*map(str, programs), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "KUBECONFIG": str(tmp_path / "config")}
-    # A person waits for a log line where the test tries again.
+    # A port-forward says nothing that the tutorial waits for, so a call is tried again.
     patient = 'kynomesh() { for _ in {1..60}; do command kynomesh "$@" && return; sleep 1; done; return 1; }'
-    script = script.replace("kynomesh up", "command kynomesh up").replace(
-        "# Wait for", "sleep 20 #"
-    )
+    script = re.sub(r"(kynomesh up .*) &", r"command \1 2>../up.log &", script)
+    wait = r"timeout 120 sh -c 'until grep -q \1 ../up.log; do sleep 0.2; done'"
+    script = re.sub(r'# Wait for (".*")\.', wait, script)
     script = f"trap 'kill $(jobs -p)' ERR\n{patient}\n{script}"
     with open(tmp_path / "output", "w") as output:
         subprocess.run(

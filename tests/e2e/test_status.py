@@ -66,6 +66,10 @@ def test_each_fault_shows_in_the_status_and_as_a_warning(ns):
         assert status["phase"] == "Failed" and detail in status["message"]
         warning = f"--field-selector=type=Warning,involvedObject.name={name},reason={reason}"
         until("a warning", lambda warning=warning: ns.get("events", warning).get("items"))
+        verdict = "Crashing" if reason == "CrashLoopBackOff" else "Failing"
+        healthy = '{.status.conditions[?(@.type=="Healthy")].reason}'
+        ns.kubectl("wait", f"--for=jsonpath={healthy}={verdict}", f"ad/{name}", "--timeout=3m")
+        assert detail in ns.status(f"ad/{name}")["verdict"]["cause"]
     assert ns.status("as/s")["phase"] == "Failed"
     assert ns.get("pdb/s-huge")["spec"]["maxUnavailable"] == "100%"
     ns.run(sample("image"))
