@@ -24,7 +24,7 @@ export function figures({ inflight, refusedPerSecond, recentCalls: calls, readyR
     { label: "in flight", value: inflight.toFixed(1) },
     { label: "refused", value: `${Math.ceil(refusedPerSecond)}/s`, isBad: refusedPerSecond > 0 },
     { label: "failed", value: calls ? `${failed}%` : "–", isBad: failed > 0 },
-    { label: "median", value: calls ? duration(calls.medianSeconds) : "–" },
+    { label: "p50", value: calls ? duration(calls.medianSeconds) : "–" },
     { label: "p95", value: calls ? duration(calls.p95Seconds) : "–" },
     { label: "replicas", value: `${readyReplicas}/${desiredReplicas}` },
   ];
