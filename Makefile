@@ -23,6 +23,8 @@ COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,l
 export SEED ?= 1
 export CALLS ?= 110000
 FUZZ_SECONDS ?= 120
+# `make scenarios` runs the long ones.
+E2E_MARKS ?= not long
 # The release that `make upgrade` tests against.
 RELEASE = c2fb2f5
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
@@ -55,7 +57,7 @@ interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks,$(PEERS)/$(sdk)/install
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
 e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 	cargo test --no-run
-	$(call E2E,debug) env $(call PYTEST,kynomesh) tests/e2e $(PYTEST_FLAGS)
+	$(call E2E,debug) env $(call PYTEST,kynomesh) -m '$(E2E_MARKS)' tests/e2e $(PYTEST_FLAGS)
 
 # Under `up` and on the same node: conversations through each change, each kind of trouble, Helm and the tutorial.
 scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED) $(HELM)
@@ -63,6 +65,7 @@ scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED) $(HE
 	$(call PYTEST,a2a-1) -rP tests/interop/scenarios.py tests/interop/trouble.py
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
 		$(patsubst %,tests/e2e/%.py,scenarios trouble installing) $(PYTEST_FLAGS)
+	$(MAKE) e2e E2E_MARKS=long
 
 # Needs Linux. Another run: make soak SEED=2 CALLS=200000
 soak: $(PEERS)/a2a-1/installed

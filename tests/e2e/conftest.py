@@ -6,6 +6,10 @@ import pytest
 from cluster import Namespace, install, kubectl
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: `make scenarios` runs it, and CI does not")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def installed():
     install()

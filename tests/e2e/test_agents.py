@@ -132,6 +132,7 @@ def test_the_daemon_takes_reports_only_with_its_own_sets_certificate(ns):
         assert refusal.value.code().name == code
 
 
+@pytest.mark.long
 def test_a_changed_card_restarts_an_agent_that_has_read_the_old_one(ns):
     def agents(description):
         env = [{"name": "BINDING", "value": "JSONRPC"}, {"name": "ABOUT", "value": description}]

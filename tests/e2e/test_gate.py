@@ -46,6 +46,7 @@ def pods(ns, name):
     return {pod["metadata"]["name"] for pod in found}
 
 
+@pytest.mark.long
 def test_two_sets_that_hold_each_other_up_take_turns_and_one_that_ran_is_left_alone(ns):
     # Each needs all three. The small agents get theirs first, and then neither large one fits.
     for large in 9, 2:

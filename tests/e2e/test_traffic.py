@@ -3,6 +3,7 @@
 import time
 
 import httpx
+import pytest
 from cluster import SEND, kubectl, sample, until, wait_for_controller
 
 MANUAL = {"scale": {"disabled": True}}
@@ -51,6 +52,7 @@ def test_no_call_fails_through_rollouts_a_scale_down_and_restarts(ns):
         assert ns.pods("s-a") == kept
 
 
+@pytest.mark.long
 def test_a_deleted_pod_ends_a_long_stream_with_its_sidecars_help(ns):
     ports = ["--port=7000", "--grpc-port=7001"]
     sidecar = {
@@ -72,6 +74,7 @@ def test_a_deleted_pod_ends_a_long_stream_with_its_sidecars_help(ns):
         ns.kubectl("delete", "pod", busy)
 
 
+@pytest.mark.long
 def test_load_raises_replicas_and_quiet_lowers_them_and_the_knee_is_kept(ns):
     ns.run(sample("a", "--work-time=500ms", "--capacity=3", scale={"max": 3}))
 
