@@ -15,7 +15,7 @@ use super::{
     siblings::{Contact, Sibling},
 };
 use crate::{
-    config::limits,
+    config::{Membership, limits},
     net::{Fault, ProxyResult, Request, RequestExt, Response},
     upstream::Http2Client,
 };
@@ -153,8 +153,8 @@ impl SiblingClient {
             by_id.retain(|id, _| all.iter().any(|sibling| sibling.id == *id));
         }
         let new = || {
-            Http2Client::for_sibling(self.replica.membership.clone(), self.drain_deadline.clone())
-                .into()
+            let Membership { agent, identity, .. } = &self.replica.membership;
+            Http2Client::for_broker_of(agent, identity.clone(), self.drain_deadline.clone()).into()
         };
         by_id.entry(sibling.id).or_insert_with(new).clone()
     }
