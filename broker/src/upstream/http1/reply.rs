@@ -122,6 +122,10 @@ impl Decoder {
                 _ => return Err(invalid("a chunk is malformed")),
             };
         }
+        // Even when it is empty it keeps the last read in memory, and a stream may now wait long.
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
         self.needs_more()
     }
 
