@@ -22,6 +22,7 @@ use crate::{
         windows::TrafficWindows,
     },
     backend::saved_state::{SavedAgent, SavedState},
+    directory::OwnerDirectory,
     health::monitor::{Health, HealthMonitor},
     losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
@@ -45,6 +46,7 @@ pub(crate) struct AgentState {
     pub(crate) topology: Topology,
     pub(crate) scale: Scale,
     planner: BrokerPlanner,
+    pub(crate) directory: OwnerDirectory,
     /// The fingerprint of the agent's container. When it changes, the learned knee is dropped.
     container: String,
     /// The last assessment. Absent until the backend has listed the agent.
@@ -76,9 +78,10 @@ impl AgentTable {
 
     /// Records a broker's report, and replies with a plan. A report is ignored until the backend
     /// has listed its agent, because the plan must carry the cap from the agent's spec.
-    pub(crate) fn on_report(&self, report: LoadReport, plans: &PlanSender) {
+    pub(crate) fn on_report(&self, mut report: LoadReport, plans: &PlanSender) {
         if let Some(agent) = self.lock().get_mut(&report.agent).filter(|it| it.latest.is_some()) {
             agent.samples += 1;
+            agent.directory.add(report.id, std::mem::take(&mut report.new_ids));
             agent.cut_drains +=
                 u64::from(agent.autoscaler.replicas.is_first_report_of_cut_drain(&report));
             agent.losses.on_report(&report, self.now());

@@ -13,6 +13,7 @@ mod autoscaler;
 mod backend;
 mod config;
 mod control_loop;
+mod directory;
 mod health;
 mod losses;
 mod planner;

@@ -10,6 +10,8 @@ use kynomesh_proto::{
 };
 use tokio::sync::watch;
 
+use crate::directory;
+
 /// Sends plans to one broker.
 pub(crate) type PlanSender = watch::Sender<Plan>;
 
@@ -73,6 +75,8 @@ impl BrokerPlanner {
         let shared_cap =
             self.limit.cap().filter(|_| self.limit.scope != Some(RateLimitScope::Replica));
         let shares = shared_cap.map(|cap| self.allocator.shares(cap.get(), self.ready, now));
+        let given = shares.as_ref().map(|all| all.values().map(|(_, share)| share).sum());
+        let has_slots_in_transit = given < shared_cap.map(|cap| cap.get());
         let callers_return = self.brokers.values().any(|broker| broker.callers_return);
         for (to, broker) in &self.brokers {
             let cap = match (&shares, self.limit.cap()) {
@@ -80,7 +84,9 @@ impl BrokerPlanner {
                 (None, Some(cap)) => Some(Cap::Own(cap.get())),
                 (None, None) => Some(Cap::Unlimited(true)),
             };
-            if *to != id && !siblings_changed && broker.plans.borrow().cap == cap {
+            let is_current =
+                |it: &Plan| it.cap == cap && it.has_slots_in_transit == has_slots_in_transit;
+            if *to != id && !siblings_changed && is_current(&broker.plans.borrow()) {
                 continue;
             }
             let others = self.brokers.values().filter(|other| other.sibling.id != *to);
@@ -101,7 +107,32 @@ impl BrokerPlanner {
                 count_tasks: self.limit.count_tasks == Some(true),
                 cap,
                 rollout_role: broker.role.into(),
+                uses_directory: self.brokers.len() >= directory::MIN_BROKERS,
+                has_slots_in_transit,
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_broker_hears_when_slots_are_in_transit_and_when_they_have_arrived() {
+        let limit = serde_json::from_str(r#"{"maxInFlight": 8}"#).unwrap();
+        let mut planner = BrokerPlanner { limit, ..BrokerPlanner::default() };
+        let (plans, mut number) = ([(); 2].map(|()| PlanSender::default()), 0);
+        let mut report = |broker: usize, held| {
+            number += 1;
+            let (id, sibling_address) = (broker as u64 + 1, broker.to_string());
+            let report = LoadReport { id, sibling_address, number, held, ..LoadReport::default() };
+            planner.on_report(&report, &plans[broker], Duration::from_secs(number));
+            plans.each_ref().map(|it| it.borrow().has_slots_in_transit)
+        };
+        (0..4).for_each(|_| _ = report(0, 8));
+        assert_eq!(report(0, 8), [false, false]);
+        assert_eq!(report(1, 0), [true, true]);
+        assert_eq!(report(0, 4), [false, false]);
     }
 }

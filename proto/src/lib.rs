@@ -4,6 +4,7 @@ pub mod file;
 pub mod meter;
 pub mod net;
 pub mod ports;
+pub mod recent_map;
 pub mod results;
 pub mod sdk;
 pub mod share;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 /// Keeps at least the `capacity` latest entries, each for at least `lifetime`, and at most twice
 /// either. It has two generations, and drops the older one whole.
-pub(super) struct RecentMap<K, V> {
+pub struct RecentMap<K, V> {
     newer: HashMap<K, V>,
     older: HashMap<K, V>,
     rotated: Instant,
@@ -14,8 +14,9 @@ pub(super) struct RecentMap<K, V> {
     lifetime: Duration,
 }
 
-impl<K: Eq + Hash, V: Copy> RecentMap<K, V> {
-    pub(super) fn new(capacity: usize, lifetime: Duration) -> Self {
+impl<K: Eq + Hash, V: Clone> RecentMap<K, V> {
+    /// An empty table.
+    pub fn new(capacity: usize, lifetime: Duration) -> Self {
         Self {
             newer: HashMap::new(),
             older: HashMap::new(),
@@ -26,46 +27,47 @@ impl<K: Eq + Hash, V: Copy> RecentMap<K, V> {
     }
 
     /// Returns whether that began a new generation, so that all other entries are next to go.
-    pub(super) fn insert(&mut self, key: K, value: V) -> bool {
+    pub fn insert(&mut self, key: K, value: V) -> bool {
         let is_full = self.newer.len() >= self.capacity;
         if is_full {
-            self.rotate();
+            // The next generation is likely to fill up too, so it takes over the memory of the oldest.
+            mem::swap(&mut self.newer, &mut self.older);
+            self.newer.clear();
+            self.rotated = Instant::now();
         }
         self.newer.insert(key, value);
         is_full
     }
 
-    pub(super) fn get(&self, key: K) -> Option<V> {
-        self.newer.get(&key).or_else(|| self.older.get(&key)).copied()
+    /// The value that was last inserted under `key`.
+    pub fn get(&self, key: K) -> Option<V> {
+        self.newer.get(&key).or_else(|| self.older.get(&key)).cloned()
     }
 
     /// Returns whether it was there.
-    pub(super) fn remove(&mut self, key: K) -> bool {
+    pub fn remove(&mut self, key: K) -> bool {
         // `remove` would hash the key even for an empty map.
         let remove = |map: &mut HashMap<K, V>| !map.is_empty() && map.remove(&key).is_some();
         remove(&mut self.newer) | remove(&mut self.older)
     }
 
     /// An entry that is in both generations comes twice.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.newer.iter().chain(&self.older)
     }
 
-    pub(super) fn clear(&mut self) {
+    /// Forgets all entries.
+    pub fn clear(&mut self) {
         *self = Self::new(self.capacity, self.lifetime);
     }
 
     /// Drops what is too old. Call it now and then. Returns the same as [`Self::insert`].
-    pub(super) fn expire(&mut self) -> bool {
+    pub fn expire(&mut self) -> bool {
         let is_old = self.rotated.elapsed() >= self.lifetime;
         if is_old {
-            self.rotate();
+            (self.older, self.rotated) = (mem::take(&mut self.newer), Instant::now());
         }
         is_old
-    }
-
-    fn rotate(&mut self) {
-        (self.older, self.rotated) = (mem::take(&mut self.newer), Instant::now());
     }
 }
 

@@ -146,8 +146,7 @@ def test_one_grpc_connection_spreads_over_new_replicas_and_the_idlest_go(ns):
 
 
 def test_the_only_replica_is_evicted_with_no_failed_call_and_no_lost_conversation(ns):
-    # While slots move between the two pods, only half of the cap is certain to be usable.
-    ns.run(worker("1", rateLimit={"maxInFlight": 16}))
+    ns.run(worker("1", rateLimit={"maxInFlight": 8}))
     [old] = ns.pods("s-a")
     with ns.no_call_fails("s-a"):
         with ns.conversations("http://s-a:8490/a2a/jsonrpc", 3):

@@ -29,11 +29,12 @@ const BROKER_ORDER: [&str; 10] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 10] = [
+const DAEMON_ORDER: [&str; 11] = [
     "config",
     "autoscaler",
     "health",
     "backend",
+    "directory",
     "planner",
     "losses",
     "agents",

@@ -1,11 +1,14 @@
-//! The gRPC service that receives brokers' load reports and sends them plans.
+//! The gRPC services that receive brokers' load reports, and answer with plans and likely owners.
 
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
 use kynomesh_proto::{
-    daemon::{LoadReport, Plan, daemon_server::Daemon},
+    daemon::{
+        LoadReport, OwnerHints, OwnerQuery, Plan, daemon_server::Daemon,
+        directory_server::Directory,
+    },
     trust,
 };
 use rustls::pki_types::CertificateDer;
@@ -43,6 +46,22 @@ impl Daemon for ReportService {
             plan_receiver,
         };
         Ok(Response::new(stream::try_unfold(broker, BrokerStream::next_plan).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl Directory for ReportService {
+    async fn find_owners(
+        &self,
+        request: Request<OwnerQuery>,
+    ) -> Result<Response<OwnerHints>, Status> {
+        let OwnerQuery { agent, ids } = request.get_ref();
+        let certificate = request.extensions().get::<ClientCertificate>();
+        if !certificate.is_some_and(|it| trust::is_broker_of(&it.0, agent)) {
+            return Err(Status::permission_denied("a broker can ask only about its own agent"));
+        }
+        let brokers = self.0.lock().get(agent).map(|it| it.directory.likely_owners(ids));
+        Ok(Response::new(OwnerHints { brokers: brokers.unwrap_or_default() }))
     }
 }
 

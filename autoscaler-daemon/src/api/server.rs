@@ -9,7 +9,10 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use kynomesh_proto::{
-    daemon::daemon_server::{DaemonServer, SERVICE_NAME},
+    daemon::{
+        daemon_server::{self, DaemonServer},
+        directory_server::{self, DirectoryServer},
+    },
     net,
     trust::{Identity, TLS_HANDSHAKE},
 };
@@ -30,13 +33,17 @@ use crate::{agents::AgentTable, config::Config};
 const MAX_CONNECTIONS: usize = 8192;
 /// The timeout for a TLS handshake, a request's head, or the reply to an HTTP/2 ping.
 const IO_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_REPORT_BYTES: usize = 64 << 10;
+const MAX_REPORT_BYTES: usize = 128 << 10;
 
-/// Adds the gRPC service for brokers' reports to `routes`.
+/// Adds the gRPC services for brokers to `routes`.
 pub(crate) fn with_reports(routes: Router, agents: &AgentTable) -> Router {
     let reports = DaemonServer::new(ReportService(agents.clone()))
         .max_decoding_message_size(MAX_REPORT_BYTES);
-    routes.route_service(&format!("/{SERVICE_NAME}/{{method}}"), reports)
+    let directory = DirectoryServer::new(ReportService(agents.clone()))
+        .max_decoding_message_size(MAX_REPORT_BYTES);
+    routes
+        .route_service(&format!("/{}/{{method}}", daemon_server::SERVICE_NAME), reports)
+        .route_service(&format!("/{}/{{method}}", directory_server::SERVICE_NAME), directory)
 }
 
 /// Serves `routes` on one port, for as long as the daemon runs.

@@ -75,6 +75,7 @@ impl Caller {
         let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
         let reply = match self {
             Self::Http1(sender) => {
+                sender.ready().await?;
                 sender
                     .send_request(request.header(header::HOST, "localhost").body(body.into())?)
                     .await

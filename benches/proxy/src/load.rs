@@ -14,7 +14,7 @@ use crate::{
 
 /// In one round.
 pub(crate) const CALLS: usize = 30_000;
-const CONCURRENCY: usize = 64;
+pub(crate) const CONCURRENCY: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Binding {

@@ -19,7 +19,7 @@ pub(crate) struct Replicas {
     pub(crate) serving: Vec<Proxy>,
     /// Brokers with no agent. They take no work, and only answer their siblings' questions.
     unready: Vec<Process>,
-    _daemon: Process,
+    pub(crate) daemon: Process,
 }
 
 impl Replicas {
@@ -66,7 +66,7 @@ impl Replicas {
             flags.extend((kind == ProxyKind::ThisBuild).then(|| "--hold-seconds=900".to_owned()));
             flags
         };
-        let mut replicas = Self { serving: Vec::new(), unready: Vec::new(), _daemon: daemon };
+        let mut replicas = Self { serving: Vec::new(), unready: Vec::new(), daemon };
         for number in 0..serving {
             replicas.serving.push(Proxy::start(testbed, kind, &flags(number)).await?);
         }

@@ -1,13 +1,18 @@
 //! What it costs to be one of several replicas: recording ids, forwarding, and finding an owner.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::future::try_join_all;
 use http_body_util::BodyExt;
 use serde_json::Value;
+use tokio::time::sleep;
 
 use crate::{
     agent::{self, CALL_PATH},
-    callers::{self, Protocol},
-    load::{Binding, CALLS, Load},
+    callers::{self, Caller, Protocol},
+    load::{Binding, CALLS, CONCURRENCY, Load},
     proxy::{Proxy, ProxyKind},
     replicas::Replicas,
     rounds::medians,
@@ -16,12 +21,20 @@ use crate::{
 };
 
 const TASKS_SEEN: [usize; 2] = [100_000, 1_000_000];
+/// In one round of finding owners.
+const CONVERSATIONS: usize = 30 * CONCURRENCY;
+/// A little longer than brokers take to report an id to their daemon.
+const TIME_BETWEEN_TURNS: Duration = Duration::from_millis(1200);
 
 /// What the broker that gets a call has to do with it.
 #[derive(Clone, Copy)]
 enum Route {
     Serve,
     Forward,
+    /// It has to find the sibling that owns the context, and forwards the call there.
+    Find {
+        replicas: usize,
+    },
     /// It asks all its siblings for an id that none of them owns.
     Search {
         replicas: usize,
@@ -30,6 +43,8 @@ enum Route {
 
 enum Subject {
     Brokers(Replicas, Load),
+    /// Each call names a context that the first broker has not met.
+    Finding(Replicas),
     /// It has no set, and gets the usual load in every row.
     HAProxy(Proxy),
 }
@@ -42,14 +57,16 @@ pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
     for (name, route) in [
         ("Served where it arrives", Route::Serve),
         ("Forwarded to a known owner", Route::Forward),
-        ("After a search among 5 replicas", Route::Search { replicas: 5 }),
-        ("After a search among 50 replicas", Route::Search { replicas: 50 }),
+        ("Forwarded after finding its owner among 5 replicas", Route::Find { replicas: 5 }),
+        ("Forwarded after finding its owner among 50 replicas", Route::Find { replicas: 50 }),
+        ("Served after learning that none of 5 replicas owns it", Route::Search { replicas: 5 }),
+        ("Served after learning that none of 50 replicas owns it", Route::Search { replicas: 50 }),
     ] {
         let mut subjects = Vec::new();
         for kind in &kinds {
             subjects.push(Subject::start(testbed, *kind, route).await?);
         }
-        let measure = async |subject: &Subject| Ok([subject.cpu_per_call(testbed)?]);
+        let measure = async |subject: &Subject| Ok([subject.cpu_per_call(testbed).await?]);
         let [micros] = medians(&subjects, rounds, measure).await?;
         table.row(name, &micros);
     }
@@ -85,11 +102,12 @@ impl Subject {
             Route::Serve => Self::Brokers(Replicas::start(testbed, kind, 1, 1).await?, usual),
             Route::Forward => {
                 let pair = Replicas::start(testbed, kind, 2, 0).await?;
-                let body = agent::jsonrpc_request_naming(
-                    "contextId",
-                    &new_context(&pair.serving[1]).await?,
-                );
+                let mut owner = callers::connect(&pair.serving[1], Protocol::Http1).await?;
+                let body = follow_up_to_new_context(&mut owner).await?;
                 Self::Brokers(pair, Load { body, ..usual })
+            }
+            Route::Find { replicas } => {
+                Self::Finding(Replicas::start(testbed, kind, 2, replicas - 2).await?)
             }
             Route::Search { replicas } => {
                 let all = Replicas::start(testbed, kind, 1, replicas - 1).await?;
@@ -100,11 +118,12 @@ impl Subject {
         })
     }
 
-    fn cpu_per_call(&self, testbed: &Testbed) -> Result<f64> {
+    async fn cpu_per_call(&self, testbed: &Testbed) -> Result<f64> {
         match self {
             Self::Brokers(replicas, load) => {
                 load.cpu_per_call(testbed, &replicas.serving[0], &replicas.broker_processes())
             }
+            Self::Finding(replicas) => cpu_per_found_owner(replicas).await,
             Self::HAProxy(proxy) => {
                 Load::on(Binding::JsonRpc).cpu_per_call(testbed, proxy, &[&proxy.process])
             }
@@ -112,10 +131,37 @@ impl Subject {
     }
 }
 
-/// Makes a call, and returns the id of the context that `broker` then owns.
-async fn new_context(broker: &Proxy) -> Result<String> {
-    let mut caller = callers::connect(broker, Protocol::Http1).await?;
+/// Begins conversations at the second broker, and continues each once through the first. The
+/// daemon's CPU counts too, since it may help with the search.
+async fn cpu_per_found_owner(replicas: &Replicas) -> Result<f64> {
+    let mut owner = callers::connect(&replicas.serving[1], Protocol::Http1).await?;
+    let mut callers = Vec::new();
+    for _ in 0..CONCURRENCY {
+        let mut follow_ups = Vec::new();
+        for _ in 0..CONVERSATIONS / CONCURRENCY {
+            follow_ups.push(follow_up_to_new_context(&mut owner).await?);
+        }
+        callers.push((callers::connect(&replicas.serving[0], Protocol::Http1).await?, follow_ups));
+    }
+    sleep(TIME_BETWEEN_TURNS).await;
+    let processes = [replicas.broker_processes(), vec![&replicas.daemon]].concat();
+    let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
+    let before = total()?;
+    let follow_up = async |(caller, bodies): &mut (Caller, Vec<Bytes>)| {
+        for body in bodies.drain(..) {
+            caller.post(CALL_PATH, body).await?.collect().await?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all(callers.iter_mut().map(follow_up)).await?;
+    Ok((total()? - before) / CONVERSATIONS as f64)
+}
+
+/// Makes a call, and returns the body of another that names the context which the first has made.
+async fn follow_up_to_new_context(caller: &mut Caller) -> Result<Bytes> {
     let reply = caller.post(CALL_PATH, agent::jsonrpc_request()).await?.collect().await?;
     let reply: Value = serde_json::from_slice(&reply.to_bytes())?;
-    Ok(reply["result"]["task"]["contextId"].as_str().context("the reply has no context")?.into())
+    let context =
+        reply["result"]["task"]["contextId"].as_str().context("the reply has no context")?;
+    Ok(agent::jsonrpc_request_naming("contextId", context))
 }

@@ -1,10 +1,15 @@
 //! Decides whether a call gets a permit, and from where.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use kynomesh_a2a::{CallInfo, Operation};
+use tokio::time::{Instant, sleep};
 
 use super::cap::{Cap, Permit};
+use crate::config::limits;
+
+/// Between tries, while slots are in transit.
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// Why a call gets no permit.
 #[derive(Debug, PartialEq)]
@@ -40,10 +45,24 @@ impl<L: Lender> Admission<L> {
         if let (None, Some(lender)) = (&permit, &self.lender)
             && self.cap.is_shared()
         {
-            // One of our own may have come free during the search.
-            permit = Box::pin(lender.borrow()).await.or_else(|| self.cap.try_take());
+            permit = Box::pin(self.borrow_from(lender)).await;
         }
         permit.ok_or(Refusal::CapReached)
+    }
+
+    /// Slots that move between brokers arrive within a report or two, so those are waited for.
+    async fn borrow_from(&self, lender: &L) -> Option<Permit> {
+        let deadline = Instant::now() + limits::SLOT_TRANSIT_TIME;
+        loop {
+            // Read first, so that a last try follows their arrival.
+            let may_come = self.cap.has_slots_in_transit() && Instant::now() < deadline;
+            // One of our own may have come free during the search.
+            let permit = lender.borrow().await.or_else(|| self.cap.try_take());
+            if permit.is_some() || !may_come {
+                return permit;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
     }
 
     /// The first two of those, which need no wait.
@@ -75,7 +94,6 @@ mod tests {
     use kynomesh_proto::daemon::plan;
 
     use super::*;
-    use crate::config::limits;
 
     /// A sibling with so many slots to lend.
     impl Lender for Cell<u32> {
@@ -144,6 +162,24 @@ mod tests {
         assert!(cap.apply_plan(0, plan::Cap::Share(1)));
         let admission = Admission::new(cap.clone(), Some(Cell::new(cap.try_take())));
         assert!(admission.acquire(&call(SendMessage)).now_or_never().unwrap().is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_waits_for_slots_in_transit_but_not_for_long() {
+        let cap = Arc::new(Cap::new(None));
+        assert!(cap.apply_plan(0, plan::Cap::Share(0)));
+        cap.set_has_slots_in_transit(true);
+        let (admission, send) =
+            (Admission::new(cap.clone(), Some(Cell::new(0))), call(SendMessage));
+        let began = Instant::now();
+        assert!(admission.acquire(&send).await.is_err());
+        assert!(began.elapsed() <= limits::SLOT_TRANSIT_TIME + RETRY_PAUSE);
+        let arrive = async {
+            sleep(Duration::from_millis(150)).await;
+            cap.apply_plan(0, plan::Cap::Share(1));
+            cap.set_has_slots_in_transit(false);
+        };
+        assert!(tokio::join!(admission.acquire(&send), arrive).0.is_ok());
     }
 
     #[test]

@@ -23,6 +23,8 @@ pub(crate) struct Cap {
     allowance: Slots,
     /// Whether `calls` are a share of the agent's cap, of which siblings have the rest.
     is_shared: AtomicBool,
+    /// Whether some slots of that cap are moving between brokers, and so are in no share.
+    has_slots_in_transit: AtomicBool,
     /// Whether a task that outlives its request keeps that request's slot.
     counts_tasks: AtomicBool,
 }
@@ -52,6 +54,7 @@ impl Cap {
             calls: slots(limit.map(NonZeroU32::get)),
             allowance: slots(Some(limits::CANCEL_ALLOWANCE)),
             is_shared: false.into(),
+            has_slots_in_transit: false.into(),
             counts_tasks: false.into(),
         }
     }
@@ -72,6 +75,14 @@ impl Cap {
 
     pub(crate) fn is_shared(&self) -> bool {
         self.is_shared.load(Relaxed)
+    }
+
+    pub(super) fn has_slots_in_transit(&self) -> bool {
+        self.has_slots_in_transit.load(Relaxed)
+    }
+
+    pub(crate) fn set_has_slots_in_transit(&self, has_some: bool) {
+        self.has_slots_in_transit.store(has_some, Relaxed);
     }
 
     pub(crate) fn counts_tasks(&self) -> bool {

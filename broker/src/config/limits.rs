@@ -101,6 +101,8 @@ pub(crate) const LARGE_LIST_WAIT: Duration = Duration::from_secs(30);
 pub(crate) const SIBLING_CONNECT_TIME: Duration = Duration::from_secs(2);
 /// Finding a sibling that has a slot to lend.
 pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
+/// Waiting for a slot that may be moving between brokers.
+pub(crate) const SLOT_TRANSIT_TIME: Duration = Duration::from_millis(400);
 /// Tasks that are polled after their requests have ended.
 pub(crate) const BACKGROUND_TASKS: usize = 10_000;
 /// How long such a task counts as running while the agent will not say whether it is.

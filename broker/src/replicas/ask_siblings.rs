@@ -25,6 +25,11 @@ impl SiblingNetwork for Rc<SiblingClient> {
         (!is_unsure || !replica.has_own_store()).then(|| members.collect())
     }
 
+    async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>> {
+        self.replica.recent_plan()?;
+        self.replica.directory.likely_owners(&self.replica.membership.agent, ids).await
+    }
+
     async fn ask(&self, sibling: u64, ids: &[IdHash]) -> Result<Answers, NoAnswer> {
         let answers = match self.replica.siblings.get(sibling) {
             Some(sibling) => ask_in_time(self, &sibling, ids).await,

@@ -58,6 +58,8 @@ impl DaemonLink {
         loop {
             let began = Instant::now();
             let failure = this.clone().stream_reports().await.err();
+            this.replica.directory.set_connection(None);
+            this.cap.set_has_slots_in_transit(false);
             if began.elapsed() > WARN_AFTER {
                 warn_at = Some(Instant::now() + WARN_AFTER);
             } else if warn_at.take_if(|at| *at < Instant::now()).is_some() {
@@ -80,7 +82,8 @@ impl DaemonLink {
             .connect_timeout(limits::CONNECT_TIME)
             .http2_keep_alive_interval(PING_TIME)
             .keep_alive_timeout(PING_TIME);
-        let mut client = DaemonClient::new(endpoint.connect_with_connector(connector).await?);
+        let connection = endpoint.connect_with_connector(connector).await?;
+        let mut client = DaemonClient::new(connection.clone());
 
         let reports = stream::unfold((self.clone(), None), async |(this, last)| {
             while last.is_some_and(|(at, sent): (Instant, _)| {
@@ -93,6 +96,7 @@ impl DaemonLink {
         });
         let mut plans = client.report(reports).await?.into_inner();
         while let Some(plan) = plans.message().await? {
+            self.replica.directory.set_connection(plan.uses_directory.then(|| connection.clone()));
             self.apply_plan(&plan);
         }
         Ok(())
@@ -113,6 +117,7 @@ impl DaemonLink {
             self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.replica.joined.cancel();
         }
+        self.cap.set_has_slots_in_transit(plan.has_slots_in_transit);
         if self.last_report.get().is_some_and(|last| plan.answers >= *last) {
             self.replica.end_reported.cancel();
         }
@@ -154,6 +159,7 @@ impl DaemonLink {
                 ..replica.meter.results()
             }),
             version: self.version.clone(),
+            new_ids: replica.tasks.take_unreported_ids(),
             conversations: Some(replica.report_conversations(!drain.started.is_cancelled())),
         }
     }

@@ -6,16 +6,18 @@
 //! answer to one that it does not know, because it would not ask that one in turn.
 //!
 //! The ids of all calls that wait at one time go in one question, so under load a search costs each
-//! sibling little more than a lookup in its table.
+//! sibling little more than a lookup in its table. In a large set the daemon names a likely owner,
+//! and if that one confirms it, no other is asked.
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::{
     sync::oneshot,
     task,
@@ -44,6 +46,8 @@ const MAX_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) trait SiblingNetwork: 'static {
     /// The ids of those to ask, or nothing while this broker cannot tell what it has itself.
     fn members(&self) -> Option<Vec<u64>>;
+    /// A guess for each id, if there are any. They may be wrong, and may name no member.
+    async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>>;
     async fn ask(&self, sibling: u64, ids: &[IdHash]) -> Result<Answers, NoAnswer>;
 }
 
@@ -76,13 +80,16 @@ enum Finding {
     Incomplete(NoAnswer),
 }
 
+/// Ids, each with the search that waits to hear of it.
+type Waiting = Vec<(IdHash, oneshot::Sender<Finding>)>;
+
 /// Each worker has one.
 pub(crate) struct OwnerSearch<N> {
     network: N,
     own_id: u64,
     tasks: Arc<TaskTable>,
     claims: Arc<Claims>,
-    queue: RefCell<Vec<(IdHash, oneshot::Sender<Finding>)>>,
+    queue: RefCell<Waiting>,
     is_asking: Cell<bool>,
 }
 
@@ -154,7 +161,7 @@ impl<N: SiblingNetwork> OwnerSearch<N> {
             let wait = ROUND_WAIT + ROUND_WAIT_PER_SIBLING * members.len() as u32;
             let began = Instant::now();
             let round =
-                timeout(wait, task::spawn_local(self.clone().ask_all(members, waiting))).await;
+                timeout(wait, task::spawn_local(self.clone().run_round(members, waiting))).await;
             // A slow round is costly, so while searches keep coming, more are gathered for the next.
             let gather_time = began.elapsed() / 2;
             if round.is_ok() && gather_time >= MIN_GATHER_TIME && !self.queue.borrow().is_empty() {
@@ -164,16 +171,41 @@ impl<N: SiblingNetwork> OwnerSearch<N> {
         self.is_asking.set(false);
     }
 
+    async fn run_round(self: Rc<Self>, members: Vec<u64>, waiting: Waiting) {
+        let ids: Vec<_> = waiting.iter().map(|(id, _)| *id).collect();
+        let mut guesses = self.network.likely_owners(&ids).await.into_iter().flatten();
+        let mut by_guess = BTreeMap::<_, Waiting>::new();
+        for search in waiting {
+            let guess = guesses.next().filter(|sibling| members.contains(sibling));
+            by_guess.entry(guess).or_default().push(search);
+        }
+        let ask = async |(guess, mut waiting): (Option<u64>, Waiting)| {
+            if let Some(sibling) = guess {
+                waiting = self.ask_likely_owner(sibling, waiting).await;
+            }
+            if !waiting.is_empty() {
+                self.ask_all(&members, waiting).await;
+            }
+        };
+        join_all(by_guess.into_iter().map(ask)).await;
+    }
+
+    /// Returns those that it has not confirmed.
+    async fn ask_likely_owner(&self, sibling: u64, mut waiting: Waiting) -> Waiting {
+        let ids: Vec<_> = waiting.iter().map(|(id, _)| *id).collect();
+        let mut answers = self.network.ask(sibling, &ids).await.into_iter().flat_map(|it| it.each);
+        for (_, search) in waiting.extract_if(.., |_| answers.next() == Some(Answer::Owns)) {
+            let _ = search.send(Finding::Sibling(sibling));
+        }
+        waiting
+    }
+
     /// An id's owner is passed on as soon as it has answered. All else needs every answer.
-    async fn ask_all(
-        self: Rc<Self>,
-        members: Vec<u64>,
-        waiting: Vec<(IdHash, oneshot::Sender<Finding>)>,
-    ) {
+    async fn ask_all(&self, members: &[u64], waiting: Waiting) {
         let (ids, mut senders): (Vec<_>, Vec<_>) =
             waiting.into_iter().map(|(id, sender)| (id, Some(sender))).unzip();
         let ask = async |sibling| (sibling, self.network.ask(sibling, &ids).await);
-        let mut replies: FuturesUnordered<_> = members.into_iter().map(ask).collect();
+        let mut replies: FuturesUnordered<_> = members.iter().copied().map(ask).collect();
         let (mut claimants, mut unsure, mut missing) = (vec![None; ids.len()], Vec::new(), None);
         while let Some((sibling, reply)) = replies.next().await {
             let answers = match reply {

@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use kynomesh_proto::daemon::{Conversations, Plan, RolloutRole};
+use kynomesh_proto::{
+    daemon::{Conversations, Plan, RolloutRole},
+    recent_map::RecentMap,
+};
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
@@ -19,11 +22,11 @@ use tracing::warn;
 
 use super::{
     claims::Claims,
+    directory::Directory,
     failure_backoff::FailureBackoff,
     id_hash::IdHash,
     owner_search::answer,
     protocol::{Answers, read_ids},
-    recent_map::RecentMap,
     siblings::Siblings,
     task_table::TaskTable,
     work_meter::WorkMeter,
@@ -49,6 +52,7 @@ pub(crate) struct Replica {
     pub(super) claims: Arc<Claims>,
     /// The id of the sibling at which each task or context was last found.
     pub(super) found_at: Mutex<RecentMap<IdHash, u64>>,
+    pub(super) directory: Directory,
     pub(crate) meter: Arc<WorkMeter>,
     pub(crate) failures: FailureBackoff,
     /// A permit for each `GetTask` that the broker itself has in flight.
@@ -91,6 +95,7 @@ impl Replica {
             tasks: Arc::new(TaskTable::new(hold)),
             claims: Arc::default(),
             found_at: RecentMap::new(limits::REMOTE_IDS, limits::OWNED_TIME).into(),
+            directory: Directory::default(),
             meter: Arc::default(),
             failures: FailureBackoff::default(),
             polls: Semaphore::new(POLLS_AT_ONCE),
@@ -122,7 +127,7 @@ impl Replica {
         self.recent_plan().is_some_and(|plan| plan.is_only_replica)
     }
 
-    fn recent_plan(&self) -> Option<LastPlan> {
+    pub(super) fn recent_plan(&self) -> Option<LastPlan> {
         self.last_plan.lock().filter(|plan| plan.at.elapsed() < limits::PLAN_TIMEOUT)
     }
 
@@ -140,6 +145,7 @@ impl Replica {
     pub(super) fn apply_plan(&self, plan: &Plan) {
         self.siblings.apply_plan(plan);
         self.tasks.set_callers_return_elsewhere(plan.callers_return);
+        self.tasks.set_reports_ids(plan.uses_directory);
         *self.last_plan.lock() = Some(LastPlan {
             at: Instant::now(),
             is_only_replica: plan.is_only_replica,

@@ -8,19 +8,22 @@
 //! - a result has not been fetched, and is less than a minute old; or
 //! - its context was used within the hold, and the agent's callers are seen to return to contexts.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, mem, time::Duration};
 
 use kynomesh_a2a::scan::Outcome;
+use kynomesh_proto::recent_map::RecentMap;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
-use super::{id_hash::IdHash, recent_map::RecentMap};
+use super::id_hash::IdHash;
 use crate::{admission::Permit, config::limits};
 
 /// A context that was used within this time counts against removing the replica. So many are
 /// counted at most.
 const ACTIVE_TIME: Duration = Duration::from_secs(300);
 const ACTIVE_CONTEXTS: usize = 50;
+/// The most ids in one report to the daemon.
+const REPORTED_IDS: usize = 4096;
 
 pub(crate) struct TaskTable {
     /// Zero for an agent that loses nothing with a replica. It then has no live conversation.
@@ -43,6 +46,8 @@ struct Tables {
     revisited: RecentMap<IdHash, Instant>,
     /// Contexts that are owned, and whose first send has yet to be admitted.
     unused: RecentMap<IdHash, ()>,
+    /// The ids for the next report, if the daemon keeps a directory of them.
+    unreported: Option<Vec<u64>>,
     last_return: Option<Instant>,
     callers_return_elsewhere: bool,
 }
@@ -71,6 +76,7 @@ impl TaskTable {
             contexts: contexts(limits::NEW_CONTEXTS),
             revisited: contexts(limits::IDLE_CONVERSATIONS),
             unused: RecentMap::new(limits::BACKGROUND_TASKS, ACTIVE_TIME),
+            unreported: None,
             last_return: None,
             callers_return_elsewhere: false,
         };
@@ -220,6 +226,15 @@ impl TaskTable {
         self.tables.lock().callers_return_elsewhere = callers_return;
     }
 
+    pub(super) fn set_reports_ids(&self, reports_ids: bool) {
+        let unreported = &mut self.tables.lock().unreported;
+        *unreported = reports_ids.then(|| unreported.take().unwrap_or_default());
+    }
+
+    pub(super) fn take_unreported_ids(&self) -> Vec<u64> {
+        self.tables.lock().unreported.as_mut().map(mem::take).unwrap_or_default()
+    }
+
     /// Drops what is too old. Call it every few seconds.
     pub(super) fn expire(&self) {
         let (mut tables, now) = (self.tables.lock(), Instant::now());
@@ -237,6 +252,9 @@ impl TaskTable {
 
 impl Tables {
     fn own(&mut self, id: IdHash) {
+        if let Some(unreported) = self.unreported.as_mut().filter(|it| it.len() < REPORTED_IDS) {
+            unreported.push(id.0);
+        }
         if self.owned.insert(id, ()) {
             self.keep_conversations_owned();
         }

@@ -2,18 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use futures::future::join_all;
 use http::Response;
+use kynomesh_proto::daemon::{OwnerHints, OwnerQuery};
+use prost::Message;
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use crate::support::{
     broker::read_head,
-    caller::{Binding, fetch, start},
+    caller::{Binding, client, fetch, grpc_frame, start},
     group::{Group, answer, task},
     replica::Task,
     set::{Set, sample},
+    until,
 };
 
 #[tokio::test]
@@ -116,6 +120,35 @@ async fn a_call_is_refused_while_its_owner_cannot_be_reached_or_found() {
             assert_eq!(refused.json()["error"]["details"][0]["metadata"]["mayHaveRun"], "false");
         },
         _ = group.agents[1].next() => panic!("another replica has got the call"),
+    }
+}
+
+#[tokio::test]
+async fn in_a_large_set_the_daemon_learns_who_owns_each_id_and_tells_only_that_agents_brokers() {
+    let set =
+        Set::of(&[sample("a", &[], json!({"min": 5, "max": 5})), sample("b", &[], json!({}))])
+            .await;
+    let all = set.replicas("a", 5).await;
+    let ask = async |asker, task: &Task| {
+        let hash = digest(&SHA256, task.id.as_bytes());
+        let ids = vec![u64::from_be_bytes(*hash.as_ref().first_chunk().unwrap())];
+        let client = client().identity(set.identity(asker)).tls_danger_accept_invalid_certs(true);
+        let url =
+            set.daemon.replace("http:", "https:") + "/kynomesh.daemon.v1.Directory/FindOwners";
+        let request = client.build().unwrap().post(url).header("content-type", "application/grpc");
+        fetch(request.body(grpc_frame(&OwnerQuery { agent: "a".into(), ids }.encode_to_vec())))
+            .await
+    };
+    let task = all[0].send(Binding::Rest, "hello", &Task::default(), true).await;
+    until("the directory to have the task", async || {
+        // Each use reports it anew, so it does not matter when the first plan for five came.
+        all[0].get(Binding::Rest, &task.id).await;
+        OwnerHints::decode(&ask("a", &task).await.body[5..]).unwrap().brokers != [0]
+    })
+    .await;
+    assert_eq!(ask("b", &task).await.headers["grpc-status"], "7");
+    for replica in &all {
+        assert_eq!(replica.get(Binding::Rest, &task.id).await, task);
     }
 }
 

@@ -37,6 +37,13 @@ impl SiblingNetwork for Network {
         self.1.siblings.borrow().as_ref().map(|(_, all)| all.keys().copied().collect())
     }
 
+    /// The worst directory: it is slow, and it guesses.
+    async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>> {
+        self.0.wait_up_to(5).await;
+        let guess = |_| if self.0.below(2) == 0 { self.0.any_broker().1.id } else { 0 };
+        Some(ids.iter().map(guess).collect())
+    }
+
     async fn ask(&self, sibling: u64, ids: &[IdHash]) -> Result<Answers, NoAnswer> {
         let Self(world, asker) = self;
         let address = asker.siblings.borrow().as_ref().and_then(|it| it.1.get(&sibling).copied());
@@ -189,5 +196,38 @@ async fn no_context_gets_two_owners_through_delays_drops_and_restarts() {
 async fn with_no_fault_every_call_finds_its_replica() {
     for seed in 0..5 {
         assert_eq!(simulate(seed, u64::MAX, false).await, 4 * CONTEXTS as usize, "seed {seed}");
+    }
+}
+
+/// Fifty siblings, of which number 7 owns every id. It records who is asked.
+struct Fifty {
+    guess: u64,
+    asked: RefCell<Vec<u64>>,
+}
+
+impl SiblingNetwork for Fifty {
+    fn members(&self) -> Option<Vec<u64>> {
+        Some((1..=50).collect())
+    }
+
+    async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>> {
+        Some(vec![self.guess; ids.len()])
+    }
+
+    async fn ask(&self, sibling: u64, ids: &[IdHash]) -> Result<Answers, NoAnswer> {
+        self.asked.borrow_mut().push(sibling);
+        let answer = if sibling == 7 { Answer::Owns } else { Answer::No };
+        Ok(Answers { may_have_unseen_tasks: false, each: vec![answer; ids.len()] })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_right_guess_takes_one_question_and_a_wrong_one_still_finds_the_owner() {
+    for (guess, questions) in [(7, 1), (8, 51), (0, 50)] {
+        let (network, tasks) =
+            (Fifty { guess, asked: RefCell::default() }, TaskTable::new(LOOKUP_TIME));
+        let search = Rc::new(OwnerSearch::new(network, 99, tasks.into(), Arc::default()));
+        let owner = LocalSet::new().run_until(search.find_or_take(IdHash(1))).await;
+        assert_eq!((owner, search.network.asked.borrow().len()), (Owner::Sibling(7), questions));
     }
 }
