@@ -1,10 +1,17 @@
 //! What a request is: read once, and then shared by all who act on it.
 
-use std::{fmt::Display, net::IpAddr, sync::OnceLock};
+use std::{
+    fmt::Display,
+    net::IpAddr,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::value::RawValue;
 
-use crate::operations::{Binding, IdsInReply, Operation, Version};
+use crate::{
+    caller::Caller,
+    operations::{Binding, IdsInReply, Operation, Version},
+};
 
 /// The binding, version and operation that a request is addressed to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,8 +60,14 @@ pub struct CallInfo {
     pub ids: Ids,
     /// The first of a message's `referenceTaskIds`, or empty.
     pub referenced_task: Vec<u8>,
+    /// The rest of those. They are known only if the call `is_unambiguous`.
+    pub other_referenced_tasks: Box<[Vec<u8>]>,
+    /// Whether all of the request has been read, and no agent could find other ids in it.
+    pub is_unambiguous: bool,
     /// The caller's address.
     pub caller: Option<IpAddr>,
+    /// Who the caller has proved to be.
+    pub identity: Option<Arc<Caller>>,
     /// Whether a JSON-RPC body was still arriving, so that it could yet name another method.
     pub is_provisional: bool,
     /// The method that a body turned out to have, if it was scanned after this was shared.
@@ -78,6 +91,14 @@ impl CallInfo {
     /// Whether it gives the agent a message to work on.
     pub fn is_send(&self) -> bool {
         self.operation().is_send()
+    }
+
+    /// The tasks that its message refers to.
+    pub fn referenced_tasks(&self) -> impl Iterator<Item = &Vec<u8>> {
+        [&self.referenced_task]
+            .into_iter()
+            .chain(&self.other_referenced_tasks)
+            .filter(|id| !id.is_empty())
     }
 
     /// The form in which this caller expects an answer.

@@ -16,12 +16,14 @@ use crate::{
 const JSONRPC_SERVER_ERROR: i32 = -32000;
 const JSONRPC_INTERNAL_ERROR: i32 = -32603;
 
-/// An error that A2A itself has no code for, such as a proxy's.
+/// An error that a proxy gives in an agent's place.
 pub struct ErrorReply {
     /// Its HTTP status.
     pub status: StatusCode,
     /// The name of its `google.rpc.Code`, such as `UNAVAILABLE`.
     pub code_name: &'static str,
+    /// Its code on JSON-RPC, if A2A or JSON-RPC has one for it.
+    pub jsonrpc_code: Option<i32>,
     /// For people.
     pub message: String,
     /// For programs: the `reason` of its `google.rpc.ErrorInfo`.
@@ -35,7 +37,7 @@ pub struct ErrorReply {
 impl ErrorReply {
     /// The body of an answer to `call`.
     pub fn to_json(&self, call: &CallInfo) -> String {
-        let Self { status, code_name, message, reason, domain, metadata } = self;
+        let Self { status, code_name, jsonrpc_code, message, reason, domain, metadata } = self;
         let details = json!([{
             "@type": "type.googleapis.com/google.rpc.ErrorInfo",
             "reason": reason,
@@ -44,6 +46,7 @@ impl ErrorReply {
         }]);
         let code =
             if status.is_server_error() { JSONRPC_INTERNAL_ERROR } else { JSONRPC_SERVER_ERROR };
+        let code = jsonrpc_code.unwrap_or(code);
         let mut jsonrpc = json!({"code": code, "message": message, "data": details});
         let rest = json!({"code": status.as_u16(), "status": code_name, "message": message, "details": details});
         match call.dialect() {

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::{
     call_info::CallInfo,
+    caller::CALLER_HEADER,
     grpc,
     headers::{A2A_EXTENSIONS, A2A_VERSION},
     operations::{Binding, Operation, TaskField, Version},
@@ -17,8 +18,8 @@ use crate::{
 pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The headers without which an agent may refuse a call, apart from credentials.
-static KEPT_HEADERS: [HeaderName; 3] =
-    [A2A_VERSION, A2A_EXTENSIONS, HeaderName::from_static("x-a2a-extensions")];
+static KEPT_HEADERS: [HeaderName; 4] =
+    [A2A_VERSION, A2A_EXTENSIONS, CALLER_HEADER, HeaderName::from_static("x-a2a-extensions")];
 
 /// What is kept of a call, in order to ask about a task where that call went. It holds none of the
 /// caller's credentials, so an agent may refuse to answer.

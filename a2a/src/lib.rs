@@ -5,6 +5,7 @@
 //! states from bodies, and [`CallInfo`] holds the result.
 
 mod call_info;
+mod caller;
 pub mod card;
 pub mod client;
 pub mod compression;
@@ -19,10 +20,12 @@ mod path;
 mod protobuf;
 mod routes;
 pub mod scan;
+pub mod strict;
 pub mod url;
 
 pub use self::{
     call_info::{CallInfo, Dialect, Endpoint, Ids},
+    caller::{CALLER_HEADER, Caller},
     error::ErrorReply,
     get_task::GetTask,
     operations::{Binding, IdsInReply, Operation, Version},

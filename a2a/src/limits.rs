@@ -12,3 +12,5 @@ pub const UNPACKED_REQUEST_BYTES: usize = KIB * KIB;
 pub const CARD_BYTES: usize = 4 * KIB * KIB;
 /// The pages of all replicas that make one page of `ListTasks`.
 pub const LIST_BYTES: usize = 32 * KIB * KIB;
+/// The tasks that one message may refer to, where each has to be checked.
+pub const REFERENCED_TASKS: usize = 100;

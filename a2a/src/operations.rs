@@ -230,6 +230,15 @@ impl Operation {
         matches!(self, SendMessage | SendStreamingMessage)
     }
 
+    /// Whether it is about one task that exists already.
+    pub fn needs_task(self) -> bool {
+        matches!(self, GetTask | CancelTask | SubscribeToTask) || self.is_about_push_config()
+    }
+
+    pub(crate) fn is_about_push_config(self) -> bool {
+        matches!(self, CreatePushConfig | GetPushConfig | ListPushConfigs | DeletePushConfig)
+    }
+
     /// Whether its reply is a stream, unless it fails.
     pub fn is_streaming(self) -> bool {
         matches!(self, SendStreamingMessage | SubscribeToTask)

@@ -7,6 +7,7 @@ pub mod ports;
 pub mod recent_map;
 pub mod results;
 pub mod sdk;
+pub mod security;
 pub mod share;
 pub mod topology;
 pub mod trust;

@@ -6,6 +6,8 @@ pub const BROKER: u16 = 8490;
 pub const BROKER_ADMIN: u16 = 8491;
 /// For traffic between an agent's brokers.
 pub const BROKER_SIBLINGS: u16 = 8492;
+/// In a pod, the loopback port through which an agent calls its first peer. The others follow it.
+pub const FIRST_PEER: u16 = 18_490;
 /// The daemon's API.
 pub const DAEMON: u16 = 9432;
 /// The daemon's metrics, for monitors that expect a port of their own.

@@ -62,6 +62,22 @@ impl Topology {
         self
     }
 
+    /// Leads each managed peer's URL through a loopback port of the agent's broker. `port_for` gives
+    /// the next such port. Returns the broker's flags for them. The URLs have to be resolved.
+    pub fn route_through_broker<E>(
+        &mut self,
+        mut port_for: impl FnMut() -> Result<u16, E>,
+    ) -> Result<Vec<String>, E> {
+        let mut flags = Vec::new();
+        for peer in self.peers.iter_mut().filter(|peer| peer.kind != Some(PeerKind::External)) {
+            let listen = format!("127.0.0.1:{}", port_for()?);
+            let url = peer.url.replace(format!("http://{listen}")).unwrap_or_default();
+            let address = url.rsplit("://").next().unwrap_or_default();
+            flags.push(format!("--peer-port={}={listen}={address}", peer.name));
+        }
+        Ok(flags)
+    }
+
     /// `KYNOMESH_PEER_<NAME>_URL` for each peer, for agents that do not read the file.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         self.peers.iter().filter_map(|peer| {

@@ -36,6 +36,7 @@ pub const TLS_HANDSHAKE: u8 = 0x16;
 
 /// The name in the daemon's identity.
 pub const DAEMON_NAME: &str = "daemon.kynomesh.internal";
+const BROKER_SUFFIX: &str = ".broker.kynomesh.internal";
 /// The lifetime of certificates that clients pin, and that therefore should not change.
 pub const LONG_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// The authority is never renewed, since every client that trusts it would need the new one.
@@ -45,7 +46,16 @@ const BACKDATING: Duration = Duration::from_secs(3600);
 
 /// The name in the identity of an agent's brokers.
 pub fn broker_name(agent: &str) -> String {
-    format!("{agent}.broker.kynomesh.internal")
+    format!("{agent}{BROKER_SUFFIX}")
+}
+
+/// The agent to whose brokers a client certificate belongs. TLS has to have verified it.
+pub fn agent_of(certificate: &CertificateDer) -> Option<String> {
+    let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
+    certificate
+        .valid_dns_names()
+        .find_map(|name| name.strip_suffix(BROKER_SUFFIX))
+        .map(str::to_owned)
 }
 
 /// Whether a client certificate, which TLS has already verified, belongs to a broker of `agent`.

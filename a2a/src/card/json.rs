@@ -9,7 +9,7 @@ use super::{
     interface::Interface,
 };
 
-type Object = IndexMap<String, Box<RawValue>>;
+pub(super) type Object = IndexMap<String, Box<RawValue>>;
 
 /// One card can hold the lists of both versions, and parsers take either spelling.
 const LISTS: [&str; 4] = [
@@ -94,11 +94,11 @@ pub(super) fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-fn parse(bytes: &[u8]) -> Option<Object> {
+pub(super) fn parse(bytes: &[u8]) -> Option<Object> {
     serde_json::from_slice(without_byte_order_mark(bytes)).ok()
 }
 
-fn read<T: DeserializeOwned>(value: &RawValue) -> Option<T> {
+pub(super) fn read<T: DeserializeOwned>(value: &RawValue) -> Option<T> {
     serde_json::from_str(value.get()).ok()
 }
 

@@ -1,10 +1,11 @@
-//! Agent cards: the interfaces that they list, editing their URLs, and their hash.
+//! Agent cards: the interfaces that they list, editing their URLs and schemes, and their hash.
 
 mod edit;
 mod hash;
 mod interface;
 pub mod json;
 pub mod protobuf;
+pub mod security;
 
 pub use self::{
     edit::{EditedCard, UrlEditor},

@@ -15,11 +15,11 @@ use crate::{operations::Version, protobuf::next_field};
 pub struct Malformed;
 
 /// The field numbers of an `AgentCard`. The same number means different things in each version.
-struct Layout {
+pub(super) struct Layout {
     /// The card's own URL and its binding.
     own_interface: Option<(u32, u32)>,
     interfaces: u32,
-    signatures: u32,
+    pub(super) signatures: u32,
     version: &'static str,
 }
 
@@ -27,6 +27,7 @@ const V1_0: Layout = Layout { own_interface: None, interfaces: 3, signatures: 13
 const V0_3: Layout =
     Layout { own_interface: Some((3, 14)), interfaces: 15, signatures: 17, version: "0.3" };
 
+pub(super) const LAYOUTS: [Layout; 2] = [V1_0, V0_3];
 /// An `AgentInterface`'s URL and binding, in both versions.
 const INTERFACE: (u32, u32) = (1, 2);
 
@@ -36,7 +37,7 @@ pub fn edit_card(
     version: Version,
     new_url: UrlEditor,
 ) -> Result<Option<EditedCard>, Malformed> {
-    let layout = &[V1_0, V0_3][version as usize];
+    let layout = &LAYOUTS[version as usize];
     let mut card = EditableMessage::parse(bytes)?;
     let mut changed = false;
     if let Some(numbers @ (url, _)) = layout.own_interface
@@ -55,7 +56,7 @@ pub fn edit_card(
     Ok(changed.then(|| EditedCard { bytes: card.encode(), lost_signatures }))
 }
 
-struct EditableMessage<'a>(Vec<EditableField<'a>>);
+pub(super) struct EditableMessage<'a>(Vec<EditableField<'a>>);
 
 struct EditableField<'a> {
     number: u32,
@@ -71,7 +72,7 @@ impl EditableField<'_> {
 }
 
 impl<'a> EditableMessage<'a> {
-    fn parse(mut bytes: &'a [u8]) -> Result<Self, Malformed> {
+    pub(super) fn parse(mut bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
             let field = next_field(&mut bytes).filter(|field| field.is_whole).ok_or(Malformed)?;
@@ -81,7 +82,7 @@ impl<'a> EditableMessage<'a> {
         Ok(Self(fields))
     }
 
-    fn encode(&self) -> Vec<u8> {
+    pub(super) fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         for field in &self.0 {
             encoding::encode_key(field.number, field.wire_type, &mut bytes);
@@ -100,8 +101,13 @@ impl<'a> EditableMessage<'a> {
     }
 
     /// Returns whether there was such a field.
-    fn remove(&mut self, number: u32) -> bool {
+    pub(super) fn remove(&mut self, number: u32) -> bool {
         self.0.extract_if(.., |field| field.number == number).count() > 0
+    }
+
+    /// Removes a repeated field, and returns its values.
+    pub(super) fn take_all(&mut self, number: u32) -> Vec<Cow<'a, [u8]>> {
+        self.0.extract_if(.., |field| field.is_bytes(number)).map(|field| field.value).collect()
     }
 
     fn edit_interface(

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// How a page token of ours begins. Any other is an agent's own.
 const TOKEN_PREFIX: &str = "kynomesh1.";
 /// A2A's, when neither the caller nor the agent says.
-const DEFAULT_PAGE_SIZE: usize = 50;
+pub(super) const DEFAULT_PAGE_SIZE: usize = 50;
 /// The key of a cursor under which it has the timestamp of the last task given. That is written as
 /// a position, so that brokers of earlier releases can still read the cursor.
 const LAST_TIMESTAMP: u64 = 0;
@@ -37,6 +37,11 @@ impl Page {
     /// The token for the page after this one, or empty.
     pub fn next_token(&self) -> &str {
         &self.next_token
+    }
+
+    /// How many tasks the agent says that there are on all pages.
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     /// Each task as its agent wrote it: in JSON, or in protobuf with no prefix.

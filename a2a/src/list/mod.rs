@@ -1,11 +1,13 @@
-//! `ListTasks` over several replicas: reading each one's page, and merging those into one.
+//! `ListTasks`: reading an agent's pages, merging those of several replicas, and filtering them.
 
 mod cursor;
+mod filtered;
 mod own;
 mod page;
 
 pub use self::{
     cursor::{Cursor, Page, have_common_task},
-    own::{own_list_request, summarize_task},
+    filtered::FilteredPage,
+    own::{MAX_PAGE_SIZE, own_list_request, summarize_task},
     page::{ListRequest, read_page},
 };

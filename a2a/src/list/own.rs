@@ -14,8 +14,8 @@ use crate::{
     scan::{ReplyScanner, ReplySummary},
 };
 
-/// The largest that A2A allows.
-const PAGE_SIZE: i32 = 100;
+/// The largest page that A2A allows.
+pub const MAX_PAGE_SIZE: i32 = 100;
 
 /// The request, in A2A 1.0, for the page with this token. `path` is that of JSON-RPC, or the prefix
 /// of REST.
@@ -23,7 +23,7 @@ pub fn own_list_request(binding: Binding, path: &str, token: &str) -> Option<Req
     let (row, column) = (Operation::ListTasks.row()?, Version::V1_0 as usize);
     let (method, target, body) = match binding {
         Binding::JsonRpc => {
-            let params = json!({"pageSize": PAGE_SIZE, "pageToken": token, "historyLength": 0});
+            let params = json!({"pageSize": MAX_PAGE_SIZE, "pageToken": token, "historyLength": 0});
             let call =
                 json!({"jsonrpc": "2.0", "id": 0, "method": row.jsonrpc[column], "params": params});
             (Method::POST, format!("/{}", path.trim_start_matches('/')), call.to_string().into())
@@ -31,12 +31,12 @@ pub fn own_list_request(binding: Binding, path: &str, token: &str) -> Option<Req
         Binding::Rest => {
             let token: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
             let (prefix, route) = (path.trim_end_matches('/'), row.rest.1[column]);
-            let query = format!("pageSize={PAGE_SIZE}&historyLength=0&pageToken={token}");
+            let query = format!("pageSize={MAX_PAGE_SIZE}&historyLength=0&pageToken={token}");
             (Method::GET, format!("{prefix}/{route}?{query}"), Bytes::new())
         }
         Binding::Grpc => {
             let mut message = Vec::new();
-            int32::encode(SIZE_FIELD, &PAGE_SIZE, &mut message);
+            int32::encode(SIZE_FIELD, &MAX_PAGE_SIZE, &mut message);
             string::encode(TOKEN_FIELD, &token.to_owned(), &mut message);
             let (service, method) = (Version::V1_0.grpc_service(), row.grpc[column].0);
             (Method::POST, format!("/{service}/{method}"), grpc::frame(&message))

@@ -101,8 +101,11 @@ impl<'a> ListRequest<'a> {
         self.binding
     }
 
-    /// The path with the query, and the body, of the same request for another page.
-    pub fn with_token(&self, token: &str) -> Option<(PathAndQuery, Bytes)> {
+    /// The path with the query, and the body, of the same request for another page. Without a
+    /// `size`, the caller's stands.
+    pub fn for_page(&self, token: &str, size: Option<i32>) -> Option<(PathAndQuery, Bytes)> {
+        let is_replaced =
+            |name: &str| TOKEN.contains(&name) || size.is_some() && SIZE.contains(&name);
         let pair = (!token.is_empty()).then_some((TOKEN[0], token));
         let (mut target, mut body) = (self.target.clone(), self.body.clone());
         match self.binding {
@@ -110,20 +113,25 @@ impl<'a> ListRequest<'a> {
                 // In protobuf the last value of a field wins.
                 let mut request = unframe(self.body).to_vec();
                 encoding::string::encode(TOKEN_FIELD, &token.to_owned(), &mut request);
+                size.inspect(|size| encoding::int32::encode(SIZE_FIELD, size, &mut request));
                 body = frame(&request);
             }
             Binding::Rest => {
                 let mut pairs = form_urlencoded::Serializer::new(String::new());
-                pairs
-                    .extend_pairs(query(self.target).filter(|(name, _)| !TOKEN.contains(&&**name)));
-                pairs.extend_pairs(pair);
+                pairs.extend_pairs(query(self.target).filter(|(name, _)| !is_replaced(name)));
+                pairs.extend_pairs(pair).extend_pairs(size.map(|it| (SIZE[0], it.to_string())));
                 target = format!("{}?{}", self.target.path(), pairs.finish()).try_into().ok()?;
             }
             Binding::JsonRpc => {
                 let mut request: Value = serde_json::from_slice(self.body).ok()?;
-                if let Some(params) = request.get_mut("params").and_then(Value::as_object_mut) {
-                    params.retain(|name, _| !TOKEN.contains(&name.as_str()));
+                let params = request.as_object_mut()?.entry("params").or_insert(Value::Null);
+                if params.is_null() {
+                    *params = Value::Object(Default::default());
+                }
+                if let Some(params) = params.as_object_mut() {
+                    params.retain(|name, _| !is_replaced(name));
                     params.extend(pair.map(|(name, token)| (name.to_owned(), token.into())));
+                    params.extend(size.map(|size| (SIZE[0].to_owned(), size.into())));
                 }
                 body = request.to_string().into();
             }

@@ -1,0 +1,82 @@
+//! The verified name of whoever makes a call.
+
+use http::{HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+/// The header in which an agent is told who calls.
+pub const CALLER_HEADER: HeaderName = HeaderName::from_static("x-kynomesh-caller");
+
+/// With these escaped, and all that is not ASCII, a name is one word that reads in only one way.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b',').add(b'"').add(b'\\');
+
+/// `key:NAME`, `jwt:ISSUER#SUBJECT` or `agent:NAME`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Caller(Box<str>);
+
+impl Caller {
+    /// The holder of the API key that has this name.
+    pub fn of_key(name: &str) -> Self {
+        Self(format!("key:{}", escape(name)).into())
+    }
+
+    /// The holder of a token.
+    pub fn of_token(issuer: &str, subject: &str) -> Self {
+        Self(format!("jwt:{}#{}", escape(issuer), escape(subject)).into())
+    }
+
+    /// An agent of the same set.
+    pub fn of_agent(name: &str) -> Self {
+        Self(format!("agent:{}", escape(name)).into())
+    }
+
+    /// Reads what [`Self::to_header`] has written. Only a broker's own header may be believed.
+    pub fn from_header(value: &HeaderValue) -> Option<Self> {
+        Some(Self(value.to_str().ok()?.into()))
+    }
+
+    /// The value of [`CALLER_HEADER`].
+    pub fn to_header(&self) -> Option<HeaderValue> {
+        HeaderValue::from_str(&self.0).ok()
+    }
+
+    /// The whole name.
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+
+    /// The name without a token's subject. There are only as many of these as the operator has set up.
+    pub fn group(&self) -> &str {
+        self.0.split_once('#').map_or(&self.0, |(group, _)| group)
+    }
+
+    /// The agent's short name, if the caller is an agent.
+    pub fn agent(&self) -> Option<&str> {
+        self.0.strip_prefix("agent:")
+    }
+}
+
+fn escape(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, ESCAPED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_can_pass_for_another() {
+        let callers = [
+            (Caller::of_agent("a"), "agent:a"),
+            (Caller::of_key("agent:a"), "key:agent:a"),
+            (Caller::of_key("zoë\r\n, b"), "key:zo%C3%AB%0D%0A%2C%20b"),
+            (Caller::of_token("https://i#x", "y"), "jwt:https://i%23x#y"),
+            (Caller::of_token("https://i", "x#y"), "jwt:https://i#x%23y"),
+        ];
+        for (caller, name) in &callers {
+            assert_eq!(caller.name(), *name);
+            assert_eq!(Caller::from_header(&caller.to_header().unwrap()).as_ref(), Some(caller));
+            assert_eq!(caller.agent().is_some(), *name == "agent:a");
+        }
+        assert_eq!(callers[4].0.group(), "jwt:https://i");
+    }
+}

@@ -1,0 +1,199 @@
+//! Declares in a card the credentials that a proxy asks for, so that clients know what to send.
+//!
+//! A card lists alternatives, each of which names the schemes that are needed together. A caller
+//! has to satisfy one of the agent's own alternatives, and one of the proxy's schemes as well.
+
+use prost::encoding::bytes::encode;
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::{
+    json::{Object, parse, read},
+    protobuf::{EditableMessage, LAYOUTS, Malformed},
+};
+use crate::operations::Version;
+
+/// The header in which an API key is sent.
+pub const API_KEY_HEADER: &str = "X-API-Key";
+/// The fields of an `AgentCard` for its schemes and its alternatives, in both versions.
+const SCHEMES_FIELD: u32 = 8;
+const ALTERNATIVES_FIELD: u32 = 9;
+
+/// A kind of credential.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scheme {
+    /// A key in [`API_KEY_HEADER`].
+    ApiKey,
+    /// A JWT as a bearer token.
+    Jwt,
+}
+
+impl Scheme {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ApiKey => "kynomeshApiKey",
+            Self::Jwt => "kynomeshJwt",
+        }
+    }
+
+    fn to_json(self, version: Version) -> Value {
+        match (self, version) {
+            (Self::ApiKey, Version::V1_0) => {
+                json!({"apiKeySecurityScheme": {"location": "header", "name": API_KEY_HEADER}})
+            }
+            (Self::ApiKey, Version::V0_3) => {
+                json!({"type": "apiKey", "in": "header", "name": API_KEY_HEADER})
+            }
+            (Self::Jwt, Version::V1_0) => {
+                json!({"httpAuthSecurityScheme": {"scheme": "bearer", "bearerFormat": "JWT"}})
+            }
+            (Self::Jwt, Version::V0_3) => {
+                json!({"type": "http", "scheme": "bearer", "bearerFormat": "JWT"})
+            }
+        }
+    }
+
+    /// A `SecurityScheme`, which is the same in both versions.
+    fn to_protobuf(self) -> Vec<u8> {
+        let (kind, texts) = match self {
+            Self::ApiKey => (1, ["header", API_KEY_HEADER]),
+            Self::Jwt => (2, ["bearer", "JWT"]),
+        };
+        field(kind, &[field(2, texts[0].as_bytes()), field(3, texts[1].as_bytes())].concat())
+    }
+
+    /// An entry of a protobuf map, under its name.
+    fn to_entry(self, value: &[u8]) -> Vec<u8> {
+        [field(1, self.name().as_bytes()), field(2, value)].concat()
+    }
+}
+
+/// Adds `schemes` to a card in JSON, in the form of each version that it is written for, and
+/// drops its signatures. Returns nothing if the body is no card.
+pub fn add_to_card(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
+    let mut card = parse(bytes)?;
+    let has_any = |names: &[&str]| names.iter().any(|name| card.contains_key(*name));
+    let is_for = [has_any(&["supportedInterfaces", "supported_interfaces"]), has_any(&["url"])];
+    let versions: Vec<_> = Version::ALL.into_iter().filter(|it| is_for[*it as usize]).collect();
+    versions.first()?;
+    let mut declared: Object = take(&mut card, &["securitySchemes", "security_schemes"]);
+    for scheme in schemes {
+        let forms = versions.iter().filter_map(|it| scheme.to_json(*it).as_object().cloned());
+        declared.insert(
+            scheme.name().to_owned(),
+            to_raw_value(&forms.flatten().collect::<Value>()).ok()?,
+        );
+    }
+    card.insert("securitySchemes".to_owned(), to_raw_value(&declared).ok()?);
+    for version in versions {
+        let names: &[_] = match version {
+            Version::V1_0 => &["securityRequirements", "security_requirements"],
+            Version::V0_3 => &["security"],
+        };
+        let mut own: Vec<serde_json::Map<_, _>> = take(&mut card, names);
+        own.resize(own.len().max(1), Default::default());
+        let combined =
+            own.iter().flat_map(|own| schemes.iter().map(|it| with_scheme(own, *it, version)));
+        card.insert(names[0].to_owned(), to_raw_value(&combined.collect::<Value>()).ok()?);
+    }
+    card.shift_remove("signatures");
+    serde_json::to_vec(&card).ok()
+}
+
+/// The same for a card that is the `result` of a JSON-RPC response.
+pub fn add_to_result(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
+    let mut response = parse(bytes)?;
+    let result: &mut Box<RawValue> = response.get_mut("result")?;
+    *result = serde_json::from_slice(&add_to_card(result.get().as_bytes(), schemes)?).ok()?;
+    serde_json::to_vec(&response).ok()
+}
+
+/// The same for a card in protobuf.
+pub fn add_to_protobuf(
+    bytes: &[u8],
+    version: Version,
+    schemes: &[Scheme],
+) -> Result<Vec<u8>, Malformed> {
+    let mut card = EditableMessage::parse(bytes)?;
+    card.remove(LAYOUTS[version as usize].signatures);
+    let mut own = card.take_all(ALTERNATIVES_FIELD);
+    own.resize(own.len().max(1), Default::default());
+    let mut card = card.encode();
+    for scheme in schemes {
+        card.extend(field(SCHEMES_FIELD, &scheme.to_entry(&scheme.to_protobuf())));
+        for own in &own {
+            card.extend(field(
+                ALTERNATIVES_FIELD,
+                &[own, &field(1, &scheme.to_entry(&[]))[..]].concat(),
+            ));
+        }
+    }
+    Ok(card)
+}
+
+fn with_scheme(own: &serde_json::Map<String, Value>, scheme: Scheme, version: Version) -> Value {
+    let own = Value::Object(own.clone());
+    let (needed, no_scopes) = match version {
+        Version::V1_0 => (&own["schemes"], json!({})),
+        Version::V0_3 => (&own, json!([])),
+    };
+    let mut needed = needed.as_object().cloned().unwrap_or_default();
+    needed.insert(scheme.name().to_owned(), no_scopes);
+    if version == Version::V1_0 { json!({"schemes": needed}) } else { needed.into() }
+}
+
+/// Removes the field under any of its spellings, and returns its value.
+fn take<T: serde::de::DeserializeOwned + Default>(card: &mut Object, names: &[&str]) -> T {
+    names.iter().filter_map(|name| read(&card.shift_remove(*name)?)).last().unwrap_or_default()
+}
+
+fn field(number: u32, value: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(number, &value.to_vec(), &mut bytes);
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Operation, client::decode_grpc};
+
+    const BOTH: [Scheme; 2] = [Scheme::ApiKey, Scheme::Jwt];
+
+    #[test]
+    fn the_agents_own_requirements_still_hold_in_each_versions_form() {
+        let card = json!({
+            "url": "u", "supportedInterfaces": [], "signatures": [{}], "securitySchemes": {"own": {}},
+            "security": [{"own": ["read"]}], "securityRequirements": [{"schemes": {"own": {}}}],
+        });
+        let card = add_to_card(card.to_string().as_bytes(), &BOTH).unwrap();
+        let card: Value = serde_json::from_slice(&card).unwrap();
+        let old =
+            json!([{"own": ["read"], "kynomeshApiKey": []}, {"own": ["read"], "kynomeshJwt": []}]);
+        assert_eq!((&card["security"], &card["signatures"]), (&old, &Value::Null));
+        assert_eq!(
+            card["securityRequirements"][1],
+            json!({"schemes": {"own": {}, "kynomeshJwt": {}}})
+        );
+        let key = &card["securitySchemes"]["kynomeshApiKey"];
+        assert_eq!([&key["name"], &key["apiKeySecurityScheme"]["name"]], [API_KEY_HEADER; 2]);
+        assert_eq!(card["securitySchemes"]["own"], json!({}));
+        assert_eq!(add_to_card(br#"{"error": "starting"}"#, &BOTH), None);
+    }
+
+    #[test]
+    fn protobuf_says_what_json_does() {
+        let json = add_to_card(br#"{"supportedInterfaces": []}"#, &BOTH).unwrap();
+        let json: Value = serde_json::from_slice(&json).unwrap();
+        for (version, alternatives) in
+            Version::ALL.into_iter().zip(["securityRequirements", "security"])
+        {
+            let card = add_to_protobuf(&[], version, &BOTH).unwrap();
+            let card = decode_grpc(Operation::GetExtendedCard, version, &card).unwrap();
+            assert_eq!(card["securitySchemes"], json["securitySchemes"]);
+            assert_eq!(card[alternatives], json["securityRequirements"]);
+        }
+    }
+}
