@@ -9,6 +9,7 @@
 //! | `net` | Sockets, TLS, bodies, timeouts, and the broker's own errors |
 //! | `drain` | The drain and its control socket |
 //! | `telemetry` | Metrics, spans and the access log |
+//! | `callers` | Keys and tokens, who may call, and whose each task is |
 //! | `admission` | The cap on calls in flight |
 //! | `upstream` | HTTP clients for the agent and for siblings |
 //! | `discovery` | The agent's card, routes and health |
@@ -17,6 +18,7 @@
 //! | `server` | Ports, worker threads and the stacks of layers |
 
 mod admission;
+mod callers;
 mod config;
 mod discovery;
 mod drain;
@@ -27,7 +29,9 @@ mod server;
 mod telemetry;
 mod upstream;
 
-pub use config::{AgentAddress, AgentPath, Config, IpRange, Membership, Options, TlsFiles};
+pub use config::{
+    AgentAddress, AgentPath, Config, IpRange, Membership, Options, PeerPort, Security, TlsFiles,
+};
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};
 pub use net::TlsError;

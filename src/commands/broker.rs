@@ -14,7 +14,7 @@ use kynomesh_broker::{
 };
 use kynomesh_proto::{ports, sdk, trust::Identity};
 
-use super::{loopback, socket_address};
+use super::{broker_security::SecurityArgs, loopback, socket_address};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -86,6 +86,8 @@ pub(crate) struct Args {
     #[arg(long, env = "KYNOMESH_CONTROL_SOCKET", value_name = "PATH")]
     control_socket: Option<PathBuf>,
     #[command(flatten)]
+    security: SecurityArgs,
+    #[command(flatten)]
     set: Option<SetArgs>,
 }
 
@@ -119,6 +121,7 @@ struct SetArgs {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut options = Options::default();
+    options.security = args.security.into_security()?;
     options.trusted_proxies = args.trusted_proxies;
     options.hold = Duration::from_secs(args.set.as_ref().map_or(0, |set| set.hold_seconds).into());
     options.replica_version =

@@ -2,6 +2,7 @@
 
 mod address;
 mod broker;
+mod broker_security;
 mod call;
 mod completions;
 mod controller;

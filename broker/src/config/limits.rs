@@ -118,3 +118,16 @@ pub(crate) const NEW_CONTEXTS: usize = 1000;
 pub(crate) const RETURN_MEMORY: Duration = Duration::from_secs(3600);
 /// With no hold, how long a task that waits for input counts against removing its replica.
 pub(crate) const INTERRUPTED_TIME: Duration = Duration::from_secs(1800);
+
+/// One caller's file of API keys, and an issuer's page of public keys.
+pub(crate) const KEY_FILE_BYTES: usize = 64 * KIB;
+pub(crate) const JWKS_BYTES: usize = MIB;
+/// A bearer token, and the claim in it that names the caller.
+pub(crate) const TOKEN_BYTES: usize = 16 * KIB;
+pub(crate) const SUBJECT_BYTES: usize = 256;
+/// Values of the `caller` label. Further callers count as `other`.
+pub(crate) const CALLER_LABELS: usize = 128;
+/// With private tasks: the tasks and contexts whose callers are remembered, at the least.
+pub(crate) const PRIVATE_IDS: usize = 200_000;
+/// With private tasks: how many of the agent's tasks one `ListTasks` may have to look through.
+pub(crate) const SEARCHED_TASKS: u64 = 50_000;

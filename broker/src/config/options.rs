@@ -5,6 +5,8 @@ use std::{net::IpAddr, str::FromStr, time::Duration};
 use ipnet::IpNet;
 use kynomesh_a2a::url::InvalidValue;
 
+use super::security::Security;
+
 /// Settings that may be left out. Start from [`Options::default`], since releases add to them.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -17,6 +19,8 @@ pub struct Options {
     /// In a set: a name that all replicas of the same spec share, so that the daemon can compare the
     /// two sides of a rollout.
     pub replica_version: String,
+    /// Who may call.
+    pub security: Security,
 }
 
 /// One IP address, or a range in CIDR notation.

@@ -5,6 +5,7 @@ mod find_card;
 mod handle;
 mod health;
 mod keep_alive;
+mod peer_card_hashes;
 mod probe_queue;
 mod probe_request;
 mod prober;
@@ -12,6 +13,6 @@ mod public_prefix;
 mod sdk_files;
 
 pub(crate) use self::{
-    agent_view::AgentView, handle::Discovery, keep_alive::measure_keep_alive, prober::AgentProber,
-    sdk_files::peer_card_hashes,
+    agent_view::AgentView, handle::Discovery, keep_alive::measure_keep_alive,
+    peer_card_hashes::PeerCardHashes, prober::AgentProber, sdk_files::peer_card_hashes,
 };

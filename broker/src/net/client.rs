@@ -1,8 +1,12 @@
 //! The other end of an accepted connection.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
 
 use http::HeaderValue;
+use kynomesh_a2a::Caller;
 
 use super::{fault::Fault, listener::ConnectionPermit};
 
@@ -14,6 +18,8 @@ pub(crate) struct Client {
     /// The broker's address that it connected to.
     pub(crate) local_address: SocketAddr,
     pub(crate) uses_tls: bool,
+    /// Present if it is a broker that carries its own agent's calls, and has proved that agent's name.
+    pub(crate) agent: Option<Arc<Caller>>,
     /// The error that each of its requests gets, if the connection itself is not allowed.
     pub(crate) refusal: Option<Fault>,
     pub(super) _permit: Option<ConnectionPermit>,
@@ -28,6 +34,7 @@ impl Client {
             ip_header: HeaderValue::from_static("0.0.0.0"),
             local_address: SocketAddr::new(ip, 0),
             uses_tls: false,
+            agent: None,
             refusal: None,
             _permit: None,
         }

@@ -17,9 +17,10 @@ use hyper::{
     service::{Service, service_fn},
 };
 use hyper_util::rt::TokioIo;
+use kynomesh_a2a::Caller;
 use kynomesh_proto::trust;
+use rustls::ServerConfig;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -44,13 +45,34 @@ const HEAD_TIMEOUT_REPLY: &[u8] =
 /// How a port treats its connections.
 #[derive(Clone)]
 pub(crate) struct PortConfig {
-    pub(crate) tls: TlsAcceptor,
+    pub(crate) tls: Arc<ServerConfig>,
     pub(crate) require_tls: bool,
     /// Cancelled when a drain wants them closed.
     pub(crate) closing: CancellationToken,
-    /// Makes it the sibling port, which takes only brokers of the same agent.
-    pub(crate) siblings_of: Option<Arc<Membership>>,
+    pub(crate) brokers: Brokers,
     pub(crate) on_fault: FaultListener,
+}
+
+/// Which of the set's brokers a port takes over mutual TLS.
+#[derive(Clone)]
+pub(crate) enum Brokers {
+    None,
+    /// Those of any agent, beside other callers. They ask for this agent's broker by its name.
+    Peers(Arc<Membership>),
+    /// Those of the same agent, and nobody else.
+    Siblings(Arc<Membership>),
+}
+
+impl PortConfig {
+    /// The TLS settings for a client that has asked for `server_name`.
+    fn tls_for(&self, server_name: Option<&str>) -> io::Result<Arc<ServerConfig>> {
+        let own = match &self.brokers {
+            Brokers::Siblings(own) => own,
+            Brokers::Peers(own) if server_name == Some(&trust::broker_name(&own.agent)) => own,
+            _ => return Ok(self.tls.clone()),
+        };
+        own.identity.server().map(Arc::new).map_err(io::Error::other)
+    }
 }
 
 /// Gives each request on the connection to `stack`, until the connection closes.
@@ -67,30 +89,26 @@ pub(crate) async fn serve_connection(
     }
     let mut local_address = stream.local_addr()?;
     local_address.set_ip(local_address.ip().to_canonical());
-    let tls = match &port.siblings_of {
-        Some(own) => Arc::new(own.identity.server().map_err(io::Error::other)?).into(),
-        None => port.tls.clone(),
-    };
     let opening = Box::pin(Socket::open(
         TcpStream::from_std(stream)?,
-        &tls,
+        |server_name| port.tls_for(server_name),
         activity.has_received.clone(),
         WriteTimeout::new(port.on_fault.clone()),
     ));
     let socket =
         timeouts.run(opening, limits::HEAD_TIME).await.or(Err(io::ErrorKind::TimedOut))??;
-    if let Some(own) = &port.siblings_of
-        && !socket.certificate.as_ref().is_some_and(|it| trust::is_broker_of(it, &own.agent))
-    {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-
+    let agent = match (&port.brokers, socket.certificate.as_deref().and_then(trust::agent_of)) {
+        (Brokers::Siblings(own), Some(agent)) if agent == own.agent => None,
+        (Brokers::Siblings(_), _) => return Err(io::ErrorKind::PermissionDenied.into()),
+        (_, agent) => agent.map(|name| Arc::new(Caller::of_agent(&name))),
+    };
     let ip = peer.ip().to_canonical();
     let client = Arc::new(Client {
         ip,
         ip_header: ip.to_string().try_into().map_err(io::Error::other)?,
         local_address,
         uses_tls: socket.uses_tls,
+        agent,
         refusal: match permit.is_overflow {
             true => Some(Fault::TooManyConnections),
             false => (port.require_tls && !socket.uses_tls).then_some(Fault::TlsRequired),

@@ -3,12 +3,14 @@
 use std::{collections::HashMap, sync::Arc};
 
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use kynomesh_a2a::{CallInfo, Dialect, ErrorReply, grpc};
+use kynomesh_a2a::{CallInfo, Dialect, ErrorReply, grpc, strict::Ambiguity};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 /// The `domain` of the broker's `google.rpc.ErrorInfo`.
 const DOMAIN: &str = "kynomesh.kyno.sh";
+/// The same for the errors that A2A defines.
+const A2A_DOMAIN: &str = "a2a-protocol.org";
 /// Tells a gRPC client that has a retry policy how many milliseconds to wait. -1 forbids a retry.
 const GRPC_PUSHBACK: &str = "grpc-retry-pushback-ms";
 
@@ -63,11 +65,32 @@ pub(crate) enum Fault {
     TlsRequired,
     #[error("the broker has as many connections as it may; try again shortly")]
     TooManyConnections,
+    #[error("this agent needs a credential; its card says which")]
+    NoCredential,
+    #[error("the credential is unknown, has expired, or is not meant for this agent")]
+    BadCredential,
+    #[error("the broker cannot load the keys to check the credential with; try again shortly")]
+    KeysUnavailable,
+    #[error("the set's pattern does not let this caller call this agent")]
+    Forbidden,
+    #[error("this agent keeps tasks private, and cannot check this request: {0}")]
+    Ambiguous(Ambiguity),
+    /// It is another caller's, or nobody's. The two must look the same.
+    #[error("Task not found")]
+    TaskNotFound,
+    #[error("this context id cannot be used; choose another, or leave it out")]
+    ContextUnavailable,
+    #[error("this page token is not one that ListTasks has given")]
+    BadPageToken,
+    #[error("the agent has over 50,000 tasks to look through; narrow the list with a filter")]
+    TooManyTasks,
+    #[error("the agent's list of tasks cannot be read, so it cannot be filtered for this caller")]
+    ListUnreadable,
 }
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 19] = [
+    pub(crate) const EACH_REASON: [Self; 27] = [
         Self::Overloaded,
         Self::AgentUnreachable,
         Self::OwnerUnreachable,
@@ -87,6 +110,14 @@ impl Fault {
         Self::SlowReader,
         Self::TlsRequired,
         Self::TooManyConnections,
+        Self::NoCredential,
+        Self::KeysUnavailable,
+        Self::Forbidden,
+        Self::Ambiguous(Ambiguity::Body),
+        Self::TaskNotFound,
+        Self::ContextUnavailable,
+        Self::BadPageToken,
+        Self::ListUnreadable,
     ];
 
     /// Whether the call was good, and the agent or the broker let it down.
@@ -105,6 +136,7 @@ impl Fault {
                 | BuffersFull
                 | DrainDeadlineUnsent
                 | TooManyConnections
+                | KeysUnavailable
         )
     }
 
@@ -113,7 +145,8 @@ impl Fault {
         use Fault::*;
         let broke_off =
             matches!(self, AgentFailed | AgentReset(_) | AgentCancelled | DrainDeadline);
-        broke_off || matches!(self, CardTooLarge | CardUnreadable | ListTooLarge | SlowReader)
+        let was_listed = matches!(self, ListTooLarge | TooManyTasks | ListUnreadable);
+        broke_off || was_listed || matches!(self, CardTooLarge | CardUnreadable | SlowReader)
     }
 
     pub(crate) fn http_status(self) -> StatusCode {
@@ -140,7 +173,9 @@ impl Fault {
             }
             Self::CardTooLarge => (Http::BAD_GATEWAY, Internal, "CARD_TOO_LARGE"),
             Self::CardUnreadable => (Http::BAD_GATEWAY, Internal, "CARD_UNREADABLE"),
-            Self::ListTooLarge => (Http::BAD_GATEWAY, Internal, "LIST_TOO_LARGE"),
+            Self::ListTooLarge | Self::TooManyTasks => {
+                (Http::BAD_GATEWAY, Internal, "LIST_TOO_LARGE")
+            }
             Self::NotA2a => (Http::NOT_FOUND, Unimplemented, "NOT_A2A"),
             Self::BadRequest | Self::BadHost => (Http::BAD_REQUEST, InvalidArgument, "BAD_REQUEST"),
             Self::HeadTooLarge => {
@@ -153,6 +188,38 @@ impl Fault {
             Self::TooManyConnections => {
                 (Http::SERVICE_UNAVAILABLE, Unavailable, "TOO_MANY_CONNECTIONS")
             }
+            Self::NoCredential | Self::BadCredential => {
+                (Http::UNAUTHORIZED, Unauthenticated, "UNAUTHENTICATED")
+            }
+            Self::KeysUnavailable => (Http::SERVICE_UNAVAILABLE, Unavailable, "KEYS_UNAVAILABLE"),
+            Self::Forbidden => (Http::FORBIDDEN, PermissionDenied, "PERMISSION_DENIED"),
+            Self::Ambiguous(_) => (Http::BAD_REQUEST, InvalidArgument, "AMBIGUOUS_REQUEST"),
+            Self::TaskNotFound => (Http::NOT_FOUND, NotFound, "TASK_NOT_FOUND"),
+            Self::ContextUnavailable => (Http::BAD_REQUEST, InvalidArgument, "CONTEXT_UNAVAILABLE"),
+            Self::BadPageToken => (Http::BAD_REQUEST, InvalidArgument, "BAD_PAGE_TOKEN"),
+            Self::ListUnreadable => (Http::BAD_GATEWAY, Internal, "LIST_UNREADABLE"),
+        }
+    }
+
+    /// For the errors that an agent would give itself. On JSON-RPC those have HTTP status 200.
+    fn jsonrpc_code(self) -> Option<i32> {
+        match self {
+            Self::TaskNotFound => Some(-32001),
+            Self::ContextUnavailable | Self::BadPageToken => Some(-32602),
+            _ => None,
+        }
+    }
+
+    fn domain(self) -> &'static str {
+        if self == Self::TaskNotFound { A2A_DOMAIN } else { DOMAIN }
+    }
+
+    /// The value of `WWW-Authenticate` (RFC 6750, section 3). An API key may be a bearer token too.
+    fn challenge(self) -> Option<&'static str> {
+        match self {
+            Self::NoCredential => Some(r#"Bearer realm="kynomesh""#),
+            Self::BadCredential => Some(r#"Bearer realm="kynomesh", error="invalid_token""#),
+            _ => None,
         }
     }
 
@@ -164,13 +231,20 @@ impl Fault {
             *reply.headers_mut() = self.to_grpc_trailers();
             grpc::set_content_type(reply.headers_mut());
         } else {
-            *reply.status_mut() = self.http_status();
+            if call.dialect() != Dialect::JsonRpc || self.jsonrpc_code().is_none() {
+                *reply.status_mut() = self.http_status();
+            }
             *reply.body_mut() = self.to_error_reply().to_json(call);
             let json = HeaderValue::from_static("application/json");
             reply.headers_mut().insert(header::CONTENT_TYPE, json);
         }
         if self.is_retryable() {
             reply.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if let Some(challenge) = self.challenge() {
+            reply
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         }
         reply.extensions_mut().insert(self);
         reply
@@ -179,7 +253,7 @@ impl Fault {
     /// The end of a gRPC stream.
     pub(crate) fn to_grpc_trailers(self) -> HeaderMap {
         let (_, code, reason) = self.codes();
-        let details = ErrorDetails::with_error_info(reason, DOMAIN, self.metadata());
+        let details = ErrorDetails::with_error_info(reason, self.domain(), self.metadata());
         let mut trailers = HeaderMap::new();
         // This fails only for a value that no header can hold, and tonic escapes each value.
         let _ =
@@ -200,10 +274,13 @@ impl Fault {
             Code::Unimplemented => "UNIMPLEMENTED",
             Code::InvalidArgument => "INVALID_ARGUMENT",
             Code::FailedPrecondition => "FAILED_PRECONDITION",
+            Code::Unauthenticated => "UNAUTHENTICATED",
+            Code::PermissionDenied => "PERMISSION_DENIED",
             _ => "INTERNAL",
         };
         let (message, metadata) = (self.to_string(), self.metadata());
-        ErrorReply { status, code_name, message, reason, domain: DOMAIN, metadata }
+        let (jsonrpc_code, domain) = (self.jsonrpc_code(), self.domain());
+        ErrorReply { status, code_name, jsonrpc_code, message, reason, domain, metadata }
     }
 
     /// The `metadata` of its `ErrorInfo`.

@@ -10,6 +10,7 @@ mod fault;
 mod forwarded;
 mod guarded_bytes;
 pub(crate) mod headers;
+mod list_page;
 mod listener;
 mod origin;
 mod outgoing_body;
@@ -25,21 +26,22 @@ mod write_timeout;
 pub use self::tls::TlsError;
 pub(crate) use self::{
     card_body::{ask_for_plain_card, decompress_card, read_card},
-    connection::{PortConfig, serve_connection},
+    connection::{Brokers, PortConfig, serve_connection},
     dial::{connect, connect_tls},
     event_buffer::EventBuffer,
     fault::{Fault, FaultListener},
     forwarded::ForwardedOrigin,
     guarded_bytes::guarded_bytes,
+    list_page::{ListMemory, WholeReply, request_for_page},
     listener::{Accepted, Listener, connection_limit},
     origin::{RequestOrigin, ViaTrustedProxy},
     read_ahead::ReadAhead,
     reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply, scan_reply_for},
     request_body::{RequestBody, fault_of_upload},
     service::{
-        HttpService, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
-        SharedService, UnboxedService, boxed,
+        HttpService, ProxyError, ProxyResult, Refused, Request, RequestExt, Response,
+        ResponseFuture, SharedService, UnboxedService, boxed,
     },
     socket::{Io, Socket},
-    tls::tls_acceptor,
+    tls::tls_config,
 };

@@ -5,7 +5,7 @@ use kynomesh_a2a::url::{BaseUrl, host_ip};
 
 use super::{
     headers::{FORWARDED_HOST, FORWARDED_PROTO},
-    service::Request,
+    service::{Request, RequestExt},
 };
 use crate::config::Config;
 
@@ -18,6 +18,7 @@ pub(crate) struct RequestOrigin {
     host: Option<HeaderValue>,
     is_https: bool,
     is_trusted: bool,
+    is_from_agent: bool,
 }
 
 impl RequestOrigin {
@@ -30,12 +31,18 @@ impl RequestOrigin {
             host: find(FORWARDED_HOST).cloned(),
             is_https: find(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
             is_trusted: request.extensions().get::<ViaTrustedProxy>().is_some(),
+            is_from_agent: request.client().agent.is_some(),
         }
+    }
+
+    /// Whether an agent of the set calls, through a port of its own broker.
+    pub(crate) fn is_from_agent(&self) -> bool {
+        self.is_from_agent
     }
 
     /// The address for cards and redirects.
     pub(crate) fn advertised(&self, config: &Config) -> Option<BaseUrl> {
-        if config.public_base_url.is_some() {
+        if config.public_base_url.is_some() && !self.is_from_agent {
             return config.public_base_url.clone();
         }
         let used =

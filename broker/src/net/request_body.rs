@@ -122,6 +122,11 @@ impl RequestBody {
         self.buffered = guarded_bytes(mem::take(&mut self.buffered), guard);
     }
 
+    /// Puts other bytes in the place of a body that is whole.
+    pub(crate) fn replace(&mut self, bytes: Bytes) {
+        self.buffered = bytes;
+    }
+
     /// Drops what is buffered, so that the request is refused with `fault`.
     pub(super) fn fail(&mut self, fault: Fault) {
         (self.buffered, self.buffered_end) = (Bytes::new(), Some(Box::new(Err(fault.into()))));

@@ -90,6 +90,10 @@ impl From<Fault> for ProxyError {
     }
 }
 
+/// An extension of a request that may not be served, because of who makes it or of what it names.
+#[derive(Clone, Copy)]
+pub(crate) struct Refused(pub(crate) Fault);
+
 /// What the layers ask of a request.
 pub(crate) trait RequestExt {
     /// What `proxy/read_call.rs` has found. A request that has not passed it is no A2A call.

@@ -12,12 +12,12 @@ use std::{
 
 use bytes::{Buf, Bytes};
 use kynomesh_proto::trust::TLS_HANDSHAKE;
-use rustls::pki_types::CertificateDer;
+use rustls::{ServerConfig, pki_types::CertificateDer, server::Acceptor};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
 use super::write_timeout::WriteTimeout;
 
@@ -61,7 +61,7 @@ impl Socket {
 
     pub(super) async fn open(
         stream: TcpStream,
-        tls: &TlsAcceptor,
+        tls_for: impl FnOnce(Option<&str>) -> io::Result<Arc<ServerConfig>>,
         has_received: Arc<AtomicBool>,
         write_timeout: WriteTimeout,
     ) -> io::Result<Self> {
@@ -72,7 +72,7 @@ impl Socket {
         let mut certificate = None;
         let mut io: Box<dyn Io> = match uses_tls {
             true => {
-                let stream = Box::pin(tls.accept(stream)).await?;
+                let stream = Box::pin(accept_tls(stream, tls_for)).await?;
                 certificate = stream
                     .get_ref()
                     .1
@@ -107,6 +107,16 @@ impl Socket {
             None => write,
         }
     }
+}
+
+/// `tls_for` is given the name that the client asks for.
+async fn accept_tls(
+    stream: TcpStream,
+    tls_for: impl FnOnce(Option<&str>) -> io::Result<Arc<ServerConfig>>,
+) -> io::Result<TlsStream<TcpStream>> {
+    let handshake = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+    let config = tls_for(handshake.client_hello().server_name())?;
+    handshake.into_stream(config).await
 }
 
 impl AsyncRead for Socket {

@@ -13,7 +13,6 @@ use rustls::{
     },
     pki_types::{CertificateDer, PrivateKeyDer, pem, pem::PemObject},
 };
-use tokio_rustls::TlsAcceptor;
 
 use crate::config::{Config, TlsFiles};
 
@@ -43,7 +42,7 @@ pub enum TlsError {
     Generate(#[from] rcgen::Error),
 }
 
-pub(crate) fn tls_acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
+pub(crate) fn tls_config(config: &Config) -> Result<Arc<ServerConfig>, TlsError> {
     let (chain, key) = config.tls.as_ref().map_or_else(|| self_signed(config), load)?;
     // P-384 is left out: a client that lists it first would make each handshake cost five times as much.
     let kx_groups = vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1];
@@ -56,7 +55,7 @@ pub(crate) fn tls_acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
             error => TlsError::Unusable(error),
         })?;
     server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    Ok(Arc::new(server).into())
+    Ok(Arc::new(server))
 }
 
 fn load(files: &TlsFiles) -> Result<ChainAndKey, TlsError> {

@@ -51,10 +51,11 @@ impl<S: HttpService> Service<Request> for ForwardingHeaders<S> {
 
     fn call(&mut self, mut request: Request) -> ResponseFuture {
         let (ip, host) = (request.client().ip_header.clone(), request.host());
-        let (proto, forwarded_host) = match self.public.clone() {
-            Some((proto, host)) => (proto, Some(host)),
-            None => self.origin(&mut request, host.clone()),
-        };
+        let (proto, forwarded_host) =
+            match self.public.clone().filter(|_| request.client().agent.is_none()) {
+                Some((proto, host)) => (proto, Some(host)),
+                None => self.origin(&mut request, host.clone()),
+            };
         let is_in_uri = request.uri().authority().is_some();
         let headers = request.headers_mut();
         let fields = headers.len();
@@ -86,7 +87,11 @@ impl<S> ForwardingHeaders<S> {
         let mut host = host.or_else(|| client.local_address.to_string().try_into().ok());
         let mut is_https = client.uses_tls;
         match ForwardedOrigin::of(request.headers()) {
-            Some(origin) if self.trusted_proxies.iter().any(|it| it.contains(client.ip)) => {
+            // A peer's broker says through which of its ports its agent has called.
+            Some(origin)
+                if client.agent.is_some()
+                    || self.trusted_proxies.iter().any(|it| it.contains(client.ip)) =>
+            {
                 is_https = origin.is_https.unwrap_or(is_https);
                 let named =
                     |host: &HeaderValue| origin.authority(host.to_str().ok()?).try_into().ok();

@@ -1,21 +1,26 @@
 //! Reads a request once, and attaches the [`CallInfo`] on which all later layers act.
 //!
-//! It is the only layer that reads a body ahead. It refuses nothing, so that every refusal can be
-//! recorded and can be given in the caller's own binding.
+//! It is the only layer that reads a body ahead, and does so only for a caller who is let in. It
+//! refuses nothing, so that every refusal can be recorded and can be given in the caller's own binding.
 
 use std::{
+    borrow::Cow,
     rc::Rc,
     sync::Arc,
     task::{Context, Poll},
 };
 
 use futures::future::poll_immediate;
+use http::{Method, header};
+use http_body::Body;
 use kynomesh_a2a::{
-    Binding, RouteMatch,
+    Binding, CALLER_HEADER, CallInfo, Caller, Operation, RouteMatch,
     compression::{PlainBody, coding_of},
+    grpc,
     headers::is_grpc,
     limits::UNPACKED_REQUEST_BYTES,
     scan::{RequestScanner, describe_call},
+    strict::{self, Ambiguity},
     url::BaseUrl,
 };
 use tokio::time::timeout;
@@ -24,11 +29,12 @@ use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     admission::Cap,
+    callers::{Access, AccessControl, Source},
     config::limits,
     discovery::{AgentView, Discovery},
     net::{
-        HttpService, ProxyError, ReadAhead, Request, RequestBody, RequestExt, Response,
-        ResponseFuture, SharedService,
+        Fault, HttpService, ProxyError, ReadAhead, Refused, Request, RequestBody, RequestExt,
+        Response, ResponseFuture, SharedService,
     },
     replicas::Siblings,
 };
@@ -40,7 +46,7 @@ pub(crate) enum ReadWhole {
     Never,
     /// Its ids may come last, and the call may have to be sent to a sibling.
     IfAnyOf(Arc<Siblings>),
-    /// The sibling that sends it has all of it already.
+    /// The sibling that sends it has all of it already, or every id in it has to be checked.
     Always,
 }
 
@@ -54,6 +60,11 @@ pub(crate) struct CallReader {
     pub(crate) drain_deadline: CancellationToken,
     /// Its prefix is taken off the path or put on it, as the agent needs.
     pub(crate) public_base: Option<BaseUrl>,
+    /// Absent if anyone may call.
+    pub(crate) access_control: Option<Arc<AccessControl>>,
+    pub(crate) source: Source,
+    /// Whether tasks are private, so that a call has to read in only one way.
+    pub(crate) is_strict: bool,
 }
 
 pub(crate) struct ReadCall(Rc<(CallReader, SharedService)>);
@@ -91,26 +102,45 @@ impl CallReader {
             view = self.discovery.view();
         }
         let route = self.find_route(request, &view);
-        let (binding, is_grpc) = (route.endpoint.binding, is_grpc(request.headers()));
-        if binding.is_some() && !is_refused {
+        let Access { caller: identity, mut refusal } = self.check_access(request, &route).await;
+        let is_grpc = is_grpc(request.headers());
+        let is_read = route.endpoint.binding.is_some() && !is_refused && refusal.is_none();
+        if is_read {
             self.read_body(request.body_mut(), is_grpc).await;
         }
-
-        let is_json = binding == Some(Binding::JsonRpc) || binding == Some(Binding::Rest);
-        let mut scanner = is_json.then(RequestScanner::default);
-        let plain =
-            PlainBody::of(request.headers(), request.body().buffered(), UNPACKED_REQUEST_BYTES);
-        let is_whole = request.body().is_read() && plain.error.is_none();
-        scanner.iter_mut().for_each(|scanner| scanner.feed(&plain.bytes));
-        let mut call = describe_call(route, scanner.as_mut(), &plain.bytes, is_whole);
-        (call.caller, call.is_grpc) = (Some(caller), is_grpc);
+        // Later layers refuse a call on a doubtful route, and one whose body has failed.
+        let is_strict =
+            self.is_strict && is_read && route.is_certain && request.body().fault().is_none();
+        let (mut call, scanner) = match is_strict.then(|| read_strictly(request, &route)) {
+            Some(Ok(call)) => (call, None),
+            failed => {
+                refusal = refusal.or(failed.and_then(Result::err).map(Fault::Ambiguous));
+                scan(request, route)
+            }
+        };
+        (call.caller, call.identity, call.is_grpc) = (Some(caller), identity, is_grpc);
         let call = Arc::new(call);
-        if let Some(scanner) =
-            scanner.filter(|_| call.is_provisional && coding_of(request.headers()).is_none())
-        {
+        if let Some(scanner) = scanner {
             request.body_mut().scan_rest(scanner, &call);
         }
         request.extensions_mut().insert(call);
+        if let Some(fault) = refusal {
+            request.extensions_mut().insert(Refused(fault));
+        }
+    }
+
+    async fn check_access(&self, request: &mut Request, route: &RouteMatch) -> Access {
+        let known = match self.source {
+            Source::Caller => request.client().agent.clone(),
+            Source::Sibling => {
+                request.headers().get(CALLER_HEADER).and_then(Caller::from_header).map(Arc::new)
+            }
+        };
+        let Some(control) = &self.access_control else {
+            return Access { caller: known, refusal: None };
+        };
+        let is_public = is_public(request, route);
+        control.check(known, request.headers_mut(), is_public, self.source).await
     }
 
     fn find_route(&self, request: &mut Request, view: &AgentView) -> RouteMatch {
@@ -158,4 +188,46 @@ impl CallReader {
             self.read_ahead.read_start(body).await;
         }
     }
+}
+
+/// Whether it fetches the public card or is a browser's preflight, and surely does nothing else.
+fn is_public(request: &Request, route: &RouteMatch) -> bool {
+    let has = |name| request.headers().contains_key(name);
+    let is_card = route.endpoint.operation == Operation::GetPublicCard && route.is_certain;
+    let is_preflight =
+        request.method() == Method::OPTIONS && has(header::ACCESS_CONTROL_REQUEST_METHOD);
+    (is_card || is_preflight) && request.body().is_end_stream() && !has(header::UPGRADE)
+}
+
+/// Also returns the scanner, if the rest of the body may have more for it.
+fn scan(request: &Request, route: RouteMatch) -> (CallInfo, Option<RequestScanner>) {
+    let is_json = matches!(route.endpoint.binding, Some(Binding::JsonRpc | Binding::Rest));
+    let mut scanner = is_json.then(RequestScanner::default);
+    let plain = PlainBody::of(request.headers(), request.body().buffered(), UNPACKED_REQUEST_BYTES);
+    let is_whole = request.body().is_read() && plain.error.is_none();
+    scanner.iter_mut().for_each(|scanner| scanner.feed(&plain.bytes));
+    let call = describe_call(route, scanner.as_mut(), &plain.bytes, is_whole);
+    let scanner = scanner.filter(|_| call.is_provisional && coding_of(request.headers()).is_none());
+    (call, scanner)
+}
+
+/// A compressed body goes on unpacked, so that the agent gets the very bytes that were read here.
+fn read_strictly(request: &mut Request, route: &RouteMatch) -> Result<CallInfo, Ambiguity> {
+    if !request.body().is_whole() {
+        return Err(Ambiguity::Incomplete);
+    }
+    let codings = [header::CONTENT_ENCODING, grpc::ENCODING];
+    if request.headers().keys().any(|name| codings.contains(name)) {
+        let plain =
+            PlainBody::of(request.headers(), request.body().buffered(), UNPACKED_REQUEST_BYTES);
+        if plain.error.is_some() {
+            return Err(Ambiguity::Coding);
+        }
+        if let Cow::Owned(bytes) = plain.bytes {
+            request.body_mut().replace(bytes.into());
+            request.headers_mut().remove(header::CONTENT_LENGTH);
+        }
+        codings.into_iter().for_each(|name| _ = request.headers_mut().remove(name));
+    }
+    strict::read_call(route, request.uri(), request.headers(), request.body().buffered())
 }

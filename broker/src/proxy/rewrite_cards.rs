@@ -1,4 +1,5 @@
-//! Rewrites the URLs in the agent's cards, so that callers who follow them come to the broker.
+//! Rewrites the agent's cards, so that callers who follow them come to the broker, and bring the
+//! credentials that it asks for.
 
 use std::{
     mem,
@@ -13,7 +14,10 @@ use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
 use kynomesh_a2a::{
     CARD_PATHS, CallInfo, Dialect, Operation, Version,
-    card::{EditedCard, UrlEditor, json, protobuf},
+    card::{
+        EditedCard, UrlEditor, json, protobuf, public_hash,
+        security::{self, Scheme},
+    },
     grpc,
     headers::list_items,
     limits::CARD_BYTES,
@@ -24,7 +28,7 @@ use tracing::warn;
 
 use crate::{
     config::Config,
-    discovery::Discovery,
+    discovery::{Discovery, PeerCardHashes},
     net::{
         self, Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, RequestOrigin,
         Response, ResponseFuture,
@@ -50,13 +54,23 @@ pub(crate) struct RewriteCards<S> {
 struct Rewriter {
     config: Arc<Config>,
     discovery: Arc<Discovery>,
+    schemes: Vec<Scheme>,
+}
+
+/// Whom a card is for.
+struct Reader<'a> {
+    base: BaseUrl,
+    /// Those that it has to be told of. An agent of the set needs none.
+    schemes: &'a [Scheme],
+    is_agent: bool,
 }
 
 pub(crate) fn layer<S: HttpService>(
     config: Arc<Config>,
     discovery: Arc<Discovery>,
+    schemes: Vec<Scheme>,
 ) -> impl Layer<S, Service = RewriteCards<S>> {
-    let rewriter = Rc::new(Rewriter { config, discovery });
+    let rewriter = Rc::new(Rewriter { config, discovery, schemes });
     layer_fn(move |inner| RewriteCards { rewriter: rewriter.clone(), inner })
 }
 
@@ -92,7 +106,10 @@ impl<S: HttpService> Service<Request> for RewriteCards<S> {
                 return Ok(reply);
             }
             let base = origin.advertised(&rewriter.config).ok_or(Fault::BadRequest)?;
-            Ok(rewriter.rewrite(reply, &call, &base, &cached).await?)
+            let is_agent = origin.is_from_agent();
+            let reader =
+                Reader { base, schemes: if is_agent { &[] } else { &rewriter.schemes }, is_agent };
+            Ok(rewriter.rewrite(reply, &call, &reader, &cached).await?)
         })
     }
 }
@@ -114,18 +131,31 @@ impl Rewriter {
         &self,
         reply: Response,
         call: &CallInfo,
-        base: &BaseUrl,
+        Reader { base, schemes, is_agent }: &Reader<'_>,
         cached: &[HeaderValue],
     ) -> Result<Response, Fault> {
-        let edit = match call.dialect() {
-            Dialect::Grpc => return self.rewrite_grpc(reply, call.endpoint.version, base).await,
-            Dialect::JsonRpc => json::edit_result,
-            Dialect::Rest(_) => json::edit_card,
+        let is_result = match call.dialect() {
+            Dialect::Grpc => {
+                return self.rewrite_grpc(reply, call.endpoint.version, base, schemes).await;
+            }
+            dialect => dialect == Dialect::JsonRpc,
         };
-        let (mut head, body) = reply.into_parts();
+        let edit = if is_result { json::edit_result } else { json::edit_card };
+        let add_schemes = if is_result { security::add_to_result } else { security::add_to_card };
+        let ((mut head, body), view) = (reply.into_parts(), self.discovery.view());
         let card = net::read_card(&head.headers, body).await?;
-        let card =
+        let hash_at = |base: &BaseUrl| public_hash(&card, base, view.fixed_paths());
+        if *is_agent
+            && let Some(usual) = self.config.default_base_url()
+            && let Some((served, reported)) = hash_at(base).zip(hash_at(&usual))
+        {
+            PeerCardHashes::write_to(&mut head.headers, &served, &reported);
+        }
+        let mut card =
             self.make_public(base, |new_url| Ok(edit(&card, new_url))).await?.unwrap_or(card);
+        if !schemes.is_empty() {
+            card = add_schemes(&card, schemes).map_or(card, Bytes::from);
+        }
         for name in REPRESENTATION_HEADERS {
             head.headers.remove(name);
         }
@@ -145,6 +175,7 @@ impl Rewriter {
         reply: Response,
         version: Version,
         base: &BaseUrl,
+        schemes: &[Scheme],
     ) -> Result<Response, Fault> {
         let (mut head, body) = reply.into_parts();
         let (mut bytes, trailers) = body.read_whole(CARD_BYTES, Fault::CardTooLarge).await?;
@@ -156,7 +187,11 @@ impl Rewriter {
             let edit = |new_url: UrlEditor| {
                 protobuf::edit_card(&card, version, new_url).or(Err(Fault::CardUnreadable))
             };
-            if let Some(card) = self.make_public(base, edit).await? {
+            let public = self.make_public(base, edit).await?;
+            if !schemes.is_empty() {
+                let card = security::add_to_protobuf(&public.unwrap_or(card), version, schemes);
+                bytes = grpc::frame(&card.or(Err(Fault::CardUnreadable))?);
+            } else if let Some(card) = public {
                 bytes = grpc::frame(&card);
             }
         }

@@ -17,8 +17,8 @@ use crate::{
 pub(crate) struct Handles {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) in_set: Option<(Arc<Replica>, Rc<TaskPoller>)>,
-    /// Whether spans or the access log need the ids in replies. This layer begins a send's scan.
-    pub(crate) records_calls: bool,
+    /// Whether a layer further out needs the ids in replies. This layer begins a send's scan.
+    pub(crate) others_want_ids: bool,
 }
 
 pub(crate) fn layer<S: UnboxedService>(
@@ -37,7 +37,7 @@ impl Handles {
     fn begin(&self, request: &mut Request) -> TrackedCall {
         let call = request.info();
         let in_set = self.in_set.as_ref().filter(|_| call.ids_in_reply() != IdsInReply::NoIds);
-        let wants_ids = in_set.is_some() || self.records_calls;
+        let wants_ids = in_set.is_some() || self.others_want_ids;
         let tracked = TrackedCall {
             ids: if wants_ids { call.ids_in_reply() } else { IdsInReply::NoIds },
             counter: call

@@ -23,7 +23,7 @@ use super::{replica::Replica, saved_cap::SavedCap};
 use crate::{
     admission::Cap,
     config::{AgentAddress, Membership, limits},
-    discovery::{Discovery, peer_card_hashes},
+    discovery::{Discovery, PeerCardHashes, peer_card_hashes},
     drain::Drain,
     net,
     telemetry::{Metrics, TransportMetrics},
@@ -46,6 +46,7 @@ pub(crate) struct DaemonLink {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) agent: AgentAddress,
     pub(crate) version: String,
+    pub(crate) card_hashes: Arc<PeerCardHashes>,
     pub(crate) saved_cap: Mutex<Option<SavedCap>>,
     /// The number of the first report that was made after the replica had ended.
     pub(crate) last_report: OnceLock<u64>,
@@ -152,7 +153,8 @@ impl DaemonLink {
             interrupted_tasks: replica.tasks.waiting_tasks() as u32,
             active_contexts: replica.tasks.active_contexts() as u32,
             card_hash: discovery.view().card_hash.clone().unwrap_or_default(),
-            peer_card_hashes: peer_card_hashes(agent),
+            peer_card_hashes: self.card_hashes.as_reported(peer_card_hashes(agent)),
+            callers: metrics.callers.report(),
             cut_requests: drain.cut_requests(),
             results: Some(Results {
                 failures_in_a_row: replica.failures.failures_in_a_row(),

@@ -104,6 +104,23 @@ impl OwnerFinder {
         result
     }
 
+    /// Whether the task is another replica's, and that one shows it to the caller of `request`.
+    pub(crate) async fn is_shown_by_a_sibling(
+        &self,
+        task: &[u8],
+        request: &Request,
+    ) -> Result<bool, Fault> {
+        let Some((id, get_task)) = IdHash::of_task(task).zip(get_task_as(request, task)) else {
+            return Ok(false);
+        };
+        match self.find(id, IfUnknown::AskAgents(task), request).await? {
+            Placement::Sibling(owner) => {
+                self.has_task(owner.id, task, &get_task).await.ok_or(Fault::OwnerUnreachable)
+            }
+            Placement::ThisReplica | Placement::NoOwner => Ok(false),
+        }
+    }
+
     /// The sibling whose agent shows this caller the task.
     async fn ask_agents(
         &self,

@@ -92,7 +92,10 @@ impl Question {
             Self::Serve => "serve".to_owned(),
             Self::Offer(load) => format!("offer {load}"),
         };
-        headers.extend(text.try_into().ok().map(|value| (QUESTION, value)));
+        // It replaces any such header that the caller has sent.
+        if let Ok(value) = text.try_into() {
+            headers.insert(QUESTION, value);
+        }
     }
 
     /// Removes it from the headers, since the agent must not see it.

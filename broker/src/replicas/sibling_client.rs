@@ -154,7 +154,13 @@ impl SiblingClient {
         }
         let new = || {
             let Membership { agent, identity, .. } = &self.replica.membership;
-            Http2Client::for_broker_of(agent, identity.clone(), self.drain_deadline.clone()).into()
+            Http2Client::for_broker_of(
+                agent,
+                identity.clone(),
+                limits::SIBLING_CONNECT_TIME,
+                self.drain_deadline.clone(),
+            )
+            .into()
         };
         by_id.entry(sibling.id).or_insert_with(new).clone()
     }

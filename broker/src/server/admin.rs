@@ -74,6 +74,9 @@ async fn ready(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
     if state.replica.as_ref().is_some_and(|replica| replica.is_waiting_for_daemon()) {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the daemon\n".to_owned());
     }
+    if let Some(Err(cause)) = state.access_control.as_ref().map(|it| it.check_keys_are_loaded()) {
+        return (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n"));
+    }
     // A replica that retires stays ready for as long as no other can take its traffic.
     let is_needed = state.replica.as_ref().is_some_and(|replica| replica.is_only_replica());
     if state.drain.retiring.is_cancelled() && !is_needed {

@@ -16,9 +16,10 @@ use super::{
     workers::{self, Port, Workers},
 };
 use crate::{
-    config::{Config, Options, limits},
+    callers::TaskOwners,
+    config::{Config, Options, Security, limits},
     drain::{self, ControlSocket},
-    net::{self, Listener, PortConfig},
+    net::{self, Brokers, Listener, PortConfig},
     replicas::{Replica, announce_leaving, retire},
     telemetry::Traces,
 };
@@ -43,7 +44,7 @@ pub fn run_with(config: Config, options: Options) -> Result<(), StartError> {
 
 async fn serve(
     mut config: Config,
-    options: Options,
+    mut options: Options,
     traces: Option<Traces>,
 ) -> Result<(), StartError> {
     let mut signals = Signals::new()?;
@@ -51,7 +52,7 @@ async fn serve(
     if !config.propagation.is_zero() && config.propagation >= deadline {
         return Err(StartError::Propagation(deadline));
     }
-    let tls = net::tls_acceptor(&config)?;
+    let tls = net::tls_config(&config)?;
     config.membership.as_ref().map(|it| it.identity.client()).transpose()?;
     let connections = net::connection_limit();
     let descriptors = Arc::new(Semaphore::new(2 * connections));
@@ -71,13 +72,21 @@ async fn serve(
     let control = bind_control(&config)?;
 
     let is_restart = control.as_ref().is_some_and(|socket| socket.was_left_behind);
-    let state = BrokerState::start(config, options, descriptors, traces, is_restart)?;
+    let peer_ports = options.security.peer_ports.iter_mut();
+    let peers = peer_ports.map(|peer| {
+        Ok(bind("--peer-port", &mut peer.listen, connections)?.with_descriptor_budget(&descriptors))
+    });
+    let peers: Vec<_> = peers.collect::<Result<_, StartError>>()?;
+    let task_owners = open_task_owners(&options.security, control.as_ref())?;
+    // Any other route of the agent's might show its tasks.
+    config.passthrough &= task_owners.is_none();
+    let state = BrokerState::start(config, options, descriptors, traces, task_owners, is_restart)?;
     let BrokerState { config, drain, replica, .. } = &*state;
     let port = PortConfig {
         tls,
         require_tls: config.require_tls,
         closing: drain.closing.clone(),
-        siblings_of: None,
+        brokers: Brokers::None,
         on_fault: state.fault_listener(),
     };
     let traffic = traffic.reporting_to(&port.on_fault);
@@ -92,6 +101,9 @@ async fn serve(
         "listening",
     );
     task::spawn_local(serve_admin(admin, port, state.clone()));
+    for (index, listener) in peers.into_iter().enumerate() {
+        task::spawn_local(serve_peer_port(listener, index, workers.clone()));
+    }
     let connections_closed =
         task::spawn_local(serve_traffic(traffic, siblings, workers.clone(), state.clone()));
 
@@ -163,6 +175,24 @@ fn bind_control(config: &Config) -> Result<Option<ControlSocket>, StartError> {
             )
             .ok()),
     }
+}
+
+fn open_task_owners(
+    security: &Security,
+    control: Option<&ControlSocket>,
+) -> Result<Option<TaskOwners>, StartError> {
+    if !security.isolate_tasks {
+        return Ok(None);
+    }
+    let beside_socket = || Some(control?.path.with_added_extension("owners"));
+    let path =
+        security.owners_file.clone().or_else(beside_socket).ok_or(StartError::NoOwnersFile)?;
+    TaskOwners::open(path.clone()).map(Some).map_err(|cause| StartError::OwnersFile(path, cause))
+}
+
+/// Runs for the life of the broker, since the agent may need a peer until its last call has ended.
+async fn serve_peer_port(listener: Listener, index: usize, workers: Workers) {
+    listener.run(&CancellationToken::new(), |it| workers.serve(Port::Peer(index), it)).await;
 }
 
 /// Returns when a drain has left no connection. Siblings are served to the last, since a task's

@@ -7,20 +7,23 @@ use tower::ServiceBuilder;
 use super::state::BrokerState;
 use crate::{
     admission::Admission,
+    callers::Source,
+    config::{PeerPort, limits},
     net::{HttpService, SharedService, boxed},
     proxy::{
-        add_cors_to_errors, admit, answer_siblings, check_connection, check_request,
+        add_cors_to_errors, admit, answer_siblings, check_caller, check_connection, check_request,
         count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
-        forwarding_headers, outlast_callers,
+        filter_task_lists, forwarding_headers, isolate_tasks, name_caller, outlast_callers,
         read_call::{self, CallReader, ReadWhole},
-        record_calls, refuse_late_sends, refuse_passthrough, render_errors, rewrite_cards,
-        rewrite_redirects,
+        read_peer_call, record_calls, refuse_late_sends, refuse_passthrough, render_errors,
+        rewrite_cards, rewrite_redirects,
         route::{self, Router},
         send_to_agent::SendToAgent,
+        send_to_peer::{self, SendToPeer},
         serve_reflection, track_tasks, tunnel_upgrades, warn_of_missed_routes,
     },
     replicas::{OwnerFinder, Replica, SiblingClient, SlotBorrower, TaskPoller},
-    upstream::AgentClient,
+    upstream::{AgentClient, Http2Client},
 };
 
 /// One worker's stacks.
@@ -28,6 +31,8 @@ pub(super) struct Stacks {
     pub(super) callers: SharedService,
     /// Absent if the broker runs alone.
     pub(super) siblings: Option<SharedService>,
+    /// For the agent's own calls, in the order of the peers' ports.
+    pub(super) peers: Vec<SharedService>,
 }
 
 pub(super) fn build(state: &BrokerState) -> Stacks {
@@ -48,6 +53,14 @@ pub(super) fn build(state: &BrokerState) -> Stacks {
     Stacks {
         callers: SharedService::new(worker.for_callers()),
         siblings: worker.for_siblings().map(SharedService::new),
+        peers: state
+            .options
+            .security
+            .peer_ports
+            .iter()
+            .filter_map(|it| worker.to_peer(it))
+            .map(SharedService::new)
+            .collect(),
     }
 }
 
@@ -63,8 +76,11 @@ impl Worker<'_> {
     fn for_callers(&self) -> impl HttpService + use<> {
         let BrokerState { config, options, drain, metrics, traces, discovery, replica, .. } =
             self.state;
-        let read_whole =
-            replica.as_ref().map_or(ReadWhole::Never, |it| ReadWhole::IfAnyOf(it.siblings.clone()));
+        let read_whole = match replica {
+            _ if options.security.isolate_tasks => ReadWhole::Always,
+            Some(replica) => ReadWhole::IfAnyOf(replica.siblings.clone()),
+            None => ReadWhole::Never,
+        };
         ServiceBuilder::new()
             .layer(read_call::layer(self.call_reader(read_whole)))
             // Outside the errors, so that every refusal is recorded.
@@ -72,6 +88,7 @@ impl Worker<'_> {
             .layer(add_cors_to_errors::layer(self.agent.clone()))
             .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
+            .layer(check_caller::layer())
             .layer(check_request::layer())
             .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
             // Before the `Upgrade` header is removed.
@@ -80,6 +97,8 @@ impl Worker<'_> {
                 config.public_base_url.as_ref(),
                 options.trusted_proxies.clone(),
             ))
+            // After that, since a caller's `Connection` header could have any other removed.
+            .layer(name_caller::layer())
             // Outside routing, so that a sibling's stream that breaks looks broken too.
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
@@ -101,6 +120,7 @@ impl Worker<'_> {
             ))
             .layer(read_call::layer(CallReader {
                 public_base: None,
+                source: Source::Sibling,
                 ..self.call_reader(ReadWhole::Always)
             }))
             // Outside the record, because a declined call is served elsewhere and is no refusal.
@@ -113,34 +133,67 @@ impl Worker<'_> {
             .layer(add_cors_to_errors::layer(self.agent.clone()))
             .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
+            .layer(check_caller::layer())
             .layer(check_request::layer())
             .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
+            .layer(name_caller::layer())
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
             .service(self.to_local_agent());
         Some(stack)
     }
 
-    /// The end of both stacks, for a call that this replica serves.
+    /// The agent's own calls to one peer. They take no slot here, since the peer has its own cap.
+    fn to_peer(&self, peer: &PeerPort) -> Option<impl HttpService + use<>> {
+        let BrokerState { config, drain, metrics, peer_card_hashes, .. } = self.state;
+        let own = config.membership.as_ref()?.identity.clone();
+        let handles = send_to_peer::Handles {
+            peer: peer.clone(),
+            client: Http2Client::for_broker_of(
+                &peer.agent,
+                own,
+                limits::CONNECT_TIME,
+                drain.deadline.clone(),
+            ),
+            card_hashes: peer_card_hashes.clone(),
+        };
+        let stack = ServiceBuilder::new()
+            .layer(read_peer_call::layer())
+            .layer(render_errors::layer(metrics.clone()))
+            .layer(check_connection::layer())
+            .layer(check_request::layer())
+            .layer(forwarding_headers::layer(None, Vec::new()))
+            .layer(end_broken_grpc_streams::layer(metrics.clone()))
+            .service(SendToPeer(Rc::new(handles)));
+        Some(stack)
+    }
+
+    /// The end of the first two stacks, for a call that this replica serves.
     fn to_local_agent(&self) -> impl HttpService + use<> {
         let BrokerState { config, drain, metrics, cap, discovery, warned_paths, replica, .. } =
             self.state;
+        let security = &self.state.options.security;
         ServiceBuilder::new()
             .layer(refuse_late_sends::layer(replica.as_ref().map(|_| drain.refusing_sends.clone())))
             // Outside admission, so that the permit lasts as long as the call at the agent.
             .layer(outlast_callers::layer(cap.clone()))
             .layer(admit::layer(self.admission()))
+            // After admission, so that only an admitted send takes a context, and a list takes one slot.
+            .layer(isolate_tasks::layer(self.isolation()))
+            .layer(filter_task_lists::layer(self.list_filter()))
             .map_future(boxed)
             // After admission, so that refusals do not show as fast calls.
             .layer(count_requests::layer(metrics.clone()))
             .layer(track_tasks::layer(track_tasks::Handles {
                 metrics: metrics.clone(),
                 in_set: replica.as_ref().map(|it| (it.clone(), self.task_poller(it))),
-                records_calls: self.state.traces.is_some() || config.access_log,
+                others_want_ids: self.state.traces.is_some()
+                    || config.access_log
+                    || security.isolate_tasks,
             }))
             .layer(rewrite_redirects::layer(config.clone(), discovery.clone()))
             .layer(warn_of_missed_routes::layer(warned_paths.clone()))
-            .layer(rewrite_cards::layer(config.clone(), discovery.clone()))
+            .layer(rewrite_cards::layer(config.clone(), discovery.clone(), security.schemes()))
             .layer(serve_reflection::layer(self.reflection()))
             .service(SendToAgent::new(self.agent.clone(), discovery.clone()))
     }
@@ -153,7 +206,23 @@ impl Worker<'_> {
             cap: self.state.cap.clone(),
             drain_deadline: self.state.drain.deadline.clone(),
             public_base: self.state.config.public_base_url.clone(),
+            access_control: self.state.access_control.clone(),
+            source: Source::Caller,
+            is_strict: self.state.options.security.isolate_tasks,
         }
+    }
+
+    fn isolation(&self) -> Option<Rc<isolate_tasks::Handles>> {
+        let owners = self.state.task_owners.clone()?;
+        Some(Rc::new(isolate_tasks::Handles { owners, replicas: self.owners.clone() }))
+    }
+
+    fn list_filter(&self) -> Option<filter_task_lists::Handles> {
+        let owners = self.state.task_owners.clone()?;
+        Some(filter_task_lists::Handles {
+            owners,
+            large_list: self.state.large_filtered_list.clone(),
+        })
     }
 
     fn router(&self) -> Option<Rc<Router>> {

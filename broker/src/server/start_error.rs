@@ -22,6 +22,12 @@ pub enum StartError {
     /// The control socket could not be bound.
     #[error("cannot make the socket {}: {}; choose another path with --control-socket", .0.display(), .1)]
     ControlSocket(PathBuf, io::Error),
+    /// The file of the tasks' owners cannot be read or written.
+    #[error("cannot keep the tasks' owners in {}: {}; choose another path with --owners-file", .0.display(), .1)]
+    OwnersFile(PathBuf, io::Error),
+    /// There is no control socket beside which that file could lie.
+    #[error("--isolate-tasks needs a place for the tasks' owners; give one with --owners-file")]
+    NoOwnersFile,
     /// The certificate or its key is unusable.
     #[error(transparent)]
     Tls(#[from] TlsError),

@@ -6,8 +6,9 @@ use tokio::{sync::Semaphore, task};
 
 use crate::{
     admission::Cap,
+    callers::{AccessControl, TaskOwners},
     config::{Config, Options},
-    discovery::{AgentProber, Discovery, measure_keep_alive},
+    discovery::{AgentProber, Discovery, PeerCardHashes, measure_keep_alive},
     drain::Drain,
     net::{FaultListener, ReadAhead},
     proxy::warn_of_missed_routes::WarnedPaths,
@@ -29,6 +30,12 @@ pub(super) struct BrokerState {
     pub(super) discovery: Arc<Discovery>,
     pub(super) reuse_time: Arc<ReuseTime>,
     pub(super) warned_paths: WarnedPaths,
+    /// Absent if anyone may call.
+    pub(super) access_control: Option<Arc<AccessControl>>,
+    /// Absent unless tasks are private.
+    pub(super) task_owners: Option<Arc<TaskOwners>>,
+    pub(super) large_filtered_list: Arc<Semaphore>,
+    pub(super) peer_card_hashes: Arc<PeerCardHashes>,
     /// Absent if the broker runs alone.
     pub(super) replica: Option<Arc<Replica>>,
 }
@@ -39,6 +46,7 @@ impl BrokerState {
         options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
+        task_owners: Option<TaskOwners>,
         is_restart: bool,
     ) -> io::Result<(Self, AgentProber)> {
         let (config, drain) = (Arc::new(config), Arc::default());
@@ -46,14 +54,19 @@ impl BrokerState {
         let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
         let replica =
             config.membership.clone().map(|it| Replica::new(it, options.hold, is_restart));
+        let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
         let state = Self {
+            access_control: AccessControl::new(&options.security, &metrics).map(Arc::new),
+            task_owners: task_owners.map(Arc::new),
+            large_filtered_list: Semaphore::new(1).into(),
+            peer_card_hashes: Arc::default(),
             options,
             reuse_time: Arc::default(),
             warned_paths: WarnedPaths::default(),
             descriptors,
             read_ahead: Arc::default(),
             drain,
-            metrics: Arc::new(Metrics::new().map_err(io::Error::other)?),
+            metrics,
             traces: traces.map(Arc::new),
             cap: Arc::new(Cap::new(saved_cap.or(config.max_in_flight))),
             discovery: Arc::new(discovery),
@@ -70,12 +83,15 @@ impl BrokerState {
         options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
+        task_owners: Option<TaskOwners>,
         is_restart: bool,
     ) -> io::Result<Arc<Self>> {
         let version = options.replica_version.clone();
-        let (state, prober) = Self::new(config, options, descriptors, traces, is_restart)?;
+        let (state, prober) =
+            Self::new(config, options, descriptors, traces, task_owners, is_restart)?;
         task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
         task::spawn_local(measure_keep_alive(state.discovery.clone(), state.reuse_time.clone()));
+        state.access_control.iter().for_each(|it| it.start_loading_keys());
         if let Some(replica) = &state.replica {
             let link = DaemonLink {
                 replica: replica.clone(),
@@ -85,6 +101,7 @@ impl BrokerState {
                 metrics: state.metrics.clone(),
                 agent: state.config.agent.clone(),
                 version,
+                card_hashes: state.peer_card_hashes.clone(),
                 saved_cap: SavedCap::open(&state.config).into(),
                 last_report: Default::default(),
             };

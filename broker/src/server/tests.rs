@@ -14,7 +14,7 @@ use tokio::{
 use super::{stacks, state::BrokerState, workers};
 use crate::{
     config::{Config, limits},
-    net::{Listener, PortConfig, tls_acceptor},
+    net::{Brokers, Listener, PortConfig, tls_config},
 };
 
 /// Runs `test` with a caller's connection to a broker, and the port on which that dials its agent.
@@ -24,12 +24,13 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
         let config = Config::example(&agent.local_addr().unwrap().to_string());
         let listener = Listener::bind(config.listen, 1).unwrap();
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
-        let tls = tls_acceptor(&config).unwrap();
+        let tls = tls_config(&config).unwrap();
         let descriptors = tokio::sync::Semaphore::new(8).into();
         let state =
-            BrokerState::new(config, Default::default(), descriptors, None, false).unwrap().0;
+            BrokerState::new(config, Default::default(), descriptors, None, None, false).unwrap().0;
         let (closing, on_fault) = (Default::default(), state.fault_listener());
-        let port = PortConfig { tls, require_tls: false, closing, siblings_of: None, on_fault };
+        let port =
+            PortConfig { tls, require_tls: false, closing, brokers: Brokers::None, on_fault };
         let (stack, port) = (stacks::build(&state).callers, std::rc::Rc::new(port));
         task::spawn_local(async move {
             listener.run(&port.closing, |it| workers::spawn_connection(it, &port, &stack)).await;

@@ -9,10 +9,11 @@ use tokio::{
     sync::mpsc,
     task,
 };
+use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{stacks, state::BrokerState};
-use crate::net::{Accepted, PortConfig, SharedService, serve_connection};
+use crate::net::{Accepted, Brokers, PortConfig, SharedService, serve_connection};
 
 /// Tasks that run between two polls for I/O. With tokio's 61, a batch of calls is split up.
 const TASKS_PER_IO_POLL: u32 = 512;
@@ -28,6 +29,8 @@ pub(super) fn runtime() -> io::Result<LocalRuntime> {
 pub(super) enum Port {
     Callers,
     Siblings,
+    /// The one through which the agent calls the peer with this index.
+    Peer(usize),
 }
 
 /// The limit on connections bounds it.
@@ -68,17 +71,29 @@ fn start(index: usize, state: Arc<BrokerState>, port: PortConfig) -> io::Result<
     let (queue, mut connections) = mpsc::unbounded_channel();
     let (started, has_started) = std::sync::mpsc::channel();
     let mut work = async move || {
-        let (stacks, caller_port) = (stacks::build(&state), Rc::new(port.clone()));
+        let (stacks, own) = (stacks::build(&state), state.config.membership.clone().map(Arc::new));
+        let caller_port = Rc::new(PortConfig {
+            brokers: own.clone().map_or(Brokers::None, Brokers::Peers),
+            ..port.clone()
+        });
         let sibling_port = Rc::new(PortConfig {
             closing: state.drain.closing_siblings.clone(),
-            siblings_of: state.config.membership.clone().map(Arc::new),
+            brokers: own.map_or(Brokers::None, Brokers::Siblings),
+            ..port.clone()
+        });
+        let peer_port = Rc::new(PortConfig {
+            closing: CancellationToken::new(),
+            require_tls: false,
             ..port.clone()
         });
         while let Some((port, connection)) = connections.recv().await {
-            match (port, &stacks.siblings) {
-                (Port::Callers, _) => spawn_connection(connection, &caller_port, &stacks.callers),
-                (Port::Siblings, Some(stack)) => spawn_connection(connection, &sibling_port, stack),
-                (Port::Siblings, None) => {}
+            let (port, stack) = match port {
+                Port::Callers => (&caller_port, Some(&stacks.callers)),
+                Port::Siblings => (&sibling_port, stacks.siblings.as_ref()),
+                Port::Peer(index) => (&peer_port, stacks.peers.get(index)),
+            };
+            if let Some(stack) = stack {
+                spawn_connection(connection, port, stack);
             }
         }
     };

@@ -79,6 +79,7 @@ impl Drop for CallRecord {
         let outcome = (concerns_a_task || seen == Outcome::Error).then(|| seen.label());
         let (fault, method) = (self.fault.map(Fault::reason), method_name(call));
         let caller = &*call.caller.map(|address| address.to_string()).unwrap_or_default();
+        let identity = call.identity.as_ref().map(|it| it.name());
         let (transport, verb, path) =
             (transport_label(call.endpoint.binding), self.verb.as_str(), &*self.path);
         let span = self.span.as_ref().map(|context| context.span());
@@ -87,6 +88,7 @@ impl Drop for CallRecord {
             let seconds = self.began.elapsed().as_secs_f64();
             info!(
                 caller,
+                identity,
                 verb,
                 path,
                 transport,
@@ -109,6 +111,7 @@ impl Drop for CallRecord {
             ("a2a.context.id", context.as_deref()),
             ("a2a.outcome", outcome),
             ("client.address", Some(caller)),
+            ("enduser.id", identity),
             ("error.type", fault),
             ("http.request.method", Some(verb)),
             ("url.path", Some(path)),

@@ -10,6 +10,7 @@ use prometheus::{
 };
 use tracing::warn;
 
+use super::caller_counts::CallerCounts;
 use crate::net::Fault;
 
 /// From a cached read to a task that streams for half an hour.
@@ -25,6 +26,7 @@ pub(crate) struct Metrics {
     pub(crate) forwarded_to_owner: IntCounter,
     pub(crate) forwarded_for_load: IntCounter,
     pub(crate) unowned: IntCounter,
+    pub(crate) callers: CallerCounts,
     errors: IntCounterVec,
     server_info: IntGaugeVec,
     card_info: IntGaugeVec,
@@ -110,7 +112,13 @@ impl Metrics {
             Opts::new("broker_task_outcomes_total", "How admitted sends have turned out.");
         let outcomes = add(&registry, IntCounterVec::new(outcomes, &["transport", "outcome"]))?;
 
+        let callers = Opts::new(
+            "broker_caller_requests_total",
+            "Requests by who has made them, and by whether that caller was let in.",
+        );
+        let callers = add(&registry, IntCounterVec::new(callers, &["caller", "decision"]))?;
         Ok(Self {
+            callers: CallerCounts::new(callers),
             card_info: add(&registry, IntGaugeVec::new(card_info, &["hash"]))?,
             transports: TRANSPORTS.map(|transport| {
                 let value = &[transport];
@@ -149,7 +157,7 @@ impl Metrics {
     pub(crate) fn record_error(&self, fault: Fault) {
         let counter = self.errors.with_label_values(&[fault.reason()]);
         let cause = match fault {
-            Fault::NotA2a => Some("--no-passthrough"),
+            Fault::NotA2a => Some("--no-passthrough or --isolate-tasks"),
             Fault::TlsRequired => Some("--require-tls"),
             Fault::TooManyConnections => Some("the limit on open files"),
             _ => None,

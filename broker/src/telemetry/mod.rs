@@ -1,12 +1,14 @@
 //! Metrics, spans and the access log.
 
 mod call_record;
+mod caller_counts;
 mod exporter;
 mod metrics;
 mod traces;
 
 pub(crate) use self::{
     call_record::CallRecord,
+    caller_counts::Decision,
     metrics::{Metrics, OutcomeCounter, TransportMetrics},
     traces::Traces,
 };

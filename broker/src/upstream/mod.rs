@@ -1,4 +1,4 @@
-//! HTTP clients: HTTP/1.1 and HTTP/2 to the agent, and HTTP/2 to siblings. Each belongs to one
+//! HTTP clients: HTTP/1.1 and HTTP/2 to the agent, and HTTP/2 to other brokers. Each belongs to one
 //! thread, and sends a request at most once.
 
 mod agent;

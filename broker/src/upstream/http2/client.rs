@@ -1,6 +1,6 @@
 //! Finds a connection that has room for a request, and sends the request on it.
 
-use std::{cell::RefCell, io, mem, rc::Rc};
+use std::{cell::RefCell, io, mem, rc::Rc, time::Duration};
 
 use http::{HeaderValue, Uri, Version, header, uri::Scheme};
 use kynomesh_a2a::headers::is_grpc;
@@ -20,6 +20,8 @@ pub(crate) struct Http2Client {
     connecting: Mutex<()>,
     /// Present if the server is a broker: our own identity, and the name that it has to prove.
     mutual_tls: Option<(Identity, String)>,
+    /// The most that connecting to a broker may take, with the handshake.
+    connect_time: Duration,
     drain_deadline: CancellationToken,
 }
 
@@ -29,6 +31,7 @@ impl Http2Client {
             connections: RefCell::default(),
             connecting: Mutex::default(),
             mutual_tls: None,
+            connect_time: limits::CONNECT_TIME,
             drain_deadline,
         }
     }
@@ -36,10 +39,12 @@ impl Http2Client {
     pub(crate) fn for_broker_of(
         agent: &str,
         own: Identity,
+        connect_time: Duration,
         drain_deadline: CancellationToken,
     ) -> Self {
         Self {
             mutual_tls: Some((own, trust::broker_name(agent))),
+            connect_time,
             ..Self::for_agent(drain_deadline)
         }
     }
@@ -85,7 +90,7 @@ impl Http2Client {
             _ if self.drain_deadline.is_cancelled() => return Err(io::ErrorKind::TimedOut.into()),
             Some((own, name)) => {
                 let io = net::connect_tls(address, own, name.clone());
-                timeout(limits::SIBLING_CONNECT_TIME, io).await??
+                timeout(self.connect_time, io).await??
             }
             None => net::connect(address).await?,
         };

@@ -1,0 +1,70 @@
+//! Keeps the owners of tasks in a file, so that they outlast a restart of the broker.
+//!
+//! It has 16 bytes that name the format, the 16 bytes of the hash's key, and then 16 bytes for each
+//! record: the id and the owner, little-endian. It holds no id and no name, only their hashes.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use kynomesh_proto::file;
+
+use super::owner_table::Record;
+
+const FORMAT: [u8; 16] = *b"kynomesh-owners1";
+
+pub(super) struct OwnersFile {
+    pub(super) path: PathBuf,
+    pub(super) hash_key: [u8; 16],
+    /// Absent after an error, when the file may end in half a record.
+    appending: Option<File>,
+}
+
+impl OwnersFile {
+    /// Makes the file if there is none. Half a record at its end, as a crash may leave, is dropped.
+    pub(super) fn open(path: PathBuf) -> io::Result<(Self, Vec<Record>)> {
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            bytes => bytes?,
+        };
+        let (mut hash_key, mut records) = ([0; 16], Vec::new());
+        match bytes.as_chunks().0 {
+            [FORMAT, key, rest @ ..] => {
+                (hash_key, records) = (*key, rest.iter().map(read_record).collect())
+            }
+            _ if bytes.is_empty() => {
+                aws_lc_rs::rand::fill(&mut hash_key).map_err(io::Error::other)?
+            }
+            _ => return Err(io::Error::other("it is some other file, or of a later release")),
+        }
+        let mut this = Self { path, hash_key, appending: None };
+        this.replace(&records)?;
+        Ok((this, records))
+    }
+
+    /// Saves `records`, of which it has the first `saved` already.
+    pub(super) fn save(&mut self, records: &[Record], saved: usize) -> io::Result<()> {
+        let Some(mut file) = self.appending.take() else { return self.replace(records) };
+        file.write_all(&to_bytes(&records[saved..]))?;
+        self.appending = Some(file);
+        Ok(())
+    }
+
+    pub(super) fn replace(&mut self, records: &[Record]) -> io::Result<()> {
+        self.appending = None;
+        file::replace(&self.path, &[&FORMAT, &self.hash_key, &to_bytes(records)[..]].concat())?;
+        self.appending = Some(File::options().append(true).open(&self.path)?);
+        Ok(())
+    }
+}
+
+fn read_record(bytes: &[u8; 16]) -> Record {
+    let both = u128::from_le_bytes(*bytes);
+    Record { id: both as u64, owner: (both >> 64) as u64 }
+}
+
+fn to_bytes(records: &[Record]) -> Vec<u8> {
+    records.iter().flat_map(|it| [it.id, it.owner]).flat_map(u64::to_le_bytes).collect()
+}

@@ -1,0 +1,126 @@
+//! Answers `ListTasks` with the caller's own tasks, and with a count and a page token of only those.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use http::{HeaderMap, HeaderValue, StatusCode};
+use kynomesh_a2a::{
+    IdsInReply, Operation,
+    list::{FilteredPage, ListRequest, MAX_PAGE_SIZE, read_page},
+    scan::{Outcome, ReplyScanner},
+};
+use tokio::sync::Semaphore;
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    callers::TaskOwners,
+    config::limits::SEARCHED_TASKS,
+    net::{
+        Fault, HttpService, ListMemory, ProxyError, ProxyResult, Request, RequestExt, Response,
+        ResponseFuture, SharedService, WholeReply, request_for_page,
+    },
+};
+
+/// An agent may give smaller pages than it is asked for.
+const MAX_PAGES: u64 = 5 * SEARCHED_TASKS / MAX_PAGE_SIZE as u64;
+/// How the names of the agent's headers that pass begin. Any other could hold a count or a link.
+const KEPT_HEADERS: [&str; 5] = ["content-type", "access-control-", "vary", "a2a-", "x-a2a-"];
+
+#[derive(Clone)]
+pub(crate) struct Handles {
+    pub(crate) owners: Arc<TaskOwners>,
+    /// One permit, for the listing that may hold large pages in memory.
+    pub(crate) large_list: Arc<Semaphore>,
+}
+
+pub(crate) struct FilterTaskLists {
+    handles: Option<Handles>,
+    inner: SharedService,
+}
+
+/// Without `handles`, tasks are not private.
+pub(crate) fn layer<S: HttpService>(
+    handles: Option<Handles>,
+) -> impl Layer<S, Service = FilterTaskLists> {
+    layer_fn(move |inner| FilterTaskLists {
+        handles: handles.clone(),
+        inner: SharedService::new(inner),
+    })
+}
+
+impl Service<Request> for FilterTaskLists {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        match self.handles.as_ref().filter(|_| request.info().operation() == Operation::ListTasks) {
+            Some(handles) => Box::pin(handles.clone().list(request, self.inner.clone())),
+            None => self.inner.call(request),
+        }
+    }
+}
+
+impl Handles {
+    async fn list(self, request: Request, inner: SharedService) -> ProxyResult {
+        let (call, target) = (request.info(), request.uri().path_and_query());
+        let asked = target.and_then(|it| ListRequest::read(call, it, request.body().buffered()));
+        let (asked, caller) = asked.zip(call.identity.as_ref()).ok_or(Fault::BadRequest)?;
+        let mut filtered =
+            FilteredPage::new(&asked.token, asked.size).ok_or(Fault::BadPageToken)?;
+        let (mut token, mut memory) = (String::new(), ListMemory::new(self.large_list));
+        for _ in 0..MAX_PAGES {
+            let copy = request_for_page(&request, &asked, &token, Some(MAX_PAGE_SIZE));
+            let reply = inner.call(copy.ok_or(Fault::BadRequest)?).await?;
+            let reply = WholeReply::read(reply, &mut memory).await?;
+            let page = read_page(asked.binding(), &reply.body)
+                .filter(|_| reply.head.status == StatusCode::OK);
+            let page = match page {
+                Some(page) if page.total() > SEARCHED_TASKS => break,
+                Some(page) => page,
+                // An error about a later page may quote its token, which tells of another's task.
+                None if token.is_empty() && is_error(&reply) => {
+                    return Ok(reply.into_response(memory));
+                }
+                None => return Err(Fault::ListUnreadable.into()),
+            };
+            token = page.next_token().to_owned();
+            filtered.add(page, |task| self.owners.has_task(caller, task.as_bytes()));
+            if token.is_empty() {
+                let body = asked.reply(filtered.finish());
+                return Ok(
+                    with_only_plain_headers(WholeReply { body, ..reply }).into_response(memory)
+                );
+            }
+            memory.shrink_to(filtered.bytes());
+        }
+        Err(Fault::TooManyTasks.into())
+    }
+}
+
+fn is_error(WholeReply { head, body, trailers }: &WholeReply) -> bool {
+    let mut scanner = ReplyScanner::new(head.status, &head.headers, IdsInReply::NoIds);
+    scanner.feed(body);
+    trailers.iter().for_each(|trailers| scanner.feed_trailers(trailers));
+    scanner.outcome() == Outcome::Error
+}
+
+fn with_only_plain_headers(mut reply: WholeReply) -> WholeReply {
+    let kept = reply
+        .head
+        .headers
+        .iter()
+        .filter(|(name, _)| KEPT_HEADERS.iter().any(|it| name.as_str().starts_with(it)));
+    reply.head.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+    if let Some(trailers) = &mut reply.trailers {
+        *trailers = HeaderMap::new();
+        trailers.insert("grpc-status", HeaderValue::from_static("0"));
+    }
+    reply
+}

@@ -1,0 +1,160 @@
+//! Lets a call name only its own caller's tasks and contexts, and records whose each new one is.
+//!
+//! It runs at the replica that serves the call, since that one has the records. Lists have a layer
+//! of their own.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::TryFutureExt;
+use http::header;
+use kynomesh_a2a::{CallInfo, Caller, grpc, scan::Outcome};
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    callers::{IdKind, TaskOwners},
+    net::{
+        Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, SharedScan,
+        SharedService, scan_reply,
+    },
+    replicas::OwnerFinder,
+};
+
+pub(crate) struct Handles {
+    pub(crate) owners: Arc<TaskOwners>,
+    /// Present in a set, where a message may refer to a task of another replica.
+    pub(crate) replicas: Option<Rc<OwnerFinder>>,
+}
+
+pub(crate) struct IsolateTasks {
+    handles: Option<Rc<Handles>>,
+    inner: SharedService,
+}
+
+/// Without `handles`, tasks are not private.
+pub(crate) fn layer<S: HttpService>(
+    handles: Option<Rc<Handles>>,
+) -> impl Layer<S, Service = IsolateTasks> {
+    layer_fn(move |inner| IsolateTasks {
+        handles: handles.clone(),
+        inner: SharedService::new(inner),
+    })
+}
+
+impl Service<Request> for IsolateTasks {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        let Some(handles) = self.handles.as_ref().filter(|_| request.info().is_a2a()) else {
+            return self.inner.call(request);
+        };
+        let call = request.info().clone();
+        // Earlier layers have refused such a call. This keeps a change to them from opening the tasks.
+        let Some(caller) = call.identity.clone().filter(|_| call.is_unambiguous) else {
+            return request.refuse(Fault::NoCredential);
+        };
+        let names_task = call.operation().needs_task() || !call.ids.task.is_empty();
+        if names_task && !handles.owners.has_task(&caller, &call.ids.task) {
+            return request.refuse(Fault::TaskNotFound);
+        }
+        if !call.is_send() {
+            return self.inner.call(request);
+        }
+        if call.referenced_tasks().all(|task| handles.owners.has_task(&caller, task)) {
+            return handles.send(request, call, caller, &self.inner);
+        }
+        let (handles, inner) = (handles.clone(), self.inner.clone());
+        Box::pin(async move {
+            handles.check_references_elsewhere(&request, &caller).await?;
+            handles.send(request, call, caller, &inner).await
+        })
+    }
+}
+
+impl Handles {
+    async fn check_references_elsewhere(
+        &self,
+        request: &Request,
+        caller: &Caller,
+    ) -> Result<(), Fault> {
+        let replicas = self.replicas.as_ref().ok_or(Fault::TaskNotFound)?;
+        for task in request.info().referenced_tasks().filter(|it| !self.owners.has_task(caller, it))
+        {
+            if !replicas.is_shown_by_a_sibling(task, request).await? {
+                return Err(Fault::TaskNotFound);
+            }
+        }
+        Ok(())
+    }
+
+    fn send(
+        &self,
+        mut request: Request,
+        call: Arc<CallInfo>,
+        caller: Arc<Caller>,
+        inner: &SharedService,
+    ) -> ResponseFuture {
+        if !call.ids.context.is_empty() && !self.owners.claim_context(&caller, &call.ids.context) {
+            return request.refuse(Fault::ContextUnavailable);
+        }
+        // The caller may accept a coding in which the reply's ids could not be read.
+        request.headers_mut().remove(if call.is_grpc {
+            grpc::ACCEPT_ENCODING
+        } else {
+            header::ACCEPT_ENCODING
+        });
+        let owners = self.owners.clone();
+        Box::pin(inner.call(request).map_ok(move |mut reply| {
+            let scan = scan_reply(&mut reply, &call);
+            let continues = !call.ids.task.is_empty() || !call.ids.context.is_empty();
+            let mut given = GivenIds { owners, caller, scan, continues, is_noted: [false; 2] };
+            reply.map(|body| body.observe(move |_| given.note_new()))
+        }))
+    }
+}
+
+/// The task and the context that the reply to a send names.
+struct GivenIds {
+    owners: Arc<TaskOwners>,
+    caller: Arc<Caller>,
+    scan: SharedScan,
+    /// Whether the send has named either of them itself.
+    continues: bool,
+    is_noted: [bool; 2],
+}
+
+impl GivenIds {
+    /// Each id is recorded before the frame that holds it goes on to the caller.
+    fn note_new(&mut self) {
+        self.note(false);
+    }
+
+    fn note(&mut self, is_in_conversation: bool) {
+        let scan = self.scan.borrow();
+        let ids = &scan.summary().ids;
+        for (kind, id) in [(IdKind::Task, &ids.task), (IdKind::Context, &ids.context)] {
+            if !id.is_empty() && (is_in_conversation || !self.is_noted[kind as usize]) {
+                self.is_noted[kind as usize] = true;
+                self.owners.note_given(&self.caller, kind, id, is_in_conversation);
+            }
+        }
+    }
+}
+
+impl Drop for GivenIds {
+    fn drop(&mut self) {
+        let outcome = self.scan.borrow().summary().outcome;
+        if self.continues || outcome.may_be_running() || outcome == Outcome::Interrupted {
+            self.note(true);
+        }
+    }
+}
