@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Agent, HaltedRollout, ProcessExit, Topology, Verdict, names};
+use crate::{Agent, AgentSecurity, HaltedRollout, ProcessExit, Topology, Verdict, names};
 
 /// One agent, with its set's templates applied and its peers worked out.
 #[skip_serializing_none]
@@ -47,12 +47,25 @@ pub struct AgentDeploySpec {
     pub replicas: Option<u32>,
     /// The agent's pattern and peers.
     pub topology: Option<Topology>,
+    /// Who may call it. Without it, anyone may.
+    pub security: Option<AgentSecurity>,
 }
 
 impl AgentDeploySpec {
     /// `replicas`, or its default.
     pub fn replicas(&self) -> u32 {
         self.replicas.unwrap_or(1)
+    }
+
+    /// The broker's flags about callers. `keys_directory` is where it finds the API keys.
+    pub fn security_flags(&self, keys_directory: &str) -> Vec<String> {
+        let topology = self.topology.clone().unwrap_or_default();
+        self.security.iter().flat_map(|it| it.broker_flags(&topology, keys_directory)).collect()
+    }
+
+    /// Whether the agent calls its managed peers through loopback ports of its broker.
+    pub fn calls_through_broker(&self) -> bool {
+        self.security.as_ref().is_some_and(|it| it.rules.identifies_agents())
     }
 }
 

@@ -3,20 +3,34 @@
 use kube::ResourceExt;
 
 use crate::{
-    Agent, AgentDeploy, AgentDeploySpec, AgentSet, AgentSetSpec, ContainerTemplate, Pattern, Peer,
-    PeerKind, Topology, merge::merge_options, names,
+    Agent, AgentDeploy, AgentDeploySpec, AgentSecurity, AgentSet, AgentSetSpec, ContainerTemplate,
+    Pattern, Peer, PeerKind, Topology, merge::merge_options, names,
 };
 
 impl AgentSet {
     /// The set's agents, in order. Managed peers have no URL yet: that depends on where they run.
     pub fn deploys(&self) -> Vec<AgentDeploy> {
         let set = self.name_any();
+        let agents = self.spec.agents.iter();
+        let topologies: Vec<_> =
+            agents.clone().enumerate().map(|(at, it)| self.spec.topology(at, it)).collect();
+        let callers_of = |agent: &Agent| {
+            let callers = agents.clone().zip(&topologies);
+            let callers =
+                callers.filter(|(_, it)| it.peers.iter().any(|peer| peer.name == agent.name));
+            callers.map(|(caller, _)| caller.name.clone()).collect()
+        };
         let deploy = |(index, agent): (usize, &Agent)| {
             let spec = AgentDeploySpec {
                 agent: self.spec.with_templates(agent.clone()),
                 agent_set_name: Some(set.clone()),
                 replicas: None,
-                topology: Some(self.spec.topology(index, agent)),
+                topology: Some(topologies[index].clone()),
+                security: self
+                    .spec
+                    .security
+                    .clone()
+                    .map(|rules| AgentSecurity { rules, called_by: callers_of(agent) }),
             };
             let mut deploy = AgentDeploy::new(&names::child_name(&set, &agent.name), spec);
             deploy.metadata.namespace = self.namespace();

@@ -19,11 +19,15 @@ pub mod names;
 mod pod;
 mod quantity;
 mod scale;
+mod security;
 mod set;
 mod validate;
 mod verdict;
 
-pub use kynomesh_proto::topology::{Pattern, Peer, PeerKind, Topology};
+pub use kynomesh_proto::{
+    security::{JwtIssuer, TopologyMode},
+    topology::{Pattern, Peer, PeerKind, Topology},
+};
 
 pub use self::{
     agent::{
@@ -42,6 +46,7 @@ pub use self::{
     pod::{Metadata, PodTemplate},
     quantity::{parse_quantity, parse_quantity as amount},
     scale::{RateLimit, RateLimitScope, Scale},
+    security::{AgentSecurity, ApiKeys, Callers, Security},
     set::{
         Admission, AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate,
         DaemonTemplate, ExternalAgent, Templates,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Agent, ContainerTemplate, DriftReload, Pattern, PodTemplate};
+use crate::{Agent, ContainerTemplate, DriftReload, Pattern, PodTemplate, Security};
 
 /// The agents of a set, and who may call whom.
 #[skip_serializing_none]
@@ -44,6 +44,8 @@ pub struct AgentSetSpec {
     pub drift_reload: Option<DriftReload>,
     /// Settings that the set's pods share.
     pub templates: Option<Templates>,
+    /// Who may call the agents. Without it, anyone may.
+    pub security: Option<Security>,
 }
 
 /// An agent that the set calls and does not run.

@@ -76,6 +76,8 @@ export class Panel {
       row(name, meter(inflight, agent.knee), inflight.toFixed(1), description),
     );
     at(".replicas").replaceChildren(...replicas);
+    at(".callers").replaceChildren(...agent.callers.map(callerRow));
+    at("table:has(.callers)").hidden = agent.callers.length === 0;
     const decisions = agent.decisions.slice(0, DECISIONS).map(({ at, from, to, reason }) =>
       row(clock(at), `${from} → ${to}`, reason),
     );
@@ -113,4 +115,14 @@ function row(...cells) {
 /** @param {number} value @param {number} knee @returns {HTMLMeterElement} */
 function meter(value, knee) {
   return Object.assign(document.createElement("meter"), { max: knee, high: 0.95 * knee, optimum: 0, value });
+}
+
+/** @param {CallerTraffic} caller @returns {HTMLElement} */
+function callerRow({ name, isInPattern, requestsPerSecond, deniedPerSecond, denied, audited }) {
+  const facts = [
+    isInPattern ? "in the pattern" : "not in the pattern",
+    denied > 0 ? `${denied} denied, now ${deniedPerSecond.toFixed(1)}/s` : "",
+    audited > 0 ? `${audited} would be denied` : "",
+  ];
+  return row(name, `${requestsPerSecond.toFixed(1)}/s`, facts.filter(Boolean).join("; "));
 }

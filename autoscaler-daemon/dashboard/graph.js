@@ -46,6 +46,14 @@ export function drawGraph(svg, agents) {
       return from && to ? [shape("path", { d: edge(from, to) })] : [];
     }),
   );
+  const strayEdges = agents.flatMap(({ name, callers }) =>
+    callers.flatMap((caller) => {
+      const [from, to] = [places.get(caller.name.replace(/^agent:/, "")), places.get(name)];
+      const title = shape("title", {}, `${caller.name} calls ${name}, which is not in the pattern`);
+      const isStray = caller.name.startsWith("agent:") && !caller.isInPattern;
+      return isStray && from && to ? [shape("path", { class: "stray", d: edge(from, to) }, title)] : [];
+    }),
+  );
   const nodes = [...places].map(([name, place]) => node(name, place, agents.find((it) => it.name === name)));
   const arrow = shape(
     "marker",
@@ -56,7 +64,7 @@ export function drawGraph(svg, agents) {
   const height = rows * (HEIGHT + GAP_Y) - GAP_Y + 2 * MARGIN;
   svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
   svg.setAttribute("width", `${width}`);
-  svg.replaceChildren(arrow, ...edges, ...nodes);
+  svg.replaceChildren(arrow, ...edges, ...strayEdges, ...nodes);
   return true;
 }
 

@@ -13,6 +13,7 @@ interface Summary {
   recentCalls: { failureRatio: number; medianSeconds: number; p95Seconds: number } | null;
   isEntry: boolean;
   peers: { name: string }[];
+  callers: CallerTraffic[];
   inflight: number;
   refusedPerSecond: number;
   knee: number;
@@ -23,6 +24,15 @@ interface Summary {
   reason: string;
   replicas: { name: string; inflight: number; description: string }[];
   decisions: { at: number; from: number; to: number; reason: string }[];
+}
+
+interface CallerTraffic {
+  name: string;
+  isInPattern: boolean;
+  requestsPerSecond: number;
+  deniedPerSecond: number;
+  denied: number;
+  audited: number;
 }
 
 interface HistoryPoint {

@@ -22,6 +22,7 @@ use crate::{
         windows::TrafficWindows,
     },
     backend::saved_state::{SavedAgent, SavedState},
+    callers::CallerTracker,
     directory::OwnerDirectory,
     health::monitor::{Health, HealthMonitor},
     losses::ConversationLosses,
@@ -59,6 +60,7 @@ pub(crate) struct AgentState {
     pub(crate) scale_downs: u64,
     pub(crate) cut_drains: u64,
     pub(crate) losses: ConversationLosses,
+    pub(crate) callers: CallerTracker,
 }
 
 impl AgentTable {
@@ -85,6 +87,7 @@ impl AgentTable {
             agent.cut_drains +=
                 u64::from(agent.autoscaler.replicas.is_first_report_of_cut_drain(&report));
             agent.losses.on_report(&report, self.now());
+            agent.callers.on_report(&report, self.now());
             agent.monitor.on_report(&report, self.now());
             agent.planner.on_report(&report, plans, self.now());
             for (transport, new) in agent.autoscaler.on_report(report, self.now()) {
@@ -171,6 +174,7 @@ impl AgentState {
         (self.planner.limit, self.planner.desired, self.planner.ready) =
             (deploy.spec.agent.rate_limit.unwrap_or_default(), deploy.spec.replicas(), ready);
         self.losses.count_missing(now);
+        self.callers.assess(&deploy.spec, now);
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
         let mut assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
         self.assess_health(deploy, counts, &mut assessment, now);

@@ -5,12 +5,13 @@
 //! [`Backend`].
 //!
 //! A module imports only those before it in this list: `config`, `autoscaler`, `health`,
-//! `backend`, `planner`, `losses`, `agents`, `api`, `control_loop`, `run`.
+//! `backend`, `directory`, `planner`, `losses`, `callers`, `agents`, `api`, `control_loop`, `run`.
 
 mod agents;
 mod api;
 mod autoscaler;
 mod backend;
+mod callers;
 mod config;
 mod control_loop;
 mod directory;
@@ -32,6 +33,7 @@ pub use self::{
         replicas::ReplicaLoad,
     },
     backend::{Backend, cluster::ClusterBackend, local::LocalBackend},
+    callers::CallerTraffic,
     config::Config,
     health::calls::RecentCalls,
     run::{StartError, run},

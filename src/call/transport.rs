@@ -146,7 +146,9 @@ fn unwrap_reply(status: StatusCode, text: &str) -> Result<Value> {
         );
     };
     if !status.is_success() || !reply["error"].is_null() {
-        bail!("the agent answered{with_status}: {}", error_text(&reply));
+        let remedy =
+            if status == StatusCode::UNAUTHORIZED { " (see --api-key and --token)" } else { "" };
+        bail!("the agent answered{with_status}: {}{remedy}", error_text(&reply));
     }
     Ok(reply.get_mut("result").map(Value::take).unwrap_or(reply))
 }

@@ -43,6 +43,12 @@ pub(crate) struct Args {
     /// Attach a file to the message; repeatable, and - is standard input
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
+    /// Send this API key; other users of the machine can see a flag, but not the variable
+    #[arg(long, env = "KYNOMESH_API_KEY", value_name = "KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Send this bearer token
+    #[arg(long, env = "KYNOMESH_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    token: Option<String>,
     /// Add a header to each request; repeatable
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
@@ -84,8 +90,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let authorities =
         args.ca.map(|path| read_authorities(&path).with_context(|| path.display().to_string()));
     let authorities = authorities.transpose()?.unwrap_or_default();
-    let transport =
-        Transport::new(headers(&args.header)?, authorities, !args.insecure, is_local(&url))?;
+    let headers = with_credentials(headers(&args.header)?, args.api_key, args.token)?;
+    let transport = Transport::new(headers, authorities, !args.insecure, is_local(&url))?;
     let card = Card::fetch(&transport, &url).await.with_context(|| {
         let origin = url.origin().ascii_serialization();
         let remedy = match url.scheme() {
@@ -145,6 +151,23 @@ fn headers(written: &[String]) -> Result<HeaderMap> {
         .map(header)
         .collect::<Option<_>>()
         .context("write each --header like 'Name: value'")
+}
+
+/// Space around a credential is dropped, since one that is read from a file often ends in a newline.
+fn with_credentials(
+    mut headers: HeaderMap,
+    key: Option<String>,
+    token: Option<String>,
+) -> Result<HeaderMap> {
+    for (flag, name, prefix, credential) in
+        [("--api-key", "x-api-key", "", key), ("--token", "authorization", "Bearer ", token)]
+    {
+        if let Some(credential) = credential.as_deref().map(str::trim).filter(|it| !it.is_empty()) {
+            let value = HeaderValue::try_from(format!("{prefix}{credential}")).ok();
+            headers.insert(name, value.with_context(|| format!("{flag} has to be one line"))?);
+        }
+    }
+    Ok(headers)
 }
 
 fn read_file(path: &Path) -> Result<File> {

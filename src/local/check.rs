@@ -2,7 +2,7 @@
 
 use std::env;
 
-use kynomesh_api::{AgentDeploy, AgentSet, ContainerTemplate, Findings};
+use kynomesh_api::{AgentDeploy, AgentSet, ContainerTemplate, Findings, Security};
 use serde_json::{Value, json};
 
 use super::{
@@ -41,6 +41,19 @@ pub(super) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findin
         warn_unused(&path, unused.chain(unused_of_agent(&fields)), findings);
         check_sources(format!("{path}.container"), Some(&agent.container.settings), findings);
     }
+    if let Some(name) = set.spec.security.as_ref().and_then(Security::api_keys_secret) {
+        let path = "spec.security.callers.apiKeys.secretName";
+        match values.secret(name).map(|secret| secret.keys().find(|it| !is_secret_key(it))) {
+            None => {
+                findings.fault(path, format!("needs the Secret {name:?}; give it in a YAML file"))
+            }
+            Some(Some(key)) => findings.fault(
+                path,
+                format!("{key:?} is no name for a caller; use letters, digits and -_."),
+            ),
+            Some(None) => {}
+        }
+    }
     warn_unused("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);
     let (path, templates) =
         ("spec.templates.agent", set.spec.templates.clone().unwrap_or_default());
@@ -48,6 +61,12 @@ pub(super) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findin
     check_sources(format!("{path}.brokerContainer"), of_broker, findings);
     warn_unused(path, unused_of_agent(&json!(templates.agent)), findings);
     warn_unused("spec.templates.daemon", other_fields(&json!(templates.daemon), &[]), findings);
+}
+
+/// Kubernetes' rule, which makes it a file's name too.
+fn is_secret_key(key: &str) -> bool {
+    let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+    (1..=253).contains(&key.len()) && key.chars().all(is_allowed) && !key.starts_with('.')
 }
 
 fn unused_of_agent(agent: &Value) -> impl Iterator<Item = String> {

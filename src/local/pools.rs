@@ -47,6 +47,11 @@ impl Pools {
             identity_of(set) == self.identity,
             "a new name, namespace or entry needs a new `up`"
         );
+        let secret =
+            set.set.spec.security.as_ref().and_then(|it| set.values.secret(it.api_keys_secret()?));
+        if let Some(keys) = secret {
+            self.run_dir.write_api_keys(keys).context("cannot write the API keys")?;
+        }
         let deploys = set.set.deploys();
         let names: Vec<_> = deploys.iter().map(|deploy| deploy.spec.agent.name.clone()).collect();
         for name in &names {

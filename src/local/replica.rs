@@ -42,10 +42,11 @@ pub(super) struct ReplicaSpec {
 impl ReplicaSpec {
     /// Whether a replica of `other` would be started in the same way.
     pub(super) fn starts_like(&self, other: &AgentDeploy) -> bool {
-        let [own, other] =
-            [&self.deploy.spec, &other.spec].map(|AgentDeploySpec { agent, topology, .. }| {
-                (&agent.container, &agent.broker_container, agent.broker_flags(true), topology)
-            });
+        let [own, other] = [&self.deploy.spec, &other.spec].map(|spec| {
+            let AgentDeploySpec { agent, topology, .. } = spec;
+            let flags = [agent.broker_flags(true), spec.security_flags("")];
+            (&agent.container, &agent.broker_container, flags, topology)
+        });
         own == other
     }
 }
@@ -86,7 +87,7 @@ impl Replica {
         running: &TaskTracker,
         stop: &CancellationToken,
     ) -> Result<Self> {
-        let (deploy, mut ports) = (&spec.deploy, Vec::new());
+        let (mut deploy, mut ports) = (spec.deploy.clone(), Vec::new());
         let mut reserve = || ReservedPort::any().map(|port| ports.push_mut(port).address);
         let at = Addresses {
             http: reserve()?,
@@ -96,10 +97,15 @@ impl Replica {
             siblings: reserve()?,
         };
         let directory = run_dir.backend.run.join("replicas").join(name);
-        let topology = deploy.spec.topology.clone().unwrap_or_default();
+        let calls_through_broker = deploy.spec.calls_through_broker();
+        let topology = deploy.spec.topology.get_or_insert_default();
+        let peer_flags = match calls_through_broker {
+            true => topology.route_through_broker(|| reserve().map(|at| at.port()))?,
+            false => Vec::new(),
+        };
         kynomesh_init_peers::prepare(
             &directory,
-            &topology,
+            topology,
             Some(&run_dir.serving_dir().join(CA_FILE)),
         )?;
 
@@ -107,11 +113,12 @@ impl Replica {
         let settings =
             ReplicaSettings { port: at.http.port(), grpc_port: at.grpc.port(), topology_file };
         let mut agent =
-            Program::of(deploy, settings)?.command(&run_dir.kynomesh, run_dir.logging.variables());
+            Program::of(&deploy, settings)?.command(&run_dir.kynomesh, run_dir.logging.variables());
         // The Kynomesh SDK listens on Unix sockets when it sees `POD_NAME`, so unset it.
         agent.env_remove("POD_NAME");
         let agent = Process::new(name.to_owned(), agent, &run_dir.cleanup);
-        let broker = broker(name, spec, &at, &directory, run_dir)?;
+        let mut broker = broker(name, spec, &at, &directory, run_dir)?;
+        broker.args(peer_flags);
         let (stop, retire) = (stop.child_token(), CancellationToken::new());
         let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup)
             .retiring_on(retire.clone());
@@ -198,6 +205,7 @@ fn broker(
     let (agent, mut command) = (&spec.deploy.spec.agent, run_dir.command("broker"));
     command.envs(broker_variables(&spec.deploy)?);
     command.args(agent.broker_flags(true)).arg(format!("--agent=http://{}", at.http));
+    command.args(spec.deploy.spec.security_flags(&run_dir.api_keys_dir().to_string_lossy()));
     // As in a pod, an agent that declares only its HTTP port serves gRPC where its card says.
     if agent.container.port(names::A2A_PORT).is_none()
         || agent.container.port(names::A2A_GRPC_PORT).is_some()

@@ -2,7 +2,8 @@
 //! daemon's address.
 
 use std::{
-    env, fs,
+    collections::BTreeMap,
+    env, fs, io,
     net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -14,7 +15,10 @@ use std::{
 use anyhow::{Context, Result};
 use kynomesh_api::{AgentSet, names};
 use kynomesh_daemon::LocalBackend;
-use kynomesh_proto::trust::{self, Credential, Identity, LONG_LIFETIME, Purpose};
+use kynomesh_proto::{
+    file,
+    trust::{self, Credential, Identity, LONG_LIFETIME, Purpose},
+};
 
 use super::{
     cleanup::{Cleanup, DIRECTORY_PREFIX},
@@ -101,6 +105,27 @@ impl RunDir {
     /// since clients pin the first that they see.
     pub(super) fn serving_dir(&self) -> PathBuf {
         self.backend.run.join("serving")
+    }
+
+    /// The directory that stands for the mounted Secret of API keys.
+    pub(super) fn api_keys_dir(&self) -> PathBuf {
+        self.backend.run.join("api-keys")
+    }
+
+    /// Makes that directory hold just these files. Running brokers notice it by themselves.
+    pub(super) fn write_api_keys(&self, by_caller: &BTreeMap<String, String>) -> io::Result<()> {
+        let directory = self.api_keys_dir();
+        fs::create_dir_all(&directory)?;
+        for (caller, keys) in by_caller {
+            file::replace(&directory.join(caller), keys.as_bytes())?;
+        }
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            if !by_caller.contains_key(&*entry.file_name().to_string_lossy()) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// A kynomesh subcommand. `KYNOMESH_*` variables are removed, so that settings meant for a

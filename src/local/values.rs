@@ -53,6 +53,11 @@ impl ValueSources {
         Ok(())
     }
 
+    /// The entries of a Secret. An env file does not stand in here, or each variable would be a key.
+    pub(super) fn secret(&self, name: &str) -> Option<&Variables> {
+        self.objects.get(&(SECRET, name.to_owned()))
+    }
+
     /// The agent with a plain `value` in place of each `valueFrom` and `envFrom`.
     pub(super) fn resolve(&self, mut deploy: AgentDeploy) -> AgentDeploy {
         let agent = &mut deploy.spec.agent;

@@ -58,13 +58,25 @@ fn duration(seconds: f64) -> String {
     if seconds < 1.0 { format!("{:.0}ms", seconds * 1e3) } else { format!("{seconds:.1}s") }
 }
 
-/// The table of agents, followed by who calls whom, each replica's load, and the latest scaling.
+/// The table of agents, followed by who may call whom and who does, each replica's load, and the
+/// latest scaling.
 pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Overview) -> String {
     let calls = all.iter().filter(|agent| agent.is_entry || !agent.peers.is_empty()).map(|agent| {
         let peers: Vec<_> = agent.peers.iter().map(|peer| &*peer.name).collect();
         [
             format!("{}{}", agent.name, if agent.is_entry { " (entry)" } else { "" }),
             peers.join(", "),
+        ]
+    });
+    let callers = all.iter().flat_map(|agent| agent.callers.iter().map(move |it| (agent, it)));
+    let callers = callers.map(|(agent, it)| {
+        [
+            it.name.clone(),
+            agent.name.clone(),
+            if it.is_in_pattern { "yes" } else { "no" }.to_owned(),
+            format!("{:.1}/s", it.requests_per_second),
+            format!("{:.1}/s, {} in all", it.denied_per_second, it.denied),
+            it.audited.to_string(),
         ]
     });
     let replicas = all.iter().flat_map(|agent| &agent.replicas);
@@ -91,6 +103,7 @@ pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Over
         printable(&format!("AgentSet {namespace}/{set}")),
         agents(all),
         table(["AGENT", "CALLS"], calls),
+        table(["CALLER", "AGENT", "IN PATTERN", "REQUESTS", "DENIED", "WOULD BE DENIED"], callers),
         table(["REPLICA", "IN FLIGHT", "VERSION", "STATE"], replicas),
         table(["WHEN", "AGENT", "CHANGE", "WHY"], changes),
     ];

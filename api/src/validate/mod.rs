@@ -4,6 +4,7 @@ mod agent;
 mod cluster;
 mod configuration;
 mod pod;
+mod security;
 mod set;
 mod text;
 

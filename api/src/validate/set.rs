@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use kube::core::ObjectMeta;
 
 use super::{Findings, MAX_AGENTS, items, text};
-use crate::{AgentDeploy, AgentSet, AgentSetSpec, Pattern, PeerKind, RateLimitScope, names};
+use crate::{
+    AgentDeploy, AgentSecurity, AgentSet, AgentSetSpec, Pattern, PeerKind, RateLimitScope,
+    TopologyMode, names,
+};
 
 /// Leaves room in a 63-character name for a pod's suffix.
 const MAX_DEPLOY_NAME_LENGTH: usize = 50;
@@ -18,8 +21,11 @@ impl AgentSet {
         found.check_names(set, spec);
         found.check_pattern(spec);
         for (index, agent) in spec.agents.iter().enumerate() {
-            found.check_agent(&format!("spec.agents[{index}]"), agent);
+            let path = format!("spec.agents[{index}]");
+            found.check_agent(&path, agent);
+            spec.security.iter().for_each(|it| found.check_secured_agent(&path, agent, it));
         }
+        spec.security.iter().for_each(|it| found.check_security(it));
         for (path, external) in items("spec.externalAgents", &spec.external_agents) {
             found.check(&format!("{path}.url"), Some(&external.url), text::url);
         }
@@ -52,6 +58,13 @@ impl AgentDeploy {
         let set = spec.agent_set_name.as_ref().filter(|name| !name.is_empty());
         found.check("spec.agentSetName", set, text::name);
         found.check_agent("spec", &spec.agent);
+        if let Some(AgentSecurity { rules, .. }) = &spec.security {
+            found.check_security(rules);
+            found.check_secured_agent("spec", &spec.agent, rules);
+            if set.is_none() && rules.topology() != TopologyMode::Off {
+                found.fault("spec.security.topology", "needs a set; remove it");
+            }
+        }
         let limit = spec.agent.rate_limit.unwrap_or_default();
         let needs_a_daemon =
             limit.scope != Some(RateLimitScope::Replica) || limit.count_tasks == Some(true);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     agents::{AgentState, AgentTable},
     autoscaler::{history::ScaleEvent, knee::KneeBasis, replicas::ReplicaLoad},
+    callers::CallerTraffic,
     config::Config,
     health::calls::RecentCalls,
 };
@@ -39,6 +40,9 @@ pub struct Summary {
     pub is_entry: bool,
     /// The agents that it may call. Their URLs are left out, since a URL may hold a password.
     pub peers: Vec<Peer>,
+    /// Who really calls it. That is known only in a set that has `security`.
+    #[serde(default)]
+    pub callers: Vec<CallerTraffic>,
     /// Sends refused at the cap, between the replicas' last two reports.
     pub refused_per_second: f64,
     /// Sends in flight over all replicas, as the mean between their last two reports.
@@ -97,6 +101,7 @@ impl Summary {
                 .iter()
                 .map(|peer| Peer { url: None, ..peer.clone() })
                 .collect(),
+            callers: agent.callers.traffic(),
             refused_per_second: load.refused_per_second,
             inflight: load.inflight,
             knee: knee.calls,

@@ -157,7 +157,12 @@ impl<'a> Owner<'a> {
         let params = DeleteParams::background().preconditions(only_this);
         let deleted = self.context.api(kind, &self.namespace).delete_opt(&name, &params).await;
         deleted.map_err(Error::of(kind, &name))?;
-        info!(namespace = self.namespace, ?kind, name, "deleted, since its set no longer lists it");
+        info!(
+            namespace = self.namespace,
+            ?kind,
+            name,
+            "deleted, since the spec no longer asks for it"
+        );
         Ok(())
     }
 }

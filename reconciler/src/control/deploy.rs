@@ -78,6 +78,13 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         {
             outcome = outcome.and(owner.apply(object).await.map(drop));
         }
+        outcome = outcome.and(
+            match (renderer.network_policy(), owner.cached(Kind::NetworkPolicy, &name)) {
+                (Some(wanted), _) => owner.apply(wanted).await.map(drop),
+                (None, Some(old)) => owner.delete(Kind::NetworkPolicy, &old).await,
+                (None, None) => Ok(()),
+            },
+        );
     }
     // Even if the new spec cannot be applied, the pods that are running must still be scaled.
     if outcome.is_err() && (faults.is_empty() || held.is_some()) {

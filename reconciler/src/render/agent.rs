@@ -1,4 +1,4 @@
-//! An AgentDeploy's names and labels, its two Services, and its disruption budget.
+//! An AgentDeploy's names and labels, its two Services, its disruption budget and its NetworkPolicy.
 
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, names};
@@ -41,11 +41,18 @@ impl AgentRenderer<'_> {
         peers.filter(|peer| peer.url.is_none()).map(|peer| self.peer(&peer.name)).collect()
     }
 
-    pub(super) fn topology(&self) -> Topology {
+    /// The topology as the agent gets it, and the broker's flags for the ports that it names.
+    pub(super) fn topology(&self) -> (Topology, Vec<String>) {
         let url_of = |peer: &str| {
             format!("https://{}:{}", self.scope().host(&self.peer(peer)), ports::BROKER)
         };
-        self.deploy.spec.topology.clone().unwrap_or_default().resolved(url_of)
+        let mut topology = self.deploy.spec.topology.clone().unwrap_or_default().resolved(url_of);
+        if !self.is_in_set || !self.deploy.spec.calls_through_broker() {
+            return (topology, Vec::new());
+        }
+        let mut ports = ports::FIRST_PEER..;
+        let flags = topology.route_through_broker(|| ports.next().ok_or(()));
+        (topology, flags.unwrap_or_default())
     }
 
     fn peer(&self, name: &str) -> String {
@@ -104,6 +111,26 @@ impl AgentRenderer<'_> {
                 spec,
             )
         })
+    }
+
+    /// Closes every port of the pods but the broker's, so that no caller can go round the broker.
+    /// There is none if the broker refuses nobody.
+    pub(crate) fn network_policy(&self) -> Option<Value> {
+        self.deploy.spec.security.as_ref().filter(|it| it.rules.refuses_callers())?;
+        let (pods, tcp) = (
+            json!({"matchLabels": self.selector()}),
+            |port| json!({"port": port, "protocol": "TCP"}),
+        );
+        let spec = json!({
+            "podSelector": pods,
+            "policyTypes": ["Ingress"],
+            "ingress": [
+                {"ports": [tcp(ports::BROKER), tcp(ports::BROKER_ADMIN)]},
+                {"ports": [tcp(ports::BROKER_SIBLINGS)], "from": [{"podSelector": pods}]},
+            ],
+        });
+        let (name, labels) = (self.deploy.name_any(), self.labels(json!({})));
+        Some(self.scope().object(Kind::NetworkPolicy, &name, labels, json!({"spec": spec})))
     }
 
     /// Allows one eviction at a time. While some pod cannot start, that would block a node's drain

@@ -80,7 +80,7 @@ impl AgentRenderer<'_> {
         let count = |count: u64| (count > 0).then(|| count.to_string());
         let cards = self.reloaded_for().map(|cards| json!(cards).to_string());
         let metadata = json!({
-            "labels": self.labels(json!({meta::ENTRY: self.topology().is_entry.then_some("true")})),
+            "labels": self.labels(json!({meta::ENTRY: self.topology().0.is_entry.then_some("true")})),
             "annotations": {
                 "kubectl.kubernetes.io/default-container": names::AGENT_CONTAINER,
                 CERTIFICATE: rollout.certificate,

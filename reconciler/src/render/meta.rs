@@ -3,6 +3,7 @@
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount},
+    networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
     rbac::v1::{Role, RoleBinding},
 };
@@ -36,6 +37,7 @@ pub(crate) enum Kind {
     ConfigMap,
     Deployment,
     Namespace,
+    NetworkPolicy,
     Pod,
     PodDisruptionBudget,
     Role,
@@ -46,12 +48,13 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::AgentSet,
         Self::AgentDeploy,
         Self::ConfigMap,
         Self::Deployment,
         Self::Namespace,
+        Self::NetworkPolicy,
         Self::Pod,
         Self::PodDisruptionBudget,
         Self::Role,
@@ -72,6 +75,7 @@ impl Kind {
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::Namespace => ApiResource::erase::<Namespace>(&()),
+            Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::Role => ApiResource::erase::<Role>(&()),

@@ -45,7 +45,11 @@ fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
         renderer.deployment(image, &CertificateRollout::default()),
         renderer.disruption_budget(false),
     ];
-    [secrets, renderer.services(), rest].concat()
+    [secrets, renderer.services(), rest]
+        .into_iter()
+        .flatten()
+        .chain(renderer.network_policy())
+        .collect()
 }
 
 /// `spec.replicas` is left out, since it belongs to the daemon, an HPA or the user.

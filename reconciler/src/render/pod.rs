@@ -29,6 +29,7 @@ const RUN: (&str, &str) = ("kynomesh-run", "/var/run/kynomesh-volume");
 const CONTROL: (&str, &str) = ("kynomesh-control", "/var/run/kynomesh-control");
 const CA: (&str, &str) = ("kynomesh-ca", "/etc/kynomesh/ca");
 const SERVING: (&str, &str) = ("kynomesh-tls", "/etc/kynomesh/tls");
+const API_KEYS: (&str, &str) = ("kynomesh-api-keys", "/etc/kynomesh/api-keys");
 pub(super) const IDENTITY: (&str, &str) = ("kynomesh-identity", "/etc/kynomesh/identity");
 /// `init-peers` creates this in the run volume, because the mode of the volume's root cannot be
 /// set.
@@ -52,7 +53,7 @@ pub(super) fn template(pod: &PodTemplate, metadata: Value, spec: Value) -> Value
 }
 
 pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
-    let (agent, topology) = (&renderer.deploy.spec.agent, renderer.topology());
+    let (agent, (topology, peer_flags)) = (&renderer.deploy.spec.agent, renderer.topology());
     let mut variables: Vec<_> = renderer.deploy.variables().into_iter().map(variable).collect();
     variables.push(pod_name());
     let extra_container = |container: &Container, rest| {
@@ -73,10 +74,14 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
         credentials::serving(renderer).volume(SERVING.0),
         credentials::broker_identity(renderer).volume(IDENTITY.0),
     ];
+    // If the Secret is missing, the pod starts all the same, and its broker says so and is unready.
+    let keys =
+        |secret| json!({"name": API_KEYS.0, "secret": {"secretName": secret, "optional": true}});
+    volumes.extend(api_keys_secret(renderer).map(keys));
     volumes.extend(agent.volumes.iter().flatten().map(|volume| json!(volume)));
     json!({
         "initContainers": init,
-        "containers": [broker(renderer, image, &variables)],
+        "containers": [broker(renderer, peer_flags, image, &variables)],
         "volumes": volumes,
         // The pod is Terminating while it retires, and then while it drains.
         "terminationGracePeriodSeconds": agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds()),
@@ -155,7 +160,16 @@ fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Va
         .render(image, &agent.pod, variables)
 }
 
-fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value {
+fn api_keys_secret<'a>(renderer: &AgentRenderer<'a>) -> Option<&'a str> {
+    renderer.deploy.spec.security.as_ref()?.rules.api_keys_secret()
+}
+
+fn broker(
+    renderer: &AgentRenderer,
+    peer_flags: Vec<String>,
+    image: &Image,
+    variables: &[Value],
+) -> Value {
     let (agent, scope) = (&renderer.deploy.spec.agent, renderer.scope());
     let on_loopback =
         |port| agent.container.port(port).map(|port| format!("http://127.0.0.1:{port}"));
@@ -185,6 +199,7 @@ fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value
     flags.extend(grpc.map(|address| format!("--agent-grpc={address}")));
     flags.extend(agent.public_url().map(|url| format!("--public-base-url={url}")));
     flags.extend(agent.broker_flags(renderer.is_in_set));
+    flags.extend(renderer.deploy.spec.security_flags(API_KEYS.1).into_iter().chain(peer_flags));
     let mut args = vec!["broker".to_owned()];
     args.extend(flags.iter().map(|flag| escape_expansion(flag)));
     if renderer.is_in_set {
@@ -197,7 +212,9 @@ fn broker(renderer: &AgentRenderer, image: &Image, variables: &[Value]) -> Value
             format!("--identity-dir={}", IDENTITY.1),
         ]);
     }
-    let mounts = [CONTROL, SERVING, IDENTITY].map(|(volume, path)| mount(volume, path));
+    let volumes =
+        [CONTROL, SERVING, IDENTITY].into_iter().chain(api_keys_secret(renderer).map(|_| API_KEYS));
+    let mounts: Vec<_> = volumes.map(|(volume, path)| mount(volume, path)).collect();
     let rest = json!({
         "ports": [
             {"name": names::BROKER_PORT, "containerPort": ports::BROKER},

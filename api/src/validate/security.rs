@@ -1,0 +1,116 @@
+//! Rules for `security`.
+
+use std::collections::BTreeSet;
+
+use kynomesh_proto::ports;
+
+use super::{Findings, MAX_AGENTS, items, text};
+use crate::{Agent, Callers, Security};
+
+impl Findings {
+    pub(super) fn check_security(&mut self, security: &Security) {
+        match &security.callers {
+            Some(callers) => self.check_callers(callers),
+            None if security.isolate_tasks == Some(true) => self.fault(
+                "spec.security.isolateTasks",
+                "cannot tell callers apart; add spec.security.callers",
+            ),
+            None => {}
+        }
+    }
+
+    /// What `security` asks of the agent at `path`.
+    pub(super) fn check_secured_agent(&mut self, path: &str, agent: &Agent, security: &Security) {
+        if security.isolate_tasks == Some(true) {
+            if agent.a2a.as_ref().is_some_and(|it| it.passthrough == Some(true)) {
+                let message =
+                    "has no effect with isolateTasks, since any other route might show a task";
+                self.warn(&format!("{path}.a2a.passthrough"), message);
+            }
+            if agent.hold_seconds(true) == 0 {
+                let message = "with isolateTasks, a task is hidden from its own caller once its replica has gone";
+                self.warn(&format!("{path}.conversations.holdSeconds"), message);
+            }
+        }
+        let first = usize::from(ports::FIRST_PEER);
+        for (path, port) in items(&format!("{path}.container.ports"), &agent.container.ports) {
+            if security.identifies_agents()
+                && (first..first + MAX_AGENTS).contains(&(port.container_port as usize))
+            {
+                self.fault(
+                    &path,
+                    format!("ports from {first} on lead to the agent's peers; choose another"),
+                );
+            }
+        }
+    }
+
+    fn check_callers(&mut self, Callers { api_keys, jwt }: &Callers) {
+        let (path, mut issuers) = ("spec.security.callers", BTreeSet::new());
+        if api_keys.is_none() && jwt.as_ref().is_none_or(Vec::is_empty) {
+            self.fault(path, "lets nobody in; add apiKeys or jwt");
+        }
+        let secret = api_keys.as_ref().map(|it| &it.secret_name);
+        self.check(&format!("{path}.apiKeys.secretName"), secret, text::subdomain);
+        for (path, jwt) in items(&format!("{path}.jwt"), jwt) {
+            let (field, keys_url) = match &jwt.jwks_url {
+                Some(url) => (format!("{path}.jwksURL"), url),
+                None => (format!("{path}.issuer"), &jwt.issuer),
+            };
+            self.check(&field, Some(keys_url), text::url);
+            if keys_url.starts_with("http:") {
+                self.warn(
+                    &field,
+                    "is not HTTPS, so whoever can answer in its place can make tokens",
+                );
+            }
+            if jwt.issuer.is_empty() || !issuers.insert(&jwt.issuer) {
+                self.fault(
+                    &format!("{path}.issuer"),
+                    "is empty or listed twice; list each issuer once",
+                );
+            }
+            if jwt.audiences.is_empty() || jwt.audiences.iter().any(String::is_empty) {
+                let message =
+                    "is empty, or has an empty one; write what the tokens for this set have in aud";
+                self.fault(&format!("{path}.audiences"), message);
+            }
+            if jwt.claim.as_deref() == Some("") {
+                self.fault(&format!("{path}.claim"), "is empty; leave it out for sub");
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::AgentSet;
+
+    #[test]
+    fn a_setting_that_could_not_protect_anything_is_a_fault() {
+        let issuer = json!({"issuer": "https://login.test", "audiences": ["team"]});
+        for (security, faults) in [
+            (json!({"isolateTasks": true, "callers": {"jwt": [issuer]}}), &[][..]),
+            (json!({"isolateTasks": true, "topology": "Enforce"}), &["isolateTasks"]),
+            (json!({"callers": {"jwt": []}}), &["callers"]),
+            (
+                json!({"callers": {"apiKeys": {"secretName": "A B"}}}),
+                &["callers.apiKeys.secretName"],
+            ),
+            (json!({"callers": {"jwt": [issuer, issuer]}}), &["callers.jwt[1].issuer"]),
+            (
+                json!({"callers": {"jwt": [{"issuer": "login", "audiences": []}]}}),
+                &["callers.jwt[0].issuer", "callers.jwt[0].audiences"],
+            ),
+        ] {
+            let agents = json!([{"name": "a", "container": {}}]);
+            let spec = json!({"pattern": "Supervisor", "entry": "a", "agents": agents, "security": security});
+            let found = AgentSet::new("s", serde_json::from_value(spec).unwrap()).validate().faults;
+            let found: Vec<_> =
+                found.iter().map(|it| it.path.trim_start_matches("spec.security.")).collect();
+            assert_eq!(found, faults);
+        }
+    }
+}
