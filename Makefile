@@ -7,6 +7,7 @@ export GO ?= $(PEERS)/go/bin/go
 export PROMETHEUS ?= $(PEERS)/prometheus/usr/bin/prometheus
 export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export HELM ?= $(PEERS)/helm/bin/helm
+export OIDC_PROVIDER ?= $(PEERS)/oidc/bin/oidc-provider-mock
 export POSTGRES ?= $(PEERS)/postgres/bin/postgres
 export PYTHONDONTWRITEBYTECODE := 1
 
@@ -46,9 +47,9 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
 	shellcheck .ci/run tests/e2e/*.sh
 
-interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
+interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
 	cargo test --no-run
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call tools replicas traces monitoring)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools replicas traces monitoring)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py tests/interop/test_call.py
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)

@@ -4,6 +4,7 @@
 
 mod broker;
 mod call;
+mod callers;
 #[path = "../compatibility/mod.rs"]
 mod compatibility;
 mod controller;

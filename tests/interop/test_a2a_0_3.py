@@ -5,6 +5,7 @@ import grpc
 import httpx
 import pytest
 from a2a.client import ClientConfig, ClientFactory, create_text_message_object
+from a2a.client.auth import AuthInterceptor, CredentialService
 from a2a.client.errors import A2AClientError
 from a2a.grpc import a2a_pb2
 from a2a.types import TaskIdParams, TaskQueryParams, TaskState
@@ -15,14 +16,14 @@ pytestmark = pytest.mark.anyio
 each_binding = pytest.mark.parametrize("binding", BINDINGS)
 
 
-def connect(url, binding, streaming=True):
+def connect(url, binding, streaming=True, interceptors=None):
     config = ClientConfig(
         streaming=streaming,
         httpx_client=httpx.AsyncClient(timeout=60),
         grpc_channel_factory=grpc.aio.insecure_channel,
         supported_transports=[binding],
     )
-    return ClientFactory.connect(url, client_config=config)
+    return ClientFactory.connect(url, client_config=config, interceptors=interceptors)
 
 
 def send(client, text):
@@ -98,3 +99,29 @@ async def test_a_task_whose_stream_is_dropped_is_followed_to_its_end(start_repli
 
 def test_reflection_describes_the_sdks_schema(agent, start_broker):
     start_broker(agent).assert_reflects(a2a_pb2.DESCRIPTOR)
+
+
+class Key(CredentialService):
+    def __init__(self, key):
+        self.key = key
+
+    async def get_credentials(self, security_scheme_name, context):
+        return self.key
+
+
+# This SDK's gRPC client does not run its interceptors.
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+async def test_a_key_gets_in_and_sees_only_its_own_tasks(agent, start_broker, binding, tmp_path):
+    (tmp_path / "keys").mkdir()
+    for name in ("alice", "bob"):
+        (tmp_path / "keys" / name).write_text(name)
+    broker = start_broker(agent, f"--api-keys-dir={tmp_path}/keys", "--isolate-tasks")
+    alice, bob = [
+        await connect(broker.url, binding, False, [AuthInterceptor(Key(key))])
+        for key in ("alice", "bob")
+    ]
+    task = await last_task(send(alice, "ask"))
+    assert (await alice.get_task(TaskQueryParams(id=task.id))).id == task.id
+    with pytest.raises(A2AClientError, match="Task not found|404"):
+        await bob.get_task(TaskQueryParams(id=task.id))
+    assert (await alice.cancel_task(TaskIdParams(id=task.id))).status.state == TaskState.canceled

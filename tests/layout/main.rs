@@ -17,11 +17,12 @@ use serde_json::Value;
 use crate::imports::Graph;
 
 /// A folder may import only those before it.
-const BROKER_ORDER: [&str; 10] = [
+const BROKER_ORDER: [&str; 11] = [
     "config",
     "net",
     "drain",
     "telemetry",
+    "callers",
     "admission",
     "upstream",
     "discovery",
@@ -29,7 +30,7 @@ const BROKER_ORDER: [&str; 10] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 11] = [
+const DAEMON_ORDER: [&str; 12] = [
     "config",
     "autoscaler",
     "health",
@@ -37,6 +38,7 @@ const DAEMON_ORDER: [&str; 11] = [
     "directory",
     "planner",
     "losses",
+    "callers",
     "agents",
     "api",
     "control_loop",

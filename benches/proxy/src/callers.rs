@@ -72,7 +72,19 @@ async fn over_http1(
 impl Caller {
     /// Returns the body of a successful reply.
     pub(crate) async fn post(&mut self, path: &str, body: Bytes) -> Result<Incoming> {
+        self.post_with(path, body, &None).await
+    }
+
+    /// The same with one more header.
+    pub(crate) async fn post_with(
+        &mut self,
+        path: &str,
+        body: Bytes,
+        more: &Option<(&str, String)>,
+    ) -> Result<Incoming> {
         let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
+        let request =
+            more.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let reply = match self {
             Self::Http1(sender) => {
                 sender.ready().await?;

@@ -76,6 +76,7 @@ impl Load {
         fs::write(&file, &self.body)?;
 
         let mut h2load = pinned(LOAD_CORE, "h2load");
+        h2load.args(proxy.credential.iter().map(|(name, value)| format!("-H{name}: {value}")));
         let run =
             h2load.args(flags).arg(format!("-n{calls}")).arg("-d").arg(file).arg(url).output()?;
 

@@ -10,6 +10,7 @@ mod process;
 mod proxy;
 mod replicas;
 mod rounds;
+mod security;
 mod set;
 mod table;
 mod testbed;
@@ -54,6 +55,7 @@ struct Args {
 enum Part {
     Cpu,
     Set,
+    Callers,
     Workers,
     Idle,
     Streams,
@@ -78,6 +80,9 @@ async fn main() -> Result<()> {
     if wants(Part::Set) {
         set::report_cpu(&testbed, args.rounds).await?;
         set::report_memory(&testbed, args.memory_rounds).await?;
+    }
+    if wants(Part::Callers) {
+        security::report(&testbed, args.rounds).await?;
     }
     if wants(Part::Workers) {
         workers::report(&testbed, args.rounds).await?;

@@ -47,6 +47,8 @@ pub(crate) struct Proxy {
     /// Only a broker listens on it.
     pub(crate) admin_port: u16,
     pub(crate) connector: TlsConnector,
+    /// The header that each call needs, if any.
+    pub(crate) credential: Option<(&'static str, String)>,
 }
 
 impl Proxy {
@@ -55,6 +57,15 @@ impl Proxy {
         testbed: &Testbed,
         kind: ProxyKind,
         flags: &[String],
+    ) -> Result<Self> {
+        Self::start_with_credential(testbed, kind, flags, None).await
+    }
+
+    pub(crate) async fn start_with_credential(
+        testbed: &Testbed,
+        kind: ProxyKind,
+        flags: &[String],
+        credential: Option<(&'static str, String)>,
     ) -> Result<Self> {
         let directory = testbed.directory.path().display();
         let [plain_port, tls_port, grpc_port, admin_port] = free_ports()?;
@@ -101,10 +112,11 @@ impl Proxy {
         let (tls_port, grpc_port) =
             if kind.is_broker() { (plain_port, plain_port) } else { (tls_port, grpc_port) };
         let connector = testbed.connector.clone();
-        let proxy = Self { process, plain_port, tls_port, grpc_port, admin_port, connector };
+        let proxy =
+            Self { process, plain_port, tls_port, grpc_port, admin_port, connector, credential };
         let call = async || {
             let mut caller = callers::connect(&proxy, Protocol::Http1).await?;
-            caller.post(agent::CALL_PATH, agent::jsonrpc_request()).await
+            caller.post_with(agent::CALL_PATH, agent::jsonrpc_request(), &proxy.credential).await
         };
         until(&format!("{} carries a call", kind.name()), async || call().await.is_ok()).await?;
         Ok(proxy)

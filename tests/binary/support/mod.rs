@@ -4,6 +4,7 @@ pub(crate) mod agent;
 pub(crate) mod broker;
 pub(crate) mod caller;
 pub(crate) mod group;
+pub(crate) mod keys;
 pub(crate) mod process;
 pub(crate) mod replica;
 pub(crate) mod set;

@@ -1,0 +1,7 @@
+//! Who may call, and what each caller can see.
+
+mod every_operation;
+mod keys;
+mod private_tasks;
+mod tokens;
+mod topology;

@@ -1,0 +1,158 @@
+//! What `--isolate-tasks` does beyond the table in `every_operation.rs`.
+
+use std::{fs, io::Write};
+
+use flate2::{Compression, write::GzEncoder};
+use http::Response;
+use reqwest::RequestBuilder;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{
+    agent::Agent,
+    broker::{Broker, brokered},
+    caller::{Binding, fetch, start},
+    group::{Group, answer, task},
+    keys::{ALICE, BOB, Keys},
+    until,
+};
+
+async fn make_task(broker: &Broker, agent: &mut Agent, key: &str, id: &str) {
+    let send =
+        start(broker.post("/rest/message:send").bearer_auth(key).json(&json!({"message": {}})));
+    answer(agent.next().await, &json!({"task": {"id": id, "contextId": format!("of-{id}")}})).await;
+    assert!(send.answer().await.is_ok());
+}
+
+/// Alice has the task "a", and Bob has "b".
+async fn with_two_tasks(flags: &[&str]) -> (Broker, Agent) {
+    let (broker, mut agent) = brokered(&[flags, &["--isolate-tasks"]].concat()).await;
+    make_task(&broker, &mut agent, ALICE, "a").await;
+    make_task(&broker, &mut agent, BOB, "b").await;
+    (broker, agent)
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[tokio::test]
+async fn no_way_of_writing_a_request_gets_round_it() {
+    let keys = Keys::new();
+    let (broker, mut agent) = with_two_tasks(&[&keys.flag()]).await;
+    let get = |params: &str| format!(r#"{{"id":1,"method":"GetTask","params":{params}}}"#);
+    let rpc =
+        |body: Vec<u8>| broker.post("/rpc").header("content-type", "application/json").body(body);
+    let padded = format!(r#"{{"message":{{"parts":["{}"],"task_id":"a"}}}}"#, "x".repeat(200_000));
+    let attempts: [(RequestBuilder, &str); 9] = [
+        (rpc(get(r#"{"id":"a","id":"b"}"#).into()), "AMBIGUOUS_REQUEST"),
+        (rpc(get(r#"{"\u0069d":"\u0061"}"#).into()), "TASK_NOT_FOUND"),
+        (rpc(format!("[{}]", get(r#"{"id":"a"}"#)).into()), "AMBIGUOUS_REQUEST"),
+        (rpc(gzip(&get(r#"{"id":"a"}"#))).header("content-encoding", "gzip"), "TASK_NOT_FOUND"),
+        (rpc(get(r#"{"id":"b"}"#).into()).header("content-encoding", "br"), "AMBIGUOUS_REQUEST"),
+        (broker.post("/rest/tasks/b:cancel").json(&json!({"id": "a"})), "AMBIGUOUS_REQUEST"),
+        (broker.post("/rest/message:send").body(padded), "TASK_NOT_FOUND"),
+        (broker.get("/rest/tasks?pageToken=YQ"), "BAD_PAGE_TOKEN"),
+        (broker.get("/threads/a"), "NOT_A2A"),
+    ];
+    for (number, (request, reason)) in attempts.into_iter().enumerate() {
+        tokio::select! {
+            refusal = fetch(request.bearer_auth(BOB)) => assert!(refusal.text().contains(reason), "{number}: {}", refusal.text()),
+            _ = agent.next() => panic!("attempt {number} has reached the agent"),
+        }
+    }
+    // A compressed request that is allowed arrives as the very bytes that were checked.
+    let own = get(r#"{"id":"b"}"#);
+    let _call = start(rpc(gzip(&own)).header("content-encoding", "gzip").bearer_auth(BOB));
+    let mut exchange = agent.next().await;
+    assert_eq!(exchange.request.headers().get("content-encoding"), None);
+    assert_eq!(exchange.body().await, own);
+}
+
+#[tokio::test]
+async fn a_list_that_cannot_be_filtered_is_withheld() {
+    let keys = Keys::new();
+    let (broker, mut agent) = with_two_tasks(&[&keys.flag()]).await;
+    for (status, page, reason) in [
+        (200, json!([{"id": "a"}]), "LIST_UNREADABLE"),
+        (200, json!({"tasks": [], "totalSize": 50_001}), "LIST_TOO_LARGE"),
+        (400, json!({"error": {"details": [{"reason": "THE_AGENTS"}]}}), "THE_AGENTS"),
+    ] {
+        let list = start(broker.get("/rest/tasks").bearer_auth(BOB));
+        agent.next().await.answer(Response::builder().status(status), page.to_string());
+        assert_eq!(list.answer().await.json()["error"]["details"][0]["reason"], reason);
+    }
+}
+
+#[tokio::test]
+async fn owners_outlast_a_kill_of_the_broker() {
+    let (keys, state) = (Keys::new(), tempfile::tempdir().unwrap());
+    let file = state.path().join("owners");
+    let flags = [&keys.flag(), &format!("--owners-file={}", file.display()), "--isolate-tasks"];
+    let (mut broker, _agent) = with_two_tasks(&flags[..2]).await;
+    until("four records", async || fs::read(&file).unwrap().len() >= 32 + 4 * 16).await;
+    broker.process.signal(Signal::KILL);
+    broker.process.exit().await;
+    assert_knows_two_tasks(&flags).await;
+}
+
+#[tokio::test]
+async fn an_owners_file_of_version_1_opens_whole() {
+    let (keys, file) = (Keys::new(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, include_bytes!("../../compatibility/samples/task-owners-1.bin")).unwrap();
+    let flag = format!("--owners-file={}", file.path().display());
+    assert_knows_two_tasks(&[&keys.flag(), &flag, "--isolate-tasks"]).await;
+}
+
+async fn assert_knows_two_tasks(flags: &[&str]) {
+    let (broker, mut agent) = brokered(flags).await;
+    for (key, own, others) in [(ALICE, "a", "b"), (BOB, "b", "a")] {
+        broker.pass(&mut agent, broker.get(&format!("/rest/tasks/{own}")).bearer_auth(key)).await;
+        let hidden = fetch(broker.get(&format!("/rest/tasks/{others}")).bearer_auth(key)).await;
+        hidden.assert_fault(Binding::Rest, 404, "TASK_NOT_FOUND");
+        let send = json!({"message": {"contextId": format!("of-{others}")}});
+        let refused = fetch(broker.post("/rest/message:send").bearer_auth(key).json(&send)).await;
+        refused.assert_fault(Binding::Rest, 400, "CONTEXT_UNAVAILABLE");
+    }
+}
+
+#[tokio::test]
+async fn a_message_may_refer_to_its_callers_task_on_another_replica() {
+    let keys = Keys::new();
+    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    let send =
+        |group: &Group, broker, key, message: Value| group.send(broker, message).bearer_auth(key);
+    assert_eq!(
+        group.serve(send(&group, 0, ALICE, json!({})), &json!({"task": task("COMPLETED")})).await,
+        0
+    );
+    for key in [ALICE, BOB] {
+        assert_eq!(
+            group.serve(send(&group, 1, key, json!({"contextId": key})), &json!({})).await,
+            1
+        );
+    }
+    let referring = |group: &Group, key| {
+        send(group, 1, key, json!({"contextId": key, "referenceTaskIds": ["t"]}))
+    };
+    fetch(referring(&group, BOB)).await.assert_fault(Binding::Rest, 404, "TASK_NOT_FOUND");
+    let call = start(referring(&group, ALICE));
+    answer(group.agents[0].next().await, &task("COMPLETED")).await;
+    answer(group.agents[1].next().await, &json!({})).await;
+    assert!(call.answer().await.is_ok());
+}
+
+#[tokio::test]
+async fn of_two_callers_who_name_one_new_context_at_once_only_one_gets_it() {
+    let keys = Keys::new();
+    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    let sends = [(0, ALICE), (1, BOB)]
+        .map(|(broker, key)| group.send(broker, json!({"contextId": "c"})).bearer_auth(key));
+    let answering = sends.map(|send| Box::pin(fetch(send)));
+    let ((refusal, ..), _admitted) =
+        tokio::join!(futures::future::select_all(answering), group.next());
+    refusal.assert_fault(Binding::Rest, 400, "CONTEXT_UNAVAILABLE");
+    assert!(group.agents.iter().all(Agent::was_not_called));
+}

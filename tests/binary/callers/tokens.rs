@@ -1,0 +1,223 @@
+//! JWTs, and the keys of their issuer.
+
+use std::{
+    cell::RefCell,
+    sync::{Arc, Mutex},
+};
+
+use axum::{Json, Router, http::StatusCode, routing::get};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use futures::future::join_all;
+use http::Response;
+use jsonwebtoken::{Algorithm, EncodingKey, Header, encode, get_current_timestamp, jwk::Jwk};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::support::{
+    agent::Agent,
+    broker::{Broker, brokered},
+    caller::{fetch, start},
+    until,
+};
+
+struct Issuer {
+    url: String,
+    /// The keys that it publishes, or none while it is down, and how often they have been fetched.
+    state: Arc<Mutex<(Vec<Jwk>, usize)>>,
+}
+
+struct Key(&'static str, EncodingKey);
+
+impl Key {
+    fn new(id: &'static str) -> Self {
+        Self(id, EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der()))
+    }
+
+    fn sign(&self, claims: &Value) -> String {
+        encode(
+            &Header { kid: Some(self.0.into()), ..Header::new(Algorithm::ES256) },
+            claims,
+            &self.1,
+        )
+        .unwrap()
+    }
+
+    fn public(&self) -> Jwk {
+        let mut key = Jwk::from_encoding_key(&self.1, Algorithm::ES256).unwrap();
+        key.common.key_id = Some(self.0.into());
+        key
+    }
+}
+
+impl Issuer {
+    async fn start(keys: &[&Key]) -> (Self, Broker, Agent) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let this = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            state: Arc::default(),
+        };
+        this.publish(keys);
+        let (state, configuration) = (
+            this.state.clone(),
+            json!({"issuer": this.url, "jwks_uri": format!("{}/keys", this.url)}),
+        );
+        let keys = async move || {
+            let mut state = state.lock().unwrap();
+            state.1 += 1;
+            let of_unknown_kind = json!({"kty": "future"});
+            let all: Vec<_> =
+                state.0.iter().map(|key| json!(key)).chain([of_unknown_kind]).collect();
+            if state.0.is_empty() {
+                Err(StatusCode::BAD_GATEWAY)
+            } else {
+                Ok(Json(json!({"keys": all})))
+            }
+        };
+        let routes =
+            Router::new().route("/.well-known/openid-configuration", get(Json(configuration)));
+        tokio::spawn(axum::serve(listener, routes.route("/keys", get(keys))).into_future());
+        let (broker, agent) =
+            brokered(&[&format!("--jwt-issuer={}", this.url), "--jwt-audience=team"]).await;
+        agent.serve("/page", Response::builder(), "");
+        (this, broker, agent)
+    }
+
+    fn publish(&self, keys: &[&Key]) {
+        self.state.lock().unwrap().0 = keys.iter().map(|key| key.public()).collect();
+    }
+
+    fn fetches(&self) -> usize {
+        self.state.lock().unwrap().1
+    }
+
+    /// Good claims, with one changed. A null removes it.
+    fn claims_with(&self, name: &str, value: Value) -> Value {
+        let mut claims = json!({"iss": self.url, "aud": "team", "sub": "al ice", "exp": get_current_timestamp() + 3600});
+        claims[name] = value;
+        claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        claims
+    }
+
+    fn claims(&self) -> Value {
+        self.claims_with("other", Value::Null)
+    }
+}
+
+async fn status(broker: &Broker, token: &str) -> u16 {
+    fetch(broker.get("/page").bearer_auth(token)).await.status.as_u16()
+}
+
+#[tokio::test]
+async fn only_a_token_that_is_right_in_every_way_lets_its_holder_in() {
+    let key = Key::new("1");
+    let (issuer, broker, mut agent) = Issuer::start(&[&key]).await;
+    let good = key.sign(&issuer.claims());
+    let (_call, exchange) = (start(broker.get("/x").bearer_auth(&good)), agent.next().await);
+    assert_eq!(
+        exchange.request.headers()["x-kynomesh-caller"],
+        format!("jwt:{}#al%20ice", issuer.url)
+    );
+    assert_eq!(exchange.request.headers()["authorization"], format!("Bearer {good}"));
+
+    let (now, encoded) =
+        (get_current_timestamp(), |json: Value| BASE64_URL_SAFE_NO_PAD.encode(json.to_string()));
+    let mut bad = Vec::from(
+        [
+            ("exp", json!(now - 30)),
+            ("exp", Value::Null),
+            ("nbf", json!(now + 3000)),
+            ("aud", json!("another")),
+            ("aud", Value::Null),
+            ("iss", json!("https://another.test")),
+            ("sub", Value::Null),
+            ("sub", json!("")),
+        ]
+        .map(|(name, value)| key.sign(&issuer.claims_with(name, value))),
+    );
+    let public_as_secret =
+        EncodingKey::from_secret(json!(key.public()).to_string().as_bytes()).unwrap();
+    let [head, _, signature] = good.split('.').collect::<Vec<_>>()[..] else { panic!("no JWT") };
+    bad.extend([
+        Key::new("1").sign(&issuer.claims()),
+        format!("{}.{}.", encoded(json!({"alg": "none", "kid": "1"})), encoded(issuer.claims())),
+        encode(
+            &Header { kid: Some("1".into()), ..Header::new(Algorithm::HS256) },
+            &issuer.claims(),
+            &public_as_secret,
+        )
+        .unwrap(),
+        format!(
+            "{}.{}.{signature}",
+            encoded(json!({"alg": "RS256", "kid": "1"})),
+            encoded(issuer.claims())
+        ),
+        // It ends as the remembered token does.
+        format!("{head}.{}.{signature}", encoded(issuer.claims_with("sub", json!("bob")))),
+    ]);
+    for (number, token) in bad.iter().enumerate() {
+        assert_eq!(status(&broker, token).await, 401, "token {number}");
+    }
+}
+
+#[tokio::test]
+async fn a_remembered_token_stops_working_when_it_expires() {
+    let key = Key::new("1");
+    let (issuer, broker, _agent) = Issuer::start(&[&key]).await;
+    let mut token = String::new();
+    until("a token to be let in", async || {
+        token = key.sign(&issuer.claims_with("exp", json!(get_current_timestamp() + 2)));
+        status(&broker, &token).await == 200
+    })
+    .await;
+    until("it to expire", async || status(&broker, &token).await == 401).await;
+}
+
+#[tokio::test]
+async fn a_rotation_under_load_fails_no_call_and_ends_the_old_key() {
+    let [old, new, unknown] = ["old", "new", "unknown"].map(Key::new);
+    let (issuer, broker, _agent) = Issuer::start(&[&old]).await;
+    let [old_token, new_token, forged] =
+        [&old, &new, &unknown].map(|key| key.sign(&issuer.claims()));
+    let current = RefCell::new(&old_token);
+    let load = join_all((0..4).map(async |_| {
+        loop {
+            let token = *current.borrow();
+            assert_eq!(status(&broker, token).await, 200);
+        }
+    }));
+    let rotate = async {
+        // The new key comes just after a fetch, when the next may not begin yet.
+        assert_eq!(status(&broker, &forged).await, 401);
+        issuer.publish(&[&old, &new]);
+        current.replace(&new_token);
+        assert_eq!(status(&broker, &new_token).await, 200);
+        issuer.publish(&[&new]);
+        assert_eq!(status(&broker, &forged).await, 401);
+        assert_eq!(status(&broker, &old_token).await, 401);
+    };
+    tokio::select! {
+        () = rotate => {}
+        _ = load => unreachable!(),
+    }
+}
+
+#[tokio::test]
+async fn unknown_key_ids_share_a_fetch_and_an_outage_locks_out_no_known_key() {
+    let [key, unknown] = ["1", "unknown"].map(Key::new);
+    let (issuer, broker, _agent) = Issuer::start(&[]).await;
+    let token = |key: &Key, subject: usize| {
+        key.sign(&issuer.claims_with("sub", json!(subject.to_string())))
+    };
+    assert_eq!((broker.probe("/readyz").await, status(&broker, &token(&key, 0)).await), (503, 503));
+    issuer.publish(&[&key]);
+    until("readiness", async || broker.probe("/readyz").await == 200).await;
+
+    let before = issuer.fetches();
+    let statuses =
+        join_all((0..50).map(async |it| status(&broker, &token(&unknown, it)).await)).await;
+    assert!(statuses == [401; 50] && issuer.fetches() - before < 10, "{statuses:?}");
+
+    issuer.publish(&[]);
+    assert_eq!(status(&broker, &token(&unknown, 0)).await, 503);
+    assert_eq!((broker.probe("/readyz").await, status(&broker, &token(&key, 1)).await), (200, 200));
+}
