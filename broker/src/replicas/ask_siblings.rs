@@ -19,10 +19,9 @@ use crate::net::{Fault, Request};
 impl SiblingNetwork for Rc<SiblingClient> {
     fn members(&self) -> Option<Vec<u64>> {
         let replica = &self.replica;
-        let is_unsure = replica.is_waiting_for_daemon() || !replica.restored.is_cancelled();
         let all = replica.siblings.all();
         let members = all.iter().filter(|it| !it.has_left()).map(|it| it.id);
-        (!is_unsure || !replica.has_own_store()).then(|| members.collect())
+        (replica.can_search() || !replica.has_own_store()).then(|| members.collect())
     }
 
     async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>> {

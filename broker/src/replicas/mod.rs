@@ -8,6 +8,7 @@ mod borrow_slot;
 mod claims;
 mod daemon_link;
 mod directory;
+mod early_askers;
 mod failure_backoff;
 mod id_hash;
 mod list_tasks;

@@ -23,6 +23,7 @@ use tracing::warn;
 use super::{
     claims::Claims,
     directory::Directory,
+    early_askers::EarlyAskers,
     failure_backoff::FailureBackoff,
     id_hash::IdHash,
     owner_search::answer,
@@ -50,6 +51,7 @@ pub(crate) struct Replica {
     pub(crate) siblings: Arc<Siblings>,
     pub(crate) tasks: Arc<TaskTable>,
     pub(super) claims: Arc<Claims>,
+    early_askers: EarlyAskers,
     /// The id of the sibling at which each task or context was last found.
     pub(super) found_at: Mutex<RecentMap<IdHash, u64>>,
     pub(super) directory: Directory,
@@ -94,6 +96,7 @@ impl Replica {
             siblings: Arc::default(),
             tasks: Arc::new(TaskTable::new(hold)),
             claims: Arc::default(),
+            early_askers: EarlyAskers::default(),
             found_at: RecentMap::new(limits::REMOTE_IDS, limits::OWNED_TIME).into(),
             directory: Directory::default(),
             meter: Arc::default(),
@@ -120,6 +123,14 @@ impl Replica {
     /// Whether it should stay unready, because its siblings may not know of it yet.
     pub(crate) fn is_waiting_for_daemon(&self) -> bool {
         !self.joined.is_cancelled() && self.meter.uptime() <= JOIN_TIME
+    }
+
+    /// Whether it knows enough to search for an owner. It waits for the daemon only while it is new.
+    pub(super) fn can_search(&self) -> bool {
+        let is_listed = |id| self.siblings.get(id).is_some();
+        let has_joined =
+            self.joined.is_cancelled() && self.early_askers.have_been_listed(is_listed);
+        (has_joined || self.meter.uptime() > JOIN_TIME) && self.restored.is_cancelled()
     }
 
     /// Whether a daemon that is still there has said that no other replica gets traffic.
@@ -155,8 +166,12 @@ impl Replica {
 
     /// The reply to a sibling that asks about the ids in `body`, or nothing if it has to ask again.
     pub(crate) fn answer_search(&self, asker: u64, body: &[u8]) -> Option<Vec<u8>> {
-        // Before its first plan a broker takes no context, and that plan will list the asker.
-        let is_known = self.siblings.get(asker).is_some() || self.last_plan.lock().is_none();
+        let last_plan = self.last_plan.lock();
+        if last_plan.is_none() && self.is_waiting_for_daemon() {
+            self.early_askers.add(asker);
+        }
+        let is_known = last_plan.is_none() || self.siblings.get(asker).is_some();
+        drop(last_plan);
         let answers = || Answers {
             may_have_unseen_tasks: self.is_restart || self.meter.load() > 0,
             each: read_ids(body).map(|id| answer(id, &self.tasks, &self.claims)).collect(),

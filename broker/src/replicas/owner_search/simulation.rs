@@ -7,15 +7,20 @@ use fastrand::Rng;
 use futures::future::join_all;
 use tokio::task::LocalSet;
 
-use super::*;
+use super::{super::early_askers::EarlyAskers, *};
 
 const CONTEXTS: u64 = 150;
+const LONGEST_PLAN_MILLIS: u64 = 300;
+/// How long a new broker waits for a plan that lists its early askers, since one may have left.
+const JOIN_TIME: Duration = Duration::from_millis(2 * LONGEST_PLAN_MILLIS);
 
 /// One run of a broker. A restart makes a new one at the same address, for the same agent.
 struct Broker {
     id: u64,
     tasks: Arc<TaskTable>,
     claims: Arc<Claims>,
+    early_askers: EarlyAskers,
+    started: Instant,
     /// Its siblings' addresses by their ids, as of the last plan that has reached it.
     siblings: RefCell<Option<(u64, BTreeMap<u64, usize>)>>,
 }
@@ -34,7 +39,9 @@ struct Network(Rc<World>, Rc<Broker>);
 
 impl SiblingNetwork for Network {
     fn members(&self) -> Option<Vec<u64>> {
-        self.1.siblings.borrow().as_ref().map(|(_, all)| all.keys().copied().collect())
+        let members: Vec<_> = self.1.siblings.borrow().as_ref()?.1.keys().copied().collect();
+        let has_joined = self.1.early_askers.have_been_listed(|id| members.contains(&id));
+        (has_joined || self.1.started.elapsed() > JOIN_TIME).then_some(members)
     }
 
     /// The worst directory: it is slow, and it guesses.
@@ -53,6 +60,9 @@ impl SiblingNetwork for Network {
             it.siblings.borrow().as_ref().is_none_or(|(_, all)| all.contains_key(&asker.id))
         };
         let other = other.filter(knows_asker).ok_or(NoAnswer::NotYet)?;
+        if other.siblings.borrow().is_none() {
+            other.early_askers.add(asker.id);
+        }
         let each = ids.iter().map(|id| answer(*id, &other.tasks, &other.claims)).collect();
         world.carry().await?;
         Ok(Answers { may_have_unseen_tasks: false, each })
@@ -88,6 +98,8 @@ impl World {
             id: self.below(u64::MAX),
             tasks,
             claims: Arc::default(),
+            early_askers: EarlyAskers::default(),
+            started: Instant::now(),
             siblings: None.into(),
         };
         let mut brokers = self.brokers.borrow_mut();
@@ -114,7 +126,7 @@ impl World {
             let (world, mut others) = (self.clone(), all.clone());
             others.remove(&broker.id);
             task::spawn_local(async move {
-                world.wait_up_to(300).await;
+                world.wait_up_to(LONGEST_PLAN_MILLIS).await;
                 let mut siblings = broker.siblings.borrow_mut();
                 if siblings.as_ref().is_none_or(|(last, _)| *last < number) {
                     *siblings = Some((number, others));
@@ -194,7 +206,7 @@ async fn no_context_gets_two_owners_through_delays_drops_and_restarts() {
 
 #[tokio::test(start_paused = true)]
 async fn with_no_fault_every_call_finds_its_replica() {
-    for seed in 0..5 {
+    for seed in 0..20 {
         assert_eq!(simulate(seed, u64::MAX, false).await, 4 * CONTEXTS as usize, "seed {seed}");
     }
 }
