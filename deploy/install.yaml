@@ -3604,6 +3604,61 @@ spec:
                 - Handoff
                 - Sequential
                 type: string
+              security:
+                description: Who may call the agents. Without it, anyone may.
+                properties:
+                  callers:
+                    description: Who may come in from outside.
+                    properties:
+                      apiKeys:
+                        description: API keys.
+                        properties:
+                          secretName:
+                            description: >-
+                              A Secret in which each entry is named after a caller, and has one of its keys
+                              on each line.
+                            type: string
+                        required:
+                        - secretName
+                        type: object
+                      jwt:
+                        description: The issuers whose tokens are accepted.
+                        items:
+                          description: An issuer whose tokens let a caller in.
+                          properties:
+                            audiences:
+                              description: A token has to be meant for one of these.
+                              items:
+                                type: string
+                              type: array
+                            claim:
+                              description: The claim that names the caller. The default is `sub`.
+                              type: string
+                            issuer:
+                              description: Its URL, exactly as its tokens have it in `iss`.
+                              type: string
+                            jwksURL:
+                              description: Where its public keys are. The default is what its OpenID configuration says.
+                              type: string
+                          required:
+                          - audiences
+                          - issuer
+                          type: object
+                        type: array
+                    type: object
+                  isolateTasks:
+                    description: >-
+                      Whether each task and context is hidden from all but the caller who made it. It
+                      needs `callers`.
+                    type: boolean
+                  topology:
+                    description: What a broker does with a call that the set's pattern does not provide for.
+                    enum:
+                    - "Off"
+                    - Audit
+                    - Enforce
+                    type: string
+                type: object
               templates:
                 description: Settings that the set's pods share.
                 properties:
@@ -7491,6 +7546,66 @@ spec:
                 - fieldPath: .min
                   message: is above max; lower it, or raise max
                   rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+              security:
+                description: Who may call it. Without it, anyone may.
+                properties:
+                  calledBy:
+                    description: The agents that the pattern lets call this one.
+                    items:
+                      type: string
+                    type: array
+                  callers:
+                    description: Who may come in from outside.
+                    properties:
+                      apiKeys:
+                        description: API keys.
+                        properties:
+                          secretName:
+                            description: >-
+                              A Secret in which each entry is named after a caller, and has one of its keys
+                              on each line.
+                            type: string
+                        required:
+                        - secretName
+                        type: object
+                      jwt:
+                        description: The issuers whose tokens are accepted.
+                        items:
+                          description: An issuer whose tokens let a caller in.
+                          properties:
+                            audiences:
+                              description: A token has to be meant for one of these.
+                              items:
+                                type: string
+                              type: array
+                            claim:
+                              description: The claim that names the caller. The default is `sub`.
+                              type: string
+                            issuer:
+                              description: Its URL, exactly as its tokens have it in `iss`.
+                              type: string
+                            jwksURL:
+                              description: Where its public keys are. The default is what its OpenID configuration says.
+                              type: string
+                          required:
+                          - audiences
+                          - issuer
+                          type: object
+                        type: array
+                    type: object
+                  isolateTasks:
+                    description: >-
+                      Whether each task and context is hidden from all but the caller who made it. It
+                      needs `callers`.
+                    type: boolean
+                  topology:
+                    description: What a broker does with a call that the set's pattern does not provide for.
+                    enum:
+                    - "Off"
+                    - Audit
+                    - Enforce
+                    type: string
+                type: object
               securityContext:
                 description: Users, groups and privileges for all of the pod's containers.
                 properties:
@@ -9460,6 +9575,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -105,7 +105,7 @@ mod tests {
                 &["callers.jwt[0].issuer", "callers.jwt[0].audiences"],
             ),
         ] {
-            let agents = json!([{"name": "a", "container": {}}]);
+            let agents = json!([{"name": "a", "container": {"image": "a"}}]);
             let spec = json!({"pattern": "Supervisor", "entry": "a", "agents": agents, "security": security});
             let found = AgentSet::new("s", serde_json::from_value(spec).unwrap()).validate().faults;
             let found: Vec<_> =

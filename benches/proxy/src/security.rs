@@ -63,7 +63,8 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
 
 /// Returns a token of about 700 bytes, and the URL of the key that verifies it.
 async fn start_issuer() -> Result<(String, String)> {
-    let key = EncodingKey::from_ec_der(&rcgen::KeyPair::generate()?.serialize_der());
+    let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let key = EncodingKey::from_ec_der(&pair.serialize_der());
     let expiry = get_current_timestamp() + 3600;
     let claims = json!({"iss": ISSUER, "aud": "team", "sub": "alice", "exp": expiry, "scope": "x".repeat(350)});
     let token = encode(&Header::new(Algorithm::ES256), &claims, &key)?;

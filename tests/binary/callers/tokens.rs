@@ -30,7 +30,8 @@ struct Key(&'static str, EncodingKey);
 
 impl Key {
     fn new(id: &'static str) -> Self {
-        Self(id, EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der()))
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        Self(id, EncodingKey::from_ec_der(&pair.serialize_der()))
     }
 
     fn sign(&self, claims: &Value) -> String {
