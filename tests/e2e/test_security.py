@@ -21,13 +21,22 @@ def on_sdk(name, binding):
 
 
 def secret(key):
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"alice": key}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "keys"},
+        "stringData": {"alice": key},
+    }
 
 
 def test_a_sequence_of_stock_agents_works_under_enforce_and_no_step_can_be_skipped(ns):
     ns.apply(secret("first"))
     first = python("a", "forward", ports=[{"name": "a2a", "containerPort": 8000}])
-    agents = [first | {"publicBaseURL": "https://team.test"}, on_sdk("b", "JSONRPC"), on_sdk("c", "GRPC")]
+    agents = [
+        first | {"publicBaseURL": "https://team.test"},
+        on_sdk("b", "JSONRPC"),
+        on_sdk("c", "GRPC"),
+    ]
     callers = {"apiKeys": {"secretName": "keys"}}
     security = {"topology": "Enforce", "isolateTasks": True, "callers": callers}
     ns.run(*agents, pattern="Sequential", security=security, driftReload={"enabled": True})
@@ -60,7 +69,9 @@ def test_a_sequence_of_stock_agents_works_under_enforce_and_no_step_can_be_skipp
     policy = ns.get("networkpolicy/s-a")["spec"]
     labels = ns.get(f"pod/{pods[0]}")["metadata"]["labels"]
     assert policy["podSelector"]["matchLabels"].items() <= labels.items()
-    open_ports = [port["port"] for rule in policy["ingress"] if "from" not in rule for port in rule["ports"]]
+    open_ports = [
+        port["port"] for rule in policy["ingress"] if "from" not in rule for port in rule["ports"]
+    ]
     assert (policy["policyTypes"], open_ports) == (["Ingress"], [8490, 8491])
     ns.patch("as/s", {"spec": {"security": None}})
     until("the policies to go", lambda: not ns.get("networkpolicies").get("items"))

@@ -39,11 +39,12 @@ use std::{fmt::Debug, slice::Chunks};
 use broker::config;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use kynomesh_a2a::{
-    Binding, IdsInReply, Routes, Version,
+    Binding, IdsInReply, RouteMatch, Routes, Version,
     card::{Interface, json, protobuf},
     list::read_page,
     looks_like_rest,
     scan::{ReplyScanner, RequestScanner, describe_call},
+    strict,
     url::BaseUrl,
 };
 
@@ -74,6 +75,16 @@ fn scanned(pieces: Chunks<u8>) -> impl PartialEq + Debug + use<> {
     (call.endpoint, call.ids, call.tenant, call.jsonrpc_id, replies, broker::http1::read(pieces))
 }
 
+fn read_strictly(route: &RouteMatch, path: &str, body: &[u8]) {
+    let is_grpc = route.endpoint.binding == Some(Binding::Grpc);
+    let media_type = if is_grpc { "application/grpc" } else { "application/json" };
+    let headers =
+        HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(media_type))]);
+    if let Ok(call) = strict::read_call(route, &path.parse().unwrap_or_default(), &headers, body) {
+        strict::normalize_context_id(&call.ids.context);
+    }
+}
+
 fn check_card(bytes: &[u8], base: &BaseUrl) {
     let public = &mut |interface: Interface| (interface.port(), interface.public_url(base, None)).1;
     for edit in [json::edit_card, json::edit_result] {
@@ -97,6 +108,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for path in [&text, "/lf.a2a.v1.A2AService/SendMessage", "/a2a.v1.A2AService/GetTask"] {
         for method in [Method::GET, Method::POST] {
             describe_call(routes.classify(&method, path), None, bytes, true);
+            read_strictly(&routes.classify(&method, path), path, bytes);
         }
     }
     let _ = (text.parse::<BaseUrl>(), looks_like_rest(&Method::POST, &text));

@@ -16,10 +16,10 @@ pytestmark = pytest.mark.anyio
 each_binding = pytest.mark.parametrize("binding", BINDINGS)
 
 
-def connect(url, binding, streaming=True, interceptors=None):
+def connect(url, binding, streaming=True, interceptors=None, headers=None):
     config = ClientConfig(
         streaming=streaming,
-        httpx_client=httpx.AsyncClient(timeout=60),
+        httpx_client=httpx.AsyncClient(timeout=60, headers=headers),
         grpc_channel_factory=grpc.aio.insecure_channel,
         supported_transports=[binding],
     )
@@ -109,17 +109,19 @@ class Key(CredentialService):
         return self.key
 
 
-# This SDK's gRPC client does not run its interceptors.
+def connect_with_key(url, binding, key):
+    """This SDK runs its interceptors only on JSON-RPC."""
+    headers = None if binding == "JSONRPC" else {"x-api-key": key}
+    return connect(url, binding, False, [AuthInterceptor(Key(key))], headers)
+
+
 @pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
 async def test_a_key_gets_in_and_sees_only_its_own_tasks(agent, start_broker, binding, tmp_path):
     (tmp_path / "keys").mkdir()
     for name in ("alice", "bob"):
         (tmp_path / "keys" / name).write_text(name)
     broker = start_broker(agent, f"--api-keys-dir={tmp_path}/keys", "--isolate-tasks")
-    alice, bob = [
-        await connect(broker.url, binding, False, [AuthInterceptor(Key(key))])
-        for key in ("alice", "bob")
-    ]
+    alice, bob = [await connect_with_key(broker.url, binding, key) for key in ("alice", "bob")]
     task = await last_task(send(alice, "ask"))
     assert (await alice.get_task(TaskQueryParams(id=task.id))).id == task.id
     with pytest.raises(A2AClientError, match="Task not found|404"):

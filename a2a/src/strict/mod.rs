@@ -7,11 +7,12 @@
 
 mod ambiguity;
 mod call;
+mod context_id;
 mod grpc;
 mod json;
 mod named_ids;
 
-pub use self::{ambiguity::Ambiguity, call::read_call};
+pub use self::{ambiguity::Ambiguity, call::read_call, context_id::normalize_context_id};
 
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use kynomesh_a2a::Caller;
+use kynomesh_a2a::{Caller, strict::normalize_context_id};
 use parking_lot::Mutex;
 use siphasher::sip::SipHasher13;
 use tokio::task;
@@ -48,7 +48,14 @@ impl TaskOwners {
 
     /// False also for a task of which nothing is known.
     pub(crate) fn has_task(&self, caller: &Caller, task: &[u8]) -> bool {
-        let Record { id, owner } = self.record(caller, IdKind::Task, task);
+        self.has(self.record(caller, IdKind::Task, task))
+    }
+
+    pub(crate) fn has_context(&self, caller: &Caller, context: &[u8]) -> bool {
+        self.has(self.record(caller, IdKind::Context, context))
+    }
+
+    fn has(&self, Record { id, owner }: Record) -> bool {
         self.state.lock().table.owner_of(id) == Some(owner)
     }
 
@@ -91,11 +98,7 @@ impl TaskOwners {
         // A task's id has to be exact, since the caller may not choose one.
         let id = match kind {
             IdKind::Task => self.hasher.hash(id),
-            IdKind::Context => {
-                let mut plain = id.to_ascii_lowercase();
-                plain.retain(|byte| !matches!(byte, b'-' | b'{' | b'}' | ..=b' '));
-                !self.hasher.hash(&plain)
-            }
+            IdKind::Context => !self.hasher.hash(&normalize_context_id(id)),
         };
         Record { id, owner: (self.hasher.hash(caller.name().as_bytes()) & !IN_CONVERSATION).max(2) }
     }

@@ -16,7 +16,7 @@ use crate::{
         Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
         SharedService,
     },
-    replicas::{IdHash, IfUnknown, OwnerFinder, Placement, Question, Replica, is_clearly_less},
+    replicas::{IfUnknown, OwnerFinder, Placement, Question, Replica, is_clearly_less},
 };
 
 pub(crate) struct Handles {
@@ -73,7 +73,9 @@ impl Handles {
 
     /// Whether the context that the call names, if any, is now this replica's.
     async fn takes_context(&self, request: &Request) -> bool {
-        let Some(context) = IdHash::of_context(&request.info().ids.context) else { return true };
+        let Some(context) = self.replica.hash_context(&request.info().ids.context) else {
+            return true;
+        };
         matches!(
             self.owners.find(context, IfUnknown::Take, request).await,
             Ok(Placement::ThisReplica)

@@ -11,7 +11,7 @@ use std::{
 
 use futures::TryFutureExt;
 use http::header;
-use kynomesh_a2a::{CallInfo, Caller, grpc, scan::Outcome};
+use kynomesh_a2a::{CallInfo, Caller, Ids, grpc, scan::Outcome};
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -96,6 +96,15 @@ impl Handles {
         Ok(())
     }
 
+    /// Whether the context that a send names, if any, is now its caller's. A send that names a task
+    /// has been routed by that, so a context which is unknown here may well be another replica's.
+    fn take_context(&self, call: &CallInfo, caller: &Caller) -> bool {
+        let Ids { task, context } = &call.ids;
+        context.is_empty()
+            || (task.is_empty() || self.owners.has_context(caller, context))
+                && self.owners.claim_context(caller, context)
+    }
+
     fn send(
         &self,
         mut request: Request,
@@ -103,7 +112,7 @@ impl Handles {
         caller: Arc<Caller>,
         inner: &SharedService,
     ) -> ResponseFuture {
-        if !call.ids.context.is_empty() && !self.owners.claim_context(&caller, &call.ids.context) {
+        if !self.take_context(&call, &caller) {
             return request.refuse(Fault::ContextUnavailable);
         }
         // The caller may accept a coding in which the reply's ids could not be read.

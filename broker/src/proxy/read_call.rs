@@ -152,7 +152,10 @@ impl CallReader {
         {
             request.set_target(target);
         }
-        let route = view.routes.classify(request.method(), request.uri().path());
+        // Some servers take no notice of the method, so what is no real preflight may run as a call.
+        let is_disguised = request.method() == Method::OPTIONS && !could_be_preflight(request);
+        let method = if is_disguised { &Method::POST } else { request.method() };
+        let route = view.routes.classify(method, request.uri().path());
         // An agent that has only gRPC never declares routes. Its other services are no JSON-RPC.
         let is_other_grpc =
             || route.endpoint.binding != Some(Binding::Grpc) && is_grpc(request.headers());
@@ -194,9 +197,14 @@ impl CallReader {
 fn is_public(request: &Request, route: &RouteMatch) -> bool {
     let has = |name| request.headers().contains_key(name);
     let is_card = route.endpoint.operation == Operation::GetPublicCard && route.is_certain;
-    let is_preflight =
-        request.method() == Method::OPTIONS && has(header::ACCESS_CONTROL_REQUEST_METHOD);
+    let is_preflight = could_be_preflight(request) && has(header::ACCESS_CONTROL_REQUEST_METHOD);
     (is_card || is_preflight) && request.body().is_end_stream() && !has(header::UPGRADE)
+}
+
+fn could_be_preflight(request: &Request) -> bool {
+    request.method() == Method::OPTIONS
+        && request.body().is_end_stream()
+        && !is_grpc(request.headers())
 }
 
 /// Also returns the scanner, if the rest of the body may have more for it.

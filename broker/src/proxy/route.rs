@@ -104,7 +104,7 @@ impl Router {
             return Routed::Here;
         }
         let reference = IdHash::of_task(&call.referenced_task);
-        if let Some(context) = IdHash::of_context(&call.ids.context) {
+        if let Some(context) = self.replica.hash_context(&call.ids.context) {
             return Box::pin(self.route_by_context(context, reference, request)).await;
         }
         if let Some(task) = reference {

@@ -12,7 +12,7 @@ impl IdHash {
         Self::of(0, id)
     }
 
-    pub(crate) fn of_context(id: &[u8]) -> Option<Self> {
+    pub(super) fn of_context(id: &[u8]) -> Option<Self> {
         Self::of(1, id)
     }
 

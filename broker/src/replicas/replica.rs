@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use kynomesh_a2a::strict::normalize_context_id;
 use kynomesh_proto::{
     daemon::{Conversations, Plan, RolloutRole},
     recent_map::RecentMap,
@@ -33,7 +34,7 @@ use super::{
     work_meter::WorkMeter,
 };
 use crate::{
-    config::{Membership, limits},
+    config::{Membership, Options, limits},
     discovery::Discovery,
 };
 
@@ -48,6 +49,7 @@ pub(crate) struct Replica {
     /// Tells this run of a broker from any other.
     pub(super) id: u64,
     pub(super) membership: Membership,
+    has_private_tasks: bool,
     pub(crate) siblings: Arc<Siblings>,
     pub(crate) tasks: Arc<TaskTable>,
     pub(super) claims: Arc<Claims>,
@@ -85,7 +87,8 @@ pub(super) struct LastPlan {
 }
 
 impl Replica {
-    pub(crate) fn new(membership: Membership, hold: Duration, is_restart: bool) -> Self {
+    pub(crate) fn new(membership: Membership, options: &Options, is_restart: bool) -> Self {
+        let hold = options.hold;
         let (is_restart, restored) = (is_restart && !hold.is_zero(), CancellationToken::new());
         if !is_restart {
             restored.cancel();
@@ -93,6 +96,7 @@ impl Replica {
         Self {
             id: fastrand::u64(1..),
             membership,
+            has_private_tasks: options.security.isolate_tasks,
             siblings: Arc::default(),
             tasks: Arc::new(TaskTable::new(hold)),
             claims: Arc::default(),
@@ -113,6 +117,15 @@ impl Replica {
             lost_at_deadline: 0.into(),
             lost_to_crash: 0.into(),
         }
+    }
+
+    /// With private tasks, every spelling of a context has to reach the replica that knows whose it is.
+    pub(crate) fn hash_context(&self, id: &[u8]) -> Option<IdHash> {
+        IdHash::of_context(&if self.has_private_tasks {
+            normalize_context_id(id)
+        } else {
+            id.into()
+        })
     }
 
     /// Whether the agent keeps conversations that no other replica has.

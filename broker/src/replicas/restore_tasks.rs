@@ -11,7 +11,7 @@ use kynomesh_a2a::{
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::{id_hash::IdHash, replica::Replica, task_table::TaskTable};
+use super::{id_hash::IdHash, replica::Replica};
 use crate::{
     discovery::Discovery,
     net::Fault,
@@ -34,7 +34,7 @@ pub(crate) async fn restore_tasks(
     if discovery.view().is_absent {
         return;
     }
-    match timeout(LIST_TIME, list_all(&replica.tasks, &discovery, &agent)).await {
+    match timeout(LIST_TIME, list_all(&replica, &discovery, &agent)).await {
         Ok(Some(tasks)) => info!(tasks, "found the agent's tasks again after a restart"),
         _ => warn!(
             "cannot list all of the agent's tasks after a restart; a call that names a task still finds it, and one that names only a context may not"
@@ -43,8 +43,8 @@ pub(crate) async fn restore_tasks(
 }
 
 /// Returns how many tasks the agent has listed, unless it has refused.
-async fn list_all(tasks: &TaskTable, discovery: &Discovery, agent: &AgentClient) -> Option<usize> {
-    let view = discovery.view();
+async fn list_all(replica: &Replica, discovery: &Discovery, agent: &AgentClient) -> Option<usize> {
+    let (tasks, view) = (&replica.tasks, discovery.view());
     let (binding, path) = discovery.endpoint_of_latest_version()?;
     let (mut token, mut count) = (String::new(), 0);
     loop {
@@ -58,7 +58,7 @@ async fn list_all(tasks: &TaskTable, discovery: &Discovery, agent: &AgentClient)
         let page = read_page(binding, &body)?;
         for summary in page.tasks().map(|task| summarize_task(binding, task)) {
             let (task, context) =
-                (IdHash::of_task(&summary.ids.task)?, IdHash::of_context(&summary.ids.context));
+                (IdHash::of_task(&summary.ids.task)?, replica.hash_context(&summary.ids.context));
             [Some(task), context].into_iter().flatten().for_each(|id| tasks.own(id));
             if matches!(summary.outcome, Outcome::Running | Outcome::Interrupted) {
                 tasks.restore_waiting(task, context);

@@ -43,7 +43,7 @@ impl TaskTracker {
         let query = call.is_send().then(|| GetTask::like(call, request)).flatten();
         if call.is_send()
             && call.ids.task.is_empty()
-            && let Some(context) = IdHash::of_context(&call.ids.context)
+            && let Some(context) = replica.hash_context(&call.ids.context)
         {
             replica.tasks.begin_send(context);
         }
@@ -71,7 +71,7 @@ impl TaskTracker {
             self.outlives_call = self.work.is_some() && tasks.remove_running(task);
         }
         if self.context.is_none()
-            && let Some(context) = IdHash::of_context(&summary.ids.context)
+            && let Some(context) = self.replica.hash_context(&summary.ids.context)
         {
             tasks.use_context(*self.context.insert(context));
         }

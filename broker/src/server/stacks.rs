@@ -88,7 +88,7 @@ impl Worker<'_> {
             .layer(add_cors_to_errors::layer(self.agent.clone()))
             .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
-            .layer(check_caller::layer())
+            .layer(check_caller::layer(self.state.access_control.is_some()))
             .layer(check_request::layer())
             .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
             // Before the `Upgrade` header is removed.
@@ -133,7 +133,7 @@ impl Worker<'_> {
             .layer(add_cors_to_errors::layer(self.agent.clone()))
             .layer(render_errors::layer(metrics.clone()))
             .layer(check_connection::layer())
-            .layer(check_caller::layer())
+            .layer(check_caller::layer(self.state.access_control.is_some()))
             .layer(check_request::layer())
             .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
             .layer(name_caller::layer())

@@ -52,8 +52,7 @@ impl BrokerState {
         let (config, drain) = (Arc::new(config), Arc::default());
         let (discovery, prober) = AgentProber::new(&config, &drain);
         let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
-        let replica =
-            config.membership.clone().map(|it| Replica::new(it, options.hold, is_restart));
+        let replica = config.membership.clone().map(|it| Replica::new(it, &options, is_restart));
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
         let state = Self {
             access_control: AccessControl::new(&options.security, &metrics).map(Arc::new),

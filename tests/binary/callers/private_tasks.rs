@@ -3,15 +3,16 @@
 use std::{fs, io::Write};
 
 use flate2::{Compression, write::GzEncoder};
-use http::Response;
+use http::{Method, Response};
 use reqwest::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tonic::Code;
 
 use crate::support::{
     agent::Agent,
     broker::{Broker, brokered},
-    caller::{Binding, fetch, start},
+    caller::{Binding, fetch, grpc_frame, start},
     group::{Group, answer, task},
     keys::{ALICE, BOB, Keys},
     until,
@@ -155,4 +156,61 @@ async fn of_two_callers_who_name_one_new_context_at_once_only_one_gets_it() {
         tokio::join!(futures::future::select_all(answering), group.next());
     refusal.assert_fault(Binding::Rest, 400, "CONTEXT_UNAVAILABLE");
     assert!(group.agents.iter().all(Agent::was_not_called));
+}
+
+#[tokio::test]
+async fn a_call_cannot_pass_for_a_preflight() {
+    let keys = Keys::new();
+    let (broker, mut agent) = with_two_tasks(&[&keys.flag()]).await;
+    // Some gRPC servers take no notice of the method.
+    let (client, get_task) = broker.grpc("/lf.a2a.v1.A2AService/GetTask").build_split();
+    let mut get_task = get_task.unwrap();
+    *get_task.method_mut() = Method::OPTIONS;
+    let get_task = RequestBuilder::from_parts(client, get_task).body(grpc_frame(b"\x12\x01a"));
+    let cancel = broker.request(Method::OPTIONS, "/rest/tasks/a:cancel").json(&json!({}));
+    let refusals =
+        async { tokio::join!(fetch(get_task.bearer_auth(BOB)), fetch(cancel.bearer_auth(BOB))) };
+    tokio::select! {
+        (on_grpc, on_rest) = refusals => {
+            assert_eq!(on_grpc.headers["grpc-status"], (Code::NotFound as u8).to_string());
+            on_rest.assert_fault(Binding::Rest, 404, "TASK_NOT_FOUND");
+        }
+        _ = agent.next() => panic!("it has reached the agent"),
+    }
+
+    // An agent that takes a real preflight for a GET shows nothing by that.
+    let preflight = broker.request(Method::OPTIONS, "/rest/tasks");
+    let preflight = start(preflight.header("access-control-request-method", "GET"));
+    let head = Response::builder().header("access-control-allow-origin", "*");
+    agent.next().await.answer(head, r#"{"tasks":[{"id":"a"}]}"#);
+    let answer = preflight.answer().await;
+    assert_eq!(
+        (answer.text(), answer.headers["access-control-allow-origin"].as_bytes()),
+        ("", &b"*"[..])
+    );
+}
+
+#[tokio::test]
+async fn no_other_replica_gives_away_a_context_for_a_task_or_for_another_spelling() {
+    const CONTEXT: &str = "6f9619ff-8b86-4011-b42d-00c04fc964ff";
+    let keys = Keys::new();
+    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    for (broker, key, context) in [(0, ALICE, CONTEXT), (1, BOB, "bobs")] {
+        let send = group.send(broker, json!({"contextId": context})).bearer_auth(key);
+        let reply = json!({"task": {"id": key, "contextId": context, "status": {"state": "TASK_STATE_COMPLETED"}}});
+        assert_eq!(group.serve(send, &reply).await, broker);
+    }
+    for message in [
+        json!({"contextId": CONTEXT, "taskId": BOB}),
+        json!({"contextId": CONTEXT.to_uppercase()}),
+        json!({"contextId": CONTEXT.replace('-', "")}),
+        json!({"contextId": format!("urn:uuid:{CONTEXT}")}),
+    ] {
+        tokio::select! {
+            refusal = fetch(group.send(1, message.clone()).bearer_auth(BOB)) => refusal.assert_fault(Binding::Rest, 400, "CONTEXT_UNAVAILABLE"),
+            _ = group.next() => panic!("{message} has reached an agent"),
+        }
+    }
+    let own = group.send(0, json!({"contextId": "bobs", "taskId": BOB})).bearer_auth(BOB);
+    assert_eq!(group.serve(own, &json!({})).await, 1);
 }

@@ -28,7 +28,9 @@ class Forward(AgentExecutor):
         raise NotImplementedError
 
 
-interface = AgentInterface(url="http://localhost/", protocol_binding="JSONRPC", protocol_version="1.0")
+interface = AgentInterface(
+    url="http://localhost/", protocol_binding="JSONRPC", protocol_version="1.0"
+)
 card = AgentCard(name="forward", supported_interfaces=[interface])
 handler = DefaultRequestHandlerV2(Forward(), InMemoryTaskStore(), card)
 routes = [*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")]
