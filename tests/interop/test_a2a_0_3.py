@@ -124,6 +124,6 @@ async def test_a_key_gets_in_and_sees_only_its_own_tasks(agent, start_broker, bi
     alice, bob = [await connect_with_key(broker.url, binding, key) for key in ("alice", "bob")]
     task = await last_task(send(alice, "ask"))
     assert (await alice.get_task(TaskQueryParams(id=task.id))).id == task.id
-    with pytest.raises(A2AClientError, match="Task not found|404"):
+    with pytest.raises(A2AClientError, match=r"Task not found|404"):
         await bob.get_task(TaskQueryParams(id=task.id))
     assert (await alice.cancel_task(TaskIdParams(id=task.id))).status.state == TaskState.canceled

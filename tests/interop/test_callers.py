@@ -88,6 +88,6 @@ async def test_each_caller_uses_every_operation_and_sees_only_its_own(broker, is
             await collect(send(by_token, "mine now", task))
 
     for scheme, credential in [("none", ""), ("kynomeshJwt", log_in(issuer, "alice", "another"))]:
-        with pytest.raises(A2AError, match="401|UNAUTHENTICATED"):
+        with pytest.raises(A2AError, match=r"401|UNAUTHENTICATED"):
             await collect(send(await connect(broker, binding, scheme, credential), "hello"))
     until("the refusals", lambda: 'caller="anonymous",decision="denied"} 2' in broker.metrics())

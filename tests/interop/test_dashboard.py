@@ -2,12 +2,15 @@
 
 import json
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
-from harness import until
+from harness import KYNOMESH, until
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)></td></svg>"
+STRANGER = {"isInPattern": False, "requestsPerSecond": 1, "denied": 0, "audited": 1}
 # Whether a canvas has the colour of the first series.
 BLUE = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -51,6 +54,38 @@ def test_it_shows_the_set_with_nothing_from_elsewhere_and_says_when_that_is_stal
     expect(page.get_by_role("alert")).to_contain_text("out of date")
 
 
+def test_it_shows_who_calls_and_who_is_denied(start, page):
+    example = Path(__file__).parents[2] / "examples" / "secured.yaml"
+    runner = start(KYNOMESH, "up", str(example), "--port=0", "--daemon-port=0")
+    page.goto(json.loads(runner.line_with("every agent is ready"))["daemon"])
+    entry = json.loads(runner.line_with('"agent":"front","url"'))["url"]
+
+    def call(key):
+        command = [KYNOMESH, "call", f"--api-key={key}", entry, "hello"]
+        return subprocess.run(command, check=False, capture_output=True).returncode
+
+    until("an answer", lambda: call("example-key-of-alice") == 0)
+    assert call("a-wrong-key") != 0
+    front, back = (
+        page.locator("section", has=page.locator(f"h2:text-is('{it}')")) for it in ["front", "back"]
+    )
+    expect(front.locator(".callers tr", has_text="key:alice")).to_contain_text("in the pattern")
+    expect(front.locator(".callers tr", has_text="anonymous")).to_contain_text("1 denied")
+    expect(back.locator(".callers tr", has_text="agent:front")).to_contain_text("in the pattern")
+    expect(page.locator("#graph > .stray")).to_have_count(0)
+
+    def with_a_call_backwards(route):
+        overview = route.fetch().json()
+        for agent in overview["agentdeploys"]:
+            agent["callers"] += [STRANGER | {"name": "agent:back"}] * agent["isEntry"]
+        route.fulfill(json=overview)
+
+    page.route("**/agentdeploys", with_a_call_backwards)
+    expect(page.locator("#graph > .stray")).to_contain_text("back calls front")
+    expect(front.locator(".callers")).to_contain_text("not in the pattern; 1 would be denied")
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_text_stays_text(demo, page):
     def with_markup(route):
         overview = route.fetch().json() | {"set": MARKUP}
@@ -58,6 +93,7 @@ def test_text_stays_text(demo, page):
             agent["reason"], agent["peers"] = MARKUP, [{"name": MARKUP}]
             agent["verdict"] = {"state": "Failing", "cause": MARKUP}
             agent["replicas"] = [{"name": MARKUP, "inflight": 0, "state": MARKUP}]
+            agent["callers"] = [STRANGER | {"name": MARKUP}]
             agent["decisions"] = [{"at": 0, "from": 1, "to": 2, "reason": MARKUP}]
         route.fulfill(body=json.dumps(overview))
 
@@ -69,6 +105,7 @@ def test_text_stays_text(demo, page):
         ".peers",
         ".reason",
         ".replicas",
+        ".callers",
         ".decisions",
         "#graph .external",
     ]:

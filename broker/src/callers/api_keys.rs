@@ -110,7 +110,8 @@ fn holders_in(files: &Files) -> Holders {
         let caller = Arc::new(Caller::of_key(file));
         let text =
             text.as_deref().inspect_err(|cause| warn!(file, "cannot read these API keys: {cause}"));
-        for (line, key) in (1..).zip(text.unwrap_or_default().lines().map(str::trim)) {
+        let lines = text.unwrap_or_default().lines().flat_map(|line| line.split('\r'));
+        for (line, key) in (1..).zip(lines.map(str::trim)) {
             if key.is_empty() || key.starts_with('#') {
                 continue;
             }
@@ -141,7 +142,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let utf16: Vec<_> = "\u{feff}c1\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
         for (name, contents) in [
-            ("alice", &b"a1\n\n# the next\n  a2\t\nboth\nnot one"[..]),
+            ("alice", &b"a1\n\n# the next\r  a2\t\nboth\nnot one"[..]),
             ("bob", b"\xef\xbb\xbfb1\r\nboth"),
             ("carol", &utf16),
             ("empty", b"\n"),
