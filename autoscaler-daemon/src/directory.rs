@@ -20,7 +20,7 @@ impl Default for OwnerDirectory {
 
 impl OwnerDirectory {
     pub(crate) fn add(&mut self, broker: u64, ids: Vec<u64>) {
-        ids.into_iter().for_each(|id| _ = self.0.insert(id, broker));
+        ids.into_iter().for_each(|id| self.0.insert(id, broker));
     }
 
     /// A broker's id, or 0, for each of `ids`.

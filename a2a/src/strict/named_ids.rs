@@ -61,18 +61,19 @@ impl NamedIds {
     /// An empty value names nothing.
     pub(super) fn add(&mut self, meaning: Meaning, value: &[u8]) -> Result<(), Ambiguity> {
         match meaning {
-            _ if value.is_empty() => Ok(()),
-            Meaning::Task => set_once(&mut self.task, value),
-            Meaning::TaskName => set_once(&mut self.task, task_in_name(value)),
-            Meaning::PlainId => set_once(&mut self.plain_id, value),
-            Meaning::Context => set_once(&mut self.context, value),
+            _ if value.is_empty() => {}
+            Meaning::Task => set_once(&mut self.task, value)?,
+            Meaning::TaskName => set_once(&mut self.task, task_in_name(value))?,
+            Meaning::PlainId => set_once(&mut self.plain_id, value)?,
+            Meaning::Context => set_once(&mut self.context, value)?,
             Meaning::Reference if self.references.len() == REFERENCED_TASKS => {
-                Err(Ambiguity::TooManyReferences)
+                return Err(Ambiguity::TooManyReferences);
             }
-            Meaning::Reference => Ok(self.references.push(value.into())),
-            Meaning::Tenant => Ok(self.tenant = value.into()),
-            Meaning::Method | Meaning::Params | Meaning::Content | Meaning::Other => Ok(()),
+            Meaning::Reference => self.references.push(value.into()),
+            Meaning::Tenant => self.tenant = value.into(),
+            Meaning::Method | Meaning::Params | Meaning::Content | Meaning::Other => {}
         }
+        Ok(())
     }
 }
 

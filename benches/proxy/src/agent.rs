@@ -61,7 +61,7 @@ fn with_new_ids(template: &[u8]) -> Bytes {
     for id in reply.split_mut(|byte| *byte != b'#').filter(|run| !run.is_empty()) {
         id.iter_mut()
             .zip((0..64).step_by(4))
-            .for_each(|(byte, shift)| *byte = b'a' + (number >> shift & 15) as u8);
+            .for_each(|(byte, shift)| *byte = b"0123456789abcdef"[(number >> shift & 15) as usize]);
     }
     reply.into()
 }

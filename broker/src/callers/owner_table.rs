@@ -1,8 +1,10 @@
 //! Which caller each id belongs to, as a log of records and an index of the latest for each id.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-/// Both parts are hashes.
+use hashbrown::HashTable;
+
+/// Both parts are hashes with a secret key, so an id needs no hashing again for the index.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Record {
     pub(super) id: u64,
@@ -19,17 +21,24 @@ pub(super) const NOBODY: u64 = 0;
 #[derive(Default)]
 pub(super) struct OwnerTable {
     log: Vec<Record>,
-    owners: HashMap<u64, u64>,
+    /// Where in the log each id's latest record is.
+    index: HashTable<u32>,
 }
 
 impl OwnerTable {
     pub(super) fn owner_of(&self, id: u64) -> Option<u64> {
-        self.owners.get(&id).map(|owner| owner & !IN_CONVERSATION)
+        let at = self.index.find(id, |at| self.log[*at as usize].id == id)?;
+        Some(self.log[*at as usize].owner & !IN_CONVERSATION)
     }
 
     pub(super) fn add(&mut self, record: Record) {
-        self.owners.insert(record.id, record.owner);
         self.log.push(record);
+        self.index_record(self.log.len() - 1);
+    }
+
+    fn index_record(&mut self, at: usize) {
+        let (id, id_at) = (self.log[at].id, |at: &u32| self.log[*at as usize].id);
+        self.index.entry(id, |other| id_at(other) == id, id_at).insert(at as u32);
     }
 
     /// The oldest first.
@@ -40,19 +49,21 @@ impl OwnerTable {
     /// Keeps at most `count` ids. The callers who have the most lose their oldest, so that nobody
     /// can push out another's tasks by making many.
     pub(super) fn shrink_to(&mut self, count: usize) {
-        let mut latest = std::mem::take(&mut self.log);
-        latest.reverse();
-        latest.retain(|record| self.owners.remove(&record.id).is_some());
-        let mut room = HashMap::<u64, usize>::new();
-        latest.iter().for_each(|record| *room.entry(record.owner).or_default() += 1);
+        let mut is_latest = vec![false; self.log.len()];
+        self.index.drain().for_each(|at| is_latest[at as usize] = true);
+        let mut is_latest = is_latest.into_iter();
+        self.log.retain(|_| is_latest.next() == Some(true));
+
+        let mut held = BTreeMap::<u64, usize>::new();
+        self.log.iter().for_each(|record| *held.entry(record.owner).or_default() += 1);
         // A task and its context, at the least.
-        let share = fair_share(room.values().copied().collect(), count).max(2);
-        room.values_mut().for_each(|room| *room = share);
-        latest.retain(|record| {
-            room.get_mut(&record.owner)
-                .is_some_and(|room| room.checked_sub(1).map(|left| *room = left).is_some())
+        let share = fair_share(held.values().copied().collect(), count).max(2);
+        self.log.retain(|record| {
+            let too_many = held.get_mut(&record.owner).filter(|held| **held > share);
+            too_many.map(|held| *held -= 1).is_none()
         });
-        latest.into_iter().take(count).rev().for_each(|record| self.add(record));
+        self.log.drain(..self.log.len().saturating_sub(count));
+        (0..self.log.len()).for_each(|at| self.index_record(at));
     }
 }
 

@@ -9,11 +9,12 @@ use std::{
     path::PathBuf,
 };
 
-use kynomesh_proto::file;
+use tempfile::NamedTempFile;
 
 use super::owner_table::Record;
 
 const FORMAT: [u8; 16] = *b"kynomesh-owners1";
+const RECORDS_IN_A_WRITE: usize = 4096;
 
 pub(super) struct OwnersFile {
     pub(super) path: PathBuf,
@@ -47,15 +48,18 @@ impl OwnersFile {
     /// Saves `records`, of which it has the first `saved` already.
     pub(super) fn save(&mut self, records: &[Record], saved: usize) -> io::Result<()> {
         let Some(mut file) = self.appending.take() else { return self.replace(records) };
-        file.write_all(&to_bytes(&records[saved..]))?;
+        write_records(&mut file, &records[saved..])?;
         self.appending = Some(file);
         Ok(())
     }
 
+    /// Only the broker's own user can read the new file.
     pub(super) fn replace(&mut self, records: &[Record]) -> io::Result<()> {
         self.appending = None;
-        file::replace(&self.path, &[&FORMAT, &self.hash_key, &to_bytes(records)[..]].concat())?;
-        self.appending = Some(File::options().append(true).open(&self.path)?);
+        let mut file = NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
+        file.write_all([FORMAT, self.hash_key].as_flattened())?;
+        write_records(file.as_file_mut(), records)?;
+        self.appending = Some(file.persist(&self.path)?);
         Ok(())
     }
 }
@@ -65,6 +69,9 @@ fn read_record(bytes: &[u8; 16]) -> Record {
     Record { id: both as u64, owner: (both >> 64) as u64 }
 }
 
-fn to_bytes(records: &[Record]) -> Vec<u8> {
-    records.iter().flat_map(|it| [it.id, it.owner]).flat_map(u64::to_le_bytes).collect()
+fn write_records(file: &mut File, records: &[Record]) -> io::Result<()> {
+    let to_bytes = |it: &Record| (u128::from(it.owner) << 64 | u128::from(it.id)).to_le_bytes();
+    records.chunks(RECORDS_IN_A_WRITE).try_for_each(|records| {
+        file.write_all(records.iter().map(to_bytes).collect::<Vec<_>>().as_flattened())
+    })
 }

@@ -1,6 +1,6 @@
 //! Whose each task and each context of this replica's agent is.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{io, mem, path::PathBuf, sync::Arc};
 
 use kynomesh_a2a::{Caller, strict::normalize_context_id};
 use parking_lot::Mutex;
@@ -29,7 +29,11 @@ pub(crate) struct TaskOwners {
 
 struct State {
     table: OwnerTable,
+    /// Ids that the agent has given out, and that have yet to be entered in the table. The table is
+    /// too large for the processor's cache, so they are entered together, before it is next used.
+    given: Vec<Record>,
     file: OwnersFile,
+    is_save_due: bool,
     /// How many of the table's records have been given to the file.
     saved: usize,
     has_save_failed: bool,
@@ -40,10 +44,9 @@ impl TaskOwners {
         let ((file, records), mut table) = (OwnersFile::open(path)?, OwnerTable::default());
         records.iter().for_each(|record| table.add(*record));
         let hasher = SipHasher13::new_with_key(&file.hash_key);
-        Ok(Self {
-            hasher,
-            state: State { table, file, saved: records.len(), has_save_failed: false }.into(),
-        })
+        let (given, saved) = (Vec::new(), records.len());
+        let state = State { table, given, file, is_save_due: false, saved, has_save_failed: false };
+        Ok(Self { hasher, state: state.into() })
     }
 
     /// False also for a task of which nothing is known.
@@ -56,16 +59,17 @@ impl TaskOwners {
     }
 
     fn has(&self, Record { id, owner }: Record) -> bool {
-        self.state.lock().table.owner_of(id) == Some(owner)
+        self.state.lock().table().owner_of(id) == Some(owner)
     }
 
     /// Gives the caller a context that it names, unless that is another's.
     pub(crate) fn claim_context(self: &Arc<Self>, caller: &Caller, context: &[u8]) -> bool {
         let (record, mut state) =
             (self.record(caller, IdKind::Context, context), self.state.lock());
-        let is_free = state.table.owner_of(record.id).is_none_or(|owner| owner == record.owner);
+        let is_free = state.table().owner_of(record.id).is_none_or(|owner| owner == record.owner);
         if is_free {
-            self.add(&mut state, Record { owner: record.owner | IN_CONVERSATION, ..record });
+            state.table().add(Record { owner: record.owner | IN_CONVERSATION, ..record });
+            self.save_soon(&mut state);
         }
         is_free
     }
@@ -80,17 +84,9 @@ impl TaskOwners {
         is_in_conversation: bool,
     ) {
         let (record, mut state) = (self.record(caller, kind, id), self.state.lock());
-        let owner = match state.table.owner_of(record.id) {
-            Some(NOBODY) => return,
-            Some(owner) if owner != record.owner => {
-                warn!("the agent has given one id to two callers, so it is now hidden from both");
-                NOBODY
-            }
-            _ if is_in_conversation => record.owner | IN_CONVERSATION,
-            Some(_) => return,
-            None => record.owner,
-        };
-        self.add(&mut state, Record { owner, ..record });
+        let mark = if is_in_conversation { IN_CONVERSATION } else { 0 };
+        state.given.push(Record { owner: record.owner | mark, ..record });
+        self.save_soon(&mut state);
     }
 
     fn record(&self, caller: &Caller, kind: IdKind, id: &[u8]) -> Record {
@@ -105,18 +101,35 @@ impl TaskOwners {
 
     /// The file is written once the calls that are ready now have had their turn, so that under
     /// load many records share one write.
-    fn add(self: &Arc<Self>, state: &mut State, record: Record) {
-        if state.saved == state.table.records().len() {
+    fn save_soon(self: &Arc<Self>, state: &mut State) {
+        if !mem::replace(&mut state.is_save_due, true) {
             let this = self.clone();
             task::spawn_local(async move { this.state.lock().save() });
         }
-        state.table.add(record);
     }
 }
 
 impl State {
+    fn table(&mut self) -> &mut OwnerTable {
+        for record in self.given.drain(..) {
+            match self.table.owner_of(record.id) {
+                Some(NOBODY) => {}
+                Some(owner) if owner != record.owner & !IN_CONVERSATION => {
+                    warn!(
+                        "the agent has given one id to two callers, so it is now hidden from both"
+                    );
+                    self.table.add(Record { owner: NOBODY, ..record });
+                }
+                Some(_) if record.owner & IN_CONVERSATION == 0 => {}
+                _ => self.table.add(record),
+            }
+        }
+        &mut self.table
+    }
+
     fn save(&mut self) {
-        let result = if self.table.records().len() >= 2 * PRIVATE_IDS {
+        self.is_save_due = false;
+        let result = if self.table().records().len() >= 2 * PRIVATE_IDS {
             self.table.shrink_to(PRIVATE_IDS);
             self.file.replace(self.table.records())
         } else {

@@ -24,6 +24,8 @@ const ACTIVE_TIME: Duration = Duration::from_secs(300);
 const ACTIVE_CONTEXTS: usize = 50;
 /// The most ids in one report to the daemon.
 const REPORTED_IDS: usize = 4096;
+/// The owned ids are most of a busy broker's memory.
+const OWNED_GENERATIONS: u32 = 8;
 
 pub(crate) struct TaskTable {
     /// Zero for an agent that loses nothing with a replica. It then has no live conversation.
@@ -34,6 +36,7 @@ pub(crate) struct TaskTable {
 /// Each kind has its own bound, so that a flood of one kind pushes out no other.
 struct Tables {
     owned: RecentMap<IdHash, ()>,
+    renewal: Renewal,
     /// Tasks that run on after their request. Each has a poller.
     running: HashMap<IdHash, RunningTask>,
     /// Tasks that wait for input or authorization.
@@ -50,6 +53,18 @@ struct Tables {
     unreported: Option<Vec<u64>>,
     last_return: Option<Instant>,
     callers_return_elsewhere: bool,
+}
+
+/// When the ids of live conversations are next renewed in `owned`: halfway to their being dropped.
+struct Renewal {
+    after_ids: usize,
+    at: Instant,
+}
+
+impl Renewal {
+    fn from_now() -> Self {
+        Self { after_ids: limits::OWNED_IDS / 2, at: Instant::now() + limits::OWNED_TIME / 2 }
+    }
 }
 
 struct RunningTask {
@@ -69,7 +84,12 @@ impl TaskTable {
     pub(super) fn new(hold: Duration) -> Self {
         let contexts = |capacity| RecentMap::new(capacity, hold.max(ACTIVE_TIME));
         let tables = Tables {
-            owned: RecentMap::new(limits::OWNED_IDS, limits::OWNED_TIME),
+            owned: RecentMap::in_generations(
+                OWNED_GENERATIONS,
+                limits::OWNED_IDS,
+                limits::OWNED_TIME,
+            ),
+            renewal: Renewal::from_now(),
             running: HashMap::new(),
             waiting: HashMap::new(),
             unfetched: RecentMap::new(limits::BACKGROUND_TASKS, limits::UNFETCHED_TIME),
@@ -244,7 +264,8 @@ impl TaskTable {
         tables.contexts.expire();
         tables.revisited.expire();
         tables.unused.expire();
-        if tables.owned.expire() {
+        tables.owned.expire();
+        if now >= tables.renewal.at {
             tables.keep_conversations_owned();
         }
     }
@@ -255,13 +276,15 @@ impl Tables {
         if let Some(unreported) = self.unreported.as_mut().filter(|it| it.len() < REPORTED_IDS) {
             unreported.push(id.0);
         }
-        if self.owned.insert(id, ()) {
+        self.owned.insert(id, ());
+        self.renewal.after_ids -= 1;
+        if self.renewal.after_ids == 0 {
             self.keep_conversations_owned();
         }
     }
 
-    /// Moves their ids to the newer generation, before the older one is dropped.
     fn keep_conversations_owned(&mut self) {
+        self.renewal = Renewal::from_now();
         let running = self.running.iter().map(|(task, it)| (task, it.context));
         let waiting = self.waiting.iter().map(|(task, it)| (task, it.context));
         let of_tasks = running.chain(waiting).flat_map(|(task, context)| [Some(*task), context]);
@@ -275,7 +298,7 @@ impl Tables {
         match self.revisited.get(context) {
             Some(_) => self.revisited.insert(context, now),
             None => self.contexts.insert(context, now),
-        };
+        }
     }
 
     fn note_waiting(&mut self, task: IdHash, context: Option<IdHash>) {

@@ -73,11 +73,10 @@ fn the_tasks_of_one_context_are_one_conversation_and_a_shared_store_has_none() {
 #[test]
 fn a_flood_of_one_shot_calls_pushes_out_no_live_conversation() {
     let table = TaskTable::new(HOLD);
-    table.tables.lock().owned = RecentMap::new(100, HOLD);
     reply(&table, 10, Outcome::Interrupted);
     reply(&table, 20, Outcome::Done);
     table.begin_send(IdHash(21));
-    (50..3000).for_each(|call| reply(&table, 2 * call, Outcome::Done));
+    (50..limits::OWNED_IDS as u64).for_each(|call| reply(&table, 2 * call, Outcome::Done));
     assert_eq!([10, 11, 20, 21].map(|id| table.owns(IdHash(id))), [true, true, false, true]);
     let live: Vec<_> = table.tables.lock().live(HOLD).collect();
     assert!(live.contains(&IdHash(11)) && live.contains(&IdHash(21)));
