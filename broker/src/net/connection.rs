@@ -214,8 +214,7 @@ async fn serve_http2(
     activity: Rc<Activity>,
     on_fault: &FaultListener,
 ) -> hyper::Result<()> {
-    let executor =
-        StreamExecutor { body_state: activity.body_state.clone(), on_fault: on_fault.clone() };
+    let executor = StreamExecutor::new(activity.body_state.clone(), on_fault.clone());
     let mut connection = pin!(
         http2::Builder::new(executor)
             .max_concurrent_streams(limits::H2_STREAMS)

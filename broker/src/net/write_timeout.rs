@@ -8,7 +8,7 @@ use std::{
     io,
     pin::Pin,
     rc::Rc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use pin_project_lite::pin_project;
@@ -20,7 +20,7 @@ use tokio::{
 use super::fault::{Fault, FaultListener};
 use crate::config::limits::WRITE_TIME;
 
-/// The timer of one socket or one stream. It exists only while a write is blocked.
+/// The timer of one socket. It exists only while a write is blocked.
 pub(super) struct WriteTimeout {
     timer: Option<Pin<Box<Sleep>>>,
     on_fault: FaultListener,
@@ -39,20 +39,11 @@ impl WriteTimeout {
     ) -> Poll<io::Result<T>> {
         if write.is_ready() {
             self.timer = None;
-        } else if self.has_expired(cx) {
-            return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, Fault::SlowReader)));
+            return write;
         }
-        write
-    }
-
-    /// Starts the timer if it is not running.
-    fn has_expired(&mut self, cx: &mut Context<'_>) -> bool {
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(WRITE_TIME)));
-        let has_expired = timer.as_mut().poll(cx).is_ready();
-        if has_expired {
-            (self.on_fault)(Fault::SlowReader);
-        }
-        has_expired
+        ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(WRITE_TIME))).as_mut().poll(cx));
+        (self.on_fault)(Fault::SlowReader);
+        Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, Fault::SlowReader)))
     }
 }
 
@@ -68,20 +59,20 @@ pub(super) enum WaitsFor {
 pub(super) type BodyState = Rc<Cell<Option<WaitsFor>>>;
 
 /// Runs each stream of one HTTP/2 connection as a task, until it ends or its caller stops reading.
+/// hyper keeps a copy of it in each stream.
 #[derive(Clone)]
-pub(super) struct StreamExecutor {
-    pub(super) body_state: BodyState,
-    pub(super) on_fault: FaultListener,
+pub(super) struct StreamExecutor(Rc<(BodyState, FaultListener)>);
+
+impl StreamExecutor {
+    pub(super) fn new(body_state: BodyState, on_fault: FaultListener) -> Self {
+        Self(Rc::new((body_state, on_fault)))
+    }
 }
 
 impl<F: Future<Output = ()> + 'static> hyper::rt::Executor<F> for StreamExecutor {
+    /// Boxed, since tokio aligns a task to 128 bytes, for which the allocator pads one of this size.
     fn execute(&self, stream: F) {
-        task::spawn_local(TimedStream {
-            stream,
-            body_state: self.body_state.clone(),
-            waits_for: WaitsFor::Agent,
-            timeout: WriteTimeout::new(self.on_fault.clone()),
-        });
+        task::spawn_local(Box::pin(TimedStream { stream, executor: self.clone(), timer: None }));
     }
 }
 
@@ -89,9 +80,9 @@ pin_project! {
     struct TimedStream<F> {
         #[pin]
         stream: F,
-        body_state: BodyState,
-        waits_for: WaitsFor,
-        timeout: WriteTimeout,
+        executor: StreamExecutor,
+        // Present while the body waits for the caller.
+        timer: Option<Pin<Box<Sleep>>>,
     }
 }
 
@@ -101,11 +92,18 @@ impl<F: Future<Output = ()>> Future for TimedStream<F> {
     /// Ending early drops the stream, which resets it and leaves the connection's others alone.
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.project();
-        let polled = this.stream.poll(cx);
-        if let Some(waits_for) = this.body_state.take() {
-            (*this.waits_for, this.timeout.timer) = (waits_for, None);
+        let ((body_state, on_fault), polled) = (&*this.executor.0, this.stream.poll(cx));
+        if let Some(waits_for) = body_state.take() {
+            let is_blocked = polled.is_pending() && waits_for == WaitsFor::Caller;
+            *this.timer = is_blocked.then(|| Box::pin(sleep(WRITE_TIME)));
         }
-        let is_blocked = polled.is_pending() && *this.waits_for == WaitsFor::Caller;
-        if is_blocked && this.timeout.has_expired(cx) { Poll::Ready(()) } else { polled }
+        if polled.is_pending()
+            && let Some(timer) = this.timer
+        {
+            ready!(timer.as_mut().poll(cx));
+            on_fault(Fault::SlowReader);
+            return Poll::Ready(());
+        }
+        polled
     }
 }

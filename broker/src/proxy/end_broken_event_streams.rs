@@ -15,7 +15,7 @@ use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use http::{StatusCode, header};
 use http_body::{Body, Frame};
-use kynomesh_a2a::{CallInfo, headers::is_event_stream, scan::Outcome};
+use kynomesh_a2a::{CallInfo, Endpoint, headers::is_event_stream, scan::Outcome};
 use tokio::{sync::oneshot, task, time};
 use tower::{Layer, Service, layer::layer_fn};
 
@@ -82,7 +82,8 @@ impl<S: HttpService> Service<Request> for EndBrokenEventStreams<S> {
                 scan,
                 unfinished: EventBuffer::default(),
                 is_from_sibling,
-                call,
+                endpoint: call.endpoint,
+                jsonrpc_id: call.jsonrpc_id.get().map(|id| id[..].into()).unwrap_or_default(),
                 handles,
             };
             Ok(reply.map(|body| body.wrap(stream)))
@@ -107,7 +108,9 @@ struct EventStream {
     unfinished: EventBuffer,
     /// Whether a sibling serves the stream. That one then checks on its own agent.
     is_from_sibling: bool,
-    call: Arc<CallInfo>,
+    /// All that an error event needs. A stream may last for hours, so it keeps no more of its call.
+    endpoint: Endpoint,
+    jsonrpc_id: Box<[u8]>,
     handles: Rc<Handles>,
 }
 
@@ -151,7 +154,9 @@ impl EventStream {
         }
         let gap = if self.scan.borrow().is_mid_event() { "\n\n" } else { "" };
         let (on_drop, dropped) = oneshot::channel::<()>();
-        let text = format!("{gap}{}", fault.to_error_reply().to_event(&self.call));
+        let jsonrpc_id = self.jsonrpc_id.to_vec().into();
+        let call = CallInfo { endpoint: self.endpoint, jsonrpc_id, ..CallInfo::default() };
+        let text = format!("{gap}{}", fault.to_error_reply().to_event(&call));
         let sent = async {
             let _ = time::timeout(ERROR_EVENT_TIME, dropped).await;
             // The event may only have been copied to a buffer, which the connection now flushes.
@@ -190,7 +195,7 @@ impl Body for EventStream {
                 },
                 Stage::CheckingAgentAlive(is_alive) => {
                     if !ready!(is_alive.poll_unpin(cx)) {
-                        this.handles.metrics.of(this.call.endpoint.binding).failed.inc();
+                        this.handles.metrics.of(this.endpoint.binding).failed.inc();
                         return this.fail(Fault::AgentFailed);
                     }
                     Stage::Ended
