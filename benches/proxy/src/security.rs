@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use crate::{
     load::{Binding, Load},
     proxy::{Proxy, ProxyKind},
-    rounds::medians,
+    rounds::cpu_medians,
     testbed::Testbed,
 };
 
@@ -28,27 +28,25 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
     fs::create_dir(&keys)?;
     fs::write(keys.join("alice"), KEY)?;
     let (token, jwks_url) = start_issuer().await?;
-    let for_keys = vec![format!("--api-keys-dir={}", keys.display())];
+    let for_keys = vec![format!("--api-keys-dir={}", keys.display()), "--isolate-tasks".into()];
     let for_tokens = vec![
         format!("--jwt-issuer={ISSUER}"),
         "--jwt-audience=team".into(),
         format!("--jwks-url={jwks_url}"),
+        "--isolate-tasks".into(),
     ];
-    let mut brokers = vec![Proxy::start(testbed, ProxyKind::ThisBuild, &[]).await?];
-    for (mut flags, header) in [
-        (for_keys, ("x-api-key", KEY.to_owned())),
-        (for_tokens, ("authorization", format!("Bearer {token}"))),
-    ] {
-        flags.push("--isolate-tasks".into());
-        brokers.push(
-            Proxy::start_with_credential(testbed, ProxyKind::ThisBuild, &flags, Some(header))
-                .await?,
-        );
-    }
+    let kinds = [
+        (Vec::new(), None),
+        (for_keys, Some(("x-api-key", KEY.to_owned()))),
+        (for_tokens, Some(("authorization", format!("Bearer {token}")))),
+    ];
+    let start = async |(flags, header): &(Vec<String>, Option<_>)| {
+        Proxy::start_with_credential(testbed, ProxyKind::ThisBuild, flags, header.clone()).await
+    };
     let load = Load::on(Binding::JsonRpc);
     let measure =
         async |broker: &Proxy| Ok([load.cpu_per_call(testbed, broker, &[&broker.process])?]);
-    let [micros] = medians(&brokers, rounds, measure).await?;
+    let [micros] = cpu_medians(&kinds, rounds, start, measure).await?;
     println!(
         "\nMicroseconds of CPU for each JSON-RPC call, as the median of {rounds} interleaved rounds\n"
     );

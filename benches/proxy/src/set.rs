@@ -15,7 +15,7 @@ use crate::{
     load::{Binding, CALLS, CONCURRENCY, Load},
     proxy::{Proxy, ProxyKind},
     replicas::Replicas,
-    rounds::medians,
+    rounds::{cpu_medians, medians},
     table::Table,
     testbed::Testbed,
 };
@@ -62,12 +62,9 @@ pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
         ("Served after learning that none of 5 replicas owns it", Route::Search { replicas: 5 }),
         ("Served after learning that none of 50 replicas owns it", Route::Search { replicas: 50 }),
     ] {
-        let mut subjects = Vec::new();
-        for kind in &kinds {
-            subjects.push(Subject::start(testbed, *kind, route).await?);
-        }
+        let start = async |kind: &ProxyKind| Subject::start(testbed, *kind, route).await;
         let measure = async |subject: &Subject| Ok([subject.cpu_per_call(testbed).await?]);
-        let [micros] = medians(&subjects, rounds, measure).await?;
+        let [micros] = cpu_medians(&kinds, rounds, start, measure).await?;
         table.row(name, &micros);
     }
     Ok(())

@@ -5,8 +5,8 @@ use tokio::time::Instant;
 
 use crate::{
     load::{Binding, Load},
-    proxy::Proxy,
-    rounds::medians,
+    proxy::{Proxy, ProxyKind},
+    rounds::cpu_medians,
     table::Table,
     testbed::Testbed,
 };
@@ -14,14 +14,14 @@ use crate::{
 const WORKERS: [u8; 2] = [1, 2];
 
 pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
-    let (kinds, mut brokers) = (testbed.brokers(), Vec::new());
-    for workers in WORKERS {
-        for kind in &kinds {
-            let broker = Proxy::start(testbed, *kind, &[format!("--workers={workers}")]).await?;
-            broker.process.allow_both_cores()?;
-            brokers.push(broker);
-        }
-    }
+    let kinds = testbed.brokers();
+    let all: Vec<_> =
+        WORKERS.iter().flat_map(|workers| kinds.iter().map(move |kind| (workers, *kind))).collect();
+    let start = async |(workers, kind): &(&u8, ProxyKind)| {
+        let broker = Proxy::start(testbed, *kind, &[format!("--workers={workers}")]).await?;
+        broker.process.allow_both_cores()?;
+        Ok(broker)
+    };
     let table = Table::begin("One worker and two", rounds, "Measure", &kinds);
     for binding in Binding::ALL {
         let load = Load::on(binding);
@@ -30,7 +30,7 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
             let micros = load.cpu_per_call(testbed, broker, &[&broker.process])?;
             Ok([load.calls as f64 / began.elapsed().as_secs_f64(), micros])
         };
-        let [rates, micros] = medians(&brokers, rounds, measure).await?;
+        let [rates, micros] = cpu_medians(&all, rounds, &start, measure).await?;
         for (unit, figures) in [("calls a second", rates), ("µs of CPU for each call", micros)] {
             for (workers, figures) in WORKERS.iter().zip(figures.chunks(kinds.len())) {
                 table.row(&format!("{binding:?}, --workers={workers}: {unit}"), figures);
