@@ -11,47 +11,54 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b',').add
 
 /// `key:NAME`, `jwt:ISSUER#SUBJECT` or `agent:NAME`.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Caller(Box<str>);
+pub struct Caller {
+    name: Box<str>,
+    header: Option<HeaderValue>,
+}
 
 impl Caller {
+    fn named(name: String) -> Self {
+        Self { header: HeaderValue::from_str(&name).ok(), name: name.into() }
+    }
+
     /// The holder of the API key that has this name.
     pub fn of_key(name: &str) -> Self {
-        Self(format!("key:{}", escape(name)).into())
+        Self::named(format!("key:{}", escape(name)))
     }
 
     /// The holder of a token.
     pub fn of_token(issuer: &str, subject: &str) -> Self {
-        Self(format!("jwt:{}#{}", escape(issuer), escape(subject)).into())
+        Self::named(format!("jwt:{}#{}", escape(issuer), escape(subject)))
     }
 
     /// An agent of the same set.
     pub fn of_agent(name: &str) -> Self {
-        Self(format!("agent:{}", escape(name)).into())
+        Self::named(format!("agent:{}", escape(name)))
     }
 
     /// Reads what [`Self::to_header`] has written. Only a broker's own header may be believed.
     pub fn from_header(value: &HeaderValue) -> Option<Self> {
-        Some(Self(value.to_str().ok()?.into()))
+        Some(Self::named(value.to_str().ok()?.into()))
     }
 
     /// The value of [`CALLER_HEADER`].
     pub fn to_header(&self) -> Option<HeaderValue> {
-        HeaderValue::from_str(&self.0).ok()
+        self.header.clone()
     }
 
     /// The whole name.
     pub fn name(&self) -> &str {
-        &self.0
+        &self.name
     }
 
     /// The name without a token's subject. There are only as many of these as the operator has set up.
     pub fn group(&self) -> &str {
-        self.0.split_once('#').map_or(&self.0, |(group, _)| group)
+        self.name.split_once('#').map_or(&self.name, |(group, _)| group)
     }
 
     /// The agent's short name, if the caller is an agent.
     pub fn agent(&self) -> Option<&str> {
-        self.0.strip_prefix("agent:")
+        self.name.strip_prefix("agent:")
     }
 }
 

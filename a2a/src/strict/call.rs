@@ -88,10 +88,13 @@ fn splits_in_one_way(path: &str) -> bool {
         let digits = escape.get(..2).unwrap_or_default();
         ["2f", "5c", "3b", "25"].iter().any(|it| digits.eq_ignore_ascii_case(it))
     };
-    !path.contains([';', '\\'])
-        && !path.contains("//")
-        && !path.split('%').skip(1).any(is_escaped_separator)
-        && !has_dot_segment(path)
+    let is_doubtful = |at: usize, byte| match byte {
+        b';' | b'\\' => true,
+        b'/' => path[at + 1..].starts_with('/'),
+        b'%' => is_escaped_separator(&path[at + 1..]),
+        _ => false,
+    };
+    !path.bytes().enumerate().any(|(at, byte)| is_doubtful(at, byte)) && !has_dot_segment(path)
 }
 
 /// An agent may read the same bytes otherwise if they are called a form, or UTF-7.

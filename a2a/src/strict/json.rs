@@ -27,7 +27,8 @@ pub(super) fn read(
     ids: &mut NamedIds,
     envelope: Option<&mut Envelope>,
 ) -> Result<(), Ambiguity> {
-    let (mut parser, mut cause) = (serde_json::Deserializer::from_slice(body), Ambiguity::Body);
+    let text = str::from_utf8(body).or(Err(Ambiguity::Body))?;
+    let (mut parser, mut cause) = (serde_json::Deserializer::from_str(text), Ambiguity::Body);
     let place = envelope.map_or(Place::Params, Place::Envelope);
     let read = parser.deserialize_map(Object { place, ids, cause: &mut cause });
     read.and_then(|()| parser.end()).or(Err(cause))

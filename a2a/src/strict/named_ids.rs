@@ -37,24 +37,41 @@ impl Meaning {
         if !name.is_ascii() {
             return Err(Ambiguity::Body);
         }
-        let (mut letters, mut length) = ([0; 24], 0);
-        for (letter, place) in name.bytes().filter(u8::is_ascii_alphabetic).zip(&mut letters) {
-            (*place, length) = (letter.to_ascii_lowercase(), length + 1);
-        }
-        Ok(match &letters[..length] {
-            b"taskid" => Self::Task,
-            b"name" | b"parent" => Self::TaskName,
-            b"id" => Self::PlainId,
-            b"contextid" | b"sessionid" => Self::Context,
-            b"referencetaskids" => Self::Reference,
-            b"tenant" => Self::Tenant,
-            b"method" => Self::Method,
-            b"params" => Self::Params,
-            b"parts" | b"content" | b"metadata" | b"authentication" => Self::Content,
-            b"extensions" | b"acceptedoutputmodes" => Self::Content,
-            _ => Self::Other,
-        })
+        let letters = letters_of(name);
+        Ok(NAMES.iter().find(|(known, _)| *known == letters).map_or(Self::Other, |it| it.1))
     }
+}
+
+const NAMES: [(u128, Meaning); 16] = [
+    (letters_of("id"), Meaning::PlainId),
+    (letters_of("method"), Meaning::Method),
+    (letters_of("params"), Meaning::Params),
+    (letters_of("parts"), Meaning::Content),
+    (letters_of("taskId"), Meaning::Task),
+    (letters_of("name"), Meaning::TaskName),
+    (letters_of("parent"), Meaning::TaskName),
+    (letters_of("contextId"), Meaning::Context),
+    (letters_of("sessionId"), Meaning::Context),
+    (letters_of("referenceTaskIds"), Meaning::Reference),
+    (letters_of("tenant"), Meaning::Tenant),
+    (letters_of("content"), Meaning::Content),
+    (letters_of("metadata"), Meaning::Content),
+    (letters_of("authentication"), Meaning::Content),
+    (letters_of("extensions"), Meaning::Content),
+    (letters_of("acceptedOutputModes"), Meaning::Content),
+];
+
+/// The last 25 letters of a name as one number, with five bits for each, which are the same in both
+/// cases. No letter is zero, so a longer name never equals one of [`NAMES`].
+const fn letters_of(name: &str) -> u128 {
+    let (mut rest, mut letters) = (name.as_bytes(), 0);
+    while let [byte, after @ ..] = rest {
+        if byte.is_ascii_alphabetic() {
+            letters = letters << 5 | (*byte & 31) as u128;
+        }
+        rest = after;
+    }
+    letters
 }
 
 impl NamedIds {

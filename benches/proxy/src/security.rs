@@ -22,7 +22,7 @@ use crate::{
 const KEY: &str = "0123456789abcdef0123456789abcdef";
 const ISSUER: &str = "https://login.test";
 
-/// All three brokers are of this build.
+/// All brokers are of this build.
 pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
     let keys = testbed.directory.path().join("keys");
     fs::create_dir(&keys)?;
@@ -35,10 +35,14 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
         format!("--jwks-url={jwks_url}"),
         "--isolate-tasks".into(),
     ];
+    let (with_key, with_token) =
+        (Some(("x-api-key", KEY.to_owned())), Some(("authorization", format!("Bearer {token}"))));
     let kinds = [
         (Vec::new(), None),
-        (for_keys, Some(("x-api-key", KEY.to_owned()))),
-        (for_tokens, Some(("authorization", format!("Bearer {token}")))),
+        (Vec::new(), with_key.clone()),
+        (for_keys, with_key),
+        (Vec::new(), with_token.clone()),
+        (for_tokens, with_token),
     ];
     let start = async |(flags, header): &(Vec<String>, Option<_>)| {
         Proxy::start_with_credential(testbed, ProxyKind::ThisBuild, flags, header.clone()).await
@@ -50,12 +54,13 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
     println!(
         "\nMicroseconds of CPU for each JSON-RPC call, as the median of {rounds} interleaved rounds\n"
     );
-    println!("| Callers | kynomesh | Ratio to the first |\n|---|---|---|");
-    let names = ["Anyone", "A key, with private tasks", "A token, with private tasks"];
-    names
-        .iter()
-        .zip(&micros)
-        .for_each(|(name, it)| println!("| {name} | {it:.1} | {:.2} |", it / micros[0]));
+    println!(
+        "| Credential | Passed on unchecked | Checked, with private tasks | Ratio | Ratio to a call with none |"
+    );
+    println!("{}|", "|---".repeat(5));
+    for (name, [off, on]) in ["A key", "A token"].iter().zip(micros[1..].as_chunks().0) {
+        println!("| {name} | {off:.1} | {on:.1} | {:.2} | {:.2} |", on / off, on / micros[0]);
+    }
     Ok(())
 }
 

@@ -1,11 +1,11 @@
 //! Whose each task and each context of this replica's agent is.
 
-use std::{io, mem, path::PathBuf, sync::Arc};
+use std::{io, mem, path::PathBuf, sync::Arc, time::Duration};
 
 use kynomesh_a2a::{Caller, strict::normalize_context_id};
 use parking_lot::Mutex;
 use siphasher::sip::SipHasher13;
-use tokio::task;
+use tokio::{task, time::sleep};
 use tracing::warn;
 
 use super::{
@@ -13,6 +13,9 @@ use super::{
     owners_file::OwnersFile,
 };
 use crate::config::limits::PRIVATE_IDS;
+
+/// The least time between two writes of the file, so that under load many records share one.
+const SAVE_PERIOD: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
 pub(crate) enum IdKind {
@@ -33,7 +36,7 @@ struct State {
     /// too large for the processor's cache, so they are entered together, before it is next used.
     given: Vec<Record>,
     file: OwnersFile,
-    is_save_due: bool,
+    is_saving: bool,
     /// How many of the table's records have been given to the file.
     saved: usize,
     has_save_failed: bool,
@@ -45,7 +48,7 @@ impl TaskOwners {
         records.iter().for_each(|record| table.add(*record));
         let hasher = SipHasher13::new_with_key(&file.hash_key);
         let (given, saved) = (Vec::new(), records.len());
-        let state = State { table, given, file, is_save_due: false, saved, has_save_failed: false };
+        let state = State { table, given, file, is_saving: false, saved, has_save_failed: false };
         Ok(Self { hasher, state: state.into() })
     }
 
@@ -74,38 +77,60 @@ impl TaskOwners {
         is_free
     }
 
-    /// Notes an id that the agent gives this caller in reply to a send. If it has given the same to
-    /// another, what it keeps under that id may be of both, so neither gets it any more.
-    pub(crate) fn note_given(
+    /// Notes the ids that the agent gives this caller in reply to a send. If it has given one of them
+    /// to another, what it keeps under that id may be of both, so neither gets it any more.
+    pub(crate) fn note_given<'a>(
         self: &Arc<Self>,
         caller: &Caller,
-        kind: IdKind,
-        id: &[u8],
+        ids: impl IntoIterator<Item = (IdKind, &'a [u8])>,
         is_in_conversation: bool,
     ) {
-        let (record, mut state) = (self.record(caller, kind, id), self.state.lock());
-        let mark = if is_in_conversation { IN_CONVERSATION } else { 0 };
-        state.given.push(Record { owner: record.owner | mark, ..record });
+        let owner = self.hash_owner(caller) | if is_in_conversation { IN_CONVERSATION } else { 0 };
+        let mut state = self.state.lock();
+        state
+            .given
+            .extend(ids.into_iter().map(|(kind, id)| Record { id: self.hash_id(kind, id), owner }));
         self.save_soon(&mut state);
     }
 
     fn record(&self, caller: &Caller, kind: IdKind, id: &[u8]) -> Record {
-        // An agent's database may take `AB-12` and `ab12` for one context, so they are one here.
-        // A task's id has to be exact, since the caller may not choose one.
-        let id = match kind {
-            IdKind::Task => self.hasher.hash(id),
-            IdKind::Context => !self.hasher.hash(&normalize_context_id(id)),
-        };
-        Record { id, owner: (self.hasher.hash(caller.name().as_bytes()) & !IN_CONVERSATION).max(2) }
+        Record { id: self.hash_id(kind, id), owner: self.hash_owner(caller) }
     }
 
-    /// The file is written once the calls that are ready now have had their turn, so that under
-    /// load many records share one write.
-    fn save_soon(self: &Arc<Self>, state: &mut State) {
-        if !mem::replace(&mut state.is_save_due, true) {
-            let this = self.clone();
-            task::spawn_local(async move { this.state.lock().save() });
+    /// An agent's database may take `AB-12` and `ab12` for one context, so they are one here.
+    /// A task's id has to be exact, since the caller may not choose one.
+    fn hash_id(&self, kind: IdKind, id: &[u8]) -> u64 {
+        match kind {
+            IdKind::Task => self.hasher.hash(id),
+            IdKind::Context => !self.hasher.hash(&normalize_context_id(id)),
         }
+    }
+
+    fn hash_owner(&self, caller: &Caller) -> u64 {
+        (self.hasher.hash(caller.name().as_bytes()) & !IN_CONVERSATION).max(2)
+    }
+
+    fn save_soon(self: &Arc<Self>, state: &mut State) {
+        if !mem::replace(&mut state.is_saving, true) {
+            task::spawn_local(self.clone().save_while_records_come());
+        }
+    }
+
+    async fn save_while_records_come(self: Arc<Self>) {
+        loop {
+            self.save();
+            sleep(SAVE_PERIOD).await;
+            let mut state = self.state.lock();
+            if state.table().records().len() == state.saved {
+                state.is_saving = false;
+                return;
+            }
+        }
+    }
+
+    /// Call it also before the broker exits.
+    pub(crate) fn save(&self) {
+        self.state.lock().save();
     }
 }
 
@@ -128,7 +153,6 @@ impl State {
     }
 
     fn save(&mut self) {
-        self.is_save_due = false;
         let result = if self.table().records().len() >= 2 * PRIVATE_IDS {
             self.table.shrink_to(PRIVATE_IDS);
             self.file.replace(self.table.records())
@@ -159,13 +183,13 @@ mod tests {
                 (Arc::new(TaskOwners::open(path.clone()).unwrap()), task::LocalSet::new());
             tasks.spawn_local(async move {
                 let [alice, bob] = ["alice", "bob"].map(Caller::of_key);
-                owners.note_given(&alice, IdKind::Task, task, false);
+                owners.note_given(&alice, [(IdKind::Task, &task[..])], false);
                 assert!(
                     owners.claim_context(&alice, b"ab-12") && !owners.claim_context(&bob, b" AB12")
                 );
                 [alice, bob]
                     .iter()
-                    .for_each(|it| owners.note_given(it, IdKind::Task, b"both", false));
+                    .for_each(|it| owners.note_given(it, [(IdKind::Task, &b"both"[..])], false));
             });
             tasks.await;
             fs::File::options().append(true).open(&path).unwrap().write_all(b"torn").unwrap();

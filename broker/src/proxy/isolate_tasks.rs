@@ -4,6 +4,7 @@
 //! of their own.
 
 use std::{
+    mem,
     rc::Rc,
     sync::Arc,
     task::{Context, Poll},
@@ -150,11 +151,13 @@ impl GivenIds {
     fn note(&mut self, is_in_conversation: bool) {
         let scan = self.scan.borrow();
         let ids = &scan.summary().ids;
-        for (kind, id) in [(IdKind::Task, &ids.task), (IdKind::Context, &ids.context)] {
-            if !id.is_empty() && (is_in_conversation || !self.is_noted[kind as usize]) {
-                self.is_noted[kind as usize] = true;
-                self.owners.note_given(&self.caller, kind, id, is_in_conversation);
-            }
+        let all = [(IdKind::Task, &ids.task[..]), (IdKind::Context, &ids.context[..])];
+        let due = all.map(|(kind, id)| {
+            let is_new = !id.is_empty() && !mem::replace(&mut self.is_noted[kind as usize], true);
+            (is_new || is_in_conversation && !id.is_empty()).then_some((kind, id))
+        });
+        if due.iter().any(Option::is_some) {
+            self.owners.note_given(&self.caller, due.into_iter().flatten(), is_in_conversation);
         }
     }
 }

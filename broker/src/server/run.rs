@@ -114,6 +114,7 @@ async fn serve(
         Some(control) => tokio::join!(draining, control.serve(drain, stopped)),
         None => tokio::join!(draining, stopped),
     };
+    state.task_owners.iter().for_each(|owners| owners.save());
     if let Some(traces) = &state.traces {
         traces.flush().await;
     }

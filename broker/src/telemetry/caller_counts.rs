@@ -1,6 +1,6 @@
 //! Counts the calls that each caller makes, and what becomes of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use kynomesh_a2a::Caller;
 use kynomesh_proto::{daemon, security::ANONYMOUS};
@@ -23,7 +23,7 @@ const DECISIONS: [&str; 3] = ["allowed", "audited", "denied"];
 
 pub(crate) struct CallerCounts {
     series: IntCounterVec,
-    by_label: Mutex<HashMap<String, [IntCounter; 3]>>,
+    by_label: Mutex<BTreeMap<String, [IntCounter; 3]>>,
 }
 
 impl CallerCounts {
