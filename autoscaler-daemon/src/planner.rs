@@ -20,6 +20,8 @@ pub(crate) struct BrokerPlanner {
     brokers: BTreeMap<u64, Broker>,
     allocator: ShareAllocator,
     first_report_at: Option<Duration>,
+    /// Brokers that have left, for as long as a plan's silence on one does not show that.
+    left: Vec<u64>,
     /// The agent's cap and its replica counts, which are updated at each assessment.
     pub(crate) limit: RateLimit,
     pub(crate) desired: u32,
@@ -70,7 +72,12 @@ impl BrokerPlanner {
                 // It was killed, and this is its successor.
                 || it.sibling.id != id && it.sibling.address == report.sibling_address
         };
-        siblings_changed |= self.brokers.extract_if(.., |_, broker| has_left(broker)).count() > 0;
+        for (id, _) in self.brokers.extract_if(.., |_, broker| has_left(broker)) {
+            self.left.push(id);
+            siblings_changed = true;
+        }
+        let lists_all = now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT;
+        self.left.retain(|_| !lists_all);
 
         let shared_cap =
             self.limit.cap().filter(|_| self.limit.scope != Some(RateLimitScope::Replica));
@@ -103,7 +110,8 @@ impl BrokerPlanner {
                 siblings,
                 callers_return,
                 is_only_replica: self.desired > 0 && !has_other,
-                lists_all: now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT,
+                lists_all,
+                left: self.left.clone(),
                 count_tasks: self.limit.count_tasks == Some(true),
                 cap,
                 rollout_role: broker.role.into(),
@@ -134,5 +142,21 @@ mod tests {
         assert_eq!(report(0, 8), [false, false]);
         assert_eq!(report(1, 0), [true, true]);
         assert_eq!(report(0, 4), [false, false]);
+    }
+
+    #[test]
+    fn a_new_daemon_names_a_broker_that_has_drained_and_gone() {
+        let (mut planner, staying) = (BrokerPlanner::default(), PlanSender::default());
+        let report = |id: u64, draining| LoadReport {
+            id,
+            sibling_address: id.to_string(),
+            draining,
+            ..LoadReport::default()
+        };
+        planner.on_report(&report(2, true), &PlanSender::default(), Duration::ZERO);
+        for (now, left) in [(Duration::ZERO, vec![2]), (SIBLING_TIMEOUT, vec![])] {
+            planner.on_report(&report(1, false), &staying, now);
+            assert_eq!(staying.borrow().left, left);
+        }
     }
 }

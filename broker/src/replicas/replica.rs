@@ -213,8 +213,9 @@ impl Replica {
     }
 
     /// Waits until the daemon knows what [`Self::end`] has counted. No scrape would come in time.
+    /// The daemon may list a new broker before that has a plan, and so has to hear of its end too.
     pub(crate) async fn report_end(&self) {
-        if self.recent_plan().is_some() {
+        if self.recent_plan().is_some() || self.is_waiting_for_daemon() {
             let _ = timeout(LAST_REPORT_TIME, self.end_reported.cancelled()).await;
         }
     }

@@ -102,7 +102,7 @@ impl Siblings {
     }
 
     /// A daemon that has only just started may not have heard from all, so its plan drops none,
-    /// except for a broker whose address another has taken.
+    /// except for a broker that it has seen leave, or whose address another has taken.
     pub(super) fn apply_plan(&self, plan: &Plan) {
         let old = self.all();
         let mut all = Vec::new();
@@ -123,7 +123,7 @@ impl Siblings {
             drop(state);
             all.push(sibling);
         }
-        for unlisted in old.iter().filter(|_| !plan.lists_all) {
+        for unlisted in old.iter().filter(|it| !plan.lists_all && !plan.left.contains(&it.id)) {
             if !all.iter().any(|it| it.id == unlisted.id || it.address == unlisted.address) {
                 unlisted.state().is_ready = false;
                 all.push(unlisted.clone());
@@ -174,7 +174,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_daemons_plan_drops_only_a_broker_whose_address_another_has_taken() {
+    fn a_new_daemons_plan_drops_only_a_broker_that_is_known_to_have_gone() {
         let siblings = Siblings::default();
         for listed in [vec![(1, 1), (2, 2)], vec![(3, 2)]] {
             let listed = listed.into_iter().map(|(id, port)| daemon::Sibling {
@@ -185,5 +185,7 @@ mod tests {
             siblings.apply_plan(&Plan { siblings: listed.collect(), ..Plan::default() });
         }
         assert!(siblings.all().iter().map(|it| it.id).eq([1, 3]));
+        siblings.apply_plan(&Plan { left: vec![1], ..Plan::default() });
+        assert!(siblings.all().iter().map(|it| it.id).eq([3]));
     }
 }
