@@ -109,6 +109,7 @@ fn has_content_type_of(binding: Binding, headers: &HeaderMap) -> bool {
         Binding::Grpc => ["application/grpc", "application/grpc+proto"],
         _ => ["application/json", "application/a2a+json"],
     };
-    parts.next().is_some_and(|it| is_any(it, &media_types))
-        && parts.all(|it| is_any(it, &["", "charset=utf-8", "charset=\"utf-8\""]))
+    value == media_types[0]
+        || parts.next().is_some_and(|it| is_any(it, &media_types))
+            && parts.all(|it| is_any(it, &["", "charset=utf-8", "charset=\"utf-8\""]))
 }

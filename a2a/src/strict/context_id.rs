@@ -22,8 +22,12 @@ pub fn normalize_context_id(id: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn is_usual_uuid(id: &[u8]) -> bool {
-    let digits = id.iter().filter(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')).count();
-    id.len() == 36 && digits == 32 && UUID_HYPHENS.into_iter().all(|at| id[at] == b'-')
+    // With no branch for each byte, which random digits would defeat.
+    let is_digit = |byte: &u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(byte);
+    <&[u8; 36]>::try_from(id).is_ok_and(|id| {
+        id.iter().map(is_digit).map(u8::from).sum::<u8>() == 32
+            && UUID_HYPHENS.into_iter().all(|at| id[at] == b'-')
+    })
 }
 
 #[cfg(test)]

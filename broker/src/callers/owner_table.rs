@@ -18,7 +18,6 @@ pub(super) const IN_CONVERSATION: u64 = 1;
 /// The owner of an id that the agent has given to two callers.
 pub(super) const NOBODY: u64 = 0;
 
-#[derive(Default)]
 pub(super) struct OwnerTable {
     log: Vec<Record>,
     /// Where in the log each id's latest record is.
@@ -26,6 +25,11 @@ pub(super) struct OwnerTable {
 }
 
 impl OwnerTable {
+    /// Growing would hold up all calls for some milliseconds, so the room is set aside at once.
+    pub(super) fn with_capacity(records: usize) -> Self {
+        Self { log: Vec::with_capacity(records), index: HashTable::with_capacity(records) }
+    }
+
     pub(super) fn owner_of(&self, id: u64) -> Option<u64> {
         let at = self.index.find(id, |at| self.log[*at as usize].id == id)?;
         Some(self.log[*at as usize].owner & !IN_CONVERSATION)
@@ -86,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_flood_pushes_out_only_its_own_callers_oldest_one_shot_ids() {
-        let (mut table, quiet, loud) = (OwnerTable::default(), 2, 4);
+        let (mut table, quiet, loud) = (OwnerTable::with_capacity(0), 2, 4);
         table.add(Record { id: 1, owner: quiet });
         table.add(Record { id: 2, owner: loud | IN_CONVERSATION });
         table.add(Record { id: 3, owner: quiet });

@@ -14,6 +14,8 @@ use super::{
 };
 use crate::config::limits::PRIVATE_IDS;
 
+/// At this many, the table is cut down to [`PRIVATE_IDS`].
+const MOST_RECORDS: usize = 2 * PRIVATE_IDS;
 /// The least time between two writes of the file, so that under load many records share one.
 const SAVE_PERIOD: Duration = Duration::from_millis(10);
 
@@ -44,7 +46,8 @@ struct State {
 
 impl TaskOwners {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
-        let ((file, records), mut table) = (OwnersFile::open(path)?, OwnerTable::default());
+        let ((file, records), mut table) =
+            (OwnersFile::open(path)?, OwnerTable::with_capacity(MOST_RECORDS));
         records.iter().for_each(|record| table.add(*record));
         let hasher = SipHasher13::new_with_key(&file.hash_key);
         let (given, saved) = (Vec::new(), records.len());
@@ -153,7 +156,7 @@ impl State {
     }
 
     fn save(&mut self) {
-        let result = if self.table().records().len() >= 2 * PRIVATE_IDS {
+        let result = if self.table().records().len() >= MOST_RECORDS {
             self.table.shrink_to(PRIVATE_IDS);
             self.file.replace(self.table.records())
         } else {
