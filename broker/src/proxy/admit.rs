@@ -16,7 +16,11 @@ use std::{
 };
 
 use futures::TryFutureExt;
-use kynomesh_a2a::{CallInfo, Operation, headers::is_event_stream, scan::Outcome};
+use kynomesh_a2a::{
+    CallInfo, Operation,
+    headers::is_event_stream,
+    scan::{Outcome, ReplySummary},
+};
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -106,29 +110,28 @@ impl Handles {
         let mut guard = PermitGuard {
             permit: Some(permit),
             scan: scan_reply(&mut reply, call),
-            is_subscription: call.operation() == Operation::SubscribeToTask,
             tasks: tasks.cloned(),
         };
-        reply.map(|body| body.observe(move |_| guard.release_if_waiting()))
+        // A subscription starts no work, so for one a snapshot of a waiting task is enough.
+        reply.map(|body| match call.operation() {
+            Operation::SubscribeToTask => body.observe(move |_| {
+                guard.release_if(|it| it.waits_for_caller || it.outcome == Outcome::Interrupted)
+            }),
+            _ => body.observe(move |_| guard.release_if(|it| it.waits_for_caller)),
+        })
     }
 }
 
 struct PermitGuard {
     permit: Option<Permit>,
     scan: SharedScan,
-    is_subscription: bool,
     /// Present if a task that outlives this call is to keep the permit.
     tasks: Option<Arc<TaskTable>>,
 }
 
 impl PermitGuard {
-    fn release_if_waiting(&mut self) {
-        let scan = self.scan.borrow();
-        let summary = scan.summary();
-        // A subscription starts no work, so for one a snapshot of a waiting task is enough.
-        if summary.waits_for_caller
-            || self.is_subscription && summary.outcome == Outcome::Interrupted
-        {
+    fn release_if(&mut self, is_waiting: impl Fn(&ReplySummary) -> bool) {
+        if is_waiting(self.scan.borrow().summary()) {
             self.permit = None;
         }
     }

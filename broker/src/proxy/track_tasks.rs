@@ -73,19 +73,21 @@ impl TrackedCall {
             counter.outcome = Outcome::Error;
             self.tracker.iter_mut().filter(|_| error.fault.is_failure()).for_each(|it| it.fail());
         })?;
-        let mut tracked = TrackedReply { scan: scan_reply_for(&mut reply, self.ids), call: self };
+        let Self { ids, counter, tracker } = self;
+        let mut tracked = TrackedReply { scan: scan_reply_for(&mut reply, ids), counter, tracker };
         Ok(reply.map(|body| body.observe(move |fault| tracked.update(fault.is_some()))))
     }
 }
 
 struct TrackedReply {
     scan: SharedScan,
-    call: TrackedCall,
+    counter: Option<OutcomeCounter>,
+    tracker: Option<Box<TaskTracker>>,
 }
 
 impl TrackedReply {
     fn update(&mut self, is_broken: bool) {
-        if let Some(tracker) = &mut self.call.tracker {
+        if let Some(tracker) = &mut self.tracker {
             tracker.update(&self.scan.borrow(), is_broken);
         }
     }
@@ -93,11 +95,11 @@ impl TrackedReply {
 
 impl Drop for TrackedReply {
     fn drop(&mut self) {
-        let (Some(mut counter), scan) = (self.call.counter.take(), self.scan.borrow()) else {
+        let (Some(mut counter), scan) = (self.counter.take(), self.scan.borrow()) else {
             return;
         };
         counter.outcome = scan.outcome();
-        if let Some(tracker) = self.call.tracker.take() {
+        if let Some(tracker) = self.tracker.take() {
             tracker.finish(&scan, counter);
         }
     }

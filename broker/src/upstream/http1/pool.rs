@@ -83,7 +83,7 @@ impl Pool {
         } else {
             Ok(io)
         });
-        let reader = RefCell::new(Waker::noop().clone());
+        let reader = Cell::new(None);
         let connection = Rc::new(Connection { io, reader, pool: self.clone(), descriptor });
         self.connections_made.update(|count| count + 1);
         let mut all = self.all.borrow_mut();
@@ -129,7 +129,7 @@ impl Pool {
 pub(super) struct Connection {
     /// The socket, or why the broker has closed it.
     io: RefCell<Result<Box<dyn Io>, Fault>>,
-    reader: RefCell<Waker>,
+    reader: Cell<Option<Waker>>,
     pool: Rc<Pool>,
     descriptor: Option<OwnedSemaphorePermit>,
 }
@@ -142,7 +142,8 @@ impl Connection {
         if self.with_io(|io| io.poll_read(cx, &mut buffer))?.is_ready() {
             return Poll::Ready(Ok(Bytes::copy_from_slice(buffer.filled())));
         }
-        self.reader.borrow_mut().clone_from(cx.waker());
+        let known = self.reader.take().filter(|it| it.will_wake(cx.waker()));
+        self.reader.set(known.or_else(|| Some(cx.waker().clone())));
         Poll::Pending
     }
 
@@ -152,7 +153,7 @@ impl Connection {
 
     pub(super) fn close(&self, fault: Fault) {
         drop(self.io.replace(Err(fault)));
-        self.reader.borrow().wake_by_ref();
+        self.reader.take().into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn take_io(&self) -> io::Result<Box<dyn Io>> {
