@@ -93,7 +93,8 @@ async fn owners_outlast_a_kill_of_the_broker() {
     let file = state.path().join("owners");
     let flags = [&keys.flag(), &format!("--owners-file={}", file.display()), "--isolate-tasks"];
     let (mut broker, _agent) = with_two_tasks(&flags[..2]).await;
-    until("four records", async || fs::read(&file).unwrap().len() >= 32 + 4 * 16).await;
+    // Each of the four ids has one record when it is given, and one when its task runs on.
+    until("eight records", async || fs::read(&file).unwrap().len() >= 32 + 8 * 16).await;
     broker.process.signal(Signal::KILL);
     broker.process.exit().await;
     assert_knows_two_tasks(&flags).await;
