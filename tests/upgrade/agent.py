@@ -20,7 +20,7 @@ class Agent(ThreadingHTTPServer):
     def __init__(self, name):
         super().__init__(("127.0.0.1", 0), Handler)
         self.name, self.url = name, f"http://127.0.0.1:{self.server_port}"
-        self.latest_first = []
+        self.latest_first, self.lock = [], threading.Lock()
         # A send with the text "hold" stays in `held` until `release` is set.
         self.held, self.release = [], threading.Event()
 
@@ -37,7 +37,10 @@ class Agent(ThreadingHTTPServer):
             "status": {"state": "TASK_STATE_COMPLETED", "timestamp": f"{updated:%FT%TZ}"},
             "metadata": {"servedBy": self.name},
         }
-        self.latest_first.insert(0, task)
+        # Of two sends that overlap, the later may get here first.
+        with self.lock:
+            both = [task, *self.latest_first]
+            self.latest_first = sorted(both, key=lambda it: it["status"]["timestamp"], reverse=True)
         return {"task": task}
 
     def get_task(self, params):
