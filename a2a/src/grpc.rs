@@ -1,5 +1,7 @@
 //! gRPC's framing and status. Each message follows a compression flag and a four-byte length.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
@@ -13,6 +15,38 @@ pub const PREFIX_BYTES: usize = 5;
 pub const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 /// The header that lists the codings which a caller can read.
 pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+/// The units of a timeout, from the finest. Its number has at most eight digits.
+const TIMEOUT_UNITS: [(char, Duration); 6] = [
+    ('n', Duration::from_nanos(1)),
+    ('u', Duration::from_micros(1)),
+    ('m', Duration::from_millis(1)),
+    ('S', Duration::from_secs(1)),
+    ('M', Duration::from_secs(60)),
+    ('H', Duration::from_secs(3600)),
+];
+const TIMEOUT_LIMIT: u32 = 100_000_000;
+
+/// How long the caller will wait, if it has said so.
+pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(TIMEOUT)?.to_str().ok()?;
+    TIMEOUT_UNITS.iter().find_map(|(letter, unit)| {
+        let count: u32 = text.strip_suffix(*letter)?.parse().ok()?;
+        (count < TIMEOUT_LIMIT).then(|| *unit * count)
+    })
+}
+
+/// Takes the time that a request has `spent` waiting off its timeout, if it has one.
+pub fn shorten_timeout(headers: &mut HeaderMap, spent: Duration) {
+    let Some(left) = timeout(headers).map(|it| it.saturating_sub(spent)) else { return };
+    let mut counts =
+        TIMEOUT_UNITS.iter().map(|(letter, unit)| (left.as_nanos() / unit.as_nanos(), letter));
+    if let Some((count, letter)) = counts.find(|(count, _)| *count < TIMEOUT_LIMIT.into())
+        && let Ok(value) = format!("{}{letter}", count.max(1)).try_into()
+    {
+        headers.insert(TIMEOUT, value);
+    }
+}
 
 /// Marks a request or a reply as gRPC.
 pub fn set_content_type(headers: &mut HeaderMap) {
@@ -81,5 +115,26 @@ impl MessageCounter {
             bytes = &bytes[used..];
         }
         messages
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_loses_the_time_spent_and_one_that_cannot_be_read_stays() {
+        for (before, after) in [
+            ("3S", "2000000u"),
+            ("1050m", "50000000n"),
+            ("5m", "1n"),
+            ("99999999H", "99999998H"),
+            ("100000000S", "100000000S"),
+            ("soon", "soon"),
+        ] {
+            let mut headers = HeaderMap::from_iter([(TIMEOUT, HeaderValue::from_static(before))]);
+            shorten_timeout(&mut headers, Duration::from_secs(1));
+            assert_eq!(headers[TIMEOUT], after);
+        }
     }
 }

@@ -73,13 +73,22 @@ impl Agent {
     /// The broker's flags that follow from this spec, both on a cluster and under `kynomesh up`.
     ///
     /// In a set, the cap comes from the daemon, so that changing it restarts no pod. The flag is
-    /// then 1, which applies until the broker gets its first plan.
+    /// then 1, which applies until the broker gets its first plan. The queue and the limit for each
+    /// caller come with that plan.
     pub fn broker_flags(&self, is_in_set: bool) -> Vec<String> {
         let a2a = self.a2a.clone().unwrap_or_default();
         let cap = self.rate_limit.as_ref().and_then(RateLimit::cap);
+        let rules = self.rate_limit.filter(|_| !is_in_set).unwrap_or_default().admission_rules();
+        let has_queue = rules.has_queue() && (cap.is_some() || rules.per_caller > 0);
         let values = [
             ("grace-seconds", Some(self.pod.grace_seconds().to_string())),
             ("max-in-flight", cap.map(|cap| if is_in_set { 1 } else { cap.get() }.to_string())),
+            (
+                "max-in-flight-per-caller",
+                (rules.per_caller > 0).then(|| rules.per_caller.to_string()),
+            ),
+            ("queue-seconds", has_queue.then(|| rules.wait_seconds.to_string())),
+            ("queue-length", has_queue.then(|| rules.queue_length.to_string())),
             ("hold-seconds", is_in_set.then(|| self.hold_seconds(true).to_string())),
             ("card-path", a2a.card_path),
             ("health-path", a2a.health_path),

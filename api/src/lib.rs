@@ -45,7 +45,7 @@ pub use self::{
     manifest::{Document, Object, read_manifest, read_manifest_with, read_object, to_yaml},
     pod::{Metadata, PodTemplate},
     quantity::{parse_quantity, parse_quantity as amount},
-    scale::{RateLimit, RateLimitScope, Scale},
+    scale::{PerCaller, Queue, RateLimit, RateLimitScope, Scale},
     security::{AgentSecurity, ApiKeys, Callers, Security},
     set::{
         Admission, AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate,

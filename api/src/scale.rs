@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use kynomesh_proto::daemon::AdmissionRules;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -60,19 +61,53 @@ impl Scale {
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RateLimit {
-    /// Calls beyond this many are refused at once. 0 means no limit.
+    /// Calls beyond this many are refused at once, unless there is a queue. 0 means no limit.
     #[schemars(extend("format" = "int32"))]
     pub max_in_flight: Option<u32>,
     /// What the cap applies to. The default is Agent.
     pub scope: Option<RateLimitScope>,
     /// Whether a task that outlives its request keeps its slot.
     pub count_tasks: Option<bool>,
+    /// Lets calls beyond a limit wait for their turn.
+    pub queue: Option<Queue>,
+    /// A limit for each caller: the verified one, or else the A2A tenant, or else the address.
+    pub per_caller: Option<PerCaller>,
+}
+
+/// The calls that wait for a slot. Callers share freed slots evenly.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queue {
+    /// How long a call may wait before it is refused. The default is 30.
+    pub max_wait_seconds: Option<u32>,
+    /// How many calls may wait. The default is ten times `maxInFlight`.
+    pub max_length: Option<u32>,
+}
+
+/// What one caller may take. It has the same scope as the cap.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PerCaller {
+    /// The most calls that it may have in flight. 0 means no limit.
+    pub max_in_flight: Option<u32>,
 }
 
 impl RateLimit {
     /// The cap, if there is one.
     pub fn cap(&self) -> Option<NonZeroU32> {
         self.max_in_flight.and_then(NonZeroU32::new)
+    }
+
+    /// `queue` and `perCaller` with their defaults, as a broker takes them.
+    pub fn admission_rules(&self) -> AdmissionRules {
+        AdmissionRules::new(
+            self.max_in_flight.unwrap_or(0),
+            self.per_caller.and_then(|it| it.max_in_flight).unwrap_or(0),
+            self.queue.map_or(0, |it| it.max_wait_seconds.unwrap_or(30)),
+            self.queue.and_then(|it| it.max_length),
+        )
     }
 }
 

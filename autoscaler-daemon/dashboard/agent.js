@@ -55,7 +55,7 @@ export class Panel {
     this.#moments.push(...moments.filter(({ at }) => at > latest));
     this.#moments = this.#moments.filter(({ at }) => at > this.latest() - KEPT_SECONDS);
     const column = (/** @type {keyof HistoryPoint} */ field) => this.#moments.map((moment) => moment[field]);
-    this.#charts.load.setData([column("at"), column("inflight"), column("refusedPerSecond")]);
+    this.#charts.load.setData([column("at"), column("inflight"), column("waiting"), column("refusedPerSecond")]);
     this.#charts.count.setData([column("at"), column("readyReplicas"), column("desiredReplicas")]);
     this.#charts.curve.setData(curveData(agent, curve));
   }

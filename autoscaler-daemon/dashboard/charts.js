@@ -17,6 +17,7 @@ export function clock(at) {
 export function loadChart(parent) {
   return chart(parent, true, [
     { label: "in flight", stroke: BLUE, fill: `${BLUE}20`, points: NO_POINTS },
+    { label: "waiting", stroke: AMBER, points: NO_POINTS },
     { label: "refused a second", stroke: RED, points: NO_POINTS },
   ]);
 }

@@ -15,6 +15,8 @@ interface Summary {
   peers: { name: string }[];
   callers: CallerTraffic[];
   inflight: number;
+  waiting: number;
+  waitSeconds: number | null;
   refusedPerSecond: number;
   knee: number;
   kneeAtLeast: number | null;
@@ -38,6 +40,7 @@ interface CallerTraffic {
 interface HistoryPoint {
   at: number;
   inflight: number;
+  waiting: number;
   refusedPerSecond: number;
   readyReplicas: number;
   desiredReplicas: number;

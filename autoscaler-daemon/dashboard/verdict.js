@@ -18,10 +18,12 @@ export function headline(agents) {
 }
 
 /** @param {Summary} agent @returns {{label: string, value: string, isBad?: boolean}[]} */
-export function figures({ inflight, refusedPerSecond, recentCalls: calls, readyReplicas, desiredReplicas }) {
+export function figures(agent) {
+  const { inflight, waiting, waitSeconds, refusedPerSecond, recentCalls: calls, readyReplicas, desiredReplicas } = agent;
   const failed = Math.round(100 * (calls?.failureRatio ?? 0));
   return [
     { label: "in flight", value: inflight.toFixed(1) },
+    { label: waitSeconds === null ? "waiting" : `waiting, for ${duration(waitSeconds)}`, value: `${waiting}` },
     { label: "refused", value: `${Math.ceil(refusedPerSecond)}/s`, isBad: refusedPerSecond > 0 },
     { label: "failed", value: calls ? `${failed}%` : "–", isBad: failed > 0 },
     { label: "p50", value: calls ? duration(calls.medianSeconds) : "–" },

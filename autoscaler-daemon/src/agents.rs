@@ -183,6 +183,7 @@ impl AgentState {
         self.history.add_point(HistoryPoint {
             at: now.as_millis() as f64 / 1e3,
             inflight: assessment.load.inflight as f32,
+            waiting: assessment.load.waiting,
             refused_per_second: assessment.load.refused_per_second as f32,
             ready_replicas: ready,
             desired_replicas: assessment.decision.replicas,

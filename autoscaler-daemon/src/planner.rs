@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kynomesh_api::{RateLimit, RateLimitScope};
 use kynomesh_proto::{
-    daemon::{LoadReport, Plan, RolloutRole, Sibling, plan::Cap},
+    daemon::{Leader, LoadReport, Plan, RolloutRole, Sibling, plan::Cap},
+    leader::LeaderChoice,
     meter::SIBLING_TIMEOUT,
     share::{REPORT_TIMEOUT, ShareAllocator},
 };
@@ -19,6 +20,7 @@ pub(crate) type PlanSender = watch::Sender<Plan>;
 pub(crate) struct BrokerPlanner {
     brokers: BTreeMap<u64, Broker>,
     allocator: ShareAllocator,
+    leader: LeaderChoice,
     first_report_at: Option<Duration>,
     /// Brokers that have left, for as long as a plan's silence on one does not show that.
     left: Vec<u64>,
@@ -42,14 +44,20 @@ struct Broker {
 
 impl BrokerPlanner {
     /// Sends a plan to the broker that reported. The other brokers get one too if their cap, the
-    /// list of siblings or a sibling's readiness has changed.
+    /// leader, the list of siblings or a sibling's readiness has changed.
     pub(crate) fn on_report(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) {
+        let siblings_changed = self.record(report, plans, now);
+        self.send_plans(report.id, siblings_changed, now);
+    }
+
+    /// Returns whether the list of siblings has changed.
+    fn record(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) -> bool {
         let LoadReport { id, number, draining, .. } = *report;
-        let first_report_at = *self.first_report_at.get_or_insert(now);
         let conversations = report.conversations.unwrap_or_default();
         // A broker that retires still serves calls, so it keeps a share until its drain.
         let gives_up_share = draining && conversations.retiring_seconds_left.is_none();
         self.allocator.on_report(id, (number, report.held), gives_up_share, now);
+        self.leader.on_report(report, gives_up_share, now);
         let load = report.work.as_ref().map_or(0, |work| work.inflight);
         let role = self.roles.get(&report.version).copied().unwrap_or_default();
         let ready = report.ready && role != RolloutRole::Halted;
@@ -76,11 +84,19 @@ impl BrokerPlanner {
             self.left.push(id);
             siblings_changed = true;
         }
+        siblings_changed
+    }
+
+    fn send_plans(&mut self, id: u64, siblings_changed: bool, now: Duration) {
+        let first_report_at = *self.first_report_at.get_or_insert(now);
         let lists_all = now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT;
         self.left.retain(|_| !lists_all);
 
-        let shared_cap =
-            self.limit.cap().filter(|_| self.limit.scope != Some(RateLimitScope::Replica));
+        let (rules, is_shared) =
+            (self.limit.admission_rules(), self.limit.scope != Some(RateLimitScope::Replica));
+        let shared_cap = self.limit.cap().filter(|_| is_shared);
+        let leader = self.leader.choose(if is_shared { rules } else { Default::default() }, now);
+        self.allocator.set_leader(leader);
         let shares = shared_cap.map(|cap| self.allocator.shares(cap.get(), self.ready, now));
         let given = shares.as_ref().map(|all| all.values().map(|(_, share)| share).sum());
         let has_slots_in_transit = given < shared_cap.map(|cap| cap.get());
@@ -91,8 +107,19 @@ impl BrokerPlanner {
                 (None, Some(cap)) => Some(Cap::Own(cap.get())),
                 (None, None) => Some(Cap::Unlimited(true)),
             };
-            let is_current =
-                |it: &Plan| it.cap == cap && it.has_slots_in_transit == has_slots_in_transit;
+            let leader = leader.map(|id| Leader {
+                id,
+                cap: shared_cap.map_or(0, |cap| cap.get()),
+                held_elsewhere: if id == *to {
+                    self.leader.held_elsewhere()
+                } else {
+                    Default::default()
+                },
+            });
+            let is_current = |it: &Plan| {
+                (it.cap, it.has_slots_in_transit, &it.leader)
+                    == (cap, has_slots_in_transit, &leader)
+            };
             if *to != id && !siblings_changed && is_current(&broker.plans.borrow()) {
                 continue;
             }
@@ -117,6 +144,8 @@ impl BrokerPlanner {
                 rollout_role: broker.role.into(),
                 uses_directory: self.brokers.len() >= directory::MIN_BROKERS,
                 has_slots_in_transit,
+                rules: Some(rules),
+                leader,
             });
         }
     }

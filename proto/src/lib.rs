@@ -1,6 +1,8 @@
 //! What the parts of kynomesh, and the agent SDKs, agree on: ports, paths and file formats.
 
+pub mod admission;
 pub mod file;
+pub mod leader;
 pub mod meter;
 pub mod net;
 pub mod ports;

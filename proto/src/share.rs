@@ -5,6 +5,8 @@
 //! still be holding. A plan names the report that it replies to, and a broker ignores it after
 //! sending a later report. So a late or lost message can leave slots unused, but can never give one
 //! slot to two brokers.
+//!
+//! The shares are even, unless the daemon has named a leader, which gets them all.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -35,9 +37,14 @@ impl SlotCounter {
 
     /// Takes a slot, if one is free.
     pub fn take(&mut self) -> bool {
-        let is_free = self.share.is_none_or(|share| self.used < share);
+        let is_free = self.has_free_slot();
         self.used += u32::from(is_free);
         is_free
+    }
+
+    /// Whether [`Self::take`] would succeed.
+    pub fn has_free_slot(&self) -> bool {
+        self.share.is_none_or(|share| self.used < share)
     }
 
     /// Takes a slot even if none is free. This is for a running call that borrowed its slot from a
@@ -77,6 +84,11 @@ impl SlotCounter {
         is_current
     }
 
+    /// Takes a share that no plan has given, because no daemon is there to give one.
+    pub fn assume_share(&mut self, share: u32) {
+        self.share = Some(share);
+    }
+
     /// Another name for [`Self::force_take`].
     pub fn owe(&mut self) {
         self.force_take()
@@ -95,6 +107,7 @@ pub struct ShareAllocator {
     brokers: BTreeMap<u64, BrokerRecord>,
     first_report_at: Option<Duration>,
     is_warmed_up: bool,
+    leader: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -130,6 +143,11 @@ impl ShareAllocator {
         }
     }
 
+    /// Has all slots move to this broker, or with none be split evenly again.
+    pub fn set_leader(&mut self, leader: Option<u64>) {
+        self.leader = leader;
+    }
+
     /// By broker id: the number of its last report, and its share. Shares move toward an even split
     /// as slots become free.
     ///
@@ -146,12 +164,15 @@ impl ShareAllocator {
         }
         let mut free = if self.is_warmed_up { cap.saturating_sub(max_held) } else { 0 };
         let all_drain = self.brokers.values().all(|record| record.is_draining);
-        let takes_part = |record: &BrokerRecord| all_drain || !record.is_draining;
+        let takes_part = |broker: u64, record: &BrokerRecord| match self.leader {
+            Some(leader) => broker == leader,
+            None => all_drain || !record.is_draining,
+        };
         let (mut left, mut among) =
-            (cap, self.brokers.values().filter(|it| takes_part(it)).count() as u32);
+            (cap, self.brokers.iter().filter(|(id, it)| takes_part(**id, it)).count() as u32);
         let share = |(broker, record): (&u64, &mut BrokerRecord)| {
             let mut even = 0;
-            if takes_part(record) {
+            if takes_part(*broker, record) {
                 even = left.div_ceil(among);
                 (left, among) = (left - even, among - 1);
             }

@@ -7,12 +7,18 @@ use std::{
     time::Duration,
 };
 
-use clap::builder::BoolishValueParser;
+use anyhow::ensure;
+use clap::{builder::BoolishValueParser, value_parser};
 use kynomesh_api::PodTemplate;
 use kynomesh_broker::{
     AgentAddress, AgentPath, BaseUrl, Config, IpRange, Membership, Options, TlsFiles,
 };
-use kynomesh_proto::{ports, sdk, trust::Identity};
+use kynomesh_proto::{
+    admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS},
+    daemon::AdmissionRules,
+    ports, sdk,
+    trust::Identity,
+};
 
 use super::{broker_security::SecurityArgs, loopback, socket_address};
 
@@ -37,6 +43,22 @@ pub(crate) struct Args {
     /// Refuse A2A calls beyond this many in flight; 0 means no limit
     #[arg(long, env = "KYNOMESH_MAX_IN_FLIGHT", value_name = "CALLS", default_value_t = 0)]
     max_in_flight: u32,
+    /// The same for each caller: the verified one, or else the A2A tenant, or else the address
+    #[arg(
+        long,
+        env = "KYNOMESH_MAX_IN_FLIGHT_PER_CALLER",
+        value_name = "CALLS",
+        default_value_t = 0
+    )]
+    max_in_flight_per_caller: u32,
+    /// Let a call beyond those limits wait this long for its turn; 0 refuses it at once
+    #[arg(long, env = "KYNOMESH_QUEUE_SECONDS", value_name = "SECONDS", default_value_t = 0,
+          value_parser = value_parser!(u32).range(..=i64::from(MAX_WAIT_SECONDS)))]
+    queue_seconds: u32,
+    /// How many calls may wait [default: ten times the limit]
+    #[arg(long, env = "KYNOMESH_QUEUE_LENGTH", value_name = "CALLS", requires = "queue_seconds",
+          value_parser = value_parser!(u32).range(1..=i64::from(MAX_QUEUE_LENGTH)))]
+    queue_length: Option<u32>,
     /// The URL that cards advertise [default: the one that the caller used]
     #[arg(long, env = "KYNOMESH_PUBLIC_BASE_URL", value_name = "URL")]
     public_base_url: Option<BaseUrl>,
@@ -120,7 +142,13 @@ struct SetArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let (cap, per_caller) = (args.max_in_flight, args.max_in_flight_per_caller);
+    ensure!(
+        args.queue_seconds == 0 || cap > 0 || per_caller > 0,
+        "with no limit no call would wait; add --max-in-flight, or remove --queue-seconds"
+    );
     let mut options = Options::default();
+    options.admission = AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length);
     options.security = args.security.into_security()?;
     options.trusted_proxies = args.trusted_proxies;
     options.hold = Duration::from_secs(args.set.as_ref().map_or(0, |set| set.hold_seconds).into());

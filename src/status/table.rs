@@ -21,6 +21,10 @@ pub(crate) fn agents(agents: &[Summary]) -> String {
         [
             agent.name.clone(),
             format!("{:.1}", agent.inflight),
+            match agent.wait_seconds {
+                Some(seconds) => format!("{} ({})", agent.waiting, duration(seconds)),
+                None => agent.waiting.to_string(),
+            },
             format!("{:.0}/s", agent.refused_per_second),
             of_calls(|it| format!("{:.0}%", it.failure_ratio * 100.0)),
             of_calls(|it| duration(it.median_seconds)),
@@ -34,6 +38,7 @@ pub(crate) fn agents(agents: &[Summary]) -> String {
     let head = [
         "AGENT",
         "IN FLIGHT",
+        "WAITING",
         "REFUSED",
         "FAILED",
         "P50",

@@ -1,9 +1,12 @@
 //! Rules for an agent's scaling, cap, rollout and addresses.
 
+use std::ops::RangeInclusive;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kynomesh_proto::admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS};
 
 use super::{Findings, items, text};
-use crate::{Agent, Conversations, Halt, RollingUpdate, Scale};
+use crate::{Agent, Conversations, Halt, RateLimit, RollingUpdate, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -23,6 +26,7 @@ impl Findings {
             self.check_rolling_update(&at("updateStrategy.rollingUpdate"), limits);
         }
 
+        self.check_queue(&at("rateLimit.queue"), agent.rate_limit.unwrap_or_default());
         self.check_halt(&at("updateStrategy.halt"), agent.halt().unwrap_or_default());
 
         let (hold, most) = (agent.hold_seconds(true), Conversations::MAX_HOLD_SECONDS);
@@ -66,28 +70,44 @@ impl Findings {
                 format!("is above max, which is {max}; lower it, or raise max"),
             );
         }
-        if let Some(target) =
-            scale.target_saturation_percentage.filter(|it| !(1..=100).contains(it))
-        {
-            self.fault(
-                &format!("{path}.targetSaturationPercentage"),
-                format!("is {target}; write 1 to 100"),
-            );
+        self.check_range(
+            path,
+            "targetSaturationPercentage",
+            scale.target_saturation_percentage,
+            1..=100,
+        );
+    }
+
+    fn check_queue(&mut self, path: &str, limit: RateLimit) {
+        let Some(queue) = limit.queue else { return };
+        self.check_range(path, "maxWaitSeconds", queue.max_wait_seconds, 1..=MAX_WAIT_SECONDS);
+        self.check_range(path, "maxLength", queue.max_length, 1..=MAX_QUEUE_LENGTH);
+        if limit.cap().is_none() && limit.admission_rules().per_caller == 0 {
+            self.warn(path, "has no effect, since no call waits without a limit; set maxInFlight");
         }
     }
 
     fn check_halt(&mut self, path: &str, halt: Halt) {
-        for (field, value, least, most) in [
-            ("maxFailurePercentage", halt.max_failure_percentage, 0, 100),
-            ("minCalls", halt.min_calls, 1, 1_000_000),
-            ("observeSeconds", halt.observe_seconds, 0, Halt::MAX_OBSERVE_SECONDS),
-        ] {
-            if let Some(value) = value.filter(|it| !(least..=most).contains(it)) {
-                self.fault(
-                    &format!("{path}.{field}"),
-                    format!("is {value}; write {least} to {most}"),
-                );
-            }
+        self.check_range(path, "maxFailurePercentage", halt.max_failure_percentage, 0..=100);
+        self.check_range(path, "minCalls", halt.min_calls, 1..=1_000_000);
+        self.check_range(
+            path,
+            "observeSeconds",
+            halt.observe_seconds,
+            0..=Halt::MAX_OBSERVE_SECONDS,
+        );
+    }
+
+    fn check_range(
+        &mut self,
+        path: &str,
+        field: &str,
+        value: Option<u32>,
+        range: RangeInclusive<u32>,
+    ) {
+        if let Some(value) = value.filter(|it| !range.contains(it)) {
+            let (least, most) = range.into_inner();
+            self.fault(&format!("{path}.{field}"), format!("is {value}; write {least} to {most}"));
         }
     }
 

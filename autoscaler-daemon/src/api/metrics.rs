@@ -8,7 +8,7 @@ use crate::{agents::AgentTable, autoscaler::replicas::ReplicaLoad, config::Confi
 
 type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
 
-const GAUGES: [Gauge; 6] = [
+const GAUGES: [Gauge; 7] = [
     (
         "autoscaler_knee_per_replica",
         "Calls that one replica is taken to carry before it slows.",
@@ -20,6 +20,9 @@ const GAUGES: [Gauge; 6] = [
     }),
     ("autoscaler_current_replicas", "Replicas that are ready.", |it| it.ready_replicas.into()),
     ("autoscaler_inflight_calls", "Sends in flight over all replicas.", |it| it.inflight),
+    ("autoscaler_waiting_calls", "Calls that wait for a slot, or for the agent to wake.", |it| {
+        it.waiting.into()
+    }),
     (
         "autoscaler_saturation_ratio",
         "Sends in flight over the capacity of the ready replicas.",

@@ -47,6 +47,11 @@ pub struct Summary {
     pub refused_per_second: f64,
     /// Sends in flight over all replicas, as the mean between their last two reports.
     pub inflight: f64,
+    /// Calls that wait for a slot, or for the agent to wake.
+    #[serde(default)]
+    pub waiting: u32,
+    /// The mean length of the waits for a slot that have ended between those reports, if any has.
+    pub wait_seconds: Option<f64>,
     /// The knee that the autoscaler's decisions are based on.
     pub knee: f64,
     /// The highest load that has shown no slowdown. Absent once the knee is learned or set.
@@ -104,6 +109,8 @@ impl Summary {
             callers: agent.callers.traffic(),
             refused_per_second: load.refused_per_second,
             inflight: load.inflight,
+            waiting: load.waiting,
+            wait_seconds: load.wait_seconds,
             knee: knee.calls,
             knee_at_least: if let KneeBasis::AtLeast(calls) = knee.basis {
                 Some(calls)

@@ -81,7 +81,7 @@ impl Autoscaler {
             scale,
             replicas: counts.desired,
             knee,
-            demand: load.inflight + refused_load.min(load.inflight),
+            demand: load.inflight + f64::from(load.lacking_slots) + refused_load.min(load.inflight),
             is_complete: load.serving >= counts.ready.clamp(1, counts.desired.max(1)),
             cap: agent_cap,
         });

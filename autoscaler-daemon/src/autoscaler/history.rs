@@ -21,6 +21,7 @@ pub(crate) struct HistoryPoint {
     /// Seconds since 1970.
     pub(crate) at: f64,
     pub(crate) inflight: f32,
+    pub(crate) waiting: u32,
     pub(crate) refused_per_second: f32,
     pub(crate) ready_replicas: u32,
     pub(crate) desired_replicas: u32,

@@ -26,6 +26,8 @@ struct Replica {
     reported_at: Duration,
     inflight: f64,
     refused_per_second: f64,
+    /// The waits that have ended between its last two reports, and their seconds.
+    waits: (u64, f64),
 }
 
 /// What happened on a replica between two reports.
@@ -40,6 +42,11 @@ pub(crate) struct ReportDelta {
 pub(crate) struct TotalLoad {
     pub(crate) inflight: f64,
     pub(crate) refused_per_second: f64,
+    /// Calls in queues, and those among them that a free slot would serve.
+    pub(crate) waiting: u32,
+    pub(crate) lacking_slots: u32,
+    /// The mean length of the waits that have just ended, if any has.
+    pub(crate) wait_seconds: Option<f64>,
     /// Replicas that are reporting and not draining.
     pub(crate) serving: u32,
     pub(crate) reporting: u32,
@@ -90,7 +97,7 @@ impl ReplicaTracker {
         let idle = Work::default();
         let work = report.work.as_ref().unwrap_or(&idle);
         let (mut inflight, mut refused_per_second) = (f64::from(work.inflight), 0.0);
-        let mut delta = ReportDelta::default();
+        let (mut delta, mut waits) = (ReportDelta::default(), (0, 0.0));
         // A broker's first report, also after a restart, has nothing to be compared with.
         if let Some(Replica { last, .. }) = self.0.get(&report.replica)
             && let seconds @ 1e-3.. = report.uptime_seconds - last.uptime_seconds
@@ -99,27 +106,40 @@ impl ReplicaTracker {
             let mean = (work.call_seconds - before.call_seconds) / seconds;
             inflight = if (0.0..=u32::MAX.into()).contains(&mean) { mean } else { inflight };
             refused_per_second = work.refused.saturating_sub(before.refused) as f64 / seconds;
+            if let Some((queue, before)) = report.queue.as_ref().zip(last.queue.as_ref()) {
+                waits = (
+                    queue.waits.saturating_sub(before.waits),
+                    queue.wait_seconds - before.wait_seconds,
+                );
+            }
             delta = ReportDelta {
                 cohorts: new_cohorts(work, before),
                 transports: new_traffic(&report, last),
             };
         }
         let name = report.replica.clone();
-        self.0
-            .insert(name, Replica { last: report, reported_at: now, inflight, refused_per_second });
+        self.0.insert(
+            name,
+            Replica { last: report, reported_at: now, inflight, refused_per_second, waits },
+        );
         delta
     }
 
     pub(crate) fn load(&mut self, now: Duration) -> TotalLoad {
         self.0.retain(|_, replica| now.saturating_sub(replica.reported_at) < FORGET_AFTER);
-        let mut load = TotalLoad::default();
+        let (mut load, mut waits, mut seconds) = (TotalLoad::default(), 0.0, 0.0);
         for replica in self.reporting(now) {
+            if let Some(queue) = &replica.last.queue {
+                load.waiting = load.waiting.saturating_add(queue.length);
+                load.lacking_slots = load.lacking_slots.saturating_add(queue.lacking_slots);
+            }
+            (waits, seconds) = (waits + replica.waits.0 as f64, seconds + replica.waits.1);
             load.inflight += replica.inflight;
             load.refused_per_second += replica.refused_per_second;
             load.serving += u32::from(!replica.last.draining);
             load.reporting += 1;
         }
-        load
+        TotalLoad { wait_seconds: Some(seconds / waits).filter(|it| it.is_finite()), ..load }
     }
 
     /// The cost of removing each replica that is reporting, sorted by name. One task costs more

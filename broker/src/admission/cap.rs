@@ -1,6 +1,8 @@
-//! The slots under the cap, and the permit that stands for one of them.
+//! The slots under the cap, the permit that stands for one of them, and the wait for one.
 
 use std::{
+    collections::HashMap,
+    iter,
     num::NonZeroU32,
     sync::{
         Arc,
@@ -8,13 +10,25 @@ use std::{
     },
 };
 
-use kynomesh_proto::{daemon::plan, share::SlotCounter};
+use kynomesh_proto::daemon::{AdmissionRules, QueueReport, plan};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::{
+    sync::{oneshot, watch},
+    time::{Instant, timeout_at},
+};
 
+use super::{
+    applicant::{Applicant, CallerKey, Refusal},
+    fair_queue::Place,
+    scheduler::Scheduler,
+};
 use crate::config::limits;
 
-type Slots = Arc<Mutex<SlotCounter>>;
+/// Tells a waiting call how its wait has ended.
+type Waiter = oneshot::Sender<Result<Permit, Refusal>>;
+
+#[derive(Clone)]
+pub(crate) struct Slots(Arc<Mutex<Scheduler<Waiter>>>);
 
 /// The slots that all workers and bindings share.
 pub(crate) struct Cap {
@@ -27,11 +41,24 @@ pub(crate) struct Cap {
     has_slots_in_transit: AtomicBool,
     /// Whether a task that outlives its request keeps that request's slot.
     counts_tasks: AtomicBool,
+    /// A copy from the rules, so that a call takes no lock to learn that there are none.
+    tells_callers_apart: AtomicBool,
+    pub(super) leader: watch::Sender<Leader>,
+}
+
+/// The broker that gives out all of the agent's slots, so that one queue orders all callers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Leader {
+    /// Each broker gives out its own.
+    #[default]
+    Nobody,
+    ThisBroker,
+    Sibling(u64),
 }
 
 /// The right to one slot. Dropping it frees the slot.
 pub(crate) enum Permit {
-    Own(Slots),
+    Own(Slots, CallerKey),
     /// A sibling's slot. It is given back when the receiver sees this sender go.
     Borrowed {
         _released: oneshot::Sender<()>,
@@ -40,37 +67,131 @@ pub(crate) enum Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if let Self::Own(slots) = self {
-            slots.lock().release();
+        if let Self::Own(slots, caller) = self {
+            slots.change(|it| it.release(*caller));
         }
+    }
+}
+
+/// Takes a call out of the queue when it stops waiting, for whatever reason.
+struct PlaceGuard<'a>(&'a Slots, Place);
+
+impl Drop for PlaceGuard<'_> {
+    fn drop(&mut self) {
+        self.0.0.lock().queue.remove(self.1);
+    }
+}
+
+impl Slots {
+    fn new(limit: Option<u32>) -> Self {
+        Self(Arc::new(Mutex::new(Scheduler::new(limit))))
+    }
+
+    fn try_take(&self, caller: CallerKey) -> Result<Permit, Refusal> {
+        self.0.lock().try_take(caller)?;
+        Ok(Permit::Own(self.clone(), caller))
+    }
+
+    /// Makes a change that may free slots, and gives those to waiting calls before any other call
+    /// can see them.
+    fn change<T>(&self, change: impl FnOnce(&mut Scheduler<Waiter>) -> T) -> T {
+        let mut scheduler = self.0.lock();
+        let result = change(&mut scheduler);
+        if scheduler.queue.len() > 0 {
+            let turns: Vec<_> = iter::from_fn(|| scheduler.next_turn(Instant::now())).collect();
+            // A permit whose call has just left is dropped here, and that takes the lock.
+            drop(scheduler);
+            for (caller, waiter) in turns {
+                let _ = waiter.send(Ok(Permit::Own(self.clone(), caller)));
+            }
+        }
+        result
     }
 }
 
 impl Cap {
     /// With no `limit`, calls are counted and none is refused.
     pub(crate) fn new(limit: Option<NonZeroU32>) -> Self {
-        let slots = |limit| Arc::new(Mutex::new(SlotCounter::new(limit)));
         Self {
-            calls: slots(limit.map(NonZeroU32::get)),
-            allowance: slots(Some(limits::CANCEL_ALLOWANCE)),
+            calls: Slots::new(limit.map(NonZeroU32::get)),
+            allowance: Slots::new(Some(limits::CANCEL_ALLOWANCE)),
             is_shared: false.into(),
             has_slots_in_transit: false.into(),
             counts_tasks: false.into(),
+            tells_callers_apart: false.into(),
+            leader: watch::Sender::default(),
         }
     }
 
+    /// A free slot that counts against no caller.
     pub(crate) fn try_take(&self) -> Option<Permit> {
-        try_take(&self.calls)
+        self.try_take_for(CallerKey::NOBODY).ok()
+    }
+
+    pub(super) fn try_take_for(&self, caller: CallerKey) -> Result<Permit, Refusal> {
+        self.calls.try_take(caller)
     }
 
     pub(super) fn try_take_from_allowance(&self) -> Option<Permit> {
-        try_take(&self.allowance)
+        self.allowance.try_take(CallerKey::NOBODY).ok()
     }
 
     /// Takes a slot even beyond the limit, for a call that is running already.
-    pub(crate) fn force_take(&self) -> Permit {
-        self.calls.lock().force_take();
-        Permit::Own(self.calls.clone())
+    pub(crate) fn force_take(&self, caller: CallerKey) -> Permit {
+        self.calls.0.lock().force_take(caller);
+        Permit::Own(self.calls.clone(), caller)
+    }
+
+    /// Takes one of this broker's slots. If there is a queue, the call waits in it for one.
+    pub(crate) async fn wait_for_slot(&self, applicant: &Applicant) -> Result<Permit, Refusal> {
+        let (waiter, mut turn) = oneshot::channel();
+        let (place, surplus) = {
+            let mut scheduler = self.calls.0.lock();
+            match scheduler.try_take(applicant.caller) {
+                Ok(()) => return Ok(Permit::Own(self.calls.clone(), applicant.caller)),
+                Err(refusal) if !scheduler.rules.has_queue() => return Err(refusal),
+                Err(_) => scheduler.join(applicant, waiter, Instant::now()),
+            }
+        };
+        let _place = PlaceGuard(&self.calls, place);
+        if let Some((waiter, refusal)) = surplus {
+            let _ = waiter.send(Err(refusal));
+        }
+        match timeout_at(applicant.until, &mut turn).await {
+            Ok(Ok(result)) => result,
+            _ => Err(self.calls.0.lock().refusal(applicant.caller, Instant::now())),
+        }
+    }
+
+    /// Gives a sibling's slot to the waiting call whose turn it is, or else back.
+    pub(super) fn give_to_next(&self, borrowed: Permit) {
+        let next = self.calls.0.lock().pop_next(Instant::now());
+        if let Some((_, waiter)) = next {
+            let _ = waiter.send(Ok(borrowed));
+        }
+    }
+
+    pub(crate) fn rules(&self) -> AdmissionRules {
+        self.calls.0.lock().rules
+    }
+
+    pub(crate) fn set_rules(&self, rules: AdmissionRules) {
+        self.calls.change(|it| it.rules = rules);
+        self.tells_callers_apart.store(rules.tells_callers_apart(), Relaxed);
+    }
+
+    pub(crate) fn tells_callers_apart(&self) -> bool {
+        self.tells_callers_apart.load(Relaxed)
+    }
+
+    pub(crate) fn leader(&self) -> Leader {
+        *self.leader.borrow()
+    }
+
+    /// `held_elsewhere` has the slots that callers still hold at other brokers.
+    pub(crate) fn set_leader(&self, leader: Leader, held_elsewhere: HashMap<u64, u32>) {
+        self.calls.change(|it| it.queue.set_held_elsewhere(held_elsewhere));
+        self.leader.send_if_modified(|old| std::mem::replace(old, leader) != leader);
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -93,24 +214,31 @@ impl Cap {
         self.counts_tasks.store(counts_tasks, Relaxed);
     }
 
-    /// Whether the next call would be refused here, with nothing to borrow.
+    /// Whether the next call would find no slot here, and have none to borrow.
     pub(crate) fn is_full(&self) -> bool {
         matches!(self.usage(), (used, Some(limit)) if used >= limit) && !self.is_shared()
     }
 
     /// The slots in use, and how many there are.
     pub(crate) fn usage(&self) -> (u32, Option<u32>) {
-        self.calls.lock().usage()
+        self.calls.0.lock().slots.usage()
+    }
+
+    /// The calls that wait for this broker's slots.
+    pub(crate) fn queue_length(&self) -> usize {
+        self.calls.0.lock().queue.len()
     }
 
     /// The most slots that this broker can use until the daemon's next plan.
     pub(crate) fn held(&self) -> u32 {
-        self.calls.lock().held()
+        self.calls.0.lock().slots.held()
     }
 
-    /// The number of a new report to the daemon, and [`Self::held`] as of that report.
-    pub(crate) fn next_report(&self) -> (u64, u32) {
-        self.calls.lock().report()
+    /// The number of a new report to the daemon, and [`Self::held`] and the queue as of that report.
+    pub(crate) fn next_report(&self) -> (u64, u32, QueueReport) {
+        let mut scheduler = self.calls.0.lock();
+        let (number, held) = scheduler.slots.report();
+        (number, held, scheduler.report())
     }
 
     /// Takes the limit from a plan, and returns true, unless a later report has made the plan void.
@@ -120,10 +248,11 @@ impl Cap {
             plan::Cap::Own(slots) | plan::Cap::Share(slots) => Some(slots),
             plan::Cap::Unlimited(_) => None,
         };
-        self.calls.lock().apply_plan(report_number, limit)
+        self.calls.change(|it| it.slots.apply_plan(report_number, limit))
     }
-}
 
-fn try_take(slots: &Slots) -> Option<Permit> {
-    slots.lock().take().then(|| Permit::Own(slots.clone()))
+    /// Takes a share that no plan has given, because no daemon is there to give one.
+    pub(crate) fn assume_share(&self, share: u32) {
+        self.calls.change(|it| it.slots.assume_share(share));
+    }
 }

@@ -1,9 +1,15 @@
-//! The cap on A2A calls in flight. Nothing here knows of HTTP.
+//! The cap on A2A calls in flight, and the queue for its slots. Nothing here knows of HTTP.
 
 mod acquire;
+mod applicant;
 mod cap;
+mod fair_queue;
+mod scheduler;
+#[cfg(test)]
+mod simulation;
 
 pub(crate) use self::{
-    acquire::{Admission, Lender, Refusal},
-    cap::{Cap, Permit},
+    acquire::{Admission, Lender},
+    applicant::{Applicant, CallerKey, Refusal},
+    cap::{Cap, Leader, Permit},
 };

@@ -59,6 +59,10 @@ pub(crate) const LEARNED_INTERFACES: usize = 256;
 
 /// Cancellations admitted beyond the cap.
 pub(crate) const CANCEL_ALLOWANCE: u32 = 4;
+/// The longest `Retry-After`.
+pub(crate) const RETRY_AFTER_SECONDS: u16 = 300;
+/// Callers whose slots a report lists.
+pub(crate) const REPORTED_CALLERS: usize = 1024;
 
 /// Connecting to the agent.
 pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(5);
@@ -101,6 +105,8 @@ pub(crate) const LARGE_LIST_WAIT: Duration = Duration::from_secs(30);
 pub(crate) const SIBLING_CONNECT_TIME: Duration = Duration::from_secs(2);
 /// Finding a sibling that has a slot to lend.
 pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
+/// The leader's answer, beyond the time for which the call may wait in its queue.
+pub(crate) const LEADER_TIME: Duration = Duration::from_millis(500);
 /// Waiting for a slot that may be moving between brokers.
 pub(crate) const SLOT_TRANSIT_TIME: Duration = Duration::from_millis(400);
 /// Tasks that are polled after their requests have ended.

@@ -4,6 +4,7 @@ use std::{net::IpAddr, str::FromStr, time::Duration};
 
 use ipnet::IpNet;
 use kynomesh_a2a::url::InvalidValue;
+use kynomesh_proto::daemon::AdmissionRules;
 
 use super::security::Security;
 
@@ -21,6 +22,8 @@ pub struct Options {
     pub replica_version: String,
     /// Who may call.
     pub security: Security,
+    /// The queue, and the limit for each caller. In a set, these hold until the daemon has been reached.
+    pub admission: AdmissionRules,
 }
 
 /// One IP address, or a range in CIDR notation.

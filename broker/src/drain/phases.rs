@@ -107,6 +107,7 @@ impl Drain {
         let cut = if in_time { 0 } else { inflight() };
         if !in_time {
             self.cut_requests.store(cut, Relaxed);
+            self.refusing_sends.cancel();
             self.closing.cancel();
             self.closing_siblings.cancel();
             self.deadline.cancel();

@@ -22,6 +22,11 @@ pub(crate) type FaultListener = Arc<dyn Fn(Fault) + Send + Sync>;
 pub(crate) enum Fault {
     #[error("the agent has as many calls in flight as it may; try again shortly")]
     Overloaded,
+    /// Each of these two has the seconds after which to try again.
+    #[error("the agent has as many calls in flight as it may, and this one can wait no longer")]
+    NoTurn(u16),
+    #[error("this caller has as many calls in flight as one caller may")]
+    CallerAtLimit(u16),
     #[error("the agent cannot be reached; the call was not sent")]
     AgentUnreachable,
     #[error("the replica that may have this conversation does not answer; the call was not sent")]
@@ -90,8 +95,9 @@ pub(crate) enum Fault {
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 27] = [
+    pub(crate) const EACH_REASON: [Self; 28] = [
         Self::Overloaded,
+        Self::CallerAtLimit(1),
         Self::AgentUnreachable,
         Self::OwnerUnreachable,
         Self::BuffersFull,
@@ -125,7 +131,7 @@ impl Fault {
         self.http_status().is_server_error()
     }
 
-    /// Whether the agent never saw the call, and a later try or another replica may succeed.
+    /// Whether the agent never saw the call, and another replica may succeed with it.
     pub(crate) fn is_retryable(self) -> bool {
         use Fault::*;
         matches!(
@@ -138,6 +144,15 @@ impl Fault {
                 | TooManyConnections
                 | KeysUnavailable
         )
+    }
+
+    /// When the caller should try again, if it should. Some calls would fare no better at another
+    /// replica, and yet may succeed later.
+    fn retry_seconds(self) -> Option<u16> {
+        match self {
+            Self::NoTurn(seconds) | Self::CallerAtLimit(seconds) => Some(seconds),
+            _ => self.is_retryable().then_some(1),
+        }
     }
 
     /// Whether the agent may have got the whole request.
@@ -160,7 +175,12 @@ impl Fault {
     fn codes(self) -> (StatusCode, Code, &'static str) {
         use {Code::*, StatusCode as Http};
         match self {
-            Self::Overloaded => (Http::TOO_MANY_REQUESTS, ResourceExhausted, "OVERLOADED"),
+            Self::Overloaded | Self::NoTurn(_) => {
+                (Http::TOO_MANY_REQUESTS, ResourceExhausted, "OVERLOADED")
+            }
+            Self::CallerAtLimit(_) => {
+                (Http::TOO_MANY_REQUESTS, ResourceExhausted, "CALLER_AT_LIMIT")
+            }
             Self::AgentUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_UNREACHABLE"),
             Self::OwnerUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "OWNER_UNREACHABLE"),
             Self::BuffersFull => (Http::SERVICE_UNAVAILABLE, Unavailable, "BUFFERS_FULL"),
@@ -238,8 +258,8 @@ impl Fault {
             let json = HeaderValue::from_static("application/json");
             reply.headers_mut().insert(header::CONTENT_TYPE, json);
         }
-        if self.is_retryable() {
-            reply.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        if let Some(seconds) = self.retry_seconds() {
+            reply.headers_mut().insert(header::RETRY_AFTER, seconds.into());
         }
         if let Some(challenge) = self.challenge() {
             reply
@@ -258,8 +278,8 @@ impl Fault {
         // This fails only for a value that no header can hold, and tonic escapes each value.
         let _ =
             Status::with_error_details(code, self.to_string(), details).add_header(&mut trailers);
-        let pushback = if self.is_retryable() { "1000" } else { "-1" };
-        trailers.insert(GRPC_PUSHBACK, HeaderValue::from_static(pushback));
+        let pushback = self.retry_seconds().map_or(-1, |seconds| 1000 * i32::from(seconds));
+        trailers.insert(GRPC_PUSHBACK, pushback.into());
         trailers
     }
 

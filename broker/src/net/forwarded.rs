@@ -1,9 +1,28 @@
-//! Reads from a gateway's headers how the caller has reached that gateway.
+//! Reads from a gateway's headers who has called that gateway, and how.
+
+use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, header};
 use kynomesh_a2a::{headers::list_items, url::UrlParts};
 
-use super::headers::{FORWARDED_HOST, FORWARDED_PORT, FORWARDED_PROTO};
+use super::headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PORT, FORWARDED_PROTO};
+use crate::config::IpRange;
+
+/// The last address in `X-Forwarded-For` that is no trusted proxy's. The first broker has added
+/// its own client's to that list, and a caller may have made up any before its own.
+pub(crate) fn caller_address(headers: &HeaderMap, trusted: &[IpRange]) -> Option<IpAddr> {
+    let mut caller = None;
+    for item in headers.get(FORWARDED_FOR)?.as_bytes().rsplit(|byte| *byte == b',') {
+        let Some(ip) = str::from_utf8(item.trim_ascii()).ok().and_then(|it| it.parse().ok()) else {
+            break;
+        };
+        caller = Some(ip);
+        if !trusted.iter().any(|range| range.contains(ip)) {
+            break;
+        }
+    }
+    caller
+}
 
 /// What `X-Forwarded-*` or `Forwarded` say. Of a list, the first item is nearest to the caller.
 #[derive(Debug, PartialEq)]
@@ -48,6 +67,19 @@ impl<'a> ForwardedOrigin<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_trusted_proxy_can_name_the_callers_address() {
+        for (list, expected) in [
+            ("1.1.1.1, 2.2.2.2", "2.2.2.2"),
+            ("1.1.1.1, 2.2.2.2, 10.0.0.2,10.0.0.1", "2.2.2.2"),
+            ("1.1.1.1, unknown, 10.0.0.1", "10.0.0.1"),
+        ] {
+            let headers = HeaderMap::from_iter([(FORWARDED_FOR, list.parse().unwrap())]);
+            let address = caller_address(&headers, &["10.0.0.0/8".parse().unwrap()]);
+            assert_eq!(address, expected.parse().ok());
+        }
+    }
 
     #[test]
     fn both_kinds_of_header_are_read() {

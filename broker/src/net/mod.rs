@@ -30,7 +30,7 @@ pub(crate) use self::{
     dial::{connect, connect_tls},
     event_buffer::EventBuffer,
     fault::{Fault, FaultListener},
-    forwarded::ForwardedOrigin,
+    forwarded::{ForwardedOrigin, caller_address},
     guarded_bytes::guarded_bytes,
     list_page::{ListMemory, WholeReply, request_for_page},
     listener::{Accepted, Listener, connection_limit},
@@ -39,7 +39,7 @@ pub(crate) use self::{
     reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply, scan_reply_for},
     request_body::{RequestBody, fault_of_upload},
     service::{
-        HttpService, ProxyError, ProxyResult, Refused, Request, RequestExt, Response,
+        CallerLeft, HttpService, ProxyError, ProxyResult, Refused, Request, RequestExt, Response,
         ResponseFuture, SharedService, UnboxedService, boxed,
     },
     socket::{Io, Socket},

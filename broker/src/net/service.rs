@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures::future::{self, LocalBoxFuture};
 use http::{HeaderValue, Uri, header, uri::PathAndQuery};
 use kynomesh_a2a::CallInfo;
+use tokio_util::sync::CancellationToken;
 use tower::Service;
 
 use super::{client::Client, fault::Fault, reply_body::ReplyBody, request_body::RequestBody};
@@ -93,6 +94,10 @@ impl From<Fault> for ProxyError {
 /// An extension of a request that may not be served, because of who makes it or of what it names.
 #[derive(Clone, Copy)]
 pub(crate) struct Refused(pub(crate) Fault);
+
+/// An extension of a request that goes on when its caller leaves. It is cancelled at that moment.
+#[derive(Clone)]
+pub(crate) struct CallerLeft(pub(crate) CancellationToken);
 
 /// What the layers ask of a request.
 pub(crate) trait RequestExt {

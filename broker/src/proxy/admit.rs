@@ -1,4 +1,6 @@
-//! Gets a permit for each A2A call, or refuses the call. This file has the whole life of a permit.
+//! Gets a permit for each A2A call, perhaps after a wait, or refuses the call.
+//!
+//! This file has the whole life of a permit.
 //!
 //! Tower's `ConcurrencyLimit` lets go at the head of a reply, which is where a stream begins. Here
 //! the reply's body carries the permit, which is released at the first of these:
@@ -24,20 +26,19 @@ use kynomesh_a2a::{
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    admission::{Admission, Permit, Refusal},
+    admission::{CallerKey, Permit, Refusal},
+    config::IpRange,
     net::{
-        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
-        SharedScan, SharedService, scan_reply,
+        Fault, HttpService, ProxyError, ProxyResult, ReplyBody, Request, RequestExt, Response,
+        ResponseFuture, SharedScan, SharedService, caller_address, scan_reply,
     },
-    replicas::{IdHash, Question, SlotBorrower, TaskTable, WorkMeter},
-    telemetry::Metrics,
+    replicas::{IdHash, SlotWaiter, TaskTable, WaitEnd},
 };
 
 pub(crate) struct Handles {
-    pub(crate) admission: Admission<SlotBorrower>,
-    pub(crate) metrics: Arc<Metrics>,
-    /// These two exist only in a set.
-    pub(crate) meter: Option<Arc<WorkMeter>>,
+    pub(crate) waiter: SlotWaiter,
+    pub(crate) trusted_proxies: Vec<IpRange>,
+    /// It exists only in a set.
     pub(crate) tasks: Option<Arc<TaskTable>>,
 }
 
@@ -46,7 +47,7 @@ pub(crate) struct Admit {
     inner: SharedService,
 }
 
-/// A broker that runs alone with no cap has no `handles`, and admits every call.
+/// A broker that runs alone with no limit has no `handles`, and admits every call.
 pub(crate) fn layer<S: HttpService>(
     handles: Option<Rc<Handles>>,
 ) -> impl Layer<S, Service = Admit> {
@@ -67,42 +68,65 @@ impl Service<Request> for Admit {
         else {
             return self.inner.call(request);
         };
-        let call = request.info().clone();
-        if let Some(permit) = handles.admission.try_acquire(&call) {
+        let (call, caller) = (request.info().clone(), handles.caller_of(&request));
+        if let Some(permit) = handles.waiter.admission.try_acquire(&call, caller) {
             return Box::pin(
                 self.inner.call(request).map_ok(move |it| handles.attach(permit, &call, it)),
             );
         }
-        let inner = self.inner.clone();
-        Box::pin(async move {
-            match handles.admission.acquire(&call).await {
-                Ok(permit) => Ok(handles.attach(permit, &call, inner.call(request).await?)),
-                // The sibling that has offered it serves it or refuses it, and counts it there.
-                Err(Refusal::CapReached)
-                    if matches!(request.extensions().get(), Some(Question::Offer(_))) =>
-                {
-                    Ok(Fault::Overloaded.to_response(&call).map(ReplyBody::whole))
-                }
-                Err(Refusal::CapReached) => {
-                    handles.count_refusal(&call);
-                    Err(ProxyError::unsent(Fault::Overloaded, request.into_body()))
-                }
-            }
-        })
+        Box::pin(handles.admit_later(request, caller, self.inner.clone()))
     }
 }
 
 impl Handles {
-    fn count_refusal(&self, call: &CallInfo) {
-        self.metrics.of(call.endpoint.binding).rejected.inc();
-        if let Some(meter) = self.meter.as_ref().filter(|_| call.is_send()) {
+    fn caller_of(&self, request: &Request) -> CallerKey {
+        if !self.waiter.admission.cap.tells_callers_apart() {
+            return CallerKey::NOBODY;
+        }
+        CallerKey::of(request.info(), || caller_address(request.headers(), &self.trusted_proxies))
+    }
+
+    async fn admit_later(
+        self: Rc<Self>,
+        mut request: Request,
+        caller: CallerKey,
+        inner: SharedService,
+    ) -> ProxyResult {
+        let call = request.info().clone();
+        // Boxed, so that its memory is freed when the wait ends.
+        let fault = match Box::pin(self.waiter.wait(&mut request, caller)).await {
+            WaitEnd::Admitted(permit) => {
+                return Ok(self.attach(permit, &call, inner.call(request).await?));
+            }
+            WaitEnd::HandedOn(result) => return result,
+            // The sibling that has offered it serves it or refuses it, and counts it there.
+            WaitEnd::Declined => {
+                return Ok(Fault::Overloaded.to_response(&call).map(ReplyBody::whole));
+            }
+            WaitEnd::Refused(refusal) => self.count_refusal(&call, refusal),
+            WaitEnd::Failed(fault) => fault,
+        };
+        Err(ProxyError::unsent(fault, request.into_body()))
+    }
+
+    fn count_refusal(&self, call: &CallInfo, refusal: Refusal) -> Fault {
+        let fault = match refusal {
+            // More replicas would not help that caller, so this is no demand and no trouble.
+            Refusal::CallerAtLimit { retry_seconds } => return Fault::CallerAtLimit(retry_seconds),
+            Refusal::NoTurn { retry_seconds } => Fault::NoTurn(retry_seconds),
+            Refusal::CapReached => Fault::Overloaded,
+        };
+        self.waiter.metrics.of(call.endpoint.binding).rejected.inc();
+        if let Some(meter) = self.waiter.meter.as_ref().filter(|_| call.is_send()) {
             meter.count_refusal();
         }
+        fault
     }
 
     /// Gives the permit to the body of the reply.
     fn attach(&self, permit: Permit, call: &CallInfo, mut reply: Response) -> Response {
-        let tasks = self.tasks.as_ref().filter(|_| self.admission.counts_tasks() && call.is_send());
+        let keeps_permit = self.waiter.admission.cap.counts_tasks() && call.is_send();
+        let tasks = self.tasks.as_ref().filter(|_| keeps_permit);
         let is_stream = call.operation().is_streaming() || is_event_stream(reply.headers());
         if !is_stream && tasks.is_none() {
             return reply.map(|body| body.hold(permit));

@@ -3,6 +3,7 @@
 use std::{
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures::future;
@@ -13,13 +14,13 @@ use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    admission::Cap,
+    admission::{Applicant, CallerKey, Cap},
     config::limits::LEARNED_INTERFACES,
     discovery::Discovery,
     net::{
         Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
     },
-    replicas::{LOAD, MAX_IDS, Question, Replica, UNSENT, lend_slot},
+    replicas::{LOAD, MAX_IDS, Question, Replica, UNSENT, Waited, lend_slot, lend_slot_in_turn},
 };
 
 pub(crate) struct AnswerSiblings<S> {
@@ -65,6 +66,7 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
                     Fault::TooManyConnections.to_response(request.info()).map(ReplyBody::whole),
                 ));
             }
+            Some(Question::Queue(caller, millis)) => return self.queue(caller, millis, request),
             Some(Question::Learn) => return self.learn(request),
             Some(Question::Find(asker)) => return self.answer_search(asker, request),
             Some(Question::Owns(id)) => self.replica.tasks.owns(id).then(ReplyBody::default),
@@ -97,6 +99,14 @@ impl<S: HttpService> AnswerSiblings<S> {
         })
     }
 
+    fn queue(&self, caller: CallerKey, millis: u32, mut request: Request) -> ResponseFuture {
+        let Waited(waited) = Waited::take_from(request.headers_mut()).unwrap_or_default();
+        let max_wait = waited.saturating_add(Duration::from_millis(millis.into()));
+        let applicant = Applicant::new(caller, waited, max_wait, None);
+        let (cap, closing) = (self.cap.clone(), self.closing.clone());
+        Box::pin(async move { Ok(lend_slot_in_turn(&cap, &applicant, closing).await) })
+    }
+
     fn learn(&self, request: Request) -> ResponseFuture {
         let discovery = self.discovery.clone();
         Box::pin(async move {
@@ -112,6 +122,11 @@ impl<S: HttpService> AnswerSiblings<S> {
 
     fn serve(&mut self, question: Question, mut request: Request) -> ResponseFuture {
         request.extensions_mut().insert(question);
+        if matches!(question, Question::Offer(_))
+            && let Some(waited) = Waited::take_from(request.headers_mut())
+        {
+            request.extensions_mut().insert(waited);
+        }
         let (replying, replica) = (self.inner.call(request), self.replica.clone());
         Box::pin(async move {
             let mut reply = replying.await?;

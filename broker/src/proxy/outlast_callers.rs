@@ -10,12 +10,14 @@ use std::{
 use http_body_util::BodyExt;
 use kynomesh_a2a::CallInfo;
 use tokio::{sync::oneshot, task};
+use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     admission::Cap,
     net::{
-        Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, scan_reply,
+        CallerLeft, Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture,
+        scan_reply,
     },
 };
 
@@ -37,18 +39,23 @@ impl<S: HttpService> Service<Request> for OutlastCallers<S> {
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, request: Request) -> ResponseFuture {
+    fn call(&mut self, mut request: Request) -> ResponseFuture {
         if !self.cap.counts_tasks() || !request.info().is_send() {
             return self.inner.call(request);
         }
         let (call, (to_caller, reply)) = (request.info().clone(), oneshot::channel());
-        let replying = self.inner.call(request);
+        let caller_left = CancellationToken::new();
+        request.extensions_mut().insert(CallerLeft(caller_left.clone()));
+        let (replying, caller_is_here) = (self.inner.call(request), caller_left.drop_guard());
         task::spawn_local(async move {
             if let Err(Ok(unwanted)) = to_caller.send(replying.await) {
                 read_until_task_is_known(unwanted, &call).await;
             }
         });
-        Box::pin(async { reply.await.unwrap_or_else(|_| Err(Fault::AgentFailed.into())) })
+        Box::pin(async {
+            let _caller_is_here = caller_is_here;
+            reply.await.unwrap_or_else(|_| Err(Fault::AgentFailed.into()))
+        })
     }
 }
 

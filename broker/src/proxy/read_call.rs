@@ -184,10 +184,10 @@ impl CallReader {
         }
     }
 
-    /// At a full cap a slow body is not waited for, since its call will be refused.
+    /// At a full cap with no queue a slow body is not waited for, since its call will be refused.
     async fn wait_for_start(&self, body: &mut RequestBody) {
         let briefly = timeout(limits::REFUSAL_READ_TIME, self.read_ahead.read_start(body)).await;
-        if briefly.is_err() && !self.cap.is_full() {
+        if briefly.is_err() && (!self.cap.is_full() || self.cap.rules().has_queue()) {
             self.read_ahead.read_start(body).await;
         }
     }

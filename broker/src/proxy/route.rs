@@ -10,7 +10,6 @@ use kynomesh_a2a::{Binding, Operation, Version};
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    admission::Cap,
     config::limits::READ_AHEAD_BYTES,
     discovery::Discovery,
     net::{
@@ -18,14 +17,12 @@ use crate::{
         SharedService,
     },
     replicas::{
-        IdHash, IfUnknown, OwnerFinder, Placement, Question, Replica, SiblingClient,
+        Balancer, IdHash, IfUnknown, OwnerFinder, Placement, Question, Replica, SiblingClient,
         list_on_all_replicas,
     },
     telemetry::Metrics,
 };
 
-/// How many siblings are offered a call that this replica should not take.
-const OFFERS: usize = 3;
 /// How often an owner is found anew for one call, when the last one found has not taken it.
 const FORWARDS: usize = 3;
 
@@ -33,7 +30,7 @@ pub(crate) struct Router {
     pub(crate) replica: Arc<Replica>,
     pub(crate) siblings: Rc<SiblingClient>,
     pub(crate) owners: Rc<OwnerFinder>,
-    pub(crate) cap: Arc<Cap>,
+    pub(crate) balancer: Rc<Balancer>,
     pub(crate) discovery: Arc<Discovery>,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -114,7 +111,7 @@ impl Router {
                 routed => return routed,
             }
         }
-        if self.has_less_busy_sibling() {
+        if self.balancer.has_less_busy_sibling() {
             Box::pin(self.offer(request)).await
         } else {
             Routed::Here
@@ -129,7 +126,7 @@ impl Router {
         reference: Option<IdHash>,
         request: &Request,
     ) -> Routed {
-        if reference.is_some() || self.has_less_busy_sibling() {
+        if reference.is_some() || self.balancer.has_less_busy_sibling() {
             match self.to_owner(context, IfUnknown::GiveUp, request).await {
                 Routed::Anywhere => {}
                 routed => return routed,
@@ -173,27 +170,8 @@ impl Router {
         Routed::Served(Err(Fault::OwnerUnreachable.into()))
     }
 
-    fn has_less_busy_sibling(&self) -> bool {
-        let siblings = &self.replica.siblings;
-        !siblings.is_empty() && siblings.least_loaded_below(self.load_to_compare(), &[]).is_some()
-    }
-
-    /// Offers a new conversation to the least busy sibling. A replica that should not take it itself
-    /// goes on to the next.
     async fn offer(&self, request: &Request) -> Routed {
-        let (load, mut declined) = (self.load_to_compare(), Vec::new());
-        while declined.len() < if load == u32::MAX { OFFERS } else { 1 }
-            && let Some(sibling) = self.replica.siblings.least_loaded_below(load, &declined)
-        {
-            if let Some(result) =
-                self.siblings.forward(&sibling, Question::Offer(load), request).await
-            {
-                self.metrics.forwarded_for_load.inc();
-                return Routed::Served(result);
-            }
-            declined.push(sibling.id);
-        }
-        Routed::Anywhere
+        self.balancer.offer(request).await.map_or(Routed::Anywhere, Routed::Served)
     }
 
     async fn list(&self, request: &Request, local: &SharedService) -> Routed {
@@ -207,15 +185,5 @@ impl Router {
         let is_ready = self.discovery.takes_new_work();
         let listed = list_on_all_replicas(request, &self.siblings, local, is_ready).await;
         listed.transpose().map_or(Routed::Here, Routed::Served)
-    }
-
-    /// This replica's load, raised when it would rather not take new work.
-    fn load_to_compare(&self) -> u32 {
-        match self.replica.advertised_load() {
-            _ if !self.discovery.takes_new_work() => u32::MAX,
-            // At a full cap, any sibling that has less is worth a try.
-            load if self.cap.is_full() => load.saturating_add((load / 10).max(1)),
-            load => load,
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::{mem, rc::Rc, sync::Arc, time::Duration};
 
 use futures::stream;
+use http::StatusCode;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::{
@@ -12,11 +13,15 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{protocol::Question, sibling_client::SiblingClient, siblings::from_random_start};
+use super::{
+    protocol::{Question, Waited, read_refusal, write_refusal},
+    sibling_client::SiblingClient,
+    siblings::from_random_start,
+};
 use crate::{
-    admission::{Cap, Lender, Permit},
+    admission::{Applicant, CallerKey, Cap, Leader, Lender, Permit, Refusal},
     config::limits::BORROW_TIME,
-    net::ReplyBody,
+    net::{ReplyBody, Request, Response},
 };
 
 /// How long a sibling that had no slot is not asked again. It bounds the work that refusals cause.
@@ -31,12 +36,24 @@ pub(crate) struct SlotBorrower {
 
 impl Lender for SlotBorrower {
     async fn borrow(&self) -> Option<Permit> {
-        Some(hold_loan(self.find_loan().await?, self.cap.clone()))
+        Some(hold_loan(self.find_loan().await?, self.cap.clone(), CallerKey::NOBODY))
+    }
+
+    async fn ask_leader(&self, id: u64, applicant: &Applicant) -> Option<Result<Permit, Refusal>> {
+        let leader = self.siblings.replica.siblings.get(id).filter(|it| !it.is_in_backoff())?;
+        let (mut request, left) = (Request::default(), applicant.until - Instant::now());
+        Waited(applicant.since.elapsed()).write_to(request.headers_mut());
+        let question = Question::Queue(applicant.caller, left.as_millis() as u32);
+        let reply = self.siblings.send(&leader, question, request).await?.ok()?;
+        if !reply.status().is_success() {
+            return read_refusal(reply.headers()).map(Err);
+        }
+        Some(Ok(hold_loan(reply.into_body(), self.cap.clone(), applicant.caller)))
     }
 }
 
 /// Keeps the lender's reply open for as long as the permit lives.
-fn hold_loan(mut loan: ReplyBody, cap: Arc<Cap>) -> Permit {
+fn hold_loan(mut loan: ReplyBody, cap: Arc<Cap>, caller: CallerKey) -> Permit {
     let (permit, mut released) = oneshot::channel();
     task::spawn_local(async move {
         tokio::select! {
@@ -45,21 +62,43 @@ fn hold_loan(mut loan: ReplyBody, cap: Arc<Cap>) -> Permit {
         }
         // The lender has gone, and the daemon will hand its share out again. So the call counts
         // against this broker's share from now on.
-        let _own_slot = cap.force_take();
+        let _own_slot = cap.force_take(caller);
         let _ = released.await;
     });
     Permit::Borrowed { _released: permit }
 }
 
-/// The lender's side: a body that holds a slot until the borrower closes it, or until `closing`.
+/// The lender's side of [`Question::Lend`].
 pub(crate) fn lend_slot(cap: &Cap, closing: CancellationToken) -> Option<ReplyBody> {
-    let permit = cap.is_shared().then(|| cap.try_take())??;
-    Some(ReplyBody::new(StreamBody::new(stream::once(async move {
+    Some(loan_of(cap.is_shared().then(|| cap.try_take())??, closing))
+}
+
+/// The leader's side of [`Question::Queue`]. A broker that does not lead, or is closing, says no.
+pub(crate) async fn lend_slot_in_turn(
+    cap: &Cap,
+    applicant: &Applicant,
+    closing: CancellationToken,
+) -> Response {
+    let mut reply = Response::default();
+    *reply.status_mut() = StatusCode::NOT_FOUND;
+    if cap.leader() == Leader::ThisBroker {
+        match closing.run_until_cancelled(cap.wait_for_slot(applicant)).await {
+            Some(Ok(permit)) => return Response::new(loan_of(permit, closing)),
+            Some(Err(refusal)) => write_refusal(refusal, reply.headers_mut()),
+            None => {}
+        }
+    }
+    reply
+}
+
+/// A body that holds a slot until the borrower closes it, or until `closing`.
+fn loan_of(permit: Permit, closing: CancellationToken) -> ReplyBody {
+    ReplyBody::new(StreamBody::new(stream::once(async move {
         closing.cancelled().await;
         // The borrower's call runs on, so the daemon must not hear that the slot is free.
         mem::forget(permit);
         Ok(Frame::data(Default::default()))
-    }))))
+    })))
 }
 
 impl SlotBorrower {
@@ -117,7 +156,13 @@ mod tests {
             [lender.usage().0, borrower.usage().0]
         };
         let closing = CancellationToken::new();
-        let borrow = || hold_loan(lend_slot(&lender, closing.clone()).unwrap(), borrower.clone());
+        let borrow = || {
+            hold_loan(
+                lend_slot(&lender, closing.clone()).unwrap(),
+                borrower.clone(),
+                CallerKey::NOBODY,
+            )
+        };
         let test = async {
             drop(borrow());
             assert_eq!(used().await, [0, 0]);

@@ -2,14 +2,17 @@
 //! never waits for this.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use futures::stream;
 use hyper_util::rt::TokioIo;
 use kynomesh_proto::{
-    daemon::{LoadReport, Plan, Results, Traffic, daemon_client::DaemonClient},
+    daemon::{self, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient},
     meter::REPORT_PERIOD,
     trust::DAEMON_NAME,
 };
@@ -21,7 +24,7 @@ use tracing::warn;
 
 use super::{replica::Replica, saved_cap::SavedCap};
 use crate::{
-    admission::Cap,
+    admission::{Cap, Leader},
     config::{AgentAddress, Membership, limits},
     discovery::{Discovery, PeerCardHashes, peer_card_hashes},
     drain::Drain,
@@ -50,6 +53,8 @@ pub(crate) struct DaemonLink {
     pub(crate) saved_cap: Mutex<Option<SavedCap>>,
     /// The number of the first report that was made after the replica had ended.
     pub(crate) last_report: OnceLock<u64>,
+    /// The whole cap, as of the last plan that named a leader. It is 0 if there is none.
+    pub(crate) agent_cap: AtomicU32,
 }
 
 impl DaemonLink {
@@ -61,6 +66,7 @@ impl DaemonLink {
             let failure = this.clone().stream_reports().await.err();
             this.replica.directory.set_connection(None);
             this.cap.set_has_slots_in_transit(false);
+            this.divide_cap_if_leader_has_left();
             if began.elapsed() > WARN_AFTER {
                 warn_at = Some(Instant::now() + WARN_AFTER);
             } else if warn_at.take_if(|at| *at < Instant::now()).is_some() {
@@ -104,16 +110,26 @@ impl DaemonLink {
     }
 
     /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
-    /// get the slots that this broker has given up.
-    fn urgent_state(&self) -> (bool, [bool; 3], u32, u64) {
+    /// get the slots that this broker has given up, and a queue soon gets its leader.
+    fn urgent_state(&self) -> ([bool; 2], [bool; 3], u32, u64) {
         let Self { replica, discovery, drain, cap, .. } = self;
         let phases = [&drain.retiring, &drain.started, &replica.ended].map(|it| it.is_cancelled());
-        (discovery.takes_new_work(), phases, cap.held(), drain.cut_requests())
+        let needs_leader = cap.queue_length() > 0 && cap.leader() == Leader::Nobody;
+        ([discovery.takes_new_work(), needs_leader], phases, cap.held(), drain.cut_requests())
     }
 
     fn apply_plan(&self, plan: &Plan) {
         self.replica.apply_plan(plan);
         self.cap.set_counts_tasks(plan.count_tasks);
+        plan.rules.into_iter().for_each(|rules| self.cap.set_rules(rules));
+        let daemon::Leader { id, cap, held_elsewhere } = plan.leader.clone().unwrap_or_default();
+        let leader = match id {
+            0 => Leader::Nobody,
+            _ if id == self.replica.id => Leader::ThisBroker,
+            _ => Leader::Sibling(id),
+        };
+        self.cap.set_leader(leader, held_elsewhere);
+        self.agent_cap.store(cap, Relaxed);
         if let Some(planned) = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it)) {
             self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.replica.joined.cancel();
@@ -121,6 +137,20 @@ impl DaemonLink {
         self.cap.set_has_slots_in_transit(plan.has_slots_in_transit);
         if self.last_report.get().is_some_and(|last| plan.answers >= *last) {
             self.replica.end_reported.cancel();
+        }
+    }
+
+    /// A leader takes the whole cap with it, and no daemon is there to share that out again.
+    fn divide_cap_if_leader_has_left(&self) {
+        let (Leader::Sibling(id), all) = (self.cap.leader(), &self.replica.siblings) else {
+            return;
+        };
+        if all.get(id).is_none_or(|leader| leader.has_left()) {
+            let brokers = 1 + all.all().iter().filter(|it| !it.has_left()).count() as u32;
+            if let cap @ 1.. = self.agent_cap.load(Relaxed) {
+                self.cap.assume_share((cap / brokers).max(1));
+            }
+            self.cap.set_leader(Leader::Nobody, Default::default());
         }
     }
 
@@ -134,7 +164,7 @@ impl DaemonLink {
             };
             (metrics.label.to_owned(), traffic)
         };
-        let (uptime, (number, held)) = (replica.meter.uptime(), cap.next_report());
+        let (uptime, (number, held, queue)) = (replica.meter.uptime(), cap.next_report());
         if replica.ended.is_cancelled() {
             self.last_report.get_or_init(|| number);
         }
@@ -159,6 +189,11 @@ impl DaemonLink {
             results: Some(Results {
                 failures_in_a_row: replica.failures.failures_in_a_row(),
                 ..replica.meter.results()
+            }),
+            queue: Some(QueueReport {
+                waits: metrics.queue_wait.get_sample_count(),
+                wait_seconds: metrics.queue_wait.get_sample_sum(),
+                ..queue
             }),
             version: self.version.clone(),
             new_ids: replica.tasks.take_unreported_ids(),

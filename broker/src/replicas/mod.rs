@@ -4,6 +4,7 @@
 //! cap. All else passes between the brokers, so it goes on while the daemon is down.
 
 mod ask_siblings;
+mod balancer;
 mod borrow_slot;
 mod claims;
 mod daemon_link;
@@ -22,18 +23,20 @@ mod saved_cap;
 mod share_interfaces;
 mod sibling_client;
 mod siblings;
+mod slot_waiter;
 mod task_poller;
 mod task_table;
 mod task_tracker;
 mod work_meter;
 
 pub(crate) use self::{
-    borrow_slot::{SlotBorrower, lend_slot},
+    balancer::Balancer,
+    borrow_slot::{SlotBorrower, lend_slot, lend_slot_in_turn},
     daemon_link::DaemonLink,
     id_hash::IdHash,
     list_tasks::list_on_all_replicas,
     owner_finder::{IfUnknown, OwnerFinder, Placement},
-    protocol::{LOAD, MAX_IDS, Question, UNSENT},
+    protocol::{LOAD, MAX_IDS, Question, UNSENT, Waited},
     replica::Replica,
     restore_tasks::restore_tasks,
     retirement::{announce_leaving, retire},
@@ -41,8 +44,8 @@ pub(crate) use self::{
     share_interfaces::share_interfaces,
     sibling_client::{FromSibling, SiblingClient},
     siblings::{Siblings, is_clearly_less},
+    slot_waiter::{SlotWaiter, WaitEnd},
     task_poller::TaskPoller,
     task_table::TaskTable,
     task_tracker::TaskTracker,
-    work_meter::WorkMeter,
 };

@@ -3,15 +3,22 @@
 //!
 //! A header says which question it is. Only the sibling port reads that, and the asker always sets it.
 
+use std::time::Duration;
+
 use http::{HeaderMap, HeaderName};
 
 use super::id_hash::IdHash;
+use crate::admission::{CallerKey, Refusal};
 
 const QUESTION: HeaderName = HeaderName::from_static("kynomesh-sibling");
 /// On a reply: the load of the broker that sends it.
 pub(crate) const LOAD: HeaderName = HeaderName::from_static("kynomesh-sibling-load");
 /// On a reply: the call has not reached the agent, and may go to another replica.
 pub(crate) const UNSENT: HeaderName = HeaderName::from_static("kynomesh-sibling-unsent");
+/// On a request: the milliseconds for which its call has waited for a slot.
+const WAITED: HeaderName = HeaderName::from_static("kynomesh-sibling-waited");
+/// On a reply to [`Question::Queue`]: why the call gets no slot.
+const REFUSAL: HeaderName = HeaderName::from_static("kynomesh-sibling-refusal");
 /// The most ids in one [`Question::Find`].
 pub(crate) const MAX_IDS: usize = 1024;
 
@@ -22,6 +29,8 @@ pub(crate) enum Question {
     Owns(IdHash),
     /// Lend me a slot, for as long as your reply lasts.
     Lend,
+    /// As the leader, lend me one for this caller, who can wait for so many milliseconds more.
+    Queue(CallerKey, u32),
     /// Serve this call.
     Serve,
     /// Serve this call, if your load is clearly less than this.
@@ -80,11 +89,46 @@ pub(super) fn read_ids(body: &[u8]) -> impl Iterator<Item = IdHash> {
     body.as_chunks().0.iter().map(|bytes| IdHash(u64::from_be_bytes(*bytes)))
 }
 
+/// How long a call has waited at the broker that sends it. It is an extension of such a request.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Waited(pub(crate) Duration);
+
+impl Waited {
+    pub(super) fn write_to(self, headers: &mut HeaderMap) {
+        headers.insert(WAITED, (self.0.as_millis() as u64).into());
+    }
+
+    /// Removes it from the headers, since the agent must not see it.
+    pub(crate) fn take_from(headers: &mut HeaderMap) -> Option<Self> {
+        Some(Self(Duration::from_millis(headers.remove(WAITED)?.to_str().ok()?.parse().ok()?)))
+    }
+}
+
+pub(super) fn write_refusal(refusal: Refusal, headers: &mut HeaderMap) {
+    let text = match refusal {
+        Refusal::CapReached => "cap 1".to_owned(),
+        Refusal::NoTurn { retry_seconds } => format!("queue {retry_seconds}"),
+        Refusal::CallerAtLimit { retry_seconds } => format!("caller {retry_seconds}"),
+    };
+    headers.extend(text.try_into().map(|value| (REFUSAL, value)));
+}
+
+pub(super) fn read_refusal(headers: &HeaderMap) -> Option<Refusal> {
+    let (kind, seconds) = headers.get(REFUSAL)?.to_str().ok()?.split_once(' ')?;
+    let retry_seconds = seconds.parse().ok()?;
+    Some(match kind {
+        "queue" => Refusal::NoTurn { retry_seconds },
+        "caller" => Refusal::CallerAtLimit { retry_seconds },
+        _ => Refusal::CapReached,
+    })
+}
+
 impl Question {
     pub(super) fn write_to(self, headers: &mut HeaderMap) {
         let text = match self {
             Self::Owns(IdHash(hash)) => format!("owns {hash}"),
             Self::Lend => "lend".to_owned(),
+            Self::Queue(CallerKey(caller), millis) => format!("queue {caller} {millis}"),
             Self::Learn => "learn".to_owned(),
             Self::Find(asker) => format!("find {asker}"),
             Self::Ping => "ping".to_owned(),
@@ -105,6 +149,10 @@ impl Question {
         match text.split_once(' ').unwrap_or((text, "")) {
             ("owns", hash) => hash.parse().ok().map(IdHash).map(Self::Owns),
             ("lend", _) => Some(Self::Lend),
+            ("queue", rest) => {
+                let (caller, millis) = rest.split_once(' ')?;
+                Some(Self::Queue(CallerKey(caller.parse().ok()?), millis.parse().ok()?))
+            }
             ("learn", _) => Some(Self::Learn),
             ("find", asker) => asker.parse().ok().map(Self::Find),
             ("ping", _) => Some(Self::Ping),

@@ -156,14 +156,15 @@ impl Replica {
     }
 
     /// The load that it tells its siblings of. One that should get no new work gives the most that
-    /// there is. Sends that wait for their context count too, or a burst of them would all stay here.
+    /// there is. Calls that wait for a slot or for their context count too, or a burst of them
+    /// would all stay here.
     pub(crate) fn advertised_load(&self) -> u32 {
         let role = self.last_plan.lock().map(|plan| plan.rollout_role);
         let is_on_trial = || self.recent_plan().is_some() && role == Some(RolloutRole::OnTrial);
         if role == Some(RolloutRole::Halted) || self.failures.is_active() && !is_on_trial() {
             return u32::MAX;
         }
-        self.meter.load() + self.claims.count()
+        self.meter.load_with_waiting() + self.claims.count()
     }
 
     pub(super) fn apply_plan(&self, plan: &Plan) {

@@ -35,7 +35,8 @@ pub(crate) async fn retire(
                 && !discovery.view().is_absent
                 && began.elapsed() < limits::REPLACEMENT_TIME;
             // A send in flight may yet end in a question for its caller.
-            let is_in_use = replica.meter.load() > 0 || replica.tasks.has_live_conversation();
+            let is_in_use =
+                replica.meter.load_with_waiting() > 0 || replica.tasks.has_live_conversation();
             if awaits_replacement {
                 gets_traffic_until = Instant::now() + propagation;
             } else if !is_in_use && Instant::now() >= gets_traffic_until {

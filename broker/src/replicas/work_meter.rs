@@ -19,6 +19,7 @@ pub(crate) struct WorkMeter {
 struct Counters {
     load: Meter,
     results: Results,
+    waiting: u32,
 }
 
 impl Default for WorkMeter {
@@ -37,6 +38,18 @@ impl WorkMeter {
         self.counters.lock().load.inflight()
     }
 
+    /// That load, and the calls that wait here for a slot.
+    pub(crate) fn load_with_waiting(&self) -> u32 {
+        let counters = self.counters.lock();
+        counters.load.inflight() + counters.waiting
+    }
+
+    /// A call counts as waiting until the result is dropped. That time is no part of its duration.
+    pub(crate) fn count_waiting(&self) -> WaitingCall<'_> {
+        self.counters.lock().waiting += 1;
+        WaitingCall(self)
+    }
+
     pub(super) fn uptime(&self) -> Duration {
         self.started.elapsed()
     }
@@ -47,6 +60,14 @@ impl WorkMeter {
 
     pub(super) fn results(&self) -> Results {
         self.counters.lock().results.clone()
+    }
+}
+
+pub(crate) struct WaitingCall<'a>(&'a WorkMeter);
+
+impl Drop for WaitingCall<'_> {
+    fn drop(&mut self) {
+        self.0.counters.lock().waiting -= 1;
     }
 }
 

@@ -208,7 +208,7 @@ async fn serve_traffic(
     let for_callers = async {
         callers.run(&drain.closing, |connection| workers.serve(Port::Callers, connection)).await;
         wait_while(state.replica.as_deref(), |it| {
-            it.tasks.background_tasks() > 0 || it.meter.load() > 0
+            it.tasks.background_tasks() > 0 || it.meter.load_with_waiting() > 0
         })
         .await;
         if let Some(replica) = &state.replica {

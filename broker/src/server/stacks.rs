@@ -22,7 +22,9 @@ use crate::{
         send_to_peer::{self, SendToPeer},
         serve_reflection, track_tasks, tunnel_upgrades, warn_of_missed_routes,
     },
-    replicas::{OwnerFinder, Replica, SiblingClient, SlotBorrower, TaskPoller},
+    replicas::{
+        Balancer, OwnerFinder, Replica, SiblingClient, SlotBorrower, SlotWaiter, TaskPoller,
+    },
     upstream::{AgentClient, Http2Client},
 };
 
@@ -48,6 +50,10 @@ pub(super) fn build(state: &BrokerState) -> Stacks {
             deadline,
         )),
         owners: siblings.clone().map(OwnerFinder::new).map(Rc::new),
+        balancer: siblings.clone().map(|siblings| {
+            let (cap, discovery) = (state.cap.clone(), state.discovery.clone());
+            Rc::new(Balancer { siblings, cap, discovery, metrics: state.metrics.clone() })
+        }),
         siblings,
     };
     Stacks {
@@ -70,6 +76,7 @@ struct Worker<'a> {
     agent: Rc<AgentClient>,
     siblings: Option<Rc<SiblingClient>>,
     owners: Option<Rc<OwnerFinder>>,
+    balancer: Option<Rc<Balancer>>,
 }
 
 impl Worker<'_> {
@@ -230,7 +237,7 @@ impl Worker<'_> {
             replica: self.state.replica.clone()?,
             siblings: self.siblings.clone()?,
             owners: self.owners.clone()?,
-            cap: self.state.cap.clone(),
+            balancer: self.balancer.clone()?,
             discovery: self.state.discovery.clone(),
             metrics: self.state.metrics.clone(),
         }))
@@ -238,16 +245,23 @@ impl Worker<'_> {
 
     /// In a set the daemon may set a cap at any time, so calls are always counted there.
     fn admission(&self) -> Option<Rc<admit::Handles>> {
-        let BrokerState { config, cap, metrics, replica, .. } = self.state;
+        let BrokerState { config, options, cap, drain, metrics, replica, .. } = self.state;
         let lender =
             self.siblings.clone().map(|siblings| SlotBorrower { siblings, cap: cap.clone() });
         let handles = admit::Handles {
-            admission: Admission::new(cap.clone(), lender),
-            metrics: metrics.clone(),
-            meter: replica.as_ref().map(|it| it.meter.clone()),
+            waiter: SlotWaiter {
+                admission: Admission::new(cap.clone(), lender),
+                read_ahead: self.state.read_ahead.clone(),
+                too_late: drain.refusing_sends.clone(),
+                metrics: metrics.clone(),
+                meter: replica.as_ref().map(|it| it.meter.clone()),
+                balancer: self.balancer.clone(),
+            },
+            trusted_proxies: options.trusted_proxies.clone(),
             tasks: replica.as_ref().map(|it| it.tasks.clone()),
         };
-        (config.max_in_flight.is_some() || replica.is_some()).then(|| Rc::new(handles))
+        let has_limit = config.max_in_flight.is_some() || options.admission.per_caller > 0;
+        (has_limit || replica.is_some()).then(|| Rc::new(handles))
     }
 
     fn task_poller(&self, replica: &Arc<Replica>) -> Rc<TaskPoller> {

@@ -72,6 +72,7 @@ impl BrokerState {
             replica: replica.map(Arc::new),
             config,
         };
+        state.cap.set_rules(state.options.admission);
         state.add_gauges().map_err(io::Error::other)?;
         Ok((state, prober))
     }
@@ -103,6 +104,7 @@ impl BrokerState {
                 card_hashes: state.peer_card_hashes.clone(),
                 saved_cap: SavedCap::open(&state.config).into(),
                 last_report: Default::default(),
+                agent_cap: 0.into(),
             };
             task::spawn_local(link.run());
             let deadline = state.drain.deadline.clone();
@@ -137,6 +139,9 @@ impl BrokerState {
             "The share of the cap in use; 0 with no cap.",
             |used, limit| used / limit.max(1.0),
         )?;
+
+        let (cap, help) = (self.cap.clone(), "Calls that wait for one of this broker's slots.");
+        self.metrics.add_gauge("broker_queue_length", help, move || cap.queue_length() as f64)?;
 
         let of_replica = |name, help, read: fn(&Replica) -> usize| {
             let replica = self.replica.clone();

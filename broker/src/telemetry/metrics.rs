@@ -26,6 +26,8 @@ pub(crate) struct Metrics {
     pub(crate) forwarded_to_owner: IntCounter,
     pub(crate) forwarded_for_load: IntCounter,
     pub(crate) unowned: IntCounter,
+    pub(crate) queue_wait: Histogram,
+    pub(crate) handed_on: IntCounter,
     pub(crate) callers: CallerCounts,
     errors: IntCounterVec,
     server_info: IntGaugeVec,
@@ -117,7 +119,20 @@ impl Metrics {
             "Requests by who has made them, and by whether that caller was let in.",
         );
         let callers = add(&registry, IntCounterVec::new(callers, &["caller", "decision"]))?;
+        let queue_wait = HistogramOpts::new(
+            "broker_queue_wait_seconds",
+            "Time until a call that found no free slot at this broker got one, or was refused.",
+        );
+        let handed_on = IntCounter::new(
+            "broker_handed_on_total",
+            "Waiting calls that were offered to a sibling.",
+        );
         Ok(Self {
+            handed_on: add(&registry, handed_on)?,
+            queue_wait: add(
+                &registry,
+                Histogram::with_opts(queue_wait.buckets(DURATION_BUCKETS.into())),
+            )?,
             callers: CallerCounts::new(callers),
             card_info: add(&registry, IntGaugeVec::new(card_info, &["hash"]))?,
             transports: TRANSPORTS.map(|transport| {

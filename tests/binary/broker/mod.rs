@@ -6,6 +6,7 @@ mod drain;
 mod faults;
 mod gateways;
 mod grpc_errors;
+mod queue;
 mod readiness;
 mod records;
 mod requests;

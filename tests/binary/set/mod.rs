@@ -9,6 +9,7 @@ mod daemon;
 mod files;
 mod lists;
 mod owners;
+mod queue;
 mod resources;
 mod restarts;
 mod retirement;

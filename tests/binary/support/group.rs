@@ -19,7 +19,7 @@ use super::{
 pub(crate) struct Group {
     pub(crate) brokers: Vec<Broker>,
     pub(crate) agents: Vec<Agent>,
-    _daemon: Process,
+    pub(crate) daemon: Process,
     _directory: TempDir,
 }
 
@@ -58,16 +58,24 @@ impl Group {
             brokers.push(Broker::with_variables(&flags, &variables).await);
             agents.push(Agent::start(&brokers[number].agent_socket()));
         }
+        // A leader has all of a cap, and the others none.
+        let has_leader = rate_limit["perCaller"].is_object();
         let has_cap = rate_limit["maxInFlight"].is_u64();
         for broker in &brokers {
             until("a broker to join", async || {
                 broker.probe("/readyz").await == 200
                     && broker.metric("broker_ready_siblings").await == (count - 1) as f64
-                    && (broker.metric("broker_max_inflight_requests").await > 0.0) == has_cap
+                    && (has_leader
+                        || (broker.metric("broker_max_inflight_requests").await > 0.0) == has_cap)
             })
             .await;
         }
-        Self { brokers, agents, _daemon: daemon, _directory: directory }
+        Self { brokers, agents, daemon, _directory: directory }
+    }
+
+    /// A metric's value at each broker.
+    pub(crate) async fn metric(&self, series: &str) -> Vec<f64> {
+        futures::future::join_all(self.brokers.iter().map(|it| it.metric(series))).await
     }
 
     /// A send on REST, whose message has these fields.

@@ -33,7 +33,7 @@ pub(crate) struct DecisionInput {
     pub(crate) scale: Scale,
     pub(crate) replicas: u32,
     pub(crate) knee: Knee,
-    /// Calls in flight over all replicas, plus an estimate for the calls that were refused.
+    /// Calls in flight or waiting over all replicas, plus an estimate for those that were refused.
     pub(crate) demand: f64,
     /// Whether every ready replica is reporting, so that `demand` is the whole demand.
     pub(crate) is_complete: bool,
