@@ -49,7 +49,7 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
 	cargo test --no-run
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools replicas traces monitoring)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
 	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py tests/interop/test_call.py
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)

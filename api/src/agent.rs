@@ -57,6 +57,16 @@ impl Agent {
         if is_in_set { own.unwrap_or(Conversations::HOLD_SECONDS) } else { 0 }
     }
 
+    /// Whether it goes to zero replicas when it is idle.
+    pub fn may_sleep(&self) -> bool {
+        self.scale.is_some_and(|scale| scale.may_sleep())
+    }
+
+    /// How long a call is held for it to wake: two minutes more than its `startupProbe` allows.
+    pub fn wake_seconds(&self) -> u32 {
+        120u32.saturating_add_signed(self.container.startup_seconds())
+    }
+
     /// `updateStrategy.halt`.
     pub fn halt(&self) -> Option<Halt> {
         self.update_strategy.as_ref()?.halt

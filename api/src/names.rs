@@ -13,6 +13,8 @@ pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const INGRESS: &str = "ingress";
 /// The suffix, after the set's name, of the daemon's objects. Also the name of its container.
 pub const DAEMON: &str = "daemon";
+/// The same for the activator, which only a set with an agent that may sleep has.
+pub const ACTIVATOR: &str = "activator";
 /// The suffix, after an AgentDeploy's name, of its headless Service.
 pub const HEADLESS: &str = "headless";
 

@@ -14,7 +14,7 @@ use serde_with::skip_serializing_none;
 pub struct Scale {
     /// Turns autoscaling off, and leaves the replica count to `kubectl scale` or an HPA.
     pub disabled: Option<bool>,
-    /// The fewest replicas, at least 1. The default is 1.
+    /// The fewest replicas. With 0, an idle agent sleeps until it is called. The default is 1.
     #[schemars(extend("format" = "int32"))]
     pub min: Option<u32>,
     /// The most replicas. The default is 50, or `min` if that is more.
@@ -32,15 +32,28 @@ pub struct Scale {
     pub replicas_per_scale_down: Option<u32>,
     /// The knee, if it is known: the calls that one replica carries before it slows down.
     pub replica_capacity: Option<u32>,
+    /// With a `min` of 0: how long the agent has no call, task or live conversation before it
+    /// sleeps. The default is 900.
+    pub idle_seconds: Option<u32>,
 }
 
 impl Scale {
+    /// Whether the count goes to zero when the agent is idle.
+    pub fn may_sleep(&self) -> bool {
+        self.is_enabled() && self.min == Some(0)
+    }
+
+    /// `idleSeconds`, or its default.
+    pub fn idle_seconds(&self) -> u32 {
+        self.idle_seconds.unwrap_or(900)
+    }
+
     /// Whether the daemon sets the count.
     pub fn is_enabled(&self) -> bool {
         self.disabled != Some(true)
     }
 
-    /// `min`, or its default.
+    /// The fewest replicas while the agent is awake: `min`, but at least 1.
     pub fn min(&self) -> u32 {
         self.min.unwrap_or(1).max(1)
     }

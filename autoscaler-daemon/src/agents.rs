@@ -7,21 +7,26 @@ use std::{
 };
 
 use kynomesh_api::{AgentDeploy, CardStatus, Scale, Topology, fingerprint};
-use kynomesh_proto::daemon::LoadReport;
+use kynomesh_proto::daemon::{HeldCalls, LoadReport};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 use tracing::{info, warn};
 
 use crate::{
+    activators::{ActivatorSender, Activators},
     autoscaler::{
         agent::{Assessment, Autoscaler, ReplicaCounts},
         decide::Decision,
         drift::DriftDetector,
         history::{History, HistoryPoint, ScaleEvent},
         knee::KneeBasis,
+        sleep::{SleepDecider, SleepInput},
         windows::TrafficWindows,
     },
-    backend::saved_state::{SavedAgent, SavedState},
+    backend::{
+        saved_cards::SavedCards,
+        saved_state::{SavedAgent, SavedState},
+    },
     callers::CallerTracker,
     directory::OwnerDirectory,
     health::monitor::{Health, HealthMonitor},
@@ -36,6 +41,8 @@ pub(crate) struct AgentTable {
     /// The start time on the monotonic clock, and since 1970. The wall clock is read only once, so
     /// that a later change to it cannot disturb any time window.
     started: (Instant, Duration),
+    /// Notified when a sleeping agent is called, so that it need not wait for the next pass.
+    pub(crate) wake_up: Arc<Notify>,
 }
 
 /// Everything that the daemon tracks for one agent.
@@ -47,6 +54,8 @@ pub(crate) struct AgentState {
     pub(crate) topology: Topology,
     pub(crate) scale: Scale,
     planner: BrokerPlanner,
+    sleep: SleepDecider,
+    activators: Activators,
     pub(crate) directory: OwnerDirectory,
     /// The fingerprint of the agent's container. When it changes, the learned knee is dropped.
     container: String,
@@ -66,7 +75,11 @@ pub(crate) struct AgentState {
 impl AgentTable {
     pub(crate) fn new() -> Self {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { by_name: Arc::default(), started: (Instant::now(), since_1970) }
+        Self {
+            by_name: Arc::default(),
+            started: (Instant::now(), since_1970),
+            wake_up: Arc::default(),
+        }
     }
 
     /// The time since 1970.
@@ -90,10 +103,31 @@ impl AgentTable {
             agent.callers.on_report(&report, self.now());
             agent.monitor.on_report(&report, self.now());
             agent.planner.on_report(&report, plans, self.now());
+            agent.sleep.on_report(&report, self.now());
             for (transport, new) in agent.autoscaler.on_report(report, self.now()) {
+                agent.sleep.on_traffic(&transport, &new, self.now());
                 agent.windows.add(&transport, &new);
             }
+            agent.tell_activators(self.now());
         }
+    }
+
+    /// Records an activator's report, and replies with a plan. Returns false if the backend has not
+    /// listed the agent.
+    pub(crate) fn on_held_calls(&self, report: &HeldCalls, plans: &ActivatorSender) -> bool {
+        let mut agents = self.lock();
+        let Some(agent) = agents.get_mut(&report.agent).filter(|it| it.latest.is_some()) else {
+            return false;
+        };
+        agent.activators.on_report(plans, report.calls);
+        agent.tell_activators(self.now());
+        if report.calls > 0 {
+            agent.sleep.note_activity(self.now());
+            if agent.latest.as_ref().is_some_and(|(_, it)| it.decision.replicas == 0) {
+                self.wake_up.notify_one();
+            }
+        }
+        true
     }
 
     /// Drops the agents that are not in `deploys`, adds new ones, and assesses each.
@@ -148,6 +182,21 @@ impl AgentTable {
         }
     }
 
+    pub(crate) fn restore_cards(&self, cards: SavedCards) {
+        let mut agents = self.lock();
+        for (name, card) in cards {
+            agents.entry(name).or_default().sleep.last_card.get_or_insert(card);
+        }
+    }
+
+    pub(crate) fn saved_cards(&self) -> SavedCards {
+        let agents = self.lock();
+        let sleepers = agents.iter().filter(|(_, agent)| agent.scale.may_sleep());
+        sleepers
+            .filter_map(|(name, it)| Some((name.clone(), it.sleep.last_card.clone()?)))
+            .collect()
+    }
+
     pub(crate) fn saved_state(&self) -> SavedState {
         let saved = |AgentState { autoscaler, container, .. }: &AgentState| SavedAgent {
             container: container.clone(),
@@ -176,7 +225,9 @@ impl AgentState {
         self.losses.count_missing(now);
         self.callers.assess(&deploy.spec, now);
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
+        self.autoscaler.held_calls = self.activators.held_calls().unwrap_or(0);
         let mut assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
+        self.assess_sleep(deploy, counts, &mut assessment, now);
         self.assess_health(deploy, counts, &mut assessment, now);
         let reports = self.autoscaler.replicas.reports(now);
         self.windows.close(now, reports.flat_map(|report| &report.transports));
@@ -190,6 +241,36 @@ impl AgentState {
         });
         self.latest = Some((counts, assessment.clone()));
         assessment
+    }
+
+    fn assess_sleep(
+        &mut self,
+        deploy: &AgentDeploy,
+        ReplicaCounts { desired, ready }: ReplicaCounts,
+        assessment: &mut Assessment,
+        now: Duration,
+    ) {
+        let input = SleepInput {
+            now,
+            scale: self.scale,
+            replicas: desired,
+            is_observed: ready > 0 && assessment.load.serving >= ready,
+            held_calls: self.activators.held_calls(),
+            version: deploy.status.as_ref().and_then(|it| it.update_hash.as_deref()),
+        };
+        if let Some(sleep) = self.sleep.decide(input) {
+            assessment.decision = sleep;
+            if desired == 0 && ready == 0 && assessment.load.reporting == 0 {
+                self.planner.note_asleep();
+            }
+        }
+        self.planner.wants_card = self.sleep.wants_card;
+        self.tell_activators(now);
+    }
+
+    fn tell_activators(&self, now: Duration) {
+        let card = self.sleep.last_card.as_ref().map(|it| &it.card);
+        self.activators.send(|| self.planner.ready_brokers(now), card);
     }
 
     fn assess_health(

@@ -14,6 +14,7 @@ use crate::{
     autoscaler::{agent::Assessment, drift::DriftDetector},
     backend::{
         Backend,
+        saved_cards::{self, SavedCards},
         saved_state::{self, SavedState},
     },
     health::monitor::Health,
@@ -43,11 +44,16 @@ pub(crate) async fn control_loop(backend: &impl Backend, agents: &AgentTable, st
 
 async fn run_passes(backend: &impl Backend, agents: &AgentTable, last_saved: &mut LastSaved) {
     let (mut last_failure, mut drift) = (None, DriftDetector::default());
+    let mut last_cards = None;
     let mut ticks = interval(REPORT_PERIOD);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        ticks.tick().await;
-        let pass = timeout(PASS_TIMEOUT, run_pass(backend, agents, last_saved, &mut drift)).await;
+        tokio::select! {
+            _ = ticks.tick() => {}
+            () = agents.wake_up.notified() => {}
+        }
+        let pass = run_pass(backend, agents, last_saved, &mut last_cards, &mut drift);
+        let pass = timeout(PASS_TIMEOUT, pass).await;
         let failure = pass.unwrap_or_else(|late| Err(late.into())).err().map(|it| it.to_string());
         if failure.is_some() && failure != last_failure {
             warn!(cause = failure, "cannot read or change the set; trying again");
@@ -60,10 +66,12 @@ async fn run_pass<F: Backend>(
     backend: &F,
     agents: &AgentTable,
     last_saved: &mut LastSaved,
+    last_cards: &mut Option<SavedCards>,
     drift: &mut DriftDetector,
 ) -> Result<(), BoxError> {
     // The agents are scaled and get their caps even if the saved state cannot be read.
     let (mut outcome, mut period) = (load_once(backend, agents, last_saved).await, F::STORE_PERIOD);
+    outcome = outcome.and(load_or_save_cards(backend, agents, last_cards).await);
     let deploys = backend.agents().await?;
     // Nor does an error for one agent stop the others from being scaled.
     for (deploy, assessment) in deploys.iter().zip(agents.assess(&deploys)) {
@@ -94,6 +102,25 @@ async fn load_once(
         })?;
         agents.restore(state.clone());
         *last_saved = Some((state, Instant::now()));
+    }
+    Ok(())
+}
+
+/// Loads the cards in the first pass. In a later one it saves any change, which is before the
+/// agent sleeps.
+async fn load_or_save_cards(
+    backend: &impl Backend,
+    agents: &AgentTable,
+    last: &mut Option<SavedCards>,
+) -> Result<(), BoxError> {
+    let cards = agents.saved_cards();
+    match last {
+        None => agents.restore_cards(last.insert(saved_cards::load(backend).await?).clone()),
+        Some(last) if *last == cards => {}
+        Some(last) => {
+            saved_cards::store(backend, &cards).await?;
+            *last = cards;
+        }
     }
     Ok(())
 }

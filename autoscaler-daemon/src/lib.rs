@@ -5,8 +5,10 @@
 //! [`Backend`].
 //!
 //! A module imports only those before it in this list: `config`, `autoscaler`, `health`,
-//! `backend`, `directory`, `planner`, `losses`, `callers`, `agents`, `api`, `control_loop`, `run`.
+//! `backend`, `directory`, `planner`, `activators`, `losses`, `callers`, `agents`, `api`,
+//! `control_loop`, `run`.
 
+mod activators;
 mod agents;
 mod api;
 mod autoscaler;

@@ -28,6 +28,7 @@ pub(crate) struct BrokerPlanner {
     pub(crate) limit: RateLimit,
     pub(crate) desired: u32,
     pub(crate) ready: u32,
+    pub(crate) wants_card: bool,
     /// By version, and also updated at each assessment.
     pub(crate) roles: BTreeMap<String, RolloutRole>,
 }
@@ -48,6 +49,20 @@ impl BrokerPlanner {
     pub(crate) fn on_report(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) {
         let siblings_changed = self.record(report, plans, now);
         self.send_plans(report.id, siblings_changed, now);
+    }
+
+    /// The sibling addresses of the brokers that take work.
+    pub(crate) fn ready_brokers(&self, now: Duration) -> Vec<String> {
+        let is_there = |it: &&Broker| {
+            !it.plans.is_closed() && now.saturating_sub(it.reported_at) < REPORT_TIMEOUT
+        };
+        let ready = self.brokers.values().filter(is_there).filter(|it| it.sibling.ready);
+        ready.map(|it| it.sibling.address.clone()).collect()
+    }
+
+    /// Call it while the agent sleeps, so that its next broker gets a share of the cap at once.
+    pub(crate) fn note_asleep(&mut self) {
+        self.allocator.note_no_brokers();
     }
 
     /// Returns whether the list of siblings has changed.
@@ -146,6 +161,7 @@ impl BrokerPlanner {
                 has_slots_in_transit,
                 rules: Some(rules),
                 leader,
+                wants_card: self.wants_card,
             });
         }
     }

@@ -14,9 +14,11 @@
 //! | `upstream` | HTTP clients for the agent and for siblings |
 //! | `discovery` | The agent's card, routes and health |
 //! | `replicas` | Siblings, who owns which task, and the link to the daemon |
+//! | `activator` | Standing in for an agent that sleeps |
 //! | `proxy` | The layers, one in each file |
 //! | `server` | Ports, worker threads and the stacks of layers |
 
+mod activator;
 mod admission;
 mod callers;
 mod config;
@@ -30,9 +32,10 @@ mod telemetry;
 mod upstream;
 
 pub use config::{
-    AgentAddress, AgentPath, Config, IpRange, Membership, Options, PeerPort, Security, TlsFiles,
+    ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, IpRange, Membership, Options,
+    PeerPort, Security, TlsFiles,
 };
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};
 pub use net::TlsError;
-pub use server::{StartError, run, run_with};
+pub use server::{StartError, run, run_activator, run_with};

@@ -1844,10 +1844,38 @@ spec:
                           description: Whether a task that outlives its request keeps its slot.
                           type: boolean
                         maxInFlight:
-                          description: Calls beyond this many are refused at once. 0 means no limit.
+                          description: >-
+                            Calls beyond this many are refused at once, unless there is a queue. 0 means no
+                            limit.
                           format: int32
                           minimum: 0.0
                           type: integer
+                        perCaller:
+                          description: "A limit for each caller: the verified one, or else the A2A tenant, or else the address."
+                          properties:
+                            maxInFlight:
+                              description: The most calls that it may have in flight. 0 means no limit.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        queue:
+                          description: Lets calls beyond a limit wait for their turn.
+                          properties:
+                            maxLength:
+                              description: How many calls may wait. The default is ten times `maxInFlight`.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                            maxWaitSeconds:
+                              description: How long a call may wait before it is refused. The default is 30.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                          type: object
                         scope:
                           description: What a cap applies to.
                           enum:
@@ -1880,13 +1908,23 @@ spec:
                             Turns autoscaling off, and leaves the replica count to `kubectl scale` or an
                             HPA.
                           type: boolean
+                        idleSeconds:
+                          description: |-
+                            With a `min` of 0: how long the agent has no call, task or live conversation before it
+                            sleeps. The default is 900.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
                         max:
                           description: The most replicas. The default is 50, or `min` if that is more.
                           format: int32
                           minimum: 1
                           type: integer
                         min:
-                          description: The fewest replicas, at least 1. The default is 1.
+                          description: >-
+                            The fewest replicas. With 0, an idle agent sleeps until it is called. The
+                            default is 1.
                           format: int32
                           minimum: 1
                           type: integer
@@ -7442,10 +7480,38 @@ spec:
                     description: Whether a task that outlives its request keeps its slot.
                     type: boolean
                   maxInFlight:
-                    description: Calls beyond this many are refused at once. 0 means no limit.
+                    description: >-
+                      Calls beyond this many are refused at once, unless there is a queue. 0 means no
+                      limit.
                     format: int32
                     minimum: 0.0
                     type: integer
+                  perCaller:
+                    description: "A limit for each caller: the verified one, or else the A2A tenant, or else the address."
+                    properties:
+                      maxInFlight:
+                        description: The most calls that it may have in flight. 0 means no limit.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  queue:
+                    description: Lets calls beyond a limit wait for their turn.
+                    properties:
+                      maxLength:
+                        description: How many calls may wait. The default is ten times `maxInFlight`.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      maxWaitSeconds:
+                        description: How long a call may wait before it is refused. The default is 30.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                    type: object
                   scope:
                     description: What a cap applies to.
                     enum:
@@ -7484,13 +7550,23 @@ spec:
                       Turns autoscaling off, and leaves the replica count to `kubectl scale` or an
                       HPA.
                     type: boolean
+                  idleSeconds:
+                    description: |-
+                      With a `min` of 0: how long the agent has no call, task or live conversation before it
+                      sleeps. The default is 900.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
                   max:
                     description: The most replicas. The default is 50, or `min` if that is more.
                     format: int32
                     minimum: 1
                     type: integer
                   min:
-                    description: The fewest replicas, at least 1. The default is 1.
+                    description: >-
+                      The fewest replicas. With 0, an idle agent sleeps until it is called. The
+                      default is 1.
                     format: int32
                     minimum: 1
                     type: integer

@@ -1,5 +1,6 @@
 //! What the parts of kynomesh, and the agent SDKs, agree on: ports, paths and file formats.
 
+pub mod activator;
 pub mod admission;
 pub mod file;
 pub mod leader;

@@ -8,6 +8,8 @@ pub const BROKER_ADMIN: u16 = 8491;
 pub const BROKER_SIBLINGS: u16 = 8492;
 /// In a pod, the loopback port through which an agent calls its first peer. The others follow it.
 pub const FIRST_PEER: u16 = 18_490;
+/// In the activator's pod, the traffic port of the first agent. The others follow it.
+pub const FIRST_SLEEPING_AGENT: u16 = 8500;
 /// The daemon's API.
 pub const DAEMON: u16 = 9432;
 /// The daemon's metrics, for monitors that expect a port of their own.

@@ -107,6 +107,7 @@ pub struct ShareAllocator {
     brokers: BTreeMap<u64, BrokerRecord>,
     first_report_at: Option<Duration>,
     is_warmed_up: bool,
+    has_no_brokers: bool,
     leader: Option<u64>,
 }
 
@@ -133,14 +134,20 @@ impl ShareAllocator {
         self.brokers.retain(|_, record| now.saturating_sub(record.reported_at) < REPORT_TIMEOUT);
         // If every broker timed out, the daemon itself may have been cut off, so warm up again.
         if self.brokers.is_empty() {
-            (self.first_report_at, self.is_warmed_up) = (Some(now), false);
+            (self.first_report_at, self.is_warmed_up) = (Some(now), self.has_no_brokers);
         }
+        self.has_no_brokers = false;
         if self.brokers.get(&broker).is_none_or(|record| record.last_report < number) {
             self.brokers.insert(
                 broker,
                 BrokerRecord { last_report: number, max_held: held, is_draining, reported_at: now },
             );
         }
+    }
+
+    /// Records that the agent has no replica, so that the next broker needs no warm-up.
+    pub fn note_no_brokers(&mut self) {
+        self.has_no_brokers = true;
     }
 
     /// Has all slots move to this broker, or with none be split evenly again.

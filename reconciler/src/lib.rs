@@ -9,6 +9,7 @@ mod gate;
 mod manager;
 mod metrics;
 mod render;
+mod sleep;
 mod status;
 mod webhook;
 

@@ -142,6 +142,11 @@ struct SetArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let (config, options) = settings(args)?;
+    Ok(kynomesh_broker::run_with(config, options)?)
+}
+
+pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
     let (cap, per_caller) = (args.max_in_flight, args.max_in_flight_per_caller);
     ensure!(
         args.queue_seconds == 0 || cap > 0 || per_caller > 0,
@@ -182,5 +187,5 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             sibling_listen: set.sibling_listen,
         }),
     };
-    Ok(kynomesh_broker::run_with(config, options)?)
+    Ok((config, options))
 }

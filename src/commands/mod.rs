@@ -1,5 +1,6 @@
 //! The command line, with one file for each command.
 
+mod activator;
 mod address;
 mod broker;
 mod broker_security;
@@ -56,6 +57,8 @@ pub(crate) enum Command {
     Drain(drain::Args),
     /// Learn the capacity of a set's agents, and set their replicas
     Daemon(daemon::Args),
+    /// Stand in for a set's sleeping agents: hold their calls, and have them woken
+    Activator(activator::Args),
     /// Prepare a replica's run directory, and write its topology file
     InitPeers(init_peers::Args),
     /// Run an A2A agent that echoes and calls its peers, with a set work time and capacity
@@ -81,6 +84,7 @@ impl Command {
             Self::Broker(args) => broker::run(*args),
             Self::Drain(args) => drain::run(args),
             Self::Daemon(args) => block_on(daemon::run(args)),
+            Self::Activator(args) => activator::run(args),
             Self::InitPeers(args) => init_peers::run(args),
             Self::SampleAgent(args) => block_on(sample_agent::run(args)),
             Self::Cleanup { directory } => Ok(cleanup::run(&directory)?),

@@ -2,6 +2,7 @@
 //!
 //! A [`relay`] takes the place of each agent's Service, and a [`pool`] that of its Deployment.
 
+mod activator;
 mod check;
 pub(crate) mod cleanup;
 mod env_file;
@@ -38,11 +39,13 @@ pub(crate) use self::{
     ports::Ports,
     watch::{Edit, WatchedPath, load_and_watch},
 };
-use self::{pools::Pools, relay::TcpRelay, run_dir::RunDir};
+use self::{
+    pools::{POLL_PERIOD, Pools},
+    relay::TcpRelay,
+    run_dir::RunDir,
+};
 use crate::logging;
 
-/// How often the pools read the replica counts that the daemon wants.
-const POLL_PERIOD: Duration = Duration::from_millis(100);
 const DAEMON_GRACE: Duration = Duration::from_secs(5);
 /// A relay needs two for each connection, and a broker takes up to 65,536 connections.
 const OPEN_FILES: u64 = 1 << 17;

@@ -58,6 +58,11 @@ impl Pool {
         &self.deploy.spec.agent.name
     }
 
+    /// Its spec with the values of its variables, if it may sleep.
+    pub(super) fn as_sleeper(&self) -> Option<(&AgentDeploy, &TcpRelay)> {
+        self.deploy.spec.agent.may_sleep().then_some((&self.spec.deploy, &self.relay))
+    }
+
     pub(super) fn is_entry(&self) -> bool {
         self.deploy.spec.topology.as_ref().is_some_and(|topology| topology.is_entry)
     }
@@ -76,6 +81,9 @@ impl Pool {
     pub(super) fn set_spec(&mut self, mut deploy: AgentDeploy, values: &ValueSources) {
         let scale = deploy.spec.agent.scale.unwrap_or_default();
         deploy.spec.replicas = scale.is_enabled().then(|| scale.min());
+        if !scale.may_sleep() {
+            self.relay.set_activator(None);
+        }
         let resolved = values.resolve(deploy.clone());
         if !self.spec.starts_like(&resolved) {
             self.begin_rollout();

@@ -1,18 +1,24 @@
 //! The pools of all of a set's agents, kept in step with the set's files and with the daemon.
 
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use kynomesh_api::AgentDeploy;
-use tokio::net::TcpListener;
-use tracing::info;
+use tokio::{net::TcpListener, time::sleep};
+use tracing::{error, info};
 
-use super::{files::LocalSet, pool::Pool, ports, relay::TcpRelay, run_dir::RunDir};
+use super::{
+    activator::Activator, files::LocalSet, pool::Pool, ports, relay::TcpRelay, run_dir::RunDir,
+};
+
+/// How often the pools read the replica counts that the daemon wants.
+pub(super) const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 pub(super) struct Pools {
     /// A removed agent keeps its pool, and so has the same address if it comes back.
     all: Vec<Pool>,
     run_dir: Rc<RunDir>,
+    activator: Activator,
     /// The set's name, namespace and entry, which no edit may change.
     identity: [Option<String>; 3],
     /// What the daemon was last told.
@@ -29,8 +35,13 @@ impl Pools {
         entry: TcpListener,
         run_dir: Rc<RunDir>,
     ) -> Result<Self> {
-        let mut pools =
-            Self { all: Vec::new(), run_dir, identity: identity_of(set), listed: Vec::new() };
+        let mut pools = Self {
+            all: Vec::new(),
+            run_dir,
+            activator: Activator::default(),
+            identity: identity_of(set),
+            listed: Vec::new(),
+        };
         pools.add(&set.set.spec.entry, entry, true)?;
         pools.apply(set).await?;
         pools.all.iter_mut().for_each(|pool| pool.is_new_and_unready = false);
@@ -75,6 +86,10 @@ impl Pools {
             {
                 pool.set_spec(deploy, &set.values);
             }
+        }
+        let sleepers: Vec<_> = self.all.iter().filter_map(Pool::as_sleeper).collect();
+        if let Err(cause) = self.activator.sync(&sleepers, &self.run_dir) {
+            error!("cannot start the activator: {cause:#}");
         }
         if !self.listed.is_empty() {
             for pool in self.all.iter().filter(|it| it.is_new_and_unready && !it.is_removed) {
@@ -126,11 +141,25 @@ impl Pools {
     }
 
     /// Drains the agents one at a time: the entry first, and then the others in the set's order. A
-    /// call in flight may still need a peer, so callers stop before the agents they call.
+    /// call in flight may still need a peer, so callers stop before the agents they call, and a
+    /// peer that sleeps can still be woken.
     pub(super) async fn drain(&mut self) {
         self.all.sort_by_key(|pool| (!pool.is_entry(), pool.is_removed));
-        for pool in &mut self.all {
-            pool.drain().await;
+        let mut rest = &mut self.all[..];
+        while let Some((pool, later)) = rest.split_first_mut() {
+            let wake_peers = async {
+                loop {
+                    sleep(POLL_PERIOD).await;
+                    let sleepers =
+                        later.iter_mut().filter(|it| !it.is_removed && it.as_sleeper().is_some());
+                    sleepers.for_each(|it| it.sync_replicas(true));
+                }
+            };
+            tokio::select! {
+                () = pool.drain() => {}
+                () = wake_peers => {}
+            }
+            rest = later;
         }
     }
 

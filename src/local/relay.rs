@@ -1,5 +1,5 @@
 //! A TCP relay that gives an agent a stable address. Each connection goes to the ready replica that
-//! has the fewest connections.
+//! has the fewest connections, or with none to the activator.
 
 use std::{
     cell::{Cell, RefCell},
@@ -15,12 +15,14 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::Notify,
     task,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 /// How long a connection waits for a ready replica. After that it goes to an unready one, whose
 /// broker replies with its own error.
 const READY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between tries at an activator that is starting.
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub(super) struct TcpRelay(Rc<Inner>);
@@ -28,6 +30,7 @@ pub(super) struct TcpRelay(Rc<Inner>);
 struct Inner {
     address: SocketAddr,
     endpoints: RefCell<Vec<Rc<Endpoint>>>,
+    activator: Cell<Option<SocketAddr>>,
     became_ready: Notify,
     is_closed: Cell<bool>,
 }
@@ -51,13 +54,14 @@ impl Endpoint {
     pub(super) fn connections(&self) -> usize {
         self.connections.get()
     }
+}
 
-    async fn forward(&self, caller: &mut TcpStream) -> io::Result<()> {
-        let mut broker = TcpStream::connect(self.address).await?;
-        let _ = (caller.set_nodelay(true), broker.set_nodelay(true));
-        let _ = copy_bidirectional(caller, &mut broker).await;
-        Ok(())
-    }
+/// It fails only if no byte has been passed on.
+async fn forward(caller: &mut TcpStream, address: SocketAddr) -> io::Result<()> {
+    let mut broker = TcpStream::connect(address).await?;
+    let _ = (caller.set_nodelay(true), broker.set_nodelay(true));
+    let _ = copy_bidirectional(caller, &mut broker).await;
+    Ok(())
 }
 
 impl TcpRelay {
@@ -65,6 +69,7 @@ impl TcpRelay {
         let relay = Self(Rc::new(Inner {
             address: listener.local_addr()?,
             endpoints: RefCell::default(),
+            activator: Cell::new(None),
             became_ready: Notify::new(),
             is_closed: Cell::new(false),
         }));
@@ -87,9 +92,14 @@ impl TcpRelay {
         self.0.endpoints.borrow_mut().retain(|other| !Rc::ptr_eq(other, endpoint));
     }
 
+    pub(super) fn set_activator(&self, address: Option<SocketAddr>) {
+        self.0.activator.set(address);
+    }
+
     /// Records that no more replicas will start, so that new connections do not wait for one.
     pub(super) fn close(&self) {
         self.0.is_closed.set(true);
+        self.set_activator(None);
     }
 
     pub(super) fn set_ready(&self, endpoint: &Endpoint, is_ready: bool) {
@@ -117,11 +127,20 @@ impl TcpRelay {
 
     /// Another replica is tried only while no byte has been passed on.
     async fn serve(self, mut caller: TcpStream) {
-        let _ = timeout(READY_TIMEOUT, self.ready()).await;
+        let deadline = Instant::now() + READY_TIMEOUT;
+        while let Some(activator) = self.0.activator.get().filter(|_| self.ready_count() == 0)
+            && Instant::now() < deadline
+        {
+            if forward(&mut caller, activator).await.is_ok() {
+                return;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        let _ = timeout_at(deadline, self.ready()).await;
         let mut tried = Vec::new();
         while let Some(endpoint) = self.least_loaded_except(&tried) {
             endpoint.connections.update(|count| count + 1);
-            let forwarded = endpoint.forward(&mut caller).await;
+            let forwarded = forward(&mut caller, endpoint.address).await;
             endpoint.connections.update(|count| count - 1);
             if forwarded.is_ok() {
                 return;

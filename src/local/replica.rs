@@ -4,10 +4,7 @@ use std::{cell::Cell, fs, net::SocketAddr, path::Path, process::Command, rc::Rc,
 
 use anyhow::Result;
 use kynomesh_api::{AgentDeploy, AgentDeploySpec, ProcessExit, names};
-use kynomesh_proto::{
-    sdk::TOPOLOGY_FILE,
-    trust::{CA_FILE, CERT_FILE, KEY_FILE},
-};
+use kynomesh_proto::{sdk::TOPOLOGY_FILE, trust::CA_FILE};
 use tokio::time::sleep;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
@@ -204,8 +201,9 @@ fn broker(
 ) -> Result<Command> {
     let (agent, mut command) = (&spec.deploy.spec.agent, run_dir.command("broker"));
     command.envs(broker_variables(&spec.deploy)?);
-    command.args(agent.broker_flags(true)).arg(format!("--agent=http://{}", at.http));
-    command.args(spec.deploy.spec.security_flags(&run_dir.api_keys_dir().to_string_lossy()));
+    command
+        .args(run_dir.broker_flags(&spec.deploy.spec))
+        .arg(format!("--agent=http://{}", at.http));
     // As in a pod, an agent that declares only its HTTP port serves gRPC where its card says.
     if agent.container.port(names::A2A_PORT).is_none()
         || agent.container.port(names::A2A_GRPC_PORT).is_some()
@@ -214,14 +212,7 @@ fn broker(
     }
     command.args([format!("--listen={}", at.broker), format!("--admin-listen={}", at.admin)]);
     command.arg(format!("--sibling-listen={}", at.siblings));
-    command.args(["--agent-name", &agent.name, "--replica-name", name]);
-    command.arg(format!("--replica-version={}", spec.version));
-    command
-        .arg(format!("--daemon={}", run_dir.daemon.address))
-        .arg("--identity-dir")
-        .arg(run_dir.identity_dir(&agent.name));
-    command.arg("--tls-cert").arg(run_dir.serving_dir().join(CERT_FILE));
-    command.arg("--tls-key").arg(run_dir.serving_dir().join(KEY_FILE));
+    command.args([format!("--replica-name={name}"), format!("--replica-version={}", spec.version)]);
     // Relative, since a socket's path can be no longer than about a hundred bytes.
     command.current_dir(directory).arg("--control-socket=control.sock");
     Ok(command)

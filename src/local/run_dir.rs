@@ -13,11 +13,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kynomesh_api::{AgentSet, names};
+use kynomesh_api::{AgentDeploySpec, AgentSet, names};
 use kynomesh_daemon::LocalBackend;
 use kynomesh_proto::{
     file,
-    trust::{self, Credential, Identity, LONG_LIFETIME, Purpose},
+    trust::{self, CERT_FILE, Credential, Identity, KEY_FILE, LONG_LIFETIME, Purpose},
 };
 
 use super::{
@@ -138,6 +138,19 @@ impl RunDir {
         }
         command.arg(name).envs(self.logging.variables());
         command
+    }
+
+    /// The flags that all of an agent's brokers have, and its activator too.
+    pub(super) fn broker_flags(&self, spec: &AgentDeploySpec) -> Vec<String> {
+        let own = [
+            format!("--agent-name={}", spec.agent.name),
+            format!("--daemon={}", self.daemon.address),
+            format!("--identity-dir={}", self.identity_dir(&spec.agent.name).display()),
+            format!("--tls-cert={}", self.serving_dir().join(CERT_FILE).display()),
+            format!("--tls-key={}", self.serving_dir().join(KEY_FILE).display()),
+        ];
+        let security = spec.security_flags(&self.api_keys_dir().to_string_lossy());
+        [spec.agent.broker_flags(true), security, own.into()].concat()
     }
 
     pub(super) fn daemon_process(&self) -> Process {

@@ -65,6 +65,18 @@ def sample(name, *args, container=None, **fields):
     return {"name": name, "container": program | quick | (container or {})} | fields
 
 
+def stock(version="1", **fields):
+    """The agent `a` on `a2a-sdk`, which keeps its tasks in memory."""
+    container = {
+        "image": PYTHON_IMAGE,
+        "command": ["python", "/programs/a2a_1.py"],
+        "args": [],
+        "ports": [{"name": "a2a", "containerPort": 8000}],
+        "env": [{"name": "VERSION", "value": version}],
+    }
+    return sample("a", container=container, scale={"disabled": True}) | fields
+
+
 def resource(kind, name, spec):
     version = "kynomesh.kyno.sh/v1alpha1"
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
@@ -150,6 +162,12 @@ class Namespace:
     @contextlib.contextmanager
     def calling(self, program, *args):
         """Runs one of `programs/` in a pod. Yields its tally, which is filled in at the end."""
+        with self.talking_to(program, *args) as (_, tally):
+            yield tally
+
+    @contextlib.contextmanager
+    def talking_to(self, program, *args):
+        """The same, but it yields the process too."""
         if not self.get("pod/caller"):
             self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
             self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
@@ -157,7 +175,7 @@ class Namespace:
         with self._child("exec", "-i", "caller", "--", *command) as child:
             assert child.stdout.readline() == "started\n"
             tally = {}
-            yield tally
+            yield child, tally
             tally |= json.loads(child.communicate(timeout=PATIENCE_SECONDS)[0])
 
     def load(self, service, callers=5, kinds=KINDS):

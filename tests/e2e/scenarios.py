@@ -5,21 +5,9 @@ import os
 import time
 
 import pytest
-from cluster import DEPLOY, PYTHON_IMAGE, install, run, sample, until
+from cluster import DEPLOY, install, run, sample, stock, until
 
 CONVERSATIONS = 100
-
-
-def stock(version):
-    """An agent on `a2a-sdk` that keeps its tasks in memory."""
-    container = {
-        "image": PYTHON_IMAGE,
-        "command": ["python", "/programs/a2a_1.py"],
-        "args": [],
-        "ports": [{"name": "a2a", "containerPort": 8000}],
-        "env": [{"name": "VERSION", "value": version}],
-    }
-    return sample("a", container=container, scale={"disabled": True})
 
 
 def leaving(ns):

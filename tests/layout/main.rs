@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::imports::Graph;
 
 /// A folder may import only those before it.
-const BROKER_ORDER: [&str; 11] = [
+const BROKER_ORDER: [&str; 12] = [
     "config",
     "net",
     "drain",
@@ -27,16 +27,18 @@ const BROKER_ORDER: [&str; 11] = [
     "upstream",
     "discovery",
     "replicas",
+    "activator",
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 12] = [
+const DAEMON_ORDER: [&str; 13] = [
     "config",
     "autoscaler",
     "health",
     "backend",
     "directory",
     "planner",
+    "activators",
     "losses",
     "callers",
     "agents",

@@ -48,17 +48,18 @@ impl Findings {
     }
 
     fn check_scale(&mut self, path: &str, scale: &Scale) {
-        if scale.min == Some(0) {
-            self.fault(
-                &format!("{path}.min"),
-                "is 0, but nothing could wake the agent; write 1 or more",
-            );
+        if scale.min == Some(0) && !scale.is_enabled() {
+            self.warn(&format!("{path}.min"), "has no effect while autoscaling is disabled");
+        }
+        if scale.idle_seconds.is_some() && scale.min != Some(0) {
+            self.warn(&format!("{path}.idleSeconds"), "has no effect unless min is 0");
         }
         for (field, value) in [
             ("max", scale.max),
             ("replicasPerScaleUp", scale.replicas_per_scale_up),
             ("replicasPerScaleDown", scale.replicas_per_scale_down),
             ("replicaCapacity", scale.replica_capacity),
+            ("idleSeconds", scale.idle_seconds),
         ] {
             if value == Some(0) {
                 self.fault(&format!("{path}.{field}"), "is 0; write 1 or more, or leave it out");

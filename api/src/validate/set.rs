@@ -6,7 +6,7 @@ use kube::core::ObjectMeta;
 
 use super::{Findings, MAX_AGENTS, items, text};
 use crate::{
-    AgentDeploy, AgentSecurity, AgentSet, AgentSetSpec, Pattern, PeerKind, RateLimitScope,
+    Agent, AgentDeploy, AgentSecurity, AgentSet, AgentSetSpec, Pattern, PeerKind, RateLimitScope,
     TopologyMode, names,
 };
 
@@ -79,6 +79,10 @@ impl AgentDeploy {
         {
             found.warn("spec.driftReload", "has no effect with no set");
         }
+        if set.is_none() && spec.agent.may_sleep() {
+            found
+                .fault("spec.scale.min", "is 0, but only a set can wake an agent; write 1 or more");
+        }
         if set.is_none() && spec.agent.halt().is_some() {
             found.warn("spec.updateStrategy.halt", "has no effect with no set");
         }
@@ -110,7 +114,8 @@ impl Findings {
         let agents: BTreeSet<_> = agents.collect();
         let mut check = |found: &mut Self, path: &str, name: &String| {
             found.check(path, Some(name), text::name);
-            if [names::INGRESS, names::DAEMON].contains(&name.as_str()) {
+            let is_activator = name == names::ACTIVATOR && spec.agents.iter().any(Agent::may_sleep);
+            if is_activator || [names::INGRESS, names::DAEMON].contains(&name.as_str()) {
                 found.fault(path, format!("{name} is reserved; choose another name"));
             }
             if !taken.insert(name.clone()) {

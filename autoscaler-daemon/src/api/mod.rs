@@ -1,5 +1,6 @@
 //! What the daemon serves: brokers' reports over gRPC, and the JSON routes, metrics and dashboard.
 
+mod activation;
 mod dashboard;
 mod metrics;
 pub(crate) mod overview;

@@ -10,6 +10,7 @@ use hyper_util::{
 };
 use kynomesh_proto::{
     daemon::{
+        activation_server::{self, ActivationServer},
         daemon_server::{self, DaemonServer},
         directory_server::{self, DirectoryServer},
     },
@@ -26,22 +27,28 @@ use tokio_rustls::TlsAcceptor;
 use tower::BoxError;
 use tracing::debug;
 
-use super::reports::{ClientCertificate, ReportService};
+use super::{
+    activation::ActivationService,
+    reports::{ClientCertificate, ReportService},
+};
 use crate::{agents::AgentTable, config::Config};
 
 /// The limit on each port. A set at its default limits has 50 brokers for each agent.
 const MAX_CONNECTIONS: usize = 8192;
 /// The timeout for a TLS handshake, a request's head, or the reply to an HTTP/2 ping.
 const IO_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_REPORT_BYTES: usize = 128 << 10;
+const MAX_REPORT_BYTES: usize = 256 << 10;
 
-/// Adds the gRPC services for brokers to `routes`.
+/// Adds the gRPC services for brokers and the activator to `routes`.
 pub(crate) fn with_reports(routes: Router, agents: &AgentTable) -> Router {
     let reports = DaemonServer::new(ReportService(agents.clone()))
         .max_decoding_message_size(MAX_REPORT_BYTES);
     let directory = DirectoryServer::new(ReportService(agents.clone()))
         .max_decoding_message_size(MAX_REPORT_BYTES);
+    let activation = ActivationServer::new(ActivationService(agents.clone()))
+        .max_decoding_message_size(MAX_REPORT_BYTES);
     routes
+        .route_service(&format!("/{}/{{method}}", activation_server::SERVICE_NAME), activation)
         .route_service(&format!("/{}/{{method}}", daemon_server::SERVICE_NAME), reports)
         .route_service(&format!("/{}/{{method}}", directory_server::SERVICE_NAME), directory)
 }

@@ -30,6 +30,8 @@ pub struct Autoscaler {
     pub(crate) learner: Learner,
     pub(crate) recent: RecentCalls,
     pub(crate) decider: Decider,
+    /// The calls that the activator holds for the agent.
+    pub(crate) held_calls: u32,
 }
 
 /// The autoscaler's result for one agent at one time.
@@ -72,7 +74,9 @@ impl Autoscaler {
         };
         let knee = replica_cap.filter(|cap| *cap < knee.calls).map_or(knee, set);
 
-        let load = self.replicas.load(now);
+        let mut load = self.replicas.load(now);
+        load.waiting = load.waiting.saturating_add(self.held_calls);
+        load.lacking_slots = load.lacking_slots.saturating_add(self.held_calls);
         // Refused calls are demand too. Callers who retry at once inflate their number, so they may
         // at most double the demand.
         let refused_load = load.refused_per_second * self.learner.typical_seconds.unwrap_or(1.0);

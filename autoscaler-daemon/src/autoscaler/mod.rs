@@ -11,4 +11,5 @@ pub(crate) mod history;
 pub(crate) mod knee;
 mod learner;
 pub(crate) mod replicas;
+pub(crate) mod sleep;
 pub(crate) mod windows;

@@ -3,6 +3,7 @@
 
 pub(crate) mod cluster;
 pub(crate) mod local;
+pub(crate) mod saved_cards;
 pub(crate) mod saved_state;
 
 use std::time::Duration;

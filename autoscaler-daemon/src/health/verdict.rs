@@ -175,7 +175,10 @@ fn start(facts: &Facts) -> Option<String> {
 }
 
 fn ready_replicas(Facts { ready, desired, .. }: &Facts) -> String {
-    format!("{} of {desired} replicas are ready", ready.min(desired))
+    match desired {
+        0 => "it has no replica, and needs none".to_owned(),
+        _ => format!("{} of {desired} replicas are ready", ready.min(desired)),
+    }
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {

@@ -51,14 +51,18 @@ pub(crate) async fn connect(proxy: &Proxy, protocol: Protocol) -> Result<Caller>
 
 /// The value of one series on the `/metrics` page at `port`.
 pub(crate) async fn metric(port: u16, series: &str) -> Result<f64> {
+    let page = metrics_page(port).await?;
+    let value = page.lines().find_map(|line| line.strip_prefix(series));
+    Ok(value.with_context(|| format!("there is no series {series}"))?.trim().parse()?)
+}
+
+pub(crate) async fn metrics_page(port: u16) -> Result<String> {
     let stream = TcpStream::connect(("127.0.0.1", port)).await?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
     let request = Request::get("/metrics").header(header::HOST, "localhost");
     let reply = sender.send_request(request.body(Full::new(Bytes::new()))?).await?;
-    let page = reply.collect().await?.to_bytes();
-    let value = str::from_utf8(&page)?.lines().find_map(|line| line.strip_prefix(series));
-    Ok(value.with_context(|| format!("there is no series {series}"))?.trim().parse()?)
+    Ok(String::from_utf8(reply.collect().await?.to_bytes().into())?)
 }
 
 async fn over_http1(

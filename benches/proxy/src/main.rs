@@ -8,10 +8,12 @@ mod load;
 mod memory;
 mod process;
 mod proxy;
+mod queue;
 mod replicas;
 mod rounds;
 mod security;
 mod set;
+mod sleep;
 mod table;
 mod testbed;
 mod wait;
@@ -56,6 +58,8 @@ enum Part {
     Cpu,
     Set,
     Callers,
+    Queue,
+    Sleep,
     Workers,
     Idle,
     Streams,
@@ -83,6 +87,13 @@ async fn main() -> Result<()> {
     }
     if wants(Part::Callers) {
         security::report(&testbed, args.rounds).await?;
+    }
+    if wants(Part::Queue) {
+        queue::report_cpu(&testbed, args.rounds).await?;
+        queue::report_memory(&testbed, args.memory_rounds).await?;
+    }
+    if wants(Part::Sleep) {
+        sleep::report(&testbed).await?;
     }
     if wants(Part::Workers) {
         workers::report(&testbed, args.rounds).await?;

@@ -50,6 +50,17 @@ impl Process {
         self.status_kib("VmRSS:")
     }
 
+    /// The proportional set size of this process and all below it, which counts shared pages once.
+    pub(crate) fn tree_pss_kib(&self) -> Result<f64> {
+        let (mut ids, mut kib) = (vec![self.0.id().to_string()], 0.0);
+        while let Some(id) = ids.pop() {
+            kib += field_kib(&format!("/proc/{id}/smaps_rollup"), "Pss:")?;
+            let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+            ids.extend(children.split_whitespace().map(str::to_owned));
+        }
+        Ok(kib)
+    }
+
     pub(crate) fn peak_rss_kib(&self) -> Result<f64> {
         self.status_kib("VmHWM:")
     }
@@ -59,13 +70,14 @@ impl Process {
     }
 
     fn status_kib(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field))
-            .context("the process has ended")?;
-        Ok(value.trim_end_matches("kB").trim().parse()?)
+        field_kib(&format!("/proc/{}/status", self.0.id()), field)
     }
+}
+
+fn field_kib(file: &str, field: &str) -> Result<f64> {
+    let text = fs::read_to_string(file)?;
+    let value = text.lines().find_map(|line| line.strip_prefix(field));
+    Ok(value.context("the process has ended")?.trim_end_matches("kB").trim().parse()?)
 }
 
 impl Drop for Process {

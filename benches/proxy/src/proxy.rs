@@ -88,7 +88,6 @@ impl Proxy {
                     .args([
                         "broker",
                         "--log-level=warn",
-                        &format!("--max-in-flight={MAX_IN_FLIGHT}"),
                         &format!("--listen=127.0.0.1:{plain_port}"),
                         &format!("--admin-listen=127.0.0.1:{admin_port}"),
                         &format!("--agent=unix:{directory}/{HTTP_SOCKET}"),
@@ -97,6 +96,8 @@ impl Proxy {
                         &format!("--tls-key={directory}/{PEM_FILE}"),
                         &format!("--control-socket={directory}/control-{plain_port}.sock"),
                     ])
+                    // As a variable, so that `flags` may set another.
+                    .env("KYNOMESH_MAX_IN_FLIGHT", MAX_IN_FLIGHT.to_string())
                     .args(flags),
             ),
             ProxyKind::HAProxy => {

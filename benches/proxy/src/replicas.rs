@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
 use kynomesh_proto::trust::{self, Identity, LONG_LIFE, Purpose};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     callers::metric,
@@ -30,6 +30,16 @@ impl Replicas {
         serving: usize,
         unready: usize,
     ) -> Result<Self> {
+        Self::start_with_queue(testbed, kind, (serving, unready), Value::Null).await
+    }
+
+    /// The same with this `rateLimit.queue`.
+    pub(crate) async fn start_with_queue(
+        testbed: &Testbed,
+        kind: ProxyKind,
+        (serving, unready): (usize, usize),
+        queue: Value,
+    ) -> Result<Self> {
         let [port] = free_ports()?;
         let (directory, now) = (testbed.directory.path().join(port.to_string()), SystemTime::now());
         let authority = trust::new_authority(now)?;
@@ -44,7 +54,7 @@ impl Replicas {
             "name": "a",
             "container": {},
             "scale": {"disabled": true},
-            "rateLimit": {"maxInFlight": MAX_IN_FLIGHT},
+            "rateLimit": {"maxInFlight": MAX_IN_FLIGHT, "queue": queue},
         });
         let agents = json!([{"metadata": {}, "spec": spec}]);
         fs::write(directory.join("agents.json"), agents.to_string())?;

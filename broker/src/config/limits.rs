@@ -109,6 +109,9 @@ pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
 pub(crate) const LEADER_TIME: Duration = Duration::from_millis(500);
 /// Waiting for a slot that may be moving between brokers.
 pub(crate) const SLOT_TRANSIT_TIME: Duration = Duration::from_millis(400);
+/// The calls that the activator holds for one agent, and the largest card that it can serve.
+pub(crate) const HELD_CALLS: u32 = 1000;
+pub(crate) const KNOWN_CARD_BYTES: usize = 96 * KIB;
 /// Tasks that are polled after their requests have ended.
 pub(crate) const BACKGROUND_TASKS: usize = 10_000;
 /// How long such a task counts as running while the agent will not say whether it is.

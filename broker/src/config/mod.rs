@@ -1,5 +1,6 @@
 //! Settings, addresses and limits.
 
+mod activator;
 mod agent_address;
 pub(crate) mod limits;
 mod options;
@@ -8,6 +9,7 @@ mod security;
 mod settings;
 
 pub use self::{
+    activator::{ActivatedAgent, ActivatorConfig},
     agent_address::AgentAddress,
     options::{IpRange, Options},
     security::{PeerPort, Security},

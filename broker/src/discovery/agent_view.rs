@@ -9,7 +9,10 @@ use kynomesh_a2a::{
     card::{self, FixedPaths, Interface},
     url::BaseUrl,
 };
-use kynomesh_proto::sdk::{self, ServerInfo};
+use kynomesh_proto::{
+    daemon::KnownCard,
+    sdk::{self, ServerInfo},
+};
 
 use super::find_card::CardAnswer;
 use crate::config::{AgentAddress, Config, limits};
@@ -38,7 +41,7 @@ pub(crate) struct AgentView {
     /// Whether the agent's own paths begin with the prefix of the public base URL.
     pub(super) serves_prefix: bool,
     /// As the broker last fetched it itself.
-    card: Bytes,
+    pub(crate) card: Bytes,
     /// From that card.
     fetched: Vec<Interface>,
     /// From cards that callers fetched since that one changed. A caller's headers can sway such a
@@ -62,6 +65,27 @@ impl AgentView {
             seen: Vec::new(),
         };
         view.with_routes(config)
+    }
+
+    /// What the activator needs, to stand in for the agent.
+    pub(crate) fn to_known_card(&self) -> KnownCard {
+        let json =
+            str::from_utf8(&self.card).ok().filter(|it| it.len() <= limits::KNOWN_CARD_BYTES);
+        KnownCard {
+            json: json.unwrap_or_default().to_owned(),
+            path: self.card_path.to_string(),
+            has_sdk: self.sdk.is_some(),
+            serves_prefix: self.serves_prefix,
+        }
+    }
+
+    /// The activator's view. With no card it is that of a broker which has yet to reach its agent.
+    pub(super) fn of_known_card(known: KnownCard, config: &Config) -> Self {
+        let (view, KnownCard { json, path, has_sdk, serves_prefix }) = (Self::new(config), known);
+        let Some(path) = path.parse().ok().filter(|_| !json.is_empty()) else { return view };
+        let (answer, sdk) =
+            (CardAnswer::Card { bytes: json.into(), path }, has_sdk.then(ServerInfo::default));
+        view.after(&CardProbe { answer, sdk, serves_prefix }, config)
     }
 
     pub(crate) fn interfaces(&self) -> impl Iterator<Item = &Interface> {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use kynomesh_a2a::{Binding, card::Interface};
+use kynomesh_proto::daemon::KnownCard;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -42,6 +43,11 @@ impl Discovery {
 
     pub(crate) fn watch_view(&self) -> watch::Receiver<Arc<AgentView>> {
         self.view.subscribe()
+    }
+
+    /// For the activator, which has no agent to probe.
+    pub(crate) fn set_known_card(&self, card: KnownCard) {
+        self.view.send_replace(Arc::new(AgentView::of_known_card(card, &self.config)));
     }
 
     /// The binding and the path of the first interface in the card that is not of A2A 0.3.

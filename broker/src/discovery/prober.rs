@@ -2,7 +2,7 @@
 //!
 //! The two probes run side by side, so that a slow card does not hold up `--health-path`.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{cell::Cell, mem, sync::Arc, time::Duration};
 
 use kynomesh_a2a::card::{Interface, json};
 use tokio::{
@@ -26,6 +26,8 @@ use crate::{config::Config, drain::Drain, telemetry::Metrics, upstream::AgentCli
 const PERIOD: Duration = Duration::from_secs(5);
 /// The same, after one has failed.
 const PERIOD_WHILE_DOWN: Duration = Duration::from_millis(500);
+/// The same in a set, until the agent has first been up. Calls may be held for it.
+const PERIOD_WHILE_STARTING: Duration = Duration::from_millis(100);
 /// How long the card may take when health does not depend on it.
 const SLOW_CARD_TIME: Duration = Duration::from_secs(30);
 
@@ -53,7 +55,12 @@ impl AgentProber {
     pub(crate) async fn run(self, discovery: Arc<Discovery>, metrics: Arc<Metrics>) {
         let Discovery { config, drain, .. } = &*discovery;
         let agent = AgentClient::new(&config.agent, None, Arc::default(), &drain.deadline);
-        let period = |is_up| if is_up { PERIOD } else { PERIOD_WHILE_DOWN };
+        let is_starting = Cell::new(config.membership.is_some());
+        let period = |is_up| match is_up {
+            true => PERIOD,
+            false if is_starting.get() => PERIOD_WHILE_STARTING,
+            false => PERIOD_WHILE_DOWN,
+        };
 
         let (mut has_warned, mut checked) = (false, Vec::new());
         let cards = self.card_probes.run(async || {
@@ -76,6 +83,7 @@ impl AgentProber {
                 log_health(&health, logged.replace(health.clone()).is_none(), config);
             }
             let is_up = health.is_ok();
+            is_starting.update(|was| was && !is_up);
             (health, period(is_up))
         });
         tokio::join!(cards, health);

@@ -29,6 +29,10 @@ pub(crate) enum Fault {
     CallerAtLimit(u16),
     #[error("the agent cannot be reached; the call was not sent")]
     AgentUnreachable,
+    #[error("the agent was asleep, and has not come up in time; the call was not sent")]
+    AgentNotStarted,
+    #[error("the agent is asleep, and this request does not wake it; an A2A call does")]
+    AgentAsleep,
     #[error("the replica that may have this conversation does not answer; the call was not sent")]
     OwnerUnreachable,
     #[error("the broker holds as many large bodies as it may; try again shortly")]
@@ -95,10 +99,12 @@ pub(crate) enum Fault {
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 28] = [
+    pub(crate) const EACH_REASON: [Self; 30] = [
         Self::Overloaded,
         Self::CallerAtLimit(1),
         Self::AgentUnreachable,
+        Self::AgentNotStarted,
+        Self::AgentAsleep,
         Self::OwnerUnreachable,
         Self::BuffersFull,
         Self::AgentFailed,
@@ -138,6 +144,7 @@ impl Fault {
             self,
             Overloaded
                 | AgentUnreachable
+                | AgentNotStarted
                 | OwnerUnreachable
                 | BuffersFull
                 | DrainDeadlineUnsent
@@ -182,6 +189,8 @@ impl Fault {
                 (Http::TOO_MANY_REQUESTS, ResourceExhausted, "CALLER_AT_LIMIT")
             }
             Self::AgentUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_UNREACHABLE"),
+            Self::AgentNotStarted => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_NOT_STARTED"),
+            Self::AgentAsleep => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_ASLEEP"),
             Self::OwnerUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "OWNER_UNREACHABLE"),
             Self::BuffersFull => (Http::SERVICE_UNAVAILABLE, Unavailable, "BUFFERS_FULL"),
             Self::AgentFailed => (Http::BAD_GATEWAY, Unavailable, "AGENT_FAILED"),

@@ -31,7 +31,7 @@ impl RequestOrigin {
             host: find(FORWARDED_HOST).cloned(),
             is_https: find(FORWARDED_PROTO).is_some_and(|proto| proto == "https"),
             is_trusted: request.extensions().get::<ViaTrustedProxy>().is_some(),
-            is_from_agent: request.client().agent.is_some(),
+            is_from_agent: request.info().identity.as_ref().is_some_and(|it| it.agent().is_some()),
         }
     }
 

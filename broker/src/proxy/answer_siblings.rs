@@ -58,7 +58,7 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
 
     fn call(&mut self, mut request: Request) -> ResponseFuture {
         let yes = match Question::take_from(request.headers_mut()) {
-            Some(question @ (Question::Serve | Question::Offer(_))) => {
+            Some(question @ (Question::Serve | Question::Offer(_) | Question::Route)) => {
                 return self.serve(question, request);
             }
             _ if request.client().refusal.is_some() => {
@@ -129,13 +129,25 @@ impl<S: HttpService> AnswerSiblings<S> {
         }
         let (replying, replica) = (self.inner.call(request), self.replica.clone());
         Box::pin(async move {
+            // The activator calls as soon as the agent is up, which may be before the first plan.
+            if question == Question::Route {
+                Box::pin(replica.wait_for_daemon()).await;
+            }
             let mut reply = replying.await?;
             reply.headers_mut().insert(LOAD, replica.advertised_load().into());
-            match reply.extensions().get().copied().is_some_and(Fault::is_retryable) {
+            match reply.extensions().get().is_some_and(|it| may_go_elsewhere(question, *it)) {
                 true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
                 false => reply.headers_mut().remove(UNSENT),
             };
             Ok(reply)
         })
+    }
+}
+
+/// The activator would hold a call that comes back, so a refusal for load has to stand.
+fn may_go_elsewhere(question: Question, fault: Fault) -> bool {
+    match question {
+        Question::Route => matches!(fault, Fault::AgentUnreachable | Fault::DrainDeadlineUnsent),
+        _ => fault.is_retryable(),
     }
 }

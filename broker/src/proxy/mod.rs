@@ -2,6 +2,7 @@
 
 pub(crate) mod add_cors_to_errors;
 pub(crate) mod admit;
+pub(crate) mod answer_for_sleeper;
 pub(crate) mod answer_siblings;
 pub(crate) mod check_caller;
 pub(crate) mod check_connection;
@@ -25,6 +26,7 @@ pub(crate) mod rewrite_cards;
 pub(crate) mod rewrite_redirects;
 pub(crate) mod route;
 pub(crate) mod send_to_agent;
+pub(crate) mod send_to_broker;
 pub(crate) mod send_to_peer;
 pub(crate) mod serve_reflection;
 pub(crate) mod track_tasks;

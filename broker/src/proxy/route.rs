@@ -76,10 +76,13 @@ impl Service<Request> for Route {
     }
 }
 
-/// Only a whole body can be offered to one replica, and then given to another.
+/// Only a whole body can be offered to one replica, and then given to another. A call that a
+/// sibling has sent is never sent on.
 fn can_be_routed(request: &Request) -> bool {
     let call = request.info();
-    call.is_a2a() && !call.operation().is_card() && request.body().is_whole()
+    let is_from_sibling =
+        || request.extensions().get().is_some_and(|it: &Question| *it != Question::Route);
+    call.is_a2a() && !call.operation().is_card() && request.body().is_whole() && !is_from_sibling()
 }
 
 impl Router {

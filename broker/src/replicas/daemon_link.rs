@@ -10,33 +10,27 @@ use std::{
 };
 
 use futures::stream;
-use hyper_util::rt::TokioIo;
 use kynomesh_proto::{
     daemon::{self, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient},
     meter::REPORT_PERIOD,
-    trust::DAEMON_NAME,
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
-use tonic::transport::Endpoint;
-use tower::{BoxError, service_fn};
+use tower::BoxError;
 use tracing::warn;
 
-use super::{replica::Replica, saved_cap::SavedCap};
+use super::{daemon_connection::connect_to_daemon, replica::Replica, saved_cap::SavedCap};
 use crate::{
     admission::{Cap, Leader},
-    config::{AgentAddress, Membership, limits},
+    config::AgentAddress,
     discovery::{Discovery, PeerCardHashes, peer_card_hashes},
     drain::Drain,
-    net,
     telemetry::{Metrics, TransportMetrics},
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A daemon that restarts within this time is worth no warning.
 const WARN_AFTER: Duration = Duration::from_secs(15);
-/// Between pings, and for the answer to one.
-const PING_TIME: Duration = Duration::from_secs(5);
 /// How often the broker checks for a change that should not wait for the next report.
 const CHANGE_PERIOD: Duration = Duration::from_millis(100);
 
@@ -78,18 +72,7 @@ impl DaemonLink {
     }
 
     async fn stream_reports(self: Arc<Self>) -> Result<(), BoxError> {
-        let Membership { daemon, identity, .. } = self.replica.membership.clone();
-        let connector = service_fn(move |_| {
-            let (daemon, identity) = (daemon.clone(), identity.clone());
-            async move {
-                net::connect_tls(&daemon, &identity, DAEMON_NAME.to_owned()).await.map(TokioIo::new)
-            }
-        });
-        let endpoint = Endpoint::new(format!("http://{DAEMON_NAME}"))?
-            .connect_timeout(limits::CONNECT_TIME)
-            .http2_keep_alive_interval(PING_TIME)
-            .keep_alive_timeout(PING_TIME);
-        let connection = endpoint.connect_with_connector(connector).await?;
+        let connection = connect_to_daemon(&self.replica.membership).await?;
         let mut client = DaemonClient::new(connection.clone());
 
         let reports = stream::unfold((self.clone(), None), async |(this, last)| {
@@ -195,6 +178,10 @@ impl DaemonLink {
                 wait_seconds: metrics.queue_wait.get_sample_sum(),
                 ..queue
             }),
+            card: replica
+                .recent_plan()
+                .is_some_and(|it| it.wants_card)
+                .then(|| discovery.view().to_known_card()),
             version: self.version.clone(),
             new_ids: replica.tasks.take_unreported_ids(),
             conversations: Some(replica.report_conversations(!drain.started.is_cancelled())),

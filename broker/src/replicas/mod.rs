@@ -7,6 +7,7 @@ mod ask_siblings;
 mod balancer;
 mod borrow_slot;
 mod claims;
+mod daemon_connection;
 mod daemon_link;
 mod directory;
 mod early_askers;
@@ -32,6 +33,7 @@ mod work_meter;
 pub(crate) use self::{
     balancer::Balancer,
     borrow_slot::{SlotBorrower, lend_slot, lend_slot_in_turn},
+    daemon_connection::connect_to_daemon,
     daemon_link::DaemonLink,
     id_hash::IdHash,
     list_tasks::list_on_all_replicas,

@@ -35,6 +35,8 @@ pub(crate) enum Question {
     Serve,
     /// Serve this call, if your load is clearly less than this.
     Offer(u32),
+    /// From the activator: serve this call, or pass it to the replica that should.
+    Route,
     /// Learn the routes of these interfaces. The body is a JSON array of them.
     Learn,
     /// Which of the ids in the body do you own or claim? The number is the asker's id. The reply
@@ -124,7 +126,7 @@ pub(super) fn read_refusal(headers: &HeaderMap) -> Option<Refusal> {
 }
 
 impl Question {
-    pub(super) fn write_to(self, headers: &mut HeaderMap) {
+    pub(crate) fn write_to(self, headers: &mut HeaderMap) {
         let text = match self {
             Self::Owns(IdHash(hash)) => format!("owns {hash}"),
             Self::Lend => "lend".to_owned(),
@@ -133,6 +135,7 @@ impl Question {
             Self::Find(asker) => format!("find {asker}"),
             Self::Ping => "ping".to_owned(),
             Self::Left(id) => format!("left {id}"),
+            Self::Route => "route".to_owned(),
             Self::Serve => "serve".to_owned(),
             Self::Offer(load) => format!("offer {load}"),
         };
@@ -157,6 +160,7 @@ impl Question {
             ("find", asker) => asker.parse().ok().map(Self::Find),
             ("ping", _) => Some(Self::Ping),
             ("left", id) => id.parse().ok().map(Self::Left),
+            ("route", _) => Some(Self::Route),
             ("serve", _) => Some(Self::Serve),
             ("offer", load) => load.parse().ok().map(Self::Offer),
             _ => None,

@@ -83,6 +83,7 @@ pub(crate) struct Replica {
 pub(super) struct LastPlan {
     pub(super) at: Instant,
     pub(super) is_only_replica: bool,
+    pub(super) wants_card: bool,
     pub(super) rollout_role: RolloutRole,
 }
 
@@ -138,6 +139,12 @@ impl Replica {
         !self.joined.is_cancelled() && self.meter.uptime() <= JOIN_TIME
     }
 
+    /// Returns when that wait is over.
+    pub(crate) async fn wait_for_daemon(&self) {
+        let _ =
+            timeout(JOIN_TIME.saturating_sub(self.meter.uptime()), self.joined.cancelled()).await;
+    }
+
     /// Whether it knows enough to search for an owner. It waits for the daemon only while it is new.
     pub(super) fn can_search(&self) -> bool {
         let is_listed = |id| self.siblings.get(id).is_some();
@@ -174,6 +181,7 @@ impl Replica {
         *self.last_plan.lock() = Some(LastPlan {
             at: Instant::now(),
             is_only_replica: plan.is_only_replica,
+            wants_card: plan.wants_card,
             rollout_role: plan.rollout_role(),
         });
     }

@@ -19,6 +19,7 @@ use super::{state::BrokerState, workers::spawn_connection};
 use crate::{
     net::{Fault, Listener, PortConfig, ReplyBody, Request, ResponseFuture, SharedService},
     proxy::{check_connection, render_errors},
+    telemetry::Metrics,
 };
 
 /// How long `/livez` waits for a busy agent. A kubelet's timeout may be as short as one second.
@@ -26,12 +27,23 @@ const BUSY_ANSWER_TIME: Duration = Duration::from_millis(500);
 
 /// Runs for the life of the broker: the admin port stays open through a drain.
 pub(super) async fn serve_admin(listener: Listener, port: PortConfig, state: Arc<BrokerState>) {
-    let router = Router::new()
-        .route("/metrics", get(metrics).layer(CompressionLayer::new()))
-        .route("/healthz", get("ok\n"))
+    let probes = Router::new()
         .route("/livez", get(alive))
         .route("/readyz", get(ready))
         .with_state(state.clone());
+    serve_metrics_and(probes, listener, port, state.metrics.clone()).await;
+}
+
+/// Serves `/metrics`, `/healthz` and `probes`.
+pub(super) async fn serve_metrics_and(
+    probes: Router,
+    listener: Listener,
+    port: PortConfig,
+    all: Arc<Metrics>,
+) {
+    let router = probes
+        .route("/metrics", get(metrics).layer(CompressionLayer::new()).with_state(all.clone()))
+        .route("/healthz", get("ok\n"));
     let routes = move |request: Request| -> ResponseFuture {
         let replying = router.clone().oneshot(request.map(|_| String::new()));
         Box::pin(async {
@@ -39,16 +51,15 @@ pub(super) async fn serve_admin(listener: Listener, port: PortConfig, state: Arc
             Ok(reply.map(|body| ReplyBody::new(body.map_err(|_| Fault::BadRequest))))
         })
     };
-    let stack = ServiceBuilder::new()
-        .layer(render_errors::layer(state.metrics.clone()))
-        .layer(check_connection::layer());
+    let stack =
+        ServiceBuilder::new().layer(render_errors::layer(all)).layer(check_connection::layer());
     let stack = SharedService::new(stack.service_fn(routes));
     let port = Rc::new(PortConfig { closing: CancellationToken::new(), ..port });
     listener.run(&port.closing, |connection| spawn_connection(connection, &port, &stack)).await;
 }
 
-async fn metrics(State(state): State<Arc<BrokerState>>) -> Response {
-    match state.metrics.render() {
+async fn metrics(State(all): State<Arc<Metrics>>) -> Response {
+    match all.render() {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -1,5 +1,7 @@
 //! The broker as a whole: its ports, its threads and its stacks. Only this knows all the parts.
 
+mod activator;
+mod activator_stack;
 mod admin;
 mod run;
 mod signals;
@@ -9,6 +11,7 @@ mod state;
 mod workers;
 
 pub use self::{
+    activator::run_activator,
     run::{run, run_with},
     start_error::StartError,
 };

@@ -151,7 +151,7 @@ async fn retire_and_drain(
 }
 
 /// Updates `address` with the port that the system chose, if that was 0.
-fn bind(
+pub(super) fn bind(
     flag: &'static str,
     address: &mut SocketAddr,
     connections: usize,

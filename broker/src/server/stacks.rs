@@ -114,7 +114,7 @@ impl Worker<'_> {
             .service(self.to_local_agent())
     }
 
-    /// A call that a sibling has sent is never sent on, and that sibling has prepared its headers.
+    /// For calls from a sibling or from the activator, which has prepared their headers.
     fn for_siblings(&self) -> Option<impl HttpService + use<>> {
         let BrokerState { config, drain, metrics, traces, cap, discovery, .. } = self.state;
         let (replica, owners) = (self.state.replica.as_ref()?, self.owners.clone()?);
@@ -146,6 +146,7 @@ impl Worker<'_> {
             .layer(name_caller::layer())
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
+            .layer(route::layer(self.router()))
             .service(self.to_local_agent());
         Some(stack)
     }

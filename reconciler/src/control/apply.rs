@@ -151,18 +151,20 @@ impl<'a> Owner<'a> {
         records.and_then(|records| records.get(&(kind, name.to_owned()))) == Some(&pair)
     }
 
+    pub(super) async fn delete_if_present(&self, kind: Kind, name: &str) -> Result<(), Error> {
+        match self.cached(kind, name) {
+            Some(child) => self.delete(kind, &child).await,
+            None => Ok(()),
+        }
+    }
+
     pub(super) async fn delete(&self, kind: Kind, child: &DynamicObject) -> Result<(), Error> {
         let (name, only_this) =
             (child.name_any(), Preconditions { uid: child.uid(), resource_version: None });
         let params = DeleteParams::background().preconditions(only_this);
         let deleted = self.context.api(kind, &self.namespace).delete_opt(&name, &params).await;
         deleted.map_err(Error::of(kind, &name))?;
-        info!(
-            namespace = self.namespace,
-            ?kind,
-            name,
-            "deleted, since the spec no longer asks for it"
-        );
+        info!(namespace = self.namespace, ?kind, name, "deleted, since it is no longer needed");
         Ok(())
     }
 }

@@ -161,6 +161,14 @@ impl Cache {
             (Kind::Pod, Some(set), _) if label(object, meta::COMPONENT) == Some(names::DAEMON) => {
                 self.queue(Kind::AgentSet, &namespace, set);
             }
+            (Kind::Pod | Kind::EndpointSlice, Some(set), _)
+                if label(object, meta::COMPONENT) == Some(names::ACTIVATOR) =>
+            {
+                self.queue(Kind::AgentSet, &namespace, set);
+                if kind == Kind::Pod {
+                    self.queue_agents(&namespace, set);
+                }
+            }
             (Kind::Pod, _, Some(deploy)) => self.queue(Kind::AgentDeploy, &namespace, deploy),
             // Agents depend on their set's authority, and on their peers' certificates.
             (Kind::Secret | Kind::Deployment, Some(set), _) => self.queue_agents(&namespace, set),

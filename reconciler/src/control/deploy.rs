@@ -50,9 +50,15 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         Some(Some(GateDecision::Held(cause))) => Some(cause),
         _ => None,
     };
-    let replicas = if held.is_some() { 0 } else { renderer.replicas() };
     let running = owner.cached(Kind::Deployment, &name);
     let pods = running.as_ref().map(|_| owner.pods(&name, "agent")).unwrap_or_default();
+    let is_at_zero = running.as_ref().is_some_and(|it| it.data["kept"]["replicas"] == 0);
+    let sleep = owner.route_to_activator(&renderer, &pods, is_at_zero, now).await;
+    let replicas = match &sleep {
+        _ if held.is_some() => 0,
+        Ok(sleep) if sleep.is_asleep => 0,
+        _ => renderer.replicas().max(renderer.may_sleep().into()),
+    };
     if replicas > 0
         && running
             .as_ref()
@@ -69,7 +75,8 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let pod_failure =
         deployment.as_ref().and_then(|it| find_failure(&status_of(it), &pods, ready_timeout, now));
 
-    let mut outcome = applied.map(drop);
+    let is_sleep_changing = sleep.as_ref().is_ok_and(|it| it.is_changing);
+    let mut outcome = applied.map(drop).and(sleep.map(drop));
     if faults.is_empty() {
         for object in renderer
             .services()
@@ -78,13 +85,10 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         {
             outcome = outcome.and(owner.apply(object).await.map(drop));
         }
-        outcome = outcome.and(
-            match (renderer.network_policy(), owner.cached(Kind::NetworkPolicy, &name)) {
-                (Some(wanted), _) => owner.apply(wanted).await.map(drop),
-                (None, Some(old)) => owner.delete(Kind::NetworkPolicy, &old).await,
-                (None, None) => Ok(()),
-            },
-        );
+        outcome = outcome.and(match renderer.network_policy() {
+            Some(wanted) => owner.apply(wanted).await.map(drop),
+            None => owner.delete_if_present(Kind::NetworkPolicy, &name).await,
+        });
     }
     // Even if the new spec cannot be applied, the pods that are running must still be scaled.
     if outcome.is_err() && (faults.is_empty() || held.is_some()) {
@@ -119,7 +123,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let may_fail_with_time = failure.is_none() && status.ready_replicas < status.replicas;
     owner.update_status(json!(old), json!(status), failure).await?;
     outcome?;
-    Ok(if may_fail_with_time { Outcome::Unready } else { Outcome::Settled })
+    Ok(if may_fail_with_time || is_sleep_changing { Outcome::Unready } else { Outcome::Settled })
 }
 
 fn has_ready_daemon(owner: &Owner, renderer: &AgentRenderer) -> bool {

@@ -10,6 +10,7 @@ mod loops;
 mod outcome;
 mod pods;
 mod set;
+mod sleep;
 mod status_writer;
 
 pub(crate) use self::context::Context;

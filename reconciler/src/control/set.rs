@@ -102,7 +102,7 @@ async fn apply_objects(
         let applied = owner.apply(render::agent_deploy(&scope, deploy)).await;
         outcome = outcome.and(applied.map(|applied| deploys.push(applied)));
     }
-    outcome.and(daemon.await)
+    outcome.and(daemon.await).and(owner.ensure_activator(set, &wanted, is_held).await)
 }
 
 /// Why the daemon is not running, or `None` if it is.

@@ -28,11 +28,16 @@ impl AgentRenderer<'_> {
     pub(crate) fn replicas(&self) -> u32 {
         let spec = &self.deploy.spec;
         match spec.agent.scale.unwrap_or_default() {
+            _ if self.may_sleep() && spec.replicas() == 0 => 0,
             scale if self.is_in_set && scale.is_enabled() => {
                 spec.replicas().clamp(scale.min(), scale.max())
             }
             _ => spec.replicas(),
         }
+    }
+
+    pub(crate) fn may_sleep(&self) -> bool {
+        self.is_in_set && self.deploy.spec.agent.may_sleep()
     }
 
     /// The names of the AgentDeploys that it calls.
@@ -121,12 +126,19 @@ impl AgentRenderer<'_> {
             json!({"matchLabels": self.selector()}),
             |port| json!({"port": port, "protocol": "TCP"}),
         );
+        let activator =
+            self.may_sleep().then(|| json!({"matchLabels": self.scope().activator_selector()}));
+        let brokers: Vec<_> = [pods.clone()]
+            .into_iter()
+            .chain(activator)
+            .map(|it| json!({"podSelector": it}))
+            .collect();
         let spec = json!({
             "podSelector": pods,
             "policyTypes": ["Ingress"],
             "ingress": [
                 {"ports": [tcp(ports::BROKER), tcp(ports::BROKER_ADMIN)]},
-                {"ports": [tcp(ports::BROKER_SIBLINGS)], "from": [{"podSelector": pods}]},
+                {"ports": [tcp(ports::BROKER_SIBLINGS)], "from": brokers},
             ],
         });
         let (name, labels) = (self.deploy.name_any(), self.labels(json!({})));

@@ -3,12 +3,14 @@
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount},
+    discovery::v1::EndpointSlice,
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
     rbac::v1::{Role, RoleBinding},
 };
 use kube::{ResourceExt, api::ApiResource};
 use kynomesh_api::{AgentDeploy, AgentSet, names};
+use kynomesh_proto::ports;
 use serde_json::{Value, json};
 
 use super::json::{overlay, without_nulls};
@@ -36,6 +38,7 @@ pub(crate) enum Kind {
     AgentDeploy,
     ConfigMap,
     Deployment,
+    EndpointSlice,
     Namespace,
     NetworkPolicy,
     Pod,
@@ -48,11 +51,12 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::AgentSet,
         Self::AgentDeploy,
         Self::ConfigMap,
         Self::Deployment,
+        Self::EndpointSlice,
         Self::Namespace,
         Self::NetworkPolicy,
         Self::Pod,
@@ -74,6 +78,7 @@ impl Kind {
             Self::AgentDeploy => ApiResource::erase::<AgentDeploy>(&()),
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
+            Self::EndpointSlice => ApiResource::erase::<EndpointSlice>(&()),
             Self::Namespace => ApiResource::erase::<Namespace>(&()),
             Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
@@ -107,6 +112,14 @@ impl Scope {
     /// The name under which a Service is found from any namespace.
     pub(crate) fn host(&self, service: &str) -> String {
         format!("{service}.{}.svc", self.namespace)
+    }
+
+    pub(super) fn daemon_address(&self) -> String {
+        format!("{}:{}", self.host(&self.name(names::DAEMON)), ports::DAEMON)
+    }
+
+    pub(super) fn activator_selector(&self) -> Value {
+        self.labels(json!({NAME: self.name(names::ACTIVATOR), COMPONENT: names::ACTIVATOR}))
     }
 
     /// The labels that every object has, plus `more`.

@@ -1,6 +1,7 @@
 //! Renders a spec as Kubernetes objects in JSON. Owner references and the Secrets' data are added
 //! later, when the objects are applied.
 
+mod activator;
 mod agent;
 mod container;
 pub(crate) mod credentials;
@@ -12,6 +13,7 @@ mod objects;
 mod pod;
 
 pub(crate) use self::{
+    activator::activator,
     agent::AgentRenderer,
     daemon::daemon,
     deployment::CertificateRollout,

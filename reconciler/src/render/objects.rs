@@ -5,6 +5,7 @@ use kynomesh_api::{AgentDeploy, AgentSet, names};
 use serde_json::{Value, json};
 
 use super::{
+    activator::activator,
     agent::{self, AgentRenderer},
     container::Image,
     credentials,
@@ -19,9 +20,12 @@ pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
     let mut objects = empty_authority_objects(&scope);
     objects.extend([ingress(&scope), credentials::daemon_identity(&scope).empty_secret]);
     objects.extend(daemon(set, image, 1));
-    for deploy in set.deploys() {
-        objects.push(agent_deploy(&scope, &deploy));
-        objects.extend(agent_objects(&AgentRenderer { deploy: &deploy, is_in_set: true }, image));
+    let deploys = set.deploys();
+    let sleepers: Vec<_> = deploys.iter().filter(|it| it.spec.agent.may_sleep()).collect();
+    objects.extend((!sleepers.is_empty()).then(|| activator(set, &sleepers, None, image)));
+    for deploy in &deploys {
+        objects.push(agent_deploy(&scope, deploy));
+        objects.extend(agent_objects(&AgentRenderer { deploy, is_in_set: true }, image));
     }
     objects
 }

@@ -74,10 +74,7 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
         credentials::serving(renderer).volume(SERVING.0),
         credentials::broker_identity(renderer).volume(IDENTITY.0),
     ];
-    // If the Secret is missing, the pod starts all the same, and its broker says so and is unready.
-    let keys =
-        |secret| json!({"name": API_KEYS.0, "secret": {"secretName": secret, "optional": true}});
-    volumes.extend(api_keys_secret(renderer).map(keys));
+    volumes.extend(api_keys_secret(renderer).map(|secret| api_keys_volume(API_KEYS.0, secret)));
     volumes.extend(agent.volumes.iter().flatten().map(|volume| json!(volume)));
     json!({
         "initContainers": init,
@@ -86,6 +83,11 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
         // The pod is Terminating while it retires, and then while it drains.
         "terminationGracePeriodSeconds": agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds()),
     })
+}
+
+/// If the Secret is missing, the pod starts all the same, and its broker says so and is unready.
+pub(super) fn api_keys_volume(name: &str, secret: &str) -> Value {
+    json!({"name": name, "secret": {"secretName": secret, "optional": true}})
 }
 
 fn run_directory() -> Value {
@@ -204,7 +206,7 @@ fn broker(
     args.extend(flags.iter().map(|flag| escape_expansion(flag)));
     if renderer.is_in_set {
         args.extend([
-            format!("--daemon={}:{}", scope.host(&scope.name(names::DAEMON)), ports::DAEMON),
+            format!("--daemon={}", scope.daemon_address()),
             format!("--agent-name={}", agent.name),
             "--replica-name=$(POD_NAME)".to_owned(),
             "--replica-version=$(POD_VERSION)".to_owned(),

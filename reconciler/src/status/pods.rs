@@ -34,6 +34,13 @@ impl ObservedPod {
         self.status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True")
     }
 
+    /// The seconds for which it has been ready, if it is.
+    pub(crate) fn ready_for(&self, now: Timestamp) -> Option<i64> {
+        let mut conditions = self.status.conditions.iter().flatten();
+        let ready = conditions.find(|it| it.type_ == "Ready" && it.status == "True")?;
+        Some(now.as_second() - ready.last_transition_time.as_ref()?.0.as_second())
+    }
+
     /// The last exit of each container, except for init containers that have done their work.
     pub(super) fn exits(&self) -> impl Iterator<Item = ProcessExit> {
         let lists = [&self.status.init_container_statuses, &self.status.container_statuses];

@@ -15,6 +15,7 @@ mod restarts;
 mod retirement;
 mod siblings;
 mod sick_replicas;
+mod sleep;
 mod slots;
 mod up;
 mod values;

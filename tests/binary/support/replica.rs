@@ -74,6 +74,11 @@ pub(crate) fn message(text: &str, ids: &Task) -> Value {
 }
 
 impl Replica {
+    /// Whichever replica this URL leads to. It takes calls, and has no metrics.
+    pub(crate) fn at(url: &str) -> Self {
+        Self { url: url.to_owned(), sibling_port: String::new(), admin: String::new() }
+    }
+
     pub(crate) async fn metric(&self, series: &str) -> f64 {
         sum_of(
             fetch(client().build().unwrap().get(format!("http://{}/metrics", self.admin)))

@@ -1,10 +1,14 @@
 """What the agents on a2a-sdk 1.x do: echo, ask for input on "ask", and never finish on "wait".
 
-Each task fails while the file exists that FAIL_IF_EXISTS names.
+Each task fails while the file exists that FAIL_IF_EXISTS names. On "work FILE" it works for a
+second, and notes the start and the end in that file. On "tell HOST PORT" it sends the message's id
+there over UDP, with the seconds since the agent's start if this is its first task.
 """
 
 import asyncio
 import os
+import socket
+import time
 
 from a2a.helpers import new_task_from_user_message, new_text_part
 from a2a.server.agent_execution import AgentExecutor
@@ -12,7 +16,21 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface
 
 
+def append(path, text):
+    with open(path, "a") as file:
+        file.write(text)
+
+
 class Echo(AgentExecutor):
+    def __init__(self):
+        self.started = time.monotonic()
+
+    def tell(self, message_id, host, port):
+        age = f"{time.monotonic() - self.started}" if self.started else ""
+        self.started = None
+        with socket.socket(type=socket.SOCK_DGRAM) as witness:
+            witness.sendto(f"{message_id} {age}".encode(), (host, int(port)))
+
     async def execute(self, context, event_queue):
         task = context.current_task
         if task is None:
@@ -29,6 +47,13 @@ class Echo(AgentExecutor):
             return
         if text == "wait":
             await asyncio.Event().wait()
+        match text.split():
+            case ["work", path]:
+                append(path, "+")
+                await asyncio.sleep(1)
+                append(path, "-")
+            case ["tell", host, port]:
+                self.tell(context.message.message_id, host, port)
         await updater.add_artifact([new_text_part(text)])
         await updater.complete()
 

@@ -1,0 +1,30 @@
+//! The activator's settings.
+
+use std::{net::SocketAddr, time::Duration};
+
+use super::{options::Options, settings::Config};
+
+/// Everything that the activator is told at its start.
+#[derive(Debug)]
+pub struct ActivatorConfig {
+    /// The agents that it stands in for.
+    pub agents: Vec<ActivatedAgent>,
+    /// The port for metrics and probes.
+    pub admin_listen: SocketAddr,
+    /// The time from the start of a drain until the process may be killed.
+    pub grace: Duration,
+    /// How long a drain serves as usual before it closes connections.
+    pub propagation: Duration,
+}
+
+/// An agent that may sleep.
+#[derive(Debug)]
+pub struct ActivatedAgent {
+    /// The settings of its brokers, which have to be in a set. Those about the agent's own
+    /// process have no effect here.
+    pub config: Config,
+    /// The rest of them.
+    pub options: Options,
+    /// How long a call is held for it to wake.
+    pub wake_time: Duration,
+}

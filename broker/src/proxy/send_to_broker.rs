@@ -1,0 +1,126 @@
+//! The service at the bottom of the activator's stack. It holds a call until one of the agent's
+//! brokers takes work, and sends it there. It sends it again only if it surely has not run.
+
+use std::{
+    mem,
+    rc::Rc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use http::Version;
+use kynomesh_a2a::grpc;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tower::Service;
+
+use crate::{
+    activator::Sleeper,
+    admission::{Applicant, CallerKey, Refusal},
+    config::{AgentAddress, IpRange},
+    net::{
+        Fault, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
+        caller_address,
+    },
+    replicas::{LOAD, Question, UNSENT},
+    upstream::Http2Client,
+};
+
+/// After a broker has not taken a call. It may have gone since the daemon listed it.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Handles {
+    pub(crate) sleeper: Rc<Sleeper>,
+    pub(crate) wake_time: Duration,
+    pub(crate) trusted_proxies: Vec<IpRange>,
+    /// Cancelled when a drain has too little time left for a new call.
+    pub(crate) too_late: CancellationToken,
+}
+
+pub(crate) struct SendToBroker(pub(crate) Rc<Handles>);
+
+impl Service<Request> for SendToBroker {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        Box::pin(self.0.clone().deliver(request))
+    }
+}
+
+impl Handles {
+    async fn deliver(self: Rc<Self>, mut request: Request) -> ProxyResult {
+        let address = || caller_address(request.headers(), &self.trusted_proxies);
+        let (caller, timeout) =
+            (CallerKey::of(request.info(), address), grpc::timeout(request.headers()));
+        let applicant = Applicant::new(caller, Duration::ZERO, self.wake_time, timeout);
+        let mut pause = Duration::ZERO;
+        loop {
+            let (address, client) = match self.hold(&applicant, pause).await {
+                Ok(broker) => broker,
+                Err(fault) => return Err(ProxyError::unsent(fault, request.into_body())),
+            };
+            let mut copy = request.copy_with(request.body().buffered().clone());
+            // A body that is too large to keep can be sent only once.
+            let can_repeat = request.body().is_whole();
+            if !can_repeat {
+                *copy.body_mut() = mem::take(request.body_mut());
+            }
+            grpc::shorten_timeout(copy.headers_mut(), applicant.since.elapsed());
+            match send(&client, &address, copy).await {
+                Some(result) => return result,
+                None if can_repeat => pause = RETRY_PAUSE,
+                None => return Err(Fault::AgentUnreachable.into()),
+            }
+        }
+    }
+
+    /// Waits for `pause`, and then for a broker.
+    async fn hold(
+        &self,
+        applicant: &Applicant,
+        pause: Duration,
+    ) -> Result<(AgentAddress, Rc<Http2Client>), Fault> {
+        let broker = async {
+            if !pause.is_zero() {
+                sleep(pause).await;
+            }
+            self.sleeper.next_broker().await
+        };
+        tokio::select! {
+            biased;
+            broker = broker => Ok(broker),
+            () = self.too_late.cancelled() => Err(Fault::DrainDeadlineUnsent),
+            refusal = self.sleeper.hold(applicant) => Err(match refusal {
+                Refusal::NoTurn { retry_seconds } if Instant::now() < applicant.until => Fault::NoTurn(retry_seconds),
+                _ => Fault::AgentNotStarted,
+            }),
+        }
+    }
+}
+
+/// Returns nothing if the call has not run.
+async fn send(
+    client: &Http2Client,
+    address: &AgentAddress,
+    mut request: Request,
+) -> Option<ProxyResult> {
+    Question::Route.write_to(request.headers_mut());
+    let mut reply = match client.send(address, request).await {
+        Ok(reply) => reply,
+        Err(error) if matches!(error.fault, Fault::AgentUnreachable | Fault::GrpcNotServed) => {
+            return None;
+        }
+        failed => return Some(failed),
+    };
+    *reply.version_mut() = Version::HTTP_11;
+    // A broker of a release that does not know the question gives no load.
+    let is_served =
+        reply.headers_mut().remove(LOAD).is_some() && !reply.headers().contains_key(UNSENT);
+    is_served.then_some(Ok(reply))
+}

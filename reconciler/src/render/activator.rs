@@ -1,0 +1,156 @@
+//! A set's activator, and the EndpointSlices that lead a sleeping agent's Services to it.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use kube::ResourceExt;
+use kynomesh_api::{AgentDeploy, AgentSet, PodTemplate, names};
+use kynomesh_proto::{
+    activator::AgentSettings,
+    ports,
+    trust::{CERT_FILE, KEY_FILE},
+};
+use serde_json::{Value, json};
+
+use super::{
+    agent::AgentRenderer,
+    container::{Image, ProbeTiming, SystemContainer, escape_expansion, http_probe, mount},
+    credentials,
+    meta::{self, Kind, Scope},
+    pod::{self, LIVENESS},
+};
+
+/// On the activator's pod: the port of each agent, as a JSON object.
+const PORTS: &str = "kynomesh.kyno.sh/activator-ports";
+/// On that pod: the fingerprint of the certificates that it read at its start.
+const CERTIFICATES: &str = "kynomesh.kyno.sh/certificates";
+const READINESS: ProbeTiming = ProbeTiming { delay: 0, period: 1, timeout: 2, failures: 10 };
+const PROPAGATION_SECONDS: u32 = 10;
+
+/// The Deployment that stands in for `sleepers`. It has each one's certificates, since clients pin
+/// them, and no rights in the cluster.
+pub(crate) fn activator(
+    set: &AgentSet,
+    sleepers: &[&AgentDeploy],
+    certificates: Option<&str>,
+    image: &Image,
+) -> Value {
+    let scope = Scope::of_set(set);
+    let (name, labels) = (scope.name(names::ACTIVATOR), labels(&scope));
+    let mut args = vec![
+        names::ACTIVATOR.to_owned(),
+        format!("--admin-listen=:{}", ports::BROKER_ADMIN),
+        format!("--propagation-seconds={PROPAGATION_SECONDS}"),
+    ];
+    let (mut volumes, mut agent_ports) = (Vec::new(), BTreeMap::new());
+    for (deploy, port) in sleepers.iter().zip(ports::FIRST_SLEEPING_AGENT..) {
+        let renderer = AgentRenderer { deploy, is_in_set: true };
+        let settings = json!(settings(&renderer, port)).to_string();
+        args.push(format!("--agent={}", escape_expansion(&settings)));
+        volumes.push(credentials::serving(&renderer).volume(&format!("tls-{port}")));
+        volumes.push(credentials::broker_identity(&renderer).volume(&format!("identity-{port}")));
+        agent_ports.insert(&deploy.spec.agent.name, port);
+    }
+    let keys = set.spec.security.as_ref().and_then(|it| it.api_keys_secret());
+    volumes.extend(keys.map(|secret| pod::api_keys_volume("api-keys", secret)));
+    let volume_names = volumes.iter().filter_map(|volume| volume["name"].as_str());
+    let mounts: Vec<_> = volume_names.map(|name| mount(name, &directory(name))).collect();
+
+    let template = set.spec.templates.clone().and_then(|it| it.daemon).unwrap_or_default();
+    let container = SystemContainer {
+        name: names::ACTIVATOR,
+        args,
+        template: template.container.as_ref(),
+        rest: json!({
+            "ports": [{"name": names::ADMIN_PORT, "containerPort": ports::BROKER_ADMIN}],
+            "volumeMounts": mounts,
+            "readinessProbe": http_probe("/readyz", ports::BROKER_ADMIN, READINESS),
+            "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
+        }),
+    };
+    let settings = PodTemplate { service_account_name: None, ..template.pod };
+    let pod = json!({
+        "containers": [container.render(image, &settings, &[])],
+        "volumes": volumes,
+        "automountServiceAccountToken": false,
+        "terminationGracePeriodSeconds": PodTemplate::GRACE_SECONDS,
+    });
+    let annotations = json!({PORTS: json!(agent_ports).to_string(), CERTIFICATES: certificates});
+    let spec = json!({
+        "replicas": 1,
+        "selector": {"matchLabels": labels},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        "template": pod::template(&settings, json!({"labels": labels, "annotations": annotations}), pod),
+    });
+    scope.object(Kind::Deployment, &name, labels, json!({"spec": spec}))
+}
+
+fn labels(scope: &Scope) -> Value {
+    let mut labels = scope.activator_selector();
+    labels[meta::MANAGED_BY] = meta::SET_CONTROLLER.into();
+    labels
+}
+
+fn directory(volume: &str) -> String {
+    format!("/etc/kynomesh/{volume}")
+}
+
+fn settings(renderer: &AgentRenderer, port: u16) -> AgentSettings {
+    let (spec, tls) = (&renderer.deploy.spec, directory(&format!("tls-{port}")));
+    let mut flags = vec![
+        format!("--listen=:{port}"),
+        format!("--tls-cert={tls}/{CERT_FILE}"),
+        format!("--tls-key={tls}/{KEY_FILE}"),
+        format!("--service-name={}", renderer.service_names().join(",")),
+        format!("--daemon={}", renderer.scope().daemon_address()),
+        format!("--agent-name={}", spec.agent.name),
+        format!("--identity-dir={}", directory(&format!("identity-{port}"))),
+    ];
+    flags.extend(spec.agent.public_url().map(|url| format!("--public-base-url={url}")));
+    flags.extend(spec.agent.broker_flags(true));
+    flags.extend(spec.security_flags(&directory("api-keys")));
+    let variables = spec.agent.broker_container.iter().flat_map(|it| &it.env).flatten();
+    let variables = variables.filter(|it| AgentSettings::takes_variable(&it.name));
+    AgentSettings {
+        flags,
+        variables: variables.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
+        wake_seconds: spec.agent.wake_seconds(),
+    }
+}
+
+impl AgentRenderer<'_> {
+    /// This agent's port in an activator's pod that has these annotations, if it has one there.
+    pub(crate) fn activator_port(&self, annotations: &Value) -> Option<u16> {
+        let ports: BTreeMap<String, u16> =
+            serde_json::from_str(annotations[PORTS].as_str()?).ok()?;
+        ports.get(&self.deploy.spec.agent.name).copied()
+    }
+
+    /// The names of the slice for its own Service, and of the one for the ingress.
+    pub(crate) fn slice_names(&self) -> [String; 2] {
+        [names::ACTIVATOR, names::INGRESS].map(|part| format!("{}.{part}", self.deploy.name_any()))
+    }
+
+    /// Those two slices. They stand beside the ones that Kubernetes keeps for the agent's pods, so
+    /// no Service is ever without an endpoint.
+    pub(crate) fn activator_slices(&self, ip: IpAddr, port: u16) -> [Option<Value>; 2] {
+        let (scope, [own, ingress]) = (self.scope(), self.slice_names());
+        let slice = |name: &str, service: String| {
+            let labels = scope.labels(json!({
+                meta::COMPONENT: names::ACTIVATOR,
+                "kubernetes.io/service-name": service,
+                "endpointslice.kubernetes.io/managed-by": names::GROUP,
+            }));
+            let rest = json!({
+                "addressType": if ip.is_ipv4() { "IPv4" } else { "IPv6" },
+                "endpoints": [{"addresses": [ip], "conditions": {"ready": true}}],
+                "ports": [{"name": names::BROKER_PORT, "port": port, "protocol": "TCP"}],
+            });
+            scope.object(Kind::EndpointSlice, name, labels, rest)
+        };
+        let is_entry = self.deploy.spec.topology.as_ref().is_some_and(|it| it.is_entry);
+        [
+            Some(slice(&own, self.deploy.name_any())),
+            is_entry.then(|| slice(&ingress, scope.name(names::INGRESS))),
+        ]
+    }
+}
