@@ -1921,7 +1921,7 @@ spec:
                             sleeps. The default is 900.
                           format: int64
                           maximum: 4294967295
-                          minimum: 0.0
+                          minimum: 1
                           type: integer
                         max:
                           description: The most replicas. The default is 50, or `min` if that is more.
@@ -1933,7 +1933,7 @@ spec:
                             The fewest replicas. With 0, an idle agent sleeps until it is called. The
                             default is 1.
                           format: int32
-                          minimum: 1
+                          minimum: 0.0
                           type: integer
                         replicaCapacity:
                           description: "The knee, if it is known: the calls that one replica carries before it slows down."
@@ -7563,7 +7563,7 @@ spec:
                       sleeps. The default is 900.
                     format: int64
                     maximum: 4294967295
-                    minimum: 0.0
+                    minimum: 1
                     type: integer
                   max:
                     description: The most replicas. The default is 50, or `min` if that is more.
@@ -7575,7 +7575,7 @@ spec:
                       The fewest replicas. With 0, an idle agent sleeps until it is called. The
                       default is 1.
                     format: int32
-                    minimum: 1
+                    minimum: 0.0
                     type: integer
                   replicaCapacity:
                     description: "The knee, if it is known: the calls that one replica carries before it slows down."

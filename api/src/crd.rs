@@ -101,8 +101,8 @@ fn add_agent_rules(agent: &mut Value) {
         "fieldPath": ".min",
     }]);
     for field in [
-        "min",
         "max",
+        "idleSeconds",
         "targetSaturationPercentage",
         "replicasPerScaleUp",
         "replicasPerScaleDown",

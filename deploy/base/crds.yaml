@@ -1914,7 +1914,7 @@ spec:
                             sleeps. The default is 900.
                           format: int64
                           maximum: 4294967295
-                          minimum: 0.0
+                          minimum: 1
                           type: integer
                         max:
                           description: The most replicas. The default is 50, or `min` if that is more.
@@ -1926,7 +1926,7 @@ spec:
                             The fewest replicas. With 0, an idle agent sleeps until it is called. The
                             default is 1.
                           format: int32
-                          minimum: 1
+                          minimum: 0.0
                           type: integer
                         replicaCapacity:
                           description: "The knee, if it is known: the calls that one replica carries before it slows down."
@@ -7556,7 +7556,7 @@ spec:
                       sleeps. The default is 900.
                     format: int64
                     maximum: 4294967295
-                    minimum: 0.0
+                    minimum: 1
                     type: integer
                   max:
                     description: The most replicas. The default is 50, or `min` if that is more.
@@ -7568,7 +7568,7 @@ spec:
                       The fewest replicas. With 0, an idle agent sleeps until it is called. The
                       default is 1.
                     format: int32
-                    minimum: 1
+                    minimum: 0.0
                     type: integer
                   replicaCapacity:
                     description: "The knee, if it is known: the calls that one replica carries before it slows down."

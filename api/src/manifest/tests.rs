@@ -154,7 +154,12 @@ fn each_rule_for_an_agent_names_its_field() {
             "container.ports[0].name",
         ),
         ("replicas: -1", "replicas"),
-        ("scale: {min: 0}", "scale.min"),
+        ("scale: {min: 0, idleSeconds: 0}", "scale.idleSeconds"),
+        (
+            "rateLimit: {maxInFlight: 1, queue: {maxWaitSeconds: 3601}}",
+            "rateLimit.queue.maxWaitSeconds",
+        ),
+        ("rateLimit: {maxInFlight: 1, queue: {maxLength: 0}}", "rateLimit.queue.maxLength"),
         ("scale: {min: 2, max: lots}", "scale.max"),
         ("scale: {targetSaturationPercentage: 101}", "scale.targetSaturationPercentage"),
         ("rateLimit: {scope: Pod}", "rateLimit.scope"),

@@ -217,9 +217,10 @@ impl Context {
 }
 
 /// Whether the agent has the ready replicas that it starts with. Those that the autoscaler adds
-/// beyond `min` are not needed.
+/// beyond `min` are not needed, and an agent that has gone to sleep needs none.
 fn has_started(deploy: &DynamicObject) -> bool {
     let needed = |spec: AgentDeploySpec| match spec.agent.scale.unwrap_or_default() {
+        scale if scale.may_sleep() => spec.replicas().min(1),
         scale if scale.is_enabled() => scale.min(),
         _ => spec.replicas(),
     };
