@@ -30,7 +30,7 @@ E2E_MARKS ?= not long
 RELEASE = c2fb2f5
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop e2e scenarios soak upgrade fuzz dist manifests record bench bench-controller
+.PHONY: test lint interop e2e scenarios soak upgrade fuzz production function-order dist manifests record bench bench-controller
 
 test:
 	cargo test
@@ -43,6 +43,7 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 	$(PEERS)/lint/bin/ruff check .
 	for example in a2a-sdk kynomesh-sdk postgres; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
 	for example in adk langgraph; do $(call MYPY,frameworks) examples/$$example/agent.py || exit; done
+	$(call MYPY,lint) benches/order_functions.py
 	cd $(DASHBOARD) && npx eslint && npx tsc
 	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
 	shellcheck .ci/run tests/e2e/*.sh
@@ -69,8 +70,7 @@ scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED) $(HE
 	$(MAKE) e2e E2E_MARKS=long
 
 # Needs Linux. Another run: make soak SEED=2 CALLS=200000
-soak: $(PEERS)/a2a-1/installed
-	cargo build --profile production
+soak: production $(PEERS)/a2a-1/installed
 	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,production) -s tests/soak $(PYTEST_FLAGS)
 
 # Builds the release from this repository's history. Or: make upgrade RELEASED=path/to/kynomesh
@@ -85,8 +85,18 @@ fuzz:
 	target/debug/examples/scanners -seed=$(SEED) -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/words.dict \
 		-artifact_prefix=target/fuzz/ target/fuzz/corpus
 
-dist:
-	cargo build --profile production --locked
+# The binary that is shipped and benchmarked. On Linux the order of its functions saves a broker 4 MiB of RSS.
+production:
+	cargo rustc --profile production --locked --package kynomesh --bin kynomesh -- \
+		$(if $(findstring linux,$(HOST)),-Clink-arg=-T$(CURDIR)/benches/function-order.ld)
+
+# Before a release. Needs valgrind.
+function-order: production
+	python3 benches/order_functions.py target/production/kynomesh >target/function-order.ld
+	mv target/function-order.ld benches
+	touch src/main.rs
+
+dist: production
 	rm -rf target/dist
 	mkdir -p target/dist/kynomesh/completions
 	git archive HEAD LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
@@ -104,14 +114,12 @@ manifests:
 record:
 	RECORD_ADDITIONS=1 cargo test --test binary compatibility:: -- --test-threads=1
 
-bench-controller: $(PEERS)/kynomesh/installed
-	cargo build --profile production
+bench-controller: production $(PEERS)/kynomesh/installed
 	$(call E2E,production) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
 # Needs Linux, two cores, haproxy, nginx and h2load. To compare two builds:
 # make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'
-bench:
-	cargo build --profile production
+bench: production
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
 	PATH="$$PATH:/usr/sbin" target/release/examples/proxy-bench $(BENCH_FLAGS)
 

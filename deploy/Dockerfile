@@ -1,10 +1,10 @@
 # From the project's root: docker build --file deploy/Dockerfile --tag kynomesh:dev .
 FROM rust:1.95-bookworm AS build
 COPY . /source
-RUN cargo install --locked --profile production --path /source --root /out
+RUN make --directory /source production
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /out/bin/kynomesh /bin/kynomesh
+COPY --from=build /source/target/production/kynomesh /bin/kynomesh
 USER 65532:65532
 ENTRYPOINT ["/bin/kynomesh"]

@@ -24,6 +24,8 @@ def until_asleep(ns, *agents):
 def cycle(ns, delays):
     """Each cycle has calls from some time after the decision to sleep until the activator is out."""
     ns.run(stock(**SLEEPS))
+    # Each later pod is woken by a call, so the time to its first call can be measured.
+    until_asleep(ns, "a")
     with ns.talking_to("on_cue", "s-ingress") as (caller, tally):
 
         def cue(line):
@@ -44,12 +46,12 @@ def cycle(ns, delays):
 
 
 def test_no_call_fails_or_runs_twice_while_an_agent_goes_to_sleep_and_wakes(ns):
-    cycle(ns, [0, 8])
+    cycle(ns, [0, 0])
 
 
 @pytest.mark.long
 def test_twenty_cycles_with_calls_at_each_step_of_the_switch(ns):
-    cycle(ns, DELAYS * 2)
+    cycle(ns, [0, *DELAYS * 2])
 
 
 @pytest.mark.long

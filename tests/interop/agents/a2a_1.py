@@ -1,9 +1,11 @@
 """A stock a2a-sdk 1.x agent on PORT, or on free TCP ports."""
 
 import asyncio
+import contextlib
 import json
 import os
 import socket
+import time
 
 import grpc
 import uvicorn
@@ -20,9 +22,9 @@ async def main():
     http = f"localhost:{listener.getsockname()[1]}"
     server = grpc.aio.server()
     target = f"localhost:{server.add_insecure_port('127.0.0.1:0')}"
-    public = card("public", http, target)
+    echo, public = Echo(), card("public", http, target)
     handler = DefaultRequestHandlerV2(
-        agent_executor=Echo(),
+        agent_executor=echo,
         task_store=InMemoryTaskStore(),
         agent_card=public,
         extended_agent_card=card("extended", http, target),
@@ -35,9 +37,14 @@ async def main():
         *create_rest_routes(handler, path_prefix="/rest"),
     ]
     print(json.dumps({"message": "listening", "http": http}), flush=True)
-    await uvicorn.Server(uvicorn.Config(Starlette(routes=routes), access_log=False)).serve(
-        [listener]
-    )
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_):
+        echo.started = time.monotonic()
+        yield
+
+    app = Starlette(routes=routes, lifespan=lifespan)
+    await uvicorn.Server(uvicorn.Config(app, access_log=False)).serve([listener])
 
 
 asyncio.run(main())

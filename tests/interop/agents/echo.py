@@ -2,7 +2,7 @@
 
 Each task fails while the file exists that FAIL_IF_EXISTS names. On "work FILE" it works for a
 second, and notes the start and the end in that file. On "tell HOST PORT" it sends the message's id
-there over UDP, with the seconds since the agent's start if this is its first task.
+there over UDP, with the seconds since `started` if this is its first task.
 """
 
 import asyncio
@@ -22,8 +22,7 @@ def append(path, text):
 
 
 class Echo(AgentExecutor):
-    def __init__(self):
-        self.started = time.monotonic()
+    started = None
 
     def tell(self, message_id, host, port):
         age = f"{time.monotonic() - self.started}" if self.started else ""
