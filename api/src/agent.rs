@@ -67,6 +67,13 @@ impl Agent {
         120u32.saturating_add_signed(self.container.startup_seconds())
     }
 
+    /// The grace period that an activator needs for it. The activator is replaced for other agents'
+    /// edits too, so that is long. Held calls get the first half of it.
+    pub fn activator_grace_seconds(&self) -> u32 {
+        let for_held_calls = self.wake_seconds().saturating_add(10).saturating_mul(2);
+        Conversations::HOLD_SECONDS.max(self.pod.grace_seconds()).max(for_held_calls)
+    }
+
     /// `updateStrategy.halt`.
     pub fn halt(&self) -> Option<Halt> {
         self.update_strategy.as_ref()?.halt

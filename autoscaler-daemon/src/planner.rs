@@ -72,6 +72,9 @@ impl BrokerPlanner {
         // A broker that retires still serves calls, so it keeps a share until its drain.
         let gives_up_share = draining && conversations.retiring_seconds_left.is_none();
         self.allocator.on_report(id, (number, report.held), gives_up_share, now);
+        if report.has_ended {
+            self.allocator.note_end(id);
+        }
         self.leader.on_report(report, gives_up_share, now);
         let load = report.work.as_ref().map_or(0, |work| work.inflight);
         let role = self.roles.get(&report.version).copied().unwrap_or_default();

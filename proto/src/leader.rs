@@ -81,6 +81,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_leader_is_told_what_callers_hold_at_the_others() {
+        let mut choice = LeaderChoice::default();
+        for id in 1..=3 {
+            let queue =
+                Some(QueueReport { held_by_caller: [(7, id)].into(), ..Default::default() });
+            let report = LoadReport { id: id.into(), held: id, queue, ..Default::default() };
+            choice.on_report(&report, id == 3, Duration::ZERO);
+        }
+        assert_eq!(choice.choose(AdmissionRules::new(0, 1, 0, None), Duration::ZERO), Some(2));
+        assert_eq!(choice.held_elsewhere(), [(7, 4)].into());
+    }
+
+    #[test]
     fn a_queue_has_a_leader_while_calls_wait_and_an_old_broker_is_never_it() {
         let (mut choice, rules) = (LeaderChoice::default(), AdmissionRules::new(4, 0, 30, None));
         let mut after = |second, joined| {

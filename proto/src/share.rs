@@ -118,6 +118,7 @@ struct BrokerRecord {
     /// has been sent since.
     max_held: u32,
     is_draining: bool,
+    has_ended: bool,
     reported_at: Duration,
 }
 
@@ -140,9 +141,22 @@ impl ShareAllocator {
         if self.brokers.get(&broker).is_none_or(|record| record.last_report < number) {
             self.brokers.insert(
                 broker,
-                BrokerRecord { last_report: number, max_held: held, is_draining, reported_at: now },
+                BrokerRecord {
+                    last_report: number,
+                    max_held: held,
+                    is_draining,
+                    has_ended: false,
+                    reported_at: now,
+                },
             );
         }
+    }
+
+    /// Records that a broker which has just reported will take no slot again. If it was the last,
+    /// the next one gets its slots at once.
+    pub fn note_end(&mut self, broker: u64) {
+        self.brokers.entry(broker).and_modify(|record| record.has_ended = true);
+        self.has_no_brokers = self.is_warmed_up && self.brokers.values().all(|it| it.has_ended);
     }
 
     /// Records that the agent has no replica, so that the next broker needs no warm-up.
@@ -173,7 +187,7 @@ impl ShareAllocator {
         let all_drain = self.brokers.values().all(|record| record.is_draining);
         let takes_part = |broker: u64, record: &BrokerRecord| match self.leader {
             Some(leader) => broker == leader,
-            None => all_drain || !record.is_draining,
+            None => !record.has_ended && (all_drain || !record.is_draining),
         };
         let (mut left, mut among) =
             (cap, self.brokers.iter().filter(|(id, it)| takes_part(**id, it)).count() as u32);
@@ -319,6 +333,22 @@ mod tests {
         }
         allocator.on_report(1, (9, 5), false, at(60));
         assert_eq!(allocator.shares(10, 2, at(60))[&1].1, 5);
+    }
+
+    #[test]
+    fn the_broker_after_one_that_has_ended_gets_the_cap_at_once() {
+        for later in [5, 60] {
+            let (mut allocator, at) = (ShareAllocator::default(), Duration::from_secs);
+            for second in 0..5 {
+                allocator.on_report(1, (second, 0), true, at(second));
+                allocator.shares(10, 1, at(second));
+            }
+            allocator.on_report(1, (5, 0), true, at(5));
+            allocator.note_end(1);
+            allocator.shares(10, 1, at(5));
+            allocator.on_report(2, (1, 0), false, at(later));
+            assert_eq!(allocator.shares(10, 0, at(later))[&2].1, 10);
+        }
     }
 
     #[test]

@@ -152,6 +152,10 @@ pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
         args.queue_seconds == 0 || cap > 0 || per_caller > 0,
         "with no limit no call would wait; add --max-in-flight, or remove --queue-seconds"
     );
+    ensure!(
+        args.queue_seconds > 0 || args.queue_length.is_none(),
+        "no call waits with --queue-seconds=0; raise it, or remove --queue-length"
+    );
     let mut options = Options::default();
     options.admission = AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length);
     options.security = args.security.into_security()?;

@@ -3,23 +3,32 @@
 use std::{rc::Rc, time::Duration};
 
 use anyhow::Result;
-use kynomesh_api::{AgentDeploy, PodTemplate, names};
+use kynomesh_api::{AgentDeploy, names};
 use kynomesh_proto::activator::AgentSettings;
 use serde_json::json;
-use tokio::task;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::time::timeout;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
 
 use super::{
     ports::ReservedPort, process::Process, program::broker_variables, relay::TcpRelay,
     run_dir::RunDir,
 };
 
-/// Dropping it has the process drain.
+/// How long the callers of held calls get to read their errors, when the set stops.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub(super) struct Activator {
-    /// Without their ports.
+    /// Those of the latest process, without their ports.
     agents: Vec<AgentSettings>,
-    _stop: Option<DropGuard>,
+    /// Dropping it has that process drain.
+    latest: Option<DropGuard>,
+    /// That one, and any earlier one that still drains.
+    running: TaskTracker,
+    give_up: CancellationToken,
 }
 
 impl Activator {
@@ -31,30 +40,52 @@ impl Activator {
     ) -> Result<()> {
         let agents = sleepers.iter().map(|(deploy, _)| settings(deploy, run_dir));
         let agents: Vec<_> = agents.collect::<Result<_>>()?;
-        if agents.is_empty() {
-            *self = Self::default();
-        } else if agents != self.agents {
-            let ports =
-                (0..=agents.len()).map(|_| ReservedPort::any()).collect::<Result<Vec<_>, _>>()?;
-            let mut command = run_dir.command(names::ACTIVATOR);
-            command.arg(format!("--admin-listen={}", ports[0].address));
-            for ((mut agent, (_, relay)), port) in
-                agents.iter().cloned().zip(sleepers).zip(&ports[1..])
-            {
-                agent.flags.push(format!("--listen={}", port.address));
-                command.arg(format!("--agent={}", json!(agent)));
-                relay.set_activator(Some(port.address));
-            }
-            let (stop, grace) =
-                (CancellationToken::new(), Duration::from_secs(PodTemplate::GRACE_SECONDS.into()));
-            let process = Process::new(names::ACTIVATOR.to_owned(), command, &run_dir.cleanup);
-            *self = Self { agents, _stop: Some(stop.clone().drop_guard()) };
-            task::spawn_local(async move {
-                process.supervise(stop, grace, |_| ()).await;
-                drop(ports);
-            });
+        if agents != self.agents {
+            self.latest =
+                (!agents.is_empty()).then(|| self.start(&agents, sleepers, run_dir)).transpose()?;
+            self.agents = agents;
         }
         Ok(())
+    }
+
+    /// Call it when no agent will wake any more. The calls that are held are refused.
+    pub(super) async fn stop(&self) {
+        self.give_up.cancel();
+        self.running.close();
+        let _ = timeout(EXIT_TIMEOUT, self.running.wait()).await;
+    }
+
+    fn start(
+        &self,
+        agents: &[AgentSettings],
+        sleepers: &[(&AgentDeploy, &TcpRelay)],
+        run_dir: &RunDir,
+    ) -> Result<DropGuard> {
+        let ports =
+            (0..=agents.len()).map(|_| ReservedPort::any()).collect::<Result<Vec<_>, _>>()?;
+        let grace = sleepers.iter().map(|(it, _)| it.spec.agent.activator_grace_seconds());
+        let (grace, mut command) =
+            (grace.max().unwrap_or_default(), run_dir.command(names::ACTIVATOR));
+        command.args([
+            format!("--admin-listen={}", ports[0].address),
+            format!("--grace-seconds={grace}"),
+        ]);
+        for ((mut agent, (_, relay)), port) in agents.iter().cloned().zip(sleepers).zip(&ports[1..])
+        {
+            agent.flags.push(format!("--listen={}", port.address));
+            command.arg(format!("--agent={}", json!(agent)));
+            relay.set_activator(Some(port.address));
+        }
+        let process = Process::new(names::ACTIVATOR.to_owned(), command, &run_dir.cleanup)
+            .retiring_on(self.give_up.clone());
+        let stop = CancellationToken::new();
+        let supervising =
+            process.supervise(stop.clone(), Duration::from_secs(grace.into()), |_| ());
+        self.running.spawn_local(async move {
+            supervising.await;
+            drop(ports);
+        });
+        Ok(stop.drop_guard())
     }
 }
 

@@ -161,6 +161,7 @@ impl Pools {
             }
             rest = later;
         }
+        self.activator.stop().await;
     }
 
     fn add(&mut self, name: &str, listener: TcpListener, is_entry: bool) -> Result<()> {

@@ -53,7 +53,7 @@ impl Process {
         }
     }
 
-    /// For a broker: once `retire` is cancelled, it gets SIGUSR1 and is left to exit by itself.
+    /// For a broker or the activator: once `retire` is cancelled, it gets SIGUSR1 and is left to exit by itself.
     pub(super) fn retiring_on(self, retire: CancellationToken) -> Self {
         Self { retire, ..self }
     }

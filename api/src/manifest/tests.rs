@@ -154,7 +154,7 @@ fn each_rule_for_an_agent_names_its_field() {
             "container.ports[0].name",
         ),
         ("replicas: -1", "replicas"),
-        ("scale: {min: 0, idleSeconds: 0}", "scale.idleSeconds"),
+        ("scale: {idleSeconds: 0}", "scale.idleSeconds"),
         (
             "rateLimit: {maxInFlight: 1, queue: {maxWaitSeconds: 3601}}",
             "rateLimit.queue.maxWaitSeconds",

@@ -26,7 +26,17 @@ impl Findings {
             self.check_rolling_update(&at("updateStrategy.rollingUpdate"), limits);
         }
 
-        self.check_queue(&at("rateLimit.queue"), agent.rate_limit.unwrap_or_default());
+        let limit = agent.rate_limit.unwrap_or_default();
+        self.check_queue(&at("rateLimit.queue"), limit);
+        if limit.per_caller.is_some_and(|it| it.max_in_flight.is_none()) {
+            self.warn(&at("rateLimit.perCaller"), "has no effect; give it a maxInFlight");
+        }
+        if limit.cap().is_some_and(|cap| limit.admission_rules().per_caller > cap.get()) {
+            self.warn(
+                &at("rateLimit.perCaller.maxInFlight"),
+                "is above the cap, and so never reached",
+            );
+        }
         self.check_halt(&at("updateStrategy.halt"), agent.halt().unwrap_or_default());
 
         let (hold, most) = (agent.hold_seconds(true), Conversations::MAX_HOLD_SECONDS);

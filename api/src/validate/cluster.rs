@@ -1,5 +1,7 @@
 //! Rules that hold only on Kubernetes.
 
+use kynomesh_proto::activator::AgentSettings;
+
 use super::Findings;
 use crate::{Agent, AgentDeploy, AgentSet, PodTemplate, names};
 
@@ -12,6 +14,7 @@ impl AgentSet {
         for (index, deploy) in self.deploys().iter().enumerate() {
             let (path, pod) = (format!("spec.agents[{index}]"), &deploy.spec.agent.pod);
             found.check_image(&path, &deploy.spec.agent);
+            found.check_sleeper(&path, &deploy.spec.agent);
             if account(pod) == own_account {
                 found.fault(
                     &format!("{path}.serviceAccountName"),
@@ -69,6 +72,20 @@ impl AgentDeploy {
 }
 
 impl Findings {
+    fn check_sleeper(&mut self, path: &str, agent: &Agent) {
+        let Some(broker) = agent.broker_container.as_ref().filter(|_| agent.may_sleep()) else {
+            return;
+        };
+        let mut ours =
+            broker.env.iter().flatten().filter(|it| AgentSettings::takes_variable(&it.name));
+        if broker.env_from.is_some() || ours.any(|it| it.value_from.is_some()) {
+            self.warn(
+                &format!("{path}.brokerContainer"),
+                "the activator gets only variables with a literal value, so it checks no caller by the others",
+            );
+        }
+    }
+
     fn check_image(&mut self, path: &str, agent: &Agent) {
         if agent.container.image.as_ref().is_none_or(|image| image.trim().is_empty()) {
             self.fault(&format!("{path}.container.image"), "is missing; a cluster needs an image");

@@ -93,12 +93,18 @@ impl DaemonLink {
     }
 
     /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
-    /// get the slots that this broker has given up, and a queue soon gets its leader.
-    fn urgent_state(&self) -> ([bool; 2], [bool; 3], u32, u64) {
+    /// get the slots that this broker has given up, and a queue soon gets a leader that knows who holds slots.
+    fn urgent_state(&self) -> ([bool; 2], [bool; 3], Leader, u32, u64) {
         let Self { replica, discovery, drain, cap, .. } = self;
         let phases = [&drain.retiring, &drain.started, &replica.ended].map(|it| it.is_cancelled());
         let needs_leader = cap.queue_length() > 0 && cap.leader() == Leader::Nobody;
-        ([discovery.takes_new_work(), needs_leader], phases, cap.held(), drain.cut_requests())
+        (
+            [discovery.takes_new_work(), needs_leader],
+            phases,
+            cap.leader(),
+            cap.held(),
+            drain.cut_requests(),
+        )
     }
 
     fn apply_plan(&self, plan: &Plan) {
@@ -113,6 +119,10 @@ impl DaemonLink {
         };
         self.cap.set_leader(leader, held_elsewhere);
         self.agent_cap.store(cap, Relaxed);
+        // Set before the share and cleared after it, so that no call finds neither.
+        if plan.has_slots_in_transit {
+            self.cap.set_has_slots_in_transit(true);
+        }
         if let Some(planned) = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it)) {
             self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.replica.joined.cancel();
@@ -148,7 +158,8 @@ impl DaemonLink {
             (metrics.label.to_owned(), traffic)
         };
         let (uptime, (number, held, queue)) = (replica.meter.uptime(), cap.next_report());
-        if replica.ended.is_cancelled() {
+        let has_ended = replica.ended.is_cancelled();
+        if has_ended {
             self.last_report.get_or_init(|| number);
         }
         LoadReport {
@@ -160,7 +171,8 @@ impl DaemonLink {
             transports: metrics.transports().iter().map(traffic).collect(),
             id: replica.id,
             number,
-            held,
+            held: if has_ended { cap.usage().0 } else { held },
+            has_ended,
             sibling_address: replica.membership.sibling_listen.to_string(),
             ready: discovery.takes_new_work(),
             interrupted_tasks: replica.tasks.waiting_tasks() as u32,

@@ -3,7 +3,7 @@
 use std::{future::pending, rc::Rc, sync::Arc};
 
 use kynomesh_a2a::grpc;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -56,7 +56,10 @@ impl SlotWaiter {
         let can_move = starts_new_conversation(request);
         // That a caller has left shows only after all that it has sent.
         if !request.body().is_read() {
-            self.read_ahead.read_rest(request.body_mut(), call.is_grpc).await;
+            let reading = self.read_ahead.read_rest(request.body_mut(), call.is_grpc);
+            if timeout_at(applicant.until, reading).await.is_err() {
+                return WaitEnd::Refused(Refusal::NoTurn { retry_seconds: 1 });
+            }
         }
         if let Some(fault) = request.body().fault() {
             return WaitEnd::Failed(fault);

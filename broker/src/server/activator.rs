@@ -34,7 +34,8 @@ struct AgentPort {
     stack: SharedService,
 }
 
-/// Runs an activator on this thread until SIGTERM or SIGINT has come and the drain is over.
+/// Runs an activator on this thread until a signal has come and the drain is over. After SIGTERM or
+/// SIGINT it goes on holding calls. SIGUSR1 says that no agent will wake any more.
 pub fn run_activator(config: ActivatorConfig) -> Result<(), StartError> {
     workers::runtime()?.block_on(serve(config))
 }
@@ -81,7 +82,14 @@ async fn serve(mut config: ActivatorConfig) -> Result<(), StartError> {
     let (drain, force_deadline) = (&shared.drain, CancellationToken::new());
     let times = (config.propagation, config.grace);
     let draining = drain.run(times, async {}, closed, force_deadline.cancelled(), held_calls);
-    tokio::join!(draining, signals.stop(drain, &force_deadline));
+    let giving_up = async {
+        drain.retiring.cancelled().await;
+        if !drain.started.is_cancelled() {
+            drain.refusing_sends.cancel();
+            drain.started.cancel();
+        }
+    };
+    tokio::join!(draining, giving_up, signals.stop(drain, &force_deadline));
     Ok(())
 }
 

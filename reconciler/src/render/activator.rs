@@ -36,10 +36,13 @@ pub(crate) fn activator(
 ) -> Value {
     let scope = Scope::of_set(set);
     let (name, labels) = (scope.name(names::ACTIVATOR), labels(&scope));
+    let grace =
+        sleepers.iter().map(|it| it.spec.agent.activator_grace_seconds()).max().unwrap_or_default();
     let mut args = vec![
         names::ACTIVATOR.to_owned(),
         format!("--admin-listen=:{}", ports::BROKER_ADMIN),
         format!("--propagation-seconds={PROPAGATION_SECONDS}"),
+        format!("--grace-seconds={grace}"),
     ];
     let (mut volumes, mut agent_ports) = (Vec::new(), BTreeMap::new());
     for (deploy, port) in sleepers.iter().zip(ports::FIRST_SLEEPING_AGENT..) {
@@ -72,7 +75,7 @@ pub(crate) fn activator(
         "containers": [container.render(image, &settings, &[])],
         "volumes": volumes,
         "automountServiceAccountToken": false,
-        "terminationGracePeriodSeconds": PodTemplate::GRACE_SECONDS,
+        "terminationGracePeriodSeconds": grace,
     });
     let annotations = json!({PORTS: json!(agent_ports).to_string(), CERTIFICATES: certificates});
     let spec = json!({

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::support::{
     agent::Agent,
-    broker::{Broker, brokered},
+    broker::{Broker, brokered, read_head},
     caller::{Binding, Pending, fetch, start},
     until,
 };
@@ -125,4 +125,13 @@ async fn a_drain_that_runs_out_of_time_tells_waiting_calls_that_they_were_not_se
     let answer = waiting.answer().await;
     answer.assert_fault(Binding::Rest, 503, "DRAIN_DEADLINE");
     assert_eq!(answer.json()["error"]["details"][0]["metadata"]["mayHaveRun"], "false");
+}
+
+#[tokio::test]
+async fn an_upload_that_stalls_is_refused_when_its_time_to_wait_is_over() {
+    let (broker, mut agent) = brokered(&[QUEUE[0], "--queue-seconds=1"]).await;
+    let _held = broker.open(&mut agent, Binding::Rest).await;
+    let head = "POST /rest/message:send HTTP/1.1\r\nhost: a\r\ncontent-length: 200000\r\n\r\n";
+    let mut socket = broker.connect(&format!("{head}{}", " ".repeat(80_000))).await;
+    assert!(read_head(&mut socket).await.starts_with("HTTP/1.1 429"));
 }

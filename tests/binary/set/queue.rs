@@ -51,7 +51,10 @@ async fn serve(group: &mut Group) -> String {
 
 #[tokio::test]
 async fn a_freed_slot_goes_to_the_caller_who_holds_the_fewest_over_all_replicas() {
-    let mut group = Group::with(3, queue(3), &[]).await;
+    // With `perCaller` there is a leader from the start, so it has counted every call.
+    let mut limit = queue(3);
+    limit["perCaller"] = json!({"maxInFlight": 3});
+    let mut group = Group::with(3, limit, &[]).await;
     let mut running = Vec::new();
     for broker in 0..3 {
         running.push((send(&group, broker, "a0"), group.next().await.1));

@@ -7,10 +7,11 @@ use kynomesh_api::VerdictState;
 use reqwest::Method;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use crate::support::{
     agent::{CARD, GRPC_HEALTH},
-    caller::{Answer, Binding, client, fetch, grpc_frame, start},
+    caller::{Answer, Binding, Pending, client, fetch, grpc_frame, start},
     keys::ALICE,
     process::{Process, kynomesh},
     replica::{Replica, Task, message},
@@ -48,8 +49,12 @@ async fn calls_on_every_binding_wake_it_and_each_runs_once_within_the_cap() {
     agent["rateLimit"] = json!({"maxInFlight": 9});
     agent["container"]["args"] = json!(["--work-time=300ms"]);
     let set = Set::of(&[agent]).await;
-    for _ in 0..2 {
-        set.until_asleep("a").await;
+    for gone in 1..=3 {
+        // At once after the last broker has gone, and when the daemon has forgotten it.
+        until("no replica", async || set.runner.lines_with("drained and gone").len() == gone).await;
+        if gone == 3 {
+            set.until_asleep("a").await;
+        }
         let (entry, new) = (Replica::at(&set.entry), Task::default());
         let sends =
             Binding::ALL.repeat(3).into_iter().map(|it| entry.send(it, "hello", &new, true));
@@ -162,7 +167,28 @@ async fn a_call_whose_agent_does_not_come_up_is_told_that_it_did_not_run() {
 
 #[tokio::test]
 async fn a_held_call_whose_caller_leaves_never_runs_and_a_kept_connection_is_closed_afterwards() {
-    let gate = tempfile::NamedTempFile::new().unwrap();
+    let (set, gate, [leaves, stays]) = hold_two_calls().await;
+    drop(leaves);
+    set.until("a", "one held call", |it| it.waiting == 1).await;
+    fs::write(&gate, "").unwrap();
+    assert_eq!(stays.answer().await.headers["connection"], "close");
+    assert_eq!(Replica::at(&set.entry).list(Binding::Rest, 9, "").await.2, 1);
+}
+
+#[tokio::test]
+async fn at_ctrl_c_held_calls_are_told_that_they_were_not_sent() {
+    let (set, _gate, calls) = hold_two_calls().await;
+    set.runner.signal(Signal::INT);
+    for call in calls {
+        let answer = call.answer().await;
+        answer.assert_fault(Binding::Rest, 503, "DRAIN_DEADLINE");
+        assert_eq!(answer.json()["error"]["details"][0]["metadata"]["mayHaveRun"], "false");
+    }
+}
+
+/// The agent does not come up until the file exists again.
+async fn hold_two_calls() -> (Set, NamedTempFile, [Pending; 2]) {
+    let gate = NamedTempFile::new().unwrap();
     let mut agent = sleeper("a");
     let script = format!(
         "until [ -e {} ]; do sleep 0.05; done; exec {} sample-agent",
@@ -174,12 +200,8 @@ async fn a_held_call_whose_caller_leaves_never_runs_and_a_kept_connection_is_clo
     set.until_asleep("a").await;
     fs::remove_file(&gate).unwrap();
     let body = json!({"message": message("hello", &Task::default())});
-    let [leaves, stays] =
+    let calls =
         [(); 2].map(|()| start(Replica::at(&set.entry).rest("/message:send", Some(body.clone()))));
     set.until("a", "two held calls", |it| it.waiting == 2).await;
-    drop(leaves);
-    set.until("a", "one held call", |it| it.waiting == 1).await;
-    fs::write(&gate, "").unwrap();
-    assert_eq!(stays.answer().await.headers["connection"], "close");
-    assert_eq!(Replica::at(&set.entry).list(Binding::Rest, 9, "").await.2, 1);
+    (set, gate, calls)
 }

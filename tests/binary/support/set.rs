@@ -159,6 +159,8 @@ impl Set {
             gone().len() > before
         };
         until("a replica to go", has_gone).await;
+        // An edit may have overwritten the runner's news of that.
+        self.edit_deploy(|deploy| deploy["status"]["readyReplicas"] = json!(count));
         serde_json::from_str::<Value>(&gone()[before]).unwrap()["replica"]
             .as_str()
             .unwrap()
@@ -171,9 +173,13 @@ impl Set {
 
     /// Changes the first agent's spec as the daemon sees it, until the runner next has news for it.
     pub(crate) fn edit(&self, change: impl Fn(&mut Value)) {
+        self.edit_deploy(|deploy| change(&mut deploy["spec"]));
+    }
+
+    fn edit_deploy(&self, change: impl Fn(&mut Value)) {
         let file = self.run_directory().unwrap().join("agents.json");
         let mut agents: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-        change(&mut agents[0]["spec"]);
+        change(&mut agents[0]);
         kynomesh_proto::file::replace(&file, agents.to_string().as_bytes()).unwrap();
     }
 
