@@ -9647,7 +9647,7 @@ rules:
     verbs: [get, list, watch, create, patch, update]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, patch, update]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, update]

@@ -57,6 +57,7 @@ def test_twenty_cycles_with_calls_at_each_step_of_the_switch(ns):
 @pytest.mark.long
 def test_an_agent_with_a_conversation_that_waits_for_input_does_not_sleep(ns):
     ns.run(stock(**SLEEPS))
+    until_asleep(ns, "a")
     with ns.conversations("http://s-a:8490/rpc", 1):
         until("the activator to be out", lambda: not slices(ns))
         pods = ns.pods("s-a")
