@@ -1,11 +1,19 @@
 //! One agent that may sleep: where its brokers are, and the calls that wait for one.
 
 use std::{
-    cell::RefCell, collections::HashMap, future::pending, rc::Rc, sync::Arc, time::Duration,
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    future::pending,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
 };
 
 use kynomesh_proto::daemon::{ActivatorPlan, AdmissionRules, plan};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -27,6 +35,8 @@ pub(crate) struct Sleeper {
     pub(super) arrivals: watch::Sender<()>,
     /// The sibling addresses of the brokers that take work.
     brokers: watch::Sender<Vec<AgentAddress>>,
+    /// Since when there has been one.
+    awake_since: Cell<Option<Instant>>,
     clients: RefCell<HashMap<String, Rc<Http2Client>>>,
     has_plan: CancellationToken,
     drain_deadline: CancellationToken,
@@ -47,6 +57,7 @@ impl Sleeper {
             held: Arc::new(held),
             arrivals: watch::Sender::default(),
             brokers: watch::Sender::default(),
+            awake_since: Cell::default(),
             clients: RefCell::default(),
             has_plan: CancellationToken::new(),
             drain_deadline,
@@ -57,6 +68,8 @@ impl Sleeper {
         self.discovery.set_known_card(card.unwrap_or_default());
         self.clients.borrow_mut().retain(|address, _| brokers.contains(address));
         self.brokers.send_replace(brokers.iter().flat_map(|address| address.parse()).collect());
+        self.awake_since
+            .update(|since| self.is_awake().then(|| since.unwrap_or_else(Instant::now)));
         self.has_plan.cancel();
     }
 
@@ -67,6 +80,10 @@ impl Sleeper {
 
     pub(crate) fn is_awake(&self) -> bool {
         !self.brokers.borrow().is_empty()
+    }
+
+    pub(crate) fn awake_for(&self) -> Option<Duration> {
+        self.awake_since.get().map(|since| since.elapsed())
     }
 
     /// One of the brokers that take work, as soon as there is one, and the client for it.

@@ -1,9 +1,10 @@
 //! The activator as a process: one port for each agent that may sleep, all on one thread.
 
-use std::{future::ready, io, rc::Rc, sync::Arc};
+use std::{future::ready, io, rc::Rc, sync::Arc, time::Duration};
 
 use axum::{Router, http::StatusCode, routing::get};
 use futures::{FutureExt, future::join_all};
+use http::Version;
 use kynomesh_proto::ports;
 use tokio::{sync::Semaphore, task};
 use tokio_util::sync::CancellationToken;
@@ -22,9 +23,13 @@ use crate::{
     activator::{Sleeper, report_held_calls},
     config::{ActivatedAgent, ActivatorConfig, limits},
     discovery::AgentProber,
-    net::{self, Brokers, Listener, PortConfig, SharedService, boxed},
+    net::{self, Brokers, Listener, PortConfig, Request, SharedService, boxed},
     telemetry::Metrics,
 };
+
+/// How long an agent is awake before HTTP/2 connections are closed. Until the activator has left the
+/// Service, a caller may dial it again, and each GOAWAY can fail a gRPC call that is just starting.
+const GOAWAY_DELAY: Duration = Duration::from_secs(30);
 
 /// One agent's port.
 struct AgentPort {
@@ -144,10 +149,15 @@ impl AgentPort {
         let serving = listener.run(&port.closing, |connection| {
             let port = Rc::new(PortConfig { closing: port.closing.child_token(), ..port.clone() });
             let (stack, sleeper, closing) = (stack.clone(), sleeper.clone(), port.closing.clone());
-            let service = service_fn(move |request| {
+            let service = service_fn(move |request: Request| {
+                let delay = if request.version() == Version::HTTP_2 {
+                    GOAWAY_DELAY
+                } else {
+                    Duration::ZERO
+                };
                 let (sleeper, closing) = (sleeper.clone(), closing.clone());
                 boxed(stack.call(request).inspect(move |_| {
-                    if sleeper.is_awake() {
+                    if sleeper.awake_for() >= Some(delay) {
                         closing.cancel();
                     }
                 }))
