@@ -21,7 +21,7 @@ use crate::{
 pub(crate) struct SlotWaiter {
     pub(crate) admission: Admission<SlotBorrower>,
     pub(crate) read_ahead: Arc<ReadAhead>,
-    /// Cancelled when a drain has too little time left for a new call.
+    /// Cancelled when a drain has too little time left for a new send.
     pub(crate) too_late: CancellationToken,
     pub(crate) metrics: Arc<Metrics>,
     /// These two exist only in a set.
@@ -85,7 +85,10 @@ impl SlotWaiter {
             let (balancer, load) = tokio::select! {
                 biased;
                 () = until_caller_leaves(request) => return WaitEnd::Failed(Fault::BadRequest),
-                () = self.too_late.cancelled() => return WaitEnd::Failed(Fault::DrainDeadlineUnsent),
+                // A drain still serves reads, by which callers fetch their results.
+                () = self.too_late.cancelled(), if request.info().is_send() => {
+                    return WaitEnd::Failed(Fault::DrainDeadlineUnsent);
+                }
                 result = self.admission.acquire(request.info(), applicant) => {
                     return result.map_or_else(WaitEnd::Refused, WaitEnd::Admitted);
                 }

@@ -117,10 +117,12 @@ async fn a_caller_at_its_limit_is_refused_with_its_own_reason_and_others_are_not
 }
 
 #[tokio::test]
-async fn a_drain_that_runs_out_of_time_tells_waiting_calls_that_they_were_not_sent() {
+async fn a_drain_that_runs_out_of_time_refuses_waiting_sends_and_still_serves_reads() {
     let (broker, mut agent) = brokered(&[&QUEUE[..], &["--grace-seconds=20"]].concat()).await;
     let (reply, stream) = broker.open(&mut agent, Binding::Rest).await;
     let waiting = line_up(&broker, &["a1"]).await.remove(0);
+    let _read = start(broker.get("/rest/tasks/t?read"));
+    until_length(&broker, 2).await;
     broker.process.signal(Signal::TERM);
     let answer = waiting.answer().await;
     answer.assert_fault(Binding::Rest, 503, "DRAIN_DEADLINE");
@@ -128,6 +130,7 @@ async fn a_drain_that_runs_out_of_time_tells_waiting_calls_that_they_were_not_se
     // That was at half time, so the running call has not been cut.
     stream.end().await;
     assert!(reply.rest().await.is_ok());
+    assert_eq!(serve(&mut agent, 1).await, ["read"]);
 }
 
 #[tokio::test]
