@@ -104,7 +104,9 @@ def test_a_bad_image_lets_the_next_in_under_a_new_leader_and_selectors_choose(ns
     ns.apply(agent_set(sample("a"), name="unlabelled"))
     ns.apply(queued("urgent", sample("a"), urgent="yes"))
     until("a position", lambda: ns.status("as/next").get("admission", {}).get("position") == 1)
-    assert not pods(ns, "next") and reason(ns, "urgent") in ("NotGated", "Started")
+    # The gate may give `next` its position before it has seen the set that was made last.
+    assert until("the gate to see it", lambda: reason(ns, "urgent")) in ("NotGated", "Started")
+    assert not pods(ns, "next")
 
     SYSTEM.kubectl("delete", "pod", leader(), "--wait=false")
     ns.settle("as/next")
