@@ -35,7 +35,7 @@ pub struct Ids {
 
 /// The form in which a caller expects an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
+pub enum ReplyForm {
     /// JSON-RPC, whose errors are the same in both versions.
     JsonRpc,
     /// REST. A request that is no A2A call gets the errors of 1.0.
@@ -102,11 +102,11 @@ impl CallInfo {
     }
 
     /// The form in which this caller expects an answer.
-    pub fn dialect(&self) -> Dialect {
+    pub fn reply_form(&self) -> ReplyForm {
         match self.endpoint.binding {
-            Some(Binding::JsonRpc) => Dialect::JsonRpc,
-            _ if self.is_grpc => Dialect::Grpc,
-            _ => Dialect::Rest(self.endpoint.version),
+            Some(Binding::JsonRpc) => ReplyForm::JsonRpc,
+            _ if self.is_grpc => ReplyForm::Grpc,
+            _ => ReplyForm::Rest(self.endpoint.version),
         }
     }
 

@@ -8,7 +8,7 @@ use http::StatusCode;
 use serde_json::json;
 
 use crate::{
-    call_info::{CallInfo, Dialect},
+    call_info::{CallInfo, ReplyForm},
     operations::Version,
 };
 
@@ -49,15 +49,15 @@ impl ErrorReply {
         let code = jsonrpc_code.unwrap_or(code);
         let mut jsonrpc = json!({"code": code, "message": message, "data": details});
         let rest = json!({"code": status.as_u16(), "status": code_name, "message": message, "details": details});
-        match call.dialect() {
-            Dialect::JsonRpc => call.jsonrpc_response("error", jsonrpc),
+        match call.reply_form() {
+            ReplyForm::JsonRpc => call.jsonrpc_response("error", jsonrpc),
             // Clients of 0.3 read a JSON-RPC error object at the top level. `error` stands beside
             // it, so that a program which reads our errors can do so alike in both versions.
-            Dialect::Rest(Version::V0_3) => {
+            ReplyForm::Rest(Version::V0_3) => {
                 jsonrpc["error"] = rest;
                 jsonrpc.to_string()
             }
-            Dialect::Rest(Version::V1_0) | Dialect::Grpc => json!({"error": rest}).to_string(),
+            ReplyForm::Rest(Version::V1_0) | ReplyForm::Grpc => json!({"error": rest}).to_string(),
         }
     }
 

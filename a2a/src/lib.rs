@@ -24,7 +24,7 @@ pub mod strict;
 pub mod url;
 
 pub use self::{
-    call_info::{CallInfo, Dialect, Endpoint, Ids},
+    call_info::{CallInfo, ReplyForm, Endpoint, Ids},
     caller::{CALLER_HEADER, Caller},
     error::ErrorReply,
     get_task::GetTask,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use kynomesh_a2a::{CallInfo, Dialect, ErrorReply, grpc, strict::Ambiguity};
+use kynomesh_a2a::{CallInfo, ReplyForm, ErrorReply, grpc, strict::Ambiguity};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -255,12 +255,12 @@ impl Fault {
     /// A whole reply to `call`. It carries the fault as an extension, for the outer layers.
     pub(crate) fn to_response(self, call: &CallInfo) -> http::Response<String> {
         let mut reply = http::Response::new(String::new());
-        if call.dialect() == Dialect::Grpc {
+        if call.reply_form() == ReplyForm::Grpc {
             // The HTTP status stays 200, because gRPC clients read any other as UNAVAILABLE.
             *reply.headers_mut() = self.to_grpc_trailers();
             grpc::set_content_type(reply.headers_mut());
         } else {
-            if call.dialect() != Dialect::JsonRpc || self.jsonrpc_code().is_none() {
+            if call.reply_form() != ReplyForm::JsonRpc || self.jsonrpc_code().is_none() {
                 *reply.status_mut() = self.http_status();
             }
             *reply.body_mut() = self.to_error_reply().to_json(call);

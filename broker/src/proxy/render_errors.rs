@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use kynomesh_a2a::Dialect;
+use kynomesh_a2a::ReplyForm;
 use tower::{Layer, Service, layer::layer_fn};
 use tracing::debug;
 
@@ -51,7 +51,7 @@ impl<S: HttpService> Service<Request> for RenderErrors<S> {
             }
             // After a drain's deadline, there is no time to wait for the id.
             let wants_id =
-                call.dialect() == Dialect::JsonRpc && fault != Fault::DrainDeadlineUnsent;
+                call.reply_form() == ReplyForm::JsonRpc && fault != Fault::DrainDeadlineUnsent;
             if let Some(mut body) = unsent_body.filter(|_| wants_id) {
                 Box::pin(body.skip_to_jsonrpc_id(&call)).await;
             }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
 use kynomesh_a2a::{
-    CARD_PATHS, CallInfo, Dialect, Operation, Version,
+    CARD_PATHS, CallInfo, ReplyForm, Operation, Version,
     card::{
         EditedCard, UrlEditor, json, protobuf, public_hash,
         security::{self, Scheme},
@@ -134,11 +134,11 @@ impl Rewriter {
         Reader { base, schemes, is_agent }: &Reader<'_>,
         cached: &[HeaderValue],
     ) -> Result<Response, Fault> {
-        let is_result = match call.dialect() {
-            Dialect::Grpc => {
+        let is_result = match call.reply_form() {
+            ReplyForm::Grpc => {
                 return self.rewrite_grpc(reply, call.endpoint.version, base, schemes).await;
             }
-            dialect => dialect == Dialect::JsonRpc,
+            form => form == ReplyForm::JsonRpc,
         };
         let edit = if is_result { json::edit_result } else { json::edit_card };
         let add_schemes = if is_result { security::add_to_result } else { security::add_to_card };
