@@ -150,6 +150,10 @@ impl Cap {
             match scheduler.try_take(applicant.caller) {
                 Ok(()) => return Ok(Permit::Own(self.calls.clone(), applicant.caller)),
                 Err(refusal) if !scheduler.rules.has_queue() => return Err(refusal),
+                // It would leave at once, and yet could push another call out of a full queue.
+                Err(_) if applicant.until <= Instant::now() => {
+                    return Err(scheduler.refusal(applicant.caller, Instant::now()));
+                }
                 Err(_) => scheduler.join(applicant, waiter, Instant::now()),
             }
         };

@@ -139,3 +139,16 @@ async fn a_cancel_beyond_the_allowance_is_refused_and_does_not_wait() {
     let _running: Vec<_> = (0..=limits::CANCEL_ALLOWANCE).map(|_| cancel().ok().unwrap()).collect();
     assert_eq!(cancel().err(), Some(Refusal::CapReached));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_cannot_wait_pushes_no_other_out_of_a_full_queue() {
+    let admission = admission(1);
+    admission.cap.set_rules(AdmissionRules::new(1, 0, 10, Some(2)));
+    let _running = admit(&admission, SendMessage);
+    let applicant = |caller, wait| Applicant::new(CallerKey(caller), Duration::ZERO, wait, None);
+    let loud = applicant(1, Duration::from_secs(10));
+    let mut waiting = [(); 2].map(|()| Box::pin(admission.cap.wait_for_slot(&loud)));
+    assert!(waiting.iter_mut().all(|it| it.now_or_never().is_none()));
+    assert!(admission.cap.wait_for_slot(&applicant(2, Duration::ZERO)).await.is_err());
+    assert_eq!(admission.cap.queue_length(), 2);
+}
