@@ -1,6 +1,6 @@
 //! An error in the JSON of each binding and version.
 //!
-//! gRPC's form is made outside this crate, because the library for it brings an async runtime.
+//! The broker makes gRPC's form of its own errors with tonic, which this crate cannot use.
 
 use std::collections::HashMap;
 
@@ -15,6 +15,16 @@ use crate::{
 /// JSON-RPC's first code for a server's own errors. A2A's begin just below it.
 const JSONRPC_SERVER_ERROR: i32 = -32000;
 const JSONRPC_INTERNAL_ERROR: i32 = -32603;
+
+/// The `domain` of the `google.rpc.ErrorInfo` of an error that A2A defines.
+pub const A2A_DOMAIN: &str = "a2a-protocol.org";
+/// The same for a broker's own errors.
+pub const OWN_DOMAIN: &str = "kynomesh.kyno.sh";
+
+/// The JSON-RPC code of an error that has only an HTTP status.
+pub(crate) fn jsonrpc_code_for(status: StatusCode) -> i32 {
+    if status.is_server_error() { JSONRPC_INTERNAL_ERROR } else { JSONRPC_SERVER_ERROR }
+}
 
 /// An error that a proxy gives in an agent's place.
 pub struct ErrorReply {
@@ -44,9 +54,7 @@ impl ErrorReply {
             "domain": domain,
             "metadata": metadata,
         }]);
-        let code =
-            if status.is_server_error() { JSONRPC_INTERNAL_ERROR } else { JSONRPC_SERVER_ERROR };
-        let code = jsonrpc_code.unwrap_or(code);
+        let code = jsonrpc_code.unwrap_or(jsonrpc_code_for(*status));
         let mut jsonrpc = json!({"code": code, "message": message, "data": details});
         let rest = json!({"code": status.as_u16(), "status": code_name, "message": message, "details": details});
         match call.reply_form() {

@@ -1,25 +1,24 @@
 //! Builds a `GetTask` request in the binding and version of an earlier call.
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, Request, header};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, header};
+use percent_encoding::percent_encode;
 use prost::encoding::bytes::encode;
 use serde_json::json;
 
 use crate::{
-    call_info::CallInfo,
+    call_info::{CallInfo, Endpoint},
     caller::CALLER_HEADER,
     grpc,
-    headers::{A2A_EXTENSIONS, A2A_VERSION},
+    headers::{A2A_EXTENSIONS, A2A_EXTENSIONS_0_3, A2A_VERSION},
     operations::{Binding, Operation, TaskField, Version},
+    path::ESCAPED,
+    translate::{Offer, request_headers},
 };
-
-/// Ids are escaped no more than needed, because not every server decodes a path.
-pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The headers without which an agent may refuse a call, apart from credentials.
 static KEPT_HEADERS: [HeaderName; 4] =
-    [A2A_VERSION, A2A_EXTENSIONS, CALLER_HEADER, HeaderName::from_static("x-a2a-extensions")];
+    [A2A_VERSION, A2A_EXTENSIONS, CALLER_HEADER, A2A_EXTENSIONS_0_3];
 
 /// What is kept of a call, in order to ask about a task where that call went. It holds none of the
 /// caller's credentials, so an agent may refuse to answer.
@@ -54,6 +53,31 @@ impl GetTask {
             version_parameter: version_parameter.map(Box::from),
             headers: KEPT_HEADERS.iter().flat_map(values_of).collect(),
         })
+    }
+
+    /// Makes it ask in the agent's own dialect, if `offer` says that its example was translated.
+    pub fn follow_translation(&mut self, offer: &Offer) {
+        let (binding, version, operation) = (Some(self.binding), self.version, Operation::GetTask);
+        let endpoint = Endpoint { binding, version, operation };
+        let Some(agent) = offer.upstream_for(endpoint, &self.path, &HeaderMap::new()) else {
+            return;
+        };
+        (self.binding, self.version) = (agent.dialect.binding(), agent.dialect.version());
+        if version == Version::V0_3 {
+            self.tenant = agent.tenant.clone().into();
+        }
+        let prefix = agent.path.split('?').next().unwrap_or_default().trim_end_matches('/');
+        self.path = match (self.binding, percent_encode(&self.tenant, ESCAPED)) {
+            (Binding::JsonRpc, _) => agent.path.clone(),
+            (Binding::Rest, _) if self.tenant.is_empty() => format!("{prefix}/tasks/"),
+            (Binding::Rest, tenant) => format!("{prefix}/{tenant}/tasks/"),
+            (Binding::Grpc, _) => format!("/{}/", self.version.grpc_service()),
+        }
+        .into();
+        let headers = request_headers(&self.headers.drain(..).collect(), agent.dialect, false);
+        let kept = headers.iter().filter(|(name, _)| KEPT_HEADERS.contains(name));
+        self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        self.version_parameter = None;
     }
 
     /// The request for the task with this id, unless the binding cannot express that id.

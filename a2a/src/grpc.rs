@@ -1,13 +1,14 @@
 //! gRPC's framing and status. Each message follows a compression flag and a four-byte length.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
+use prost_reflect::{DescriptorPool, MessageDescriptor};
 
 use crate::headers::GRPC_MEDIA_TYPE;
 
-/// The schemas of A2A 1.0 and 0.3, as an encoded `FileDescriptorSet`.
+/// The schemas of A2A 1.0 and 0.3 and of errors' details, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/a2a.descriptors"));
 /// The bytes before each message.
 pub const PREFIX_BYTES: usize = 5;
@@ -15,6 +16,7 @@ pub const PREFIX_BYTES: usize = 5;
 pub const ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 /// The header that lists the codings which a caller can read.
 pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
+pub(crate) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 /// The units of a timeout, from the finest. Its number has at most eight digits.
 const TIMEOUT_UNITS: [(char, Duration); 6] = [
@@ -26,6 +28,14 @@ const TIMEOUT_UNITS: [(char, Duration); 6] = [
     ('H', Duration::from_secs(3600)),
 ];
 const TIMEOUT_LIMIT: u32 = 100_000_000;
+
+/// They are decoded at their first use, and then kept.
+pub(crate) static SCHEMAS: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).unwrap_or_default());
+
+pub(crate) fn message_type(full_name: &str) -> Option<MessageDescriptor> {
+    SCHEMAS.get_message_by_name(full_name)
+}
 
 /// How long the caller will wait, if it has said so.
 pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
@@ -56,7 +66,7 @@ pub fn set_content_type(headers: &mut HeaderMap) {
 /// The status code in trailers, or in the head of a reply that has no body. 0 is success.
 pub fn status(headers: &HeaderMap) -> Option<i32> {
     const UNKNOWN: i32 = 2;
-    let code = headers.get("grpc-status")?.to_str().ok();
+    let code = headers.get(STATUS)?.to_str().ok();
     Some(code.and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN))
 }
 

@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 /// The header in which a caller names its version of A2A.
 pub const A2A_VERSION: HeaderName = HeaderName::from_static("a2a-version");
 pub(crate) const A2A_EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
+pub(crate) const A2A_EXTENSIONS_0_3: HeaderName = HeaderName::from_static("x-a2a-extensions");
 pub(crate) const GRPC_MEDIA_TYPE: &str = "application/grpc";
 
 /// The items of fields that hold comma-separated lists.

@@ -2,7 +2,8 @@
 //!
 //! Begin at `operations.rs`: its table says how each operation is written on each binding in each
 //! version. [`Routes`] finds the operation of a request, the scanners in [`scan`] read ids and
-//! states from bodies, and [`CallInfo`] holds the result.
+//! states from bodies, and [`CallInfo`] holds the result. [`translate`] rewrites a whole call for
+//! an agent that speaks another binding or version.
 
 mod call_info;
 mod caller;
@@ -21,12 +22,13 @@ mod protobuf;
 mod routes;
 pub mod scan;
 pub mod strict;
+pub mod translate;
 pub mod url;
 
 pub use self::{
-    call_info::{CallInfo, ReplyForm, Endpoint, Ids},
+    call_info::{CallInfo, Endpoint, Ids, ReplyForm},
     caller::{CALLER_HEADER, Caller},
-    error::ErrorReply,
+    error::{A2A_DOMAIN, ErrorReply, OWN_DOMAIN},
     get_task::GetTask,
     operations::{Binding, IdsInReply, Operation, Version},
     routes::{CARD_PATHS, RouteMatch, Routes, looks_like_rest},

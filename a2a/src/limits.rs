@@ -1,4 +1,4 @@
-//! How much of a message the scanners keep or unpack.
+//! How much of a message is kept, unpacked or translated.
 
 const KIB: usize = 1024;
 
@@ -14,3 +14,9 @@ pub const CARD_BYTES: usize = 4 * KIB * KIB;
 pub const LIST_BYTES: usize = 32 * KIB * KIB;
 /// The tasks that one message may refer to, where each has to be checked.
 pub const REFERENCED_TASKS: usize = 100;
+/// A request, a reply or an event that is to be translated, after decompression.
+pub const TRANSLATABLE_BYTES: usize = 32 * KIB * KIB;
+/// The same once it is translated. Base64 and escapes make it larger.
+pub const TRANSLATED_BYTES: usize = 2 * TRANSLATABLE_BYTES;
+/// The fields and items in it, apart from what is inside metadata and data parts.
+pub const TRANSLATED_VALUES: usize = 500_000;

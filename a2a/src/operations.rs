@@ -14,6 +14,13 @@ pub enum Binding {
     Grpc,
 }
 
+impl Binding {
+    /// As a card writes it.
+    pub fn name(self) -> &'static str {
+        ["JSONRPC", "HTTP+JSON", "GRPC"][self as usize]
+    }
+}
+
 /// A version of A2A. The order is that of the columns in the table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {
@@ -31,6 +38,11 @@ impl Version {
     /// The version that a card writes as `text`, unless that is empty.
     pub fn of_text(text: &str) -> Option<Self> {
         (!text.is_empty()).then(|| if text.starts_with('0') { Self::V0_3 } else { Self::V1_0 })
+    }
+
+    /// As a header and a card write it.
+    pub fn text(self) -> &'static str {
+        ["1.0", "0.3"][self as usize]
     }
 
     /// The full name of its gRPC service.

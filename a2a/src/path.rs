@@ -6,7 +6,10 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str};
+
+/// Ids are escaped no more than needed, because not every server decodes a path.
+pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// One decoded segment. It keeps its case and its parameters, since it may be an id.
 #[derive(Clone, Debug)]

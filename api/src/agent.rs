@@ -115,6 +115,7 @@ impl Agent {
         flags
             .filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)))
             .chain((a2a.passthrough == Some(false)).then(|| "--no-passthrough".to_owned()))
+            .chain((a2a.translate == Some(true)).then(|| "--translate".to_owned()))
             .collect()
     }
 }
@@ -136,7 +137,7 @@ impl Conversations {
     pub const MAX_HOLD_SECONDS: u32 = 86_400;
 }
 
-/// Paths on the agent, for servers that do not follow the usual layout.
+/// How the agent serves A2A, and what else it is offered in.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -149,6 +150,9 @@ pub struct A2a {
     pub health_path: Option<String>,
     /// Whether traffic other than A2A reaches the agent. The default is true.
     pub passthrough: Option<bool>,
+    /// Whether the agent is also offered in the bindings and versions of A2A that it lacks. The
+    /// default is false.
+    pub translate: Option<bool>,
 }
 
 /// Restarting an agent when a peer's card has changed.

@@ -64,6 +64,11 @@ spec:
                           items:
                             type: string
                           type: array
+                        translate:
+                          description: |-
+                            Whether the agent is also offered in the bindings and versions of A2A that it lacks. The
+                            default is false.
+                          type: boolean
                       type: object
                     affinity:
                       description: Nodes and pods to be near or far from.
@@ -5697,6 +5702,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  translate:
+                    description: |-
+                      Whether the agent is also offered in the bindings and versions of A2A that it lacks. The
+                      default is false.
+                    type: boolean
                 type: object
               affinity:
                 description: Nodes and pods to be near or far from.

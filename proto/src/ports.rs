@@ -6,6 +6,8 @@ pub const BROKER: u16 = 8490;
 pub const BROKER_ADMIN: u16 = 8491;
 /// For traffic between an agent's brokers.
 pub const BROKER_SIBLINGS: u16 = 8492;
+/// `kynomesh mcp`, when it serves HTTP.
+pub const MCP: u16 = 8495;
 /// In a pod, the loopback port through which an agent calls its first peer. The others follow it.
 pub const FIRST_PEER: u16 = 18_490;
 /// In the activator's pod, the traffic port of the first agent. The others follow it.

@@ -1,26 +1,18 @@
 //! Sends one message after another, each until its task has ended or asks for input.
 
-use std::{
-    io::{IsTerminal, stdin},
-    time::Duration,
-};
+use std::io::{IsTerminal, stdin};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use kynomesh_a2a::{
-    client::{Call, Event, Target, UserMessage},
+    client::{Call, UserMessage},
     scan::Outcome,
 };
-use tokio::time::sleep;
 
-use super::{printer::Printer, transport::Transport};
-
-/// Between two looks at a task that has outlived its call.
-const POLL_PERIOD: Duration = Duration::from_millis(500);
+use super::printer::Printer;
+use crate::client::{Client, Progress, Reply};
 
 pub(crate) struct Conversation {
-    pub(crate) transport: Transport,
-    pub(crate) target: Target,
-    pub(crate) can_stream: bool,
+    pub(crate) client: Client,
     pub(crate) printer: Printer,
 }
 
@@ -32,14 +24,6 @@ pub(crate) enum Ending {
     Failed,
     /// Its task asks for input, and there is no more.
     Waiting,
-}
-
-/// What the replies to one message have said so far.
-#[derive(Default)]
-struct Progress {
-    task: String,
-    context: String,
-    outcome: Outcome,
 }
 
 impl Conversation {
@@ -84,46 +68,9 @@ impl Conversation {
     }
 
     async fn send(&mut self, message: &UserMessage) -> Result<Progress> {
-        let mut progress = Progress { context: message.context.clone(), ..Progress::default() };
-        let call = if self.can_stream { Call::Stream(message) } else { Call::Send(message) };
-        // The stream that continues a task begins with that task as it was.
-        self.call(call, &mut progress, self.can_stream && !message.task.is_empty()).await?;
-        while progress.outcome == Outcome::Unknown || progress.outcome.may_be_running() {
-            let task = progress.task.clone();
-            ensure!(!task.is_empty(), "the agent has answered with no task and no message");
-            sleep(POLL_PERIOD).await;
-            self.call(Call::GetTask(&task), &mut progress, false).await?;
-        }
-        Ok(progress)
-    }
-
-    async fn call(
-        &mut self,
-        call: Call<'_>,
-        progress: &mut Progress,
-        mut may_be_old: bool,
-    ) -> Result<()> {
-        let on_message = |json| {
-            let event = Event::parse(&json)
-                .with_context(|| format!("this is no A2A reply: {:.300}", json.to_string()));
-            let event = event?;
-            for (known, id) in
-                [(&mut progress.task, &event.task), (&mut progress.context, &event.context)]
-            {
-                if !id.is_empty() {
-                    id.clone_into(known);
-                }
-            }
-            let outcome = event.status.as_ref().map(|status| status.outcome);
-            let is_old = std::mem::take(&mut may_be_old)
-                && event.is_snapshot
-                && outcome == Some(Outcome::Interrupted);
-            if event.message.is_some() && progress.outcome == Outcome::Unknown {
-                progress.outcome = Outcome::Done;
-            }
-            progress.outcome = outcome.filter(|_| !is_old).unwrap_or(progress.outcome);
-            Ok(self.printer.print(&json, &event, is_old)?)
-        };
-        self.transport.call(&self.target, call, on_message).await
+        let known = Progress { context: message.context.clone(), ..Progress::default() };
+        let call = if self.client.can_stream { Call::Stream(message) } else { Call::Send(message) };
+        let print = |it: Reply| Ok(self.printer.print(&it.json, &it.event, it.is_old)?);
+        self.client.follow(call, known, print).await
     }
 }

@@ -146,7 +146,13 @@ fn text_of(parts: &[Part]) -> String {
                 continue;
             }
             Part::Data(data) => format!("{data:#}"),
-            Part::File(facts) => format!("[file: {}]", facts.join(", ")),
+            Part::File(file) => {
+                let facts = [&file.name, &file.media_type, &file.url].map(String::as_str);
+                format!(
+                    "[file: {}]",
+                    facts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(", ")
+                )
+            }
         };
         let gap = if all.is_empty() || all.ends_with('\n') { "" } else { "\n" };
         all += &format!("{gap}{line}\n");

@@ -9,7 +9,7 @@ use kynomesh_a2a::{
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
-use super::transport::Transport;
+use super::{transport::Transport, turn::Client};
 
 pub(crate) struct Card {
     pub(crate) json: Value,
@@ -20,6 +20,17 @@ impl Card {
     /// `url` is the card's own, if it names a JSON file. Otherwise the card is looked for at the
     /// well-known paths below it, and then below its origin.
     pub(crate) async fn fetch(transport: &Transport, url: &Url) -> Result<Self> {
+        Self::find(transport, url).await.with_context(|| {
+            let origin = url.origin().ascii_serialization();
+            let remedy = match url.scheme() {
+                "https" => "for a certificate of its own, give --ca or --insecure",
+                _ => "run `kynomesh up`, or give the agent's URL",
+            };
+            format!("cannot get a card from {origin} ({remedy})")
+        })
+    }
+
+    async fn find(transport: &Transport, url: &Url) -> Result<Self> {
         let below = |base: &str| {
             CARD_PATHS.map(|path| {
                 let mut url = url.clone();
@@ -44,12 +55,13 @@ impl Card {
         bail!("it has no card at {}; give the card's own URL", CARD_PATHS[0])
     }
 
-    pub(crate) fn can_stream(&self) -> bool {
-        self.json["capabilities"]["streaming"] == true
+    /// For the first interface that the card lists, or the first with the `wanted` binding.
+    pub(crate) fn client(&self, transport: Transport, wanted: Option<Binding>) -> Result<Client> {
+        let can_stream = self.json["capabilities"]["streaming"] == true;
+        Ok(Client { transport, target: self.target(wanted)?, can_stream })
     }
 
-    /// The first interface that the card lists, or the first with the `wanted` binding.
-    pub(crate) fn target(&self, wanted: Option<Binding>) -> Result<Target> {
+    fn target(&self, wanted: Option<Binding>) -> Result<Target> {
         let listed = interfaces(self.json.to_string().as_bytes());
         let usable = listed.iter().find_map(|interface| {
             let binding =

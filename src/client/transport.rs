@@ -1,19 +1,19 @@
 //! Makes one call to an agent, and gives each message of the reply as JSON.
 
-use std::{error::Error, iter, pin::pin, time::Duration};
+use std::{error::Error, io, iter, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, Limited, combinators::UnsyncBoxBody};
 use kynomesh_a2a::{
     Binding,
     client::{Call, Target, decode_grpc},
     grpc,
     headers::{is_event_stream, is_grpc},
 };
-use reqwest::{Body, Certificate, Client, Response, Url};
+use reqwest::{Certificate, Client, Response, Url};
 use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::time::timeout;
@@ -24,13 +24,14 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 /// The most of an unreadable error that is shown.
 const MAX_ERROR_CHARACTERS: usize = 300;
 
+#[derive(Clone)]
 pub(crate) struct Transport {
     http: Client,
     /// gRPC needs HTTP/2 also without TLS.
     grpc: Client,
 }
 
-type LimitedBody = Limited<Body>;
+type LimitedBody = UnsyncBoxBody<Bytes, io::Error>;
 
 impl Transport {
     /// `headers` go with every request. A proxy from the environment is used unless `is_local`.
@@ -80,7 +81,7 @@ impl Transport {
         if !is_event_stream(&head.headers) {
             return on_message(unwrap_reply(head.status, &read_text(body).await?)?);
         }
-        let mut events = pin!(SseStream::new(body.map_err(std::io::Error::other)));
+        let mut events = pin!(SseStream::new(body));
         while let Some(event) = events.next().await {
             let event = event.map_err(|cause| broken(&cause))?;
             let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
@@ -97,7 +98,8 @@ impl Transport {
 }
 
 fn split(reply: Response) -> (http::response::Parts, LimitedBody) {
-    http::Response::from(reply).map(|body| Limited::new(body, MAX_REPLY_BYTES)).into_parts()
+    let limit = |body| Limited::new(body, MAX_REPLY_BYTES).map_err(io::Error::other).boxed_unsync();
+    http::Response::from(reply).map(limit).into_parts()
 }
 
 /// Only the innermost cause, since each layer around it repeats the one before.
@@ -107,7 +109,7 @@ fn broken(cause: &(dyn Error + 'static)) -> anyhow::Error {
 }
 
 async fn read_text(body: LimitedBody) -> Result<String> {
-    let body = body.collect().await.map_err(|cause| broken(&*cause))?;
+    let body = body.collect().await.map_err(|cause| broken(&cause))?;
     Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned())
 }
 
@@ -118,7 +120,7 @@ async fn read_grpc(
 ) -> Result<()> {
     let mut buffer = BytesMut::new();
     while let Some(frame) = body.frame().await {
-        match frame.map_err(|cause| broken(&*cause))?.into_data() {
+        match frame.map_err(|cause| broken(&cause))?.into_data() {
             Ok(data) => buffer.extend_from_slice(&data),
             Err(frame) => status.extend(frame.into_trailers().unwrap_or_default()),
         }

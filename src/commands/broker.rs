@@ -101,6 +101,9 @@ pub(crate) struct Args {
     /// Refuse everything but A2A calls and cards
     #[arg(long, env = "KYNOMESH_NO_PASSTHROUGH", value_parser = BoolishValueParser::new())]
     no_passthrough: bool,
+    /// Also offer the bindings and versions of A2A that the agent lacks
+    #[arg(long, env = "KYNOMESH_TRANSLATE", value_parser = BoolishValueParser::new())]
+    translate: bool,
     /// Log a line for each call
     #[arg(long, env = "KYNOMESH_ACCESS_LOG", value_parser = BoolishValueParser::new())]
     access_log: bool,
@@ -159,6 +162,7 @@ pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
     let mut options = Options::default();
     options.admission = AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length);
     options.security = args.security.into_security()?;
+    options.translate = args.translate;
     options.trusted_proxies = args.trusted_proxies;
     options.hold = Duration::from_secs(args.set.as_ref().map_or(0, |set| set.hold_seconds).into());
     options.replica_version =

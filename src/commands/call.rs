@@ -3,22 +3,25 @@
 use std::{
     fs,
     io::{Read, Write, stdin, stdout},
-    net::IpAddr,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use http::{HeaderMap, HeaderName, HeaderValue};
 use kynomesh_a2a::{
     Binding,
-    client::{File, UserMessage},
+    client::{Content, File, UserMessage},
 };
-use kynomesh_proto::ports;
-use reqwest::{Certificate, Url};
+use reqwest::Url;
 
-use super::address::{http_url, loopback};
-use crate::call::{Card, Conversation, Ending, Printer, Transport};
+use super::{
+    address::http_url,
+    client_flags::{ClientArgs, local_entry},
+};
+use crate::{
+    call::{Conversation, Ending, Printer},
+    client::Card,
+};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -43,27 +46,14 @@ pub(crate) struct Args {
     /// Attach a file to the message; repeatable, and - is standard input
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
-    /// Send this API key; other users of the machine can see a flag, but not the variable
-    #[arg(long, env = "KYNOMESH_API_KEY", value_name = "KEY", hide_env_values = true)]
-    api_key: Option<String>,
-    /// Send this bearer token
-    #[arg(long, env = "KYNOMESH_TOKEN", value_name = "TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// Add a header to each request; repeatable
-    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
-    header: Vec<String>,
     /// Print each reply or event as a line of JSON
     #[arg(long)]
     json: bool,
     /// Print the agent's card, and send nothing
     #[arg(long)]
     card: bool,
-    /// Also trust the certificates in this PEM file
-    #[arg(long, value_name = "FILE")]
-    ca: Option<PathBuf>,
-    /// Accept any certificate
-    #[arg(long)]
-    insecure: bool,
+    #[command(flatten)]
+    client: ClientArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -87,19 +77,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         files: files.collect::<Result<_>>()?,
         ..UserMessage::default()
     };
-    let authorities =
-        args.ca.map(|path| read_authorities(&path).with_context(|| path.display().to_string()));
-    let authorities = authorities.transpose()?.unwrap_or_default();
-    let headers = with_credentials(headers(&args.header)?, args.api_key, args.token)?;
-    let transport = Transport::new(headers, authorities, !args.insecure, is_local(&url))?;
-    let card = Card::fetch(&transport, &url).await.with_context(|| {
-        let origin = url.origin().ascii_serialization();
-        let remedy = match url.scheme() {
-            "https" => "for a certificate of its own, give --ca or --insecure",
-            _ => "run `kynomesh up`, or give the agent's URL",
-        };
-        format!("cannot get a card from {origin} ({remedy})")
-    })?;
+    let transport = args.client.transport(&url)?;
+    let card = Card::fetch(&transport, &url).await?;
     if args.card {
         writeln!(stdout(), "{:#}", card.json)?;
         return Ok(ExitCode::SUCCESS);
@@ -109,9 +88,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         BindingName::Rest => Binding::Rest,
         BindingName::Grpc => Binding::Grpc,
     });
-    let (target, can_stream, printer) =
-        (card.target(binding)?, card.can_stream(), Printer::new(args.json));
-    Ok(match (Conversation { transport, target, can_stream, printer }).run(message).await? {
+    let (client, printer) = (card.client(transport, binding)?, Printer::new(args.json));
+    Ok(match (Conversation { client, printer }).run(message).await? {
         Ending::Done => ExitCode::SUCCESS,
         Ending::Failed => ExitCode::from(3),
         Ending::Waiting => ExitCode::from(4),
@@ -126,48 +104,11 @@ fn url_and_text(first: Option<String>, second: Option<String>) -> Result<(Url, S
     };
     match (first.as_deref().and_then(as_url), second) {
         (Some(url), text) => Ok((url, text.unwrap_or_default())),
-        (None, None) => {
-            Ok((format!("http://{}", loopback(ports::BROKER)).parse()?, first.unwrap_or_default()))
-        }
+        (None, None) => Ok((local_entry()?, first.unwrap_or_default())),
         (None, Some(_)) => bail!(
             "the first of two arguments must be a URL; put a message of several words in quotes"
         ),
     }
-}
-
-fn is_local(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-/// The error does not quote the header, which may hold a credential.
-fn headers(written: &[String]) -> Result<HeaderMap> {
-    let header = |text: &String| {
-        let (name, value) = text.split_once(':')?;
-        Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
-    };
-    written
-        .iter()
-        .map(header)
-        .collect::<Option<_>>()
-        .context("write each --header like 'Name: value'")
-}
-
-/// Space around a credential is dropped, since one that is read from a file often ends in a newline.
-fn with_credentials(
-    mut headers: HeaderMap,
-    key: Option<String>,
-    token: Option<String>,
-) -> Result<HeaderMap> {
-    for (flag, name, prefix, credential) in
-        [("--api-key", "x-api-key", "", key), ("--token", "authorization", "Bearer ", token)]
-    {
-        if let Some(credential) = credential.as_deref().map(str::trim).filter(|it| !it.is_empty()) {
-            let value = HeaderValue::try_from(format!("{prefix}{credential}")).ok();
-            headers.insert(name, value.with_context(|| format!("{flag} has to be one line"))?);
-        }
-    }
-    Ok(headers)
 }
 
 fn read_file(path: &Path) -> Result<File> {
@@ -181,12 +122,6 @@ fn read_file(path: &Path) -> Result<File> {
     Ok(File {
         name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         media_type: mime_guess::from_path(path).first_or_octet_stream().to_string(),
-        bytes,
+        content: Content::Bytes(bytes),
     })
-}
-
-fn read_authorities(path: &Path) -> Result<Vec<Certificate>> {
-    let certificates = Certificate::from_pem_bundle(&fs::read(path)?)?;
-    ensure!(!certificates.is_empty(), "it has no PEM certificate");
-    Ok(certificates)
 }

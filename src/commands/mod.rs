@@ -5,12 +5,14 @@ mod address;
 mod broker;
 mod broker_security;
 mod call;
+mod client_flags;
 mod completions;
 mod controller;
 mod daemon;
 mod demo;
 mod drain;
 mod init_peers;
+mod mcp;
 mod render;
 mod sample_agent;
 mod status;
@@ -43,6 +45,8 @@ pub(crate) enum Command {
     Up(up::Args),
     /// Talk to an A2A agent
     Call(call::Args),
+    /// Offer A2A agents as tools to an MCP host, such as an editor or a chat program
+    Mcp(mcp::Args),
     /// Show how a running set's agents are doing, and why they have their replicas
     Status(status::Args),
     /// Check AgentSets, AgentDeploys and Configurations, and list every fault
@@ -74,6 +78,7 @@ impl Command {
     pub(crate) fn run(self, logging: logging::Args) -> anyhow::Result<ExitCode> {
         let result = match self {
             Self::Call(args) => return block_on(call::run(args)),
+            Self::Mcp(args) => mcp::run(args),
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),
             Self::Status(args) => block_on(status::run(args)),

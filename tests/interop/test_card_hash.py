@@ -59,13 +59,14 @@ CARDS = {
 }
 
 
+@pytest.mark.parametrize("flags", [[], ["--translate"]])
 @pytest.mark.parametrize("name", CARDS)
-async def test_both_hash_a_card_alike(start, start_broker, tmp_path, name):
+async def test_both_hash_a_card_alike(start, start_broker, tmp_path, name, flags):
     (tmp_path / ".well-known").mkdir()
     (tmp_path / ".well-known/agent-card.json").write_text(json.dumps(CARDS[name]))
     serve = ["-u", "-m", "http.server", "--bind=127.0.0.1", f"--directory={tmp_path}", "0"]
     port = re.search(r"port (\d+)", start(sys.executable, *serve).line_with("Serving"))[1]
-    broker = start_broker(f"http://127.0.0.1:{port}", "--service-name=s-a.n.svc")
+    broker = start_broker(f"http://127.0.0.1:{port}", "--service-name=s-a.n.svc", *flags)
     async with httpx.AsyncClient(headers={"host": "elsewhere.test"}) as client:
         card = await A2ACardResolver(client, broker.url).get_agent_card()
     assert all("s-a.n.svc" in it.url for it in card.supported_interfaces)

@@ -12,20 +12,20 @@ use super::{
 pub(super) type Object = IndexMap<String, Box<RawValue>>;
 
 /// One card can hold the lists of both versions, and parsers take either spelling.
-const LISTS: [&str; 4] = [
+pub(super) const LISTS: [&str; 4] = [
     "supportedInterfaces",
     "supported_interfaces",
     "additionalInterfaces",
     "additional_interfaces",
 ];
-const BINDING: [&str; 5] = [
+pub(super) const BINDING: [&str; 5] = [
     "protocolBinding",
     "protocol_binding",
     "transport",
     "preferredTransport",
     "preferred_transport",
 ];
-const VERSION: [&str; 2] = ["protocolVersion", "protocol_version"];
+pub(super) const VERSION: [&str; 2] = ["protocolVersion", "protocol_version"];
 
 /// The interfaces that a card lists. A body that is no card has none.
 pub fn interfaces(card: &[u8]) -> Vec<Interface> {
@@ -66,6 +66,17 @@ pub fn edit_result(bytes: &[u8], new_url: UrlEditor) -> Option<EditedCard> {
     Some(EditedCard { bytes: serde_json::to_vec(&response).ok()?, ..card })
 }
 
+/// Gives a JSON-RPC response the result that `edit` makes of its own, if that makes one.
+pub fn replace_result(
+    bytes: &[u8],
+    edit: impl FnOnce(&[u8]) -> Option<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let mut response = parse(bytes)?;
+    let result = response.get_mut("result")?;
+    *result = serde_json::from_slice(&edit(result.get().as_bytes())?).ok()?;
+    serde_json::to_vec(&response).ok()
+}
+
 fn edit_list(list: &mut Box<RawValue>, version: &str, new_url: UrlEditor) -> Option<()> {
     let mut entries: Vec<Box<RawValue>> = read(list)?;
     let mut edit_entry = |entry: &mut Box<RawValue>| {
@@ -90,7 +101,7 @@ fn edit_interface(object: &mut Object, card_version: &str, new_url: UrlEditor) -
 }
 
 /// A card served from a file may begin with a byte-order mark, and clients accept that.
-pub(super) fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 

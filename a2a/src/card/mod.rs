@@ -4,12 +4,14 @@ mod edit;
 mod hash;
 mod interface;
 pub mod json;
+pub(crate) mod listing;
 pub mod protobuf;
 pub mod security;
+pub(crate) mod versions;
 
 pub use self::{
     edit::{EditedCard, UrlEditor},
-    hash::public_hash,
+    hash::hash,
     interface::{FixedPaths, Interface},
 };
 

@@ -7,6 +7,7 @@ use prost::encoding::{self, WireType};
 use super::{
     edit::{EditedCard, UrlEditor},
     interface::Interface,
+    listing::Entry,
 };
 use crate::{operations::Version, protobuf::next_field};
 
@@ -54,6 +55,24 @@ pub fn edit_card(
     }
     let lost_signatures = card.remove(layout.signatures);
     Ok(changed.then(|| EditedCard { bytes: card.encode(), lost_signatures }))
+}
+
+/// Adds interfaces to a card of 1.0, and drops its signatures.
+pub(crate) fn add_interfaces(
+    bytes: &[u8],
+    added: impl IntoIterator<Item = Entry>,
+) -> Result<Vec<u8>, Malformed> {
+    let mut card = EditableMessage::parse(bytes)?;
+    card.remove(V1_0.signatures);
+    let mut card = card.encode();
+    for Entry { interface: Interface { url, binding, version }, tenant, .. } in added {
+        let mut entry = Vec::new();
+        for (number, text) in (1..).zip([url, binding, tenant, version]) {
+            encoding::string::encode(number, &text, &mut entry);
+        }
+        encoding::bytes::encode(V1_0.interfaces, &entry, &mut card);
+    }
+    Ok(card)
 }
 
 pub(super) struct EditableMessage<'a>(Vec<EditableField<'a>>);

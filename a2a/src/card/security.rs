@@ -4,10 +4,7 @@
 //! has to satisfy one of the agent's own alternatives, and one of the proxy's schemes as well.
 
 use prost::encoding::bytes::encode;
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, json, value::to_raw_value};
 
 use super::{
     json::{Object, parse, read},
@@ -100,14 +97,6 @@ pub fn add_to_card(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
     }
     card.shift_remove("signatures");
     serde_json::to_vec(&card).ok()
-}
-
-/// The same for a card that is the `result` of a JSON-RPC response.
-pub fn add_to_result(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
-    let mut response = parse(bytes)?;
-    let result: &mut Box<RawValue> = response.get_mut("result")?;
-    *result = serde_json::from_slice(&add_to_card(result.get().as_bytes(), schemes)?).ok()?;
-    serde_json::to_vec(&response).ok()
 }
 
 /// The same for a card in protobuf.

@@ -1,13 +1,11 @@
 //! Between protobuf and its JSON form, so that the rest of a client needs only JSON.
 
-use std::sync::LazyLock;
-
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor};
+use prost_reflect::{DynamicMessage, MethodDescriptor};
 use serde_json::Value;
 
 use crate::{
-    grpc::DESCRIPTORS,
+    grpc::SCHEMAS,
     operations::{Operation, Version},
 };
 
@@ -23,8 +21,6 @@ impl CodecError {
 }
 
 fn method(operation: Operation, version: Version) -> Result<MethodDescriptor, CodecError> {
-    static SCHEMAS: LazyLock<DescriptorPool> =
-        LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).unwrap_or_default());
     let name = operation.row().map(|row| row.grpc[version as usize].0);
     let service = SCHEMAS.get_service_by_name(version.grpc_service());
     let method = service.and_then(|it| it.methods().find(|method| Some(method.name()) == name));

@@ -42,14 +42,27 @@ pub struct Artifact {
 }
 
 /// One part of a message or an artifact.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     /// Text.
     Text(String),
     /// Structured data.
     Data(Value),
-    /// A file, by as much as is given of its name, its media type and its URL.
-    File(Vec<String>),
+    /// A file.
+    File(FilePart),
+}
+
+/// A file in a reply. What it does not have is empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FilePart {
+    /// Its name.
+    pub name: String,
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// Where it can be fetched.
+    pub url: String,
+    /// Its bytes, as the agent has written them.
+    pub base64: String,
 }
 
 impl Event {
@@ -103,13 +116,16 @@ fn part(part: &Value) -> Part {
     if let Some(text) = part["text"].as_str() {
         return Part::Text(text.to_owned());
     }
-    if let Some(data) = part.get("data") {
+    if let Some(data) = part.get("data").filter(|it| !it.is_null() || part.get("file").is_none()) {
         return Part::Data(data.clone());
     }
     let file = part.get("file").unwrap_or(part);
-    let facts: [&[&str]; 3] =
-        [&["filename", "name"], &["mediaType", "mimeType"], &["url", "uri", "fileWithUri"]];
-    Part::File(facts.iter().map(|names| text(file, names)).filter(|it| !it.is_empty()).collect())
+    Part::File(FilePart {
+        name: text(file, &["filename", "name"]),
+        media_type: text(file, &["mediaType", "mimeType"]),
+        url: text(file, &["url", "uri", "fileWithUri"]),
+        base64: text(file, &["raw", "bytes", "fileWithBytes"]),
+    })
 }
 
 /// The first string under any of `names`, or an empty one.

@@ -7,6 +7,6 @@ mod request;
 
 pub use self::{
     codec::{CodecError, decode_grpc},
-    event::{Artifact, Event, Part, Status},
-    request::{Call, File, Target, UserMessage},
+    event::{Artifact, Event, FilePart, Part, Status},
+    request::{Call, Content, File, Target, UserMessage},
 };

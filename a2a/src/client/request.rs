@@ -7,14 +7,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{Method, Request, header};
 use percent_encoding::utf8_percent_encode;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::codec::{CodecError, encode_grpc};
 use crate::{
-    get_task::ESCAPED,
     grpc,
     headers::{A2A_VERSION, GRPC_MEDIA_TYPE},
     operations::{Binding, Operation, Version},
+    path::ESCAPED,
 };
 
 /// One interface of an agent.
@@ -41,7 +41,9 @@ pub struct UserMessage {
     pub context: String,
     /// Its text.
     pub text: String,
-    /// Files that follow the text.
+    /// A JSON object that follows the text.
+    pub data: Option<Map<String, Value>>,
+    /// Files that follow those.
     pub files: Vec<File>,
 }
 
@@ -52,8 +54,17 @@ pub struct File {
     pub name: String,
     /// Such as `text/plain`.
     pub media_type: String,
-    /// Its contents.
-    pub bytes: Vec<u8>,
+    /// Its bytes, or where they are.
+    pub content: Content,
+}
+
+/// How a file is given.
+#[derive(Debug)]
+pub enum Content {
+    /// In the message itself.
+    Bytes(Vec<u8>),
+    /// By a URL, from which the agent fetches it.
+    Url(String),
 }
 
 /// What to ask of an agent.
@@ -61,19 +72,24 @@ pub struct File {
 pub enum Call<'a> {
     /// Send a message, and wait for the result.
     Send(&'a UserMessage),
+    /// Send a message, and get its task at once.
+    Start(&'a UserMessage),
     /// Send a message, and get its events as they happen.
     Stream(&'a UserMessage),
     /// Get the task with this id.
     GetTask(&'a str),
+    /// Cancel the task with this id.
+    Cancel(&'a str),
 }
 
 impl Call<'_> {
     /// Its operation.
     pub fn operation(self) -> Operation {
         match self {
-            Self::Send(_) => Operation::SendMessage,
+            Self::Send(_) | Self::Start(_) => Operation::SendMessage,
             Self::Stream(_) => Operation::SendStreamingMessage,
             Self::GetTask(_) => Operation::GetTask,
+            Self::Cancel(_) => Operation::CancelTask,
         }
     }
 }
@@ -87,7 +103,7 @@ impl Target {
         let accepted =
             if operation.is_streaming() { "text/event-stream" } else { "application/json" };
         let request =
-            Request::builder().method(Method::POST).header(A2A_VERSION, ["1.0", "0.3"][column]);
+            Request::builder().method(Method::POST).header(A2A_VERSION, self.version.text());
         if self.binding == Binding::Grpc {
             let url = format!("{base}/{}/{}", self.version.grpc_service(), row.grpc[column].0);
             let request = request
@@ -100,16 +116,17 @@ impl Target {
             .header(header::CONTENT_TYPE, "application/json")
             .header(header::ACCEPT, accepted);
         let route = format!("{base}{}/{}", self.rest_prefix(), row.rest.1[column]);
+        let of_task = |id| route.replace("{task}", &utf8_percent_encode(id, ESCAPED).to_string());
         let request = match (self.binding, call) {
             (Binding::JsonRpc, _) => {
                 let body = json!({"jsonrpc": "2.0", "id": 1, "method": row.jsonrpc[column], "params": params});
                 request.uri(&self.url).body(body.to_string().into())
             }
             (_, Call::GetTask(id)) => {
-                let url = route.replace("{task}", &utf8_percent_encode(id, ESCAPED).to_string());
-                request.method(Method::GET).uri(url).body(Bytes::new())
+                request.method(Method::GET).uri(of_task(id)).body(Bytes::new())
             }
-            _ => request.uri(route).body(params.to_string().into()),
+            (_, Call::Cancel(id)) => request.uri(of_task(id)).body("{}".into()),
+            _ => request.uri(&route).body(params.to_string().into()),
         };
         request.map_err(CodecError::of)
     }
@@ -124,12 +141,16 @@ impl Target {
 
     fn params(&self, call: Call) -> Value {
         let mut params = match (call, self.version, self.binding) {
-            (Call::GetTask(id), Version::V0_3, Binding::Grpc) => {
+            (Call::GetTask(id) | Call::Cancel(id), Version::V0_3, Binding::Grpc) => {
                 json!({"name": format!("tasks/{id}")})
             }
-            (Call::GetTask(id), ..) => json!({"id": id}),
-            (Call::Send(message), Version::V0_3, _) => {
-                json!({"message": self.message(message), "configuration": {"blocking": true}})
+            (Call::GetTask(id) | Call::Cancel(id), ..) => json!({"id": id}),
+            (Call::Send(message) | Call::Start(message), Version::V0_3, _) => {
+                let is_blocking = matches!(call, Call::Send(_));
+                json!({"message": self.message(message), "configuration": {"blocking": is_blocking}})
+            }
+            (Call::Start(message), ..) => {
+                json!({"message": self.message(message), "configuration": {"returnImmediately": true}})
             }
             (Call::Send(message) | Call::Stream(message), ..) => {
                 json!({"message": self.message(message)})
@@ -141,25 +162,37 @@ impl Target {
         params
     }
 
-    fn message(&self, UserMessage { id, task, context, text, files }: &UserMessage) -> Value {
+    fn message(&self, UserMessage { id, task, context, text, data, files }: &UserMessage) -> Value {
         let is_jsonrpc_0_3 = (self.version, self.binding) == (Version::V0_3, Binding::JsonRpc);
-        let text = (!text.is_empty() || files.is_empty()).then(|| match is_jsonrpc_0_3 {
+        let has_text = !text.is_empty() || files.is_empty() && data.is_none();
+        let text = has_text.then(|| match is_jsonrpc_0_3 {
             true => json!({"kind": "text", "text": text}),
             false => json!({"text": text}),
         });
-        let file = |File { name, media_type, bytes }: &File| {
-            let bytes = BASE64_STANDARD.encode(bytes);
+        let data = data.as_ref().map(|data| match self.version {
+            Version::V1_0 => json!({"data": data}),
+            _ if is_jsonrpc_0_3 => json!({"kind": "data", "data": data}),
+            _ => json!({"data": {"data": data}}),
+        });
+        let file = |File { name, media_type, content }: &File| {
+            // The field in each of the three forms.
+            let (field, value) = match content {
+                Content::Bytes(it) => {
+                    (["raw", "bytes", "fileWithBytes"], BASE64_STANDARD.encode(it))
+                }
+                Content::Url(url) => (["url", "uri", "fileWithUri"], url.clone()),
+            };
             match self.version {
-                Version::V1_0 => json!({"raw": bytes, "filename": name, "mediaType": media_type}),
+                Version::V1_0 => {
+                    json!({field[0]: value, "filename": name, "mediaType": media_type})
+                }
                 _ if is_jsonrpc_0_3 => {
-                    json!({"kind": "file", "file": {"bytes": bytes, "name": name, "mimeType": media_type}})
+                    json!({"kind": "file", "file": {field[1]: value, "name": name, "mimeType": media_type}})
                 }
-                _ => {
-                    json!({"file": {"fileWithBytes": bytes, "name": name, "mimeType": media_type}})
-                }
+                _ => json!({"file": {field[2]: value, "name": name, "mimeType": media_type}}),
             }
         };
-        let parts: Vec<_> = text.into_iter().chain(files.iter().map(file)).collect();
+        let parts: Vec<_> = text.into_iter().chain(data).chain(files.iter().map(file)).collect();
         let mut message = match self.version {
             Version::V1_0 => json!({"role": "ROLE_USER", "parts": parts}),
             _ if is_jsonrpc_0_3 => json!({"kind": "message", "role": "user", "parts": parts}),

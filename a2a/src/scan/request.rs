@@ -63,6 +63,11 @@ impl Field for Place {
 }
 
 impl RequestScanner {
+    /// The operation and the version of the JSON-RPC method, once that has appeared.
+    pub fn method(&self) -> Option<(Operation, Version)> {
+        self.method
+    }
+
     /// Takes the next bytes of the body.
     pub fn feed(&mut self, bytes: &[u8]) {
         self.json.feed(bytes, |place, token| {

@@ -76,6 +76,8 @@ pub(crate) const SEND_ATTEMPTS: usize = 3;
 pub(crate) const ROUTED_BYTES: usize = 32 * MIB;
 /// What such bodies may take together, beyond [`READ_AHEAD_BYTES`] each.
 pub(crate) const ROUTING_BUDGET: usize = 128 * MIB;
+/// The same for the large messages of replies that are being translated.
+pub(crate) const TRANSLATED_REPLY_BUDGET: usize = 128 * MIB;
 /// The wait for a share of that budget. It is short, because a waiting body fills the window of its
 /// HTTP/2 connection, and so holds up the other calls on it.
 pub(crate) const ROUTING_BUDGET_TIME: Duration = Duration::from_secs(5);

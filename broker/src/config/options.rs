@@ -24,6 +24,8 @@ pub struct Options {
     pub security: Security,
     /// The queue, and the limit for each caller. In a set, these hold until the daemon has been reached.
     pub admission: AdmissionRules,
+    /// Whether the bindings and versions that the agent lacks are offered too.
+    pub translate: bool,
 }
 
 /// One IP address, or a range in CIDR notation.

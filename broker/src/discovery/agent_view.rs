@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use http::{Method, uri::PathAndQuery};
 use kynomesh_a2a::{
-    Binding, CARD_PATHS, Routes,
+    Binding, CARD_PATHS, CallInfo, Endpoint, Operation, Routes, Version,
     card::{self, FixedPaths, Interface},
+    translate::{Offer, Upstream},
     url::BaseUrl,
 };
 use kynomesh_proto::{
@@ -15,7 +16,10 @@ use kynomesh_proto::{
 };
 
 use super::find_card::CardAnswer;
-use crate::config::{AgentAddress, Config, limits};
+use crate::{
+    config::{AgentAddress, Config, limits},
+    net::Request,
+};
 
 /// What one probe of the card has found.
 pub(super) struct CardProbe {
@@ -47,10 +51,14 @@ pub(crate) struct AgentView {
     /// From cards that callers fetched since that one changed. A caller's headers can sway such a
     /// card, so these only ever add routes, and never say where to dial.
     pub(crate) seen: Vec<Interface>,
+    /// Whether `--translate` is set.
+    pub(super) translates: bool,
+    /// What is then offered, once the broker's own fetch of the card has found a dialect.
+    pub(crate) offer: Option<Offer>,
 }
 
 impl AgentView {
-    pub(super) fn new(config: &Config) -> Self {
+    pub(super) fn new(config: &Config, translates: bool) -> Self {
         let view = Self {
             routes: Routes::default(),
             grpc: config.agent_grpc.as_ref().unwrap_or(&config.agent).clone(),
@@ -63,6 +71,8 @@ impl AgentView {
             card: Bytes::new(),
             fetched: Vec::new(),
             seen: Vec::new(),
+            translates,
+            offer: None,
         };
         view.with_routes(config)
     }
@@ -80,8 +90,9 @@ impl AgentView {
     }
 
     /// The activator's view. With no card it is that of a broker which has yet to reach its agent.
-    pub(super) fn of_known_card(known: KnownCard, config: &Config) -> Self {
-        let (view, KnownCard { json, path, has_sdk, serves_prefix }) = (Self::new(config), known);
+    pub(super) fn of_known_card(known: KnownCard, config: &Config, translates: bool) -> Self {
+        let (view, KnownCard { json, path, has_sdk, serves_prefix }) =
+            (Self::new(config, translates), known);
         let Some(path) = path.parse().ok().filter(|_| !json.is_empty()) else { return view };
         let (answer, sdk) =
             (CardAnswer::Card { bytes: json.into(), path }, has_sdk.then(ServerInfo::default));
@@ -150,7 +161,8 @@ impl AgentView {
         view.has_answered |= probe.answer.is_working();
         if let CardAnswer::Card { bytes, path } = &probe.answer {
             view.card_path = path.clone();
-            if *bytes != self.card || view.sdk != self.sdk {
+            if (bytes, &view.sdk, view.serves_prefix) != (&self.card, &self.sdk, self.serves_prefix)
+            {
                 view.set_card(bytes, config);
             }
         }
@@ -171,9 +183,28 @@ impl AgentView {
             self.seen.clear();
         }
         (self.card, self.fetched) = (card.clone(), interfaces);
-        self.card_hash = config
-            .default_base_url()
-            .and_then(|base| card::public_hash(card, &base, self.fixed_paths()));
+        let base = config.public_base_url.as_ref().filter(|_| self.serves_prefix);
+        let path_of = |interface: &Interface| self.path_of(interface, config).into_owned();
+        let offer = || Offer::of_card(card, base.map_or("", BaseUrl::prefix), path_of);
+        self.offer = self.translates.then(offer).flatten();
+        self.card_hash = config.default_base_url().and_then(|base| self.public_hash(card, &base));
+    }
+
+    /// The hash of the agent's own `card`, as it is served to the peers that are given `base`.
+    pub(crate) fn public_hash(&self, card: &[u8], base: &BaseUrl) -> Option<String> {
+        let edited = card::json::edit_card(card, &mut |it| it.public_url(base, self.fixed_paths()));
+        let public = edited.as_ref().map_or(card, |edited| &edited.bytes);
+        let widened = self.offer.as_ref().and_then(|offer| offer.add_to_card(public, base, true));
+        card::hash(widened.as_deref().unwrap_or(public))
+    }
+
+    /// The agent's interface for a call that has to be translated. Any other passes as it is.
+    pub(crate) fn upstream_for(&self, call: &CallInfo, request: &Request) -> Option<&Upstream> {
+        // Of a body that is still arriving, a send of 1.0 is only assumed. Its header then decides.
+        let is_assumed = call.is_provisional && call.endpoint.version == Version::V1_0;
+        let operation = if is_assumed { Operation::Unknown } else { call.endpoint.operation };
+        let endpoint = Endpoint { operation, ..call.endpoint };
+        self.offer.as_ref()?.upstream_for(endpoint, request.uri().path(), request.headers())
     }
 
     /// Returns nothing if there is nothing new in `interfaces`.
@@ -212,6 +243,7 @@ impl AgentView {
             routes.add(Binding::JsonRpc, path.path());
             routes.add(Binding::Rest, path.path());
         }
+        self.offer.iter().for_each(|offer| offer.add_routes(&mut routes));
         self.routes = routes;
         self
     }
@@ -252,7 +284,7 @@ mod tests {
             let (bytes, path) = (json.to_string().into(), config.card_path.target());
             let answer = CardAnswer::Card { bytes, path };
             let probe = CardProbe { answer, sdk: None, serves_prefix: false };
-            AgentView::new(&config).after(&probe, &config)
+            AgentView::new(&config, false).after(&probe, &config)
         };
         let view = after("elsewhere.test:50051");
         assert_eq!(view.grpc.to_string(), "http://127.0.0.1:50051");

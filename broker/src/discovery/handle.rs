@@ -47,7 +47,8 @@ impl Discovery {
 
     /// For the activator, which has no agent to probe.
     pub(crate) fn set_known_card(&self, card: KnownCard) {
-        self.view.send_replace(Arc::new(AgentView::of_known_card(card, &self.config)));
+        let view = AgentView::of_known_card(card, &self.config, self.view().translates);
+        self.view.send_replace(Arc::new(view));
     }
 
     /// The binding and the path of the first interface in the card that is not of A2A 0.3.

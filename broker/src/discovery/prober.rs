@@ -38,10 +38,14 @@ pub(crate) struct AgentProber {
 
 impl AgentProber {
     /// Also makes the handle that it will keep up to date.
-    pub(crate) fn new(config: &Arc<Config>, drain: &Arc<Drain>) -> (Discovery, Self) {
+    pub(crate) fn new(
+        config: &Arc<Config>,
+        translates: bool,
+        drain: &Arc<Drain>,
+    ) -> (Discovery, Self) {
         let (card, health) = (probe_queue(), probe_queue());
         let discovery = Discovery {
-            view: watch::Sender::new(Arc::new(AgentView::new(config))),
+            view: watch::Sender::new(Arc::new(AgentView::new(config, translates))),
             card_probes: card.0,
             health_probes: health.0,
             last_health: LastHealth::Failing.into(),
@@ -62,7 +66,7 @@ impl AgentProber {
             false => PERIOD_WHILE_DOWN,
         };
 
-        let (mut has_warned, mut checked) = (false, Vec::new());
+        let (mut has_warned, mut has_no_offer, mut checked) = (false, false, Vec::new());
         let cards = self.card_probes.run(async || {
             let probe = probe_card(&agent, &discovery.view(), config, &mut checked).await;
             discovery.view.send_modify(|view| *view = Arc::new(view.after(&probe, config)));
@@ -70,6 +74,13 @@ impl AgentProber {
             metrics.describe_agent(view.sdk.as_ref(), view.card_hash.as_deref());
             if view.lacks_routes() && !mem::replace(&mut has_warned, true) {
                 warn_of_no_routes(&probe.answer, config);
+            }
+            let lacks_offer = view.translates && view.has_answered && view.offer.is_none();
+            if !mem::replace(&mut has_no_offer, lacks_offer) && lacks_offer {
+                warn!(
+                    "nothing is translated: --translate needs a card that the broker can fetch with no \
+                     credential, and that lists an interface of A2A 1.0 or JSON-RPC of 0.3"
+                );
             }
             // With no health path the card needs no period, since each probe of health asks for it.
             let is_up = probe.answer.is_working();

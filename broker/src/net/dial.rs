@@ -14,6 +14,8 @@ use crate::config::{AgentAddress, limits};
 
 /// The pause before trying again a Unix socket whose backlog is full.
 const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
+/// How long a stopping agent may go on listening after it has ended its streams.
+const AGENT_EXIT_TIME: Duration = Duration::from_millis(250);
 
 /// A plaintext connection.
 pub(crate) async fn connect(address: &AgentAddress) -> io::Result<Box<dyn Io>> {
@@ -29,6 +31,12 @@ pub(crate) async fn connect_tls(
     let tls = TlsConnector::from(Arc::new(identity.client().map_err(io::Error::other)?));
     let server_name = server_name.try_into().map_err(io::Error::other)?;
     Ok(Box::new(tls.connect(server_name, connect(address).await?).await?))
+}
+
+/// Whether an agent that has just ended a stream is still there, and did not do so in order to stop.
+pub(crate) async fn is_still_listening(agent: &AgentAddress) -> bool {
+    sleep(AGENT_EXIT_TIME).await;
+    connect(agent).await.is_ok()
 }
 
 async fn dial(address: &AgentAddress) -> io::Result<Box<dyn Io>> {

@@ -3,14 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use kynomesh_a2a::{CallInfo, ReplyForm, ErrorReply, grpc, strict::Ambiguity};
+use kynomesh_a2a::{
+    A2A_DOMAIN, CallInfo, ErrorReply, OWN_DOMAIN, ReplyForm, grpc, strict::Ambiguity,
+};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-/// The `domain` of the broker's `google.rpc.ErrorInfo`.
-const DOMAIN: &str = "kynomesh.kyno.sh";
-/// The same for the errors that A2A defines.
-const A2A_DOMAIN: &str = "a2a-protocol.org";
 /// Tells a gRPC client that has a retry policy how many milliseconds to wait. -1 forbids a retry.
 const GRPC_PUSHBACK: &str = "grpc-retry-pushback-ms";
 
@@ -95,11 +93,18 @@ pub(crate) enum Fault {
     TooManyTasks,
     #[error("the agent's list of tasks cannot be read, so it cannot be filtered for this caller")]
     ListUnreadable,
+    #[error(
+        "the request is over 32 MiB, the most that is translated; use the card's first interface"
+    )]
+    TooLargeToTranslate,
+    /// It is only counted. The caller gets one of A2A's own errors, which names the field.
+    #[error("a request or a reply cannot be translated")]
+    Untranslatable,
 }
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 30] = [
+    pub(crate) const EACH_REASON: [Self; 32] = [
         Self::Overloaded,
         Self::CallerAtLimit(1),
         Self::AgentUnreachable,
@@ -130,6 +135,8 @@ impl Fault {
         Self::ContextUnavailable,
         Self::BadPageToken,
         Self::ListUnreadable,
+        Self::TooLargeToTranslate,
+        Self::Untranslatable,
     ];
 
     /// Whether the call was good, and the agent or the broker let it down.
@@ -227,6 +234,10 @@ impl Fault {
             Self::ContextUnavailable => (Http::BAD_REQUEST, InvalidArgument, "CONTEXT_UNAVAILABLE"),
             Self::BadPageToken => (Http::BAD_REQUEST, InvalidArgument, "BAD_PAGE_TOKEN"),
             Self::ListUnreadable => (Http::BAD_GATEWAY, Internal, "LIST_UNREADABLE"),
+            Self::TooLargeToTranslate => {
+                (Http::PAYLOAD_TOO_LARGE, InvalidArgument, "TOO_LARGE_TO_TRANSLATE")
+            }
+            Self::Untranslatable => (Http::BAD_REQUEST, InvalidArgument, "UNTRANSLATABLE"),
         }
     }
 
@@ -240,7 +251,7 @@ impl Fault {
     }
 
     fn domain(self) -> &'static str {
-        if self == Self::TaskNotFound { A2A_DOMAIN } else { DOMAIN }
+        if self == Self::TaskNotFound { A2A_DOMAIN } else { OWN_DOMAIN }
     }
 
     /// The value of `WWW-Authenticate` (RFC 6750, section 3). An API key may be a bearer token too.

@@ -11,6 +11,10 @@ use tokio::{
 use super::{fault::Fault, request_body::RequestBody};
 use crate::config::limits;
 
+/// A body of which this much has come gets room for all of it. Until that is written to, it takes
+/// addresses and no memory.
+const RESERVING_BYTES: usize = 1 << 20;
+
 /// Each budget has a permit for each byte.
 pub(crate) struct ReadAhead {
     starts: Semaphore,
@@ -50,6 +54,9 @@ impl ReadAhead {
                 let most = declared.or(framed).unwrap_or(limits::ROUTED_BYTES as u64);
                 if most > limits::ROUTED_BYTES as u64 || buffered.len() as u64 > most {
                     break;
+                }
+                if buffered.len() >= RESERVING_BYTES {
+                    body.reserve(most as usize);
                 }
                 body.buffer_more().await;
                 let paid =

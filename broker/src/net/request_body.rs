@@ -117,6 +117,13 @@ impl RequestBody {
         }
     }
 
+    /// Makes room for `bytes` in all, so that what is buffered is not copied as it grows.
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        let mut buffer = BytesMut::from(mem::take(&mut self.buffered));
+        buffer.reserve(bytes.saturating_sub(buffer.len()));
+        self.buffered = buffer.freeze();
+    }
+
     /// Keeps `guard` for as long as any copy of the buffered bytes lives.
     pub(super) fn keep_with_buffer<G: Send + 'static>(&mut self, guard: G) {
         self.buffered = guarded_bytes(mem::take(&mut self.buffered), guard);

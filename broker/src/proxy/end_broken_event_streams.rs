@@ -29,8 +29,6 @@ use crate::{
     telemetry::Metrics,
 };
 
-/// How long a stopping agent may go on listening after it has ended its streams.
-const AGENT_EXIT_TIME: Duration = Duration::from_millis(250);
 /// How long a caller that is not reading gets to take the error event.
 const ERROR_EVENT_TIME: Duration = Duration::from_secs(1);
 /// The same for a sibling's error event, which is on its way already.
@@ -127,10 +125,9 @@ enum Stage {
 impl EventStream {
     fn check_agent_alive(&self) -> Stage {
         let handles = self.handles.clone();
-        Stage::CheckingAgentAlive(Box::pin(async move {
-            time::sleep(AGENT_EXIT_TIME).await;
-            net::connect(&handles.agent).await.is_ok()
-        }))
+        Stage::CheckingAgentAlive(Box::pin(
+            async move { net::is_still_listening(&handles.agent).await },
+        ))
     }
 
     /// Whether a clean end could be that of an agent that is stopping.

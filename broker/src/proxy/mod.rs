@@ -30,5 +30,6 @@ pub(crate) mod send_to_broker;
 pub(crate) mod send_to_peer;
 pub(crate) mod serve_reflection;
 pub(crate) mod track_tasks;
+pub(crate) mod translate;
 pub(crate) mod tunnel_upgrades;
 pub(crate) mod warn_of_missed_routes;

@@ -14,13 +14,14 @@ use futures::future::poll_immediate;
 use http::{Method, header};
 use http_body::Body;
 use kynomesh_a2a::{
-    Binding, CALLER_HEADER, CallInfo, Caller, Operation, RouteMatch,
+    Binding, CALLER_HEADER, CallInfo, Caller, Endpoint, Operation, RouteMatch, Version,
     compression::{PlainBody, coding_of},
     grpc,
     headers::is_grpc,
     limits::UNPACKED_REQUEST_BYTES,
     scan::{RequestScanner, describe_call},
     strict::{self, Ambiguity},
+    translate::Offer,
     url::BaseUrl,
 };
 use tokio::time::timeout;
@@ -42,7 +43,7 @@ use crate::{
 /// When a large body is read to its end, and not just for its first 64 KiB.
 #[derive(Clone)]
 pub(crate) enum ReadWhole {
-    /// A broker that runs alone streams it to the agent.
+    /// A broker that runs alone streams it to the agent, unless it is to be translated.
     Never,
     /// Its ids may come last, and the call may have to be sent to a sibling.
     IfAnyOf(Arc<Siblings>),
@@ -106,7 +107,11 @@ impl CallReader {
         let is_grpc = is_grpc(request.headers());
         let is_read = route.endpoint.binding.is_some() && !is_refused && refusal.is_none();
         if is_read {
-            self.read_body(request.body_mut(), is_grpc).await;
+            self.read_start(request.body_mut()).await;
+            if !request.body().is_read() && self.wants_whole(request, &route, &view) {
+                let reading = self.read_ahead.read_rest(request.body_mut(), is_grpc);
+                Box::pin(self.drain_deadline.run_until_cancelled(reading)).await;
+            }
         }
         // Later layers refuse a call on a doubtful route, and one whose body has failed.
         let is_strict =
@@ -167,21 +172,22 @@ impl CallReader {
 
     /// A call goes on only once the start of its body is here. Otherwise a few callers who never
     /// finish their requests could hold every slot.
-    async fn read_body(&self, body: &mut RequestBody, is_grpc: bool) {
+    async fn read_start(&self, body: &mut RequestBody) {
         body.start_upload_timeout();
         // Most bodies come with their head, and need no timer.
         if poll_immediate(self.read_ahead.read_start(body)).await.is_none() {
             Box::pin(self.drain_deadline.run_until_cancelled(self.wait_for_start(body))).await;
         }
-        let wants_whole = || match &self.read_whole {
+    }
+
+    fn wants_whole(&self, request: &Request, route: &RouteMatch, view: &AgentView) -> bool {
+        let for_this_stack = match &self.read_whole {
             ReadWhole::Never => false,
             ReadWhole::IfAnyOf(siblings) => !siblings.is_empty(),
             ReadWhole::Always => true,
         };
-        if !body.is_read() && wants_whole() {
-            let reading = self.read_ahead.read_rest(body, is_grpc);
-            Box::pin(self.drain_deadline.run_until_cancelled(reading)).await;
-        }
+        for_this_stack
+            || view.offer.as_ref().is_some_and(|it| may_be_translated(request, route, it))
     }
 
     /// At a full cap with no queue a slow body is not waited for, since its call will be refused.
@@ -205,6 +211,19 @@ fn could_be_preflight(request: &Request) -> bool {
     request.method() == Method::OPTIONS
         && request.body().is_end_stream()
         && !is_grpc(request.headers())
+}
+
+/// A JSON-RPC method may come last, and until then the call may be of either version.
+fn may_be_translated(request: &Request, route: &RouteMatch, offer: &Offer) -> bool {
+    let mut scanner = RequestScanner::default();
+    if route.endpoint.binding == Some(Binding::JsonRpc) {
+        scanner.feed(request.body().buffered());
+    }
+    Version::ALL.into_iter().any(|version| {
+        let (operation, version) = scanner.method().unwrap_or((Operation::SendMessage, version));
+        let endpoint = Endpoint { operation, version, ..route.endpoint };
+        offer.upstream_for(endpoint, request.uri().path(), request.headers()).is_some()
+    })
 }
 
 /// Also returns the scanner, if the rest of the body may have more for it.

@@ -1,5 +1,5 @@
-//! Rewrites the agent's cards, so that callers who follow them come to the broker, and bring the
-//! credentials that it asks for.
+//! Rewrites the agent's cards, so that callers who follow them come to the broker, find the
+//! interfaces that it adds, and bring the credentials that it asks for.
 
 use std::{
     mem,
@@ -13,9 +13,9 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
 use kynomesh_a2a::{
-    CARD_PATHS, CallInfo, ReplyForm, Operation, Version,
+    CARD_PATHS, CallInfo, Operation, ReplyForm, Version,
     card::{
-        EditedCard, UrlEditor, json, protobuf, public_hash,
+        EditedCard, UrlEditor, json, protobuf,
         security::{self, Scheme},
     },
     grpc,
@@ -141,10 +141,9 @@ impl Rewriter {
             form => form == ReplyForm::JsonRpc,
         };
         let edit = if is_result { json::edit_result } else { json::edit_card };
-        let add_schemes = if is_result { security::add_to_result } else { security::add_to_card };
         let ((mut head, body), view) = (reply.into_parts(), self.discovery.view());
         let card = net::read_card(&head.headers, body).await?;
-        let hash_at = |base: &BaseUrl| public_hash(&card, base, view.fixed_paths());
+        let hash_at = |base: &BaseUrl| view.public_hash(&card, base);
         if *is_agent
             && let Some(usual) = self.config.default_base_url()
             && let Some((served, reported)) = hash_at(base).zip(hash_at(&usual))
@@ -153,9 +152,15 @@ impl Rewriter {
         }
         let mut card =
             self.make_public(base, |new_url| Ok(edit(&card, new_url))).await?.unwrap_or(card);
-        if !schemes.is_empty() {
-            card = add_schemes(&card, schemes).map_or(card, Bytes::from);
-        }
+        let is_for_0_3 =
+            call.operation() == Operation::GetPublicCard || call.endpoint.version == Version::V0_3;
+        let add = |card: &[u8]| {
+            let widened = view.offer.as_ref().and_then(|it| it.add_to_card(card, base, is_for_0_3));
+            let card = Some(widened.as_deref().unwrap_or(card)).filter(|_| !schemes.is_empty());
+            card.and_then(|card| security::add_to_card(card, schemes)).or(widened)
+        };
+        let added = if is_result { json::replace_result(&card, add) } else { add(&card) };
+        card = added.map_or(card, Bytes::from);
         for name in REPRESENTATION_HEADERS {
             head.headers.remove(name);
         }
@@ -187,7 +192,13 @@ impl Rewriter {
             let edit = |new_url: UrlEditor| {
                 protobuf::edit_card(&card, version, new_url).or(Err(Fault::CardUnreadable))
             };
-            let public = self.make_public(base, edit).await?;
+            let mut public = self.make_public(base, edit).await?;
+            if let Some(offer) =
+                self.discovery.view().offer.as_ref().filter(|_| version == Version::V1_0)
+            {
+                let widened = offer.add_to_protobuf(public.as_ref().unwrap_or(&card), base);
+                public = Some(widened.or(Err(Fault::CardUnreadable))?.into());
+            }
             if !schemes.is_empty() {
                 let card = security::add_to_protobuf(&public.unwrap_or(card), version, schemes);
                 bytes = grpc::frame(&card.or(Err(Fault::CardUnreadable))?);

@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
-use kynomesh_a2a::{Operation, Version, grpc::DESCRIPTORS};
+use kynomesh_a2a::{Operation, Version, grpc::DESCRIPTORS, translate::Dialect};
 use tokio::time::timeout;
 use tonic::Code;
 use tonic_reflection::server::Builder;
@@ -68,6 +68,7 @@ impl Service<Request> for ServeReflection {
         Box::pin(async move {
             let view = handles.discovery.view();
             if handles.allows_passthrough
+                && !adds_grpc(&view)
                 && request.info().is_grpc
                 && handles.agent_reflects(&view, request.headers()).await?
             {
@@ -100,11 +101,16 @@ impl Handles {
     }
 }
 
+/// Whether gRPC of 1.0 is offered by translation, so that the agent knows nothing of it.
+fn adds_grpc(view: &AgentView) -> bool {
+    view.offer.as_ref().is_some_and(|offer| offer.adds(Dialect::Grpc))
+}
+
 /// The versions that the card offers over gRPC, or both if it does not say.
 fn versions(view: &AgentView) -> BTreeSet<Version> {
     let grpc = view.interfaces().filter(|interface| interface.is_grpc());
-    let offered: BTreeSet<_> =
-        grpc.filter_map(|interface| Version::of_text(&interface.version)).collect();
+    let offered = grpc.filter_map(|interface| Version::of_text(&interface.version));
+    let offered: BTreeSet<_> = offered.chain(adds_grpc(view).then_some(Version::V1_0)).collect();
     if offered.is_empty() { Version::ALL.into() } else { offered }
 }
 

@@ -57,12 +57,15 @@ pub(crate) struct TaskPoller {
 
 impl TaskPoller {
     /// Keeps the task in the table as running, until it ends or waits for input.
-    pub(super) fn spawn(self: Rc<Self>, task: RunningTask) {
+    pub(super) fn spawn(self: Rc<Self>, mut task: RunningTask) {
         // When tasks keep their slots, the cap bounds their number.
         if self.replica.tasks.running_tasks() >= limits::BACKGROUND_TASKS
             && !self.cap.counts_tasks()
         {
             return;
+        }
+        if let Some(offer) = &self.discovery.view().offer {
+            task.query.follow_translation(offer);
         }
         let (hash, mut seen) = (task.hash, self.replica.tasks.add_running(task.hash, task.context));
         task::spawn_local(async move {

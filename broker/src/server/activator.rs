@@ -134,7 +134,7 @@ impl AgentPort {
         config.listen.set_port(ports::BROKER);
 
         let config = Arc::new(config);
-        let (discovery, _) = AgentProber::new(&config, &shared.drain);
+        let (discovery, _) = AgentProber::new(&config, options.translate, &shared.drain);
         let sleeper = Rc::new(Sleeper::new(own, discovery, shared.drain.deadline.clone()));
         task::spawn_local(report_held_calls(sleeper.clone()));
         let stack = activator_stack::build(&sleeper, (&config, &options), wake_time, shared);

@@ -20,12 +20,12 @@ use crate::{
         route::{self, Router},
         send_to_agent::SendToAgent,
         send_to_peer::{self, SendToPeer},
-        serve_reflection, track_tasks, tunnel_upgrades, warn_of_missed_routes,
+        serve_reflection, track_tasks, translate, tunnel_upgrades, warn_of_missed_routes,
     },
     replicas::{
         Balancer, OwnerFinder, Replica, SiblingClient, SlotBorrower, SlotWaiter, TaskPoller,
     },
-    upstream::{AgentClient, Http2Client},
+    upstream::{AgentClient, Http2Client, ReplyHandles},
 };
 
 /// One worker's stacks.
@@ -203,6 +203,7 @@ impl Worker<'_> {
             .layer(warn_of_missed_routes::layer(warned_paths.clone()))
             .layer(rewrite_cards::layer(config.clone(), discovery.clone(), security.schemes()))
             .layer(serve_reflection::layer(self.reflection()))
+            .layer(translate::layer(self.translation()))
             .service(SendToAgent::new(self.agent.clone(), discovery.clone()))
     }
 
@@ -272,6 +273,19 @@ impl Worker<'_> {
             agent: self.agent.clone(),
             discovery: self.state.discovery.clone(),
             timeout: self.state.config.probe_time,
+        })
+    }
+
+    fn translation(&self) -> Option<translate::Handles> {
+        let BrokerState { config, options, metrics, discovery, translated_replies, .. } =
+            self.state;
+        options.translate.then(|| translate::Handles {
+            discovery: discovery.clone(),
+            for_replies: Rc::new(ReplyHandles {
+                metrics: metrics.clone(),
+                agent: config.agent.clone(),
+                reply_budget: translated_replies.clone(),
+            }),
         })
     }
 

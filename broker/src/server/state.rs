@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, task};
 use crate::{
     admission::Cap,
     callers::{AccessControl, TaskOwners},
-    config::{Config, Options},
+    config::{Config, Options, limits},
     discovery::{AgentProber, Discovery, PeerCardHashes, measure_keep_alive},
     drain::Drain,
     net::{FaultListener, ReadAhead},
@@ -35,6 +35,7 @@ pub(super) struct BrokerState {
     /// Absent unless tasks are private.
     pub(super) task_owners: Option<Arc<TaskOwners>>,
     pub(super) large_filtered_list: Arc<Semaphore>,
+    pub(super) translated_replies: Arc<Semaphore>,
     pub(super) peer_card_hashes: Arc<PeerCardHashes>,
     /// Absent if the broker runs alone.
     pub(super) replica: Option<Arc<Replica>>,
@@ -50,7 +51,7 @@ impl BrokerState {
         is_restart: bool,
     ) -> io::Result<(Self, AgentProber)> {
         let (config, drain) = (Arc::new(config), Arc::default());
-        let (discovery, prober) = AgentProber::new(&config, &drain);
+        let (discovery, prober) = AgentProber::new(&config, options.translate, &drain);
         let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
         let replica = config.membership.clone().map(|it| Replica::new(it, &options, is_restart));
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
@@ -58,6 +59,7 @@ impl BrokerState {
             access_control: AccessControl::new(&options.security, &metrics).map(Arc::new),
             task_owners: task_owners.map(Arc::new),
             large_filtered_list: Semaphore::new(1).into(),
+            translated_replies: Semaphore::new(limits::TRANSLATED_REPLY_BUDGET).into(),
             peer_card_hashes: Arc::default(),
             options,
             reuse_time: Arc::default(),

@@ -4,9 +4,12 @@
 mod agent;
 mod http1;
 mod http2;
+mod reply_messages;
+mod translated_reply;
 
 pub(crate) use self::{
     agent::{AgentClient, own_request},
     http1::{Http1Client, OfferUpgrade, ReuseTime, Upgraded},
     http2::Http2Client,
+    translated_reply::{ReplyHandles, TranslatedReply},
 };

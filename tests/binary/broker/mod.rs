@@ -14,4 +14,5 @@ mod routes;
 mod sample_agent;
 mod startup;
 mod streams;
+mod translation;
 mod wire;

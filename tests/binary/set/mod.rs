@@ -17,6 +17,7 @@ mod siblings;
 mod sick_replicas;
 mod sleep;
 mod slots;
+mod translation;
 mod up;
 mod values;
 mod verdicts;

@@ -1,0 +1,54 @@
+//! Translates a call from its caller's [`Dialect`] into its agent's, and the reply back.
+//!
+//! Each message is read into one model, that of A2A 1.0 (`model.rs`), and written from there:
+//!
+//! | Codec | Files |
+//! |---|---|
+//! | JSON of 1.0, on JSON-RPC and REST | `json.rs` |
+//! | JSON of 0.3 | The same, with the renamings in `from_0_3.rs` and `to_0_3.rs` |
+//! | Protobuf | `protobuf.rs`, and `protobuf_json.rs` for metadata and data parts |
+//! | Errors | `call_error.rs`, and `grpc_status.rs` |
+//!
+//! [`Offer`] says which calls are translated, and an [`Exchange`] translates one of them. What a
+//! dialect cannot express is refused with the name of its field.
+//!
+//! The official crates' types do not serve as the model. Those for protobuf bring an async runtime,
+//! and all of them drop unknown fields, round large numbers in metadata, and copy each file.
+
+mod call_error;
+mod dialect;
+mod error_codes;
+mod exchange;
+mod extended_card;
+mod field_error;
+mod from_0_3;
+mod grpc_status;
+mod headers;
+mod json;
+mod jsonrpc;
+mod model;
+mod offer;
+mod params;
+mod protobuf;
+mod protobuf_json;
+mod raw_json;
+mod reply;
+mod request;
+mod rest;
+mod schema;
+mod splitter;
+mod to_0_3;
+mod wire;
+
+pub(crate) use self::headers::of_request as request_headers;
+pub use self::{
+    call_error::CallError,
+    dialect::{Dialect, Upstream},
+    exchange::Exchange,
+    offer::Offer,
+    request::AgentRequests,
+    splitter::{Piece, ReplySplitter},
+};
+
+#[cfg(test)]
+mod tests;

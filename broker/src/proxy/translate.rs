@@ -1,0 +1,117 @@
+//! With `--translate`, rewrites a call whose dialect the agent lacks, and then its reply.
+//!
+//! It is the last layer, so all others see the call and the reply in the caller's own dialect.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures::future;
+use http::{HeaderMap, request::Parts};
+use http_body::Body;
+use kynomesh_a2a::{
+    CallInfo,
+    compression::{DecompressError, PlainBody},
+    grpc::framed_length,
+    headers::is_grpc,
+    limits::TRANSLATABLE_BYTES,
+    translate::{AgentRequests, Exchange},
+};
+use tower::{Layer, Service, layer::layer_fn};
+
+use crate::{
+    discovery::Discovery,
+    net::{
+        Fault, HttpService, ProxyError, Request, RequestBody, RequestExt, Response, ResponseFuture,
+        SharedService, boxed, guarded_bytes,
+    },
+    upstream::{ReplyHandles, TranslatedReply},
+};
+
+#[derive(Clone)]
+pub(crate) struct Handles {
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) for_replies: Rc<ReplyHandles>,
+}
+
+pub(crate) struct Translate {
+    handles: Option<Handles>,
+    inner: SharedService,
+}
+
+/// Without `handles`, nothing is translated.
+pub(crate) fn layer<S: HttpService>(
+    handles: Option<Handles>,
+) -> impl Layer<S, Service = Translate> {
+    layer_fn(move |inner| Translate { handles: handles.clone(), inner: SharedService::new(inner) })
+}
+
+impl Service<Request> for Translate {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        let Some(handles) = &self.handles else { return self.inner.call(request) };
+        let view = handles.discovery.view();
+        let Some(agent) = view.upstream_for(request.info(), &request) else {
+            return self.inner.call(request);
+        };
+        let (call, (head, body)) = (request.info().clone(), request.into_parts());
+        let plain = match whole_body(&head, &body) {
+            Ok(plain) => plain,
+            Err(fault) => return boxed(future::err(ProxyError::unsent(fault, body))),
+        };
+        let mut exchange = Exchange::new(&call, agent.dialect);
+        let requests = exchange.translate_request(&call, (&head, &plain.bytes), agent);
+        let reply = TranslatedReply { exchange, handles: handles.for_replies.clone() };
+        let AgentRequests { call, snapshot } = match requests {
+            Ok(requests) => requests,
+            Err(error) => return boxed(future::ok(reply.of_error(&error, &HeaderMap::new()))),
+        };
+        // The caller's bytes hold the call's share of the budget for large bodies.
+        let call = call.map(|bytes| guarded_bytes(bytes, body.buffered().clone()));
+        let snapshot = snapshot.map(|request| {
+            let (agent, request) = (self.inner.clone(), for_agent(request));
+            boxed(async move { agent.call(request).await })
+        });
+        Box::pin(reply.translate(self.inner.call(for_agent(call)), snapshot))
+    }
+}
+
+/// `read_call.rs` has read it to its end, unless it is too large or too slow.
+fn whole_body<'a>(head: &Parts, body: &'a RequestBody) -> Result<PlainBody<'a>, Fault> {
+    let buffered = body.buffered();
+    let framed = buffered.first_chunk().filter(|_| is_grpc(&head.headers)).map(framed_length);
+    let sizes = [body.size_hint().lower(), buffered.len() as u64, framed.unwrap_or(0)];
+    if sizes.iter().any(|bytes| *bytes > TRANSLATABLE_BYTES as u64) {
+        return Err(Fault::TooLargeToTranslate);
+    }
+    if !body.is_read() {
+        return Err(Fault::SlowRequest);
+    }
+    let plain = PlainBody::of(&head.headers, buffered, TRANSLATABLE_BYTES);
+    match plain.error {
+        Some(DecompressError::TooLarge) => Err(Fault::TooLargeToTranslate),
+        Some(DecompressError::Unreadable) => Err(Fault::BadRequest),
+        None => Ok(plain),
+    }
+}
+
+fn for_agent(request: http::Request<Bytes>) -> Request {
+    let mut request = request.map(Into::into);
+    // `send_to_agent.rs` picks the connection by this.
+    if is_grpc(request.headers()) {
+        request
+            .extensions_mut()
+            .insert(Arc::new(CallInfo { is_grpc: true, ..CallInfo::default() }));
+    }
+    request
+}

@@ -1,0 +1,92 @@
+//! The flags of the commands that call an agent.
+
+use std::{
+    fs,
+    net::IpAddr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use kynomesh_proto::ports;
+use reqwest::{Certificate, Url};
+
+use super::address::loopback;
+use crate::client::Transport;
+
+#[derive(clap::Args)]
+pub(super) struct ClientArgs {
+    /// Send this API key; other users of the machine can see a flag, but not the variable
+    #[arg(long, env = "KYNOMESH_API_KEY", value_name = "KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Send this bearer token
+    #[arg(long, env = "KYNOMESH_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Add a header to each request; repeatable
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// Accept any certificate
+    #[arg(long)]
+    insecure: bool,
+}
+
+impl ClientArgs {
+    /// For calls to the agent at `url`.
+    pub(super) fn transport(&self, url: &Url) -> Result<Transport> {
+        let read =
+            |path: &PathBuf| read_authorities(path).with_context(|| path.display().to_string());
+        let authorities = self.ca.as_ref().map(read).transpose()?.unwrap_or_default();
+        let (key, token) = (self.api_key.as_deref(), self.token.as_deref());
+        let headers = with_credentials(headers(&self.header)?, key, token)?;
+        Transport::new(headers, authorities, !self.insecure, is_local(url))
+    }
+}
+
+/// Where `kynomesh up` offers the entry of its set.
+pub(super) fn local_entry() -> Result<Url> {
+    Ok(format!("http://{}", loopback(ports::BROKER)).parse()?)
+}
+
+fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// The error does not quote the header, which may hold a credential.
+fn headers(written: &[String]) -> Result<HeaderMap> {
+    let header = |text: &String| {
+        let (name, value) = text.split_once(':')?;
+        Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
+    };
+    written
+        .iter()
+        .map(header)
+        .collect::<Option<_>>()
+        .context("write each --header like 'Name: value'")
+}
+
+/// Space around a credential is dropped, since one that is read from a file often ends in a newline.
+fn with_credentials(
+    mut headers: HeaderMap,
+    key: Option<&str>,
+    token: Option<&str>,
+) -> Result<HeaderMap> {
+    for (flag, name, prefix, credential) in
+        [("--api-key", "x-api-key", "", key), ("--token", "authorization", "Bearer ", token)]
+    {
+        if let Some(credential) = credential.map(str::trim).filter(|it| !it.is_empty()) {
+            let value = HeaderValue::try_from(format!("{prefix}{credential}")).ok();
+            headers.insert(name, value.with_context(|| format!("{flag} has to be one line"))?);
+        }
+    }
+    Ok(headers)
+}
+
+fn read_authorities(path: &Path) -> Result<Vec<Certificate>> {
+    let certificates = Certificate::from_pem_bundle(&fs::read(path)?)?;
+    ensure!(!certificates.is_empty(), "it has no PEM certificate");
+    Ok(certificates)
+}
