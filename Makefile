@@ -9,6 +9,9 @@ export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export HELM ?= $(PEERS)/helm/bin/helm
 export OIDC_PROVIDER ?= $(PEERS)/oidc/bin/oidc-provider-mock
 export POSTGRES ?= $(PEERS)/postgres/bin/postgres
+# For the tests whose client and agent are of different SDKs.
+export PYTHON_1_0 := $(PEERS)/a2a-1/bin/python
+export PYTHON_0_3 := $(PEERS)/a2a-0.3/bin/python
 export PYTHONDONTWRITEBYTECODE := 1
 
 PYTEST = KYNOMESH=$(CURDIR)/target/$(or $(2),debug)/kynomesh $(PEERS)/$(1)/bin/pytest -q --tb=short -p no:cacheprovider
@@ -50,9 +53,9 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
 	cargo test --no-run
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring translation mcp)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
-	$(call PYTEST,a2a-0.3) tests/interop/test_a2a_0_3.py tests/interop/test_call.py
+	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation)
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
 	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
 
@@ -62,9 +65,9 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 	$(call E2E,debug) env $(call PYTEST,kynomesh) -m '$(E2E_MARKS)' tests/e2e $(PYTEST_FLAGS)
 
 # Under `up` and on the same node: conversations through each change, each kind of trouble, Helm and the tutorial.
-scenarios: $(PEERS)/a2a-1/installed $(PEERS)/kynomesh/installed $(RELEASED) $(HELM)
+scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 kynomesh) $(RELEASED) $(HELM)
 	cargo build
-	$(call PYTEST,a2a-1) -rP tests/interop/scenarios.py tests/interop/trouble.py
+	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios trouble long_task)
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
 		$(patsubst %,tests/e2e/%.py,scenarios trouble installing) $(PYTEST_FLAGS)
 	$(MAKE) e2e E2E_MARKS=long
