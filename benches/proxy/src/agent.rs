@@ -3,7 +3,10 @@
 use std::{
     convert::Infallible,
     path::Path,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -26,6 +29,16 @@ pub(crate) const GRPC_SOCKET: &str = "grpc.sock";
 pub(crate) const CALL_PATH: &str = "/rpc";
 pub(crate) const STREAM_PATH: &str = "/stream";
 pub(crate) const UPLOAD_PATH: &str = "/upload";
+/// Where it serves the other dialects.
+const PATH_0_3: &str = "/rpc-0.3";
+const REST_PATH: &str = "/rest/message:send";
+/// At each of these it has a card that lists only one dialect.
+pub(crate) const CARD_0_3: &str = "/card/0.3";
+pub(crate) const CARD_JSONRPC: &str = "/card/jsonrpc";
+pub(crate) const CARD_REST: &str = "/card/rest";
+pub(crate) const CARD_GRPC: &str = "/card/grpc";
+/// A request of this size on JSON-RPC of 0.3 or on gRPC gets a reply with a file as large.
+pub(crate) const FILE_BYTES: usize = 20 << 20;
 pub(crate) const GRPC_PATH: &str = "/lf.a2a.v1.A2AService/SendMessage";
 /// The size of each request, reply and event.
 pub(crate) const BODY_BYTES: usize = 500;
@@ -42,6 +55,42 @@ pub(crate) fn jsonrpc_request() -> Bytes {
     padded(
         r#"{"jsonrpc":"2.0","params":{"message":{"messageId":"3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11","role":"ROLE_USER","parts":[{"text":"@"}]}},"id":"8d1f4a52-0c7e-4d0b-b6a3-2e9c5f7d1a40","method":"SendMessage"}"#,
     )
+}
+
+pub(crate) fn jsonrpc_0_3_request() -> Bytes {
+    padded(
+        r#"{"jsonrpc":"2.0","params":{"message":{"kind":"message","messageId":"3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11","role":"user","parts":[{"kind":"text","text":"@"}]}},"id":"8d1f4a52-0c7e-4d0b-b6a3-2e9c5f7d1a40","method":"message/send"}"#,
+    )
+}
+
+pub(crate) fn rest_request() -> Bytes {
+    padded(
+        r#"{"message":{"messageId":"3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11","role":"ROLE_USER","parts":[{"text":"@"}]}}"#,
+    )
+}
+
+/// `template`, with a file of [`FILE_BYTES`] in base64 in the place of its `@`.
+fn with_file(template: &str) -> Bytes {
+    template.replace('@', &"AAAA".repeat(FILE_BYTES.div_ceil(3))).into()
+}
+
+pub(crate) fn jsonrpc_request_with_file() -> Bytes {
+    with_file(
+        r#"{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":{"messageId":"1","role":"ROLE_USER","parts":[{"raw":"@"}]}}}"#,
+    )
+}
+
+pub(crate) fn grpc_request_with_file() -> Bytes {
+    framed(&field(2, &[field(1, &[ID.into()]), vec![4 << 3, 1], file_part()]))
+}
+
+/// The `parts` of a `Message`.
+fn file_part() -> Vec<u8> {
+    field(5, &[field(2, &[vec![0; FILE_BYTES]])])
+}
+
+fn framed(message: &[u8]) -> Bytes {
+    [&[0], &(message.len() as u32).to_be_bytes()[..], message].concat().into()
 }
 
 /// A request that names a task or a context, so that a broker in a set has to find its owner.
@@ -84,8 +133,7 @@ fn grpc_reply() -> Bytes {
 /// A message around a text part, which is grown until the frame is [`BODY_BYTES`] long.
 fn padded_grpc(around: impl Fn(Vec<u8>) -> Vec<u8>) -> Bytes {
     let (with, length) = (|text| around(field(1, &[vec![b'x'; text]])), BODY_BYTES - 5);
-    let message = with(2 * length - with(length).len());
-    [&[0], &(length as u32).to_be_bytes()[..], &message].concat().into()
+    framed(&with(2 * length - with(length).len()))
 }
 
 /// A length-delimited protobuf field.
@@ -95,9 +143,10 @@ fn field(number: u32, pieces: &[Vec<u8>]) -> Vec<u8> {
     bytes
 }
 
-#[derive(Clone)]
 struct Bodies {
     reply: Bytes,
+    reply_0_3: Bytes,
+    rest_reply: Bytes,
     event: Bytes,
     message: Bytes,
 }
@@ -107,11 +156,18 @@ pub(crate) async fn serve(directory: &Path) -> Result<()> {
         reply: padded(
             r##"{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"parts":[{"text":"@"}]}]}}}"##,
         ),
+        reply_0_3: padded(
+            r##"{"jsonrpc":"2.0","id":1,"result":{"kind":"task","id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"completed"},"artifacts":[{"parts":[{"kind":"text","text":"@"}]}]}}"##,
+        ),
+        rest_reply: padded(
+            r##"{"task":{"id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"parts":[{"text":"@"}]}]}}"##,
+        ),
         event: padded(
             "data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"statusUpdate\":{\"taskId\":\"t\",\"status\":{\"state\":\"TASK_STATE_WORKING\",\"message\":{\"parts\":[{\"text\":\"@\"}]}}}}}\n\n",
         ),
         message: grpc_reply(),
     };
+    let bodies = Arc::new(bodies);
     let service = service_fn(move |request| answer(request, bodies.clone()));
     let grpc = UnixListener::bind(directory.join(GRPC_SOCKET))?;
     let http = UnixListener::bind(directory.join(HTTP_SOCKET))?;
@@ -130,7 +186,7 @@ pub(crate) async fn serve(directory: &Path) -> Result<()> {
 
 async fn answer(
     request: Request<Incoming>,
-    bodies: Bodies,
+    bodies: Arc<Bodies>,
 ) -> Result<Response<UnsyncBoxBody<Bytes, Infallible>>> {
     let (head, mut body) = request.into_parts();
     let path = head.uri.path();
@@ -138,15 +194,34 @@ async fn answer(
         // The agent is slow to read, so that every buffer between it and the caller fills up.
         sleep(Duration::from_secs(2)).await;
     }
-    while body.frame().await.transpose()?.is_some() {}
+    let mut length = 0;
+    while let Some(frame) = body.frame().await.transpose()? {
+        length += frame.data_ref().map_or(0, Bytes::len);
+    }
+    let json = |body: Bytes| ("application/json", Full::new(body).boxed_unsync());
+    let card = |url: &str, binding: &str| {
+        json(
+            format!(
+                r#"{{"supportedInterfaces":[{{"url":"{url}","protocolBinding":"{binding}"}}]}}"#
+            )
+            .into(),
+        )
+    };
 
     let (content_type, body) = match path {
-        CALL_PATH | UPLOAD_PATH => {
-            ("application/json", Full::new(with_new_ids(&bodies.reply)).boxed_unsync())
-        }
+        CALL_PATH | UPLOAD_PATH => json(with_new_ids(&bodies.reply)),
+        PATH_0_3 if length > FILE_BYTES => json(with_file(
+            r#"{"result":{"kind":"message","role":"agent","parts":[{"file":{"bytes":"@"}}]}}"#,
+        )),
+        PATH_0_3 => json(with_new_ids(&bodies.reply_0_3)),
+        REST_PATH => json(with_new_ids(&bodies.rest_reply)),
+        CARD_0_3 => json(format!(r#"{{"url":"{PATH_0_3}"}}"#).into()),
+        CARD_JSONRPC => card(CALL_PATH, "JSONRPC"),
+        CARD_REST => card("/rest", "HTTP+JSON"),
+        CARD_GRPC => card("localhost", "GRPC"),
         STREAM_PATH => {
             let first = stream::iter([bodies.event.clone()]);
-            let later = stream::repeat(bodies.event).then(async |event| {
+            let later = stream::repeat(bodies.event.clone()).then(async |event| {
                 sleep(EVENT_PERIOD).await;
                 event
             });
@@ -158,7 +233,12 @@ async fn answer(
         GRPC_PATH => {
             let status =
                 HeaderMap::from_iter([("grpc-status".try_into()?, HeaderValue::from_static("0"))]);
-            let frames = [Ok(Frame::data(bodies.message)), Ok(Frame::trailers(status))];
+            let message = if length > FILE_BYTES {
+                framed(&field(2, &[file_part()]))
+            } else {
+                bodies.message.clone()
+            };
+            let frames = [Ok(Frame::data(message)), Ok(Frame::trailers(status))];
             ("application/grpc", StreamBody::new(stream::iter(frames)).boxed_unsync())
         }
         _ => {
@@ -166,7 +246,7 @@ async fn answer(
                 format!(r#"{{"url":"http://localhost{path}","protocolBinding":"JSONRPC"}}"#)
             });
             let card = format!(r#"{{"supportedInterfaces":[{}]}}"#, interfaces.join(","));
-            ("application/json", Full::from(card).boxed_unsync())
+            json(card.into())
         }
     };
     Ok(Response::builder().header(header::CONTENT_TYPE, content_type).body(body)?)

@@ -14,7 +14,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::proxy::Proxy;
+use crate::{agent::GRPC_PATH, proxy::Proxy};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Protocol {
@@ -86,7 +86,8 @@ impl Caller {
         body: Bytes,
         more: &Option<(&str, String)>,
     ) -> Result<Incoming> {
-        let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
+        let media_type = if path == GRPC_PATH { "application/grpc" } else { "application/json" };
+        let request = Request::post(path).header(header::CONTENT_TYPE, media_type);
         let request =
             more.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let reply = match self {

@@ -1,6 +1,6 @@
 //! Sends calls with h2load, and measures the CPU time that they cost.
 
-use std::fs;
+use std::{fs, ops::RangeInclusive};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -28,10 +28,15 @@ impl Binding {
 }
 
 /// A number of calls, all with the same body.
+#[derive(Clone)]
 pub(crate) struct Load {
     pub(crate) binding: Binding,
     pub(crate) body: Bytes,
     pub(crate) calls: usize,
+    /// Not for gRPC.
+    pub(crate) path: &'static str,
+    /// The size of a reply from the agent. A translated one is not exactly as large.
+    pub(crate) reply_bytes: RangeInclusive<usize>,
 }
 
 impl Load {
@@ -41,7 +46,7 @@ impl Load {
             Binding::Grpc => agent::grpc_request(),
             Binding::JsonRpc | Binding::JsonRpcOverTls => agent::jsonrpc_request(),
         };
-        Self { binding, body, calls: CALLS }
+        Self { binding, body, calls: CALLS, path: CALL_PATH, reply_bytes: BODY_BYTES..=BODY_BYTES }
     }
 
     /// Sends the calls to `proxy`, and returns the microseconds that `processes` spend on each.
@@ -54,7 +59,7 @@ impl Load {
         let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
         let micros = |calls| -> Result<f64> {
             let before = total()?;
-            Self { calls, body: self.body.clone(), ..*self }.send(testbed, proxy)?;
+            Self { calls, ..self.clone() }.send(testbed, proxy)?;
             Ok(total()? - before)
         };
         // A run of one call on each connection gives the cost of the handshakes, which is left out.
@@ -68,8 +73,10 @@ impl Load {
         let http1 = ["--h1", "-c64", "-Hcontent-type: application/json", "-Ha2a-version: 1.0"];
         let grpc = ["-c4", "-m16", "-Hcontent-type: application/grpc", "-Hte: trailers"];
         let (flags, url) = match self.binding {
-            Binding::JsonRpc => (http1, format!("http://127.0.0.1:{plain_port}{CALL_PATH}")),
-            Binding::JsonRpcOverTls => (http1, format!("https://127.0.0.1:{tls_port}{CALL_PATH}")),
+            Binding::JsonRpc => (http1, format!("http://127.0.0.1:{plain_port}{}", self.path)),
+            Binding::JsonRpcOverTls => {
+                (http1, format!("https://127.0.0.1:{tls_port}{}", self.path))
+            }
             Binding::Grpc => (grpc, format!("http://127.0.0.1:{grpc_port}{GRPC_PATH}")),
         };
         let (calls, file) = (self.calls, testbed.directory.path().join("body"));
@@ -82,8 +89,11 @@ impl Load {
 
         // A gRPC error has status 200, so only the bytes prove that the agent answered.
         let report = String::from_utf8_lossy(&run.stdout);
+        let bytes = report
+            .split_once(") data")
+            .and_then(|it| it.0.rsplit('(').next()?.parse::<usize>().ok());
         let answered = report.contains(&format!(" {calls} 2xx"))
-            && report.contains(&format!("({}) data", calls * BODY_BYTES));
+            && bytes.is_some_and(|it| it % calls == 0 && self.reply_bytes.contains(&(it / calls)));
         ensure!(
             answered,
             "not every call was answered:\n{report}{}",

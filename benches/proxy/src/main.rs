@@ -16,6 +16,7 @@ mod set;
 mod sleep;
 mod table;
 mod testbed;
+mod translation;
 mod wait;
 mod workers;
 
@@ -60,6 +61,7 @@ enum Part {
     Callers,
     Queue,
     Sleep,
+    Translation,
     Workers,
     Idle,
     Streams,
@@ -94,6 +96,10 @@ async fn main() -> Result<()> {
     }
     if wants(Part::Sleep) {
         sleep::report(&testbed).await?;
+    }
+    if wants(Part::Translation) {
+        translation::report_cpu(&testbed, args.rounds).await?;
+        translation::report_memory(&testbed, args.memory_rounds).await?;
     }
     if wants(Part::Workers) {
         workers::report(&testbed, args.rounds).await?;
