@@ -2,11 +2,18 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
+use crate::operations::Version;
+
 /// The header in which a caller names its version of A2A.
 pub const A2A_VERSION: HeaderName = HeaderName::from_static("a2a-version");
 pub(crate) const A2A_EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
 pub(crate) const A2A_EXTENSIONS_0_3: HeaderName = HeaderName::from_static("x-a2a-extensions");
 pub(crate) const GRPC_MEDIA_TYPE: &str = "application/grpc";
+
+/// The version that a request names in its header, if it names one.
+pub fn named_version(headers: &HeaderMap) -> Option<Version> {
+    Version::of_text(headers.get(A2A_VERSION)?.to_str().ok()?)
+}
 
 /// The items of fields that hold comma-separated lists.
 pub fn list_items<'a>(

@@ -65,7 +65,7 @@ impl Printer {
     }
 
     /// A question or a last word is the agent's answer. A remark on progress or failure is not.
-    fn print_remark(&mut self, Status { outcome, remark }: &Status) -> io::Result<()> {
+    fn print_remark(&mut self, Status { outcome, remark, .. }: &Status) -> io::Result<()> {
         let remark = text_of(remark);
         if remark.is_empty() || remark == self.last_remark {
             return Ok(());

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// The address for that; it implies --http [default: 127.0.0.1:8495]
     #[arg(long, value_name = "HOST:PORT", value_parser = socket_address)]
     listen: Option<SocketAddr>,
-    /// An origin whose pages may call, beside those on loopback, such as https://chat.example; repeatable
+    /// An origin whose pages may call from a browser, such as https://chat.example; repeatable
     #[arg(long, value_name = "ORIGIN", value_parser = http_url)]
     allow_origin: Vec<Url>,
     /// A name by which hosts may reach it, beside those of loopback; repeatable

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
 use futures::future::join_all;
+use kynomesh_api::fingerprint;
 use parking_lot::Mutex;
 use reqwest::Url;
 use rmcp::model::Tool;
@@ -14,10 +15,12 @@ use super::tools;
 use crate::client::{Card, Client, Transport};
 
 /// Hosts give up on a list of tools that is slow, so one agent must not hold up the others.
-const CARD_TIMEOUT: Duration = Duration::from_secs(10);
+const CARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(super) struct Agent {
+    /// It depends only on the agent's URL.
+    pub(super) id: String,
     pub(super) tool: Tool,
     pub(super) client: Client,
 }
@@ -42,12 +45,14 @@ impl Agents {
         for (at, card) in cards.into_iter().enumerate() {
             match card {
                 Ok((card, client)) => {
-                    // A tool keeps its name, since the host's handles have it.
+                    // A tool keeps its name, since the host has told its model of it.
                     let old_name = known[at].as_ref().map(|agent| agent.tool.name.to_string());
                     let is_taken =
                         |name: &str| known.iter().flatten().any(|it| it.tool.name == name);
                     let name = old_name.unwrap_or_else(|| tools::name_for(&card.json, is_taken));
-                    known[at] = Some(Agent { tool: tools::for_agent(name, &card.json), client });
+                    let id = format!("{:.8}", fingerprint(&self.addresses[at].1.as_str()));
+                    known[at] =
+                        Some(Agent { id, tool: tools::for_agent(name, &card.json), client });
                 }
                 Err(error) => {
                     warn!("{error:#}");
@@ -59,9 +64,8 @@ impl Agents {
         failure.filter(|_| agents.is_empty()).map_or(Ok(agents), Err)
     }
 
-    /// The agent whose tool has this name.
-    pub(super) async fn find(&self, name: &str) -> Result<Option<Agent>> {
-        let is_wanted = |agent: &Agent| agent.tool.name == name;
+    /// Fetches the cards only if no agent that is known already `is_wanted`.
+    pub(super) async fn find(&self, is_wanted: impl Fn(&Agent) -> bool) -> Result<Option<Agent>> {
         let known = self.known.lock().iter().flatten().find(|it| is_wanted(it)).cloned();
         match known {
             Some(agent) => Ok(Some(agent)),

@@ -88,7 +88,7 @@ impl Bridge {
         let handle: Option<Handle> = arguments.handle().map(str::parse).transpose()?;
         let (agent, run) = if [WAIT, CANCEL].contains(&tool) {
             let handle = handle.context("give the handle from the agent's last result")?;
-            let agent = self.agents.find(&handle.tool).await?;
+            let agent = self.agents.find(|it| it.id == handle.agent).await?;
             let agent = agent.context("this handle is of no agent that is offered here")?;
             let run = if tool == WAIT {
                 Some(self.resume(&agent, handle)?)
@@ -102,7 +102,9 @@ impl Bridge {
             };
             (agent, run)
         } else {
-            let Some(agent) = self.agents.find(tool).await? else { return Ok(None) };
+            let Some(agent) = self.agents.find(|it| it.tool.name == tool).await? else {
+                return Ok(None);
+            };
             let run = self.send(&agent, arguments, handle)?;
             (agent, run)
         };
@@ -123,7 +125,7 @@ impl Bridge {
         if report.is_final && !host.ct.is_cancelled() {
             self.runs.remove(&run.id);
         }
-        Ok(Some(result::of_report(&report, &agent.tool.name, &run.id, tool == CANCEL)))
+        Ok(Some(result::of_report(&report, &agent, &run.id, tool == CANCEL)))
     }
 
     fn send(
@@ -133,8 +135,8 @@ impl Bridge {
         handle: Option<Handle>,
     ) -> Result<Arc<Run>> {
         let mut message = arguments.into_message()?;
-        if let Some(Handle { tool, context, task, .. }) = handle {
-            ensure!(tool == agent.tool.name, "this handle is of the tool {tool:.64}; leave it out");
+        if let Some(Handle { agent: id, context, task, .. }) = handle {
+            ensure!(id == agent.id, "this handle is of another agent; leave it out");
             (message.context, message.task) = (context, task);
         }
         self.runs.start(agent.client.clone(), Start::Send(message))

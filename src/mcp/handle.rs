@@ -12,7 +12,8 @@ pub(super) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_'
 /// What it does not have is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Handle {
-    pub(super) tool: String,
+    /// The id of the agent. A tool's name will not do, since it depends on which cards were read first.
+    pub(super) agent: String,
     pub(super) context: String,
     /// Only of a task that has not ended.
     pub(super) task: String,
@@ -22,7 +23,7 @@ pub(super) struct Handle {
 
 impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let parts = [&self.tool, &self.context, &self.task, &self.run];
+        let parts = [&self.agent, &self.context, &self.task, &self.run];
         let parts = parts.map(|part| utf8_percent_encode(part, ESCAPED).to_string());
         f.write_str(parts.join("/").trim_end_matches('/'))
     }
@@ -38,8 +39,8 @@ impl FromStr for Handle {
         let mut parts = parts
             .context("this is no handle; copy it whole from the agent's last result")?
             .into_iter();
-        let [tool, context, task, run] = [(); 4].map(|()| parts.next().unwrap_or_default());
-        Ok(Self { tool, context, task, run })
+        let [agent, context, task, run] = [(); 4].map(|()| parts.next().unwrap_or_default());
+        Ok(Self { agent, context, task, run })
     }
 }
 
@@ -51,7 +52,7 @@ mod tests {
     fn any_ids_come_back_from_a_handle() {
         for ids in [["c", "", ""], ["", "", "r"], ["a/b %2F", "é\"\n", "r"], ["", "t", ""]] {
             let [context, task, run] = ids.map(String::from);
-            let handle = Handle { tool: "echo".to_owned(), context, task, run };
+            let handle = Handle { agent: "echo".to_owned(), context, task, run };
             assert_eq!(handle.to_string().parse::<Handle>().unwrap(), handle);
         }
         assert!(["echo", "a/b/c/d/e", "a/%FF"].iter().all(|it| it.parse::<Handle>().is_err()));

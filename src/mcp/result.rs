@@ -10,6 +10,7 @@ use rmcp::model::{CallToolResult, ContentBlock, Resource, ResourceContents};
 use serde_json::json;
 
 use super::{
+    agents::Agent,
     handle::{ESCAPED, Handle},
     report::Report,
     tools::{CANCEL, WAIT},
@@ -18,7 +19,7 @@ use super::{
 /// `was_cancel` says whether the host has asked for a cancellation, which is then no error.
 pub(super) fn of_report(
     report: &Report,
-    tool: &str,
+    agent: &Agent,
     run: &str,
     was_cancel: bool,
 ) -> CallToolResult {
@@ -26,18 +27,19 @@ pub(super) fn of_report(
     let state = match progress.outcome {
         _ if report.error.is_some() => "error",
         _ if !report.is_final => "running",
+        Outcome::Interrupted if report.needs_authorization => "auth-required",
         Outcome::Interrupted => "input-required",
         outcome => outcome.label(),
     };
     let has_ended = matches!(state, "completed" | "failed" | "canceled");
     let handle = Handle {
-        tool: tool.to_owned(),
+        agent: agent.id.clone(),
         context: progress.context.clone(),
         task: if has_ended { String::new() } else { progress.task.clone() },
         run: if report.is_final { String::new() } else { run.to_owned() },
     };
     let has_ids = [&handle.context, &handle.task, &handle.run].iter().any(|id| !id.is_empty());
-    let note = note(state, report, &handle, has_ids);
+    let note = note(state, report, &agent.tool.name, has_ids.then_some(&handle));
     // Half an answer would be taken for the whole, and all of it comes with the next result.
     if !report.is_final {
         parts.clear();
@@ -62,18 +64,24 @@ pub(super) fn of_report(
 }
 
 /// Tells the model how the task stands, and what it can do next.
-fn note(state: &str, report: &Report, handle: &Handle, has_ids: bool) -> String {
-    let (tool, with) = (&handle.tool, format!("with the handle \"{handle}\""));
+fn note(state: &str, report: &Report, tool: &str, handle: Option<&Handle>) -> String {
+    let has_task = handle.is_some_and(|it| !it.task.is_empty());
+    let with = handle.map(|it| format!("with the handle \"{it}\"")).unwrap_or_default();
     let ending =
         if state == "canceled" { "was canceled".to_owned() } else { format!("has {state}") };
     match (state, &report.error) {
-        (_, Some(error)) if handle.task.is_empty() => error.clone(),
-        (_, Some(error)) => format!("{error}\nTo see how the task stands, call {WAIT} {with}."),
+        (_, Some(error)) if has_task => {
+            format!("{error}\nTo see how the task stands, call {WAIT} {with}.")
+        }
+        (_, Some(error)) => error.clone(),
         ("running", _) => format!("The task is still running. Call {WAIT} or {CANCEL} {with}."),
         ("input-required", _) => {
             format!("The agent needs an answer. Call {tool} with it, and {with}.")
         }
-        _ if has_ids => {
+        ("auth-required", _) => format!(
+            "The agent needs the user to authorize it. Send it no secret. Afterwards call {WAIT} or {tool} {with}."
+        ),
+        _ if handle.is_some() => {
             format!("The task {ending}. To continue the conversation, call {tool} {with}.")
         }
         _ => format!("The task {ending}."),

@@ -4,6 +4,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
 use axum::Router;
+use http::HeaderName;
 use reqwest::Url;
 use rmcp::{
     ServiceExt,
@@ -14,6 +15,7 @@ use rmcp::{
     },
 };
 use tokio::net::TcpListener;
+use tower_http::cors::CorsLayer;
 use tracing::{info, warn};
 
 use super::bridge::Bridge;
@@ -62,5 +64,11 @@ pub(crate) async fn serve_http(bridge: Bridge, settings: HttpSettings) -> Result
     let sessions = Arc::new(LocalSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(bridge.clone()), sessions, config);
     info!(url = format!("http://{address}/mcp"), "listening");
-    Ok(axum::serve(listener, Router::new().nest_service("/mcp", service)).await?)
+    // Only the pages that the user has named may read the answers.
+    let pages = origins.iter().filter_map(|url| url.origin().ascii_serialization().parse().ok());
+    let cors = CorsLayer::very_permissive()
+        .allow_origin(pages.collect::<Vec<_>>())
+        .allow_credentials(false)
+        .expose_headers([HeaderName::from_static("mcp-session-id")]);
+    Ok(axum::serve(listener, Router::new().nest_service("/mcp", service).layer(cors)).await?)
 }

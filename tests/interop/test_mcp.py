@@ -73,9 +73,9 @@ async def test_parts_become_content_and_a_failure_a_tool_error_with_any_agent(st
         names = [tool.name for tool in (await host.list_tools()).tools][:-2]
         assert names == ["mirror_agent", "mirror_agent_2", "mirror_agent_3"]
         for tool in names:
-            result, said = await tell(host, "hello", tool=tool, data={"k": "v"}, files=files)
+            result, said = await tell(host, "hello", tool=tool, data={"k": 1}, files=files)
             text, data, image, plain, blob, link, _note = result.content
-            assert (text.text, data.text, said["data"]) == ("hello", '{"k":"v"}', [{"k": "v"}])
+            assert (text.text, data.text, said["data"]) == ("hello", '{"k":1}', [{"k": 1}])
             assert (image.type, image.data, image.mime_type) == ("image", "AP8QgA==", "image/png")
             assert (plain.resource.text, blob.resource.blob) == ("hi", "AAE=")
             assert (link.type, str(link.uri)) == ("resource_link", "https://files.test/e.pdf")
@@ -88,7 +88,7 @@ async def test_parts_become_content_and_a_failure_a_tool_error_with_any_agent(st
             ({"message": ""}, "nothing to send"),
             ({"text": "hello"}, "unknown field `text`"),
             ({"message": "a", "handle": "x"}, "no handle"),
-            ({"message": "a", "handle": asked["handle"]}, "of the tool mirror_agent_3"),
+            ({"message": "a", "handle": asked["handle"]}, "of another agent"),
             ({"message": "a", "files": [{"base64": "*"}]}, "files[0]"),
         ]:
             refusal = await host.call_tool("mirror_agent", arguments)
@@ -98,7 +98,7 @@ async def test_parts_become_content_and_a_failure_a_tool_error_with_any_agent(st
 
 
 async def test_a_handle_outlasts_the_bridge_and_a_task_is_cancelled_by_it_or_by_its_call(
-    start, agent
+    start, start_agent, agent
 ):
     def states():
         listed = httpx.get(f"{url_of(agent)}/a2a/tasks", headers={"A2A-Version": "1.0"}).json()
@@ -115,6 +115,10 @@ async def test_a_handle_outlasts_the_bridge_and_a_task_is_cancelled_by_it_or_by_
         running = (
             await host.call_tool("wait_for_task", {"handle": running["handle"]})
         ).structured_content
+    # Another agent of the same name now comes first, and so takes the name.
+    with start_agent("one_dialect_1_0.py", "JSONRPC") as namesake:
+        async with connect(start, "stdio", url_of(namesake), url_of(agent)) as host:
+            assert (await tell(host, "hello", running["handle"]))[0].is_error
     async with connect(start, "stdio", url_of(agent)) as host:
         ended = await host.call_tool("cancel_task", {"handle": running["handle"]})
         assert (ended.is_error, ended.structured_content["state"]) == (False, "canceled")
@@ -167,3 +171,7 @@ async def test_it_sends_its_key_and_answers_no_other_site(start, agent, start_br
     ):
         assert status(origin=origin) == 403
     assert status(host="evil.test") == 403
+    for origin, allowed in ("https://chat.test", "https://chat.test"), ("https://evil.test", None):
+        asking = {"origin": origin, "access-control-request-method": "POST"}
+        preflight = await httpx.AsyncClient().options(url, headers=asking)
+        assert preflight.headers.get("access-control-allow-origin") == allowed

@@ -67,6 +67,8 @@ pub(crate) fn add_to_card(card: &[u8], added: Vec<Entry>, is_for_0_3: bool) -> O
     if is_for_0_3 {
         versions::add_0_3_fields(&mut card);
         name_jsonrpc_0_3(&mut card, &all);
+    } else {
+        versions::remove_0_3_fields(&mut card);
     }
     serde_json::to_vec(&card).ok()
 }

@@ -14,6 +14,14 @@ const SCHEMES: [(&str, &str); 5] = [
     ("oauth2", "oauth2SecurityScheme"),
     ("openIdConnect", "openIdConnectSecurityScheme"),
 ];
+const ONLY_IN_0_3: [&str; 6] = [
+    "url",
+    "preferredTransport",
+    "additionalInterfaces",
+    "protocolVersion",
+    "security",
+    "supportsAuthenticatedExtendedCard",
+];
 /// 1.0 allows one flow, and clients keep the first of these.
 const FLOWS: [&str; 4] = ["authorizationCode", "clientCredentials", "implicit", "password"];
 
@@ -99,6 +107,16 @@ pub(crate) fn add_0_3_fields(card: &mut Object) {
         add_security(skill);
     }
     schemes(card).filter_map(Value::as_object_mut).for_each(add_plain_scheme);
+}
+
+/// The JavaScript client of 1.0 misreads a card whose schemes have the `type` of 0.3.
+pub(crate) fn remove_0_3_fields(card: &mut Object) {
+    card.retain(|name, _| !ONLY_IN_0_3.contains(&name.as_str()));
+    skills(card).for_each(|skill| drop(skill.remove("security")));
+    let is_wrapper = |name: &String| SCHEMES.iter().any(|(_, wrapper)| name == wrapper);
+    let wrapped =
+        schemes(card).filter_map(Value::as_object_mut).filter(|it| it.keys().any(is_wrapper));
+    wrapped.for_each(|scheme| scheme.retain(|name, _| is_wrapper(name)));
 }
 
 fn add_security(holder: &mut Object) {

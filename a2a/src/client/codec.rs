@@ -43,5 +43,20 @@ pub fn decode_grpc(
     reply: &[u8],
 ) -> Result<Value, CodecError> {
     let message = DynamicMessage::decode(method(operation, version)?.output(), reply);
-    serde_json::to_value(message.map_err(CodecError::of)?).map_err(CodecError::of)
+    let mut json =
+        serde_json::to_value(message.map_err(CodecError::of)?).map_err(CodecError::of)?;
+    restore_whole_numbers(&mut json);
+    Ok(json)
+}
+
+/// gRPC carries each number in metadata and data as a double, so 1 would come out as 1.0.
+fn restore_whole_numbers(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(restore_whole_numbers),
+        Value::Object(members) => members.values_mut().for_each(restore_whole_numbers),
+        _ => {
+            let whole = json.as_f64().filter(|it| it.fract() == 0.0 && it.abs() <= 2_f64.powi(53));
+            whole.into_iter().for_each(|number| *json = (number as i64).into());
+        }
+    }
 }

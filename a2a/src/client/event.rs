@@ -17,6 +17,8 @@ pub struct Event {
     pub status: Option<Status>,
     /// The parts of a message from the agent.
     pub message: Option<Vec<Part>>,
+    /// The parts of the last message in the task's history, if that is the agent's.
+    pub last_in_history: Vec<Part>,
     /// The task's artifacts, or the one that has changed.
     pub artifacts: Vec<Artifact>,
 }
@@ -26,6 +28,8 @@ pub struct Event {
 pub struct Status {
     /// Its state.
     pub outcome: Outcome,
+    /// Whether it is interrupted for authorization, and not for input.
+    pub needs_authorization: bool,
     /// The agent's remark on that state, such as a question.
     pub remark: Vec<Part>,
 }
@@ -83,6 +87,7 @@ impl Event {
             let state = state.as_str().map_or_else(|| state.to_string(), str::to_owned);
             Status {
                 outcome: Outcome::of_state(state.as_bytes()),
+                needs_authorization: state.to_ascii_lowercase().contains("auth"),
                 remark: parts(&body["status"]["message"]),
             }
         });
@@ -95,7 +100,10 @@ impl Event {
             body["artifacts"].as_array().into_iter().flatten().chain(body.get("artifact"));
         let is_message =
             ["parts", "content", "messageId"].iter().any(|field| body.get(field).is_some());
+        let last = body["history"].as_array().and_then(|history| history.last());
+        let is_agents = |it: &&Value| it["role"] == "agent" || it["role"] == "ROLE_AGENT";
         let event = Self {
+            last_in_history: last.filter(is_agents).map(parts).unwrap_or_default(),
             task: text(body, &["taskId", "task_id", "id"]),
             context: text(body, &["contextId", "context_id"]),
             is_snapshot: body["id"].is_string(),

@@ -67,6 +67,9 @@ fn rename_variant(message: &mut Object, field: &str, names: &[(&'static str, &st
 fn part(part: &mut Object) -> Result<()> {
     if let Some(file) = part.take("file") {
         let mut file = file.into_object().map_err(|it| it.in_field("file"))?;
+        if file.get("bytes").is_some() == file.get("uri").is_some() {
+            return Err(FieldError::of("file", "must have exactly one of bytes, uri"));
+        }
         FILE_FIELDS.iter().try_for_each(|(new, old)| file.rename(old, new))?;
         part.0.extend(file.0);
     }

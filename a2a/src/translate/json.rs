@@ -134,7 +134,7 @@ impl Reader {
             Kind::Message(it) => return self.message(written, it).map(Value::Object),
             Kind::Value => return Ok(written),
             Kind::Struct => (Some(written).filter(Value::is_json_object), "an object"),
-            Kind::String => (string(written).map(Value::Text), "a string of Unicode"),
+            Kind::String => (text(written), "a string"),
             Kind::Bytes => (string(written).and_then(base64), "base64"),
             Kind::Timestamp => (string(written).and_then(time), "a time as in RFC 3339"),
             Kind::Bool => (literal(written).and_then(boolean), "true or false"),
@@ -156,6 +156,17 @@ fn string(written: Value<'_>) -> Option<Cow<'_, str>> {
     match written {
         Value::Text(text) => Some(text),
         Value::Json(Cow::Borrowed(json)) => string_in(json),
+        _ => None,
+    }
+}
+
+/// A stream may be cut between the halves of a surrogate pair. Such a string stays as it is written.
+fn text(written: Value<'_>) -> Option<Value<'_>> {
+    match written {
+        Value::Json(Cow::Borrowed(json)) if json.get().starts_with('"') => {
+            Some(string_in(json).map_or(written, Value::Text))
+        }
+        Value::Text(_) => Some(written),
         _ => None,
     }
 }

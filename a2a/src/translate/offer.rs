@@ -12,7 +12,7 @@ use crate::{
         protobuf::{Malformed, add_interfaces},
         versions,
     },
-    headers::A2A_VERSION,
+    headers::named_version,
     operations::{Binding, Operation, Version},
     routes::Routes,
     url::BaseUrl,
@@ -72,7 +72,6 @@ impl Offer {
         headers: &HeaderMap,
     ) -> Option<&Upstream> {
         let binding = endpoint.binding?;
-        let named = || Version::of_text(headers.get(A2A_VERSION)?.to_str().ok()?);
         let is_translated = match binding {
             Binding::Grpc => {
                 let service = path.split('/').nth(1) == Some(Version::V1_0.grpc_service());
@@ -82,7 +81,8 @@ impl Offer {
             Binding::Rest => false,
             Binding::JsonRpc => {
                 let is_known = endpoint.operation != Operation::Unknown;
-                let version = if is_known { Some(endpoint.version) } else { named() };
+                let version =
+                    if is_known { Some(endpoint.version) } else { named_version(headers) };
                 let speaks_jsonrpc =
                     !self.adds(Dialect::JsonRpc) || !self.adds(Dialect::JsonRpc0_3);
                 speaks_jsonrpc && Dialect::of(binding, version?).is_some_and(|it| self.adds(it))

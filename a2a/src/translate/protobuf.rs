@@ -43,8 +43,14 @@ fn read_message<'a>(
         seen_numbers |= 1 << field.number;
         let value = read_single(&written, field.kind, values);
         if field.label != Label::Repeated {
-            // Protobuf would merge the two, and no writer of A2A relies on that.
-            let value = if is_first { value } else { Err(FieldError::new("is given twice")) };
+            if !is_first {
+                // Protobuf would merge two messages, and no writer of A2A relies on that.
+                if matches!(field.kind, Kind::Message(_) | Kind::Struct | Kind::Value) {
+                    return Err(FieldError::of(field.name, "is given twice"));
+                }
+                // Otherwise the last one wins, which is how the broker asks for another page of tasks.
+                message.take(field.name);
+            }
             message.set(field, value.map_err(|it| it.in_field(field.name))?);
             continue;
         }
@@ -136,7 +142,8 @@ fn append_single(value: &Value, kind: Kind, number: u32, out: &mut Vec<u8>) -> R
         (Kind::Value, Value::Json(json)) => {
             put_nested(number, out, |out| protobuf_json::append_value(json, out))?
         }
-        _ => return Err(FieldError::new("does not fit its field")),
+        // What is left is a string with half a surrogate pair, which only JSON can hold.
+        _ => return Err(FieldError::new("must be a string of Unicode for gRPC")),
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     grpc,
-    operations::{Binding, Operation},
+    operations::{Binding, Operation, Version},
 };
 
 impl Exchange {
@@ -55,7 +55,13 @@ impl Exchange {
                 Ok(Object::default())
             }
             _ => {
-                json::read(Value::json(self.content_of(message)?), reply_type, self.agent.version())
+                let content = self.content_of(message)?;
+                let read = |version| json::read(Value::json(content), reply_type, version);
+                // LangGraph's server writes the updates in a stream of 1.0 as 0.3 does.
+                read(self.agent.version()).or_else(|error| match self.is_streaming() {
+                    true => read(Version::V0_3).or(Err(error)),
+                    false => Err(error),
+                })
             }
         };
         let mut reply = reply.map_err(CallError::of_reply)?;

@@ -23,7 +23,7 @@ const LARGE_BYTES: usize = 1 << 20;
 pub enum Piece {
     /// A whole body, the data of an event, or a gRPC message without its prefix.
     Message(Bytes),
-    /// A comment in a stream of events, which shows that the agent is still there.
+    /// A comment or a ping in a stream of events, which shows that the agent is still there.
     KeepAlive,
 }
 
@@ -49,11 +49,17 @@ enum Framing {
 #[derive(Default)]
 struct Event {
     data: Option<BytesMut>,
-    is_error: bool,
+    name: Option<EventName>,
     /// So much of the buffer is known to have no line end.
     searched: usize,
     /// A line feed now would complete a CRLF, and end no line.
     after_cr: bool,
+}
+
+/// The names that make an event something else than one of A2A's messages.
+enum EventName {
+    Error,
+    Ping,
 }
 
 impl ReplySplitter {
@@ -177,7 +183,11 @@ impl Event {
                     None => self.data = Some(line),
                 }
             } else if let Some(name) = line.strip_prefix(b"event:") {
-                self.is_error = name.trim_ascii() == b"error";
+                self.name = match name.trim_ascii() {
+                    b"error" => Some(EventName::Error),
+                    b"ping" | b"heartbeat" | b"keepalive" => Some(EventName::Ping),
+                    _ => None,
+                };
             } else if line.is_empty()
                 && let message @ Some(_) = self.finish()?
             {
@@ -199,9 +209,11 @@ impl Event {
     }
 
     fn finish(&mut self) -> Result<Option<Piece>, CallError> {
-        let data = self.data.take().filter(|data| !data.trim_ascii().is_empty());
-        match (data, mem::take(&mut self.is_error)) {
-            (Some(data), true) => Err(CallError::of_http(StatusCode::OK, &data)),
+        // Servers that are built like a model's API end their streams with `[DONE]`.
+        let data = self.data.take().filter(|data| !matches!(data.trim_ascii(), b"" | b"[DONE]"));
+        match (data, self.name.take()) {
+            (Some(data), Some(EventName::Error)) => Err(CallError::of_http(StatusCode::OK, &data)),
+            (_, Some(EventName::Ping)) => Ok(Some(Piece::KeepAlive)),
             (data, _) => Ok(data.map(|data| Piece::Message(data.freeze()))),
         }
     }

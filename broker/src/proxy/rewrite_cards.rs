@@ -19,7 +19,7 @@ use kynomesh_a2a::{
         security::{self, Scheme},
     },
     grpc,
-    headers::list_items,
+    headers::{A2A_VERSION, list_items, named_version},
     limits::CARD_BYTES,
     url::BaseUrl,
 };
@@ -63,6 +63,7 @@ struct Reader<'a> {
     /// Those that it has to be told of. An agent of the set needs none.
     schemes: &'a [Scheme],
     is_agent: bool,
+    may_be_0_3: bool,
 }
 
 pub(crate) fn layer<S: HttpService>(
@@ -93,6 +94,10 @@ impl<S: HttpService> Service<Request> for RewriteCards<S> {
             (call.clone(), RequestOrigin::of(&request), self.rewriter.clone());
         let cached: Vec<_> =
             request.headers().get_all(header::IF_NONE_MATCH).iter().cloned().collect();
+        let may_be_0_3 = match call.operation() {
+            Operation::GetPublicCard => named_version(request.headers()) != Some(Version::V1_0),
+            _ => call.endpoint.version == Version::V0_3,
+        };
         if call.operation().is_card() {
             rewriter.prepare(&mut request);
         }
@@ -107,8 +112,8 @@ impl<S: HttpService> Service<Request> for RewriteCards<S> {
             }
             let base = origin.advertised(&rewriter.config).ok_or(Fault::BadRequest)?;
             let is_agent = origin.is_from_agent();
-            let reader =
-                Reader { base, schemes: if is_agent { &[] } else { &rewriter.schemes }, is_agent };
+            let schemes = if is_agent { &[][..] } else { &rewriter.schemes };
+            let reader = Reader { base, schemes, is_agent, may_be_0_3 };
             Ok(rewriter.rewrite(reply, &call, &reader, &cached).await?)
         })
     }
@@ -131,7 +136,7 @@ impl Rewriter {
         &self,
         reply: Response,
         call: &CallInfo,
-        Reader { base, schemes, is_agent }: &Reader<'_>,
+        Reader { base, schemes, is_agent, may_be_0_3 }: &Reader<'_>,
         cached: &[HeaderValue],
     ) -> Result<Response, Fault> {
         let is_result = match call.reply_form() {
@@ -152,10 +157,9 @@ impl Rewriter {
         }
         let mut card =
             self.make_public(base, |new_url| Ok(edit(&card, new_url))).await?.unwrap_or(card);
-        let is_for_0_3 =
-            call.operation() == Operation::GetPublicCard || call.endpoint.version == Version::V0_3;
         let add = |card: &[u8]| {
-            let widened = view.offer.as_ref().and_then(|it| it.add_to_card(card, base, is_for_0_3));
+            let widened =
+                view.offer.as_ref().and_then(|it| it.add_to_card(card, base, *may_be_0_3));
             let card = Some(widened.as_deref().unwrap_or(card)).filter(|_| !schemes.is_empty());
             card.and_then(|card| security::add_to_card(card, schemes)).or(widened)
         };
@@ -163,6 +167,9 @@ impl Rewriter {
         card = added.map_or(card, Bytes::from);
         for name in REPRESENTATION_HEADERS {
             head.headers.remove(name);
+        }
+        if view.offer.is_some() {
+            head.headers.append(header::VARY, A2A_VERSION.into());
         }
         head.headers.insert(header::CONTENT_LENGTH, card.len().into());
         let mut card = http::Response::from_parts(head, card);

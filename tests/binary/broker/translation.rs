@@ -253,6 +253,9 @@ async fn a_private_task_begun_in_one_dialect_is_its_callers_alone_in_all() {
         answer(agent.next().await, &task("input-required")).await;
         assert!(call.answer().await.is_ok());
     }
+    let for_1_0 = fetch(broker.get(CARD).header("a2a-version", "1.0")).await;
+    assert_eq!(for_1_0.headers["vary"], "a2a-version");
+    assert_eq!(for_1_0.json()["securitySchemes"]["kynomeshApiKey"].get("type"), None);
     let card = fetch(broker.get(CARD)).await.json();
     assert_eq!(
         (

@@ -107,3 +107,20 @@ fn nothing_is_offered_for_an_agent_that_has_no_dialect() {
     assert!(offer(&json!({"url": "a:1", "preferredTransport": "GRPC"})).is_none());
     assert!(offer(&json!({"error": "starting"})).is_none());
 }
+
+#[test]
+fn a_client_that_names_1_0_gets_nothing_of_0_3_but_its_interface() {
+    let card =
+        json!({"url": "http://a/", "securitySchemes": {"k": {"type": "http", "scheme": "bearer"}}});
+    let card = parse(
+        &offer(&card).unwrap().add_to_card(card.to_string().as_bytes(), &base(), false).unwrap(),
+    );
+    assert_eq!(
+        card["securitySchemes"],
+        json!({"k": {"httpAuthSecurityScheme": {"scheme": "bearer"}}})
+    );
+    assert_eq!(
+        (card.get("url"), &card["supportedInterfaces"][0]),
+        (None, &interface("http://a/", "JSONRPC", "0.3"))
+    );
+}

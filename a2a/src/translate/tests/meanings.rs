@@ -210,3 +210,27 @@ fn a_subscription_at_an_agent_of_0_3_begins_with_its_task_unless_that_has_ended(
     assert_eq!(parse(&snapshot("working").unwrap()[5..])["result"]["task"]["id"], "t");
     assert_refused(snapshot("completed"), -32004, "ended");
 }
+
+#[test]
+fn an_update_of_0_3_in_a_stream_of_1_0_is_still_understood() {
+    let status = json!({"state": "TASK_STATE_WORKING"});
+    let update =
+        result(json!({"kind": "status-update", "taskId": "t", "status": status, "final": false}));
+    let event = reply(SendStreamingMessage, &update, JsonRpc, Rest).unwrap();
+    assert_eq!(parse(&event), json!({"statusUpdate": {"taskId": "t", "status": status}}));
+}
+
+#[test]
+fn half_a_surrogate_pair_passes_between_json_dialects() {
+    let chunk = result(r#"{"artifact": {"parts": [{"text": "a\ud83d"}]}}"#);
+    let event = reply(SubscribeToTask, &chunk, JsonRpc0_3, Rest).unwrap();
+    assert!(str::from_utf8(&event).unwrap().contains(r#"{"text":"a\ud83d"}"#));
+    assert_refused(reply(SubscribeToTask, &chunk, JsonRpc0_3, Grpc), -32006, "parts[0].text");
+}
+
+#[test]
+fn of_a_plain_field_that_protobuf_has_twice_the_last_one_wins() {
+    let sizes = grpc::frame(b"\x20\x01\x20\x64");
+    let list = Request::post("/lf.a2a.v1.A2AService/ListTasks").body(sizes).unwrap();
+    assert_eq!(params_of(&send(&list, JsonRpc).unwrap()), json!({"pageSize": 100}));
+}

@@ -194,26 +194,13 @@ fn any_reply_survives_each_codec_or_is_refused_by_name() {
             let there = reply(operation, &result(&written), JsonRpc, dialect)?;
             if dialect == Grpc {
                 let by_another_library = decode_grpc(operation, Version::V1_0, &there).unwrap();
-                assert_eq!(with_whole_numbers(by_another_library), *written);
+                assert_eq!(by_another_library, *written);
             } else if dialect == JsonRpc0_3 && operation.is_about_push_config() {
                 without_tenants(written);
             }
             Ok(parse(&reply(operation, &there, dialect, JsonRpc).unwrap())["result"].take())
         },
     );
-}
-
-fn with_whole_numbers(value: Value) -> Value {
-    match value {
-        Value::Number(it) if it.as_f64().unwrap().fract() == 0.0 => {
-            (it.as_f64().unwrap() as i64).into()
-        }
-        Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
-        Value::Object(members) => {
-            members.into_iter().map(|(name, it)| (name, with_whole_numbers(it))).collect()
-        }
-        other => other,
-    }
 }
 
 /// The tenant in a reply repeats the one that was added for a caller of 0.3.

@@ -51,6 +51,10 @@ fn events_end_with_any_line_ending_and_may_be_compressed() {
     let body =
         "\u{feff}data:a\r\n\r\n: ping\n\nid: 1\rdata:b\rdata:c\r\rdata: \n\nretry: 5\n\ndata:d\n";
     assert_eq!(pieces(&[EVENTS], body.as_bytes()), ["a", ":", "b\nc", "d"]);
+    assert_eq!(
+        pieces(&[EVENTS], b"event: ping\ndata: {}\n\ndata:a\n\ndata: [DONE]\n\n"),
+        [":", "a"]
+    );
     assert_eq!(pieces(&[EVENTS, ("content-encoding", "gzip")], &gzip(b"data:a\n\n")), ["a"]);
 }
 
