@@ -46,7 +46,7 @@ def measure(sets: int) -> None:
         time.sleep(2)
     peak = max(peak, leaders_metric("process_resident_memory_bytes"))
     cpu = leaders_metric("process_cpu_seconds_total")
-    print(f"| {sets} | {seconds:.0f} s | {cpu:.0f} s | {peak / 2**20:.0f} MiB |", flush=True)
+    print(f"| {sets} | {seconds:.0f} s | {cpu:.2f} s | {peak / 2**20:.0f} MiB |", flush=True)
     kubectl("delete", "namespace", ns.name, f"--wait={sets < 100}")
 
 

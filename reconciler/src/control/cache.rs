@@ -24,6 +24,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
+use super::label_index::LabelIndex;
 use crate::render::meta::{self, Kind};
 
 /// Each page of a list is held whole in memory, so pages are small.
@@ -38,6 +39,7 @@ const OWNERS: [Kind; 2] = [Kind::AgentSet, Kind::AgentDeploy];
 
 pub(crate) struct Cache {
     stores: HashMap<Kind, Store<DynamicObject>>,
+    index: RefCell<LabelIndex>,
     /// The kinds whose first list has not succeeded yet, each with its last error.
     unsynced: watch::Sender<HashMap<Kind, String>>,
     /// The reconcile queues of AgentSets and AgentDeploys. They are closed while another replica
@@ -57,7 +59,16 @@ impl Cache {
         let unsynced = watch::Sender::new(
             writers.iter().map(|(kind, _)| (*kind, "no answer".into())).collect(),
         );
-        (Self { stores, unsynced, queues: RefCell::default(), changes: Notify::new() }, writers)
+        (
+            Self {
+                stores,
+                index: RefCell::default(),
+                unsynced,
+                queues: RefCell::default(),
+                changes: Notify::new(),
+            },
+            writers,
+        )
     }
 
     /// Opens the reconcile queues of AgentSets and AgentDeploys, with every existing object queued.
@@ -99,19 +110,18 @@ impl Cache {
         self.store(kind).get(&reference(kind, namespace, name))
     }
 
-    /// The objects that have all of `labels`, sorted by name.
+    /// The objects whose label `key` has `value`, sorted by name. `key` is one of those in `label_index.rs`.
     pub(super) fn labelled(
         &self,
         kind: Kind,
         namespace: &str,
-        labels: &[(&str, &str)],
+        (key, value): (&'static str, &str),
     ) -> Vec<CachedObject> {
-        let mut found = self.store(kind).state_filter(|object| {
-            object.metadata.namespace.as_deref() == Some(namespace)
-                && labels.iter().all(|(key, value)| label(object, key) == Some(value))
-        });
-        found.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        found
+        let index = self.index.borrow();
+        index
+            .names(kind, namespace, (key, value))
+            .filter_map(|name| self.get(kind, namespace, name))
+            .collect()
     }
 
     /// Runs for the life of the controller.
@@ -138,7 +148,7 @@ impl Cache {
                     continue;
                 }
             };
-            writer.apply_watcher_event(&event);
+            self.apply(kind, &event, &mut writer);
             match &event {
                 Event::Apply(object) | Event::Delete(object) => self.changed(kind, object),
                 // Any change may have been missed while the watch was down.
@@ -148,6 +158,22 @@ impl Cache {
                 }
                 Event::Init | Event::InitApply(_) => {}
             }
+        }
+    }
+
+    /// Updates the store and the index together.
+    fn apply(&self, kind: Kind, event: &Event<DynamicObject>, writer: &mut Writer<DynamicObject>) {
+        let mut index = self.index.borrow_mut();
+        if let Event::Apply(object) | Event::Delete(object) = event
+            && let Some(old) = self.get(kind, &meta::namespace_of(object), &object.name_any())
+        {
+            index.remove(kind, &old);
+        }
+        writer.apply_watcher_event(event);
+        match event {
+            Event::Apply(object) => index.add(kind, object),
+            Event::InitDone => index.replace(kind, &self.store(kind).state()),
+            Event::Delete(_) | Event::Init | Event::InitApply(_) => {}
         }
     }
 
@@ -179,7 +205,7 @@ impl Cache {
     }
 
     fn queue_agents(&self, namespace: &str, set: &str) {
-        for deploy in self.labelled(Kind::AgentDeploy, namespace, &[(meta::SET, set)]) {
+        for deploy in self.labelled(Kind::AgentDeploy, namespace, (meta::SET, set)) {
             self.queue(Kind::AgentDeploy, namespace, &deploy.name_any());
         }
     }

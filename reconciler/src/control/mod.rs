@@ -6,6 +6,7 @@ mod certificates;
 mod context;
 mod deploy;
 mod gate;
+mod label_index;
 mod loops;
 mod outcome;
 mod pods;

@@ -13,8 +13,8 @@ use crate::{
 impl Owner<'_> {
     /// The pods with these labels, except those that have ended or are being deleted.
     pub(super) fn pods(&self, name: &str, component: &str) -> Vec<ObservedPod> {
-        let labels = [(meta::NAME, name), (meta::COMPONENT, component)];
-        let pods = self.context.cache.labelled(Kind::Pod, &self.namespace, &labels);
+        let mut pods = self.context.cache.labelled(Kind::Pod, &self.namespace, (meta::NAME, name));
+        pods.retain(|pod| pod.labels().get(meta::COMPONENT).is_some_and(|it| it == component));
         let observed =
             pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(|pod| {
                 ObservedPod {

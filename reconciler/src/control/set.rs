@@ -22,7 +22,7 @@ use crate::{
 pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let (name, now) = (owner.object.name_any(), Timestamp::now());
     let labelled =
-        owner.context.cache.labelled(Kind::AgentDeploy, &owner.namespace, &[(meta::SET, &name)]);
+        owner.context.cache.labelled(Kind::AgentDeploy, &owner.namespace, (meta::SET, &name));
     let mut deploys: Vec<_> = labelled.into_iter().filter(|deploy| owner.owns(deploy)).collect();
     let held = match owner.context.gate_decision(owner.object) {
         GateDecision::Undecided if owner.object.metadata.deletion_timestamp.is_none() => {
