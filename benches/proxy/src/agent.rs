@@ -28,6 +28,10 @@ pub(crate) const HTTP_SOCKET: &str = "http.sock";
 pub(crate) const GRPC_SOCKET: &str = "grpc.sock";
 pub(crate) const CALL_PATH: &str = "/rpc";
 pub(crate) const STREAM_PATH: &str = "/stream";
+/// A stream of small events, as of a model's tokens.
+pub(crate) const TOKENS_PATH: &str = "/tokens";
+pub(crate) const TOKEN_PERIOD: Duration = Duration::from_millis(50);
+const TOKEN_EVENT: &str = "data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"artifactUpdate\":{\"taskId\":\"3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11\",\"contextId\":\"8d1f4a52-0c7e-4d0b-b6a3-2e9c5f7d1a40\",\"artifact\":{\"artifactId\":\"a\",\"parts\":[{\"text\":\" word\"}]},\"append\":true}}}\n\n";
 pub(crate) const UPLOAD_PATH: &str = "/upload";
 /// Where it serves the other dialects.
 const PATH_0_3: &str = "/rpc-0.3";
@@ -219,10 +223,14 @@ async fn answer(
         CARD_JSONRPC => card(CALL_PATH, "JSONRPC"),
         CARD_REST => card("/rest", "HTTP+JSON"),
         CARD_GRPC => card("localhost", "GRPC"),
-        STREAM_PATH => {
-            let first = stream::iter([bodies.event.clone()]);
-            let later = stream::repeat(bodies.event.clone()).then(async |event| {
-                sleep(EVENT_PERIOD).await;
+        STREAM_PATH | TOKENS_PATH => {
+            let (event, period) = match path {
+                TOKENS_PATH => (Bytes::from(TOKEN_EVENT), TOKEN_PERIOD),
+                _ => (bodies.event.clone(), EVENT_PERIOD),
+            };
+            let first = stream::iter([event.clone()]);
+            let later = stream::repeat(event).then(move |event| async move {
+                sleep(period).await;
                 event
             });
             (
@@ -242,7 +250,7 @@ async fn answer(
             ("application/grpc", StreamBody::new(stream::iter(frames)).boxed_unsync())
         }
         _ => {
-            let interfaces = [CALL_PATH, STREAM_PATH, UPLOAD_PATH].map(|path| {
+            let interfaces = [CALL_PATH, STREAM_PATH, TOKENS_PATH, UPLOAD_PATH].map(|path| {
                 format!(r#"{{"url":"http://localhost{path}","protocolBinding":"JSONRPC"}}"#)
             });
             let card = format!(r#"{{"supportedInterfaces":[{}]}}"#, interfaces.join(","));

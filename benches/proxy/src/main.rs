@@ -2,6 +2,7 @@
 //! `docs/benchmarks.md` has the method.
 
 mod agent;
+mod bare_hyper;
 mod callers;
 mod cpu;
 mod load;
@@ -9,6 +10,7 @@ mod memory;
 mod process;
 mod proxy;
 mod queue;
+mod real_load;
 mod replicas;
 mod rounds;
 mod security;
@@ -52,12 +54,16 @@ struct Args {
     /// Run as the agent, on sockets in this directory
     #[arg(long, hide = true)]
     agent: Option<PathBuf>,
+    /// With that, run as a proxy to the agent, on this port
+    #[arg(long, hide = true)]
+    bare_hyper: Option<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Cpu,
     Set,
+    RealLoad,
     Callers,
     Queue,
     Sleep,
@@ -74,7 +80,10 @@ async fn main() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     if let Some(directory) = args.agent {
-        return agent::serve(&directory).await;
+        return match args.bare_hyper {
+            Some(port) => bare_hyper::serve(port, &directory).await,
+            None => agent::serve(&directory).await,
+        };
     }
 
     let descriptors = maximum.unwrap_or(u64::MAX);
@@ -86,6 +95,9 @@ async fn main() -> Result<()> {
     if wants(Part::Set) {
         set::report_cpu(&testbed, args.rounds).await?;
         set::report_memory(&testbed, args.memory_rounds).await?;
+    }
+    if wants(Part::RealLoad) {
+        real_load::report(&testbed, args.rounds).await?;
     }
     if wants(Part::Callers) {
         security::report(&testbed, args.rounds).await?;

@@ -30,10 +30,12 @@ pub(crate) async fn report_idle(testbed: &Testbed, rounds: u8) -> Result<()> {
     let measure = async |kind: &ProxyKind| {
         // A new copy for each start, so that the median also covers the state of the page cache.
         testbed.copy_binary(*kind)?;
-        Ok([Proxy::start(testbed, *kind, &[]).await?.process.rss_kib()? / 1024.0])
+        let process = Proxy::start(testbed, *kind, &[]).await?.process;
+        Ok([process.rss_kib()?, process.private_kib()?].map(|kib| kib / 1024.0))
     };
-    let [mib] = medians(&kinds, rounds, measure).await?;
+    let [mib, private] = medians(&kinds, rounds, measure).await?;
     table.row("Idle", &mib);
+    table.row("of that, private", &private);
     Ok(())
 }
 

@@ -3,10 +3,13 @@
 use std::{
     ffi::OsStr,
     fs,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
+
+use crate::wait::until;
 
 /// The proxy has this core to itself.
 pub(crate) const PROXY_CORE: &str = "0";
@@ -38,43 +41,81 @@ impl Process {
 
     /// Time on a CPU, over all its threads.
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
-        let mut nanos = 0.0;
+        Ok(self.schedstat(0)? / 1000.0)
+    }
+
+    /// How often one of its threads has been given a CPU.
+    pub(crate) fn wake_ups(&self) -> Result<f64> {
+        self.schedstat(2)
+    }
+
+    fn schedstat(&self, column: usize) -> Result<f64> {
+        let mut sum = 0.0;
         for thread in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
             let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
-            nanos += stat.split(' ').next().context("empty schedstat")?.parse::<f64>()?;
+            sum +=
+                stat.split_whitespace().nth(column).context("short schedstat")?.parse::<f64>()?;
         }
-        Ok(nanos / 1000.0)
+        Ok(sum)
+    }
+
+    /// Has strace write down its system calls, in `directory`.
+    pub(crate) async fn trace(&self, directory: &Path) -> Result<Trace> {
+        let (id, file) = (self.0.id().to_string(), directory.join("strace.txt"));
+        let strace =
+            Self::spawn(pinned(LOAD_CORE, "strace").args(["-qqf", "-p", &id, "-o"]).arg(&file))?;
+        let is_traced = async || self.status_field("TracerPid:").is_ok_and(|tracer| tracer > 0.0);
+        until("strace has attached", is_traced).await?;
+        Ok(Trace { _strace: strace, file })
     }
 
     pub(crate) fn rss_kib(&self) -> Result<f64> {
-        self.status_kib("VmRSS:")
+        self.status_field("VmRSS:")
     }
 
     /// The proportional set size of this process and all below it, which counts shared pages once.
     pub(crate) fn tree_pss_kib(&self) -> Result<f64> {
         let (mut ids, mut kib) = (vec![self.0.id().to_string()], 0.0);
         while let Some(id) = ids.pop() {
-            kib += field_kib(&format!("/proc/{id}/smaps_rollup"), "Pss:")?;
+            kib += number_in(&format!("/proc/{id}/smaps_rollup"), "Pss:")?;
             let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
             ids.extend(children.split_whitespace().map(str::to_owned));
         }
         Ok(kib)
     }
 
+    /// The part of that which no other process can share.
+    pub(crate) fn private_kib(&self) -> Result<f64> {
+        self.status_field("RssAnon:")
+    }
+
     pub(crate) fn peak_rss_kib(&self) -> Result<f64> {
-        self.status_kib("VmHWM:")
+        self.status_field("VmHWM:")
     }
 
     pub(crate) fn open_descriptors(&self) -> Result<usize> {
         Ok(fs::read_dir(format!("/proc/{}/fd", self.0.id()))?.count())
     }
 
-    fn status_kib(&self, field: &str) -> Result<f64> {
-        field_kib(&format!("/proc/{}/status", self.0.id()), field)
+    fn status_field(&self, field: &str) -> Result<f64> {
+        number_in(&format!("/proc/{}/status", self.0.id()), field)
     }
 }
 
-fn field_kib(file: &str, field: &str) -> Result<f64> {
+pub(crate) struct Trace {
+    _strace: Process,
+    file: PathBuf,
+}
+
+impl Trace {
+    /// So far. A call that another thread's interrupts has two lines.
+    pub(crate) fn system_calls(&self) -> Result<f64> {
+        Ok(fs::read_to_string(&self.file)?.lines().filter(|it| !it.contains(" resumed>")).count()
+            as f64)
+    }
+}
+
+fn number_in(file: &str, field: &str) -> Result<f64> {
     let text = fs::read_to_string(file)?;
     let value = text.lines().find_map(|line| line.strip_prefix(field));
     Ok(value.context("the process has ended")?.trim_end_matches("kB").trim().parse()?)

@@ -22,6 +22,8 @@ pub(crate) enum ProxyKind {
     Baseline,
     HAProxy,
     Nginx,
+    /// It serves only HTTP/1.1 in plaintext.
+    BareHyper,
 }
 
 impl ProxyKind {
@@ -31,6 +33,7 @@ impl ProxyKind {
             Self::Baseline => "baseline",
             Self::HAProxy => "HAProxy",
             Self::Nginx => "nginx",
+            Self::BareHyper => "bare hyper",
         }
     }
 
@@ -103,6 +106,10 @@ impl Proxy {
             ProxyKind::HAProxy => {
                 let config = write_config(include_str!("../haproxy.cfg"))?;
                 Process::spawn(pinned(PROXY_CORE, "haproxy").args(["-db", "-f"]).arg(config))
+            }
+            ProxyKind::BareHyper => {
+                let flags = [format!("--bare-hyper={plain_port}"), format!("--agent={directory}")];
+                Process::spawn(pinned(PROXY_CORE, std::env::current_exe()?).args(flags))
             }
             ProxyKind::Nginx => {
                 let config = write_config(include_str!("../nginx.conf"))?;
