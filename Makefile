@@ -33,7 +33,7 @@ E2E_MARKS ?= not long
 RELEASE = c2fb2f5
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop e2e scenarios soak upgrade fuzz production function-order dist manifests record bench bench-controller
+.PHONY: test lint interop e2e scenarios soak upgrade fuzz production function-order dist manifests record bench replay bench-controller
 
 test:
 	cargo test
@@ -117,10 +117,15 @@ manifests:
 record:
 	RECORD_ADDITIONS=1 cargo test --test binary compatibility:: -- --test-threads=1
 
+# One trace for real and in the simulator, which have to agree. It takes seven minutes.
+replay:
+	cargo test --no-run
+	target/debug/examples/replay target/debug/kynomesh
+
 bench-controller: production $(PEERS)/kynomesh/installed
 	$(call E2E,production) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
-# Needs Linux, two cores, haproxy, nginx and h2load. To compare two builds:
+# Needs Linux, two cores, haproxy, nginx, h2load and strace. To compare two builds:
 # make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'
 bench: production
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kynomesh_api::{AgentDeploy, CardStatus, Scale, Topology, fingerprint};
+use kynomesh_api::{AgentDeploy, CardStatus, Pattern, Scale, Topology, fingerprint};
 use kynomesh_proto::daemon::{HeldCalls, LoadReport};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
@@ -135,7 +135,10 @@ impl AgentTable {
         let (mut agents, now) = (self.lock(), self.now());
         agents.retain(|name, _| deploys.iter().any(|deploy| deploy.spec.agent.name == *name));
         let assess = |deploy: &AgentDeploy| {
-            agents.entry(deploy.spec.agent.name.clone()).or_default().assess(deploy, now)
+            let waits_for_peer = has_slow_peer(deploy, &agents);
+            let agent = agents.entry(deploy.spec.agent.name.clone()).or_default();
+            agent.autoscaler.has_slow_peer = waits_for_peer;
+            agent.assess(deploy, now)
         };
         deploys.iter().map(assess).collect()
     }
@@ -215,7 +218,7 @@ impl AgentState {
         let container = fingerprint(&deploy.spec.agent.container);
         if container != self.container {
             (self.container, self.autoscaler.learner) = (container, Default::default());
-            self.autoscaler.recent = Default::default();
+            (self.autoscaler.recent, self.autoscaler.shedding) = Default::default();
         }
         self.topology = deploy.spec.topology.clone().unwrap_or_default();
         self.scale = deploy.spec.agent.scale.unwrap_or_default();
@@ -227,6 +230,7 @@ impl AgentState {
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
         self.autoscaler.held_calls = self.activators.held_calls().unwrap_or(0);
         let mut assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
+        self.planner.capacity_test = assessment.capacity_test.clone();
         self.assess_sleep(deploy, counts, &mut assessment, now);
         self.assess_health(deploy, counts, &mut assessment, now);
         let reports = self.autoscaler.replicas.reports(now);
@@ -298,6 +302,15 @@ impl AgentState {
     }
 }
 
+/// Whether calls to one of the agent's peers may be slow for lack of replicas, as of that peer's last
+/// assessment. Under Handoff each agent is the others' peer, so none could be blamed.
+fn has_slow_peer(deploy: &AgentDeploy, agents: &BTreeMap<String, AgentState>) -> bool {
+    let topology = deploy.spec.topology.as_ref().filter(|it| it.pattern != Some(Pattern::Handoff));
+    let peers = topology.iter().flat_map(|it| &it.peers);
+    let mut assessed = peers.filter_map(|peer| agents.get(&peer.name)?.latest.as_ref());
+    assessed.any(|(_, assessment)| assessment.may_be_slow)
+}
+
 fn log_change(agent: &str, old: Option<&Health>, new: &Health) {
     let trouble = |it: &Health| {
         it.verdict.state.is_trouble().then(|| (it.verdict.state, it.halted.is_some()))
@@ -341,5 +354,30 @@ mod tests {
         assert_eq!(agents.assess(&[deploy.clone()])[0].knee.basis, KneeBasis::Learned);
         deploy.spec.agent.container.image = Some("newer".into());
         assert_eq!(agents.assess(&[deploy])[0].knee.basis, KneeBasis::AtLeast(1.0));
+    }
+
+    #[test]
+    fn a_caller_is_told_of_a_slow_peer_unless_all_agents_call_each_other() {
+        for (pattern, is_told) in [("Supervisor", true), ("Sequential", true), ("Handoff", false)] {
+            let deploy = |name: &str, peers: &[&str]| {
+                let peers: Vec<_> =
+                    peers.iter().map(|name| serde_json::json!({"name": name})).collect();
+                let spec = serde_json::json!({"name": name, "container": {}, "topology": {"pattern": pattern, "peers": peers}});
+                AgentDeploy::new(name, serde_json::from_value(spec).unwrap())
+            };
+            let (deploys, agents) =
+                ([deploy("a", &["b"]), deploy("b", &["c"]), deploy("c", &[])], AgentTable::new());
+            let has_slow_peer = || {
+                (0..3).for_each(|_| drop(agents.assess(&deploys)));
+                agents.lock().values().map(|it| it.autoscaler.has_slow_peer).collect::<Vec<_>>()
+            };
+            assert_eq!(has_slow_peer(), [false; 3]);
+            let work = Some(kynomesh_proto::daemon::Work { inflight: 9, ..Default::default() });
+            agents.on_report(
+                LoadReport { agent: "c".into(), work, ..LoadReport::default() },
+                &PlanSender::default(),
+            );
+            assert_eq!(has_slow_peer(), [is_told, is_told, false]);
+        }
     }
 }

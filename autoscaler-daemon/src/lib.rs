@@ -29,6 +29,7 @@ pub use self::{
     },
     autoscaler::{
         agent::{Assessment, Autoscaler, ReplicaCounts},
+        capacity_test::CapacityTest,
         decide::Decision,
         history::ScaleEvent,
         knee::{Knee, KneeBasis},

@@ -11,7 +11,7 @@ use kynomesh_proto::{
 };
 use tokio::sync::watch;
 
-use crate::directory;
+use crate::{autoscaler::capacity_test::CapacityTest, directory};
 
 /// Sends plans to one broker.
 pub(crate) type PlanSender = watch::Sender<Plan>;
@@ -29,6 +29,7 @@ pub(crate) struct BrokerPlanner {
     pub(crate) desired: u32,
     pub(crate) ready: u32,
     pub(crate) wants_card: bool,
+    pub(crate) capacity_test: Option<CapacityTest>,
     /// By version, and also updated at each assessment.
     pub(crate) roles: BTreeMap<String, RolloutRole>,
 }
@@ -39,6 +40,7 @@ struct Broker {
     is_draining: bool,
     callers_return: bool,
     role: RolloutRole,
+    extra_load: u32,
     reported_at: Duration,
     plans: PlanSender,
 }
@@ -76,7 +78,9 @@ impl BrokerPlanner {
             self.allocator.note_end(id);
         }
         self.leader.on_report(report, gives_up_share, now);
-        let load = report.work.as_ref().map_or(0, |work| work.inflight);
+        let extra_load =
+            self.capacity_test.as_ref().map_or(0, |it| it.extra_load_of(&report.replica));
+        let load = report.work.as_ref().map_or(0, |work| work.inflight).saturating_sub(extra_load);
         let role = self.roles.get(&report.version).copied().unwrap_or_default();
         let ready = report.ready && role != RolloutRole::Halted;
         let sibling = Sibling { id, address: report.sibling_address.clone(), ready, load };
@@ -88,6 +92,7 @@ impl BrokerPlanner {
             is_draining: gives_up_share,
             callers_return: conversations.callers_return,
             role,
+            extra_load,
             reported_at: now,
             plans: plans.clone(),
         };
@@ -165,6 +170,7 @@ impl BrokerPlanner {
                 rules: Some(rules),
                 leader,
                 wants_card: self.wants_card,
+                extra_load: broker.extra_load,
             });
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod activator;
 pub mod admission;
+pub mod balance;
 pub mod file;
 pub mod leader;
 pub mod meter;

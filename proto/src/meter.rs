@@ -8,7 +8,7 @@ use std::{
 
 // An earlier name, kept for code that uses it.
 pub use self::StartedCall as Begun;
-use crate::daemon::{Cohort, Work};
+use crate::daemon::{Cohort, Loads, Work};
 
 /// The labels under which traffic is counted: the A2A bindings, and one for all other traffic.
 pub const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
@@ -20,6 +20,11 @@ pub const SIBLING_TIMEOUT: Duration = Duration::from_secs(15);
 /// A call that runs for longer than this no longer delays the counting of calls that began after
 /// it.
 const MAX_PENDING_SECONDS: u64 = 120;
+/// An agent may be slow at first, while it loads a model or fills a cache. So calls that begin within
+/// this time of a replica's first one say nothing of its capacity.
+pub const WARM_UP: Duration = Duration::from_secs(12);
+/// An overloaded agent refuses at once. A refusal that takes longer comes from something behind it.
+const MAX_SHEDDING_TIME: Duration = Duration::from_secs(1);
 /// Keeps the logarithm of a duration finite.
 const MIN_CALL_SECONDS: f64 = 1e-6;
 
@@ -32,6 +37,10 @@ pub struct Meter {
     /// The integral of 1 / `inflight` over time. It gives each call's harmonic mean load.
     inverse_load_seconds: f64,
     refused: u64,
+    begun: Loads,
+    shed: Loads,
+    warm_up: Duration,
+    first_call_at: Option<Duration>,
     cohorts: Cohorts,
     /// Calls that are not counted in `cohorts` yet, oldest first.
     pending: VecDeque<PendingSecond>,
@@ -64,6 +73,31 @@ impl Cohort {
     }
 }
 
+impl Loads {
+    /// These calls together with `more`.
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            calls: self.calls.saturating_add(more.calls),
+            sum: self.sum + more.sum,
+            sum_of_squares: self.sum_of_squares + more.sum_of_squares,
+        }
+    }
+
+    /// These calls without `some` of them.
+    pub fn minus(self, some: Self) -> Self {
+        Self {
+            calls: self.calls.saturating_sub(some.calls),
+            sum: self.sum - some.sum,
+            sum_of_squares: self.sum_of_squares - some.sum_of_squares,
+        }
+    }
+
+    fn add(&mut self, load: u32) {
+        let load = f64::from(load);
+        *self = self.plus(Self { calls: 1, sum: load, sum_of_squares: load * load });
+    }
+}
+
 /// How many loads share a level with `load`. Levels keep three significant bits.
 fn level_width(load: u32) -> u32 {
     1 << (load.max(4).ilog2() - 2)
@@ -85,10 +119,17 @@ impl StartedCall {
 }
 
 impl Meter {
+    /// A meter that leaves out the durations of the calls in a replica's [`WARM_UP`].
+    pub fn for_new_replica() -> Self {
+        Self { warm_up: WARM_UP, ..Self::default() }
+    }
+
     /// Counts a call that was admitted.
     pub fn begin(&mut self, now: Duration) -> StartedCall {
         self.advance(now);
         self.inflight += 1;
+        self.begun.add(self.inflight);
+        self.first_call_at.get_or_insert(self.now);
         let number = self.now.as_secs();
         match self.pending.back_mut().filter(|second| second.number == number) {
             Some(second) => second.running += 1,
@@ -116,7 +157,7 @@ impl Meter {
             }
             Err(_) => &mut self.cohorts,
         };
-        if !succeeded {
+        if !succeeded || self.first_call_at.is_some_and(|first| call.at < first + self.warm_up) {
             return;
         }
         let seconds = (self.now - call.at).as_secs_f64().max(MIN_CALL_SECONDS);
@@ -131,7 +172,15 @@ impl Meter {
         cohorts.entry(level).or_default().add(&one);
     }
 
-    /// Counts a call that was refused.
+    /// Counts the end of a call that the agent has refused as one too many.
+    pub fn shed(&mut self, call: StartedCall, now: Duration) {
+        if now.saturating_sub(call.at) <= MAX_SHEDDING_TIME {
+            self.shed.add(call.inflight);
+        }
+        self.end(call, now, false);
+    }
+
+    /// Counts a call that was refused at the cap.
     pub fn refuse(&mut self) {
         self.refused += 1;
     }
@@ -149,6 +198,8 @@ impl Meter {
             inflight: self.inflight,
             call_seconds: self.call_seconds,
             refused: self.refused,
+            begun: Some(self.begun),
+            shed: Some(self.shed),
             cohorts: self.cohorts.values().copied().collect(),
         }
     }

@@ -26,6 +26,7 @@ pub struct ReplyScanner {
     has_failed: bool,
     /// Whether the status of HTTP or gRPC, or a body that broke off, puts the blame on the agent.
     has_server_status: bool,
+    is_overloaded: bool,
     has_ended: bool,
     messages: u64,
 }
@@ -55,6 +56,8 @@ impl ReplyScanner {
             decoder,
             has_failed: status.as_u16() >= 400 || is_grpc && has_error(headers),
             has_server_status: status.is_server_error() || is_grpc && has_server_error(headers),
+            is_overloaded: matches!(status.as_u16(), 429 | 503)
+                || is_grpc && says_overloaded(headers),
             has_ended: false,
             messages: 0,
         }
@@ -76,6 +79,7 @@ impl ReplyScanner {
     pub fn feed_trailers(&mut self, trailers: &HeaderMap) {
         self.has_failed |= has_error(trailers);
         self.has_server_status |= has_server_error(trailers);
+        self.is_overloaded |= says_overloaded(trailers);
     }
 
     /// Notes that nothing more will come, and whether the body broke off.
@@ -114,6 +118,11 @@ impl ReplyScanner {
     pub fn is_agent_failure(&self) -> bool {
         let is_internal = matches!(&self.body, BodyScanner::Json(it) if it.is_internal_error);
         self.has_server_status || is_internal || self.summary().outcome == Outcome::Failed
+    }
+
+    /// Whether its status is one with which a server refuses a call that it has no room for.
+    pub fn is_overloaded(&self) -> bool {
+        self.is_overloaded
     }
 
     /// The events with data, or the gRPC messages, that have passed whole.
@@ -155,6 +164,11 @@ impl BodyScanner {
 /// Whether the gRPC status is UNKNOWN, INTERNAL, UNAVAILABLE or DATA_LOSS.
 fn has_server_error(headers: &HeaderMap) -> bool {
     matches!(grpc::status(headers), Some(2 | 13..=15))
+}
+
+/// `RESOURCE_EXHAUSTED` or `UNAVAILABLE`.
+fn says_overloaded(headers: &HeaderMap) -> bool {
+    matches!(grpc::status(headers), Some(8 | 14))
 }
 
 fn has_error(headers: &HeaderMap) -> bool {

@@ -6,11 +6,13 @@ use kynomesh_api::{Agent, RateLimitScope, ReplicaCost};
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use super::{
+    capacity_test::CapacityTest,
     curve::RecentCalls,
     decide::{Decider, Decision, DecisionInput},
     knee::{Knee, KneeBasis},
     learner::Learner,
     replicas::{ReplicaTracker, TotalLoad},
+    shedding::Shedding,
 };
 
 /// An agent's replica counts, as the backend reports them.
@@ -29,9 +31,12 @@ pub struct Autoscaler {
     pub(crate) replicas: ReplicaTracker,
     pub(crate) learner: Learner,
     pub(crate) recent: RecentCalls,
+    pub(crate) shedding: Shedding,
     pub(crate) decider: Decider,
     /// The calls that the activator holds for the agent.
     pub(crate) held_calls: u32,
+    /// Whether an agent that this one calls [may be slow](Assessment::may_be_slow).
+    pub has_slow_peer: bool,
 }
 
 /// The autoscaler's result for one agent at one time.
@@ -41,6 +46,10 @@ pub struct Assessment {
     pub knee: Knee,
     /// The replica count that it wants, and why.
     pub decision: Decision,
+    /// The replica that is to carry more than the others, while the knee is being looked for.
+    pub capacity_test: Option<CapacityTest>,
+    /// Whether its calls may be slow for lack of replicas, its own or those of an agent that it calls.
+    pub may_be_slow: bool,
     pub(crate) load: TotalLoad,
     pub(crate) costs: Vec<ReplicaCost>,
 }
@@ -53,6 +62,7 @@ impl Autoscaler {
             self.learner.add(cohort, now);
             self.recent.add(cohort);
         }
+        self.shedding.add(delta.begun, delta.shed, now);
         delta.transports
     }
 
@@ -65,12 +75,15 @@ impl Autoscaler {
             RateLimitScope::Replica => (cap, None),
             RateLimitScope::Agent => (None, cap),
         };
+        if self.has_slow_peer {
+            self.learner.slow_peer_at = Some(now);
+        }
         self.learner.tick(now);
         self.recent.tick(now);
         let set = |calls| Knee { calls, confidence: 1.0, basis: KneeBasis::Set };
         let knee = match scale.replica_capacity {
             Some(calls) => set(calls.max(1).into()),
-            None => self.learner.penalties.knee(),
+            None => self.learned_knee(now),
         };
         let knee = replica_cap.filter(|cap| *cap < knee.calls).map_or(knee, set);
 
@@ -79,7 +92,9 @@ impl Autoscaler {
         load.lacking_slots = load.lacking_slots.saturating_add(self.held_calls);
         // Refused calls are demand too. Callers who retry at once inflate their number, so they may
         // at most double the demand.
-        let refused_load = load.refused_per_second * self.learner.typical_seconds.unwrap_or(1.0);
+        let shed_per_second = self.shedding.limit(now).map_or(0.0, |_| load.shed_per_second);
+        let refused_load = (load.refused_per_second + shed_per_second)
+            * self.learner.typical_seconds.unwrap_or(1.0);
         let decision = self.decider.decide(&DecisionInput {
             now,
             scale,
@@ -89,7 +104,37 @@ impl Autoscaler {
             is_complete: load.serving >= counts.ready.clamp(1, counts.desired.max(1)),
             cap: agent_cap,
         });
-        Assessment { knee, decision, load, costs: self.replicas.costs(now) }
+        // A test can only save replicas, and would prolong the waits of calls that lack a slot.
+        let is_worth_testing =
+            scale.is_enabled() && counts.desired > scale.min() && load.waiting == 0;
+        let ready = self.replicas.reports(now).filter(|it| it.ready && is_worth_testing);
+        let ready: Vec<_> = ready.map(|report| &*report.replica).collect();
+        let surely_fast = match knee.basis {
+            KneeBasis::AtLeast(calls) => calls,
+            KneeBasis::Learned | KneeBasis::Set => knee.calls,
+        };
+        let is_short = load.inflight > surely_fast * f64::from(counts.ready) || load.waiting > 0;
+        Assessment {
+            knee,
+            decision,
+            capacity_test: CapacityTest::plan(knee, load.inflight, &ready),
+            may_be_slow: is_short || refused_load > 0.0 || self.has_slow_peer,
+            load,
+            costs: self.replicas.costs(now),
+        }
+    }
+
+    /// An agent that refuses calls beyond a limit may still slow down before that.
+    fn learned_knee(&self, now: Duration) -> Knee {
+        let by_durations = self.learner.penalties.knee();
+        match self.shedding.limit(now) {
+            Some(calls)
+                if calls < by_durations.calls || by_durations.basis != KneeBasis::Learned =>
+            {
+                Knee { calls, confidence: 1.0, basis: KneeBasis::Learned }
+            }
+            _ => by_durations,
+        }
     }
 
     /// Records that the replica count has been changed, which starts the cooldowns.

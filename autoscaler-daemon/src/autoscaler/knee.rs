@@ -10,15 +10,15 @@ pub(crate) const CANDIDATES: usize = 12 * PER_DOUBLING + 1;
 const PER_DOUBLING: usize = 16;
 
 /// A candidate with this penalty or more is ruled out.
-const RULED_OUT: f32 = 3.0;
-/// A candidate with a lower penalty than this is plausible, and the highest plausible one is
-/// chosen. An overestimate causes slowdowns that correct it; an underestimate never does.
-const PLAUSIBLE: f32 = 0.75;
+const RULED_OUT: f32 = 4.0;
+/// The estimate is the candidate that the real knee is below with this probability. It leans low,
+/// since an overestimate makes calls slow, and a capacity test corrects an underestimate.
+const QUANTILE: f64 = 0.35;
 /// Penalties are capped, so that the estimate can recover when the real knee changes.
 const MAX_PENALTY: f32 = 18.0;
 /// Until a slowdown is seen, the knee is assumed to be this many times the load that showed none.
 const GUESS_FACTOR: f64 = 1.6;
-const FIRST_GUESS: f64 = 8.0;
+const FIRST_GUESS: f64 = 6.0;
 
 pub(crate) fn candidate(index: usize) -> f64 {
     (index as f64 / PER_DOUBLING as f64).exp2()
@@ -95,12 +95,26 @@ impl KneePenalties {
     pub(crate) fn knee(&self) -> Knee {
         let at_least =
             candidate(self.0.iter().position(|penalty| *penalty < RULED_OUT).unwrap_or(0));
-        let highest = |limit| self.0.iter().rposition(|penalty| *penalty < limit).unwrap_or(0);
-        if highest(RULED_OUT) == CANDIDATES - 1 {
+        let highest = self.0.iter().rposition(|penalty| *penalty < RULED_OUT).unwrap_or(0);
+        if highest == CANDIDATES - 1 {
             let calls = FIRST_GUESS.max(at_least * GUESS_FACTOR);
             return Knee { calls, confidence: 0.0, basis: KneeBasis::AtLeast(at_least) };
         }
-        let confidence = at_least / candidate(highest(RULED_OUT));
-        Knee { calls: candidate(highest(PLAUSIBLE)), confidence, basis: KneeBasis::Learned }
+        Knee {
+            calls: candidate(self.quantile()),
+            confidence: at_least / candidate(highest),
+            basis: KneeBasis::Learned,
+        }
+    }
+
+    fn quantile(&self) -> usize {
+        let likelihoods = self.0.iter().map(|penalty| f64::from(-penalty).exp());
+        let wanted = QUANTILE * likelihoods.clone().sum::<f64>();
+        let mut so_far = 0.0;
+        let is_reached = |likelihood| {
+            so_far += likelihood;
+            so_far >= wanted
+        };
+        likelihoods.into_iter().position(is_reached).unwrap_or(0)
     }
 }

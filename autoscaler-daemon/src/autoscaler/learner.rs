@@ -27,7 +27,7 @@ const JUMP_PENALTY: f64 = 4.0;
 const MAX_BATCH_PENALTY: f64 = 5.0;
 /// A lower limit for candidates above the best, when every remaining candidate needs a jump. Calls
 /// that ran across a jump look like a slowdown under load.
-const MAX_BATCH_PENALTY_IN_A_JUMP: f64 = 3.0;
+const MAX_BATCH_PENALTY_IN_A_JUMP: f64 = 2.2;
 /// A run of long calls raises the load by itself, and looks like a slowdown. So evidence of a
 /// slowdown gets less weight than evidence of none.
 const SLOWDOWN_WEIGHT: f64 = 0.5;
@@ -36,6 +36,10 @@ const QUEUE_EVIDENCE: f64 = 10.0;
 /// Each batch's weight in the moving average of the misfit, and the cap on one batch's misfit.
 const MISFIT_WEIGHT: f64 = 0.2;
 const MAX_MISFIT: f64 = 10.0;
+/// Calls reach a batch only after they have ended. So a peer that was slow counts for this many
+/// seconds before the batch began, and this many typical calls.
+const PEER_SECONDS: f64 = 3.0;
+const PEER_CALL_DURATIONS: f64 = 6.0;
 
 #[derive(Debug, Default)]
 pub(crate) struct Learner {
@@ -48,6 +52,8 @@ pub(crate) struct Learner {
     misfit: f64,
     batch: Batch,
     batch_began: Option<Duration>,
+    /// The last time at which the agent may have been waiting for a peer that lacked replicas.
+    pub(crate) slow_peer_at: Option<Duration>,
 }
 
 impl Learner {
@@ -67,11 +73,14 @@ impl Learner {
             && age >= BATCH_SECONDS.max(BATCH_CALL_DURATIONS * typical)
         {
             self.batch_began = None;
-            self.learn();
+            let span = age + PEER_SECONDS + PEER_CALL_DURATIONS * typical;
+            let since = |at| now.saturating_sub(at).as_secs_f64();
+            self.learn(self.slow_peer_at.is_some_and(|at| since(at) < span));
         }
     }
 
-    fn learn(&mut self) {
+    /// With a slow peer, a slowdown may be that peer's, so only evidence of none is taken.
+    fn learn(&mut self, had_slow_peer: bool) {
         let batch = mem::take(&mut self.batch);
         let [shared, queued] = [OverloadModel::Shared, OverloadModel::Queued].map(|overload| {
             let points = batch.points(overload);
@@ -88,6 +97,8 @@ impl Learner {
         let noise = misfit.max(self.misfit).max(1.0);
 
         self.baseline.resize(CANDIDATES, Baseline::UNKNOWN);
+        // The return from such a slowdown would otherwise look like one that load had caused.
+        let kept = had_slow_peer.then(|| self.baseline.clone());
         let (mut costs, mut has_jumped) = (Vec::new(), true);
         for (index, (baseline, (seen, error))) in self.baseline.iter_mut().zip(fits).enumerate() {
             let penalty =
@@ -95,7 +106,14 @@ impl Learner {
             has_jumped &= penalty == JUMP_PENALTY || self.penalties.rules_out(index);
             costs.push(error / (2.0 * noise) + penalty);
         }
-        let limit = if has_jumped { MAX_BATCH_PENALTY_IN_A_JUMP } else { MAX_BATCH_PENALTY };
+        let limit = match kept {
+            Some(baseline) => {
+                self.baseline = baseline;
+                0.0
+            }
+            None if has_jumped => MAX_BATCH_PENALTY_IN_A_JUMP,
+            None => MAX_BATCH_PENALTY,
+        };
         let least = minimum(costs.iter().copied());
         let best = costs.iter().position(|cost| *cost == least).unwrap_or(0);
         self.penalties.add(costs.iter().enumerate().map(|(index, cost)| {

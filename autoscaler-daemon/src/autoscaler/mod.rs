@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock, so tests and the benchmark can simulate hours of traffic.
 
 pub(crate) mod agent;
+pub(crate) mod capacity_test;
 mod curve;
 pub(crate) mod decide;
 pub(crate) mod drift;
@@ -11,5 +12,6 @@ pub(crate) mod history;
 pub(crate) mod knee;
 mod learner;
 pub(crate) mod replicas;
+mod shedding;
 pub(crate) mod sleep;
 pub(crate) mod windows;

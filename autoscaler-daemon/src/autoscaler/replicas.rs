@@ -1,10 +1,13 @@
 //! Turns each broker's cumulative counters into the load since its last report.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use kynomesh_api::ReplicaCost;
 use kynomesh_proto::{
-    daemon::{Cohort, Conversations, LoadReport, Traffic, Work},
+    daemon::{Cohort, Conversations, LoadReport, Loads, Traffic, Work},
     meter::REPORT_PERIOD,
 };
 use serde::{Deserialize, Serialize};
@@ -15,6 +18,10 @@ pub(crate) const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
 pub(crate) const FORGET_AFTER: Duration = Duration::from_secs(60);
 /// Bounds the work that one report can cause. A real broker has fewer load levels than this.
 const MAX_COHORTS: usize = 128;
+/// A report period, less what its timer may be off by.
+const MIN_SPAN: Duration = REPORT_PERIOD.saturating_sub(Duration::from_millis(100));
+/// A real broker sends fewer reports than this in one period.
+const MAX_MARKS: usize = 32;
 
 /// One agent's brokers, by name.
 #[derive(Debug, Default)]
@@ -24,9 +31,22 @@ pub(crate) struct ReplicaTracker(HashMap<String, Replica>);
 struct Replica {
     last: LoadReport,
     reported_at: Duration,
+    /// Its counters at each recent report, back to one that is a period older than the last.
+    marks: VecDeque<Mark>,
+    /// Each of these is a mean over the time between the first and the last of those.
     inflight: f64,
     refused_per_second: f64,
-    /// The waits that have ended between its last two reports, and their seconds.
+    shed_per_second: f64,
+    /// The waits that have ended in that time, and their seconds.
+    waits: (u64, f64),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Mark {
+    uptime_seconds: f64,
+    call_seconds: f64,
+    refused: u64,
+    shed: u64,
     waits: (u64, f64),
 }
 
@@ -34,6 +54,8 @@ struct Replica {
 #[derive(Default)]
 pub(crate) struct ReportDelta {
     pub(crate) cohorts: Vec<Cohort>,
+    pub(crate) begun: Loads,
+    pub(crate) shed: Loads,
     pub(crate) transports: Vec<(String, Traffic)>,
 }
 
@@ -41,7 +63,9 @@ pub(crate) struct ReportDelta {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TotalLoad {
     pub(crate) inflight: f64,
+    /// At the cap, and by the agent itself.
     pub(crate) refused_per_second: f64,
+    pub(crate) shed_per_second: f64,
     /// Calls in queues, and those among them that a free slot would serve.
     pub(crate) waiting: u32,
     pub(crate) lacking_slots: u32,
@@ -58,7 +82,7 @@ pub(crate) struct TotalLoad {
 pub struct ReplicaLoad {
     /// Its name.
     pub name: String,
-    /// Its sends in flight, as the mean between its last two reports.
+    /// Its sends in flight, as the mean over its last second.
     pub inflight: f64,
     /// `ready`, `unready`, `retiring` or `draining`.
     pub state: String,
@@ -94,34 +118,12 @@ fn describe(
 
 impl ReplicaTracker {
     pub(crate) fn on_report(&mut self, report: LoadReport, now: Duration) -> ReportDelta {
-        let idle = Work::default();
-        let work = report.work.as_ref().unwrap_or(&idle);
-        let (mut inflight, mut refused_per_second) = (f64::from(work.inflight), 0.0);
-        let (mut delta, mut waits) = (ReportDelta::default(), (0, 0.0));
         // A broker's first report, also after a restart, has nothing to be compared with.
-        if let Some(Replica { last, .. }) = self.0.get(&report.replica)
-            && let seconds @ 1e-3.. = report.uptime_seconds - last.uptime_seconds
-        {
-            let before = last.work.as_ref().unwrap_or(&idle);
-            let mean = (work.call_seconds - before.call_seconds) / seconds;
-            inflight = if (0.0..=u32::MAX.into()).contains(&mean) { mean } else { inflight };
-            refused_per_second = work.refused.saturating_sub(before.refused) as f64 / seconds;
-            if let Some((queue, before)) = report.queue.as_ref().zip(last.queue.as_ref()) {
-                waits = (
-                    queue.waits.saturating_sub(before.waits),
-                    queue.wait_seconds - before.wait_seconds,
-                );
-            }
-            delta = ReportDelta {
-                cohorts: new_cohorts(work, before),
-                transports: new_traffic(&report, last),
-            };
-        }
-        let name = report.replica.clone();
-        self.0.insert(
-            name,
-            Replica { last: report, reported_at: now, inflight, refused_per_second, waits },
-        );
+        let known = self.0.remove(&report.replica);
+        let known = known.filter(|it| it.last.uptime_seconds < report.uptime_seconds);
+        let delta = known.as_ref().map(|it| delta_between(&it.last, &report)).unwrap_or_default();
+        let marks = known.map(|it| it.marks).unwrap_or_default();
+        self.0.insert(report.replica.clone(), Replica::new(report, marks, now));
         delta
     }
 
@@ -136,6 +138,7 @@ impl ReplicaTracker {
             (waits, seconds) = (waits + replica.waits.0 as f64, seconds + replica.waits.1);
             load.inflight += replica.inflight;
             load.refused_per_second += replica.refused_per_second;
+            load.shed_per_second += replica.shed_per_second;
             load.serving += u32::from(!replica.last.draining);
             load.reporting += 1;
         }
@@ -204,6 +207,53 @@ impl ReplicaTracker {
     }
 }
 
+impl Replica {
+    /// A broker also reports at once when something urgent changes. The means still cover a whole
+    /// period, since one over a tenth of a second would be mostly noise.
+    fn new(last: LoadReport, mut marks: VecDeque<Mark>, reported_at: Duration) -> Self {
+        let (idle, queue) = (Work::default(), last.queue.as_ref());
+        let work = last.work.as_ref().unwrap_or(&idle);
+        let now = Mark {
+            uptime_seconds: last.uptime_seconds,
+            call_seconds: work.call_seconds,
+            refused: work.refused,
+            shed: work.shed.unwrap_or_default().calls,
+            waits: queue.map_or((0, 0.0), |it| (it.waits, it.wait_seconds)),
+        };
+        let period_ago = now.uptime_seconds - MIN_SPAN.as_secs_f64();
+        while marks.len() > MAX_MARKS
+            || marks.get(1).is_some_and(|it| it.uptime_seconds <= period_ago)
+        {
+            marks.pop_front();
+        }
+        let before = marks.front().copied().unwrap_or(now);
+        marks.push_back(now);
+        let seconds = (now.uptime_seconds - before.uptime_seconds).max(1e-3);
+        let mean = Some((now.call_seconds - before.call_seconds) / seconds);
+        let mean = mean.filter(|mean| marks.len() > 1 && (0.0..=u32::MAX.into()).contains(mean));
+        Self {
+            inflight: mean.unwrap_or(work.inflight.into()),
+            refused_per_second: now.refused.saturating_sub(before.refused) as f64 / seconds,
+            shed_per_second: now.shed.saturating_sub(before.shed) as f64 / seconds,
+            waits: (now.waits.0.saturating_sub(before.waits.0), now.waits.1 - before.waits.1),
+            last,
+            reported_at,
+            marks,
+        }
+    }
+}
+
+fn delta_between(before: &LoadReport, now: &LoadReport) -> ReportDelta {
+    let idle = Work::default();
+    let [old, new] = [before, now].map(|report| report.work.as_ref().unwrap_or(&idle));
+    ReportDelta {
+        cohorts: new_cohorts(new, old),
+        begun: new.begun.unwrap_or_default().minus(old.begun.unwrap_or_default()),
+        shed: new.shed.unwrap_or_default().minus(old.shed.unwrap_or_default()),
+        transports: new_traffic(now, before),
+    }
+}
+
 fn new_cohorts(now: &Work, before: &Work) -> Vec<Cohort> {
     let new = |now: &Cohort| {
         let before =
@@ -234,4 +284,26 @@ fn new_traffic(now: &LoadReport, before: &LoadReport) -> Vec<(String, Traffic)> 
         (transport.clone(), new)
     };
     now.transports.iter().map(new).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_that_comes_early_still_gives_the_mean_of_a_whole_period() {
+        let mut tracker = ReplicaTracker::default();
+        // One call is in flight, but for a spike of 11 with 5 refusals in the last tenth of a second.
+        for (uptime_seconds, call_seconds, refused) in
+            [(1.0, 1.0, 0), (2.0, 2.0, 0), (2.9, 2.9, 0), (3.0, 4.0, 5)]
+        {
+            let work = Some(Work { call_seconds, refused, ..Work::default() });
+            tracker.on_report(
+                LoadReport { uptime_seconds, work, ..LoadReport::default() },
+                Duration::ZERO,
+            );
+        }
+        let load = tracker.load(Duration::ZERO);
+        assert_eq!((load.inflight, load.refused_per_second), (2.0, 5.0));
+    }
 }

@@ -8,7 +8,9 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Parser, value_parser};
 use kynomesh_autoscaler_bench::{
-    Environment, Knative, Outcome, Paced, Policy, Production, chart, scenarios, simulate,
+    Environment, Knative, Outcome, Paced, Policy, Production, chart,
+    families::FAMILIES,
+    scenarios, simulate,
     trace::{self, Call},
 };
 use kynomesh_daemon::KneeBasis;
@@ -53,34 +55,43 @@ fn main() -> Result<()> {
          | More misses (worst seed) | Cost ratio (worst seed) | Knee at the end |\n{}|",
         "|---".repeat(10)
     );
-    for (name, calls) in &files {
-        for (&times, &knee) in
-            args.repeat.iter().flat_map(|it| args.knee.iter().map(move |k| (it, k)))
+    let mut rows = Vec::new();
+    for knee in args.knee.iter().copied().map(f64::from) {
+        for ((name, calls), &times) in
+            files.iter().flat_map(|it| args.repeat.iter().map(move |x| (it, x)))
         {
             let trace = |seed| trace::repeated(calls, times.into(), seed);
-            row(&format!("{name} x{times}"), knee.into(), trace, &args, &charts)?;
+            rows.push(row(&format!("{name} x{times}"), knee, trace, &args, &charts)?);
+        }
+        for (name, shape) in trace::SHAPES.iter().filter(|_| files.is_empty()) {
+            let trace = |seed| trace::synthetic(3600.0, 6.0, seed, |time| 8.0 * knee * shape(time));
+            rows.push(row(name, knee, trace, &args, &charts)?);
+        }
+        for family in FAMILIES.iter().filter(|_| files.is_empty()) {
+            let name =
+                format!("{}{}", family.name, if family.is_held_out { " (held out)" } else { "" });
+            rows.push(row(&name, knee, |seed| family.trace(seed), &args, &charts)?);
         }
     }
+    let [misses, cost] = [0, 1].map(|at| Stats::of(rows.iter().map(|row| row[at])).mean);
+    println!(
+        "\nOver all {} rows: {misses:+.2} points of misses, at {cost:.2} times the cost.",
+        rows.len()
+    );
     if files.is_empty() {
-        for (name, shape) in trace::SHAPES {
-            for knee in args.knee.iter().copied().map(f64::from) {
-                let trace =
-                    |seed| trace::synthetic(3600.0, 6.0, seed, |time| 8.0 * knee * shape(time));
-                row(name, knee, trace, &args, &charts)?;
-            }
-        }
         print_scenarios(&args);
     }
     Ok(())
 }
 
+/// Prints it, and returns how many more misses there are than the baseline's, and the ratio of costs.
 fn row(
     name: &str,
     knee: f64,
     trace: impl Fn(u64) -> Vec<Call>,
     args: &Args,
     charts: &Path,
-) -> Result<()> {
+) -> Result<[f64; 2]> {
     let run = |seed| {
         let policies: [&mut dyn Policy; 5] = [
             &mut Knative::new(70.0),
@@ -115,7 +126,8 @@ fn row(
 
     let ([.., told, ours], title) = (&runs[0], format!("{name}, knee {knee}"));
     let file = charts.join(format!("{name}-{knee}.svg").replace(' ', "-"));
-    chart::draw(&file, &title, [("kynomesh", ours), ("Knative, told K", told)])
+    chart::draw(&file, &title, [("kynomesh", ours), ("Knative, told K", told)])?;
+    Ok([misses.mean, cost.mean])
 }
 
 fn print_scenarios(args: &Args) {
@@ -133,6 +145,11 @@ fn print_scenarios(args: &Args) {
         spread(scenarios::slow_provider, 100.0)
     );
     println!("| The knee halves: seconds to follow | {} |", spread(scenarios::halving, 1.0));
+    println!(
+        "| A cold start: the highest knee, as % of the true one | {} |",
+        spread(scenarios::cold_start, 100.0)
+    );
+    println!("| The agent sheds: % of calls refused | {} |", spread(scenarios::shedding, 1.0));
     let max = |_, seed| scenarios::no_knee(seed).into_iter().max().unwrap_or(0).into();
     println!("| No knee: the most replicas | {} |", spread(max, 1.0));
     let one =

@@ -1,7 +1,9 @@
 //! A simulated agent under a trace of calls, scaled by the production autoscaler or by a baseline.
 //! `docs/autoscaling.md` has the model and the results.
 
+mod balance;
 pub mod chart;
+pub mod families;
 mod policy;
 mod queue;
 mod replica;

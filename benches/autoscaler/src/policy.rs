@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kynomesh_api::{Agent, Scale};
-use kynomesh_daemon::{Autoscaler, Knee, ReplicaCounts};
+use kynomesh_daemon::{Autoscaler, CapacityTest, Knee, ReplicaCounts};
 use kynomesh_proto::daemon::LoadReport;
 
 /// Decides each second, from what brokers report and nothing else.
@@ -15,6 +15,11 @@ pub trait Policy {
     fn knee(&self) -> Option<Knee> {
         None
     }
+
+    /// The replica that should carry more than the others, if any should.
+    fn capacity_test(&self) -> Option<&CapacityTest> {
+        None
+    }
 }
 
 /// The daemon's learner and decider, with every setting at its default.
@@ -23,6 +28,7 @@ pub struct Production {
     autoscaler: Autoscaler,
     agent: Agent,
     knee: Option<Knee>,
+    capacity_test: Option<CapacityTest>,
 }
 
 impl Policy for Production {
@@ -35,12 +41,16 @@ impl Policy for Production {
         if assessment.decision.replicas != counts.desired {
             self.autoscaler.on_scaled(now);
         }
-        self.knee = Some(assessment.knee);
+        (self.knee, self.capacity_test) = (Some(assessment.knee), assessment.capacity_test);
         assessment.decision.replicas
     }
 
     fn knee(&self) -> Option<Knee> {
         self.knee
+    }
+
+    fn capacity_test(&self) -> Option<&CapacityTest> {
+        self.capacity_test.as_ref()
     }
 }
 

@@ -3,7 +3,12 @@
 
 use kynomesh_daemon::KneeBasis;
 
-use crate::{Environment, Production, Sample, queue, simulate, trace::synthetic};
+use crate::{
+    Environment, Outcome, Production, Sample, queue,
+    replica::Quirks,
+    simulate::{simulate, simulate_with},
+    trace::{Call, synthetic},
+};
 
 /// The second at which the agent's behaviour changes, in the scenarios where it does.
 const CHANGE_AT: usize = 1200;
@@ -38,8 +43,9 @@ fn settling_time(timeline: &[Sample], truth: f64) -> f64 {
 /// Calls of 0.3 s go from half of one replica's capacity to twice it. Returns the seconds taken to
 /// learn the knee.
 pub fn overload(knee: f64, seed: u64) -> f64 {
-    let load = |time| if time < 10.0 { knee / 2.0 } else { 2.0 * knee };
-    settling_time(&run(240, 0.3, seed, load, environment(&|_| knee, seed))[10..], knee)
+    // By then the replica has been warm for some seconds.
+    let load = |time| if time < 20.0 { knee / 2.0 } else { 2.0 * knee };
+    settling_time(&run(240, 0.3, seed, load, environment(&|_| knee, seed))[20..], knee)
 }
 
 /// A fixed number of callers, three to six times the workers of a queueing agent. Returns the
@@ -75,9 +81,47 @@ pub fn no_knee(seed: u64) -> Vec<u32> {
     timeline.iter().map(|sample| sample.replicas).collect()
 }
 
+/// Ten minutes of a steady `load`, in calls of `work` seconds, on an agent with quirks.
+fn run_quirky(quirks: Quirks, knee: f64, (load, work): (f64, f64), seed: u64) -> Outcome {
+    let (trace, truth) = (synthetic(600.0, work, seed, |_| load), |_| knee);
+    let environment = Environment { startup: 10.0, ..environment(&truth, seed) };
+    simulate_with(quirks, &trace, &environment, &mut Production::default())
+}
+
+/// The agent never slows down, but refuses calls beyond `limit`, under five times that load. Returns
+/// the percentage that are refused.
+pub fn shedding(limit: f64, seed: u64) -> f64 {
+    let quirks = Quirks { limit: limit as usize, ..Quirks::NONE };
+    run_quirky(quirks, f64::INFINITY, (5.0 * limit, 1.0), seed).misses
+}
+
+/// Each replica is five times slower for its first 10 s, under twice its capacity. Returns the
+/// highest knee that is ever taken for learned, over the true one.
+pub fn cold_start(knee: f64, seed: u64) -> f64 {
+    let quirks = Quirks { cold_start: (10.0, 5.0), ..Quirks::NONE };
+    let timeline = run_quirky(quirks, knee, (2.0 * knee, 0.5), seed).timeline;
+    let learned =
+        timeline.iter().filter_map(|it| it.knee).filter(|it| it.basis == KneeBasis::Learned);
+    learned.map(|it| it.calls / knee).reduce(f64::max).unwrap_or(f64::INFINITY)
+}
+
+/// Plays `trace` against an agent like the sample agent, which queues the calls beyond its `workers`.
+pub fn queueing(trace: &[Call], workers: usize, startup: f64, seed: u64) -> Outcome {
+    let quirks = Quirks { workers: Some(workers), ..Quirks::NONE };
+    let environment = Environment { startup, ..environment(&|_| f64::INFINITY, seed) };
+    simulate_with(quirks, trace, &environment, &mut Production::default())
+}
+
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use fastrand::Rng;
+    use kynomesh_api::Agent;
+    use kynomesh_daemon::{Autoscaler, ReplicaCounts};
+
     use super::*;
+    use crate::replica::{Conditions, Replica};
 
     fn worst(scenario: fn(f64, u64) -> f64) -> f64 {
         (1..=3).map(|seed| scenario(16.0, seed)).fold(0.0, f64::max)
@@ -97,6 +141,58 @@ mod tests {
     #[test]
     fn a_knee_that_halves_is_followed_within_five_minutes() {
         assert!(worst(halving) <= 300.0);
+    }
+
+    #[test]
+    fn an_agent_that_sheds_is_scaled_and_one_that_refuses_at_random_is_not() {
+        for seed in 1..=5 {
+            assert!(shedding(4.0, seed) < 20.0, "{}", shedding(4.0, seed));
+            for (refused_share, load) in [(0.1, 3.0), (0.3, 20.0), (0.8, 20.0), (1.0, 20.0)] {
+                let quirks = Quirks { refused_share, ..Quirks::NONE };
+                let timeline = run_quirky(quirks, f64::INFINITY, (load, 1.0), seed).timeline;
+                let is_limit = |it: &Sample| it.knee.is_some_and(|knee| knee.confidence == 1.0);
+                assert!(!timeline.iter().any(is_limit), "{refused_share}");
+                assert!(timeline.last().unwrap().replicas <= 2, "{refused_share}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_cold_start_teaches_no_false_knee() {
+        let worst = (1..=10).map(|seed| cold_start(4.0, seed)).fold(0.0, f64::max);
+        assert!(worst < 2.0, "{worst}");
+    }
+
+    /// The supervisor has no knee. Its calls take as long as those of its peer, which has one replica.
+    #[test]
+    fn a_supervisor_that_only_waits_for_its_peer_gets_no_knee_from_that() {
+        let has_knee = |is_told: bool, seed| {
+            let (mut supervisor, mut peer) = (Autoscaler::default(), Autoscaler::default());
+            let (mut replica, mut rng) =
+                (Replica::new(0, 0.0, 0.0, Quirks::NONE), Rng::with_seed(seed));
+            let mut calls =
+                synthetic(600.0, 0.5, seed, |time| if time % 60.0 < 45.0 { 4.0 } else { 10.0 })
+                    .into_iter()
+                    .peekable();
+            let (conditions, counts) =
+                (Conditions { knee: 8.0, slowness: 1.0 }, ReplicaCounts { desired: 1, ready: 1 });
+            (1..600).map(f64::from).any(|second| {
+                while let Some(call) = calls.next_if(|call| call.at < second) {
+                    replica.run_until(call.at, conditions);
+                    replica.begin(call, &mut rng);
+                }
+                replica.run_until(second, conditions);
+                let now = Duration::from_secs_f64(second);
+                peer.on_report(replica.report(), now);
+                supervisor.on_report(replica.report(), now);
+                supervisor.has_slow_peer =
+                    peer.assess(&Agent::default(), counts, now).may_be_slow && is_told;
+                supervisor.assess(&Agent::default(), counts, now).knee.basis == KneeBasis::Learned
+            })
+        };
+        for seed in 1..=8 {
+            assert_eq!([has_knee(false, seed), has_knee(true, seed)], [true, false], "{seed}");
+        }
     }
 
     #[test]

@@ -5,7 +5,8 @@ use kynomesh_daemon::{Knee, ReplicaCounts};
 
 use crate::{
     Policy,
-    replica::{Conditions, Replica},
+    balance::Balancer,
+    replica::{Conditions, Quirks, Replica},
     trace::Call,
 };
 
@@ -34,7 +35,7 @@ pub struct Sample {
 /// The result of one simulation.
 #[derive(Default)]
 pub struct Outcome {
-    /// The percentage of calls that took over twice their work.
+    /// The percentage of calls that took over twice their work, or were refused.
     pub misses: f64,
     /// Replica-seconds.
     pub cost: f64,
@@ -44,8 +45,17 @@ pub struct Outcome {
 
 /// Starts with one replica, and runs until every call has ended.
 pub fn simulate(trace: &[Call], environment: &Environment, policy: &mut dyn Policy) -> Outcome {
+    simulate_with(Quirks::NONE, trace, environment, policy)
+}
+
+pub(crate) fn simulate_with(
+    quirks: Quirks,
+    trace: &[Call],
+    environment: &Environment,
+    policy: &mut dyn Policy,
+) -> Outcome {
     let mut rng = Rng::with_seed(environment.seed);
-    let (mut replicas, mut started) = (vec![Replica::new(0, 0.0, 0.0)], 1);
+    let (mut replicas, mut started) = (vec![Replica::new(0, 0.0, 0.0, quirks)], 1);
     let (mut outcome, mut misses, mut desired) = (Outcome::default(), 0, 1);
     let mut arrivals = trace.iter().copied().peekable();
     let mut now = 0.0;
@@ -55,13 +65,15 @@ pub fn simulate(trace: &[Call], environment: &Environment, policy: &mut dyn Poli
         let serves = |replica: &Replica| !replica.is_draining && replica.serves_from <= now;
         let mut serving: Vec<_> = replicas.iter_mut().filter(|replica| serves(replica)).collect();
         let ready = serving.len();
+        let test = policy.capacity_test();
+        let mut balancer =
+            Balancer::new(serving.iter().map(|it| it.advertised_load(test)).collect());
         while let Some(call) = arrivals.next_if(|call| call.at < now + 1.0) {
-            let first = rng.usize(..ready);
-            let two = [first, (first + rng.usize(1..ready.max(2))) % ready];
-            misses +=
-                two.iter().map(|&at| serving[at].run_until(call.at, conditions)).sum::<usize>();
-            let less_busy = usize::from(serving[two[1]].inflight() < serving[two[0]].inflight());
-            serving[two[less_busy]].begin(call);
+            let chosen = balancer.place(&mut rng, |at| {
+                misses += serving[at].run_until(call.at, conditions);
+                serving[at].advertised_load(test)
+            });
+            misses += usize::from(!serving[chosen].begin(call, &mut rng));
         }
         now += 1.0;
         outcome.cost += replicas.len() as f64;
@@ -72,7 +84,7 @@ pub fn simulate(trace: &[Call], environment: &Environment, policy: &mut dyn Poli
         let wanted =
             policy.decide(now, reports.collect(), ReplicaCounts { desired, ready: ready as u32 });
         for _ in desired..wanted {
-            replicas.push(Replica::new(started, now, now + environment.startup));
+            replicas.push(Replica::new(started, now, now + environment.startup, quirks));
             started += 1;
         }
         // Replicas that are still starting are removed first, and then the least loaded.

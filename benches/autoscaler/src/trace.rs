@@ -53,7 +53,7 @@ pub fn repeated(calls: &[Call], times: usize, seed: u64) -> Vec<Call> {
     )
 }
 
-fn sorted(calls: impl Iterator<Item = Call>) -> Vec<Call> {
+pub(crate) fn sorted(calls: impl Iterator<Item = Call>) -> Vec<Call> {
     let mut calls: Vec<_> = calls.collect();
     calls.sort_by(|a, b| a.at.total_cmp(&b.at));
     calls

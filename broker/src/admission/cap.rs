@@ -13,7 +13,7 @@ use std::{
 use kynomesh_proto::daemon::{AdmissionRules, QueueReport, plan};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{oneshot, watch},
+    sync::{Notify, oneshot, watch},
     time::{Instant, timeout_at},
 };
 
@@ -44,6 +44,8 @@ pub(crate) struct Cap {
     /// A copy from the rules, so that a call takes no lock to learn that there are none.
     tells_callers_apart: AtomicBool,
     pub(super) leader: watch::Sender<Leader>,
+    /// Notified when a call makes it [unsettled](Self::is_unsettled).
+    pub(crate) unsettled: Notify,
 }
 
 /// The broker that gives out all of the agent's slots, so that one queue orders all callers.
@@ -119,6 +121,7 @@ impl Cap {
             has_slots_in_transit: false.into(),
             counts_tasks: false.into(),
             tells_callers_apart: false.into(),
+            unsettled: Notify::new(),
             leader: watch::Sender::default(),
         }
     }
@@ -138,6 +141,7 @@ impl Cap {
 
     /// Takes a slot even beyond the limit, for a call that is running already.
     pub(crate) fn force_take(&self, caller: CallerKey) -> Permit {
+        self.unsettled.notify_one();
         self.calls.0.lock().force_take(caller);
         Permit::Own(self.calls.clone(), caller)
     }
@@ -157,6 +161,7 @@ impl Cap {
                 Err(_) => scheduler.join(applicant, waiter, Instant::now()),
             }
         };
+        self.unsettled.notify_one();
         let _place = PlaceGuard(&self.calls, place);
         if let Some((waiter, refusal)) = surplus {
             let _ = waiter.send(Err(refusal));
@@ -229,6 +234,12 @@ impl Cap {
     }
 
     /// The calls that wait for this broker's slots.
+    /// Whether calls wait, or hold more slots than its share. The daemon has to hear soon how that goes on.
+    pub(crate) fn is_unsettled(&self) -> bool {
+        let (used, share) = self.usage();
+        self.queue_length() > 0 || share.is_some_and(|share| used > share)
+    }
+
     pub(crate) fn queue_length(&self) -> usize {
         self.calls.0.lock().queue.len()
     }

@@ -6,7 +6,7 @@ use kynomesh_a2a::{Binding, card::Interface};
 use kynomesh_proto::daemon::KnownCard;
 use parking_lot::Mutex;
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, timeout},
 };
 
@@ -24,6 +24,8 @@ pub(crate) struct Discovery {
     pub(super) card_probes: ProbeQueue<CardAnswer>,
     pub(super) health_probes: ProbeQueue<Health>,
     pub(super) last_health: Mutex<LastHealth>,
+    /// Notified when that changes.
+    pub(crate) health_changed: Notify,
     pub(super) config: Arc<Config>,
     pub(super) drain: Arc<Drain>,
 }

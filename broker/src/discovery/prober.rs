@@ -49,6 +49,7 @@ impl AgentProber {
             card_probes: card.0,
             health_probes: health.0,
             last_health: LastHealth::Failing.into(),
+            health_changed: Default::default(),
             config: config.clone(),
             drain: drain.clone(),
         };
@@ -141,12 +142,15 @@ async fn probe_health(agent: &AgentClient, discovery: &Discovery) -> Health {
         }
     };
     let mut last = discovery.last_health.lock();
-    *last = match (&health, *last) {
+    let now = match (&health, *last) {
         (Ok(()), _) => LastHealth::Healthy,
         (Err(Unhealthy::Failing(_)), _) => LastHealth::Failing,
         (Err(Unhealthy::TooSlow { .. }), silent @ LastHealth::SilentSince(_)) => silent,
         (Err(Unhealthy::TooSlow { .. }), _) => LastHealth::SilentSince(began),
     };
+    if mem::replace(&mut *last, now) != now {
+        discovery.health_changed.notify_one();
+    }
     health
 }
 

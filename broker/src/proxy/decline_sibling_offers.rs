@@ -8,6 +8,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use kynomesh_proto::balance::is_clearly_less;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
         Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
         SharedService,
     },
-    replicas::{IfUnknown, OwnerFinder, Placement, Question, Replica, is_clearly_less},
+    replicas::{IfUnknown, OwnerFinder, Placement, Question, Replica},
 };
 
 pub(crate) struct Handles {

@@ -15,7 +15,10 @@ use kynomesh_proto::{
     meter::REPORT_PERIOD,
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
 use tower::BoxError;
 use tracing::warn;
 
@@ -31,8 +34,11 @@ use crate::{
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A daemon that restarts within this time is worth no warning.
 const WARN_AFTER: Duration = Duration::from_secs(15);
-/// How often the broker checks for a change that should not wait for the next report.
+/// The least time between two reports, and how often the broker looks for an urgent change while
+/// one is likely.
 const CHANGE_PERIOD: Duration = Duration::from_millis(100);
+
+type UrgentState = ([bool; 2], [bool; 3], Leader, u32, u64);
 
 /// The parts of the broker that a report describes, and that a plan changes.
 pub(crate) struct DaemonLink {
@@ -75,26 +81,57 @@ impl DaemonLink {
         let connection = connect_to_daemon(&self.replica.membership).await?;
         let mut client = DaemonClient::new(connection.clone());
 
-        let reports = stream::unfold((self.clone(), None), async |(this, last)| {
-            while last.is_some_and(|(at, sent): (Instant, _)| {
-                at.elapsed() < REPORT_PERIOD && sent == this.urgent_state()
-            }) {
-                sleep(CHANGE_PERIOD).await;
+        let plan_is_urgent = Arc::new(Notify::new());
+        let state = (self.clone(), plan_is_urgent.clone(), None);
+        let reports = stream::unfold(state, async |(this, plan_is_urgent, last)| {
+            if let Some((at, sent)) = last {
+                this.until_report_is_due(at, sent, &plan_is_urgent).await;
             }
             let last = Some((Instant::now(), this.urgent_state()));
-            Some((this.next_report(), (this, last)))
+            Some((this.next_report(), (this, plan_is_urgent, last)))
         });
         let mut plans = client.report(reports).await?.into_inner();
         while let Some(plan) = plans.message().await? {
             self.replica.directory.set_connection(plan.uses_directory.then(|| connection.clone()));
+            let before = self.urgent_state();
             self.apply_plan(&plan);
+            if self.urgent_state() != before || self.cap.is_unsettled() {
+                plan_is_urgent.notify_one();
+            }
         }
         Ok(())
     }
 
+    /// Takes the time of the last report, and the state that it gave. A broker at rest sleeps through
+    /// the whole period.
+    async fn until_report_is_due(
+        &self,
+        last_at: Instant,
+        sent: UrgentState,
+        plan_is_urgent: &Notify,
+    ) {
+        let (due, retiring) = (last_at + REPORT_PERIOD, &self.drain.retiring);
+        while Instant::now() < due && self.urgent_state() == sent {
+            if retiring.is_cancelled() || self.cap.is_unsettled() {
+                sleep(CHANGE_PERIOD).await;
+                continue;
+            }
+            tokio::select! {
+                () = sleep_until(due) => {}
+                () = plan_is_urgent.notified() => {}
+                () = self.cap.unsettled.notified() => {}
+                () = self.discovery.health_changed.notified() => {}
+                () = retiring.cancelled() => {}
+            }
+        }
+        if last_at.elapsed() < CHANGE_PERIOD {
+            sleep_until(last_at + CHANGE_PERIOD).await;
+        }
+    }
+
     /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
     /// get the slots that this broker has given up, and a queue soon gets a leader that knows who holds slots.
-    fn urgent_state(&self) -> ([bool; 2], [bool; 3], Leader, u32, u64) {
+    fn urgent_state(&self) -> UrgentState {
         let Self { replica, discovery, drain, cap, .. } = self;
         let phases = [&drain.retiring, &drain.started, &replica.ended].map(|it| it.is_cancelled());
         let needs_leader = cap.queue_length() > 0 && cap.leader() == Leader::Nobody;
@@ -102,7 +139,8 @@ impl DaemonLink {
             [discovery.takes_new_work(), needs_leader],
             phases,
             cap.leader(),
-            cap.held(),
+            // Without a shared cap this is just the calls in flight, for which nobody waits.
+            if cap.is_shared() { cap.held() } else { 0 },
             drain.cut_requests(),
         )
     }

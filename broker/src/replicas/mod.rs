@@ -45,7 +45,7 @@ pub(crate) use self::{
     saved_cap::SavedCap,
     share_interfaces::share_interfaces,
     sibling_client::{FromSibling, SiblingClient},
-    siblings::{Siblings, is_clearly_less},
+    siblings::Siblings,
     slot_waiter::{SlotWaiter, WaitEnd},
     task_poller::TaskPoller,
     task_table::TaskTable,

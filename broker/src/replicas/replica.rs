@@ -85,6 +85,7 @@ pub(super) struct LastPlan {
     pub(super) is_only_replica: bool,
     pub(super) wants_card: bool,
     pub(super) rollout_role: RolloutRole,
+    extra_load: u32,
 }
 
 impl Replica {
@@ -164,14 +165,17 @@ impl Replica {
 
     /// The load that it tells its siblings of. One that should get no new work gives the most that
     /// there is. Calls that wait for a slot or for their context count too, or a burst of them
-    /// would all stay here.
+    /// would all stay here. One whose capacity is being tested gives less, and so draws more.
     pub(crate) fn advertised_load(&self) -> u32 {
-        let role = self.last_plan.lock().map(|plan| plan.rollout_role);
-        let is_on_trial = || self.recent_plan().is_some() && role == Some(RolloutRole::OnTrial);
+        let plan = *self.last_plan.lock();
+        let role = plan.map(|plan| plan.rollout_role);
+        let is_on_trial = || role == Some(RolloutRole::OnTrial) && self.recent_plan().is_some();
         if role == Some(RolloutRole::Halted) || self.failures.is_active() && !is_on_trial() {
             return u32::MAX;
         }
-        self.meter.load_with_waiting() + self.claims.count()
+        let tested = plan.filter(|it| it.extra_load > 0 && self.recent_plan().is_some());
+        let load = self.meter.load_with_waiting() + self.claims.count();
+        load.saturating_sub(tested.map_or(0, |plan| plan.extra_load))
     }
 
     pub(super) fn apply_plan(&self, plan: &Plan) {
@@ -183,6 +187,7 @@ impl Replica {
             is_only_replica: plan.is_only_replica,
             wants_card: plan.wants_card,
             rollout_role: plan.rollout_role(),
+            extra_load: plan.extra_load,
         });
     }
 

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use kynomesh_proto::{daemon::Plan, meter::REPORT_PERIOD};
+use kynomesh_proto::{balance::is_clearly_less, daemon::Plan, meter::REPORT_PERIOD};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::watch, time::Instant};
 
@@ -149,11 +149,6 @@ impl Siblings {
 pub(super) fn from_random_start(all: &[Arc<Sibling>]) -> impl Iterator<Item = &Arc<Sibling>> {
     let (before, after) = all.split_at(fastrand::usize(..=all.len()));
     after.iter().chain(before)
-}
-
-/// Whether `load` is less by at least 2 calls and by a tenth. A smaller gap is not worth a hop.
-pub(crate) fn is_clearly_less(load: u32, than: u32) -> bool {
-    than.saturating_sub(load) >= (load / 10).max(2)
 }
 
 #[cfg(test)]

@@ -104,6 +104,7 @@ impl TaskTracker {
     /// Call it when a send has ended. If its task runs on, that becomes a background task, and
     /// `counter` counts how the task ends.
     pub(crate) fn finish(mut self, scan: &ReplyScanner, counter: OutcomeCounter) {
+        self.work.iter_mut().for_each(|(timer, _)| timer.is_shed = scan.is_overloaded());
         match scan.outcome() {
             _ if scan.is_agent_failure() => self.fail(),
             Outcome::Done | Outcome::Interrupted => self.replica.failures.record_success(),

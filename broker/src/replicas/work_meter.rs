@@ -24,7 +24,8 @@ struct Counters {
 
 impl Default for WorkMeter {
     fn default() -> Self {
-        Self { counters: Mutex::default(), started: Instant::now() }
+        let counters = Counters { load: Meter::for_new_replica(), ..Counters::default() };
+        Self { counters: counters.into(), started: Instant::now() }
     }
 }
 
@@ -79,12 +80,20 @@ pub(super) struct WorkTimer {
     pub(super) has_succeeded: bool,
     /// Whether it has failed through no fault of its caller.
     pub(super) has_failed: bool,
+    /// Whether the agent has refused it as one too many.
+    pub(super) is_shed: bool,
 }
 
 impl WorkTimer {
     pub(super) fn start(meter: &Arc<WorkMeter>) -> Self {
         let begun = Some(meter.counters.lock().load.begin(meter.uptime()));
-        Self { meter: meter.clone(), begun, has_succeeded: false, has_failed: false }
+        Self {
+            meter: meter.clone(),
+            begun,
+            has_succeeded: false,
+            has_failed: false,
+            is_shed: false,
+        }
     }
 }
 
@@ -94,7 +103,10 @@ impl Drop for WorkTimer {
             let (mut counters, now) = (self.meter.counters.lock(), self.meter.uptime());
             let result = (self.has_failed || self.has_succeeded).then_some(!self.has_failed);
             counters.results.add(now.saturating_sub(begun.began_at()), result);
-            counters.load.end(begun, now, self.has_succeeded);
+            match self.is_shed {
+                true => counters.load.shed(begun, now),
+                false => counters.load.end(begun, now, self.has_succeeded),
+            }
         }
     }
 }

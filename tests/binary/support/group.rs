@@ -20,6 +20,7 @@ pub(crate) struct Group {
     pub(crate) brokers: Vec<Broker>,
     pub(crate) agents: Vec<Agent>,
     pub(crate) daemon: Process,
+    pub(crate) daemon_url: String,
     _directory: TempDir,
 }
 
@@ -70,7 +71,13 @@ impl Group {
             })
             .await;
         }
-        Self { brokers, agents, daemon, _directory: directory }
+        Self {
+            brokers,
+            agents,
+            daemon,
+            daemon_url: format!("http://{address}"),
+            _directory: directory,
+        }
     }
 
     /// A metric's value at each broker.
