@@ -9,7 +9,7 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::socket::Io;
+use super::{socket::Io, unix_connection::UnixConnection};
 use crate::config::{AgentAddress, limits};
 
 /// The pause before trying again a Unix socket whose backlog is full.
@@ -52,7 +52,7 @@ async fn dial(address: &AgentAddress) -> io::Result<Box<dyn Io>> {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     sleep(BACKLOG_PAUSE).await
                 }
-                stream => return Ok(Box::new(stream?)),
+                stream => return Ok(Box::new(UnixConnection::new(stream?)?)),
             }
         },
     }

@@ -20,6 +20,7 @@ mod request_body;
 mod service;
 mod socket;
 mod tls;
+mod unix_connection;
 mod upload_timeout;
 mod write_timeout;
 
