@@ -20,3 +20,9 @@ pub const TRANSLATABLE_BYTES: usize = 32 * KIB * KIB;
 pub const TRANSLATED_BYTES: usize = 2 * TRANSLATABLE_BYTES;
 /// The fields and items in it, apart from what is inside metadata and data parts.
 pub const TRANSLATED_VALUES: usize = 500_000;
+/// A buffer that has reached this size gets [`LARGE_BUFFER_BYTES`] at once, so that it is not copied
+/// each time that it doubles.
+pub const SMALL_BUFFER_BYTES: usize = KIB * KIB;
+/// Room for the largest message in base64. What is never written to takes addresses and no memory.
+/// All large buffers have this one size, so that each reuses the very pages that an earlier one has freed.
+pub const LARGE_BUFFER_BYTES: usize = 44 * KIB * KIB;

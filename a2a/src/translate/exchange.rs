@@ -10,6 +10,7 @@ use super::{
 use crate::{
     call_info::CallInfo,
     grpc,
+    limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES},
     operations::{Binding, Operation},
 };
 
@@ -66,5 +67,6 @@ pub(super) fn append_grpc(
 
 /// It has room for the bytes as base64, so that a large message is not copied as it grows.
 pub(super) fn buffer_for(source_bytes: usize) -> Vec<u8> {
-    Vec::with_capacity(source_bytes + source_bytes / 3 + 512)
+    let is_large = source_bytes > SMALL_BUFFER_BYTES;
+    Vec::with_capacity(if is_large { LARGE_BUFFER_BYTES } else { source_bytes * 4 / 3 + 512 })
 }

@@ -11,12 +11,8 @@ use crate::{
     compression::{PlainBody, StreamDecoder, coding_of},
     grpc,
     headers::{is_event_stream, is_grpc},
-    limits::TRANSLATABLE_BYTES,
+    limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES, TRANSLATABLE_BYTES},
 };
-
-/// From this size on, a message gets all the room that it may need at once. Otherwise it would be
-/// copied each time that its buffer doubles. Memory that is never written to costs nothing.
-const LARGE_BYTES: usize = 1 << 20;
 
 /// What a reply has next.
 #[derive(Debug, PartialEq)]
@@ -99,8 +95,9 @@ impl ReplySplitter {
         let mut held = self.held_bytes();
         let mut append = |bytes: &[u8]| {
             held += bytes.len();
-            if held > LARGE_BYTES && self.buffer.capacity() - self.buffer.len() < bytes.len() {
-                self.buffer.reserve(TRANSLATABLE_BYTES.saturating_sub(self.buffer.len()));
+            if held > SMALL_BUFFER_BYTES && self.buffer.capacity() - self.buffer.len() < bytes.len()
+            {
+                self.buffer.reserve(LARGE_BUFFER_BYTES.saturating_sub(self.buffer.len()));
             }
             if held <= TRANSLATABLE_BYTES {
                 self.buffer.extend_from_slice(bytes);
@@ -135,7 +132,7 @@ impl ReplySplitter {
             }
         };
         // A quiet stream keeps no buffer, and none keeps that of a large message which has gone on.
-        let is_large = matches!(&piece, Some(Piece::Message(it)) if it.len() > LARGE_BYTES);
+        let is_large = matches!(&piece, Some(Piece::Message(it)) if it.len() > SMALL_BUFFER_BYTES);
         if self.buffer.is_empty() || is_large {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }

@@ -90,7 +90,7 @@ impl Proxy {
                 pinned(PROXY_CORE, testbed.binary(kind))
                     .args([
                         "broker",
-                        "--log-level=warn",
+                        "--log-level=error",
                         &format!("--listen=127.0.0.1:{plain_port}"),
                         &format!("--admin-listen=127.0.0.1:{admin_port}"),
                         &format!("--agent=unix:{directory}/{HTTP_SOCKET}"),

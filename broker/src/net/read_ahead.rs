@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use kynomesh_a2a::grpc::framed_length;
+use kynomesh_a2a::{
+    grpc::framed_length,
+    limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES},
+};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
@@ -10,10 +13,6 @@ use tokio::{
 
 use super::{fault::Fault, request_body::RequestBody};
 use crate::config::limits;
-
-/// A body of which this much has come gets room for all of it. Until that is written to, it takes
-/// addresses and no memory.
-const RESERVING_BYTES: usize = 1 << 20;
 
 /// Each budget has a permit for each byte.
 pub(crate) struct ReadAhead {
@@ -55,8 +54,8 @@ impl ReadAhead {
                 if most > limits::ROUTED_BYTES as u64 || buffered.len() as u64 > most {
                     break;
                 }
-                if buffered.len() >= RESERVING_BYTES {
-                    body.reserve(most as usize);
+                if buffered.len() >= SMALL_BUFFER_BYTES {
+                    body.reserve(LARGE_BUFFER_BYTES);
                 }
                 body.buffer_more().await;
                 let paid =
