@@ -8,7 +8,7 @@ use std::{
     io,
     os::fd::AsFd,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use rustix::net::{Shutdown, shutdown};
@@ -32,11 +32,33 @@ impl UnixConnection {
 
 impl AsyncRead for UnixConnection {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(cx, buffer)
+        loop {
+            ready!(self.socket.poll_read_ready(cx))?;
+            let (room, mut length) = (buffer.initialize_unfilled(), None);
+            let result = self.socket.try_io(|| {
+                match *length.insert(rustix::io::read(&self.socket, &mut *room)?) {
+                    // A short read has emptied the socket. Saying so saves the read that would find that out.
+                    length if 0 < length && length < room.len() => {
+                        Err(io::ErrorKind::WouldBlock.into())
+                    }
+                    _ => Ok(()),
+                }
+            });
+            match (length, result) {
+                (Some(length), _) => {
+                    buffer.advance(length);
+                    return Poll::Ready(Ok(()));
+                }
+                (None, Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
+                    return Poll::Ready(Err(error));
+                }
+                (None, _) => {}
+            }
+        }
     }
 }
 
