@@ -95,11 +95,11 @@ pub fn shedding(limit: f64, seed: u64) -> f64 {
     run_quirky(quirks, f64::INFINITY, (5.0 * limit, 1.0), seed).misses
 }
 
-/// Each replica is five times slower for its first 10 s, under twice its capacity. Returns the
-/// highest knee that is ever taken for learned, over the true one.
+/// Each replica queues the calls beyond `knee` and is five times slower for its first 10 s, under
+/// twice its capacity. Returns the highest knee that is ever taken for learned, over the true one.
 pub fn cold_start(knee: f64, seed: u64) -> f64 {
-    let quirks = Quirks { cold_start: (10.0, 5.0), ..Quirks::NONE };
-    let timeline = run_quirky(quirks, knee, (2.0 * knee, 0.5), seed).timeline;
+    let quirks = Quirks { cold_start: (10.0, 5.0), workers: Some(knee as usize), ..Quirks::NONE };
+    let timeline = run_quirky(quirks, f64::INFINITY, (2.0 * knee, 0.5), seed).timeline;
     let learned =
         timeline.iter().filter_map(|it| it.knee).filter(|it| it.basis == KneeBasis::Learned);
     learned.map(|it| it.calls / knee).reduce(f64::max).unwrap_or(f64::INFINITY)
