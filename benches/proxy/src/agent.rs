@@ -41,7 +41,8 @@ pub(crate) const CARD_0_3: &str = "/card/0.3";
 pub(crate) const CARD_JSONRPC: &str = "/card/jsonrpc";
 pub(crate) const CARD_REST: &str = "/card/rest";
 pub(crate) const CARD_GRPC: &str = "/card/grpc";
-/// A request of this size on JSON-RPC of 0.3 or on gRPC gets a reply with a file as large.
+/// With this header, a request on JSON-RPC of 0.3 or on gRPC gets a reply with a file.
+pub(crate) const WANTS_FILE: &str = "x-wants-file";
 pub(crate) const FILE_BYTES: usize = 20 << 20;
 pub(crate) const GRPC_PATH: &str = "/lf.a2a.v1.A2AService/SendMessage";
 /// The size of each request, reply and event.
@@ -198,10 +199,8 @@ async fn answer(
         // The agent is slow to read, so that every buffer between it and the caller fills up.
         sleep(Duration::from_secs(2)).await;
     }
-    let mut length = 0;
-    while let Some(frame) = body.frame().await.transpose()? {
-        length += frame.data_ref().map_or(0, Bytes::len);
-    }
+    while body.frame().await.transpose()?.is_some() {}
+    let wants_file = head.headers.contains_key(WANTS_FILE);
     let json = |body: Bytes| ("application/json", Full::new(body).boxed_unsync());
     let card = |url: &str, binding: &str| {
         json(
@@ -214,7 +213,7 @@ async fn answer(
 
     let (content_type, body) = match path {
         CALL_PATH | UPLOAD_PATH => json(with_new_ids(&bodies.reply)),
-        PATH_0_3 if length > FILE_BYTES => json(with_file(
+        PATH_0_3 if wants_file => json(with_file(
             r#"{"result":{"kind":"message","role":"agent","parts":[{"file":{"bytes":"@"}}]}}"#,
         )),
         PATH_0_3 => json(with_new_ids(&bodies.reply_0_3)),
@@ -241,11 +240,8 @@ async fn answer(
         GRPC_PATH => {
             let status =
                 HeaderMap::from_iter([("grpc-status".try_into()?, HeaderValue::from_static("0"))]);
-            let message = if length > FILE_BYTES {
-                framed(&field(2, &[file_part()]))
-            } else {
-                bodies.message.clone()
-            };
+            let message =
+                if wants_file { framed(&field(2, &[file_part()])) } else { bodies.message.clone() };
             let frames = [Ok(Frame::data(message)), Ok(Frame::trailers(status))];
             ("application/grpc", StreamBody::new(stream::iter(frames)).boxed_unsync())
         }

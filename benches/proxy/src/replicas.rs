@@ -59,7 +59,7 @@ impl Replicas {
         let agents = json!([{"metadata": {}, "spec": spec}]);
         fs::write(directory.join("agents.json"), agents.to_string())?;
         let mut daemon = pinned(LOAD_CORE, testbed.binary(kind));
-        daemon.args(["daemon", "--set=s", "--log-level=warn"]);
+        daemon.args(["daemon", "--set=s", "--log-level=error"]);
         daemon.arg(format!("--listen=127.0.0.1:{port}"));
         daemon.arg("--run-dir").arg(&directory).arg("--identity-dir").arg(for_daemon);
         let daemon = Process::spawn(&mut daemon)?;

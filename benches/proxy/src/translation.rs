@@ -1,12 +1,12 @@
 //! What a translated call costs beside one that passes as it is. All brokers are of this build.
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
 use http_body_util::BodyExt;
 
 use crate::{
     agent::{
         self, BODY_BYTES, CARD_0_3, CARD_GRPC, CARD_JSONRPC, CARD_REST, FILE_BYTES, GRPC_PATH,
+        WANTS_FILE,
     },
     callers::{self, Protocol},
     load::{Binding, Load},
@@ -70,26 +70,30 @@ pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
 }
 
 pub(crate) async fn report_memory(testbed: &Testbed, rounds: u8) -> Result<()> {
-    let jsonrpc = agent::jsonrpc_request_with_file();
-    let rows = [
-        ("JSON-RPC to 0.3", CARD_0_3, ADDED_JSONRPC, jsonrpc.clone()),
-        ("JSON-RPC to gRPC", CARD_GRPC, ADDED_JSONRPC, jsonrpc),
-        ("gRPC to 0.3", CARD_0_3, GRPC_PATH, agent::grpc_request_with_file()),
-    ];
-    let measure = async |(_, card, path, body): &(&str, &str, &str, Bytes)| {
-        let broker = start(testbed, Some(card)).await?;
-        let protocol = if *path == GRPC_PATH { Protocol::Http2 } else { Protocol::Http1 };
-        let reply = callers::connect(&broker, protocol).await?.post(path, body.clone()).await?;
-        ensure!(reply.collect().await?.to_bytes().len() > FILE_BYTES, "the file has not come back");
-        Ok([broker.process.peak_rss_kib()? / 1024.0])
-    };
-    let [mib] = medians(&rows, rounds, measure).await?;
-    println!(
-        "\nPeak RSS for a call with a file of 20 MiB each way, as the median of {rounds} rounds\n"
-    );
-    println!("| Call | MiB | Ratio to the file |\n|---|---|---|");
-    for ((name, ..), mib) in rows.iter().zip(mib) {
-        println!("| {name} | {mib:.1} | {:.2} |", mib / (FILE_BYTES >> 20) as f64);
+    println!("\nPeak MiB of RSS with a file of 20 MiB, as the median of {rounds} rounds\n");
+    println!("| Call | In the request | In the reply | One in each |\n|---|---|---|---|");
+    let jsonrpc = [agent::jsonrpc_request(), agent::jsonrpc_request_with_file()];
+    let grpc = [agent::grpc_request(), agent::grpc_request_with_file()];
+    for (name, card, (protocol, path), bodies) in [
+        ("JSON-RPC to 0.3", CARD_0_3, (Protocol::Http1, ADDED_JSONRPC), &jsonrpc),
+        ("JSON-RPC to gRPC", CARD_GRPC, (Protocol::Http1, ADDED_JSONRPC), &jsonrpc),
+        ("gRPC to 0.3", CARD_0_3, (Protocol::Http2, GRPC_PATH), &grpc),
+    ] {
+        let measure = async |&(sends_file, gets_file): &(bool, bool)| {
+            let (broker, body) =
+                (start(testbed, Some(card)).await?, &bodies[usize::from(sends_file)]);
+            let header = gets_file.then(|| (WANTS_FILE, "yes".to_owned()));
+            let reply = callers::connect(&broker, protocol)
+                .await?
+                .post_with(path, body.clone(), &header)
+                .await?;
+            let has_file = reply.collect().await?.to_bytes().len() > FILE_BYTES;
+            let refused = callers::metric(broker.admin_port, UNTRANSLATABLE).await?;
+            ensure!(has_file == gets_file && refused == 0.0, "the file has not passed");
+            Ok([broker.process.peak_rss_kib()? / 1024.0])
+        };
+        let [mib] = medians(&[(true, false), (false, true), (true, true)], rounds, measure).await?;
+        println!("| {name} | {:.0} | {:.0} | {:.0} |", mib[0], mib[1], mib[2]);
     }
     Ok(())
 }
