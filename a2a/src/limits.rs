@@ -24,5 +24,5 @@ pub const TRANSLATED_VALUES: usize = 500_000;
 /// each time that it doubles.
 pub const SMALL_BUFFER_BYTES: usize = KIB * KIB;
 /// Room for the largest message in base64. What is never written to takes addresses and no memory.
-/// All large buffers have this one size, so that each reuses the very pages that an earlier one has freed.
+/// All large buffers have this one size, so that each can reuse the pages that an earlier one has freed.
 pub const LARGE_BUFFER_BYTES: usize = 44 * KIB * KIB;

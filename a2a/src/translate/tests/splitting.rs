@@ -48,9 +48,8 @@ const GRPC: (&str, &str) = ("content-type", "application/grpc");
 
 #[test]
 fn events_end_with_any_line_ending_and_may_be_compressed() {
-    let body =
-        "\u{feff}data:a\r\n\r\n: ping\n\nid: 1\rdata:b\rdata:c\r\rdata: \n\nretry: 5\n\ndata:d\n";
-    assert_eq!(pieces(&[EVENTS], body.as_bytes()), ["a", ":", "b\nc", "d"]);
+    let body = "\u{feff}data:a\r\ndata:z\r\n\r\n: ping\n\nid: 1\rdata:b\rdata:c\r\rdata: \n\nretry: 5\n\ndata:d\n";
+    assert_eq!(pieces(&[EVENTS], body.as_bytes()), ["a\nz", ":", "b\nc", "d"]);
     assert_eq!(
         pieces(&[EVENTS], b"event: ping\ndata: {}\n\ndata:a\n\ndata: [DONE]\n\n"),
         [":", "a"]
