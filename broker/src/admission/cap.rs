@@ -233,13 +233,13 @@ impl Cap {
         self.calls.0.lock().slots.usage()
     }
 
-    /// The calls that wait for this broker's slots.
     /// Whether calls wait, or hold more slots than its share. The daemon has to hear soon how that goes on.
     pub(crate) fn is_unsettled(&self) -> bool {
         let (used, share) = self.usage();
         self.queue_length() > 0 || share.is_some_and(|share| used > share)
     }
 
+    /// The calls that wait for this broker's slots.
     pub(crate) fn queue_length(&self) -> usize {
         self.calls.0.lock().queue.len()
     }

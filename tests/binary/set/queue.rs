@@ -32,13 +32,19 @@ async fn until_length(group: &Group, length: f64) -> usize {
     found.unwrap()
 }
 
+/// Waits until one broker has all the slots and all waiting calls, and returns its number. A call
+/// may still wait at another broker for a while, if that one hears of the leader first.
 async fn until_leader(group: &Group, length: f64) -> usize {
-    let has_leader = async || {
+    let mut leader = None;
+    until("a leader", async || {
         let shares = group.metric("broker_max_inflight_requests").await;
-        shares.iter().filter(|share| **share > 0.0).count() == 1
-    };
-    until("a leader", has_leader).await;
-    until_length(group, length).await
+        let has_slots = |broker: &usize| shares[*broker] > 0.0;
+        let with_slots: Vec<_> = (0..shares.len()).filter(has_slots).collect();
+        leader = with_slots.first().copied().filter(|_| with_slots.len() == 1);
+        leader == Some(until_length(group, length).await)
+    })
+    .await;
+    leader.unwrap()
 }
 
 /// Answers the next call at any agent, and returns its name.
