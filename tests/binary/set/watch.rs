@@ -104,6 +104,10 @@ async fn a_failing_version_is_halted_until_the_old_spec_is_back() {
     let watched =
         Watched::of(&[sample("a", &["--work-time=50ms"], json!({"min": 2, "max": 2}))]).await;
     let (set, [good, bad]) = (&watched.set, [Cell::new(0), Cell::new(0)]);
+    // A rollout removes at once an old replica that is not ready.
+    for replica in ["a-1", "a-2"] {
+        set.runner.line_with(&format!(r#""is ready","replica":"{replica}""#)).await;
+    }
     let count = |answer: Answer| {
         let counter = if answer.text().contains("TASK_STATE_COMPLETED") { &good } else { &bad };
         counter.update(|count| count + 1);
