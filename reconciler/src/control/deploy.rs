@@ -74,6 +74,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let ready_timeout = ready_timeout_seconds(&deploy.spec.agent.container);
     let pod_failure =
         deployment.as_ref().and_then(|it| find_failure(&status_of(it), &pods, ready_timeout, now));
+    let may_time_out = pod_failure.is_none() && pods.iter().any(ObservedPod::may_time_out);
 
     let is_sleep_changing = sleep.as_ref().is_ok_and(|it| it.is_changing);
     let mut outcome = applied.map(drop).and(sleep.map(drop));
@@ -120,10 +121,9 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let old =
         AgentDeployStatus { autoscaler: None, card: None, verdict: None, halted: None, ..stored };
     let (status, failure) = deploy_status(&old, observed, &Time(now));
-    let may_fail_with_time = failure.is_none() && status.ready_replicas < status.replicas;
     owner.update_status(json!(old), json!(status), failure).await?;
     outcome?;
-    Ok(if may_fail_with_time || is_sleep_changing { Outcome::Unready } else { Outcome::Settled })
+    Ok(if may_time_out || is_sleep_changing { Outcome::Unready } else { Outcome::Settled })
 }
 
 fn has_ready_daemon(owner: &Owner, renderer: &AgentRenderer) -> bool {

@@ -41,10 +41,23 @@ impl ObservedPod {
         Some(now.as_second() - ready.last_transition_time.as_ref()?.0.as_second())
     }
 
+    /// Whether it can fail with no change to its status. Only an agent that runs and is not ready
+    /// does that, when its time to start is over.
+    pub(crate) fn may_time_out(&self) -> bool {
+        self.containers().any(|it| {
+            let is_running = it.state.as_ref().is_some_and(|state| state.running.is_some());
+            it.name == names::AGENT_CONTAINER && is_running && !it.ready
+        })
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> + Clone {
+        let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
+        lists.into_iter().flatten().flatten()
+    }
+
     /// The last exit of each container, except for init containers that have done their work.
     pub(super) fn exits(&self) -> impl Iterator<Item = ProcessExit> {
-        let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
-        lists.into_iter().flatten().flatten().filter_map(|container| {
+        self.containers().filter_map(|container| {
             let should_never_exit =
                 [names::AGENT_CONTAINER, names::BROKER_CONTAINER].contains(&&*container.name);
             let run = last_run(container).filter(|run| should_never_exit || run.exit_code != 0)?;
@@ -66,8 +79,7 @@ impl ObservedPod {
         {
             return Some(Cause::new("Unschedulable", it.message.as_deref().unwrap_or_default()));
         }
-        let lists = [&self.status.init_container_statuses, &self.status.container_statuses];
-        let mut unready = lists.into_iter().flatten().flatten().filter(|it| !it.ready);
+        let mut unready = self.containers().filter(|it| !it.ready);
         // The agent starts when the pod's initialization ends, so count from then.
         let changes = conditions.filter(|it| ["Initialized", "Ready"].contains(&it.type_.as_str()));
         let since = changes.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)).max();

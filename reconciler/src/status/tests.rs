@@ -85,6 +85,23 @@ fn a_pod_that_is_only_starting_has_no_failure() {
 }
 
 #[test]
+fn a_pod_needs_another_look_exactly_if_time_alone_can_fail_it() {
+    let (running, waiting) = (json!({"running": {"startedAt": at(0)}}), json!({"waiting": {}}));
+    for (container, expected) in [
+        (json!({"name": "agent", "state": running}), true),
+        (json!({"name": "agent", "state": running, "ready": true}), false),
+        (json!({"name": "agent", "state": waiting}), false),
+        (json!({"name": "init", "state": running}), false),
+        (json!({}), false),
+    ] {
+        let pods = [pod("", false, container.clone())];
+        let failure_at = |second| find_failure(&Default::default(), &pods, 30, at(second).0);
+        assert_eq!(failure_at(0) != failure_at(9999), expected, "{container}");
+        assert_eq!(pods[0].may_time_out(), expected, "{container}");
+    }
+}
+
+#[test]
 fn a_set_fails_only_for_an_agents_current_failure() {
     let pod_failure = Some(Cause::new("Unschedulable", "no room"));
     let observed = ObservedDeploy { generation: Some(1), pod_failure, ..ObservedDeploy::default() };
