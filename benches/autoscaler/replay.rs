@@ -22,6 +22,9 @@ const SECONDS: u32 = 420;
 const WORK_SECONDS: f64 = 2.0;
 const WORKERS: usize = 4;
 const SAMPLES_A_SECOND: u32 = 10;
+/// In seconds. The simulator moves in whole seconds and decides on fresh reports, while a daemon's
+/// are up to a second old. So a simulated replica starts later by this much.
+const MEAN_REPORT_AGE: f64 = 0.5;
 const SEEDS: u64 = 10;
 /// How far the real run may be from the mean of the simulated ones: in points, and as a share.
 const MISSES_TOLERANCE: f64 = 2.0;
@@ -39,12 +42,10 @@ async fn main() -> Result<()> {
     let began = Instant::now();
     let (misses, (cost, startup)) =
         tokio::try_join!(misses(&trace, &entry, began), watch_replicas(&daemon, began))?;
-    println!(
-        "A replica took {startup:.1} s to start, which the simulator rounds to whole seconds.\n"
-    );
+    let delay = (startup + MEAN_REPORT_AGE).round();
+    println!("A replica took {startup:.1} s to start. A simulated one takes {delay} s.\n");
 
-    let runs: Vec<_> =
-        (1..=SEEDS).map(|seed| queueing(&trace, WORKERS, startup.round(), seed)).collect();
+    let runs: Vec<_> = (1..=SEEDS).map(|seed| queueing(&trace, WORKERS, delay, seed)).collect();
     let simulated_misses = runs.iter().map(|run| run.misses).sum::<f64>() / SEEDS as f64;
     let asked_for = runs.iter().flat_map(|run| &run.timeline).map(|it| f64::from(it.replicas));
     let simulated_cost = asked_for.sum::<f64>() / SEEDS as f64;
