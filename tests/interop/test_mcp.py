@@ -1,5 +1,6 @@
 """The official MCP client uses stock agents through `kynomesh mcp`."""
 
+import json
 import os
 from pathlib import Path
 
@@ -75,7 +76,9 @@ async def test_parts_become_content_and_a_failure_a_tool_error_with_any_agent(st
         for tool in names:
             result, said = await tell(host, "hello", tool=tool, data={"k": 1}, files=files)
             text, data, image, plain, blob, link, _note = result.content
-            assert (text.text, data.text, said["data"]) == ("hello", '{"k":1}', [{"k": 1}])
+            # The SDK for 1.0 keeps data in a protobuf Struct, and so answers with 1.0.
+            assert (text.text, [json.loads(data.text)]) == ("hello", said["data"])
+            assert said["data"] == [{"k": 1}]
             assert (image.type, image.data, image.mime_type) == ("image", "AP8QgA==", "image/png")
             assert (plain.resource.text, blob.resource.blob) == ("hi", "AAE=")
             assert (link.type, str(link.uri)) == ("resource_link", "https://files.test/e.pdf")
