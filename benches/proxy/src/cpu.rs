@@ -1,4 +1,4 @@
-//! CPU time for each call through a proxy that runs alone.
+//! CPU time for each call at full speed.
 
 use anyhow::Result;
 
@@ -6,11 +6,12 @@ use crate::{
     load::{Binding, Load},
     proxy::{Proxy, ProxyKind},
     rounds::cpu_medians,
+    subject::Subject,
     table::Table,
     testbed::Testbed,
 };
 
-pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
+pub(crate) async fn report_alone(testbed: &Testbed, rounds: u8) -> Result<()> {
     let kinds = testbed.proxies();
     let start = async |kind: &ProxyKind| Proxy::start(testbed, *kind, &[]).await;
     let table = Table::begin("Microseconds of CPU for each call", rounds, "Load", &kinds);
@@ -18,6 +19,22 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
         let load = Load::on(binding);
         let measure =
             async |proxy: &Proxy| Ok([load.cpu_per_call(testbed, proxy, &[&proxy.process])?]);
+        let [micros] = cpu_medians(&kinds, rounds, &start, measure).await?;
+        table.row(&format!("{binding:?}"), &micros);
+    }
+    Ok(())
+}
+
+pub(crate) async fn report_in_a_set(testbed: &Testbed, rounds: u8) -> Result<()> {
+    let mut kinds = Subject::kinds(testbed);
+    let start = async |kind: &ProxyKind| Subject::start(testbed, *kind).await;
+    let table = Table::begin("In a set: microseconds of CPU for each call", rounds, "Load", &kinds);
+    for binding in Binding::ALL {
+        kinds.retain(|kind| *kind != ProxyKind::BareHyper || matches!(binding, Binding::JsonRpc));
+        let load = Load::on(binding);
+        let measure = async |it: &Subject| {
+            Ok([load.cpu_per_call(testbed, it.proxy(), &[&it.proxy().process])?])
+        };
         let [micros] = cpu_medians(&kinds, rounds, &start, measure).await?;
         table.row(&format!("{binding:?}"), &micros);
     }

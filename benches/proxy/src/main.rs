@@ -4,6 +4,7 @@
 mod agent;
 mod bare_hyper;
 mod callers;
+mod callgrind;
 mod cpu;
 mod load;
 mod memory;
@@ -16,6 +17,7 @@ mod rounds;
 mod security;
 mod set;
 mod sleep;
+mod subject;
 mod table;
 mod testbed;
 mod translation;
@@ -48,9 +50,9 @@ struct Args {
     /// Rounds of each measurement of memory under load, which takes longer
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     memory_rounds: u8,
-    /// Run one part
-    #[arg(long)]
-    only: Option<Part>,
+    /// Run only these parts
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Part>,
     /// Run as the agent, on sockets in this directory
     #[arg(long, hide = true)]
     agent: Option<PathBuf>,
@@ -62,8 +64,11 @@ struct Args {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Cpu,
+    FullSpeed,
     Set,
+    SetMemory,
     RealLoad,
+    Counts,
     Callers,
     Queue,
     Sleep,
@@ -87,17 +92,27 @@ async fn main() -> Result<()> {
     }
 
     let descriptors = maximum.unwrap_or(u64::MAX);
-    let testbed = Testbed::start(args.broker, args.baseline, !args.no_peers, descriptors).await?;
-    let wants = |part| args.only.is_none_or(|only| only == part);
+    let new_testbed =
+        || Testbed::start(args.broker.clone(), args.baseline.clone(), !args.no_peers, descriptors);
+    let testbed = new_testbed().await?;
+    let wants = |part| args.only.is_empty() || args.only.contains(&part);
     if wants(Part::Cpu) {
-        cpu::report(&testbed, args.rounds).await?;
+        cpu::report_alone(&testbed, args.rounds).await?;
+    }
+    if wants(Part::FullSpeed) {
+        cpu::report_in_a_set(&testbed, args.rounds).await?;
     }
     if wants(Part::Set) {
         set::report_cpu(&testbed, args.rounds).await?;
+    }
+    if wants(Part::SetMemory) {
         set::report_memory(&testbed, args.memory_rounds).await?;
     }
     if wants(Part::RealLoad) {
-        real_load::report(&testbed, args.rounds).await?;
+        real_load::report_cpu(&testbed, args.rounds).await?;
+    }
+    if wants(Part::Counts) {
+        real_load::report_counts(&testbed, &new_testbed().await?.under_callgrind()).await?;
     }
     if wants(Part::Callers) {
         security::report(&testbed, args.rounds).await?;

@@ -5,9 +5,12 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::wait::until;
 
@@ -15,6 +18,8 @@ use crate::wait::until;
 pub(crate) const PROXY_CORE: &str = "0";
 /// The load and the agent share this one.
 pub(crate) const LOAD_CORE: &str = "1";
+const EXIT_TIME: Duration = Duration::from_secs(2);
+const INTERRUPT_PERIOD: Duration = Duration::from_millis(10);
 
 /// A command that runs only on `core`.
 pub(crate) fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
@@ -23,12 +28,16 @@ pub(crate) fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Killed when dropped.
+/// Ended when dropped.
 pub(crate) struct Process(Child);
 
 impl Process {
     pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
         Ok(Self(command.spawn().with_context(|| format!("cannot run {command:?}"))?))
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id()
     }
 
     /// Lets all its threads run on either core.
@@ -122,7 +131,14 @@ fn number_in(file: &str, field: &str) -> Result<f64> {
 }
 
 impl Drop for Process {
+    /// Lets it exit by itself if it will, since only then does an instrumented binary write its
+    /// profile. A broker skips its drain at the second interrupt.
     fn drop(&mut self) {
+        let deadline = Instant::now() + EXIT_TIME;
+        while Instant::now() < deadline && self.0.try_wait().is_ok_and(|exit| exit.is_none()) {
+            let _ = kill_process(Pid::from_child(&self.0), Signal::INT);
+            sleep(INTERRUPT_PERIOD);
+        }
         let _ = self.0.kill();
         let _ = self.0.wait();
     }

@@ -8,7 +8,7 @@ use tokio_rustls::TlsConnector;
 use crate::{
     agent::{self, GRPC_SOCKET, HTTP_SOCKET},
     callers::{self, Protocol},
-    process::{PROXY_CORE, Process, pinned},
+    process::Process,
     testbed::{PEM_FILE, SPARE_DESCRIPTORS, Testbed},
     wait::until,
 };
@@ -87,7 +87,8 @@ impl Proxy {
         };
         let process = match kind {
             ProxyKind::ThisBuild | ProxyKind::Baseline => Process::spawn(
-                pinned(PROXY_CORE, testbed.binary(kind))
+                testbed
+                    .proxy_command(testbed.binary(kind))
                     .args([
                         "broker",
                         "--log-level=error",
@@ -105,15 +106,17 @@ impl Proxy {
             ),
             ProxyKind::HAProxy => {
                 let config = write_config(include_str!("../haproxy.cfg"))?;
-                Process::spawn(pinned(PROXY_CORE, "haproxy").args(["-db", "-f"]).arg(config))
+                Process::spawn(testbed.proxy_command("haproxy").args(["-db", "-f"]).arg(config))
             }
             ProxyKind::BareHyper => {
                 let flags = [format!("--bare-hyper={plain_port}"), format!("--agent={directory}")];
-                Process::spawn(pinned(PROXY_CORE, std::env::current_exe()?).args(flags))
+                Process::spawn(testbed.proxy_command(std::env::current_exe()?).args(flags))
             }
             ProxyKind::Nginx => {
                 let config = write_config(include_str!("../nginx.conf"))?;
-                Process::spawn(pinned(PROXY_CORE, "nginx").args(["-e", "stderr", "-c"]).arg(config))
+                Process::spawn(
+                    testbed.proxy_command("nginx").args(["-e", "stderr", "-c"]).arg(config),
+                )
             }
         }?;
         // A broker serves everything on one port.

@@ -1,5 +1,5 @@
 //! The load that agents really carry: a few calls a second, many small events, and rest. There the
-//! cost is in waking up, so wake-ups and system calls are counted too.
+//! cost is in waking up, so wake-ups, system calls, allocations and instructions are counted too.
 
 use std::{
     sync::{
@@ -20,9 +20,10 @@ use tokio::{
 use crate::{
     agent::{self, CALL_PATH, TOKENS_PATH},
     callers::{self, Protocol},
+    callgrind,
     proxy::{Proxy, ProxyKind},
-    replicas::Replicas,
-    rounds::cpu_medians,
+    rounds::{cpu_medians, medians},
+    subject::Subject,
     table::Table,
     testbed::Testbed,
 };
@@ -43,71 +44,70 @@ enum Pace {
     Rest,
 }
 
-enum Subject {
-    /// One broker with two siblings, which take no work.
-    InASet(Replicas),
-    Alone(Proxy),
-}
+const PACES: [(&str, Pace); 3] = [
+    ("Call, at 40 a second", Pace::Calls),
+    ("Event", Pace::Events),
+    ("Second at rest", Pace::Rest),
+];
 
-pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
-    let mut kinds = testbed.proxies();
-    kinds
-        .iter_mut()
-        .filter(|it| **it == ProxyKind::Nginx)
-        .for_each(|it| *it = ProxyKind::BareHyper);
-    let start = async |kind: &ProxyKind| match kind.is_broker() {
-        true => Replicas::start(testbed, *kind, 1, 2).await.map(Subject::InASet),
-        false => Proxy::start(testbed, *kind, &[]).await.map(Subject::Alone),
-    };
-    let rounds = rounds.div_ceil(3);
+pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
+    let (kinds, rounds) = (Subject::kinds(testbed), rounds.div_ceil(3));
+    let start = async |kind: &ProxyKind| Subject::start(testbed, *kind).await;
     let table = Table::begin("At an agent's pace, in a set", rounds, "For each", &kinds);
-    for (name, pace) in [
-        ("Call, at 40 a second", Pace::Calls),
-        ("Event", Pace::Events),
-        ("Second at rest", Pace::Rest),
-    ] {
-        let [micros, wake_ups] =
-            cpu_medians(&kinds, rounds, &start, async |it: &Subject| it.costs(pace).await).await?;
+    for (name, pace) in PACES {
+        let measure = async |subject: &Subject| {
+            let process = &subject.proxy().process;
+            pace.measure(subject.proxy(), || Ok([process.cpu_micros()?, process.wake_ups()?])).await
+        };
+        let [micros, wake_ups] = cpu_medians(&kinds, rounds, &start, measure).await?;
         table.row(&format!("{name}: µs"), &micros);
         table.row("wake-ups", &wake_ups);
-        let mut system_calls = Vec::new();
-        for kind in &kinds {
-            system_calls.push(start(kind).await?.system_calls(testbed, pace).await?);
-        }
-        table.row("system calls, in one round", &system_calls);
     }
     Ok(())
 }
 
-impl Subject {
-    fn proxy(&self) -> &Proxy {
-        match self {
-            Self::InASet(replicas) => &replicas.serving[0],
-            Self::Alone(proxy) => proxy,
-        }
-    }
+/// Counting slows a process down, so each tool has a round of its own.
+pub(crate) async fn report_counts(testbed: &Testbed, under_callgrind: &Testbed) -> Result<()> {
+    let kinds = Subject::kinds(testbed);
+    let table = Table::begin("Counts at an agent's pace, in a set", 1, "For each", &kinds);
+    for (name, pace) in PACES {
+        let system_calls = async |kind: &ProxyKind| {
+            let subject = Subject::start(testbed, *kind).await?;
+            let trace = subject.proxy().process.trace(testbed.directory.path()).await?;
+            pace.measure(subject.proxy(), || Ok([trace.system_calls()?])).await
+        };
+        let [system_calls] = medians(&kinds, 1, system_calls).await?;
+        table.row(&format!("{name}: system calls"), &system_calls);
 
-    /// The microseconds of CPU and the wake-ups, for each call, event or second.
-    async fn costs(&self, pace: Pace) -> Result<[f64; 2]> {
-        let process = &self.proxy().process;
-        let totals = || Ok([process.cpu_micros()?, process.wake_ups()?]);
-        let (before, units, after) = self.run(pace, totals).await?;
-        Ok([0, 1].map(|at| (after[at] - before[at]) / units))
+        let counts = async |kind: &ProxyKind| {
+            let subject = Subject::start(under_callgrind, *kind).await?;
+            let (proxy, directory) = (subject.proxy(), under_callgrind.directory.path());
+            pace.measure(proxy, || callgrind::totals(&proxy.process, directory)).await
+        };
+        let [allocations, instructions] = medians(&kinds, 1, counts).await?;
+        table.row("allocations", &allocations);
+        table.row("instructions", &instructions);
     }
+    Ok(())
+}
 
-    /// Tracing slows a process down, so this has a round of its own.
-    async fn system_calls(&self, testbed: &Testbed, pace: Pace) -> Result<f64> {
-        let trace = self.proxy().process.trace(testbed.directory.path()).await?;
-        let (before, units, after) = self.run(pace, || trace.system_calls()).await?;
-        Ok((after - before) / units)
+impl Pace {
+    /// How much each of `totals` grows for each call, event or second.
+    async fn measure<const N: usize>(
+        self,
+        proxy: &Proxy,
+        totals: impl Fn() -> Result<[f64; N]>,
+    ) -> Result<[f64; N]> {
+        let (before, units, after) = self.run(proxy, totals).await?;
+        Ok(std::array::from_fn(|at| (after[at] - before[at]) / units))
     }
 
     /// Calls `read` once the connections are open and warm, and again before they close. Returns what
     /// that gives, and between the two how many calls, events or seconds have passed.
-    async fn run<T>(&self, pace: Pace, read: impl Fn() -> Result<T>) -> Result<(T, f64, T)> {
-        let connect = async || callers::connect(self.proxy(), Protocol::Http1).await;
-        match pace {
-            Pace::Calls => {
+    async fn run<T>(self, proxy: &Proxy, read: impl Fn() -> Result<T>) -> Result<(T, f64, T)> {
+        let connect = async || callers::connect(proxy, Protocol::Http1).await;
+        match self {
+            Self::Calls => {
                 let mut callers = try_join_all((0..CONNECTIONS).map(|_| connect())).await?;
                 let (mut ticks, mut before) = (interval(CALL_PERIOD), None);
                 for number in 0..CONNECTIONS + CALLS {
@@ -120,7 +120,7 @@ impl Subject {
                 }
                 Ok((before.context("no call was made")?, CALLS as f64, read()?))
             }
-            Pace::Events => {
+            Self::Events => {
                 // They begin one after another, so that their events do not all come at once.
                 let (mut ticks, mut streams) =
                     (interval(agent::TOKEN_PERIOD * 3 / STREAMS), JoinSet::new());
@@ -144,7 +144,7 @@ impl Subject {
                 ensure!(streams.try_join_next().is_none(), "a stream ended early");
                 Ok((before, (events.load(Relaxed) - first).into(), read()?))
             }
-            Pace::Rest => {
+            Self::Rest => {
                 let before = read()?;
                 sleep(Duration::from_secs(REST_SECONDS)).await;
                 Ok((before, REST_SECONDS as f64, read()?))

@@ -13,7 +13,7 @@ use crate::{
     agent::{self, CALL_PATH},
     callers::{self, Caller, Protocol},
     load::{Binding, CALLS, CONCURRENCY, Load},
-    proxy::{Proxy, ProxyKind},
+    proxy::ProxyKind,
     replicas::Replicas,
     rounds::{cpu_medians, medians},
     table::Table,
@@ -29,7 +29,6 @@ const TIME_BETWEEN_TURNS: Duration = Duration::from_millis(1200);
 /// What the broker that gets a call has to do with it.
 #[derive(Clone, Copy)]
 enum Route {
-    Serve,
     Forward,
     /// It has to find the sibling that owns the context, and forwards the call there.
     Find {
@@ -45,17 +44,13 @@ enum Subject {
     Brokers(Replicas, Load),
     /// Each call names a context that the first broker has not met.
     Finding(Replicas),
-    /// It has no set, and gets the usual load in every row.
-    HAProxy(Proxy),
 }
 
 pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
-    let mut kinds = testbed.proxies();
-    kinds.retain(|kind| *kind != ProxyKind::Nginx);
+    let kinds = testbed.brokers();
     let title = "In a set: microseconds of CPU for each JSON-RPC call, over all brokers";
     let table = Table::begin(title, rounds, "Call", &kinds);
     for (name, route) in [
-        ("Served where it arrives", Route::Serve),
         ("Forwarded to a known owner", Route::Forward),
         ("Forwarded after finding its owner among 5 replicas", Route::Find { replicas: 5 }),
         ("Forwarded after finding its owner among 50 replicas", Route::Find { replicas: 50 }),
@@ -91,12 +86,8 @@ pub(crate) async fn report_memory(testbed: &Testbed, rounds: u8) -> Result<()> {
 
 impl Subject {
     async fn start(testbed: &Testbed, kind: ProxyKind, route: Route) -> Result<Self> {
-        if !kind.is_broker() {
-            return Ok(Self::HAProxy(Proxy::start(testbed, kind, &[]).await?));
-        }
         let usual = Load::on(Binding::JsonRpc);
         Ok(match route {
-            Route::Serve => Self::Brokers(Replicas::start(testbed, kind, 1, 1).await?, usual),
             Route::Forward => {
                 let pair = Replicas::start(testbed, kind, 2, 0).await?;
                 let mut owner = callers::connect(&pair.serving[1], Protocol::Http1).await?;
@@ -121,9 +112,6 @@ impl Subject {
                 load.cpu_per_call(testbed, &replicas.serving[0], &replicas.broker_processes())
             }
             Self::Finding(replicas) => cpu_per_found_owner(replicas).await,
-            Self::HAProxy(proxy) => {
-                Load::on(Binding::JsonRpc).cpu_per_call(testbed, proxy, &[&proxy.process])
-            }
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::{
     env,
+    ffi::OsStr,
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
     path::PathBuf,
+    process::Command,
     sync::Arc,
 };
 
@@ -15,7 +17,8 @@ use tokio_rustls::TlsConnector;
 
 use crate::{
     agent::HTTP_SOCKET,
-    process::{LOAD_CORE, Process, pinned},
+    callgrind,
+    process::{LOAD_CORE, PROXY_CORE, Process, pinned},
     proxy::ProxyKind,
     wait::until,
 };
@@ -36,6 +39,7 @@ pub(crate) struct Testbed {
     /// This build and the baseline, with the paths that the user gave.
     originals: Vec<(ProxyKind, PathBuf)>,
     has_peers: bool,
+    is_under_callgrind: bool,
 }
 
 impl Testbed {
@@ -62,12 +66,34 @@ impl Testbed {
         let max_streams = MAX_STREAMS.min(descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2);
         let mut originals = vec![(ProxyKind::ThisBuild, broker)];
         originals.extend(baseline.map(|path| (ProxyKind::Baseline, path)));
-        let testbed =
-            Self { _agent: agent, directory, max_streams, connector, originals, has_peers };
+        let testbed = Self {
+            _agent: agent,
+            directory,
+            max_streams,
+            connector,
+            originals,
+            has_peers,
+            is_under_callgrind: false,
+        };
         for kind in testbed.brokers() {
             testbed.copy_binary(kind)?;
         }
         Ok(testbed)
+    }
+
+    /// Makes its proxies run under callgrind, which is far too slow for measuring time.
+    pub(crate) fn under_callgrind(self) -> Self {
+        Self { is_under_callgrind: true, ..self }
+    }
+
+    /// The command that runs `program` as the proxy to measure.
+    pub(crate) fn proxy_command(&self, program: impl AsRef<OsStr>) -> Command {
+        if !self.is_under_callgrind {
+            return pinned(PROXY_CORE, program);
+        }
+        let mut command = pinned(PROXY_CORE, "valgrind");
+        command.args(callgrind::flags(self.directory.path())).arg(program);
+        command
     }
 
     /// This build, and then the baseline if there is one.
