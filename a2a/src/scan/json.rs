@@ -91,6 +91,16 @@ impl<F: Field> JsonScanner<F> {
                     }
                     _ => self.begin_token(byte, Within::String),
                 },
+                // The same goes for literals.
+                Within::Structure if is_literal(byte) => {
+                    match bytes.iter().position(|it| !is_literal(*it)) {
+                        Some(end) => {
+                            used = end;
+                            self.take(&bytes[..end], &mut found);
+                        }
+                        None => self.begin_token(byte, Within::Literal),
+                    }
+                }
                 Within::Structure => self.structure(byte),
                 Within::String => {
                     used = memchr2(b'"', b'\\', bytes).map_or(bytes.len(), |at| at + 1);
@@ -136,7 +146,6 @@ impl<F: Field> JsonScanner<F> {
                 self.next = Role::Nothing;
             }
             b',' if self.skipped == 0 && self.depth > 0 => self.next = Role::Key,
-            _ if is_literal(byte) => self.begin_token(byte, Within::Literal),
             _ => {}
         }
     }

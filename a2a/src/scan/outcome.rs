@@ -182,6 +182,8 @@ impl OutcomeScanner {
                     (summary.outcome, *is_internal_error) = (Outcome::Error, token == b"-32603")
                 }
                 (_, IdsInReply::NoIds) => {}
+                // Each event of a stream repeats the ids.
+                _ if !summary.ids.task.is_empty() && !summary.ids.context.is_empty() => {}
                 (Place::Id | Place::TaskId, _) | (Place::RootId, IdsInReply::Task) => {
                     summary.note_ids(&text(), &[])
                 }
