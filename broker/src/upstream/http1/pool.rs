@@ -25,7 +25,8 @@ use crate::{
     net::{Fault, Io},
 };
 
-const SWEEP_PERIOD: Duration = Duration::from_millis(500);
+const MIN_SWEEP_PERIOD: Duration = Duration::from_millis(500);
+const MAX_SWEEP_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) struct Pool {
     reuse_time: Arc<ReuseTime>,
@@ -111,7 +112,7 @@ impl Pool {
     /// Closes stale and spare connections, for as long as there are any to watch.
     async fn sweep(self: Rc<Self>) {
         while self.is_sweeping.get() {
-            sleep(SWEEP_PERIOD).await;
+            sleep(self.sweep_period()).await;
             let mut idle = self.idle.borrow_mut();
             let mut left = idle.len();
             idle.retain(|(connection, since)| {
@@ -122,6 +123,15 @@ impl Pool {
             });
             self.is_sweeping.set(!idle.is_empty());
         }
+    }
+
+    /// Each sweep wakes the worker, so they are rare while no connection is spare or soon stale.
+    fn sweep_period(&self) -> Duration {
+        let idle = self.idle.borrow();
+        if idle.len() > limits::IDLE_CONNECTIONS || idle.iter().any(|it| it.0.lacks_descriptors()) {
+            return MIN_SWEEP_PERIOD;
+        }
+        (self.reuse_time.get() / 2).clamp(MIN_SWEEP_PERIOD, MAX_SWEEP_PERIOD)
     }
 }
 
