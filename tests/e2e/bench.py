@@ -4,11 +4,14 @@ The pods stay Pending. Converged means that every set and agent has all of its o
 that says so.
 """
 
+import contextlib
 import json
+import os
 import time
+from pathlib import Path
 
 from cluster import Namespace, agent_set, install, kubectl, sample
-from controller import configure, leaders_metric
+from controller import configure, leader, leaders_metric
 
 NOWHERE = {"nodeSelector": {"kynomesh.kyno.sh/nowhere": "true"}}
 
@@ -20,6 +23,17 @@ def converged(ns: Namespace, sets: int) -> bool:
     return count("pdb", "metadata.name") == 2 * sets == count("ad", "status.updateHash") and (
         count("deploy", "metadata.name") == 3 * sets and count("as", "status.phase") == sets
     )
+
+
+def leaders_cpu_seconds() -> float:
+    """The metric has only whole seconds, so this reads the leader's process on this machine."""
+    variable = f"HOSTNAME={leader()}".encode()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if variable in (process / "environ").read_bytes().split(b"\0"):
+                user, system = (process / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
+                return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    raise AssertionError("the leader does not run on this machine")
 
 
 def measure(sets: int) -> None:
@@ -45,7 +59,7 @@ def measure(sets: int) -> None:
         peak = max(peak, leaders_metric("process_resident_memory_bytes"))
         time.sleep(2)
     peak = max(peak, leaders_metric("process_resident_memory_bytes"))
-    cpu = leaders_metric("process_cpu_seconds_total")
+    cpu = leaders_cpu_seconds()
     print(f"| {sets} | {seconds:.0f} s | {cpu:.2f} s | {peak / 2**20:.0f} MiB |", flush=True)
     kubectl("delete", "namespace", ns.name, f"--wait={sets < 100}")
 
