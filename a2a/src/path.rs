@@ -4,22 +4,30 @@
 //! ignores a final newline. Express ignores case and a final slash, and routes before it decodes.
 //! Servlets drop `;` parameters. Go resolves `..`, and the others take it for a name.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str};
 
 /// Ids are escaped no more than needed, because not every server decodes a path.
 pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// One decoded segment. It keeps its case and its parameters, since it may be an id.
+/// One decoded segment.
 #[derive(Clone, Debug)]
-pub(crate) struct Segment<'a>(pub(crate) Cow<'a, str>);
+pub(crate) struct Segment<'a> {
+    /// It keeps its case and its parameters, since it may be an id.
+    pub(crate) text: Cow<'a, str>,
+    name: Range<usize>,
+}
 
-impl Segment<'_> {
+impl<'a> Segment<'a> {
+    fn new(text: Cow<'a, str>) -> Self {
+        let name = text.split(';').next().unwrap_or_default().trim_end();
+        Self { name: name.len() - name.trim_start().len()..name.len(), text }
+    }
+
     /// The part by which a server routes.
     pub(crate) fn name(&self) -> &str {
-        let end = self.0.bytes().position(|byte| byte == b';').unwrap_or(self.0.len());
-        self.0[..end].trim()
+        &self.text[self.name.clone()]
     }
 
     pub(crate) fn is(&self, name: &str) -> bool {
@@ -57,7 +65,7 @@ impl PathReading {
     /// Empty segments are dropped.
     pub(crate) fn segments(self, path: &str) -> Vec<Segment<'_>> {
         let mut segments = Vec::new();
-        let mut push = |text| match Segment(text) {
+        let mut push = |text| match Segment::new(text) {
             segment if segment.name().is_empty() => {}
             segment if !(self.resolves_dots && segment.is_dots()) => segments.push(segment),
             segment if segment.is("..") => drop(segments.pop()),

@@ -166,7 +166,7 @@ impl Routes {
             // With a slash in it, the tenant could be a path to somewhere else.
             Some(
                 with_tenant(below_prefix(path)?, tenant)
-                    .certain_if(!tenant.0.contains(['/', '\\'])),
+                    .certain_if(!tenant.text.contains(['/', '\\'])),
             )
         })
     }
@@ -200,7 +200,7 @@ pub fn looks_like_rest(method: &Method, path: &str) -> bool {
 }
 
 fn with_tenant(found: RouteMatch, tenant: &Segment) -> RouteMatch {
-    RouteMatch { tenant: tenant.0.to_string(), ..found }
+    RouteMatch { tenant: tenant.text.to_string(), ..found }
 }
 
 fn match_grpc(path: &[Segment]) -> Option<RouteMatch> {
@@ -241,7 +241,7 @@ fn match_rest(method: &Method, route: &[Segment]) -> Option<RouteMatch> {
         .find_map(|(_, pattern, operation)| Some(found(operation, match_pattern(pattern, route)?)))
         // Whatever else is under `tasks` still concerns a task, and is counted.
         .or_else(|| {
-            let task = route.get(1).map_or("", |task| &task.0);
+            let task = route.get(1).map_or("", |task| &task.text);
             route.first()?.is("tasks").then(|| found(Operation::Unknown, task))
         })
 }
@@ -252,7 +252,7 @@ fn match_pattern<'a>(pattern: &str, route: &'a [Segment]) -> Option<&'a str> {
     for part in pattern.split('/') {
         let segment = segments.next()?;
         match part.strip_prefix("{task}") {
-            Some("") => task = &segment.0,
+            Some("") => task = &segment.text,
             Some(verb) => {
                 let name = segment.name();
                 let (id, suffix) = name.split_at_checked(name.len().checked_sub(verb.len())?)?;
