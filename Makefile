@@ -22,7 +22,18 @@ E2E = tests/e2e/run.sh target/$(1)/kynomesh $(PEERS)/kynomesh/bin/python
 
 DASHBOARD = autoscaler-daemon/dashboard
 HOST = $(shell rustc --print host-tuple)
-DIST = kynomesh-$(shell target/production/kynomesh --version | cut -d' ' -f2)-$(HOST)
+# The build that is shipped and benchmarked. For a quicker one: make bench BUILD=production
+BUILD ?= $(if $(findstring linux,$(HOST)),profile-guided,production)
+DIST = kynomesh-$(shell target/$(BUILD)/kynomesh --version | cut -d' ' -f2)-$(HOST)
+# On Linux the order of its functions saves a broker 4 MiB of RSS.
+PRODUCTION = cargo rustc --profile production --locked --package kynomesh --bin kynomesh $(1) -- \
+	$(if $(findstring linux,$(HOST)),-Clink-arg=-T$(CURDIR)/benches/function-order.ld)
+PGO = $(CURDIR)/target/profile-guided
+# It has to be of the same LLVM as rustc.
+LLVM_PROFDATA ?= $(PEERS)/llvm/bin/llvm-profdata
+PROXY_BENCH = PATH="$$PATH:/usr/sbin" target/release/examples/proxy-bench
+TRAIN = LLVM_PROFILE_FILE=$(PGO)/raw/$(1)/%m.profraw $(PROXY_BENCH) --no-peers --rounds 1 --memory-rounds 1 \
+	--broker $(PGO)/instrumented/$(HOST)/production/kynomesh $(addprefix --only=,$(2)) >/dev/null
 COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 export SEED ?= 1
 export CALLS ?= 110000
@@ -33,7 +44,8 @@ E2E_MARKS ?= not long
 RELEASE = c2fb2f5
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop e2e scenarios soak upgrade fuzz production function-order dist manifests record bench replay bench-controller
+.PHONY: test lint interop e2e scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
+.PHONY: bench proxy-bench replay bench-controller
 
 test:
 	cargo test
@@ -88,10 +100,20 @@ fuzz:
 	target/debug/examples/scanners -seed=$(SEED) -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/words.dict \
 		-artifact_prefix=target/fuzz/ target/fuzz/corpus
 
-# The binary that is shipped and benchmarked. On Linux the order of its functions saves a broker 4 MiB of RSS.
 production:
-	cargo rustc --profile production --locked --package kynomesh --bin kynomesh -- \
-		$(if $(findstring linux,$(HOST)),-Clink-arg=-T$(CURDIR)/benches/function-order.ld)
+	$(call PRODUCTION)
+
+# The same, optimised with a profile of the benchmark's loads. Needs Linux, two cores and h2load.
+# A slow load counts a hundred times, or its code would be taken for rarely used, and be made small instead of fast.
+profile-guided: proxy-bench $(LLVM_PROFDATA)
+	RUSTFLAGS=-Cprofile-generate=$(PGO)/raw $(call PRODUCTION,--target $(HOST) --target-dir $(PGO)/instrumented)
+	rm -rf $(PGO)/raw
+	$(call TRAIN,fast,full-speed cpu callers translation)
+	$(call TRAIN,slow,real-load)
+	$(LLVM_PROFDATA) merge --output $(PGO)/merged.profdata $(PGO)/raw/fast --weighted-input=100,$(PGO)/raw/slow
+	rm -rf $(PGO)/optimised
+	RUSTFLAGS=-Cprofile-use=$(PGO)/merged.profdata $(call PRODUCTION,--target $(HOST) --target-dir $(PGO)/optimised)
+	cp $(PGO)/optimised/$(HOST)/production/kynomesh $(PGO)
 
 # Before a release. Needs valgrind.
 function-order: production
@@ -99,14 +121,14 @@ function-order: production
 	mv target/function-order.ld benches
 	touch src/main.rs
 
-dist: production
+dist: $(BUILD)
 	rm -rf target/dist
 	mkdir -p target/dist/kynomesh/completions
 	git archive HEAD LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
 	cp $(DASHBOARD)/vendor/LICENSE target/dist/kynomesh/LICENSE-uPlot
-	install target/production/kynomesh target/dist/kynomesh
+	install target/$(BUILD)/kynomesh target/dist/kynomesh
 	for shell in bash fish zsh; do \
-		target/production/kynomesh completions $$shell >target/dist/kynomesh/completions/kynomesh.$$shell || exit; \
+		target/$(BUILD)/kynomesh completions $$shell >target/dist/kynomesh/completions/kynomesh.$$shell || exit; \
 	done
 	cd target/dist && tar -czf $(DIST).tar.gz kynomesh && shasum -a 256 $(DIST).tar.gz >$(DIST).tar.gz.sha256
 
@@ -125,11 +147,13 @@ replay:
 bench-controller: production $(PEERS)/kynomesh/installed
 	$(call E2E,production) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
-# Needs Linux, two cores, haproxy, nginx, h2load and strace. To compare two builds:
+# Needs Linux, two cores, haproxy, nginx, h2load, strace and valgrind. To compare two builds:
 # make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'
-bench: production
+bench: $(BUILD) proxy-bench
+	$(PROXY_BENCH) --broker target/$(BUILD)/kynomesh $(BENCH_FLAGS)
+
+proxy-bench:
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
-	PATH="$$PATH:/usr/sbin" target/release/examples/proxy-bench $(BENCH_FLAGS)
 
 $(PEERS)/%/installed: tests/requirements/%.txt
 	python3 -m venv --clear $(@D)
@@ -152,6 +176,10 @@ $(DASHBOARD)/node_modules: $(DASHBOARD)/package-lock.json
 
 $(PEERS)/cargo-deny/bin/cargo-deny:
 	micromamba create --yes --quiet --prefix $(PEERS)/cargo-deny --channel conda-forge cargo-deny=0.19
+
+$(PEERS)/llvm/bin/llvm-profdata:
+	micromamba create --yes --quiet --prefix $(PEERS)/llvm --channel conda-forge \
+		llvm-tools=$(shell rustc --version --verbose | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')
 
 $(PEERS)/postgres/bin/postgres:
 	micromamba create --yes --quiet --prefix $(PEERS)/postgres --channel conda-forge postgresql=17

@@ -1,5 +1,6 @@
 /* Made by `make function-order`. A line that no longer matches does no harm. */
 SECTIONS { .text.broker : {
+*(.text.hot.*)
 *(.text*._R*)
 *(.text*._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$*)
 *(.text*._ZN100_$LT$rustls..msgs..handshake..NewSessionTicketPayloadT*)

@@ -19,8 +19,10 @@ from typing import Any
 SET = Path(__file__).parents[1] / "examples" / "supervisor.yaml"
 # Longer names add little but lines, and change with every edit.
 NAME_LENGTH = 60
+# With a profile, the compiler marks the functions that run most as hot. They come first.
 HEAD = """/* Made by `make function-order`. A line that no longer matches does no harm. */
 SECTIONS { .text.broker : {
+*(.text.hot.*)
 *(.text*._R*)"""
 TAIL = "} } INSERT BEFORE .text;"
 
