@@ -13,22 +13,26 @@ use crate::{
 
 pub(crate) async fn report_alone(testbed: &Testbed, rounds: u8) -> Result<()> {
     let kinds = testbed.proxies();
-    let start = async |kind: &ProxyKind| Proxy::start(testbed, *kind, &[]).await;
     let table = Table::begin("Microseconds of CPU for each call", rounds, "Load", &kinds);
-    for binding in Binding::ALL {
-        let load = Load::on(binding);
-        let measure =
-            async |proxy: &Proxy| Ok([load.cpu_per_call(testbed, proxy, &[&proxy.process])?]);
-        let [micros] = cpu_medians(&kinds, rounds, &start, measure).await?;
-        table.row(&format!("{binding:?}"), &micros);
-    }
-    Ok(())
+    let start =
+        async |kind: &ProxyKind| Proxy::start(testbed, *kind, &[]).await.map(Subject::Alone);
+    report_bindings(testbed, rounds, &table, kinds, start).await
 }
 
 pub(crate) async fn report_in_a_set(testbed: &Testbed, rounds: u8) -> Result<()> {
-    let mut kinds = Subject::kinds(testbed);
-    let start = async |kind: &ProxyKind| Subject::start(testbed, *kind).await;
+    let kinds = Subject::kinds(testbed);
     let table = Table::begin("In a set: microseconds of CPU for each call", rounds, "Load", &kinds);
+    let start = async |kind: &ProxyKind| Subject::start(testbed, *kind).await;
+    report_bindings(testbed, rounds, &table, kinds, start).await
+}
+
+async fn report_bindings(
+    testbed: &Testbed,
+    rounds: u8,
+    table: &Table,
+    mut kinds: Vec<ProxyKind>,
+    start: impl AsyncFn(&ProxyKind) -> Result<Subject>,
+) -> Result<()> {
     for binding in Binding::ALL {
         kinds.retain(|kind| *kind != ProxyKind::BareHyper || matches!(binding, Binding::JsonRpc));
         let load = Load::on(binding);

@@ -43,7 +43,7 @@ impl Process {
 
     /// Lets all its threads run on either core.
     pub(crate) fn allow_both_cores(&self) -> Result<()> {
-        let (cores, id) = (format!("{LOAD_CORE},{PROXY_CORE}"), self.0.id().to_string());
+        let (cores, id) = (format!("{LOAD_CORE},{PROXY_CORE}"), self.id().to_string());
         let moved = Command::new("taskset").args(["-apc", &cores, &id]).output()?;
         ensure!(moved.status.success(), "taskset: {}", String::from_utf8_lossy(&moved.stderr));
         Ok(())
@@ -61,7 +61,7 @@ impl Process {
 
     fn schedstat(&self, column: usize) -> Result<f64> {
         let mut sum = 0.0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
+        for thread in fs::read_dir(format!("/proc/{}/task", self.id()))? {
             let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
             sum +=
                 stat.split_whitespace().nth(column).context("short schedstat")?.parse::<f64>()?;
@@ -71,7 +71,7 @@ impl Process {
 
     /// Has strace write down its system calls, in `directory`.
     pub(crate) async fn trace(&self, directory: &Path) -> Result<Trace> {
-        let (id, file) = (self.0.id().to_string(), directory.join("strace.txt"));
+        let (id, file) = (self.id().to_string(), directory.join("strace.txt"));
         let strace =
             Self::spawn(pinned(LOAD_CORE, "strace").args(["-qqf", "-p", &id, "-o"]).arg(&file))?;
         let is_traced = async || self.status_field("TracerPid:").is_ok_and(|tracer| tracer > 0.0);
@@ -85,7 +85,7 @@ impl Process {
 
     /// The proportional set size of this process and all below it, which counts shared pages once.
     pub(crate) fn tree_pss_kib(&self) -> Result<f64> {
-        let (mut ids, mut kib) = (vec![self.0.id().to_string()], 0.0);
+        let (mut ids, mut kib) = (vec![self.id().to_string()], 0.0);
         while let Some(id) = ids.pop() {
             kib += number_in(&format!("/proc/{id}/smaps_rollup"), "Pss:")?;
             let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
@@ -104,11 +104,11 @@ impl Process {
     }
 
     pub(crate) fn open_descriptors(&self) -> Result<usize> {
-        Ok(fs::read_dir(format!("/proc/{}/fd", self.0.id()))?.count())
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.id()))?.count())
     }
 
     fn status_field(&self, field: &str) -> Result<f64> {
-        number_in(&format!("/proc/{}/status", self.0.id()), field)
+        number_in(&format!("/proc/{}/status", self.id()), field)
     }
 }
 
