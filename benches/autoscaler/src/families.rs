@@ -55,24 +55,24 @@ const STEADY: Family = Family {
 const HELD_OUT: Family = Family { is_held_out: true, ..STEADY };
 
 /// All families, those for tuning first.
-pub const FAMILIES: [Family; 12] = [
+pub const FAMILIES: [Family; 18] = [
     STEADY,
     Family { name: "restless", size: 20.0..60.0, wander: 0.4..0.7, memory: 20.0..120.0, ..STEADY },
     Family { name: "bursty", size: 10.0..30.0, burst: 3.0..6.0, ..STEADY },
     Family { name: "clumped", size: 20.0..80.0, clump: 3.0..10.0, ..STEADY },
     Family { name: "long calls", size: 30.0..100.0, work: 20.0..45.0, ..STEADY },
     Family { name: "growing", size: 25.0..50.0, trend: 4.0..10.0, ..STEADY },
-    Family { name: "heavy tails", size: 20.0..90.0, tail: 1.2..1.5, ..HELD_OUT },
-    Family { name: "short calls", size: 15.0..50.0, work: 0.7..1.5, wander: 0.2..0.4, ..HELD_OUT },
-    Family { name: "fading", size: 25.0..50.0, trend: 0.1..0.25, wander: 0.1..0.3, ..HELD_OUT },
-    Family { name: "small", size: 3.0..12.0, wander: 0.2..0.5, clump: 1.0..2.0, ..HELD_OUT },
+    Family { name: "heavy tails", size: 20.0..90.0, tail: 1.2..1.5, ..STEADY },
+    Family { name: "short calls", size: 15.0..50.0, work: 0.7..1.5, wander: 0.2..0.4, ..STEADY },
+    Family { name: "fading", size: 25.0..50.0, trend: 0.1..0.25, wander: 0.1..0.3, ..STEADY },
+    Family { name: "small", size: 3.0..12.0, wander: 0.2..0.5, clump: 1.0..2.0, ..STEADY },
     Family {
         name: "spiky",
         size: 8.0..25.0,
         burst: 6.0..12.0,
         burst_seconds: 5.0..20.0,
         burst_gap: 60.0..240.0,
-        ..HELD_OUT
+        ..STEADY
     },
     Family {
         name: "mixed",
@@ -83,6 +83,31 @@ pub const FAMILIES: [Family; 12] = [
         burst: 1.5..3.5,
         clump: 1.0..5.0,
         trend: 0.4..2.5,
+        ..STEADY
+    },
+    Family { name: "steep fall", size: 12.0..25.0, work: 2.0..12.0, trend: 0.03..0.1, ..HELD_OUT },
+    Family { name: "steep rise", size: 8.0..20.0, work: 1.0..4.0, trend: 15.0..40.0, ..HELD_OUT },
+    Family {
+        name: "slow swings",
+        size: 15.0..40.0,
+        wander: 0.5..0.8,
+        memory: 400.0..900.0,
+        ..HELD_OUT
+    },
+    Family { name: "batches", size: 15.0..60.0, work: 5.0..15.0, clump: 10.0..25.0, ..HELD_OUT },
+    Family {
+        name: "equal calls",
+        size: 20.0..100.0,
+        tail: 0.05..0.2,
+        wander: 0.1..0.4,
+        ..HELD_OUT
+    },
+    Family {
+        name: "long bursts",
+        size: 10.0..30.0,
+        work: 15.0..40.0,
+        burst: 2.0..4.0,
+        burst_seconds: 60.0..180.0,
         ..HELD_OUT
     },
 ];
