@@ -109,11 +109,8 @@ impl Autoscaler {
             scale.is_enabled() && counts.desired > scale.min() && load.waiting == 0;
         let ready = self.replicas.reports(now).filter(|it| it.ready && is_worth_testing);
         let ready: Vec<_> = ready.map(|report| &*report.replica).collect();
-        let surely_fast = match knee.basis {
-            KneeBasis::AtLeast(calls) => calls,
-            KneeBasis::Learned | KneeBasis::Set => knee.calls,
-        };
-        let is_short = load.inflight > surely_fast * f64::from(counts.ready) || load.waiting > 0;
+        let is_short =
+            load.inflight > knee.proven_calls() * f64::from(counts.ready) || load.waiting > 0;
         Assessment {
             knee,
             decision,

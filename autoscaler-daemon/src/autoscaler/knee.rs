@@ -46,6 +46,16 @@ pub enum KneeBasis {
     Set,
 }
 
+impl Knee {
+    /// The calls that a replica is known to carry at full speed, without the part that is a guess.
+    pub(crate) fn proven_calls(self) -> f64 {
+        match self.basis {
+            KneeBasis::AtLeast(calls) => calls,
+            KneeBasis::Learned | KneeBasis::Set => self.calls,
+        }
+    }
+}
+
 impl fmt::Display for Knee {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.basis {

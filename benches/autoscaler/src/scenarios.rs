@@ -77,8 +77,11 @@ pub fn halving(knee: f64, seed: u64) -> f64 {
 /// An agent with no knee has 200 calls in flight. Returns its replica count in each second of
 /// twenty minutes.
 pub fn no_knee(seed: u64) -> Vec<u32> {
-    let timeline = run(1200, 3.0, seed, |_| 200.0, environment(&|_| f64::INFINITY, seed));
-    timeline.iter().map(|sample| sample.replicas).collect()
+    run_with_no_knee(seed).iter().map(|sample| sample.replicas).collect()
+}
+
+fn run_with_no_knee(seed: u64) -> Vec<Sample> {
+    run(1200, 3.0, seed, |_| 200.0, environment(&|_| f64::INFINITY, seed))
 }
 
 /// Ten minutes of a steady `load`, in calls of `work` seconds, on an agent with quirks.
@@ -196,10 +199,16 @@ mod tests {
     }
 
     #[test]
-    fn an_agent_with_no_knee_is_trusted_with_more_only_step_by_step() {
+    fn an_agent_with_no_knee_is_trusted_with_more_only_on_evidence() {
+        for Sample { inflight, replicas, knee } in &run_with_no_knee(1)[5..] {
+            let Some(KneeBasis::AtLeast(proven)) = knee.map(|it| it.basis) else {
+                panic!("{knee:?}");
+            };
+            // Until there is any evidence, a replica's load is near the first guess of 6.
+            assert!(*inflight as f64 / f64::from(*replicas) < (2.0 * proven).max(8.0), "{knee:?}");
+        }
         let replicas = no_knee(1);
         assert!(replicas.iter().all(|count| *count < 50), "{replicas:?}");
-        assert!(replicas[5..120].iter().all(|count| *count > 1), "{replicas:?}");
         assert!(replicas[600..].iter().all(|count| *count <= 3), "{replicas:?}");
     }
 }

@@ -15,6 +15,9 @@ const FALL_WINDOW: Duration = Duration::from_secs(60);
 const SURGE_FACTOR: f64 = 1.25;
 /// How long the count is kept after a surge, because one burst is often followed by another.
 const SURGE_HOLD: Duration = Duration::from_secs(70);
+/// The hold ends early if replicas prove to carry this many times the knee that the surge was met
+/// with. Most of the count was then for a wrong guess.
+const WRONG_GUESS_FACTOR: f64 = 2.0;
 const DEFAULT_DOWN_COOLDOWN_SECONDS: u32 = 5;
 
 /// What the autoscaler wants, and why.
@@ -48,7 +51,8 @@ pub(crate) struct Decider {
     demand: VecDeque<(Duration, f64)>,
     /// Since when no report has been missing.
     complete_since: Option<Duration>,
-    last_surge: Option<Duration>,
+    /// When a surge last raised the count, and the knee at that time.
+    last_surge: Option<(Duration, f64)>,
     pub(crate) last_scaled: Option<Duration>,
 }
 
@@ -83,7 +87,7 @@ impl Decider {
         if latest > SURGE_FACTOR * target_per_replica * f64::from(replicas) {
             let surge = replicas_for("a surge to", latest, input);
             if surge.replicas > replicas {
-                self.last_surge = Some(now);
+                self.last_surge = Some((now, knee.calls));
                 return surge;
             }
         }
@@ -92,12 +96,14 @@ impl Decider {
             return rise;
         }
         let fall = replicas_for("a recent load of", latest.max(recent).max(sustained), input);
+        self.last_surge.take_if(|(_, then)| knee.proven_calls() >= WRONG_GUESS_FACTOR * *then);
+        let last_surge = self.last_surge.map(|(at, _)| at);
         let hold = match self.complete_since {
             _ if fall.replicas.min(scale.max()) > replicas => "waiting to see whether that lasts",
             _ if fall.replicas.max(scale.min()) >= replicas => return fall,
             None => "but some replicas are not reporting",
             since if within(since, RISE_WINDOW) => "waiting for more reports",
-            _ if within(self.last_surge, SURGE_HOLD) => "holding after a surge",
+            _ if within(last_surge, SURGE_HOLD) => "holding after a surge",
             _ => return fall,
         };
         Decision { replicas, reason: format!("{}; {hold}", fall.reason) }

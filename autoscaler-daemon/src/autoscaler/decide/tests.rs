@@ -43,6 +43,21 @@ fn a_surge_is_met_in_seconds_and_held_and_then_let_go() {
 }
 
 #[test]
+fn a_surge_is_not_held_once_the_knee_has_proved_twice_as_high() {
+    let replicas_with = |calls, basis| {
+        let mut run = Run::new(Scale::default(), 1);
+        run.after(100, 4.0);
+        assert_eq!(run.after(3, 80.0).replicas, 10);
+        run.input.knee = Knee { calls, confidence: 0.5, basis };
+        run.after(30, 80.0).replicas
+    };
+    assert_eq!(replicas_with(50.0, KneeBasis::Learned), 2);
+    assert_eq!(replicas_with(40.0, KneeBasis::AtLeast(25.0)), 3);
+    assert_eq!(replicas_with(24.0, KneeBasis::AtLeast(15.0)), 10, "24 is only a guess");
+    assert_eq!(replicas_with(15.0, KneeBasis::Learned), 10);
+}
+
+#[test]
 fn missing_reports_lower_nothing() {
     let mut run = Run::new(Scale::default(), 5);
     run.input.is_complete = false;
