@@ -109,7 +109,7 @@ profile-guided: proxy-bench $(LLVM_PROFDATA)
 	RUSTFLAGS=-Cprofile-generate=$(PGO)/raw $(call PRODUCTION,--target $(HOST) --target-dir $(PGO)/instrumented)
 	rm -rf $(PGO)/raw
 	$(call TRAIN,fast,full-speed cpu callers translation)
-	$(call TRAIN,slow,real-load)
+	$(call TRAIN,slow,calls events rest)
 	$(LLVM_PROFDATA) merge --output $(PGO)/merged.profdata $(PGO)/raw/fast --weighted-input=100,$(PGO)/raw/slow
 	rm -rf $(PGO)/optimised
 	RUSTFLAGS=-Cprofile-use=$(PGO)/merged.profdata $(call PRODUCTION,--target $(HOST) --target-dir $(PGO)/optimised)
@@ -144,8 +144,8 @@ replay:
 	cargo test --no-run
 	target/debug/examples/replay target/debug/kynomesh
 
-bench-controller: production $(PEERS)/kynomesh/installed
-	$(call E2E,production) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
+bench-controller: $(BUILD) $(PEERS)/kynomesh/installed
+	$(call E2E,$(BUILD)) $(PEERS)/kynomesh/bin/python tests/e2e/bench.py
 
 # Needs Linux, two cores, haproxy, nginx, h2load, strace and valgrind. To compare two builds:
 # make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'

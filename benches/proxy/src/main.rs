@@ -30,7 +30,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::testbed::Testbed;
+use crate::{real_load::Pace, testbed::Testbed};
 
 /// Measures the broker beside another build of it, HAProxy and nginx.
 #[derive(Parser)]
@@ -67,7 +67,9 @@ enum Part {
     FullSpeed,
     Set,
     SetMemory,
-    RealLoad,
+    Calls,
+    Events,
+    Rest,
     Counts,
     Callers,
     Queue,
@@ -91,6 +93,8 @@ async fn main() -> Result<()> {
         };
     }
 
+    // This process makes calls too. On the proxy's core it would interrupt the proxy at each reply.
+    process::set_cores(std::process::id(), process::LOAD_CORE)?;
     let descriptors = maximum.unwrap_or(u64::MAX);
     let new_testbed =
         || Testbed::start(args.broker.clone(), args.baseline.clone(), !args.no_peers, descriptors);
@@ -108,8 +112,12 @@ async fn main() -> Result<()> {
     if wants(Part::SetMemory) {
         set::report_memory(&testbed, args.memory_rounds).await?;
     }
-    if wants(Part::RealLoad) {
-        real_load::report_cpu(&testbed, args.rounds).await?;
+    for (part, pace) in
+        [(Part::Calls, Pace::Calls), (Part::Events, Pace::Events), (Part::Rest, Pace::Rest)]
+    {
+        if wants(part) {
+            real_load::report_cpu(&testbed, pace, args.rounds).await?;
+        }
     }
     if wants(Part::Counts) {
         real_load::report_counts(&testbed, &new_testbed().await?.under_callgrind()).await?;

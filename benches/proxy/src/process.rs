@@ -29,6 +29,13 @@ pub(crate) fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Confines all threads of a running process to these cores.
+pub(crate) fn set_cores(id: u32, cores: &str) -> Result<()> {
+    let moved = Command::new("taskset").args(["-apc", cores, &id.to_string()]).output()?;
+    ensure!(moved.status.success(), "taskset: {}", String::from_utf8_lossy(&moved.stderr));
+    Ok(())
+}
+
 /// Ended when dropped.
 pub(crate) struct Process(Child);
 
@@ -43,10 +50,7 @@ impl Process {
 
     /// Lets all its threads run on either core.
     pub(crate) fn allow_both_cores(&self) -> Result<()> {
-        let (cores, id) = (format!("{LOAD_CORE},{PROXY_CORE}"), self.id().to_string());
-        let moved = Command::new("taskset").args(["-apc", &cores, &id]).output()?;
-        ensure!(moved.status.success(), "taskset: {}", String::from_utf8_lossy(&moved.stderr));
-        Ok(())
+        set_cores(self.id(), &format!("{LOAD_CORE},{PROXY_CORE}"))
     }
 
     /// Time on a CPU, over all its threads.

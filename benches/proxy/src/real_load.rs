@@ -38,31 +38,23 @@ const EVENTS_IN_A_STREAM: u32 = 40;
 const REST_SECONDS: u64 = 5;
 
 #[derive(Clone, Copy)]
-enum Pace {
+pub(crate) enum Pace {
     Calls,
     Events,
     Rest,
 }
 
-const PACES: [(&str, Pace); 3] = [
-    ("Call, at 40 a second", Pace::Calls),
-    ("Event", Pace::Events),
-    ("Second at rest", Pace::Rest),
-];
-
-pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
-    let (kinds, rounds) = (Subject::kinds(testbed), rounds.div_ceil(3));
+pub(crate) async fn report_cpu(testbed: &Testbed, pace: Pace, rounds: u8) -> Result<()> {
+    let kinds = Subject::kinds(testbed);
     let start = async |kind: &ProxyKind| Subject::start(testbed, *kind).await;
     let table = Table::begin("At an agent's pace, in a set", rounds, "For each", &kinds);
-    for (name, pace) in PACES {
-        let measure = async |subject: &Subject| {
-            let process = &subject.proxy().process;
-            pace.measure(subject.proxy(), || Ok([process.cpu_micros()?, process.wake_ups()?])).await
-        };
-        let [micros, wake_ups] = cpu_medians(&kinds, rounds, &start, measure).await?;
-        table.row(&format!("{name}: µs"), &micros);
-        table.row("wake-ups", &wake_ups);
-    }
+    let measure = async |subject: &Subject| {
+        let process = &subject.proxy().process;
+        pace.measure(subject.proxy(), || Ok([process.cpu_micros()?, process.wake_ups()?])).await
+    };
+    let [micros, wake_ups] = cpu_medians(&kinds, rounds, &start, measure).await?;
+    table.row(&format!("{}: µs", pace.name()), &micros);
+    table.row("wake-ups", &wake_ups);
     Ok(())
 }
 
@@ -70,14 +62,14 @@ pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
 pub(crate) async fn report_counts(testbed: &Testbed, under_callgrind: &Testbed) -> Result<()> {
     let kinds = Subject::kinds(testbed);
     let table = Table::begin("Counts at an agent's pace, in a set", 1, "For each", &kinds);
-    for (name, pace) in PACES {
+    for pace in [Pace::Calls, Pace::Events, Pace::Rest] {
         let system_calls = async |kind: &ProxyKind| {
             let subject = Subject::start(testbed, *kind).await?;
             let trace = subject.proxy().process.trace(testbed.directory.path()).await?;
             pace.measure(subject.proxy(), || Ok([trace.system_calls()?])).await
         };
         let [system_calls] = medians(&kinds, 1, system_calls).await?;
-        table.row(&format!("{name}: system calls"), &system_calls);
+        table.row(&format!("{}: system calls", pace.name()), &system_calls);
 
         let counts = async |kind: &ProxyKind| {
             let subject = Subject::start(under_callgrind, *kind).await?;
@@ -92,6 +84,14 @@ pub(crate) async fn report_counts(testbed: &Testbed, under_callgrind: &Testbed) 
 }
 
 impl Pace {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Calls => "Call, at 40 a second",
+            Self::Events => "Event",
+            Self::Rest => "Second at rest",
+        }
+    }
+
     /// How much each of `totals` grows for each call, event or second.
     async fn measure<const N: usize>(
         self,
