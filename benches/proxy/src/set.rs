@@ -40,7 +40,7 @@ enum Route {
     },
 }
 
-enum Subject {
+enum RouteUnderLoad {
     Brokers(Replicas, Load),
     /// Each call names a context that the first broker has not met.
     Finding(Replicas),
@@ -57,8 +57,8 @@ pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
         ("Served after learning that none of 5 replicas owns it", Route::Search { replicas: 5 }),
         ("Served after learning that none of 50 replicas owns it", Route::Search { replicas: 50 }),
     ] {
-        let start = async |kind: &ProxyKind| Subject::start(testbed, *kind, route).await;
-        let measure = async |subject: &Subject| Ok([subject.cpu_per_call(testbed).await?]);
+        let start = async |kind: &ProxyKind| RouteUnderLoad::start(testbed, *kind, route).await;
+        let measure = async |route: &RouteUnderLoad| Ok([route.cpu_per_call(testbed).await?]);
         let [micros] = cpu_medians(&kinds, rounds, start, measure).await?;
         table.row(name, &micros);
     }
@@ -84,7 +84,7 @@ pub(crate) async fn report_memory(testbed: &Testbed, rounds: u8) -> Result<()> {
     Ok(())
 }
 
-impl Subject {
+impl RouteUnderLoad {
     async fn start(testbed: &Testbed, kind: ProxyKind, route: Route) -> Result<Self> {
         let usual = Load::on(Binding::JsonRpc);
         Ok(match route {
