@@ -54,7 +54,11 @@ impl EventScanner {
                     if !matches!(self.line, Line::Name(_)) {
                         used = memchr2(b'\r', b'\n', bytes).unwrap_or(bytes.len());
                     }
-                    self.extend_line(&bytes[..used]);
+                    let (line, rest) = bytes.split_at(used);
+                    self.extend_line(
+                        line,
+                        rest.starts_with(b"\n\n") || rest.starts_with(b"\r\n\r\n"),
+                    );
                 }
             }
             let is_finished = matches!(byte, b'\r' | b'\n') && !self.json.is_mid_value();
@@ -75,12 +79,13 @@ impl EventScanner {
         self.begun
     }
 
-    fn extend_line(&mut self, bytes: &[u8]) {
+    fn extend_line(&mut self, bytes: &[u8], ends_event: bool) {
         self.begun = true;
         match self.line {
             Line::Name(matched) if !DATA[matched..].starts_with(bytes) => self.line = Line::Other,
             Line::Name(matched) if matched + 1 < DATA.len() => self.line = Line::Name(matched + 1),
             Line::Name(_) => (self.line, self.has_data) = (Line::Data, true),
+            Line::Data if ends_event => self.json.feed_last(bytes),
             Line::Data => self.json.feed(bytes),
             Line::Other => {}
         }

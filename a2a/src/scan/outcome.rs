@@ -1,6 +1,8 @@
 //! How a call is turning out, from the JSON of its reply, on either binding and in either version.
 
-use std::mem;
+use std::{mem, sync::LazyLock};
+
+use memchr::memmem::Finder;
 
 use super::json::{Field, JsonScanner, unquote};
 use crate::{call_info::Ids, operations::IdsInReply};
@@ -107,11 +109,18 @@ impl ReplySummary {
     }
 }
 
+/// A document that changes the outcome has one of these keys, or an escape that could spell one.
+static OUTCOME_SIGNS: LazyLock<[Finder; 3]> =
+    LazyLock::new(|| [r#""state""#, r#""code""#, r"\u"].map(Finder::new));
+
 /// Scans one JSON document, or each document of a stream in turn.
 #[derive(Default)]
 pub(super) struct OutcomeScanner {
     json: JsonScanner<Place>,
     ids_in_reply: IdsInReply,
+    /// Whether any of this document has been read, and whether an earlier one has.
+    has_begun: bool,
+    is_later: bool,
     /// Whether this document has a state, and whether it has the `id` of a whole task.
     has_state: bool,
     is_snapshot: bool,
@@ -165,12 +174,29 @@ impl OutcomeScanner {
         Self { ids_in_reply, ..Self::default() }
     }
 
+    /// Takes the last bytes of a document. Most events of a stream are pieces of an artifact, which
+    /// tell nothing new. If such a one comes whole, it is not parsed.
+    pub(super) fn feed_last(&mut self, bytes: &[u8]) {
+        let Ids { task, context } = &self.summary.ids;
+        let wants_ids =
+            self.ids_in_reply != IdsInReply::NoIds && (task.is_empty() || context.is_empty());
+        let may_skip = self.is_later && !self.has_begun && !wants_ids;
+        if !may_skip || OUTCOME_SIGNS.iter().any(|sign| sign.find(bytes).is_some()) {
+            self.feed(bytes);
+        }
+    }
+
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        let Self { json, ids_in_reply, has_state, is_snapshot, is_internal_error, summary } = self;
+        self.has_begun = true;
+        let Self { json, ids_in_reply, has_state, is_snapshot, is_internal_error, summary, .. } =
+            self;
         json.feed(bytes, |place, token| {
             if matches!(place, Place::Id) {
                 *is_snapshot = true;
-                summary.note_task();
+                // A stream that has a task begins with it.
+                if !self.is_later {
+                    summary.note_task();
+                }
             }
             let text = || unquote(token).unwrap_or_default();
             match (place, *ids_in_reply) {
@@ -201,6 +227,7 @@ impl OutcomeScanner {
     /// Begins the next document of a stream. The outcome stands until that says otherwise.
     pub(super) fn restart(&mut self) {
         self.json = JsonScanner::default();
+        self.is_later |= mem::take(&mut self.has_begun);
         self.summary.end_event(mem::take(&mut self.has_state) & !mem::take(&mut self.is_snapshot));
     }
 }

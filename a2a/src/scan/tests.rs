@@ -106,6 +106,34 @@ proptest! {
         prop_assert_eq!(events(&pieces(stream.as_bytes(), &cuts)), expected);
     }
 
+    /// A whole event may be skipped, and one that comes in pieces never is.
+    #[test]
+    fn skipping_an_event_loses_nothing(
+        documents in vec(prop::sample::select(vec![
+            r#"{"id":1,"result":{"artifactUpdate":{"artifact":{"parts":[{"text":"a"}]}}}}"#,
+            r#"{"artifactUpdate":{"taskId":"t"}}"#,
+            r#"{"artifactUpdate":{"contextId":"c"}}"#,
+            r#"{"task":{"id":"t","contextId":"c"}}"#,
+            r#"{"statusUpdate":{"status":{"state":"working"}}}"#,
+            r#"{"statusUpdate":{"status":{"st\u0061te":"input-required"}}}"#,
+            "{\"statusUpdate\":{\"status\":{\"state\":\ndata: \"failed\"}}}",
+            r#"{"error":{"code":-32603}}"#,
+            r#"{"unfinished":["#,
+        ]), 1..8),
+        ids_in_reply in prop::sample::select(vec![IdsInReply::NoIds, IdsInReply::Wrapped]),
+        newline in "\n|\r\n",
+    ) {
+        let mut scanners = [(); 2].map(|()| EventScanner::new(ids_in_reply));
+        for document in documents {
+            let event = format!("data: {document}\n\n").replace('\n', &newline);
+            let [whole, bytewise] = &mut scanners;
+            whole.feed(event.as_bytes());
+            event.bytes().for_each(|byte| _ = bytewise.feed(&[byte]));
+            prop_assert_eq!(whole.summary(), bytewise.summary());
+            prop_assert_eq!(whole.unfinished_bytes(), 0);
+        }
+    }
+
     #[test]
     fn grpc_messages_count_once_they_are_whole(
         sent in vec(vec(any::<u8>(), 0..600), 1..6),
