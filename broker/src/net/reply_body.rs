@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    mem,
     pin::Pin,
     rc::Rc,
     task::{Context, Poll, ready},
@@ -12,7 +13,10 @@ use futures::stream;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
-use kynomesh_a2a::{CallInfo, IdsInReply, scan::ReplyScanner};
+use kynomesh_a2a::{
+    CallInfo, IdsInReply,
+    scan::{Outcome, ReplyScanner, ReplySummary},
+};
 
 use super::fault::Fault;
 
@@ -25,6 +29,30 @@ pub(crate) struct ReplyBody {
     scan: Option<SharedScan>,
     /// Only the body at which the scan began feeds it. Those around that one just pass it on.
     feeds_scan: bool,
+    /// Innermost first. They come after `frames`, so that any observers in that are dropped before them.
+    observers: Vec<Observer>,
+    /// What the scan had found when the observers were last called.
+    observed: Option<Findings>,
+}
+
+struct Observer {
+    wants_each_frame: bool,
+    call: Box<dyn FnMut(Option<Fault>)>,
+}
+
+/// Enough of a summary to tell whether it has changed. An id never changes once it is known.
+#[derive(Clone, Copy, PartialEq)]
+struct Findings {
+    outcome: Outcome,
+    waits_for_caller: bool,
+    lacks_ids: [bool; 2],
+}
+
+impl Findings {
+    fn of(ReplySummary { outcome, waits_for_caller, ids }: &ReplySummary) -> Self {
+        let lacks_ids = [ids.task.is_empty(), ids.context.is_empty()];
+        Self { outcome: *outcome, waits_for_caller: *waits_for_caller, lacks_ids }
+    }
 }
 
 /// The scan of a reply. The first layer that asks begins it, and the others join.
@@ -47,7 +75,13 @@ pub(crate) fn scan_reply_for(reply: &mut http::Response<ReplyBody>, ids: IdsInRe
 
 impl ReplyBody {
     pub(crate) fn new(frames: impl Body<Data = Bytes, Error = Fault> + 'static) -> Self {
-        Self { frames: Box::pin(frames), scan: None, feeds_scan: false }
+        Self {
+            frames: Box::pin(frames),
+            scan: None,
+            feeds_scan: false,
+            observers: Vec::new(),
+            observed: None,
+        }
     }
 
     /// A body that is complete already.
@@ -71,17 +105,28 @@ impl ReplyBody {
         Self { scan, ..Self::new(wrapper(self)) }
     }
 
-    /// Calls `observer` after each frame, with the fault if the body has broken off.
+    /// Calls `observer` after each frame that changes the scan's summary, and after the last one,
+    /// with the fault if the body has broken off.
     ///
     /// The observer is dropped before the last frame goes on, or when the caller leaves. So a guard
     /// that it owns lasts as long as the call, and is released before the caller can call again.
     /// The observers of inner layers are called and dropped first.
-    pub(crate) fn observe(self, observer: impl FnMut(Option<Fault>) + Unpin + 'static) -> Self {
-        self.wrap(|body| Observed { body, observer: Some(observer) })
+    pub(crate) fn observe(mut self, observer: impl FnMut(Option<Fault>) + 'static) -> Self {
+        self.observers.push(Observer { wants_each_frame: false, call: Box::new(observer) });
+        self
+    }
+
+    /// The same after every frame, which a long stream pays for with each event.
+    pub(crate) fn observe_each_frame(
+        mut self,
+        observer: impl FnMut(Option<Fault>) + 'static,
+    ) -> Self {
+        self.observers.push(Observer { wants_each_frame: true, call: Box::new(observer) });
+        self
     }
 
     /// Keeps `guard` for as long as an observer would be kept.
-    pub(crate) fn hold(self, guard: impl Unpin + 'static) -> Self {
+    pub(crate) fn hold(self, guard: impl Sized + 'static) -> Self {
         self.observe(move |_| {
             let _held = &guard;
         })
@@ -101,22 +146,27 @@ impl ReplyBody {
 
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> PolledFrame {
         let polled = ready!(self.frames.as_mut().poll_frame(cx));
+        let fault = polled.as_ref().and_then(|frame| frame.as_ref().err().copied());
+        let is_last = !matches!(&polled, Some(Ok(it)) if it.is_data()) || self.is_end_stream();
         if let Some(scan) = self.scan.as_ref().filter(|_| self.feeds_scan) {
             let mut scan = scan.borrow_mut();
             if let Some(Ok(frame)) = &polled {
                 frame.data_ref().inspect(|data| scan.feed(data));
                 frame.trailers_ref().inspect(|trailers| scan.feed_trailers(trailers));
             }
-            if self.is_last(&polled) {
-                scan.end(matches!(polled, Some(Err(_))));
+            if is_last {
+                scan.end(fault.is_some());
             }
         }
+        let findings = self.scan.as_ref().map(|scan| Findings::of(scan.borrow().summary()));
+        let has_changed = mem::replace(&mut self.observed, findings) != findings;
+        self.observers.retain_mut(|observer| {
+            if has_changed || is_last || observer.wants_each_frame {
+                (observer.call)(fault);
+            }
+            !is_last
+        });
         Poll::Ready(polled)
-    }
-
-    /// Whether nothing follows what a poll has just given.
-    fn is_last(&self, polled: &Option<Result<Frame<Bytes>, Fault>>) -> bool {
-        !matches!(polled, Some(Ok(frame)) if frame.is_data()) || self.is_end_stream()
     }
 }
 
@@ -143,32 +193,63 @@ impl Body for ReplyBody {
     }
 }
 
-/// `body` comes first, so that the observers in it are dropped before this one.
-struct Observed<F> {
-    body: ReplyBody,
-    observer: Option<F>,
-}
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
 
-impl<F: FnMut(Option<Fault>) + Unpin> Body for Observed<F> {
-    type Data = Bytes;
-    type Error = Fault;
+    use http::header::CONTENT_TYPE;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
-        let polled = ready!(self.body.poll_next(cx));
-        if let Some(observer) = &mut self.observer {
-            observer(polled.as_ref().and_then(|frame| frame.as_ref().err().copied()));
+    use super::*;
+
+    type Log = Rc<RefCell<Vec<String>>>;
+
+    /// Writes to the log when it is called and when it is dropped.
+    struct Logger(&'static str, Log);
+
+    impl Logger {
+        fn into_observer(self) -> impl FnMut(Option<Fault>) {
+            move |fault| self.write(if fault.is_some() { " broken" } else { "" })
         }
-        if self.body.is_last(&polled) {
-            self.observer = None;
+
+        fn write(&self, what: &str) {
+            self.1.borrow_mut().push(format!("{}{what}", self.0));
         }
-        Poll::Ready(polled)
     }
 
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+    impl Drop for Logger {
+        fn drop(&mut self) {
+            self.write(" dropped");
+        }
     }
 
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+    #[test]
+    fn observers_hear_of_each_change_and_of_the_end_innermost_first() {
+        let piece = r#"{"artifactUpdate":{"taskId":"t"}}"#;
+        let steps = [
+            (Ok(r#"{"task":{"status":{"state":"working"}}}"#), "inner, each, outer"),
+            (Ok(piece), "inner, each, outer"),
+            (Ok(piece), "each"),
+            (Ok(r#"{"artifactUpdate":{"contextId":"c"}}"#), "inner, each, outer"),
+            (Ok(r#"{"task":{"id":"t","status":{"state":6}}}"#), "inner, each, outer"),
+            (Ok(r#"{"statusUpdate":{"status":{"state":6}}}"#), "inner, each, outer"),
+            (Ok(piece), "each"),
+            (
+                Err(Fault::AgentFailed),
+                "inner broken, inner dropped, each broken, each dropped, outer broken, outer dropped",
+            ),
+        ];
+        let frames =
+            steps.map(|it| it.0.map(|json| Frame::data(format!("data: {json}\n\n").into())));
+        let reply = http::Response::builder().header(CONTENT_TYPE, "text/event-stream");
+        let mut reply = reply.body(ReplyBody::new(StreamBody::new(stream::iter(frames)))).unwrap();
+        scan_reply_for(&mut reply, IdsInReply::Wrapped);
+        let log = Log::default();
+        let observer = |name| Logger(name, log.clone()).into_observer();
+        let inner = reply.into_body().observe(observer("inner")).wrap(|body| body);
+        let mut body = inner.observe_each_frame(observer("each")).observe(observer("outer"));
+        for (frame, expected) in steps {
+            assert!(body.poll_next(&mut Context::from_waker(Waker::noop())).is_ready());
+            assert_eq!(log.take().join(", "), expected, "{frame:?}");
+        }
     }
 }

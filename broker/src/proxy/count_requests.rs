@@ -28,7 +28,7 @@ pub(crate) fn layer<S: UnboxedService>(
                 };
                 in_flight.stream =
                     (is_stream && call.is_a2a()).then(|| scan_reply(&mut reply, &call));
-                Ok(reply.map(|body| body.observe(move |fault| in_flight.update(fault))))
+                Ok(reply.map(|body| body.observe_each_frame(move |fault| in_flight.update(fault))))
             })
         })
     })

@@ -59,8 +59,8 @@ impl TaskTracker {
         }
     }
 
-    /// Call it for each frame before the caller gets that, so that a caller never knows an id whose
-    /// owner is not recorded.
+    /// Call it when a frame has changed the scan, before the caller gets that frame. So a caller never
+    /// knows an id whose owner is not recorded.
     pub(crate) fn update(&mut self, scan: &ReplyScanner, is_broken: bool) {
         let (tasks, summary) = (&self.replica.tasks, scan.summary());
         if self.task.is_none()
