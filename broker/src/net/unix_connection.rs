@@ -11,7 +11,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::{RecvFlags, Shutdown, recv, shutdown};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{UnixStream, unix::pipe},
@@ -40,7 +40,8 @@ impl AsyncRead for UnixConnection {
             ready!(self.socket.poll_read_ready(cx))?;
             let (room, mut length) = (buffer.initialize_unfilled(), None);
             let result = self.socket.try_io(|| {
-                match *length.insert(rustix::io::read(&self.socket, &mut *room)?) {
+                // `recv` costs less than `read`, which goes through the checks for files.
+                match *length.insert(recv(&self.socket, &mut *room, RecvFlags::empty())?.0) {
                     // A short read has emptied the socket. Saying so saves the read that would find that out.
                     length if 0 < length && length < room.len() => {
                         Err(io::ErrorKind::WouldBlock.into())
