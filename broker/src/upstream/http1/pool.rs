@@ -116,7 +116,7 @@ impl Pool {
             let mut idle = self.idle.borrow_mut();
             let mut left = idle.len();
             idle.retain(|(connection, since)| {
-                let is_spare = left > limits::IDLE_CONNECTIONS || connection.lacks_descriptors();
+                let is_spare = connection.is_spare(left);
                 left -= 1;
                 let time = since.elapsed();
                 (!is_spare || time < ALWAYS_SAFE) && self.is_usable(connection, time)
@@ -128,7 +128,7 @@ impl Pool {
     /// Each sweep wakes the worker, so they are rare while no connection is spare or soon stale.
     fn sweep_period(&self) -> Duration {
         let idle = self.idle.borrow();
-        if idle.len() > limits::IDLE_CONNECTIONS || idle.iter().any(|it| it.0.lacks_descriptors()) {
+        if idle.iter().any(|(connection, _)| connection.is_spare(idle.len())) {
             return MIN_SWEEP_PERIOD;
         }
         (self.reuse_time.get() / 2).clamp(MIN_SWEEP_PERIOD, MAX_SWEEP_PERIOD)
@@ -177,10 +177,11 @@ impl Connection {
         }
     }
 
-    /// Whether so few file descriptors are left that callers need this one more.
-    fn lacks_descriptors(&self) -> bool {
+    /// Whether more are `idle` than are kept, or so few file descriptors are left that callers need
+    /// this one more.
+    fn is_spare(&self, idle: usize) -> bool {
         let left = self.descriptor.as_ref().map(|it| it.semaphore().available_permits());
-        left.is_some_and(|left| left < limits::IDLE_CONNECTIONS)
+        idle > limits::IDLE_CONNECTIONS || left.is_some_and(|left| left < limits::IDLE_CONNECTIONS)
     }
 
     fn with_io<T>(
@@ -188,5 +189,37 @@ impl Connection {
         poll: impl FnOnce(Pin<&mut Box<dyn Io>>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         poll(Pin::new(self.io.borrow_mut().as_mut().map_err(|fault| io::Error::other(*fault))?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{io::duplex, task::LocalSet};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn spare_connections_close_soon_and_the_others_once_they_are_stale() {
+        let test = async {
+            let reuse_time = Arc::new(ReuseTime::default());
+            reuse_time.set_proven(Duration::from_secs(10));
+            let (pool, mut agent_ends) = (Rc::new(Pool::new(reuse_time)), Vec::new());
+            for _ in 0..limits::IDLE_CONNECTIONS + 2 {
+                let (io, agent_end) = duplex(1);
+                agent_ends.push(agent_end);
+                let connection = pool.add(Box::new(io), None, &CancellationToken::new());
+                connection.return_to_pool(Instant::now());
+            }
+            let idle_after = async |millis| {
+                sleep(Duration::from_millis(millis)).await;
+                pool.idle.borrow().len()
+            };
+            assert_eq!(idle_after(600).await, limits::IDLE_CONNECTIONS);
+            assert_eq!(pool.sweep_period(), MAX_SWEEP_PERIOD);
+            assert_eq!(idle_after(7000).await, limits::IDLE_CONNECTIONS);
+            assert_eq!(idle_after(1000).await, 0);
+            assert!(!pool.is_sweeping.get());
+        };
+        LocalSet::new().run_until(test).await;
     }
 }
