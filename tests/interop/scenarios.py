@@ -11,7 +11,7 @@ from harness import until
 
 CONVERSATIONS = 100
 CONVERSE = Path(__file__).parents[1] / "e2e/programs/converse.py"
-# At 80% of the assumed knee of 8, so many running tasks need four replicas.
+# At 80% of the first guess of the knee, so many running tasks need at least four replicas.
 LOAD = 24
 
 

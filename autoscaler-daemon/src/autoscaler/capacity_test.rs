@@ -5,9 +5,11 @@
 
 use super::knee::{Knee, KneeBasis};
 
-/// Until a slowdown is seen, the replica carries this many times the assumed knee. That comes to
-/// twice the load which has shown none, so its calls take at most twice as long.
-const STEP_WHILE_ASSUMED: f64 = 1.25;
+/// Until a slowdown is seen, the replica carries this many times the load that has shown none, so its
+/// calls take at most so many times as long.
+const STEP_WHILE_ASSUMED: f64 = 2.0;
+/// The first goal is a little above the first guess of the knee, or the test would add nothing.
+const FIRST_GOAL: f64 = 7.5;
 /// After that it carries this many times the estimate, until the confidence in that is enough.
 const STEP_ONCE_LEARNED: f64 = 1.2;
 const ENOUGH_CONFIDENCE: f64 = 0.8;
@@ -29,7 +31,7 @@ impl CapacityTest {
     /// `inflight` is the load of all the replicas that are `ready`.
     pub(super) fn plan(knee: Knee, inflight: f64, ready: &[&str]) -> Option<Self> {
         let goal = match knee.basis {
-            KneeBasis::AtLeast(_) => knee.calls * STEP_WHILE_ASSUMED,
+            KneeBasis::AtLeast(proven) => FIRST_GOAL.max(proven * STEP_WHILE_ASSUMED),
             KneeBasis::Learned if knee.confidence < ENOUGH_CONFIDENCE => {
                 knee.calls * STEP_ONCE_LEARNED
             }
@@ -50,7 +52,7 @@ mod tests {
     #[test]
     fn one_replica_is_brought_to_the_goal_and_only_while_the_knee_is_in_doubt() {
         let extra = |basis, confidence, inflight, ready: &[&str]| {
-            let calls = if basis == KneeBasis::AtLeast(8.0) { 12.8 } else { 10.0 };
+            let calls = if basis == KneeBasis::AtLeast(8.0) { 17.5 } else { 10.0 };
             let test = CapacityTest::plan(Knee { calls, confidence, basis }, inflight, ready);
             test.map(|test| ["a", "b"].map(|replica| test.extra_load_of(replica)))
         };

@@ -13,11 +13,13 @@ const PER_DOUBLING: usize = 16;
 const RULED_OUT: f32 = 4.0;
 /// The estimate is the candidate that the real knee is below with this probability. It leans low,
 /// since an overestimate makes calls slow, and a capacity test corrects an underestimate.
-const QUANTILE: f64 = 0.35;
+const QUANTILE: f64 = 0.25;
 /// Penalties are capped, so that the estimate can recover when the real knee changes.
 const MAX_PENALTY: f32 = 18.0;
-/// Until a slowdown is seen, the knee is assumed to be this many times the load that showed none.
-const GUESS_FACTOR: f64 = 1.6;
+/// Until a slowdown is seen, the knee is assumed to be this many times the load that showed none,
+/// less one call. At the default target a replica then carries under twice that load, so its calls
+/// take less than twice as long. The one call is a margin for small knees, which are the least sure.
+const GUESS_FACTOR: f64 = 2.5;
 const FIRST_GUESS: f64 = 6.0;
 
 pub(crate) fn candidate(index: usize) -> f64 {
@@ -107,7 +109,7 @@ impl KneePenalties {
             candidate(self.0.iter().position(|penalty| *penalty < RULED_OUT).unwrap_or(0));
         let highest = self.0.iter().rposition(|penalty| *penalty < RULED_OUT).unwrap_or(0);
         if highest == CANDIDATES - 1 {
-            let calls = FIRST_GUESS.max(at_least * GUESS_FACTOR);
+            let calls = FIRST_GUESS.max((at_least - 1.0) * GUESS_FACTOR);
             return Knee { calls, confidence: 0.0, basis: KneeBasis::AtLeast(at_least) };
         }
         Knee {

@@ -124,7 +124,11 @@ mod tests {
     use kynomesh_daemon::{Autoscaler, ReplicaCounts};
 
     use super::*;
-    use crate::replica::{Conditions, Replica};
+    use crate::{
+        Knative, Policy,
+        families::FAMILIES,
+        replica::{Conditions, Replica},
+    };
 
     fn worst(scenario: fn(f64, u64) -> f64) -> f64 {
         (1..=3).map(|seed| scenario(16.0, seed)).fold(0.0, f64::max)
@@ -158,6 +162,19 @@ mod tests {
                 assert!(timeline.last().unwrap().replicas <= 2, "{refused_share}");
             }
         }
+    }
+
+    #[test]
+    fn long_calls_on_a_large_knee_cost_little_more_than_if_it_were_known() {
+        let family = FAMILIES.iter().find(|it| it.name == "long calls").unwrap();
+        let cost_ratio = |seed| {
+            let cost = |policy: &mut dyn Policy| {
+                simulate(&family.trace(seed), &environment(&|_| 64.0, seed), policy).cost
+            };
+            cost(&mut Production::default()) / cost(&mut Knative::new(0.8 * 64.0))
+        };
+        let mean = (1..=10).map(cost_ratio).sum::<f64>() / 10.0;
+        assert!(mean < 1.2, "{mean}");
     }
 
     #[test]

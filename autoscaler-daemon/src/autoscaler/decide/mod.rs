@@ -17,7 +17,7 @@ const SURGE_FACTOR: f64 = 1.25;
 const SURGE_HOLD: Duration = Duration::from_secs(70);
 /// The hold ends early if replicas prove to carry this many times the knee that the surge was met
 /// with. Most of the count was then for a wrong guess.
-const WRONG_GUESS_FACTOR: f64 = 2.0;
+const WRONG_GUESS_FACTOR: f64 = 4.0;
 const DEFAULT_DOWN_COOLDOWN_SECONDS: u32 = 5;
 
 /// What the autoscaler wants, and why.

@@ -43,7 +43,7 @@ fn a_surge_is_met_in_seconds_and_held_and_then_let_go() {
 }
 
 #[test]
-fn a_surge_is_not_held_once_the_knee_has_proved_twice_as_high() {
+fn a_surge_is_not_held_once_the_knee_has_proved_four_times_as_high() {
     let replicas_with = |calls, basis| {
         let mut run = Run::new(Scale::default(), 1);
         run.after(100, 4.0);
@@ -52,9 +52,9 @@ fn a_surge_is_not_held_once_the_knee_has_proved_twice_as_high() {
         run.after(30, 80.0).replicas
     };
     assert_eq!(replicas_with(50.0, KneeBasis::Learned), 2);
-    assert_eq!(replicas_with(40.0, KneeBasis::AtLeast(25.0)), 3);
-    assert_eq!(replicas_with(24.0, KneeBasis::AtLeast(15.0)), 10, "24 is only a guess");
-    assert_eq!(replicas_with(15.0, KneeBasis::Learned), 10);
+    assert_eq!(replicas_with(100.0, KneeBasis::AtLeast(41.0)), 1);
+    assert_eq!(replicas_with(50.0, KneeBasis::AtLeast(21.0)), 10, "50 is only a guess");
+    assert_eq!(replicas_with(30.0, KneeBasis::Learned), 10);
 }
 
 #[test]
