@@ -55,7 +55,7 @@ const STEADY: Family = Family {
 const HELD_OUT: Family = Family { is_held_out: true, ..STEADY };
 
 /// All families, those for tuning first.
-pub const FAMILIES: [Family; 18] = [
+pub const FAMILIES: [Family; 23] = [
     STEADY,
     Family { name: "restless", size: 20.0..60.0, wander: 0.4..0.7, memory: 20.0..120.0, ..STEADY },
     Family { name: "bursty", size: 10.0..30.0, burst: 3.0..6.0, ..STEADY },
@@ -85,31 +85,49 @@ pub const FAMILIES: [Family; 18] = [
         trend: 0.4..2.5,
         ..STEADY
     },
-    Family { name: "steep fall", size: 12.0..25.0, work: 2.0..12.0, trend: 0.03..0.1, ..HELD_OUT },
-    Family { name: "steep rise", size: 8.0..20.0, work: 1.0..4.0, trend: 15.0..40.0, ..HELD_OUT },
+    Family { name: "steep fall", size: 12.0..25.0, work: 2.0..12.0, trend: 0.03..0.1, ..STEADY },
+    Family { name: "steep rise", size: 8.0..20.0, work: 1.0..4.0, trend: 15.0..40.0, ..STEADY },
     Family {
         name: "slow swings",
         size: 15.0..40.0,
         wander: 0.5..0.8,
         memory: 400.0..900.0,
-        ..HELD_OUT
+        ..STEADY
     },
-    Family { name: "batches", size: 15.0..60.0, work: 5.0..15.0, clump: 10.0..25.0, ..HELD_OUT },
-    Family {
-        name: "equal calls",
-        size: 20.0..100.0,
-        tail: 0.05..0.2,
-        wander: 0.1..0.4,
-        ..HELD_OUT
-    },
+    Family { name: "batches", size: 15.0..60.0, work: 5.0..15.0, clump: 10.0..25.0, ..STEADY },
+    Family { name: "equal calls", size: 20.0..100.0, tail: 0.05..0.2, wander: 0.1..0.4, ..STEADY },
     Family {
         name: "long bursts",
         size: 10.0..30.0,
         work: 15.0..40.0,
         burst: 2.0..4.0,
         burst_seconds: 60.0..180.0,
+        ..STEADY
+    },
+    Family { name: "long clumps", size: 20.0..70.0, work: 10.0..30.0, clump: 2.0..6.0, ..HELD_OUT },
+    Family {
+        name: "restless tails",
+        size: 15.0..50.0,
+        tail: 1.0..1.4,
+        wander: 0.3..0.6,
         ..HELD_OUT
     },
+    Family {
+        name: "rising spikes",
+        size: 6.0..18.0,
+        work: 0.5..1.5,
+        burst: 3.0..8.0,
+        trend: 2.0..5.0,
+        ..HELD_OUT
+    },
+    Family {
+        name: "fading bursts",
+        size: 25.0..50.0,
+        burst: 1.5..2.5,
+        trend: 0.2..0.5,
+        ..HELD_OUT
+    },
+    Family { name: "minutes", size: 20.0..80.0, work: 60.0..120.0, ..HELD_OUT },
 ];
 
 impl Family {
