@@ -17,9 +17,10 @@ pub const REPORT_PERIOD: Duration = Duration::from_secs(1);
 /// A broker that has been silent for this long has left its set, and its conversations with it.
 /// A new daemon also has a report from every broker within this time.
 pub const SIBLING_TIMEOUT: Duration = Duration::from_secs(15);
-/// A call that runs for longer than this no longer delays the counting of calls that began after
-/// it.
-const MAX_PENDING_SECONDS: u64 = 120;
+/// A call that has run for this many times the mean duration no longer delays the counting of calls
+/// that began after it. The time is kept within the range of seconds below.
+const PENDING_MEAN_CALLS: f64 = 4.0;
+const PENDING_SECONDS: (u64, u64) = (120, 900);
 /// An agent may be slow at first, while it loads a model or fills a cache. So calls that begin within
 /// this time of a replica's first one say nothing of its capacity.
 pub const WARM_UP: Duration = Duration::from_secs(12);
@@ -206,7 +207,9 @@ impl Meter {
 
     /// Moves pending calls into `cohorts` once no earlier call is still running.
     fn count_pending(&mut self) {
-        let overdue = self.now.as_secs().checked_sub(MAX_PENDING_SECONDS);
+        let (mean, (min, max)) = (self.call_seconds / self.begun.calls as f64, PENDING_SECONDS);
+        let wait = ((PENDING_MEAN_CALLS * mean) as u64).clamp(min, max);
+        let overdue = self.now.as_secs().checked_sub(wait);
         let is_due =
             |second: &mut PendingSecond| second.running == 0 || Some(second.number) <= overdue;
         while let Some(second) = self.pending.pop_front_if(is_due) {
@@ -245,17 +248,21 @@ mod tests {
 
     #[test]
     fn a_call_counts_once_those_before_it_have_ended_or_are_overdue() {
-        let (mut meter, at) = (Meter::default(), Duration::from_secs);
+        let at = Duration::from_secs;
         let counted = |meter: &mut Meter, now| {
             meter.read(at(now)).cohorts.iter().map(|it| it.calls).sum::<u64>()
         };
-        let endless = meter.begin(at(0));
-        let short = meter.begin(at(1));
-        meter.end(short, at(2), true);
-        assert_eq!(counted(&mut meter, MAX_PENDING_SECONDS - 1), 0);
-        assert_eq!(counted(&mut meter, MAX_PENDING_SECONDS), 1);
-        meter.end(endless, at(1000), true);
-        assert_eq!(counted(&mut meter, 1000), 2);
+        // The endless call adds to the mean too. So 9 calls of 54 s are held for 4 × (486 + 324) / 10 s.
+        for (seconds, held_until) in [(1, 120), (54, 324), (600, 900)] {
+            let mut meter = Meter::default();
+            let endless = meter.begin(at(0));
+            let others = [(); 9].map(|()| meter.begin(at(1)));
+            others.into_iter().for_each(|call| meter.end(call, at(1 + seconds), true));
+            assert_eq!(counted(&mut meter, held_until - 2), 0);
+            assert_eq!(counted(&mut meter, held_until), 9);
+            meter.end(endless, at(1000), true);
+            assert_eq!(counted(&mut meter, 1000), 10);
+        }
     }
 
     #[test]

@@ -104,6 +104,7 @@ pub const FAMILIES: [Family; 23] = [
         burst_seconds: 60.0..180.0,
         ..STEADY
     },
+    Family { name: "minutes", size: 20.0..80.0, work: 60.0..120.0, ..STEADY },
     Family { name: "long clumps", size: 20.0..70.0, work: 10.0..30.0, clump: 2.0..6.0, ..HELD_OUT },
     Family {
         name: "restless tails",
@@ -127,7 +128,6 @@ pub const FAMILIES: [Family; 23] = [
         trend: 0.2..0.5,
         ..HELD_OUT
     },
-    Family { name: "minutes", size: 20.0..80.0, work: 60.0..120.0, ..HELD_OUT },
 ];
 
 impl Family {
