@@ -109,24 +109,49 @@ impl KneePenalties {
             candidate(self.0.iter().position(|penalty| *penalty < RULED_OUT).unwrap_or(0));
         let highest = self.0.iter().rposition(|penalty| *penalty < RULED_OUT).unwrap_or(0);
         if highest == CANDIDATES - 1 {
-            let calls = FIRST_GUESS.max((at_least - 1.0) * GUESS_FACTOR);
+            // A slowdown that is likely, though not certain, holds the guess down.
+            let guess = FIRST_GUESS.max((at_least - 1.0) * GUESS_FACTOR);
+            let calls = guess.min(self.quantile(0.5));
             return Knee { calls, confidence: 0.0, basis: KneeBasis::AtLeast(at_least) };
         }
         Knee {
-            calls: candidate(self.quantile()),
+            calls: self.quantile(QUANTILE),
             confidence: at_least / candidate(highest),
             basis: KneeBasis::Learned,
         }
     }
 
-    fn quantile(&self) -> usize {
+    /// The candidate that the real knee is below with this probability.
+    fn quantile(&self, probability: f64) -> f64 {
         let likelihoods = self.0.iter().map(|penalty| f64::from(-penalty).exp());
-        let wanted = QUANTILE * likelihoods.clone().sum::<f64>();
+        let wanted = probability * likelihoods.clone().sum::<f64>();
         let mut so_far = 0.0;
         let is_reached = |likelihood| {
             so_far += likelihood;
             so_far >= wanted
         };
-        likelihoods.into_iter().position(is_reached).unwrap_or(0)
+        candidate(likelihoods.into_iter().position(is_reached).unwrap_or(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_guess_is_above_the_proven_load_unless_a_slowdown_is_likely() {
+        let knee = |penalty_above_20: f64| {
+            let mut penalties = KneePenalties::default();
+            penalties.add((0..CANDIDATES).map(|index| match candidate(index) {
+                ..16.0 => 9.0,
+                ..20.0 => 0.0,
+                _ => penalty_above_20,
+            }));
+            let Knee { calls, basis, .. } = penalties.knee();
+            (calls.round(), basis)
+        };
+        assert_eq!(knee(0.0), (38.0, KneeBasis::AtLeast(16.0)));
+        assert_eq!(knee(3.9), (19.0, KneeBasis::AtLeast(16.0)));
+        assert_eq!(knee(4.0), (17.0, KneeBasis::Learned));
     }
 }
