@@ -217,14 +217,15 @@ mod tests {
 
     #[test]
     fn an_agent_with_no_knee_is_trusted_with_more_only_on_evidence() {
-        for Sample { inflight, replicas, knee } in &run_with_no_knee(1)[5..] {
+        let timeline = run_with_no_knee(1);
+        for Sample { inflight, replicas, knee } in &timeline[5..] {
             let Some(KneeBasis::AtLeast(proven)) = knee.map(|it| it.basis) else {
                 panic!("{knee:?}");
             };
             // Until there is any evidence, a replica's load is near the first guess of 6.
             assert!(*inflight as f64 / f64::from(*replicas) < (2.0 * proven).max(8.0), "{knee:?}");
         }
-        let replicas = no_knee(1);
+        let replicas: Vec<_> = timeline.iter().map(|sample| sample.replicas).collect();
         assert!(replicas.iter().all(|count| *count < 50), "{replicas:?}");
         assert!(replicas[600..].iter().all(|count| *count <= 3), "{replicas:?}");
     }
