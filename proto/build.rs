@@ -1,6 +1,11 @@
 //! Generates the daemon's gRPC API.
 
+const ONLY_WITH_GRPC: &str = r#"#[cfg(feature = "grpc")]"#;
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=daemon.proto");
-    Ok(tonic_prost_build::compile_fds(protox::compile(["daemon.proto"], ["."])?)?)
+    let builder = tonic_prost_build::configure()
+        .client_mod_attribute(".", ONLY_WITH_GRPC)
+        .server_mod_attribute(".", ONLY_WITH_GRPC);
+    Ok(builder.compile_fds(protox::compile(["daemon.proto"], ["."])?)?)
 }

@@ -1,14 +1,9 @@
 //! The `kynomesh` command line.
 
 mod call;
-mod client;
 mod commands;
 mod demo;
-mod local;
 mod logging;
-mod manifest;
-mod mcp;
-mod sample_agent;
 mod status;
 mod terminal;
 

@@ -14,6 +14,7 @@ mod deploy;
 mod expand;
 mod fingerprint;
 mod manifest;
+mod manifest_file;
 mod merge;
 pub mod names;
 mod pod;
@@ -43,8 +44,9 @@ pub use self::{
     },
     fingerprint::fingerprint,
     manifest::{Document, Object, read_manifest, read_manifest_with, read_object, to_yaml},
+    manifest_file::{FaultCount, Manifest},
     pod::{Metadata, PodTemplate},
-    quantity::{parse_quantity, parse_quantity as amount},
+    quantity::parse_quantity,
     scale::{PerCaller, Queue, RateLimit, RateLimitScope, Scale},
     security::{AgentSecurity, ApiKeys, Callers, Security},
     set::{

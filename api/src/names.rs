@@ -43,6 +43,3 @@ pub const VOLUME_PREFIX: &str = "kynomesh-";
 pub fn child_name(owner: &str, part: &str) -> String {
     format!("{owner}-{part}")
 }
-
-// An earlier name, kept for code that uses it.
-pub use self::child_name as within;

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use kynomesh_proto::trust::Identity;
+use kynomesh_trust::Identity;
 
 /// A daemon's settings.
 #[derive(Debug)]

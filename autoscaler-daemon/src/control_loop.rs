@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use kynomesh_api::{AgentDeploy, AutoscalerStatus};
-use kynomesh_proto::meter::REPORT_PERIOD;
+use kynomesh_load::meter::REPORT_PERIOD;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tower::BoxError;
 use tracing::{info, warn};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_proto::recent_map::RecentMap;
+use kynomesh_recent_map::RecentMap;
 
 /// With fewer brokers, asking all the others costs no more than asking the daemon first.
 pub(crate) const MIN_BROKERS: usize = 5;

@@ -41,9 +41,3 @@ pub use self::{
     health::calls::RecentCalls,
     run::{StartError, run},
 };
-
-// Earlier names, kept for code that uses them.
-pub use self::{
-    Backend as Fleet, ClusterBackend as Cluster, KneeBasis as Basis, LocalBackend as Directory,
-    ReplicaCounts as Counts, ScaleEvent as Change,
-};

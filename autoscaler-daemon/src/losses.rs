@@ -2,10 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use kynomesh_proto::{
-    daemon::{Conversations, LoadReport},
-    meter::SIBLING_TIMEOUT,
-};
+use kynomesh_load::meter::SIBLING_TIMEOUT;
+use kynomesh_proto::daemon::{Conversations, LoadReport};
 
 #[derive(Default)]
 pub(crate) struct ConversationLosses {

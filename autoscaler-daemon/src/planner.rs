@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kynomesh_api::{RateLimit, RateLimitScope};
-use kynomesh_proto::{
-    daemon::{Leader, LoadReport, Plan, RolloutRole, Sibling, plan::Cap},
+use kynomesh_load::{
     leader::LeaderChoice,
     meter::SIBLING_TIMEOUT,
     share::{REPORT_TIMEOUT, ShareAllocator},
 };
+use kynomesh_proto::daemon::{Leader, LoadReport, Plan, RolloutRole, Sibling, plan::Cap};
 use tokio::sync::watch;
 
 use crate::{autoscaler::capacity_test::CapacityTest, directory};

@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, sync::Arc};
 
-use kynomesh_proto::trust::IdentityError;
+use kynomesh_trust::IdentityError;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},

@@ -7,7 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kynomesh_proto::{file, sdk::TOPOLOGY_FILE, topology::Topology, trust::CA_FILE};
+use kynomesh_os::file;
+use kynomesh_proto::{sdk::TOPOLOGY_FILE, topology::Topology};
+use kynomesh_trust::CA_FILE;
 
 /// Writable by all, since the agent may run as any user. Setgid gives its sockets the directory's
 /// group, which is the broker's.

@@ -1,23 +1,17 @@
-//! What the parts of kynomesh, and the agent SDKs, agree on: ports, paths and file formats.
+//! What the parts of kynomesh, and the agent SDKs, agree on: messages, ports, paths and file
+//! formats.
 
 pub mod activator;
 pub mod admission;
-pub mod balance;
-pub mod file;
-pub mod leader;
-pub mod meter;
-pub mod net;
 pub mod ports;
-pub mod recent_map;
 pub mod results;
 pub mod sdk;
 pub mod security;
-pub mod share;
 pub mod topology;
-pub mod trust;
+mod work;
 
-/// The daemon's gRPC API, from `daemon.proto`.
+/// The daemon's gRPC API, from `daemon.proto`. Its client and server need the feature `grpc`.
 #[allow(missing_docs, reason = "generated")]
 pub mod daemon {
-    tonic::include_proto!("kynomesh.daemon.v1");
+    include!(concat!(env!("OUT_DIR"), "/kynomesh.daemon.v1.rs"));
 }

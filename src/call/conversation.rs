@@ -9,7 +9,7 @@ use kynomesh_a2a::{
 };
 
 use super::printer::Printer;
-use crate::client::{Client, Progress, Reply};
+use kynomesh_client::{Client, Progress, Reply};
 
 pub(crate) struct Conversation {
     pub(crate) client: Client,

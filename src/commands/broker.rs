@@ -17,8 +17,8 @@ use kynomesh_proto::{
     admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS},
     daemon::AdmissionRules,
     ports, sdk,
-    trust::Identity,
 };
+use kynomesh_trust::Identity;
 
 use super::{broker_security::SecurityArgs, loopback, socket_address};
 

@@ -18,10 +18,8 @@ use super::{
     address::http_url,
     client_flags::{ClientArgs, local_entry},
 };
-use crate::{
-    call::{Conversation, Ending, Printer},
-    client::Card,
-};
+use crate::call::{Conversation, Ending, Printer};
+use kynomesh_client::Card;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 

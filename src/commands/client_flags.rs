@@ -1,18 +1,18 @@
 //! The flags of the commands that call an agent.
 
 use std::{
-    fs,
     net::IpAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use kynomesh_proto::ports;
 use reqwest::{Certificate, Url};
 
 use super::address::loopback;
-use crate::client::Transport;
+use kynomesh_client::Transport;
 
 #[derive(clap::Args)]
 pub(super) struct ClientArgs {
@@ -86,7 +86,7 @@ fn with_credentials(
 }
 
 fn read_authorities(path: &Path) -> Result<Vec<Certificate>> {
-    let certificates = Certificate::from_pem_bundle(&fs::read(path)?)?;
+    let certificates = Certificate::from_pem_bundle(read_text(path, MAX_PEM_KIB)?.as_bytes())?;
     ensure!(!certificates.is_empty(), "it has no PEM certificate");
     Ok(certificates)
 }

@@ -11,7 +11,7 @@ use kynomesh_api::{Configuration, Object};
 use kynomesh_reconciler::Config;
 use serde_json::json;
 
-use crate::manifest::Manifest;
+use kynomesh_api::Manifest;
 
 const ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 

@@ -5,7 +5,8 @@ use std::{net::SocketAddr, path::PathBuf};
 use anyhow::Context;
 use kynomesh_api::names;
 use kynomesh_daemon::{ClusterBackend, Config, LocalBackend};
-use kynomesh_proto::{ports, trust::Identity};
+use kynomesh_proto::ports;
+use kynomesh_trust::Identity;
 
 use super::{loopback, socket_address};
 

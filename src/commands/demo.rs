@@ -1,12 +1,9 @@
 //! `kynomesh demo`
 
 use anyhow::Result;
+use kynomesh_runner::{Ports, Runner};
 
-use crate::{
-    demo,
-    local::{Ports, Runner},
-    logging,
-};
+use crate::{demo, logging};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -15,7 +12,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, logging: logging::Args) -> Result<()> {
-    let runner = Runner::new(&demo::set()?.into(), args.ports, None, logging).await?;
+    let runner = Runner::new(&demo::set()?.into(), args.ports, None, logging.variables()).await?;
     let show = demo::show(runner.entry, runner.daemon())?;
     runner.run(show).await
 }

@@ -12,7 +12,7 @@ use super::{
     address::{http_url, loopback, socket_address},
     client_flags::{ClientArgs, local_entry},
 };
-use crate::mcp::{self, Bridge, HttpSettings};
+use kynomesh_mcp::{self as mcp, Bridge, HttpSettings};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

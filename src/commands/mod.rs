@@ -25,7 +25,8 @@ use clap::CommandFactory;
 use tokio::runtime::{Builder, LocalOptions};
 
 use self::address::{loopback, socket_address};
-use crate::{local::cleanup, logging};
+use crate::logging;
+use kynomesh_runner::cleanup;
 
 /// A runtime for teams of A2A agents.
 #[derive(clap::Parser)]

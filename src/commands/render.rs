@@ -9,7 +9,7 @@ use anyhow::ensure;
 use kynomesh_api::{Object, names, to_yaml};
 use kynomesh_reconciler::{Image, render_deploy, render_set};
 
-use crate::manifest::Manifest;
+use kynomesh_api::Manifest;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -10,7 +10,7 @@ use std::{
 
 use kynomesh_proto::{ports, sdk};
 
-use crate::sample_agent::{self, Address, Settings};
+use kynomesh_sample_agent::{self as sample_agent, Address, Settings};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kynomesh_runner::{Ports, Runner, SetFiles, WatchedPath, load_and_watch};
 use tokio::sync::mpsc;
 
-use crate::{
-    local::{Ports, Runner, SetFiles, WatchedPath, load_and_watch},
-    logging,
-};
+use crate::logging;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -33,6 +31,6 @@ pub(crate) async fn run(args: Args, logging: logging::Args) -> Result<()> {
         true => load_and_watch(args.files, args.watch_path, sender)?,
         false => args.files.load()?,
     };
-    let runner = Runner::new(&set, args.ports, args.state_dir, logging).await?;
+    let runner = Runner::new(&set, args.ports, args.state_dir, logging.variables()).await?;
     runner.with_edits(edits).run(async {}).await
 }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::ensure;
 
-use crate::manifest::Manifest;
+use kynomesh_api::Manifest;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

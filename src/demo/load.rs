@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::sample_agent::send;
+use kynomesh_sample_agent::send;
 
 /// The length of one rise and fall.
 pub(super) const PERIOD: Duration = Duration::from_secs(180);

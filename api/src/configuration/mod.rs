@@ -11,8 +11,6 @@ use smart_default::SmartDefault;
 
 pub(crate) use self::values::format_error;
 pub use self::values::{BindAddress, ConfigDuration, DurationOrNanoseconds};
-// Earlier names, kept for code that uses them.
-pub use self::{ConfigDuration as Span, DurationOrNanoseconds as SpanOrNanoseconds};
 use crate::names::GROUP;
 
 /// The settings of one controller.

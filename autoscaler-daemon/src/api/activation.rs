@@ -4,10 +4,8 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use kynomesh_proto::{
-    daemon::{ActivatorPlan, HeldCalls, activation_server::Activation},
-    trust,
-};
+use kynomesh_proto::daemon::{ActivatorPlan, HeldCalls, activation_server::Activation};
+use kynomesh_trust as trust;
 use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 

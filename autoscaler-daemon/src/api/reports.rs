@@ -4,13 +4,10 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use kynomesh_proto::{
-    daemon::{
-        LoadReport, OwnerHints, OwnerQuery, Plan, daemon_server::Daemon,
-        directory_server::Directory,
-    },
-    trust,
+use kynomesh_proto::daemon::{
+    LoadReport, OwnerHints, OwnerQuery, Plan, daemon_server::Daemon, directory_server::Directory,
 };
+use kynomesh_trust as trust;
 use rustls::pki_types::CertificateDer;
 use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};

@@ -8,15 +8,13 @@ use hyper_util::{
     server::conn::auto,
     service::TowerToHyperService,
 };
-use kynomesh_proto::{
-    daemon::{
-        activation_server::{self, ActivationServer},
-        daemon_server::{self, DaemonServer},
-        directory_server::{self, DirectoryServer},
-    },
-    net,
-    trust::{Identity, TLS_HANDSHAKE},
+use kynomesh_os::net;
+use kynomesh_proto::daemon::{
+    activation_server::{self, ActivationServer},
+    daemon_server::{self, DaemonServer},
+    directory_server::{self, DirectoryServer},
 };
+use kynomesh_trust::{Identity, TLS_HANDSHAKE};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},

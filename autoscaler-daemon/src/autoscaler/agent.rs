@@ -138,14 +138,4 @@ impl Autoscaler {
     pub fn on_scaled(&mut self, now: Duration) {
         self.decider.last_scaled = Some(now);
     }
-
-    /// Another name for [`Self::on_report`].
-    pub fn hear(&mut self, report: LoadReport, now: Duration) -> Vec<(String, Traffic)> {
-        self.on_report(report, now)
-    }
-
-    /// Another name for [`Self::on_scaled`].
-    pub fn scaled(&mut self, now: Duration) {
-        self.on_scaled(now)
-    }
 }

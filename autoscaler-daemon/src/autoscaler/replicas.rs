@@ -6,10 +6,8 @@ use std::{
 };
 
 use kynomesh_api::ReplicaCost;
-use kynomesh_proto::{
-    daemon::{Cohort, Conversations, LoadReport, Loads, Traffic, Work},
-    meter::REPORT_PERIOD,
-};
+use kynomesh_load::meter::REPORT_PERIOD;
+use kynomesh_proto::daemon::{Cohort, Conversations, LoadReport, Loads, Traffic, Work};
 use serde::{Deserialize, Serialize};
 
 /// A replica whose last report is older than this counts as missing.

@@ -5,7 +5,8 @@ use std::{
     time::Duration,
 };
 
-use kynomesh_proto::{daemon::Traffic, meter::TRANSPORTS};
+use kynomesh_load::meter::TRANSPORTS;
+use kynomesh_proto::daemon::Traffic;
 use serde::Serialize;
 
 /// The longest window, and so how long samples are kept.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use kynomesh_api::{AgentDeploy, AutoscalerStatus, HaltedRollout, Verdict};
-use kynomesh_proto::file;
+use kynomesh_os::file;
 use serde::de::DeserializeOwned;
 use tower::BoxError;
 

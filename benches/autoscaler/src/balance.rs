@@ -5,7 +5,7 @@
 //! its siblings' loads once a second, and in each reply to an offer.
 
 use fastrand::Rng;
-use kynomesh_proto::balance::is_clearly_less;
+use kynomesh_load::balance::is_clearly_less;
 
 /// For one second, in which the same replicas serve. They are known by their indices.
 pub(crate) struct Balancer {

@@ -13,6 +13,3 @@ pub mod trace;
 
 pub use policy::{Knative, Paced, Policy, Production};
 pub use simulate::{Environment, Outcome, Sample, simulate};
-
-// Earlier names, kept for code that uses them.
-pub use self::{Environment as World, Sample as Moment};

@@ -5,10 +5,8 @@ use std::{collections::VecDeque, time::Duration};
 
 use fastrand::Rng;
 use kynomesh_daemon::ReplicaCounts;
-use kynomesh_proto::{
-    daemon::LoadReport,
-    meter::{Meter, StartedCall},
-};
+use kynomesh_load::meter::{Meter, StartedCall};
+use kynomesh_proto::daemon::LoadReport;
 
 use crate::{Policy, Sample};
 

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use kynomesh_daemon::CapacityTest;
-use kynomesh_proto::{
-    daemon::LoadReport,
-    meter::{Meter, StartedCall},
-};
+use kynomesh_load::meter::{Meter, StartedCall};
+use kynomesh_proto::daemon::LoadReport;
 
 use crate::trace::Call;
 

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
-use kynomesh_proto::trust::{self, Identity, LONG_LIFE, Purpose};
+use kynomesh_trust::{self as trust, Identity, LONG_LIFETIME, Purpose};
 use serde_json::{Value, json};
 
 use crate::{
@@ -45,7 +45,7 @@ impl Replicas {
         let authority = trust::new_authority(now)?;
         let identity = |name: String| -> Result<PathBuf> {
             let names = std::slice::from_ref(&name);
-            let own = trust::issue(&authority, Purpose::Identity, names, now, LONG_LIFE)?;
+            let own = trust::issue(&authority, Purpose::Identity, names, now, LONG_LIFETIME)?;
             Ok(Identity::write(&directory.join(name), &authority, &own)?.0)
         };
         let (for_daemon, for_brokers) =

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use kynomesh_proto::{
-    daemon::{AdmissionRules, QueueReport},
-    share::SlotCounter,
-};
+use kynomesh_load::share::SlotCounter;
+use kynomesh_proto::daemon::{AdmissionRules, QueueReport};
 use tokio::time::Instant;
 
 use super::{

@@ -16,11 +16,8 @@ use futures::{
     stream::{self, FuturesUnordered},
 };
 use kynomesh_a2a::CallInfo;
-use kynomesh_proto::{
-    daemon::{AdmissionRules, LoadReport, plan},
-    leader::LeaderChoice,
-    share::ShareAllocator,
-};
+use kynomesh_load::{leader::LeaderChoice, share::ShareAllocator};
+use kynomesh_proto::daemon::{AdmissionRules, LoadReport, plan};
 use tokio::{
     task::{LocalSet, spawn_local},
     time::{Instant, sleep, timeout},

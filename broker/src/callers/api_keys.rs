@@ -2,20 +2,19 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs::{self, File},
-    io::{self, Read},
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use kynomesh_a2a::Caller;
+use kynomesh_os::file::read_text;
 use parking_lot::RwLock;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::config::limits::KEY_FILE_BYTES;
+use crate::config::limits::KEY_FILE_KIB;
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(1);
 /// A change counts once the files have stayed the same for so long. An editor may empty a file
@@ -91,16 +90,10 @@ fn read_files(directory: &Path) -> io::Result<Files> {
     for entry in fs::read_dir(directory)? {
         let (name, path) = entry.map(|it| (it.file_name().display().to_string(), it.path()))?;
         if !name.starts_with('.') && !name.ends_with('~') && path.is_file() {
-            files.insert(name, read_text(&path).map_err(|error| error.to_string()));
+            files.insert(name, read_text(&path, KEY_FILE_KIB).map_err(|error| error.to_string()));
         }
     }
     Ok(files)
-}
-
-fn read_text(path: &Path) -> io::Result<String> {
-    let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
-    let text = io::read_to_string(decoder.take(KEY_FILE_BYTES as u64 + 1))?;
-    if text.len() > KEY_FILE_BYTES { Err(io::Error::other("it is over 64 KiB")) } else { Ok(text) }
 }
 
 /// Warns of each line that cannot serve as a key, and never quotes one.

@@ -93,7 +93,7 @@ pub(crate) const LOOKUP_TIME: Duration = Duration::from_secs(3);
 /// Waiting for a silent sibling, when another replica would do.
 pub(crate) const OFFER_PING_TIME: Duration = Duration::from_millis(500);
 /// A sibling that has been silent for so long has left the set.
-pub(crate) use kynomesh_proto::meter::SIBLING_TIMEOUT;
+pub(crate) use kynomesh_load::meter::SIBLING_TIMEOUT;
 /// With no plan for so long, the daemon is away.
 pub(crate) const PLAN_TIMEOUT: Duration = Duration::from_secs(3);
 /// With no plan for so long, and no sibling that takes work, the set has been deleted.
@@ -131,7 +131,7 @@ pub(crate) const RETURN_MEMORY: Duration = Duration::from_secs(3600);
 pub(crate) const INTERRUPTED_TIME: Duration = Duration::from_secs(1800);
 
 /// One caller's file of API keys, and an issuer's page of public keys.
-pub(crate) const KEY_FILE_BYTES: usize = 64 * KIB;
+pub(crate) const KEY_FILE_KIB: u64 = 64;
 pub(crate) const JWKS_BYTES: usize = MIB;
 /// A bearer token, and the claim in it that names the caller.
 pub(crate) const TOKEN_BYTES: usize = 16 * KIB;

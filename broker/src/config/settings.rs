@@ -10,7 +10,7 @@ use std::{
 
 use http::uri::PathAndQuery;
 use kynomesh_a2a::url::{BaseUrl, InvalidValue};
-use kynomesh_proto::trust::Identity;
+use kynomesh_trust::Identity;
 
 use super::agent_address::AgentAddress;
 

@@ -6,7 +6,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use http::{HeaderMap, HeaderName};
-use kynomesh_proto::recent_map::RecentMap;
+use kynomesh_recent_map::RecentMap;
 use parking_lot::Mutex;
 
 /// On a card that is served to an agent: its hash as served, a space, and its hash as reported.

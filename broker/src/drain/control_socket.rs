@@ -17,7 +17,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use kynomesh_proto::net::ACCEPT_PAUSE;
+use kynomesh_os::net::ACCEPT_PAUSE;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},

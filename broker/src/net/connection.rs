@@ -18,7 +18,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use kynomesh_a2a::Caller;
-use kynomesh_proto::trust;
+use kynomesh_trust as trust;
 use rustls::ServerConfig;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_util::sync::CancellationToken;

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use kynomesh_proto::trust::Identity;
+use kynomesh_trust::Identity;
 use tokio::{
     net::{TcpStream, UnixStream},
     time::{sleep, timeout},

@@ -3,7 +3,7 @@
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use kynomesh_proto::net::accept;
+use kynomesh_os::net::accept;
 use rustix::net::sockopt;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
@@ -29,7 +29,7 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 /// Raises the limit on open files as far as is allowed, and returns how many callers fit in it.
 /// Each needs a second descriptor for the agent.
 pub(crate) fn connection_limit() -> usize {
-    let descriptors = kynomesh_proto::net::raise_open_file_limit(
+    let descriptors = kynomesh_os::net::raise_open_file_limit(
         (2 * limits::CONNECTIONS + SPARE_DESCRIPTORS) as u64,
     );
     ((descriptors as usize).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1)

@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use kynomesh_proto::trust::TLS_HANDSHAKE;
+use kynomesh_trust::TLS_HANDSHAKE;
 use rustls::{ServerConfig, pki_types::CertificateDer, server::Acceptor};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use rustls::{
     ServerConfig,
     crypto::{
@@ -71,9 +72,8 @@ fn read<T>(
     path: &Path,
     parse: fn(&[u8]) -> Result<T, pem::Error>,
 ) -> Result<T, TlsError> {
-    let bytes = std::fs::read(path).map_err(pem::Error::Io);
-    let parsed =
-        bytes.and_then(|bytes| parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)));
+    let text = read_text(path, MAX_PEM_KIB).map_err(pem::Error::Io);
+    let parsed = text.and_then(|text| parse(text.as_bytes()));
     parsed.map_err(|cause| TlsError::File { kind, path: path.to_owned(), cause })
 }
 

@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use kynomesh_proto::balance::is_clearly_less;
+use kynomesh_load::balance::is_clearly_less;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{

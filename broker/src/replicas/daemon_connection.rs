@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use kynomesh_proto::trust::DAEMON_NAME;
+use kynomesh_trust::DAEMON_NAME;
 use tonic::transport::{Channel, Endpoint};
 use tower::{BoxError, service_fn};
 

@@ -10,9 +10,9 @@ use std::{
 };
 
 use futures::stream;
-use kynomesh_proto::{
-    daemon::{self, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient},
-    meter::REPORT_PERIOD,
+use kynomesh_load::meter::REPORT_PERIOD;
+use kynomesh_proto::daemon::{
+    self, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient,
 };
 use parking_lot::Mutex;
 use tokio::{

@@ -9,10 +9,8 @@ use std::{
 };
 
 use kynomesh_a2a::strict::normalize_context_id;
-use kynomesh_proto::{
-    daemon::{Conversations, Plan, RolloutRole},
-    recent_map::RecentMap,
-};
+use kynomesh_proto::daemon::{Conversations, Plan, RolloutRole};
+use kynomesh_recent_map::RecentMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,

@@ -4,7 +4,8 @@
 
 use std::{fs, io, num::NonZeroU32, path::PathBuf};
 
-use kynomesh_proto::{daemon::plan, file};
+use kynomesh_os::file;
+use kynomesh_proto::daemon::plan;
 use serde_json::{Value, json};
 use tracing::warn;
 

@@ -2,7 +2,8 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use kynomesh_proto::{balance::is_clearly_less, daemon::Plan, meter::REPORT_PERIOD};
+use kynomesh_load::{balance::is_clearly_less, meter::REPORT_PERIOD};
+use kynomesh_proto::daemon::Plan;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::watch, time::Instant};
 

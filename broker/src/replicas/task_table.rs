@@ -11,7 +11,7 @@
 use std::{collections::HashMap, mem, time::Duration};
 
 use kynomesh_a2a::scan::Outcome;
-use kynomesh_proto::recent_map::RecentMap;
+use kynomesh_recent_map::RecentMap;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 

@@ -3,10 +3,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kynomesh_proto::{
-    daemon::{Results, Work},
-    meter::{Meter, StartedCall},
-};
+use kynomesh_load::meter::{Meter, StartedCall};
+use kynomesh_proto::daemon::{Results, Work};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

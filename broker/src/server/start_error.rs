@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
-use kynomesh_proto::trust::IdentityError;
+use kynomesh_trust::IdentityError;
 
 use crate::{config::AgentAddress, net::TlsError};
 

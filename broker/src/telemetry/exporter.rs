@@ -3,8 +3,9 @@
 //! The library reads the endpoint, the headers and the compression itself. It knows nothing of the
 //! variables for TLS, and takes the name of a protocol only in lower case.
 
-use std::{env, fs, time::Duration};
+use std::{env, time::Duration};
 
+use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use opentelemetry_otlp::{
     Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
 };
@@ -64,8 +65,10 @@ struct TlsSettings {
 impl TlsSettings {
     fn read() -> Result<Self, BoxError> {
         let read = |setting| {
-            let read =
-                |path| fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"));
+            let read = |path: String| match read_text(path.as_ref(), MAX_PEM_KIB) {
+                Ok(text) => Ok(text.into_bytes()),
+                Err(error) => Err(format!("cannot read {path}: {error}")),
+            };
             otlp_variable(setting).map(read).transpose()
         };
         let client_cert_and_key = read("CLIENT_CERTIFICATE")?.zip(read("CLIENT_KEY")?);

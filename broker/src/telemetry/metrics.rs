@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use kynomesh_a2a::{Binding, scan::Outcome};
-use kynomesh_proto::{meter::TRANSPORTS, sdk::ServerInfo};
+use kynomesh_load::meter::TRANSPORTS;
+use kynomesh_proto::sdk::ServerInfo;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     PullingGauge, Registry, Result, TextEncoder, core::Collector,

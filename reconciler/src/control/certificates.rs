@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use kynomesh_proto::trust::{self, Credential};
+use kynomesh_trust::{self as trust, Credential};
 use serde_json::Value;
 use tracing::info;
 

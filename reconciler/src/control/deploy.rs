@@ -9,7 +9,7 @@ use kube::{
     runtime::events::EventType,
 };
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint, names};
-use kynomesh_proto::trust::{self, Credential};
+use kynomesh_trust::{self as trust, Credential};
 use serde_json::{Value, json};
 use tracing::warn;
 

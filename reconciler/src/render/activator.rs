@@ -4,11 +4,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, AgentSet, PodTemplate, names};
-use kynomesh_proto::{
-    activator::AgentSettings,
-    ports,
-    trust::{CERT_FILE, KEY_FILE},
-};
+use kynomesh_proto::{activator::AgentSettings, ports};
+use kynomesh_trust::{CERT_FILE, KEY_FILE};
 use serde_json::{Value, json};
 
 use super::{

@@ -8,8 +8,8 @@ use std::{
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use kynomesh_api::names;
-use kynomesh_proto::trust::{
-    self, CA_FILE, CERT_FILE, Credential, KEY_FILE, LONG_LIFETIME, Purpose,
+use kynomesh_trust::{
+    self as trust, CA_FILE, CERT_FILE, Credential, KEY_FILE, LONG_LIFETIME, Purpose,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

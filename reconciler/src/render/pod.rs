@@ -9,8 +9,8 @@ use kynomesh_proto::{
     ports,
     sdk::{self, RUN_DIRECTORY},
     topology::Topology,
-    trust::{CA_FILE, CERT_FILE, KEY_FILE},
 };
+use kynomesh_trust::{CA_FILE, CERT_FILE, KEY_FILE};
 use serde_json::{Value, json};
 
 use super::{

@@ -20,7 +20,7 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use kynomesh_api::Configuration;
-use kynomesh_proto::trust::{self, CA_FILE, CERT_FILE, Credential, KEY_FILE, Purpose};
+use kynomesh_trust::{self as trust, CA_FILE, CERT_FILE, Credential, KEY_FILE, Purpose};
 use serde_json::json;
 use tower::BoxError;
 

@@ -9,7 +9,7 @@ use axum::{Json, Router, extract::DefaultBodyLimit, routing::post};
 use axum_server::tls_rustls::RustlsConfig;
 use kube::Client;
 use kynomesh_api::Configuration;
-use kynomesh_proto::trust::{CERT_FILE, Credential, KEY_FILE};
+use kynomesh_trust::{CERT_FILE, Credential, KEY_FILE};
 use rustls::{
     ServerConfig,
     crypto::aws_lc_rs::default_provider,

@@ -2,10 +2,8 @@
 
 use std::time::SystemTime;
 
-use kynomesh_proto::{
-    daemon::LoadReport,
-    trust::{self, Identity, LONG_LIFE, Purpose},
-};
+use kynomesh_proto::daemon::LoadReport;
+use kynomesh_trust::{self as trust, Identity, LONG_LIFETIME, Purpose};
 use prost::Message;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
@@ -47,7 +45,8 @@ async fn only_an_agents_own_brokers_can_report_for_it() {
     let run = set.run_directory().unwrap();
     let stranger = trust::new_authority(SystemTime::now()).unwrap();
     let names = [trust::broker_name("a")];
-    let forged = trust::issue(&stranger, Purpose::Identity, &names, SystemTime::now(), LONG_LIFE);
+    let forged =
+        trust::issue(&stranger, Purpose::Identity, &names, SystemTime::now(), LONG_LIFETIME);
     Identity::write(&run.join("forged"), &stranger, &forged.unwrap()).unwrap();
 
     for (credentials, expected) in [

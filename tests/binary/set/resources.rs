@@ -38,7 +38,7 @@ async fn a_set_runs_as_written_if_its_saved_state_cannot_be_read() {
 
 #[tokio::test]
 async fn six_hundred_streams_fit_though_it_starts_with_1024_descriptors() {
-    kynomesh_proto::net::raise_open_file_limit(1 << 16);
+    kynomesh_os::net::raise_open_file_limit(1 << 16);
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, manifest(&[sample("a", &["--work-time=1h"], json!({"min": 2, "max": 2}))]))
         .unwrap();

@@ -3,7 +3,7 @@
 use std::{fs, net::TcpListener, time::SystemTime};
 
 use http::Response;
-use kynomesh_proto::trust::{self, Identity, LONG_LIFE, Purpose};
+use kynomesh_trust::{self as trust, Identity, LONG_LIFETIME, Purpose};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -36,7 +36,8 @@ impl Group {
         let authority = trust::new_authority(now).unwrap();
         let identity = |name: String| {
             let names = std::slice::from_ref(&name);
-            let own = trust::issue(&authority, Purpose::Identity, names, now, LONG_LIFE).unwrap();
+            let own =
+                trust::issue(&authority, Purpose::Identity, names, now, LONG_LIFETIME).unwrap();
             let written = Identity::write(&directory.path().join(&name), &authority, &own).unwrap();
             format!("--identity-dir={}", written.0.display())
         };

@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use futures::future::join_all;
 use kynomesh_api::{Verdict, VerdictState};
 use kynomesh_daemon::{AGENTS_PATH, Overview, Summary};
-use kynomesh_proto::trust::{CERT_FILE, KEY_FILE};
+use kynomesh_trust::{CERT_FILE, KEY_FILE};
 use rustix::process::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -180,7 +180,7 @@ impl Set {
         let file = self.run_directory().unwrap().join("agents.json");
         let mut agents: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         change(&mut agents[0]);
-        kynomesh_proto::file::replace(&file, agents.to_string().as_bytes()).unwrap();
+        kynomesh_os::file::replace(&file, agents.to_string().as_bytes()).unwrap();
     }
 
     /// The directory that the runner shares with its daemon, for as long as there is one.

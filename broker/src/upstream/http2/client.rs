@@ -4,7 +4,7 @@ use std::{cell::RefCell, io, mem, rc::Rc, time::Duration};
 
 use http::{HeaderValue, Uri, Version, header, uri::Scheme};
 use kynomesh_a2a::headers::is_grpc;
-use kynomesh_proto::trust::{self, Identity};
+use kynomesh_trust::{self as trust, Identity};
 use tokio::{sync::Mutex, time::timeout};
 use tokio_util::sync::CancellationToken;
 

@@ -1,0 +1,103 @@
+//! Fetches an agent's card, and picks the interface to call.
+
+use anyhow::{Context, Result, bail, ensure};
+use kynomesh_a2a::{
+    Binding, CARD_PATHS, Version,
+    card::{Interface, json::interfaces},
+    client::Target,
+};
+use reqwest::{StatusCode, Url};
+use serde_json::Value;
+
+use crate::{transport::Transport, turn::Client};
+
+/// An agent's card, and where it was found.
+pub struct Card {
+    /// The card as the agent gave it.
+    pub json: Value,
+    url: Url,
+}
+
+impl Card {
+    /// `url` is the card's own, if it names a JSON file. Otherwise the card is looked for at the
+    /// well-known paths below it, and then below its origin.
+    pub async fn fetch(transport: &Transport, url: &Url) -> Result<Self> {
+        Self::find(transport, url).await.with_context(|| {
+            let origin = url.origin().ascii_serialization();
+            let remedy = match url.scheme() {
+                "https" => "for a certificate of its own, give --ca or --insecure",
+                _ => "run `kynomesh up`, or give the agent's URL",
+            };
+            format!("cannot get a card from {origin} ({remedy})")
+        })
+    }
+
+    async fn find(transport: &Transport, url: &Url) -> Result<Self> {
+        let below = |base: &str| {
+            CARD_PATHS.map(|path| {
+                let mut url = url.clone();
+                url.set_path(&format!("{}{path}", base.trim_end_matches('/')));
+                url
+            })
+        };
+        let places = match url.path().ends_with(".json") {
+            true => vec![url.clone()],
+            false => [below(url.path()), below("")].concat(),
+        };
+        for url in places {
+            let (status, body) = transport.get(url.clone()).await?;
+            if [StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED].contains(&status) {
+                continue;
+            }
+            ensure!(status.is_success(), "{} answered {status}", url.path());
+            let json = serde_json::from_str(body.trim_start_matches('\u{feff}'));
+            let json = json.with_context(|| format!("the card at {} is not JSON", url.path()))?;
+            return Ok(Self { json, url });
+        }
+        bail!("it has no card at {}; give the card's own URL", CARD_PATHS[0])
+    }
+
+    /// For the first interface that the card lists, or the first with the `wanted` binding.
+    pub fn client(&self, transport: Transport, wanted: Option<Binding>) -> Result<Client> {
+        let can_stream = self.json["capabilities"]["streaming"] == true;
+        Ok(Client { transport, target: self.target(wanted)?, can_stream })
+    }
+
+    fn target(&self, wanted: Option<Binding>) -> Result<Target> {
+        let listed = interfaces(self.json.to_string().as_bytes());
+        let usable = listed.iter().find_map(|interface| {
+            let binding =
+                interface.bindings().iter().find(|it| wanted.is_none_or(|wanted| wanted == **it));
+            Some((interface, *binding?))
+        });
+        let (interface, binding) = usable.with_context(|| {
+            let names =
+                listed.iter().map(|it| if it.binding.is_empty() { "JSONRPC" } else { &it.binding });
+            format!("its card has no such binding; it lists {:?}", names.collect::<Vec<_>>())
+        })?;
+        let entries = self.json["supportedInterfaces"].as_array();
+        let is_this = |entry: &&Value| {
+            entry["url"] == *interface.url && entry["protocolBinding"] == *interface.binding
+        };
+        let tenant =
+            entries.into_iter().flatten().find(is_this).and_then(|it| it["tenant"].as_str());
+        let by_shape = if entries.is_some() { Version::V1_0 } else { Version::V0_3 };
+        Ok(Target {
+            url: self.absolute_url(interface)?.into(),
+            binding,
+            version: Version::of_text(&interface.version).unwrap_or(by_shape),
+            tenant: tenant.unwrap_or_default().to_owned(),
+        })
+    }
+
+    /// A gRPC target with no scheme of HTTP's gets that of the card.
+    fn absolute_url(&self, interface: &Interface) -> Result<Url> {
+        let url = match (interface.is_grpc(), interface.url.rsplit_once("//")) {
+            (false, _) | (_, Some(("http:" | "https:", _))) => interface.url.clone(),
+            (_, Some(("grpcs:", target))) => format!("https://{target}"),
+            (_, Some((_, target))) => format!("//{target}"),
+            (_, None) => format!("//{}", interface.url),
+        };
+        self.url.join(&url).with_context(|| format!("its card has the bad URL {:?}", interface.url))
+    }
+}

@@ -1,0 +1,7 @@
+//! Pure rules about load, which brokers, the daemon and the autoscaler's simulator share: how it is
+//! measured, how one cap is split among replicas, and when a call is worth passing on.
+
+pub mod balance;
+pub mod leader;
+pub mod meter;
+pub mod share;

@@ -1,0 +1,227 @@
+//! Measures a replica's load for its reports to the daemon. Brokers and the autoscaler's benchmark
+//! both use it.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use kynomesh_proto::daemon::{Cohort, Loads, Work};
+
+/// The labels under which traffic is counted: the A2A bindings, and one for all other traffic.
+pub const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
+/// The time between a broker's reports.
+pub const REPORT_PERIOD: Duration = Duration::from_secs(1);
+/// A broker that has been silent for this long has left its set, and its conversations with it.
+/// A new daemon also has a report from every broker within this time.
+pub const SIBLING_TIMEOUT: Duration = Duration::from_secs(15);
+/// A call that has run for this many times the mean duration no longer delays the counting of calls
+/// that began after it. The time is kept within the range of seconds below.
+const PENDING_MEAN_CALLS: f64 = 4.0;
+const PENDING_SECONDS: (u64, u64) = (120, 900);
+/// An agent may be slow at first, while it loads a model or fills a cache. So calls that begin within
+/// this time of a replica's first one say nothing of its capacity.
+pub const WARM_UP: Duration = Duration::from_secs(12);
+/// An overloaded agent refuses at once. A refusal that takes longer comes from something behind it.
+const MAX_SHEDDING_TIME: Duration = Duration::from_secs(1);
+/// Keeps the logarithm of a duration finite.
+const MIN_CALL_SECONDS: f64 = 1e-6;
+
+/// One replica's counters. Times are measured from its start, and never go back.
+#[derive(Debug, Default)]
+pub struct Meter {
+    now: Duration,
+    inflight: u32,
+    call_seconds: f64,
+    /// The integral of 1 / `inflight` over time. It gives each call's harmonic mean load.
+    inverse_load_seconds: f64,
+    refused: u64,
+    begun: Loads,
+    shed: Loads,
+    warm_up: Duration,
+    first_call_at: Option<Duration>,
+    cohorts: Cohorts,
+    /// Calls that are not counted in `cohorts` yet, oldest first.
+    pending: VecDeque<PendingSecond>,
+}
+
+type Cohorts = BTreeMap<u32, Cohort>;
+
+/// The calls that began in one second. They are counted only when all earlier calls have ended.
+/// Short calls end first, so counting each at its end would make a rising load look fast.
+#[derive(Debug)]
+struct PendingSecond {
+    number: u64,
+    running: u32,
+    ended: Cohorts,
+}
+
+/// A call that has begun. Pass it to [`Meter::end`] when it ends.
+#[derive(Debug)]
+pub struct StartedCall {
+    at: Duration,
+    inflight: u32,
+    inverse_load_seconds: f64,
+}
+
+impl StartedCall {
+    /// When it began.
+    pub fn began_at(&self) -> Duration {
+        self.at
+    }
+}
+
+impl Meter {
+    /// A meter that leaves out the durations of the calls in a replica's [`WARM_UP`].
+    pub fn for_new_replica() -> Self {
+        Self { warm_up: WARM_UP, ..Self::default() }
+    }
+
+    /// Counts a call that was admitted.
+    pub fn begin(&mut self, now: Duration) -> StartedCall {
+        self.advance(now);
+        self.inflight += 1;
+        self.begun.add(self.inflight);
+        self.first_call_at.get_or_insert(self.now);
+        let number = self.now.as_secs();
+        match self.pending.back_mut().filter(|second| second.number == number) {
+            Some(second) => second.running += 1,
+            None => {
+                self.count_pending();
+                self.pending.push_back(PendingSecond { number, running: 1, ended: Cohorts::new() });
+            }
+        }
+        StartedCall {
+            at: self.now,
+            inflight: self.inflight,
+            inverse_load_seconds: self.inverse_load_seconds,
+        }
+    }
+
+    /// Counts the end of a call. Its duration is recorded only if it succeeded, since a fast
+    /// failure says nothing about the agent's capacity.
+    pub fn end(&mut self, call: StartedCall, now: Duration, succeeded: bool) {
+        self.advance(now);
+        self.inflight -= 1;
+        let cohorts = match self.pending.binary_search_by_key(&call.at.as_secs(), |it| it.number) {
+            Ok(at) => {
+                self.pending[at].running -= 1;
+                &mut self.pending[at].ended
+            }
+            Err(_) => &mut self.cohorts,
+        };
+        if !succeeded || self.first_call_at.is_some_and(|first| call.at < first + self.warm_up) {
+            return;
+        }
+        let seconds = (self.now - call.at).as_secs_f64().max(MIN_CALL_SECONDS);
+        let load = match self.inverse_load_seconds - call.inverse_load_seconds {
+            inverse_load_seconds @ 1e-9.. => (seconds / inverse_load_seconds).max(1.0),
+            _ => call.inflight.into(),
+        };
+        let level = Cohort::level_of(call.inflight);
+        let (log_seconds, log_load) = (seconds.ln(), load.ln());
+        let log_seconds_squared = log_seconds * log_seconds;
+        let one = Cohort { level, calls: 1, log_seconds, log_seconds_squared, log_load };
+        cohorts.entry(level).or_default().add(&one);
+    }
+
+    /// Counts the end of a call that the agent has refused as one too many.
+    pub fn shed(&mut self, call: StartedCall, now: Duration) {
+        if now.saturating_sub(call.at) <= MAX_SHEDDING_TIME {
+            self.shed.add(call.inflight);
+        }
+        self.end(call, now, false);
+    }
+
+    /// Counts a call that was refused at the cap.
+    pub fn refuse(&mut self) {
+        self.refused += 1;
+    }
+
+    /// The calls that have begun and not ended.
+    pub fn inflight(&self) -> u32 {
+        self.inflight
+    }
+
+    /// The current counters.
+    pub fn read(&mut self, now: Duration) -> Work {
+        self.advance(now);
+        self.count_pending();
+        Work {
+            inflight: self.inflight,
+            call_seconds: self.call_seconds,
+            refused: self.refused,
+            begun: Some(self.begun),
+            shed: Some(self.shed),
+            cohorts: self.cohorts.values().copied().collect(),
+        }
+    }
+
+    /// Moves pending calls into `cohorts` once no earlier call is still running.
+    fn count_pending(&mut self) {
+        let (mean, (min, max)) = (self.call_seconds / self.begun.calls as f64, PENDING_SECONDS);
+        let wait = ((PENDING_MEAN_CALLS * mean) as u64).clamp(min, max);
+        let overdue = self.now.as_secs().checked_sub(wait);
+        let is_due =
+            |second: &mut PendingSecond| second.running == 0 || Some(second.number) <= overdue;
+        while let Some(second) = self.pending.pop_front_if(is_due) {
+            for (level, cohort) in second.ended {
+                self.cohorts.entry(level).or_default().add(&cohort);
+            }
+        }
+    }
+
+    fn advance(&mut self, now: Duration) {
+        let passed = now.saturating_sub(self.now);
+        self.call_seconds += f64::from(self.inflight) * passed.as_secs_f64();
+        self.inverse_load_seconds += passed.as_secs_f64() / f64::from(self.inflight.max(1));
+        self.now += passed;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_filed_by_the_load_at_its_start_with_the_mean_load_of_its_life() {
+        let (mut meter, at) = (Meter::default(), Duration::from_secs);
+        let long = meter.begin(at(0));
+        let failing = meter.begin(at(1));
+        meter.end(failing, at(3), false);
+        meter.end(long, at(4), true);
+        let work = meter.read(at(9));
+        assert_eq!((work.inflight, work.call_seconds), (0, 6.0));
+        let [Cohort { level: 1, calls: 1, log_seconds, log_load, .. }] = work.cohorts[..] else {
+            panic!("{work:?}");
+        };
+        assert_eq!((log_seconds, log_load), (4f64.ln(), (4f64 / 3.0).ln()));
+    }
+
+    #[test]
+    fn a_call_counts_once_those_before_it_have_ended_or_are_overdue() {
+        let at = Duration::from_secs;
+        let counted = |meter: &mut Meter, now| {
+            meter.read(at(now)).cohorts.iter().map(|it| it.calls).sum::<u64>()
+        };
+        // The endless call adds to the mean too. So 9 calls of 54 s are held for 4 × (486 + 324) / 10 s.
+        for (seconds, held_until) in [(1, 120), (54, 324), (600, 900)] {
+            let mut meter = Meter::default();
+            let endless = meter.begin(at(0));
+            let others = [(); 9].map(|()| meter.begin(at(1)));
+            others.into_iter().for_each(|call| meter.end(call, at(1 + seconds), true));
+            assert_eq!(counted(&mut meter, held_until - 2), 0);
+            assert_eq!(counted(&mut meter, held_until), 9);
+            meter.end(endless, at(1000), true);
+            assert_eq!(counted(&mut meter, 1000), 10);
+        }
+    }
+
+    #[test]
+    fn a_report_stays_small_under_any_load() {
+        let mut meter = Meter::default();
+        let calls: Vec<_> = (0..100_000).map(|_| meter.begin(Duration::ZERO)).collect();
+        calls.into_iter().for_each(|call| meter.end(call, REPORT_PERIOD, true));
+        assert_eq!(meter.read(REPORT_PERIOD).cohorts.len(), 62);
+    }
+}

@@ -1,0 +1,154 @@
+//! Runs an AgentSet as processes: the real brokers and the real daemon, with no cluster.
+//!
+//! A [`relay`] takes the place of each agent's Service, and a [`pool`] that of its Deployment.
+
+mod activator;
+mod check;
+pub mod cleanup;
+mod env_file;
+mod exits;
+mod files;
+mod pool;
+mod pools;
+mod ports;
+mod process;
+mod program;
+mod relay;
+mod replica;
+mod rollout;
+mod run_dir;
+mod values;
+mod watch;
+
+use std::{net::SocketAddr, path::PathBuf, rc::Rc, time::Duration};
+
+use anyhow::Result;
+use futures::{FutureExt, future::join_all};
+use kynomesh_os::net::raise_open_file_limit;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+    task,
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, warn};
+
+pub use self::run_dir::LogVariables;
+pub use self::{
+    files::{LocalSet, SetFiles},
+    ports::Ports,
+    watch::{Edit, WatchedPath, load_and_watch},
+};
+use self::{
+    pools::{POLL_PERIOD, Pools},
+    relay::TcpRelay,
+    run_dir::RunDir,
+};
+
+const DAEMON_GRACE: Duration = Duration::from_secs(5);
+/// A relay needs two for each connection, and a broker takes up to 65,536 connections.
+const OPEN_FILES: u64 = 1 << 17;
+
+/// A set whose ports are bound, and whose processes have yet to start.
+pub struct Runner {
+    run_dir: Rc<RunDir>,
+    pools: Pools,
+    edits: Option<mpsc::Receiver<Edit>>,
+    /// The entry agent's stable address.
+    pub entry: SocketAddr,
+}
+
+impl Runner {
+    /// Binds the ports and makes the run directory. `state` keeps what the autoscaler learns.
+    pub async fn new(
+        set: &LocalSet,
+        ports: Ports,
+        state: Option<PathBuf>,
+        logging: LogVariables,
+    ) -> Result<Self> {
+        raise_open_file_limit(OPEN_FILES);
+        let listener = ports.bind_entry().await?;
+        let entry = listener.local_addr()?;
+        let run_dir = Rc::new(RunDir::new(&set.set, ports.for_daemon()?, state, logging)?);
+        let pools = Pools::new(set, listener, run_dir.clone()).await?;
+        Ok(Self { run_dir, pools, edits: None, entry })
+    }
+
+    /// Applies these edits while it runs.
+    pub fn with_edits(self, edits: mpsc::Receiver<Edit>) -> Self {
+        Self { edits: Some(edits), ..self }
+    }
+
+    /// The address of the daemon's pages.
+    pub fn daemon(&self) -> SocketAddr {
+        self.run_dir.daemon.address
+    }
+
+    /// Runs until a signal, and then drains. `when_ready` starts once every agent is ready, and is
+    /// dropped at the signal.
+    pub async fn run(mut self, when_ready: impl Future<Output = ()>) -> Result<()> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let (mut terminate, mut hangup) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+        self.pools.publish()?;
+        let stop_daemon = CancellationToken::new();
+        let daemon =
+            self.run_dir.daemon_process().supervise(stop_daemon.clone(), DAEMON_GRACE, |_| ());
+        let daemon = task::spawn_local(daemon);
+
+        let relays = self.pools.relays();
+        let daemon_url = format!("http://{}", self.daemon());
+        let once_ready = async {
+            join_all(relays.iter().map(TcpRelay::ready)).await;
+            info!(daemon = daemon_url, "every agent is ready; the dashboard is at {daemon_url}/");
+            when_ready.then(|()| std::future::pending::<()>()).await;
+        };
+        tokio::select! {
+            () = self.sync_replicas() => {}
+            () = once_ready => {}
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+
+        info!("draining; press Ctrl-C again to stop at once");
+        // The daemon stops last, because a draining broker still needs plans.
+        let in_order = async {
+            self.pools.drain().await;
+            stop_daemon.cancel();
+            daemon.await
+        };
+        tokio::select! {
+            _ = in_order => info!("stopped"),
+            _ = interrupt.recv() => warn!("stopped without a drain"),
+        }
+        self.run_dir.cleanup.finish();
+        Ok(())
+    }
+
+    async fn sync_replicas(&mut self) {
+        let mut was_failing = false;
+        loop {
+            while let Some(edit) = self.edits.as_mut().and_then(|edits| edits.try_recv().ok()) {
+                self.apply(edit).await;
+            }
+            let synced = self.pools.sync();
+            if let (Err(error), false) = (&synced, was_failing) {
+                warn!("{error:#}; trying again");
+            }
+            was_failing = synced.is_err();
+            sleep(POLL_PERIOD).await;
+        }
+    }
+
+    async fn apply(&mut self, edit: Edit) {
+        match edit {
+            Edit::Code(agent) => self.pools.roll(agent.as_deref()),
+            Edit::Set(set) => match self.pools.apply(&set).await {
+                Ok(()) => info!("the edit is applied"),
+                Err(cause) => error!("the edit is not applied, and the set runs on: {cause:#}"),
+            },
+        }
+    }
+}

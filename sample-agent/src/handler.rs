@@ -1,0 +1,163 @@
+//! The A2A operations, which all three bindings call.
+//!
+//! The SDK's own handler is not used because it cannot subscribe to a task that waits for input,
+//! and it changes tasks before it has checked a request.
+
+use std::sync::Arc;
+
+use a2a::{
+    A2AError, AgentCard, CancelTaskRequest, DeleteTaskPushNotificationConfigRequest,
+    GetExtendedAgentCardRequest, GetTaskPushNotificationConfigRequest, GetTaskRequest,
+    ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
+    ListTasksRequest, ListTasksResponse, SendMessageRequest, SendMessageResponse, StreamResponse,
+    SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
+};
+use a2a_server::{RequestHandler, ServiceParams};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use parking_lot::Mutex;
+use tracing::debug;
+
+use crate::{
+    events, listing,
+    store::{Subscription, TaskStore},
+    validate::{self, HistoryLength},
+    work::Worker,
+};
+
+type EventStream = BoxStream<'static, Result<StreamResponse, A2AError>>;
+
+pub(crate) struct Handler {
+    store: Arc<Mutex<TaskStore>>,
+    worker: Arc<Worker>,
+    extended_card: AgentCard,
+}
+
+impl Handler {
+    pub(crate) fn new(worker: Worker, extended_card: AgentCard) -> Self {
+        Self { store: Arc::default(), worker: Arc::new(worker), extended_card }
+    }
+
+    /// Starts the work on a message. It goes on even if the caller disconnects (§3.5.2).
+    fn spawn_work(&self, request: SendMessageRequest) -> Result<Subscription, A2AError> {
+        validate::send_request(&request)?;
+        let SendMessageRequest { message, configuration, .. } = request;
+        let history_length = HistoryLength::new(configuration.and_then(|it| it.history_length))?;
+        let (Subscription { task, updates }, turn_ended) =
+            self.store.lock().begin_turn(message.clone())?;
+        debug!(id = message.message_id, "working");
+
+        let (store, worker, id) = (self.store.clone(), self.worker.clone(), task.id.clone());
+        tokio::spawn(async move {
+            if let Some(outcome) = turn_ended.run_until_cancelled(worker.work_on(&message)).await {
+                store.lock().end_turn(&id, outcome);
+            }
+        });
+        Ok(Subscription { task: history_length.trim(task), updates })
+    }
+}
+
+/// Every stream begins with its task (§3.1.2, §3.1.6).
+fn event_stream(Subscription { task, updates }: Subscription) -> EventStream {
+    stream::iter([StreamResponse::Task(task)]).chain(updates).map(Ok).boxed()
+}
+
+#[tonic::async_trait]
+impl RequestHandler for Handler {
+    async fn send_message(
+        &self,
+        _: &ServiceParams,
+        request: SendMessageRequest,
+    ) -> Result<SendMessageResponse, A2AError> {
+        let return_immediately =
+            request.configuration.as_ref().and_then(|it| it.return_immediately);
+        let Subscription { mut task, mut updates } = self.spawn_work(request)?;
+        if return_immediately != Some(true) {
+            // The result is built from the events, because a busy store may forget the task first.
+            while let Some(event) = updates.next().await {
+                events::apply(&mut task, event);
+            }
+        }
+        Ok(SendMessageResponse::Task(task))
+    }
+
+    async fn send_streaming_message(
+        &self,
+        _: &ServiceParams,
+        request: SendMessageRequest,
+    ) -> Result<EventStream, A2AError> {
+        self.spawn_work(request).map(event_stream)
+    }
+
+    async fn get_task(&self, _: &ServiceParams, request: GetTaskRequest) -> Result<Task, A2AError> {
+        let history_length = HistoryLength::new(request.history_length)?;
+        let task = self.store.lock().get(validate::task_id(&request.id)?)?.clone();
+        Ok(history_length.trim(task))
+    }
+
+    async fn list_tasks(
+        &self,
+        _: &ServiceParams,
+        request: ListTasksRequest,
+    ) -> Result<ListTasksResponse, A2AError> {
+        listing::page(self.store.lock().all(), &request)
+    }
+
+    async fn cancel_task(
+        &self,
+        _: &ServiceParams,
+        request: CancelTaskRequest,
+    ) -> Result<Task, A2AError> {
+        self.store.lock().cancel(validate::task_id(&request.id)?).cloned()
+    }
+
+    async fn subscribe_to_task(
+        &self,
+        _: &ServiceParams,
+        request: SubscribeToTaskRequest,
+    ) -> Result<EventStream, A2AError> {
+        self.store.lock().subscribe(validate::task_id(&request.id)?).map(event_stream)
+    }
+
+    async fn get_extended_agent_card(
+        &self,
+        _: &ServiceParams,
+        _: GetExtendedAgentCardRequest,
+    ) -> Result<AgentCard, A2AError> {
+        Ok(self.extended_card.clone())
+    }
+
+    async fn create_push_config(
+        &self,
+        _: &ServiceParams,
+        _: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, A2AError> {
+        Err(A2AError::push_notification_not_supported())
+    }
+
+    async fn get_push_config(
+        &self,
+        _: &ServiceParams,
+        _: GetTaskPushNotificationConfigRequest,
+    ) -> Result<TaskPushNotificationConfig, A2AError> {
+        Err(A2AError::push_notification_not_supported())
+    }
+
+    async fn list_push_configs(
+        &self,
+        _: &ServiceParams,
+        _: ListTaskPushNotificationConfigsRequest,
+    ) -> Result<ListTaskPushNotificationConfigsResponse, A2AError> {
+        Err(A2AError::push_notification_not_supported())
+    }
+
+    async fn delete_push_config(
+        &self,
+        _: &ServiceParams,
+        _: DeleteTaskPushNotificationConfigRequest,
+    ) -> Result<(), A2AError> {
+        Err(A2AError::push_notification_not_supported())
+    }
+}
