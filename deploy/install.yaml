@@ -64,7 +64,9 @@ spec:
                           description: A path that answers 2xx while the agent is healthy.
                           type: string
                         passthrough:
-                          description: Whether traffic other than A2A reaches the agent. The default is true.
+                          description: |-
+                            Whether traffic other than A2A reaches the agent. The default is true, unless tasks are
+                            private.
                           type: boolean
                         paths:
                           description: JSON-RPC paths and REST prefixes, in addition to those in the card.
@@ -3683,6 +3685,15 @@ spec:
                             jwksURL:
                               description: Where its public keys are. The default is what its OpenID configuration says.
                               type: string
+                            require:
+                              additionalProperties:
+                                items:
+                                  type: string
+                                type: array
+                              description: >-
+                                Each of these claims has to have one of its values. `scope` and `scp` are split
+                                at spaces.
+                              type: object
                           required:
                           - audiences
                           - issuer
@@ -3690,9 +3701,9 @@ spec:
                         type: array
                     type: object
                   isolateTasks:
-                    description: >-
-                      Whether each task and context is hidden from all but the caller who made it. It
-                      needs `callers`.
+                    description: |-
+                      Whether each task and context is hidden from all but the caller who made it. The default is
+                      true with `callers`, which it needs.
                     type: boolean
                   topology:
                     description: What a broker does with a call that the set's pattern does not provide for.
@@ -5702,7 +5713,9 @@ spec:
                     description: A path that answers 2xx while the agent is healthy.
                     type: string
                   passthrough:
-                    description: Whether traffic other than A2A reaches the agent. The default is true.
+                    description: |-
+                      Whether traffic other than A2A reaches the agent. The default is true, unless tasks are
+                      private.
                     type: boolean
                   paths:
                     description: JSON-RPC paths and REST prefixes, in addition to those in the card.
@@ -7673,6 +7686,15 @@ spec:
                             jwksURL:
                               description: Where its public keys are. The default is what its OpenID configuration says.
                               type: string
+                            require:
+                              additionalProperties:
+                                items:
+                                  type: string
+                                type: array
+                              description: >-
+                                Each of these claims has to have one of its values. `scope` and `scp` are split
+                                at spaces.
+                              type: object
                           required:
                           - audiences
                           - issuer
@@ -7680,9 +7702,9 @@ spec:
                         type: array
                     type: object
                   isolateTasks:
-                    description: >-
-                      Whether each task and context is hidden from all but the caller who made it. It
-                      needs `callers`.
+                    description: |-
+                      Whether each task and context is hidden from all but the caller who made it. The default is
+                      true with `callers`, which it needs.
                     type: boolean
                   topology:
                     description: What a broker does with a call that the set's pattern does not provide for.

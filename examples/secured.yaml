@@ -9,7 +9,6 @@ spec:
   entry: front
   security:
     topology: Enforce
-    isolateTasks: true
     callers:
       apiKeys: {secretName: team-keys}
   agents:

@@ -118,6 +118,11 @@ impl Agent {
             .chain((a2a.translate == Some(true)).then(|| "--translate".to_owned()))
             .collect()
     }
+
+    /// `a2a.passthrough`, if the user has written it.
+    pub(crate) fn passthrough(&self) -> Option<bool> {
+        self.a2a.as_ref()?.passthrough
+    }
 }
 
 /// Keeping conversations through a scale-down, a rollout or an eviction.
@@ -148,7 +153,8 @@ pub struct A2a {
     pub paths: Option<Vec<String>>,
     /// A path that answers 2xx while the agent is healthy.
     pub health_path: Option<String>,
-    /// Whether traffic other than A2A reaches the agent. The default is true.
+    /// Whether traffic other than A2A reaches the agent. The default is true, unless tasks are
+    /// private.
     pub passthrough: Option<bool>,
     /// Whether the agent is also offered in the bindings and versions of A2A that it lacks. The
     /// default is false.

@@ -60,7 +60,12 @@ impl AgentDeploySpec {
     /// The broker's flags about callers. `keys_directory` is where it finds the API keys.
     pub fn security_flags(&self, keys_directory: &str) -> Vec<String> {
         let topology = self.topology.clone().unwrap_or_default();
-        self.security.iter().flat_map(|it| it.broker_flags(&topology, keys_directory)).collect()
+        let Some(security) = &self.security else { return Vec::new() };
+        let mut flags = security.broker_flags(&topology, keys_directory);
+        if security.rules.isolates_tasks() && self.agent.passthrough() == Some(true) {
+            flags.push("--passthrough".to_owned());
+        }
+        flags
     }
 
     /// Whether the agent calls its managed peers through loopback ports of its broker.

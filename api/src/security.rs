@@ -15,7 +15,8 @@ pub struct Security {
     /// Whether calls outside the pattern are served (Off), also counted (Audit), or refused
     /// (Enforce). The default is Off.
     pub topology: Option<TopologyMode>,
-    /// Whether each task and context is hidden from all but the caller who made it. It needs `callers`.
+    /// Whether each task and context is hidden from all but the caller who made it. The default is
+    /// true with `callers`, which it needs.
     pub isolate_tasks: Option<bool>,
     /// Who may come in from outside.
     pub callers: Option<Callers>,
@@ -58,6 +59,11 @@ impl Security {
         self.topology.unwrap_or_default()
     }
 
+    /// `isolateTasks`, or its default.
+    pub fn isolates_tasks(&self) -> bool {
+        self.isolate_tasks.unwrap_or(self.callers.is_some())
+    }
+
     /// The Secret that holds the API keys.
     pub fn api_keys_secret(&self) -> Option<&str> {
         Some(&self.callers.as_ref()?.api_keys.as_ref()?.secret_name)
@@ -82,7 +88,10 @@ impl AgentSecurity {
         flags.extend(rules.api_keys_secret().map(|_| format!("--api-keys-dir={keys_directory}")));
         let issuers = rules.callers.iter().flat_map(|callers| &callers.jwt).flatten();
         flags.extend(issuers.map(|issuer| format!("--jwt={}", json!(issuer))));
-        flags.extend((rules.isolate_tasks == Some(true)).then(|| "--isolate-tasks".to_owned()));
+        if rules.callers.is_some() {
+            let value = if rules.isolates_tasks() { "" } else { "=false" };
+            flags.push(format!("--isolate-tasks{value}"));
+        }
         if rules.topology() != TopologyMode::Off {
             flags.push(format!("--topology={:?}", rules.topology()));
             flags.extend(self.called_by.iter().map(|agent| format!("--called-by={agent}")));

@@ -32,10 +32,10 @@ mod telemetry;
 mod upstream;
 
 pub use config::{
-    ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, IpRange, Membership, Options,
+    ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, IpRange, Membership,
     PeerPort, Security, TlsFiles,
 };
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};
 pub use net::TlsError;
-pub use server::{StartError, run, run_activator, run_with};
+pub use server::{StartError, run, run_activator};

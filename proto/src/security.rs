@@ -1,5 +1,7 @@
 //! The settings about callers that a set's spec and a broker's flags have in common.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,40 @@ pub struct JwtIssuer {
     /// The claim that names the caller. The default is `sub`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
+    /// Each of these claims has to have one of its values. `scope` and `scp` are split at spaces.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub require: BTreeMap<String, Vec<String>>,
+}
+
+/// Issuers at which anyone can get a token for any audience, each with a claim that tells whose
+/// token it is.
+const PUBLIC_ISSUERS: [(&str, &str); 5] = [
+    ("token.actions.githubusercontent.com", "repository_owner_id"),
+    ("accounts.google.com", "hd or email"),
+    ("gitlab.com", "namespace_id"),
+    ("agent.buildkite.com", "organization_slug"),
+    ("app.terraform.io", "terraform_organization_id"),
+];
+/// A stranger's token from such an issuer can have any value of these too.
+const CLAIMS_OF_ANYONE: [&str; 3] = ["iss", "aud", "email_verified"];
+
+impl JwtIssuer {
+    /// Fails if `require` lets nobody in, or lets in everybody who has an account at a public issuer.
+    pub fn check_require(&self) -> Result<(), String> {
+        for (claim, values) in &self.require {
+            if claim.is_empty() || values.is_empty() || values.iter().any(String::is_empty) {
+                return Err(format!("no token could have {claim:?}; name a claim and its values"));
+            }
+        }
+        let host = self.issuer.trim_start_matches("https://").trim_end_matches('/');
+        let is_restricted = self.require.keys().any(|it| !CLAIMS_OF_ANYONE.contains(&it.as_str()));
+        match PUBLIC_ISSUERS.iter().find(|(public, _)| host.eq_ignore_ascii_case(public)) {
+            Some((host, claim)) if !is_restricted => Err(format!(
+                "{host} gives a token to anyone, for any audience; require a claim such as {claim}"
+            )),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// What stands for the name of a caller who has proved none.

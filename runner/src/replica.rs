@@ -209,7 +209,7 @@ fn broker(
     if agent.container.port(names::A2A_PORT).is_none()
         || agent.container.port(names::A2A_GRPC_PORT).is_some()
     {
-        command.arg(format!("--agent-grpc=http://{}", at.grpc));
+        command.arg(format!("--agent-grpc=http://{}", at.grpc)).arg("--agent-grpc-is-optional");
     }
     command.args([format!("--listen={}", at.broker), format!("--admin-listen={}", at.admin)]);
     command.arg(format!("--sibling-listen={}", at.siblings));

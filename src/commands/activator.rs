@@ -53,8 +53,8 @@ fn read_agent(
         });
     let unused = ["--agent=unix:asleep", "--replica-name=activator"].map(String::from);
     let matches = command.try_get_matches_from(unused.into_iter().chain(flags))?;
-    let (config, options) = broker::settings(broker::Args::from_arg_matches(&matches)?)?;
-    Ok(ActivatedAgent { config, options, wake_time: Duration::from_secs(wake_seconds.into()) })
+    let config = broker::settings(broker::Args::from_arg_matches(&matches)?)?;
+    Ok(ActivatedAgent { config, wake_time: Duration::from_secs(wake_seconds.into()) })
 }
 
 #[cfg(test)]
@@ -72,11 +72,11 @@ mod tests {
         let variables = variables.map(|(name, value)| (name.into(), value.into())).into();
         let flags = "--grace-seconds=2 --daemon=d:1 --agent-name=a --identity-dir=i";
         let flags = flags.split(' ').map(String::from).collect();
-        let ActivatedAgent { config, options, .. } =
+        let ActivatedAgent { config, .. } =
             read_agent(AgentSettings { flags, variables, wake_seconds: 1 }).unwrap();
         assert_eq!((config.require_tls, config.grace.as_secs()), (true, 2));
         assert_eq!(
-            (options.security.api_keys_dir, options.trusted_proxies.len()),
+            (config.security.api_keys_dir, config.trusted_proxies.len()),
             (Some("/keys".into()), 2)
         );
     }

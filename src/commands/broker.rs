@@ -10,9 +10,7 @@ use std::{
 use anyhow::ensure;
 use clap::{builder::BoolishValueParser, value_parser};
 use kynomesh_api::PodTemplate;
-use kynomesh_broker::{
-    AgentAddress, AgentPath, BaseUrl, Config, IpRange, Membership, Options, TlsFiles,
-};
+use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, IpRange, Membership, TlsFiles};
 use kynomesh_proto::{
     admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS},
     daemon::AdmissionRules,
@@ -32,6 +30,9 @@ pub(crate) struct Args {
     /// Where the agent serves gRPC [default: the port in its card]
     #[arg(long, env = "KYNOMESH_AGENT_GRPC", value_name = "ADDRESS")]
     agent_grpc: Option<AgentAddress>,
+    /// The agent may well not listen there: if its card lists no gRPC, a call is then not retried
+    #[arg(long, hide = true, requires = "agent_grpc")]
+    agent_grpc_is_optional: bool,
     /// The address for all three bindings, over TLS or plaintext
     #[arg(long, env = "KYNOMESH_LISTEN", value_name = "HOST:PORT", value_parser = socket_address,
           default_value_t = loopback(ports::BROKER))]
@@ -101,6 +102,9 @@ pub(crate) struct Args {
     /// Refuse everything but A2A calls and cards
     #[arg(long, env = "KYNOMESH_NO_PASSTHROUGH", value_parser = BoolishValueParser::new())]
     no_passthrough: bool,
+    /// Pass other requests on to the agent although tasks are private
+    #[arg(long, env = "KYNOMESH_PASSTHROUGH", value_parser = BoolishValueParser::new())]
+    passthrough: bool,
     /// Also offer the bindings and versions of A2A that the agent lacks
     #[arg(long, env = "KYNOMESH_TRANSLATE", value_parser = BoolishValueParser::new())]
     translate: bool,
@@ -145,11 +149,10 @@ struct SetArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let (config, options) = settings(args)?;
-    Ok(kynomesh_broker::run_with(config, options)?)
+    Ok(kynomesh_broker::run(settings(args)?)?)
 }
 
-pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
+pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
     let (cap, per_caller) = (args.max_in_flight, args.max_in_flight_per_caller);
     ensure!(
         args.queue_seconds == 0 || cap > 0 || per_caller > 0,
@@ -159,20 +162,16 @@ pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
         args.queue_seconds > 0 || args.queue_length.is_none(),
         "no call waits with --queue-seconds=0; raise it, or remove --queue-length"
     );
-    let mut options = Options::default();
-    options.admission = AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length);
-    options.security = args.security.into_security()?;
-    options.translate = args.translate;
-    options.trusted_proxies = args.trusted_proxies;
-    options.hold = Duration::from_secs(args.set.as_ref().map_or(0, |set| set.hold_seconds).into());
-    options.replica_version =
-        args.set.as_ref().and_then(|set| set.replica_version.clone()).unwrap_or_default();
-    let config = Config {
+    let security = args.security.into_security()?;
+    Ok(Config {
         agent: args.agent,
         agent_grpc: args.agent_grpc,
+        agent_grpc_is_optional: args.agent_grpc_is_optional,
         listen: args.listen,
         admin_listen: args.admin_listen,
         max_in_flight: NonZeroU32::new(args.max_in_flight),
+        admission: AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length),
+        trusted_proxies: args.trusted_proxies,
         public_base_url: args.public_base_url,
         service_names: args.service_name.iter().map(|name| name.to_lowercase()).collect(),
         grace: Duration::from_secs(args.grace_seconds.into()),
@@ -184,7 +183,10 @@ pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
         a2a_paths: args.a2a_path,
         health_path: args.health_path,
         probe_time: Duration::from_secs(args.probe_seconds.get().into()),
-        passthrough: !args.no_passthrough,
+        // Any other route of the agent's might show its tasks.
+        passthrough: !args.no_passthrough && (args.passthrough || !security.isolate_tasks),
+        security,
+        translate: args.translate,
         access_log: args.access_log,
         control_socket: args.control_socket,
         membership: args.set.map(|set| Membership {
@@ -193,7 +195,8 @@ pub(super) fn settings(args: Args) -> anyhow::Result<(Config, Options)> {
             replica: set.replica_name,
             identity: Identity(set.identity_dir),
             sibling_listen: set.sibling_listen,
+            version: set.replica_version.unwrap_or_default(),
+            hold: Duration::from_secs(set.hold_seconds.into()),
         }),
-    };
-    Ok((config, options))
+    })
 }

@@ -1,12 +1,13 @@
 //! The flags of `kynomesh broker` that say who may call.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use kynomesh_api::{JwtIssuer, TopologyMode};
 use kynomesh_broker::{PeerPort, Security};
 use reqwest::Url;
+use serde_json::Map;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Callers")]
@@ -28,12 +29,17 @@ pub(super) struct SecurityArgs {
     /// The claim that names the caller [default: sub]
     #[arg(long, env = "KYNOMESH_JWT_CLAIM", value_name = "NAME", requires = "jwt_issuer")]
     jwt_claim: Option<String>,
+    /// A value that a claim has to have; repeat it, or use commas, for more claims or other values
+    #[arg(long, env = "KYNOMESH_JWT_REQUIRE", value_name = "CLAIM=VALUE", value_delimiter = ',',
+          requires = "jwt_issuer", value_parser = claim_and_value)]
+    jwt_require: Vec<(String, String)>,
     /// One more issuer, as an item of a set's security.callers.jwt in JSON; repeatable
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<JwtIssuer>(text))]
+    #[arg(long, value_name = "JSON", value_parser = issuer_in_json)]
     jwt: Vec<JwtIssuer>,
-    /// Hide each task from all but the caller who made it; implies --no-passthrough
-    #[arg(long, env = "KYNOMESH_ISOLATE_TASKS", value_parser = BoolishValueParser::new())]
-    isolate_tasks: bool,
+    /// Hide each task from all but the caller who made it [default: true with keys or tokens]
+    #[arg(long, env = "KYNOMESH_ISOLATE_TASKS", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+          default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    isolate_tasks: Option<bool>,
     /// Where to record whose each task is [default: beside the control socket]
     #[arg(long, env = "KYNOMESH_OWNERS_FILE", value_name = "FILE")]
     owners_file: Option<PathBuf>,
@@ -55,23 +61,48 @@ pub(super) struct SecurityArgs {
 impl SecurityArgs {
     pub(super) fn into_security(self) -> Result<Security> {
         let (audiences, jwks_url, claim) = (self.jwt_audience, self.jwks_url, self.jwt_claim);
-        let issuer = self.jwt_issuer.map(|issuer| JwtIssuer { issuer, audiences, jwks_url, claim });
-        let mut security = Security::default();
-        security.jwt_issuers = issuer.into_iter().chain(self.jwt).collect();
-        for JwtIssuer { issuer, jwks_url, .. } in &security.jwt_issuers {
-            let url = jwks_url.as_ref().unwrap_or(issuer);
+        let mut require = BTreeMap::<_, Vec<_>>::new();
+        for (claim, value) in self.jwt_require {
+            require.entry(claim).or_default().push(value);
+        }
+        let issuer =
+            self.jwt_issuer.map(|issuer| JwtIssuer { issuer, audiences, jwks_url, claim, require });
+        let jwt_issuers: Vec<_> = issuer.into_iter().chain(self.jwt).collect();
+        for issuer in &jwt_issuers {
+            let url = issuer.jwks_url.as_ref().unwrap_or(&issuer.issuer);
             let is_http = Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()));
             ensure!(is_http, "cannot fetch keys from {url:?}; give --jwks-url an https:// URL");
+            issuer.check_require().map_err(|cause| anyhow!("--jwt-require: {cause}"))?;
         }
+        let knows_callers = self.api_keys_dir.is_some() || !jwt_issuers.is_empty();
+        let isolate_tasks = self.isolate_tasks.unwrap_or(knows_callers);
         ensure!(
-            !self.isolate_tasks || self.api_keys_dir.is_some() || !security.jwt_issuers.is_empty(),
+            knows_callers || !isolate_tasks,
             "--isolate-tasks cannot tell callers apart; add --api-keys-dir or --jwt-issuer"
         );
-        security.api_keys_dir = self.api_keys_dir;
-        (security.isolate_tasks, security.owners_file) = (self.isolate_tasks, self.owners_file);
-        security.topology = self.topology.unwrap_or_default();
-        (security.called_by, security.is_entry) = (self.called_by, self.entry);
-        security.peer_ports = self.peer_port;
-        Ok(security)
+        Ok(Security {
+            api_keys_dir: self.api_keys_dir,
+            jwt_issuers,
+            isolate_tasks,
+            owners_file: self.owners_file,
+            topology: self.topology.unwrap_or_default(),
+            called_by: self.called_by,
+            is_entry: self.entry,
+            peer_ports: self.peer_port,
+        })
     }
+}
+
+fn claim_and_value(text: &str) -> Result<(String, String)> {
+    let (claim, value) = text.split_once('=').context("write CLAIM=VALUE")?;
+    Ok((claim.to_owned(), value.to_owned()))
+}
+
+/// A field that is misspelt would restrict nothing, so it is refused.
+fn issuer_in_json(text: &str) -> Result<JwtIssuer> {
+    const FIELDS: [&str; 5] = ["issuer", "audiences", "jwksURL", "claim", "require"];
+    for field in serde_json::from_str::<Map<_, _>>(text)?.keys() {
+        ensure!(FIELDS.contains(&field.as_str()), "{field:?} is none of {}", FIELDS.join(", "));
+    }
+    Ok(serde_json::from_str(text)?)
 }

@@ -120,7 +120,7 @@ async def test_a_key_gets_in_and_sees_only_its_own_tasks(agent, start_broker, bi
     (tmp_path / "keys").mkdir()
     for name in ("alice", "bob"):
         (tmp_path / "keys" / name).write_text(name)
-    broker = start_broker(agent, f"--api-keys-dir={tmp_path}/keys", "--isolate-tasks")
+    broker = start_broker(agent, f"--api-keys-dir={tmp_path}/keys")
     alice, bob = [await connect_with_key(broker.url, binding, key) for key in ("alice", "bob")]
     task = await last_task(send(alice, "ask"))
     assert (await alice.get_task(TaskQueryParams(id=task.id))).id == task.id

@@ -62,7 +62,7 @@ def broker(start_agent, start_broker, issuer, tmp_path):
     (tmp_path / "keys").mkdir()
     (tmp_path / "keys" / "alice").write_text("alices-key\n")
     flags = [f"--api-keys-dir={tmp_path}/keys", f"--jwt-issuer={issuer}", "--jwt-audience=team"]
-    return start_broker(start_agent("a2a_1.py"), *flags, "--isolate-tasks")
+    return start_broker(start_agent("a2a_1.py"), *flags)
 
 
 @pytest.mark.parametrize("binding", BINDINGS)

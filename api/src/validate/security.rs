@@ -21,14 +21,14 @@ impl Findings {
 
     /// What `security` asks of the agent at `path`.
     pub(super) fn check_secured_agent(&mut self, path: &str, agent: &Agent, security: &Security) {
-        if security.isolate_tasks == Some(true) {
-            if agent.a2a.as_ref().is_some_and(|it| it.passthrough == Some(true)) {
-                let message =
-                    "has no effect with isolateTasks, since any other route might show a task";
+        if security.isolates_tasks() {
+            if agent.passthrough() == Some(true) {
+                let message = "lets each caller reach the agent's other routes, which may show anyone's tasks";
                 self.warn(&format!("{path}.a2a.passthrough"), message);
             }
             if agent.hold_seconds(true) == 0 {
-                let message = "with isolateTasks, a task is hidden from its own caller once its replica has gone";
+                let message = "a private task is hidden from its own caller once its replica has gone; \
+                    if the agent keeps callers apart itself, set spec.security.isolateTasks to false";
                 self.warn(&format!("{path}.conversations.holdSeconds"), message);
             }
         }
@@ -75,6 +75,9 @@ impl Findings {
                     "is empty, or has an empty one; write what the tokens for this set have in aud";
                 self.fault(&format!("{path}.audiences"), message);
             }
+            if let Err(message) = jwt.check_require() {
+                self.fault(&format!("{path}.require"), message);
+            }
             if jwt.claim.as_deref() == Some("") {
                 self.fault(&format!("{path}.claim"), "is empty; leave it out for sub");
             }
@@ -91,9 +94,17 @@ mod tests {
     #[test]
     fn a_setting_that_could_not_protect_anything_is_a_fault() {
         let issuer = json!({"issuer": "https://login.test", "audiences": ["team"]});
+        let github = |require| {
+            let issuer = "https://token.actions.githubusercontent.com";
+            json!({"callers": {"jwt": [{"issuer": issuer, "audiences": ["a"], "require": require}]}})
+        };
         for (security, faults) in [
             (json!({"isolateTasks": true, "callers": {"jwt": [issuer]}}), &[][..]),
             (json!({"isolateTasks": true, "topology": "Enforce"}), &["isolateTasks"]),
+            (github(json!({"repository_owner_id": ["65"]})), &[]),
+            (github(json!({})), &["callers.jwt[0].require"]),
+            (github(json!({"aud": ["a"]})), &["callers.jwt[0].require"]),
+            (github(json!({"repository_owner_id": []})), &["callers.jwt[0].require"]),
             (json!({"callers": {"jwt": []}}), &["callers"]),
             (
                 json!({"callers": {"apiKeys": {"secretName": "A B"}}}),

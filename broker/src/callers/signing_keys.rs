@@ -1,5 +1,7 @@
 //! An issuer's public keys, and the check of one token against them.
 
+use std::slice;
+
 use jsonwebtoken::{
     Algorithm::{self, *},
     DecodingKey, Header, Validation, decode,
@@ -68,10 +70,25 @@ impl SigningKeys {
             claims = claims.or_else(|_| decode().map_err(|error| error.to_string()));
         }
         let (claims, claim) = (claims?, issuer.claim.as_deref().unwrap_or("sub"));
+        if let Some((name, _)) = issuer.require.iter().find(|it| !has_any(&claims, it.0, it.1)) {
+            return Err(format!("its {name} has none of the required values"));
+        }
         let subject = claims[claim].as_str().filter(|it| (1..=SUBJECT_BYTES).contains(&it.len()));
         let subject = subject
             .ok_or_else(|| format!("its {claim} is no text of 1 to {SUBJECT_BYTES} bytes"))?;
         let expires_at = claims["exp"].as_f64().unwrap_or_default() as u64;
         Ok(Verified { caller: Caller::of_token(&issuer.issuer, subject), expires_at })
     }
+}
+
+/// Whether the claim is one of `wanted`, or is a list that holds one.
+fn has_any(claims: &Value, name: &str, wanted: &[String]) -> bool {
+    let is_wanted = |text: &str| wanted.iter().any(|it| it == text);
+    let values = claims[name].as_array().map_or(slice::from_ref(&claims[name]), Vec::as_slice);
+    values.iter().any(|value| match value {
+        Value::String(text) if ["scope", "scp"].contains(&name) => text.split(' ').any(is_wanted),
+        Value::String(text) => is_wanted(text),
+        Value::Bool(_) | Value::Number(_) => is_wanted(&value.to_string()),
+        _ => false,
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use super::{options::Options, settings::Config};
+use super::settings::Config;
 
 /// Everything that the activator is told at its start.
 #[derive(Debug)]
@@ -23,8 +23,6 @@ pub struct ActivatedAgent {
     /// The settings of its brokers, which have to be in a set. Those about the agent's own
     /// process have no effect here.
     pub config: Config,
-    /// The rest of them.
-    pub options: Options,
     /// How long a call is held for it to wake.
     pub wake_time: Duration,
 }

@@ -2,8 +2,8 @@
 
 mod activator;
 mod agent_address;
+mod ip_range;
 pub(crate) mod limits;
-mod options;
 mod own_address;
 mod security;
 mod settings;
@@ -11,7 +11,7 @@ mod settings;
 pub use self::{
     activator::{ActivatedAgent, ActivatorConfig},
     agent_address::AgentAddress,
-    options::{IpRange, Options},
+    ip_range::IpRange,
     security::{PeerPort, Security},
     settings::{AgentPath, Config, Membership, TlsFiles},
 };

@@ -7,9 +7,8 @@ use kynomesh_proto::security::{JwtIssuer, TopologyMode};
 
 use super::agent_address::AgentAddress;
 
-/// With the default, anyone may call. Start from that, since releases add fields.
+/// With the default, anyone may call.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Security {
     /// Holds a file for each caller, with a key on each line.
     pub api_keys_dir: Option<PathBuf>,

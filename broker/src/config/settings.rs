@@ -10,9 +10,10 @@ use std::{
 
 use http::uri::PathAndQuery;
 use kynomesh_a2a::url::{BaseUrl, InvalidValue};
+use kynomesh_proto::daemon::AdmissionRules;
 use kynomesh_trust::Identity;
 
-use super::agent_address::AgentAddress;
+use super::{agent_address::AgentAddress, ip_range::IpRange, security::Security};
 
 /// Everything that a broker is told at its start.
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct Config {
     pub agent: AgentAddress,
     /// Where the agent serves gRPC. When absent, its card says.
     pub agent_grpc: Option<AgentAddress>,
+    /// Whether that is only a port which the agent was offered, and may not use.
+    pub agent_grpc_is_optional: bool,
     /// The traffic port.
     pub listen: SocketAddr,
     /// The port for metrics and probes.
@@ -28,6 +31,10 @@ pub struct Config {
     /// The most A2A calls in flight. When absent, there is no limit. In a set, this holds until the
     /// daemon has been reached.
     pub max_in_flight: Option<NonZeroU32>,
+    /// The queue, and the limit for each caller. In a set, these hold until then too.
+    pub admission: AdmissionRules,
+    /// The gateways whose `X-Forwarded-*` and `Forwarded` headers are believed.
+    pub trusted_proxies: Vec<IpRange>,
     /// The address that cards advertise. When absent, the one that the caller used.
     pub public_base_url: Option<BaseUrl>,
     /// The hosts of the Services in front of it. A caller that used none of them, nor loopback, is
@@ -53,6 +60,10 @@ pub struct Config {
     pub probe_time: Duration,
     /// Whether traffic other than A2A reaches the agent.
     pub passthrough: bool,
+    /// Who may call.
+    pub security: Security,
+    /// Whether the bindings and versions that the agent lacks are offered too.
+    pub translate: bool,
     /// Whether each call is logged.
     pub access_log: bool,
     /// The socket on which a drain is requested. When absent, one in a private directory.
@@ -93,6 +104,11 @@ impl Config {
             probe_time: Duration::from_secs(2),
             passthrough: true,
             access_log: false,
+            agent_grpc_is_optional: false,
+            admission: AdmissionRules::default(),
+            trusted_proxies: Vec::new(),
+            security: Security::default(),
+            translate: false,
             control_socket: None,
             membership: None,
         }
@@ -121,6 +137,12 @@ pub struct Membership {
     pub identity: Identity,
     /// The address at which its siblings, the agent's other brokers, reach it.
     pub sibling_listen: SocketAddr,
+    /// A name that all replicas of the same spec share, so that the daemon can compare the two sides
+    /// of a rollout.
+    pub version: String,
+    /// How long an unused conversation stays live, and how long a replica that is to go waits for
+    /// its live ones. With zero it does not wait.
+    pub hold: Duration,
 }
 
 /// An absolute path on the agent, with an optional query.

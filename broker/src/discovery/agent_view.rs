@@ -51,14 +51,12 @@ pub(crate) struct AgentView {
     /// From cards that callers fetched since that one changed. A caller's headers can sway such a
     /// card, so these only ever add routes, and never say where to dial.
     pub(crate) seen: Vec<Interface>,
-    /// Whether `--translate` is set.
-    pub(super) translates: bool,
-    /// What is then offered, once the broker's own fetch of the card has found a dialect.
+    /// What `--translate` offers, once the broker's own fetch of the card has found a dialect.
     pub(crate) offer: Option<Offer>,
 }
 
 impl AgentView {
-    pub(super) fn new(config: &Config, translates: bool) -> Self {
+    pub(super) fn new(config: &Config) -> Self {
         let view = Self {
             routes: Routes::default(),
             grpc: config.agent_grpc.as_ref().unwrap_or(&config.agent).clone(),
@@ -71,7 +69,6 @@ impl AgentView {
             card: Bytes::new(),
             fetched: Vec::new(),
             seen: Vec::new(),
-            translates,
             offer: None,
         };
         view.with_routes(config)
@@ -90,9 +87,8 @@ impl AgentView {
     }
 
     /// The activator's view. With no card it is that of a broker which has yet to reach its agent.
-    pub(super) fn of_known_card(known: KnownCard, config: &Config, translates: bool) -> Self {
-        let (view, KnownCard { json, path, has_sdk, serves_prefix }) =
-            (Self::new(config, translates), known);
+    pub(super) fn of_known_card(known: KnownCard, config: &Config) -> Self {
+        let (view, KnownCard { json, path, has_sdk, serves_prefix }) = (Self::new(config), known);
         let Some(path) = path.parse().ok().filter(|_| !json.is_empty()) else { return view };
         let (answer, sdk) =
             (CardAnswer::Card { bytes: json.into(), path }, has_sdk.then(ServerInfo::default));
@@ -186,7 +182,7 @@ impl AgentView {
         let base = config.public_base_url.as_ref().filter(|_| self.serves_prefix);
         let path_of = |interface: &Interface| self.path_of(interface, config).into_owned();
         let offer = || Offer::of_card(card, base.map_or("", BaseUrl::prefix), path_of);
-        self.offer = self.translates.then(offer).flatten();
+        self.offer = config.translate.then(offer).flatten();
         self.card_hash = config.default_base_url().and_then(|base| self.public_hash(card, &base));
     }
 
@@ -284,7 +280,7 @@ mod tests {
             let (bytes, path) = (json.to_string().into(), config.card_path.target());
             let answer = CardAnswer::Card { bytes, path };
             let probe = CardProbe { answer, sdk: None, serves_prefix: false };
-            AgentView::new(&config, false).after(&probe, &config)
+            AgentView::new(&config).after(&probe, &config)
         };
         let view = after("elsewhere.test:50051");
         assert_eq!(view.grpc.to_string(), "http://127.0.0.1:50051");

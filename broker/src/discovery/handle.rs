@@ -49,7 +49,7 @@ impl Discovery {
 
     /// For the activator, which has no agent to probe.
     pub(crate) fn set_known_card(&self, card: KnownCard) {
-        let view = AgentView::of_known_card(card, &self.config, self.view().translates);
+        let view = AgentView::of_known_card(card, &self.config);
         self.view.send_replace(Arc::new(view));
     }
 

@@ -6,6 +6,7 @@ use http::{HeaderMap, Method};
 use kynomesh_a2a::grpc;
 use prost::Message;
 use tokio::time::timeout;
+use tonic::Code;
 use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus};
 
 use super::{agent_view::AgentView, find_card::CardAnswer, probe_request::probe_request};
@@ -80,8 +81,17 @@ async fn check_grpc(
                 error.cause
             )));
         }
+        Err(error) if error.fault != Fault::GrpcNotServed && view.lists_grpc() => {
+            return Err(Unhealthy::Failing(format!(
+                "its gRPC health check broke: {}",
+                error.cause
+            )));
+        }
         Err(_) => return Ok(false),
     };
+    if let Some(code) = reply.status.filter(|code| is_failure(*code)) {
+        return Err(Unhealthy::Failing(format!("its gRPC health check answered {code:?}")));
+    }
     let message = reply.body.get(grpc::PREFIX_BYTES..);
     match message.and_then(|it| HealthCheckResponse::decode(it).ok()).map(|it| it.status()) {
         None => Ok(reply.status.is_some()),
@@ -90,4 +100,10 @@ async fn check_grpc(
             Err(Unhealthy::Failing(format!("its gRPC health is {}", status.as_str_name())))
         }
     }
+}
+
+/// Any other status says that the agent has no health service, keeps it from us, or is busy.
+fn is_failure(code: Code) -> bool {
+    use Code::*;
+    matches!(code, Unavailable | Internal | Unknown | DataLoss | DeadlineExceeded | Aborted)
 }

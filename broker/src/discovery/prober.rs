@@ -38,14 +38,10 @@ pub(crate) struct AgentProber {
 
 impl AgentProber {
     /// Also makes the handle that it will keep up to date.
-    pub(crate) fn new(
-        config: &Arc<Config>,
-        translates: bool,
-        drain: &Arc<Drain>,
-    ) -> (Discovery, Self) {
+    pub(crate) fn new(config: &Arc<Config>, drain: &Arc<Drain>) -> (Discovery, Self) {
         let (card, health) = (probe_queue(), probe_queue());
         let discovery = Discovery {
-            view: watch::Sender::new(Arc::new(AgentView::new(config, translates))),
+            view: watch::Sender::new(Arc::new(AgentView::new(config))),
             card_probes: card.0,
             health_probes: health.0,
             last_health: LastHealth::Failing.into(),
@@ -76,7 +72,7 @@ impl AgentProber {
             if view.lacks_routes() && !mem::replace(&mut has_warned, true) {
                 warn_of_no_routes(&probe.answer, config);
             }
-            let lacks_offer = view.translates && view.has_answered && view.offer.is_none();
+            let lacks_offer = config.translate && view.has_answered && view.offer.is_none();
             if !mem::replace(&mut has_no_offer, lacks_offer) && lacks_offer {
                 warn!(
                     "nothing is translated: --translate needs a card that the broker can fetch with no \

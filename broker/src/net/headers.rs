@@ -37,6 +37,21 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
+/// Removes the headers by which brokers speak to each other and to the agent. Only they may set those.
+pub(crate) fn remove_ours(headers: &mut HeaderMap) {
+    while let Some(name) = headers.keys().find(|name| is_ours(name)).cloned() {
+        headers.remove(name);
+    }
+}
+
+/// Servers in the manner of CGI take `x_kynomesh.caller` for `x-kynomesh-caller`.
+fn is_ours(name: &HeaderName) -> bool {
+    let name = match name.as_str().as_bytes() {
+        [b'x', _, rest @ ..] | rest => rest,
+    };
+    matches!(name.strip_prefix(b"kynomesh"), Some([next, ..]) if !next.is_ascii_alphanumeric())
+}
+
 /// Asks the other end of one connection to switch to `protocols`.
 pub(crate) fn set_upgrade(headers: &mut HeaderMap, protocols: HeaderValue) {
     headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));

@@ -18,7 +18,7 @@ use tokio::{task, time::timeout};
 use tower::BoxError;
 
 use super::{
-    connection_timeouts::BusyGuard, fault::Fault, guarded_bytes::guarded_bytes,
+    connection_timeouts::BusyGuard, fault::Fault, guarded_bytes::guarded_bytes, headers,
     upload_timeout::UploadTimeout,
 };
 use crate::config::limits;
@@ -143,7 +143,7 @@ impl RequestBody {
         let Some(Unread { body, timeout, scan, .. }) = &mut self.unread else {
             return Poll::Ready(None);
         };
-        let frame = match Pin::new(&mut *body).poll_frame(cx).map_err(BoxError::from) {
+        let mut frame = match Pin::new(&mut *body).poll_frame(cx).map_err(BoxError::from) {
             Poll::Ready(frame) => frame,
             _ if timeout.as_mut().is_some_and(|it| it.has_expired(cx)) => {
                 Some(Err(Fault::SlowRequest.into()))
@@ -161,6 +161,9 @@ impl RequestBody {
         }
         if has_ended {
             self.unread = None;
+            // Some servers take trailers for headers.
+            let trailers = frame.iter_mut().flatten().filter_map(Frame::trailers_mut);
+            trailers.for_each(headers::remove_ours);
         }
         Poll::Ready(frame)
     }

@@ -1,4 +1,5 @@
 //! With `--no-passthrough`, refuses each request that does not surely lead to an A2A route.
+//! With private tasks and passthrough, it refuses those that only might.
 //!
 //! The cap counts whatever any server could read as A2A. This layer has to be strict the other way:
 //! `/admin/x/../../rpc` is a call on one server, and an admin page on another.
@@ -8,25 +9,27 @@ use std::{
     task::{Context, Poll},
 };
 
+use kynomesh_a2a::strict::Ambiguity;
 use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
+    config::Config,
     discovery::Discovery,
     net::{Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture},
 };
 
 pub(crate) struct RefusePassthrough<S> {
-    allows_passthrough: bool,
+    config: Arc<Config>,
     discovery: Arc<Discovery>,
     inner: S,
 }
 
 pub(crate) fn layer<S: HttpService>(
-    allows_passthrough: bool,
+    config: Arc<Config>,
     discovery: Arc<Discovery>,
 ) -> impl Layer<S, Service = RefusePassthrough<S>> {
     layer_fn(move |inner| RefusePassthrough {
-        allows_passthrough,
+        config: config.clone(),
         discovery: discovery.clone(),
         inner,
     })
@@ -42,11 +45,19 @@ impl<S: HttpService> Service<Request> for RefusePassthrough<S> {
     }
 
     fn call(&mut self, request: Request) -> ResponseFuture {
-        if self.allows_passthrough || request.info().has_certain_route {
+        let (call, config) = (request.info(), &self.config);
+        let may_show_a_task = config.security.isolate_tasks && call.is_a2a();
+        if call.has_certain_route || config.passthrough && !may_show_a_task {
             return self.inner.call(request);
         }
         // Until the agent has served its card, this may be a good call that has come too early.
-        let is_too_early = request.info().is_a2a() && self.discovery.view().routes.is_guessing();
-        request.refuse(if is_too_early { Fault::AgentUnreachable } else { Fault::NotA2a })
+        let fault = if call.is_a2a() && self.discovery.view().routes.is_guessing() {
+            Fault::AgentUnreachable
+        } else if config.passthrough {
+            Fault::Ambiguous(Ambiguity::Target)
+        } else {
+            Fault::NotA2a
+        };
+        request.refuse(fault)
     }
 }

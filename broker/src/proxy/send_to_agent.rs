@@ -10,6 +10,7 @@ use http::{StatusCode, Version, header};
 use tower::Service;
 
 use crate::{
+    config::Config,
     discovery::Discovery,
     net::{Fault, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture, headers},
     upstream::AgentClient,
@@ -21,11 +22,14 @@ pub(crate) struct SendToAgent(Rc<Handles>);
 struct Handles {
     agent: Rc<AgentClient>,
     discovery: Arc<Discovery>,
+    /// Whether the user has said that the agent serves gRPC.
+    names_grpc: bool,
 }
 
 impl SendToAgent {
-    pub(crate) fn new(agent: Rc<AgentClient>, discovery: Arc<Discovery>) -> Self {
-        Self(Rc::new(Handles { agent, discovery }))
+    pub(crate) fn new(agent: Rc<AgentClient>, discovery: Arc<Discovery>, config: &Config) -> Self {
+        let names_grpc = config.agent_grpc.is_some() && !config.agent_grpc_is_optional;
+        Self(Rc::new(Handles { agent, discovery, names_grpc }))
     }
 }
 
@@ -46,7 +50,11 @@ impl Service<Request> for SendToAgent {
                 let view = handles.discovery.view();
                 handles.finish(handles.agent.grpc.send(&view.grpc, request).await).map_err(
                     |error| match error.fault {
-                        Fault::AgentUnreachable if view.omits_grpc() => {
+                        Fault::AgentUnreachable
+                            if view.omits_grpc()
+                                && !handles.names_grpc
+                                && !handles.agent.grpc.has_connected() =>
+                        {
                             ProxyError { fault: Fault::GrpcNotServed, ..error }
                         }
                         _ => error,

@@ -48,7 +48,6 @@ pub(crate) struct DaemonLink {
     pub(crate) drain: Arc<Drain>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) agent: AgentAddress,
-    pub(crate) version: String,
     pub(crate) card_hashes: Arc<PeerCardHashes>,
     pub(crate) saved_cap: Mutex<Option<SavedCap>>,
     /// The number of the first report that was made after the replica had ended.
@@ -232,7 +231,7 @@ impl DaemonLink {
                 .recent_plan()
                 .is_some_and(|it| it.wants_card)
                 .then(|| discovery.view().to_known_card()),
-            version: self.version.clone(),
+            version: replica.membership.version.clone(),
             new_ids: replica.tasks.take_unreported_ids(),
             conversations: Some(replica.report_conversations(!drain.started.is_cancelled())),
         }

@@ -32,7 +32,7 @@ use super::{
     work_meter::WorkMeter,
 };
 use crate::{
-    config::{Membership, Options, limits},
+    config::{Membership, Security, limits},
     discovery::Discovery,
 };
 
@@ -87,8 +87,8 @@ pub(super) struct LastPlan {
 }
 
 impl Replica {
-    pub(crate) fn new(membership: Membership, options: &Options, is_restart: bool) -> Self {
-        let hold = options.hold;
+    pub(crate) fn new(membership: Membership, security: &Security, is_restart: bool) -> Self {
+        let hold = membership.hold;
         let (is_restart, restored) = (is_restart && !hold.is_zero(), CancellationToken::new());
         if !is_restart {
             restored.cancel();
@@ -96,7 +96,7 @@ impl Replica {
         Self {
             id: fastrand::u64(1..),
             membership,
-            has_private_tasks: options.security.isolate_tasks,
+            has_private_tasks: security.isolate_tasks,
             siblings: Arc::default(),
             tasks: Arc::new(TaskTable::new(hold)),
             claims: Arc::default(),

@@ -108,7 +108,7 @@ fn readiness(has_joined: CancellationToken) -> Router {
 
 impl AgentPort {
     fn open(
-        ActivatedAgent { mut config, options, wake_time }: ActivatedAgent,
+        ActivatedAgent { mut config, wake_time }: ActivatedAgent,
         shared: &SharedParts,
         connections: usize,
         descriptors: &Arc<Semaphore>,
@@ -118,7 +118,6 @@ impl AgentPort {
             .clone()
             .ok_or_else(|| io::Error::other("an agent has no --daemon"))?;
         own.identity.client()?;
-        config.passthrough &= !options.security.isolate_tasks;
         let metrics = shared.metrics.clone();
         let port = PortConfig {
             tls: net::tls_config(&config)?,
@@ -134,10 +133,10 @@ impl AgentPort {
         config.listen.set_port(ports::BROKER);
 
         let config = Arc::new(config);
-        let (discovery, _) = AgentProber::new(&config, options.translate, &shared.drain);
+        let (discovery, _) = AgentProber::new(&config, &shared.drain);
         let sleeper = Rc::new(Sleeper::new(own, discovery, shared.drain.deadline.clone()));
         task::spawn_local(report_held_calls(sleeper.clone()));
-        let stack = activator_stack::build(&sleeper, (&config, &options), wake_time, shared);
+        let stack = activator_stack::build(&sleeper, &config, wake_time, shared);
         Ok(Self { sleeper, listener, port, stack })
     }
 

@@ -8,7 +8,7 @@ use crate::{
     activator::Sleeper,
     admission::Cap,
     callers::{AccessControl, Source},
-    config::{Config, Options},
+    config::Config,
     drain::Drain,
     net::{ReadAhead, SharedService},
     proxy::{
@@ -32,15 +32,15 @@ pub(super) struct SharedParts {
 /// Also starts to load the keys with which callers are checked.
 pub(super) fn build(
     sleeper: &Rc<Sleeper>,
-    (config, options): (&Arc<Config>, &Options),
+    config: &Arc<Config>,
     wake_time: Duration,
     SharedParts { drain, metrics, read_ahead }: &SharedParts,
 ) -> SharedService {
-    let access_control = AccessControl::new(&options.security, metrics).map(Arc::new);
+    let access_control = AccessControl::new(&config.security, metrics).map(Arc::new);
     access_control.iter().for_each(|it| it.start_loading_keys());
     let (discovery, has_access_control) = (&sleeper.discovery, access_control.is_some());
     let cards = ServiceBuilder::new()
-        .layer(rewrite_cards::layer(config.clone(), discovery.clone(), options.security.schemes()))
+        .layer(rewrite_cards::layer(config.clone(), discovery.clone(), config.security.schemes()))
         .service(answer_for_sleeper::known_card(discovery.clone()));
     let stack = ServiceBuilder::new()
         .layer(read_call::layer(CallReader {
@@ -61,7 +61,7 @@ pub(super) fn build(
         .layer(check_request::layer())
         .layer(forwarding_headers::layer(
             config.public_base_url.as_ref(),
-            options.trusted_proxies.clone(),
+            config.trusted_proxies.clone(),
         ))
         .layer(name_caller::layer())
         .layer(end_broken_grpc_streams::layer(metrics.clone()))
@@ -75,7 +75,7 @@ pub(super) fn build(
         .service(SendToBroker(Rc::new(send_to_broker::Handles {
             sleeper: sleeper.clone(),
             wake_time,
-            trusted_proxies: options.trusted_proxies.clone(),
+            trusted_proxies: config.trusted_proxies.clone(),
             too_late: drain.refusing_sends.clone(),
         })));
     SharedService::new(stack)

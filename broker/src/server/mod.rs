@@ -10,11 +10,7 @@ mod start_error;
 mod state;
 mod workers;
 
-pub use self::{
-    activator::run_activator,
-    run::{run, run_with},
-    start_error::StartError,
-};
+pub use self::{activator::run_activator, run::run, start_error::StartError};
 
 #[cfg(test)]
 mod tests;

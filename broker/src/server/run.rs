@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     callers::TaskOwners,
-    config::{Config, Options, Security, limits},
+    config::{Config, Security, limits},
     drain::{self, ControlSocket},
     net::{self, Brokers, Listener, PortConfig},
     replicas::{Replica, announce_leaving, retire},
@@ -29,24 +29,15 @@ const TASKS_PERIOD: Duration = Duration::from_millis(50);
 
 /// Runs a broker on this thread until SIGTERM, SIGINT or SIGUSR1 has come and the drain is over.
 pub fn run(config: Config) -> Result<(), StartError> {
-    run_with(config, Options::default())
-}
-
-/// The same as [`run`], with further settings.
-pub fn run_with(config: Config, options: Options) -> Result<(), StartError> {
     let runtime = workers::runtime()?;
     let traces = {
         let _entered = runtime.enter();
         Traces::from_variables(&config)
     };
-    runtime.block_on(serve(config, options, traces))
+    runtime.block_on(serve(config, traces))
 }
 
-async fn serve(
-    mut config: Config,
-    mut options: Options,
-    traces: Option<Traces>,
-) -> Result<(), StartError> {
+async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartError> {
     let mut signals = Signals::new()?;
     let deadline = drain::deadline(config.grace);
     if !config.propagation.is_zero() && config.propagation >= deadline {
@@ -72,15 +63,13 @@ async fn serve(
     let control = bind_control(&config)?;
 
     let is_restart = control.as_ref().is_some_and(|socket| socket.was_left_behind);
-    let peer_ports = options.security.peer_ports.iter_mut();
+    let peer_ports = config.security.peer_ports.iter_mut();
     let peers = peer_ports.map(|peer| {
         Ok(bind("--peer-port", &mut peer.listen, connections)?.with_descriptor_budget(&descriptors))
     });
     let peers: Vec<_> = peers.collect::<Result<_, StartError>>()?;
-    let task_owners = open_task_owners(&options.security, control.as_ref())?;
-    // Any other route of the agent's might show its tasks.
-    config.passthrough &= task_owners.is_none();
-    let state = BrokerState::start(config, options, descriptors, traces, task_owners, is_restart)?;
+    let task_owners = open_task_owners(&config.security, control.as_ref())?;
+    let state = BrokerState::start(config, descriptors, traces, task_owners, is_restart)?;
     let BrokerState { config, drain, replica, .. } = &*state;
     let port = PortConfig {
         tls,

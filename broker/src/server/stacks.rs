@@ -60,7 +60,7 @@ pub(super) fn build(state: &BrokerState) -> Stacks {
         callers: SharedService::new(worker.for_callers()),
         siblings: worker.for_siblings().map(SharedService::new),
         peers: state
-            .options
+            .config
             .security
             .peer_ports
             .iter()
@@ -81,10 +81,9 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     fn for_callers(&self) -> impl HttpService + use<> {
-        let BrokerState { config, options, drain, metrics, traces, discovery, replica, .. } =
-            self.state;
+        let BrokerState { config, drain, metrics, traces, discovery, replica, .. } = self.state;
         let read_whole = match replica {
-            _ if options.security.isolate_tasks => ReadWhole::Always,
+            _ if config.security.isolate_tasks => ReadWhole::Always,
             Some(replica) => ReadWhole::IfAnyOf(replica.siblings.clone()),
             None => ReadWhole::Never,
         };
@@ -97,12 +96,12 @@ impl Worker<'_> {
             .layer(check_connection::layer())
             .layer(check_caller::layer(self.state.access_control.is_some()))
             .layer(check_request::layer())
-            .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
+            .layer(refuse_passthrough::layer(config.clone(), discovery.clone()))
             // Before the `Upgrade` header is removed.
             .layer(tunnel_upgrades::layer(drain.deadline.clone()))
             .layer(forwarding_headers::layer(
                 config.public_base_url.as_ref(),
-                options.trusted_proxies.clone(),
+                config.trusted_proxies.clone(),
             ))
             // After that, since a caller's `Connection` header could have any other removed.
             .layer(name_caller::layer())
@@ -142,7 +141,7 @@ impl Worker<'_> {
             .layer(check_connection::layer())
             .layer(check_caller::layer(self.state.access_control.is_some()))
             .layer(check_request::layer())
-            .layer(refuse_passthrough::layer(config.passthrough, discovery.clone()))
+            .layer(refuse_passthrough::layer(config.clone(), discovery.clone()))
             .layer(name_caller::layer())
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
@@ -180,7 +179,7 @@ impl Worker<'_> {
     fn to_local_agent(&self) -> impl HttpService + use<> {
         let BrokerState { config, drain, metrics, cap, discovery, warned_paths, replica, .. } =
             self.state;
-        let security = &self.state.options.security;
+        let security = &self.state.config.security;
         ServiceBuilder::new()
             .layer(refuse_late_sends::layer(replica.as_ref().map(|_| drain.refusing_sends.clone())))
             // Outside admission, so that the permit lasts as long as the call at the agent.
@@ -204,7 +203,7 @@ impl Worker<'_> {
             .layer(rewrite_cards::layer(config.clone(), discovery.clone(), security.schemes()))
             .layer(serve_reflection::layer(self.reflection()))
             .layer(translate::layer(self.translation()))
-            .service(SendToAgent::new(self.agent.clone(), discovery.clone()))
+            .service(SendToAgent::new(self.agent.clone(), discovery.clone(), config))
     }
 
     fn call_reader(&self, read_whole: ReadWhole) -> CallReader {
@@ -217,7 +216,7 @@ impl Worker<'_> {
             public_base: self.state.config.public_base_url.clone(),
             access_control: self.state.access_control.clone(),
             source: Source::Caller,
-            is_strict: self.state.options.security.isolate_tasks,
+            is_strict: self.state.config.security.isolate_tasks,
         }
     }
 
@@ -247,7 +246,7 @@ impl Worker<'_> {
 
     /// In a set the daemon may set a cap at any time, so calls are always counted there.
     fn admission(&self) -> Option<Rc<admit::Handles>> {
-        let BrokerState { config, options, cap, drain, metrics, replica, .. } = self.state;
+        let BrokerState { config, cap, drain, metrics, replica, .. } = self.state;
         let lender =
             self.siblings.clone().map(|siblings| SlotBorrower { siblings, cap: cap.clone() });
         let handles = admit::Handles {
@@ -259,10 +258,10 @@ impl Worker<'_> {
                 meter: replica.as_ref().map(|it| it.meter.clone()),
                 balancer: self.balancer.clone(),
             },
-            trusted_proxies: options.trusted_proxies.clone(),
+            trusted_proxies: config.trusted_proxies.clone(),
             tasks: replica.as_ref().map(|it| it.tasks.clone()),
         };
-        let has_limit = config.max_in_flight.is_some() || options.admission.per_caller > 0;
+        let has_limit = config.max_in_flight.is_some() || config.admission.per_caller > 0;
         (has_limit || replica.is_some()).then(|| Rc::new(handles))
     }
 
@@ -277,9 +276,8 @@ impl Worker<'_> {
     }
 
     fn translation(&self) -> Option<translate::Handles> {
-        let BrokerState { config, options, metrics, discovery, translated_replies, .. } =
-            self.state;
-        options.translate.then(|| translate::Handles {
+        let BrokerState { config, metrics, discovery, translated_replies, .. } = self.state;
+        config.translate.then(|| translate::Handles {
             discovery: discovery.clone(),
             for_replies: Rc::new(ReplyHandles {
                 metrics: metrics.clone(),

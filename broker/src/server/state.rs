@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, task};
 use crate::{
     admission::Cap,
     callers::{AccessControl, TaskOwners},
-    config::{Config, Options, limits},
+    config::{Config, limits},
     discovery::{AgentProber, Discovery, PeerCardHashes, measure_keep_alive},
     drain::Drain,
     net::{FaultListener, ReadAhead},
@@ -19,7 +19,6 @@ use crate::{
 
 pub(super) struct BrokerState {
     pub(super) config: Arc<Config>,
-    pub(super) options: Options,
     /// A permit for each connection from a caller, and each HTTP/1.1 connection to the agent.
     pub(super) descriptors: Arc<Semaphore>,
     pub(super) read_ahead: Arc<ReadAhead>,
@@ -44,24 +43,23 @@ pub(super) struct BrokerState {
 impl BrokerState {
     pub(super) fn new(
         config: Config,
-        options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
         task_owners: Option<TaskOwners>,
         is_restart: bool,
     ) -> io::Result<(Self, AgentProber)> {
         let (config, drain) = (Arc::new(config), Arc::default());
-        let (discovery, prober) = AgentProber::new(&config, options.translate, &drain);
+        let (discovery, prober) = AgentProber::new(&config, &drain);
         let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
-        let replica = config.membership.clone().map(|it| Replica::new(it, &options, is_restart));
+        let replica =
+            config.membership.clone().map(|it| Replica::new(it, &config.security, is_restart));
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
         let state = Self {
-            access_control: AccessControl::new(&options.security, &metrics).map(Arc::new),
+            access_control: AccessControl::new(&config.security, &metrics).map(Arc::new),
             task_owners: task_owners.map(Arc::new),
             large_filtered_list: Semaphore::new(1).into(),
             translated_replies: Semaphore::new(limits::TRANSLATED_REPLY_BUDGET).into(),
             peer_card_hashes: Arc::default(),
-            options,
             reuse_time: Arc::default(),
             warned_paths: WarnedPaths::default(),
             descriptors,
@@ -74,7 +72,7 @@ impl BrokerState {
             replica: replica.map(Arc::new),
             config,
         };
-        state.cap.set_rules(state.options.admission);
+        state.cap.set_rules(state.config.admission);
         state.add_gauges().map_err(io::Error::other)?;
         Ok((state, prober))
     }
@@ -82,15 +80,12 @@ impl BrokerState {
     /// Also starts, on this thread, the tasks that keep the state up to date.
     pub(super) fn start(
         config: Config,
-        options: Options,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
         task_owners: Option<TaskOwners>,
         is_restart: bool,
     ) -> io::Result<Arc<Self>> {
-        let version = options.replica_version.clone();
-        let (state, prober) =
-            Self::new(config, options, descriptors, traces, task_owners, is_restart)?;
+        let (state, prober) = Self::new(config, descriptors, traces, task_owners, is_restart)?;
         task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
         task::spawn_local(measure_keep_alive(state.discovery.clone(), state.reuse_time.clone()));
         state.access_control.iter().for_each(|it| it.start_loading_keys());
@@ -102,7 +97,6 @@ impl BrokerState {
                 drain: state.drain.clone(),
                 metrics: state.metrics.clone(),
                 agent: state.config.agent.clone(),
-                version,
                 card_hashes: state.peer_card_hashes.clone(),
                 saved_cap: SavedCap::open(&state.config).into(),
                 last_report: Default::default(),

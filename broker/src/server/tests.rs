@@ -26,8 +26,7 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
         let tls = tls_config(&config).unwrap();
         let descriptors = tokio::sync::Semaphore::new(8).into();
-        let state =
-            BrokerState::new(config, Default::default(), descriptors, None, None, false).unwrap().0;
+        let state = BrokerState::new(config, descriptors, None, None, false).unwrap().0;
         let (closing, on_fault) = (Default::default(), state.fault_listener());
         let port =
             PortConfig { tls, require_tls: false, closing, brokers: Brokers::None, on_fault };

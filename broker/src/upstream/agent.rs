@@ -63,10 +63,10 @@ impl AgentClient {
         *request.headers_mut() = metadata;
         let (head, body) = self.grpc.send(address, request).await?.into_parts();
         let (body, trailers) = body.read_whole(CARD_BYTES, Fault::AgentFailed).await?;
-        Ok(GrpcReply {
-            status: grpc::status(&trailers.unwrap_or(head.headers)).map(Code::from),
-            body,
-        })
+        let status = grpc::status(&trailers.unwrap_or(head.headers)).map(Code::from);
+        // gRPC's own clients read a gateway's errors so.
+        let of_gateway = matches!(head.status.as_u16(), 502..=504).then_some(Code::Unavailable);
+        Ok(GrpcReply { status: status.or(of_gateway), body })
     }
 }
 

@@ -105,6 +105,25 @@ async fn an_agent_that_has_only_grpc_is_ready_while_that_serves() {
 }
 
 #[tokio::test]
+async fn a_grpc_health_check_that_fails_is_unready_and_one_that_is_not_offered_is_not() {
+    let (broker, agent) = brokered(&[]).await;
+    let with_status = |code: Code| Response::builder().header("grpc-status", code as i32);
+    for (head, expected) in [
+        (with_status(Code::Unavailable), 503),
+        (with_status(Code::Internal), 503),
+        (Response::builder().status(503), 503),
+        (with_status(Code::Unimplemented), 200),
+        (with_status(Code::NotFound), 200),
+        (with_status(Code::Unauthenticated), 200),
+        (with_status(Code::ResourceExhausted), 200),
+    ] {
+        let case = format!("{head:?}");
+        agent.serve(GRPC_HEALTH, head, "");
+        assert_eq!(broker.probe("/readyz").await, expected, "{case}");
+    }
+}
+
+#[tokio::test]
 async fn a_dead_grpc_port_fails_readiness_only_if_the_card_lists_grpc() {
     let (broker, agent) = brokered(&["--agent-grpc=unix:absent.sock"]).await;
     assert_eq!(broker.probe("/readyz").await, 503);
@@ -112,9 +131,6 @@ async fn a_dead_grpc_port_fails_readiness_only_if_the_card_lists_grpc() {
 
     agent.serve(CARD, Response::builder(), json!({"url": "http://localhost/rpc"}).to_string());
     assert_eq!(broker.probe("/readyz").await, 200);
-    fetch(broker.call(Binding::Grpc))
-        .await
-        .assert_grpc_error(Code::Unimplemented, "GRPC_NOT_SERVED");
 }
 
 #[tokio::test]

@@ -227,7 +227,7 @@ async fn translated_calls_share_the_cap_and_its_queue_and_a_drain_waits_for_them
 #[tokio::test]
 async fn a_private_task_begun_in_one_dialect_is_its_callers_alone_in_all() {
     let keys = Keys::new();
-    let (broker, mut agent) = translating(&[&keys.flag(), "--isolate-tasks"]).await;
+    let (broker, mut agent) = translating(&[&keys.flag()]).await;
     let send = start(request(&broker, Binding::Grpc, Call::Send(&hello())).bearer_auth(ALICE));
     let exchange = agent.next().await;
     assert_eq!(exchange.request.headers()["x-kynomesh-caller"], "key:alice");

@@ -237,7 +237,7 @@ async fn check_cell(group: &mut Group, broker: usize, row: Row, binding: Binding
 #[tokio::test]
 async fn only_its_owner_gets_anything_of_a_task() {
     let keys = Keys::new();
-    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    let mut group = Group::with(2, json!({}), &keys.variable()).await;
     let send = start(group.send(0, json!({})).header("x-api-key", ALICE));
     answer(group.agents[0].next().await, &json!({"task": task()})).await;
     assert!(send.answer().await.is_ok());

@@ -3,7 +3,8 @@
 use std::fs;
 
 use futures::future::join_all;
-use http::Response;
+use http::{HeaderName, Response};
+use http_body_util::BodyExt;
 use reqwest::Method;
 use serde_json::json;
 
@@ -20,7 +21,7 @@ use crate::support::{
 #[tokio::test]
 async fn the_agent_gets_the_callers_name_and_never_our_key_or_a_forged_name() {
     let keys = Keys::new();
-    let (broker, mut agent) = brokered(&[&keys.flag(), "--access-log"]).await;
+    let (broker, mut agent) = brokered(&[&keys.flag(), "--access-log", "--passthrough"]).await;
     let forged = || {
         let request = broker.get("/admin").header("connection", "x-kynomesh-caller");
         request.header("x-kynomesh-caller", "agent:boss").header("x_kynomesh_caller", "agent:boss")
@@ -51,15 +52,27 @@ async fn the_agent_gets_the_callers_name_and_never_our_key_or_a_forged_name() {
 async fn with_no_security_a_caller_still_cannot_set_the_brokers_own_headers() {
     let mut group = Group::of(2).await;
     group.make_task(0, "INPUT_REQUIRED").await;
+    let ours = [
+        ("x-kynomesh-caller", "key:alice"),
+        ("kynomesh-sibling", "ping"),
+        ("kynomesh-sibling-waited", "20000"),
+        ("kynomesh_sibling.load", "0"),
+        ("kynomesh-card-hashes", "a b"),
+    ];
+    let is_ours = |name: &&HeaderName| name.as_str().contains("kynomesh");
     for broker in [0, 1] {
-        let request =
-            group.send(broker, json!({"taskId": "t"})).header("x-kynomesh-caller", "key:alice");
-        let call = start(request.header("kynomesh-sibling", "ping"));
+        let request = group.send(broker, json!({"taskId": "t"}));
+        let call = start(ours.iter().fold(request, |request, it| request.header(it.0, it.1)));
         tokio::select! {
-            exchange = group.agents[0].next() => assert_eq!(exchange.request.headers().get("x-kynomesh-caller"), None),
+            exchange = group.agents[0].next() => assert_eq!(exchange.request.headers().keys().find(is_ours), None),
             answer = call.answer() => panic!("the sibling has obeyed the caller: {answer:?}"),
         }
     }
+    let head = "POST /x HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\ntrailer: x-kynomesh-caller, sum";
+    let body = "1\r\na\r\n0\r\nx-kynomesh-caller: key:alice\r\nsum: 1\r\n\r\n";
+    let _socket = group.brokers[0].connect(&format!("{head}\r\n\r\n{body}")).await;
+    let body = group.agents[0].next().await.request.into_body().collect().await.unwrap();
+    assert_eq!(Vec::from_iter(body.trailers().unwrap().keys()), ["sum"]);
 }
 
 #[tokio::test]
@@ -101,7 +114,7 @@ async fn the_card_and_preflights_stay_open_and_the_card_says_what_to_send() {
 #[tokio::test]
 async fn keys_rotate_under_load_with_no_failed_call() {
     let keys = Keys::new();
-    let (broker, agent) = brokered(&[&keys.flag()]).await;
+    let (broker, agent) = brokered(&[&keys.flag(), "--passthrough"]).await;
     agent.serve("/page", Response::builder(), "");
     let status = async |key: &str| fetch(broker.get("/page").bearer_auth(key)).await.status;
     let current = std::cell::Cell::new(ALICE);
@@ -149,6 +162,15 @@ fn flags_that_could_protect_nothing_are_refused() {
         (&["--isolate-tasks"][..], "add --api-keys-dir or --jwt-issuer"),
         (&["--jwt-issuer=https://login.test"], "--jwt-audience"),
         (&["--jwt-issuer=login", "--jwt-audience=a"], "cannot fetch keys from"),
+        (
+            &[
+                "--jwt-issuer=accounts.google.com",
+                "--jwt-audience=a",
+                "--jwks-url=http://127.0.0.1:1",
+            ],
+            "a token to anyone",
+        ),
+        (&[r#"--jwt={"issuer":"http://127.0.0.1:1","audiences":["a"],"requires":{}}"#], "requires"),
     ] {
         let said = one_line_failure(kynomesh(&["broker", "--agent=unix:absent"]).args(flags));
         assert!(said.contains(words), "{said}");

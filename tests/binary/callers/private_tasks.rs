@@ -1,4 +1,4 @@
-//! What `--isolate-tasks` does beyond the table in `every_operation.rs`.
+//! What private tasks do beyond the table in `every_operation.rs`.
 
 use std::{fs, io::Write};
 
@@ -11,7 +11,7 @@ use tonic::Code;
 
 use crate::support::{
     agent::Agent,
-    broker::{Broker, brokered},
+    broker::{Broker, brokered, read_head},
     caller::{Binding, fetch, grpc_frame, start},
     group::{Group, answer, task},
     keys::{ALICE, BOB, Keys},
@@ -27,7 +27,7 @@ async fn make_task(broker: &Broker, agent: &mut Agent, key: &str, id: &str) {
 
 /// Alice has the task "a", and Bob has "b".
 async fn with_two_tasks(flags: &[&str]) -> (Broker, Agent) {
-    let (broker, mut agent) = brokered(&[flags, &["--isolate-tasks"]].concat()).await;
+    let (broker, mut agent) = brokered(flags).await;
     make_task(&broker, &mut agent, ALICE, "a").await;
     make_task(&broker, &mut agent, BOB, "b").await;
     (broker, agent)
@@ -73,6 +73,32 @@ async fn no_way_of_writing_a_request_gets_round_it() {
 }
 
 #[tokio::test]
+async fn only_a_user_who_writes_so_gets_shared_tasks() {
+    let keys = Keys::new();
+    let (broker, mut agent) = with_two_tasks(&[&keys.flag(), "--isolate-tasks=false"]).await;
+    for path in ["/rest/tasks/a", "/threads/a"] {
+        broker.pass(&mut agent, broker.get(path).bearer_auth(BOB)).await;
+    }
+}
+
+#[tokio::test]
+async fn passthrough_that_is_turned_on_opens_no_a2a_route() {
+    let keys = Keys::new();
+    let (broker, mut agent) = with_two_tasks(&[&keys.flag(), "--passthrough"]).await;
+    broker.pass(&mut agent, broker.get("/page").bearer_auth(BOB)).await;
+    for (path, status) in
+        [("/rest/tasks/a", 404), ("/x/../rest/tasks/a", 400), ("/rest%2Ftasks/a", 400)]
+    {
+        let request = format!("GET {path} HTTP/1.1\r\nhost: a\r\nx-api-key: {BOB}\r\n\r\n");
+        let mut socket = broker.connect(&request).await;
+        tokio::select! {
+            head = read_head(&mut socket) => assert!(head.contains(&format!(" {status} ")), "{path}: {head}"),
+            _ = agent.next() => panic!("{path} has reached the agent"),
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_list_that_cannot_be_filtered_is_withheld() {
     let keys = Keys::new();
     let (broker, mut agent) = with_two_tasks(&[&keys.flag()]).await;
@@ -91,8 +117,8 @@ async fn a_list_that_cannot_be_filtered_is_withheld() {
 async fn owners_outlast_a_kill_of_the_broker() {
     let (keys, state) = (Keys::new(), tempfile::tempdir().unwrap());
     let file = state.path().join("owners");
-    let flags = [&keys.flag(), &format!("--owners-file={}", file.display()), "--isolate-tasks"];
-    let (mut broker, _agent) = with_two_tasks(&flags[..2]).await;
+    let flags = [&*keys.flag(), &format!("--owners-file={}", file.display())];
+    let (mut broker, _agent) = with_two_tasks(&flags).await;
     // Each of the four ids has one record when it is given, and one when its task runs on.
     until("eight records", async || fs::read(&file).unwrap().len() >= 32 + 8 * 16).await;
     broker.process.signal(Signal::KILL);
@@ -105,7 +131,7 @@ async fn an_owners_file_of_version_1_opens_whole() {
     let (keys, file) = (Keys::new(), tempfile::NamedTempFile::new().unwrap());
     fs::write(&file, include_bytes!("../../compatibility/samples/task-owners-1.bin")).unwrap();
     let flag = format!("--owners-file={}", file.path().display());
-    assert_knows_two_tasks(&[&keys.flag(), &flag, "--isolate-tasks"]).await;
+    assert_knows_two_tasks(&[&keys.flag(), &flag]).await;
 }
 
 async fn assert_knows_two_tasks(flags: &[&str]) {
@@ -123,7 +149,7 @@ async fn assert_knows_two_tasks(flags: &[&str]) {
 #[tokio::test]
 async fn a_message_may_refer_to_its_callers_task_on_another_replica() {
     let keys = Keys::new();
-    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    let mut group = Group::with(2, json!({}), &keys.variable()).await;
     let send =
         |group: &Group, broker, key, message: Value| group.send(broker, message).bearer_auth(key);
     assert_eq!(
@@ -149,7 +175,7 @@ async fn a_message_may_refer_to_its_callers_task_on_another_replica() {
 #[tokio::test]
 async fn of_two_callers_who_name_one_new_context_at_once_only_one_gets_it() {
     let keys = Keys::new();
-    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    let mut group = Group::with(2, json!({}), &keys.variable()).await;
     let sends = [(0, ALICE), (1, BOB)]
         .map(|(broker, key)| group.send(broker, json!({"contextId": "c"})).bearer_auth(key));
     let answering = sends.map(|send| Box::pin(fetch(send)));
@@ -195,7 +221,7 @@ async fn a_call_cannot_pass_for_a_preflight() {
 async fn no_other_replica_gives_away_a_context_for_a_task_or_for_another_spelling() {
     const CONTEXT: &str = "6f9619ff-8b86-4011-b42d-00c04fc964ff";
     let keys = Keys::new();
-    let mut group = Group::with(2, json!({}), &keys.isolating()).await;
+    let mut group = Group::with(2, json!({}), &keys.variable()).await;
     for (broker, key, context) in [(0, ALICE, CONTEXT), (1, BOB, "bobs")] {
         let send = group.send(broker, json!({"contextId": context})).bearer_auth(key);
         let reply = json!({"task": {"id": key, "contextId": context, "status": {"state": "TASK_STATE_COMPLETED"}}});

@@ -52,6 +52,10 @@ impl Key {
 
 impl Issuer {
     async fn start(keys: &[&Key]) -> (Self, Broker, Agent) {
+        Self::with_flags(keys, &[]).await
+    }
+
+    async fn with_flags(keys: &[&Key], flags: &[&str]) -> (Self, Broker, Agent) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let this = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
@@ -77,8 +81,8 @@ impl Issuer {
         let routes =
             Router::new().route("/.well-known/openid-configuration", get(Json(configuration)));
         tokio::spawn(axum::serve(listener, routes.route("/keys", get(keys))).into_future());
-        let (broker, agent) =
-            brokered(&[&format!("--jwt-issuer={}", this.url), "--jwt-audience=team"]).await;
+        let usual = [&format!("--jwt-issuer={}", this.url), "--jwt-audience=team", "--passthrough"];
+        let (broker, agent) = brokered(&[&usual, flags].concat()).await;
         agent.serve("/page", Response::builder(), "");
         (this, broker, agent)
     }
@@ -157,6 +161,25 @@ async fn only_a_token_that_is_right_in_every_way_lets_its_holder_in() {
     ]);
     for (number, token) in bad.iter().enumerate() {
         assert_eq!(status(&broker, token).await, 401, "token {number}");
+    }
+}
+
+#[tokio::test]
+async fn a_token_needs_one_of_the_values_of_each_required_claim() {
+    let key = Key::new("1");
+    let flags = ["--jwt-require=hd=a.test,hd=b.test", "--jwt-require=scope=call"];
+    let (issuer, broker, _agent) = Issuer::with_flags(&[&key], &flags).await;
+    for (hd, scope, expected) in [
+        (json!("b.test"), json!("read call"), 200),
+        (json!(["c.test", "a.test"]), json!(["call"]), 200),
+        (json!("c.test"), json!("call"), 401),
+        (json!("c.test a.test"), json!("call"), 401),
+        (json!("a.test"), json!("read caller"), 401),
+        (Value::Null, json!("call"), 401),
+    ] {
+        let mut claims = issuer.claims_with("hd", hd);
+        claims["scope"] = scope;
+        assert_eq!(status(&broker, &key.sign(&claims)).await, expected, "{claims}");
     }
 }
 

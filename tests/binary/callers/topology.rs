@@ -57,11 +57,9 @@ async fn from_agent(set: &Set, from: &str, to: &str) -> Answer {
 #[tokio::test]
 async fn under_enforce_only_the_pattern_gets_through_and_status_shows_the_rest() {
     let callers = json!({"apiKeys": {"secretName": "keys"}});
-    let set = Set::of_manifest(&sequence(
-        json!({"topology": "Enforce", "isolateTasks": true, "callers": callers}),
-        ALICE,
-    ))
-    .await;
+    let set =
+        Set::of_manifest(&sequence(json!({"topology": "Enforce", "callers": callers}), ALICE))
+            .await;
     assert_eq!(passed(&from_outside(&set, "a", ALICE).await), ["a", "b", "c"]);
     assert_eq!(passed(&from_agent(&set, "b", "c").await), ["c"]);
     assert_eq!(from_outside(&set, "a", "wrong").await.status, 401);

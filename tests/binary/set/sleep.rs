@@ -90,7 +90,8 @@ async fn its_card_and_probes_are_answered_as_before_and_wake_nothing() {
 async fn a_stranger_wakes_nothing_and_a_known_caller_wakes_a_whole_chain() {
     let mut spec: Value = serde_json::from_str(&manifest(&["a", "b", "c"].map(sleeper))).unwrap();
     spec["spec"]["pattern"] = json!("Sequential");
-    spec["spec"]["security"] = json!({"topology": "Enforce", "isolateTasks": true, "callers": {"apiKeys": {"secretName": "keys"}}});
+    spec["spec"]["security"] =
+        json!({"topology": "Enforce", "callers": {"apiKeys": {"secretName": "keys"}}});
     let keys =
         json!({"kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"alice": ALICE}});
     let set = Set::of_manifest(&format!("{spec}\n---\n{keys}")).await;

@@ -29,8 +29,8 @@ impl Keys {
         format!("--api-keys-dir={}", self.path())
     }
 
-    /// The variables for a broker that asks for these keys and keeps tasks private.
-    pub(crate) fn isolating(&self) -> [(&str, &str); 2] {
-        [("KYNOMESH_API_KEYS_DIR", self.path()), ("KYNOMESH_ISOLATE_TASKS", "true")]
+    /// The same as [`Self::flag`].
+    pub(crate) fn variable(&self) -> [(&str, &str); 1] {
+        [("KYNOMESH_API_KEYS_DIR", self.path())]
     }
 }

@@ -71,6 +71,11 @@ impl Http2Client {
         Err(self.unsent(request).caused_by("it closes each connection at once"))
     }
 
+    /// Whether it has ever had a connection.
+    pub(crate) fn has_connected(&self) -> bool {
+        !self.connections.borrow().is_empty()
+    }
+
     fn unsent(&self, request: Request) -> ProxyError {
         let is_too_late = self.drain_deadline.is_cancelled();
         let fault = if is_too_late { Fault::DrainDeadlineUnsent } else { Fault::AgentUnreachable };
