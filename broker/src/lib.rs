@@ -9,11 +9,16 @@
 //! | `net` | Sockets, TLS, bodies, timeouts, and the broker's own errors |
 //! | `drain` | The drain and its control socket |
 //! | `telemetry` | Metrics, spans and the access log |
-//! | `callers` | Keys and tokens, who may call, and whose each task is |
+//! | `callers` | Keys and tokens, and who may call |
 //! | `admission` | The cap on calls in flight |
 //! | `upstream` | HTTP clients for the agent and for siblings |
 //! | `discovery` | The agent's card, routes and health |
-//! | `replicas` | Siblings, who owns which task, and the link to the daemon |
+//! | `load` | The agent's work, and its failures |
+//! | `tasks` | All that is known about tasks: which are here, how they stand, and whose they are |
+//! | `siblings` | The agent's other brokers |
+//! | `owners` | The search for the replica that has a task or a context |
+//! | `slots` | Waiting for a slot, borrowing one, and passing a call on |
+//! | `daemon_link` | Reports, plans and retirement |
 //! | `activator` | Standing in for an agent that sleeps |
 //! | `proxy` | The layers, one in each file |
 //! | `server` | Ports, worker threads and the stacks of layers |
@@ -22,18 +27,23 @@ mod activator;
 mod admission;
 mod callers;
 mod config;
+mod daemon_link;
 mod discovery;
 mod drain;
+mod load;
 mod net;
+mod owners;
 mod proxy;
-mod replicas;
 mod server;
+mod siblings;
+mod slots;
+mod tasks;
 mod telemetry;
 mod upstream;
 
 pub use config::{
-    ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, IpRange, Membership,
-    PeerPort, Security, TlsFiles,
+    ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, Frontend, IpRange,
+    Membership, PeerPort, Security, TlsFiles,
 };
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};

@@ -1,6 +1,6 @@
 //! `kynomesh activator`
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Args as _, Command, FromArgMatches};
@@ -54,7 +54,11 @@ fn read_agent(
     let unused = ["--agent=unix:asleep", "--replica-name=activator"].map(String::from);
     let matches = command.try_get_matches_from(unused.into_iter().chain(flags))?;
     let config = broker::settings(broker::Args::from_arg_matches(&matches)?)?;
-    Ok(ActivatedAgent { config, wake_time: Duration::from_secs(wake_seconds.into()) })
+    Ok(ActivatedAgent {
+        frontend: Arc::unwrap_or_clone(config.frontend),
+        membership: config.membership.context("it has no --daemon")?,
+        wake_time: Duration::from_secs(wake_seconds.into()),
+    })
 }
 
 #[cfg(test)]
@@ -67,16 +71,16 @@ mod tests {
             ("KYNOMESH_REQUIRE_TLS", "yes"),
             ("KYNOMESH_API_KEYS_DIR", "/keys"),
             ("KYNOMESH_TRUSTED_PROXIES", "10.0.0.1,10.0.0.2"),
-            ("KYNOMESH_GRACE_SECONDS", "1"),
+            ("KYNOMESH_LISTEN", ":1"),
         ];
         let variables = variables.map(|(name, value)| (name.into(), value.into())).into();
-        let flags = "--grace-seconds=2 --daemon=d:1 --agent-name=a --identity-dir=i";
+        let flags = "--listen=:2 --daemon=d:1 --agent-name=a --identity-dir=i";
         let flags = flags.split(' ').map(String::from).collect();
-        let ActivatedAgent { config, .. } =
+        let ActivatedAgent { frontend, .. } =
             read_agent(AgentSettings { flags, variables, wake_seconds: 1 }).unwrap();
-        assert_eq!((config.require_tls, config.grace.as_secs()), (true, 2));
+        assert_eq!((frontend.require_tls, frontend.listen.port()), (true, 2));
         assert_eq!(
-            (config.security.api_keys_dir, config.trusted_proxies.len()),
+            (frontend.security.api_keys_dir, frontend.trusted_proxies.len()),
             (Some("/keys".into()), 2)
         );
     }

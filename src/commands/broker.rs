@@ -10,7 +10,9 @@ use std::{
 use anyhow::ensure;
 use clap::{builder::BoolishValueParser, value_parser};
 use kynomesh_api::PodTemplate;
-use kynomesh_broker::{AgentAddress, AgentPath, BaseUrl, Config, IpRange, Membership, TlsFiles};
+use kynomesh_broker::{
+    AgentAddress, AgentPath, BaseUrl, Config, Frontend, IpRange, Membership, TlsFiles,
+};
 use kynomesh_proto::{
     admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS},
     daemon::AdmissionRules,
@@ -163,31 +165,34 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
         "no call waits with --queue-seconds=0; raise it, or remove --queue-length"
     );
     let security = args.security.into_security()?;
-    Ok(Config {
-        agent: args.agent,
-        agent_grpc: args.agent_grpc,
-        agent_grpc_is_optional: args.agent_grpc_is_optional,
+    let frontend = Frontend {
         listen: args.listen,
-        admin_listen: args.admin_listen,
-        max_in_flight: NonZeroU32::new(args.max_in_flight),
-        admission: AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length),
         trusted_proxies: args.trusted_proxies,
         public_base_url: args.public_base_url,
         service_names: args.service_name.iter().map(|name| name.to_lowercase()).collect(),
-        grace: Duration::from_secs(args.grace_seconds.into()),
-        propagation: Duration::from_secs(args.propagation_seconds.into()),
         tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key }),
         require_tls: args.require_tls,
-        workers: args.workers.into(),
         card_path: args.card_path,
         a2a_paths: args.a2a_path,
         health_path: args.health_path,
-        probe_time: Duration::from_secs(args.probe_seconds.get().into()),
         // Any other route of the agent's might show its tasks.
         passthrough: !args.no_passthrough && (args.passthrough || !security.isolate_tasks),
         security,
         translate: args.translate,
         access_log: args.access_log,
+    };
+    Ok(Config {
+        frontend: frontend.into(),
+        agent: args.agent,
+        agent_grpc: args.agent_grpc,
+        agent_grpc_is_optional: args.agent_grpc_is_optional,
+        admin_listen: args.admin_listen,
+        max_in_flight: NonZeroU32::new(args.max_in_flight),
+        admission: AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length),
+        grace: Duration::from_secs(args.grace_seconds.into()),
+        propagation: Duration::from_secs(args.propagation_seconds.into()),
+        workers: args.workers.into(),
+        probe_time: Duration::from_secs(args.probe_seconds.get().into()),
         control_socket: args.control_socket,
         membership: args.set.map(|set| Membership {
             daemon: set.daemon,

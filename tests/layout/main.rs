@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::imports::Graph;
 
 /// A folder may import only those before it.
-const BROKER_ORDER: [&str; 12] = [
+const BROKER_ORDER: [&str; 17] = [
     "config",
     "net",
     "drain",
@@ -26,7 +26,12 @@ const BROKER_ORDER: [&str; 12] = [
     "admission",
     "upstream",
     "discovery",
-    "replicas",
+    "load",
+    "tasks",
+    "siblings",
+    "owners",
+    "slots",
+    "daemon_link",
     "activator",
     "proxy",
     "server",

@@ -9,7 +9,7 @@ use tower::BoxError;
 use tracing::{info, warn};
 
 use super::sleeper::Sleeper;
-use crate::replicas::connect_to_daemon;
+use crate::daemon_link::connect_to_daemon;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Between reports while calls are held. With none, nothing is sent until one arrives.
@@ -36,7 +36,7 @@ async fn stream_reports(sleeper: &Sleeper, failures: &mut u32) -> Result<(), Box
     let start = (
         sleeper.membership.agent.clone(),
         sleeper.held.clone(),
-        sleeper.arrivals.subscribe(),
+        sleeper.held.formed_at.subscribe(),
         None,
     );
     let reports = stream::unfold(start, async |(agent, held, mut arrivals, last)| {
@@ -45,7 +45,7 @@ async fn stream_reports(sleeper: &Sleeper, failures: &mut u32) -> Result<(), Box
             Some(_) => sleep(REPORT_PERIOD).await,
             None => {}
         }
-        let calls = held.queue_length() as u32;
+        let calls = held.count() as u32;
         if calls > 0 && last.is_none_or(|last| last == 0) {
             info!(agent, "holding calls until the agent is awake");
         }

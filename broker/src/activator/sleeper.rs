@@ -3,23 +3,22 @@
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
-    future::pending,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use kynomesh_proto::daemon::{ActivatorPlan, AdmissionRules, plan};
+use kynomesh_proto::daemon::ActivatorPlan;
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
+use super::held_calls::HeldCalls;
 use crate::{
-    admission::{Applicant, Cap, Refusal},
-    config::{AgentAddress, Membership, limits},
-    discovery::Discovery,
+    config::{AgentAddress, Frontend, Membership, limits},
+    discovery::AgentView,
     upstream::Http2Client,
 };
 
@@ -28,11 +27,10 @@ const JOIN_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) struct Sleeper {
     pub(super) membership: Membership,
-    pub(crate) discovery: Arc<Discovery>,
-    /// A cap with no slots, whose fair queue bounds the calls that are held.
-    pub(crate) held: Arc<Cap>,
-    /// Changes whenever a call joins that queue.
-    pub(super) arrivals: watch::Sender<()>,
+    pub(crate) frontend: Frontend,
+    /// What follows from the card that the agent last gave.
+    pub(crate) view: watch::Sender<Arc<AgentView>>,
+    pub(crate) held: Arc<HeldCalls>,
     /// The sibling addresses of the brokers that take work.
     brokers: watch::Sender<Vec<AgentAddress>>,
     /// Since when there has been one.
@@ -45,17 +43,14 @@ pub(crate) struct Sleeper {
 impl Sleeper {
     pub(crate) fn new(
         membership: Membership,
-        discovery: Discovery,
+        frontend: Frontend,
         drain_deadline: CancellationToken,
     ) -> Self {
-        let held = Cap::new(None);
-        held.apply_plan(0, plan::Cap::Own(0));
-        held.set_rules(AdmissionRules::new(0, 0, u32::MAX, Some(limits::HELD_CALLS)));
         Self {
             membership,
-            discovery: Arc::new(discovery),
-            held: Arc::new(held),
-            arrivals: watch::Sender::default(),
+            view: watch::Sender::new(AgentView::new(&frontend).into()),
+            frontend,
+            held: Arc::new(HeldCalls::new()),
             brokers: watch::Sender::default(),
             awake_since: Cell::default(),
             clients: RefCell::default(),
@@ -65,7 +60,9 @@ impl Sleeper {
     }
 
     pub(super) fn apply_plan(&self, ActivatorPlan { brokers, card }: ActivatorPlan) {
-        self.discovery.set_known_card(card.unwrap_or_default());
+        self.view.send_replace(
+            AgentView::of_known_card(card.unwrap_or_default(), &self.frontend).into(),
+        );
         self.clients.borrow_mut().retain(|address, _| brokers.contains(address));
         self.brokers.send_replace(brokers.iter().flat_map(|address| address.parse()).collect());
         self.awake_since
@@ -105,14 +102,5 @@ impl Sleeper {
             .or_insert_with(new)
             .clone();
         (address, client)
-    }
-
-    /// Counts a call as held, which wakes the agent. Returns if it may be held no longer.
-    pub(crate) async fn hold(&self, applicant: &Applicant) -> Refusal {
-        self.arrivals.send_replace(());
-        match self.held.wait_for_slot(applicant).await {
-            Err(refusal) => refusal,
-            Ok(_) => pending().await,
-        }
     }
 }

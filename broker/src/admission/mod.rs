@@ -12,4 +12,5 @@ pub(crate) use self::{
     acquire::{Admission, Lender},
     applicant::{Applicant, CallerKey, Refusal},
     cap::{Cap, Leader, Permit},
+    fair_queue::{FairQueue, Place},
 };

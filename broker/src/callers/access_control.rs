@@ -40,13 +40,12 @@ pub(crate) enum Source {
 impl AccessControl {
     /// Returns nothing if anyone may call.
     pub(crate) fn new(security: &Security, metrics: &Arc<Metrics>) -> Option<Self> {
-        let this = Self {
+        security.checks_callers().then(|| Self {
             keys: security.api_keys_dir.clone().map(ApiKeys::new).map(Arc::new),
             tokens: Tokens::new(&security.jwt_issuers),
             security: security.clone(),
             metrics: metrics.clone(),
-        };
-        (this.needs_credential() || security.topology != TopologyMode::Off).then_some(this)
+        })
     }
 
     /// Starts, on this thread, the tasks that load the keys and keep them up to date.

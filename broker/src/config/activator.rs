@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use super::settings::Config;
+use super::{frontend::Frontend, settings::Membership};
 
 /// Everything that the activator is told at its start.
 #[derive(Debug)]
@@ -20,9 +20,10 @@ pub struct ActivatorConfig {
 /// An agent that may sleep.
 #[derive(Debug)]
 pub struct ActivatedAgent {
-    /// The settings of its brokers, which have to be in a set. Those about the agent's own
-    /// process have no effect here.
-    pub config: Config,
+    /// How its brokers serve callers.
+    pub frontend: Frontend,
+    /// The daemon, the agent's name, and the certificate of its brokers.
+    pub membership: Membership,
     /// How long a call is held for it to wake.
     pub wake_time: Duration,
 }

@@ -112,7 +112,7 @@ pub(crate) const LEADER_TIME: Duration = Duration::from_millis(500);
 /// Waiting for a slot that may be moving between brokers.
 pub(crate) const SLOT_TRANSIT_TIME: Duration = Duration::from_millis(400);
 /// The calls that the activator holds for one agent, and the largest card that it can serve.
-pub(crate) const HELD_CALLS: u32 = 1000;
+pub(crate) const HELD_CALLS: usize = 1000;
 pub(crate) const KNOWN_CARD_BYTES: usize = 96 * KIB;
 /// Tasks that are polled after their requests have ended.
 pub(crate) const BACKGROUND_TASKS: usize = 10_000;

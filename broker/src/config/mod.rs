@@ -2,6 +2,7 @@
 
 mod activator;
 mod agent_address;
+mod frontend;
 mod ip_range;
 pub(crate) mod limits;
 mod own_address;
@@ -11,7 +12,8 @@ mod settings;
 pub use self::{
     activator::{ActivatedAgent, ActivatorConfig},
     agent_address::AgentAddress,
+    frontend::{AgentPath, Frontend, TlsFiles},
     ip_range::IpRange,
     security::{PeerPort, Security},
-    settings::{AgentPath, Config, Membership, TlsFiles},
+    settings::{Config, Membership},
 };

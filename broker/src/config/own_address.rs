@@ -10,7 +10,7 @@ impl Config {
     pub(crate) fn is_own_address(&self, address: &AgentAddress) -> bool {
         let AgentAddress::Tcp { host, port } = address else { return false };
         let siblings = self.membership.as_ref().map(|it| it.sibling_listen);
-        let own = [self.listen, self.admin_listen].into_iter().chain(siblings);
+        let own = [self.frontend.listen, self.admin_listen].into_iter().chain(siblings);
         own.filter(|own| own.port() == *port).any(|own| {
             let targets = (host.trim_matches(['[', ']']), *port).to_socket_addrs();
             targets.is_ok_and(|mut targets| targets.any(|it| reaches(it.ip(), own.ip())))
@@ -53,7 +53,8 @@ mod tests {
             ("0.0.0.0:8490", "[::1]:8490", false),
             ("0.0.0.0:8490", "192.0.2.1:8490", false),
         ] {
-            let config = Config { listen: listen.parse().unwrap(), ..Config::example(agent) };
+            let mut config = Config::example(agent);
+            std::sync::Arc::make_mut(&mut config.frontend).listen = listen.parse().unwrap();
             assert_eq!(config.is_own_address(&config.agent), is_own, "{agent} and {listen}");
         }
     }

@@ -29,6 +29,11 @@ pub struct Security {
 }
 
 impl Security {
+    /// Whether it matters who calls. Otherwise anyone may.
+    pub(crate) fn checks_callers(&self) -> bool {
+        !self.schemes().is_empty() || self.topology != TopologyMode::Off
+    }
+
     /// The kinds of credential of which a caller from outside needs one.
     pub(crate) fn schemes(&self) -> Vec<Scheme> {
         let key = self.api_keys_dir.as_ref().map(|_| Scheme::ApiKey);

@@ -17,7 +17,7 @@ use kynomesh_proto::{
 
 use super::find_card::CardAnswer;
 use crate::{
-    config::{AgentAddress, Config, limits},
+    config::{AgentAddress, Config, Frontend, limits},
     net::Request,
 };
 
@@ -32,7 +32,6 @@ pub(super) struct CardProbe {
 #[derive(Clone, Debug)]
 pub(crate) struct AgentView {
     pub(crate) routes: Routes,
-    pub(crate) grpc: AgentAddress,
     pub(crate) sdk: Option<ServerInfo>,
     /// Nothing listened at the last probe.
     pub(crate) is_absent: bool,
@@ -56,14 +55,13 @@ pub(crate) struct AgentView {
 }
 
 impl AgentView {
-    pub(super) fn new(config: &Config) -> Self {
+    pub(crate) fn new(frontend: &Frontend) -> Self {
         let view = Self {
             routes: Routes::default(),
-            grpc: config.agent_grpc.as_ref().unwrap_or(&config.agent).clone(),
             sdk: None,
             is_absent: true,
             card_hash: None,
-            card_path: config.card_path.target(),
+            card_path: frontend.card_path.target(),
             has_answered: false,
             serves_prefix: false,
             card: Bytes::new(),
@@ -71,7 +69,7 @@ impl AgentView {
             seen: Vec::new(),
             offer: None,
         };
-        view.with_routes(config)
+        view.with_routes(frontend)
     }
 
     /// What the activator needs, to stand in for the agent.
@@ -87,12 +85,12 @@ impl AgentView {
     }
 
     /// The activator's view. With no card it is that of a broker which has yet to reach its agent.
-    pub(super) fn of_known_card(known: KnownCard, config: &Config) -> Self {
-        let (view, KnownCard { json, path, has_sdk, serves_prefix }) = (Self::new(config), known);
+    pub(crate) fn of_known_card(known: KnownCard, frontend: &Frontend) -> Self {
+        let (view, KnownCard { json, path, has_sdk, serves_prefix }) = (Self::new(frontend), known);
         let Some(path) = path.parse().ok().filter(|_| !json.is_empty()) else { return view };
         let (answer, sdk) =
             (CardAnswer::Card { bytes: json.into(), path }, has_sdk.then(ServerInfo::default));
-        view.after(&CardProbe { answer, sdk, serves_prefix }, config)
+        view.after(&CardProbe { answer, sdk, serves_prefix }, frontend)
     }
 
     pub(crate) fn interfaces(&self) -> impl Iterator<Item = &Interface> {
@@ -115,6 +113,11 @@ impl AgentView {
     /// gives `--agent-grpc` to every broker, and a sibling's card may be that of another version.
     pub(super) fn lists_grpc(&self) -> bool {
         self.fetched.iter().any(Interface::is_grpc)
+    }
+
+    /// Whether [`Self::grpc_address`] is surely the same for both. Finding that may take a lookup.
+    pub(super) fn has_same_grpc_as(&self, other: &Self) -> bool {
+        self.fetched == other.fetched && self.sdk == other.sdk
     }
 
     /// Whether the agent is up, and its card lists only other bindings.
@@ -150,7 +153,7 @@ impl AgentView {
     }
 
     /// Routes outlive a probe that finds no card, so that a brief failure does not lift the cap.
-    pub(super) fn after(&self, probe: &CardProbe, config: &Config) -> Self {
+    pub(super) fn after(&self, probe: &CardProbe, frontend: &Frontend) -> Self {
         let mut view = self.clone();
         (view.sdk, view.serves_prefix) = (probe.sdk.clone(), probe.serves_prefix);
         view.is_absent = matches!(probe.answer, CardAnswer::Absent(_));
@@ -159,16 +162,13 @@ impl AgentView {
             view.card_path = path.clone();
             if (bytes, &view.sdk, view.serves_prefix) != (&self.card, &self.sdk, self.serves_prefix)
             {
-                view.set_card(bytes, config);
+                view.set_card(bytes, frontend);
             }
         }
-        if view.fetched != self.fetched || view.sdk != self.sdk {
-            view.grpc = view.grpc_address(config);
-        }
-        view.with_routes(config)
+        view.with_routes(frontend)
     }
 
-    fn set_card(&mut self, card: &Bytes, config: &Config) {
+    fn set_card(&mut self, card: &Bytes, frontend: &Frontend) {
         let interfaces = card::json::interfaces(card);
         // A page that lists nothing, such as "starting up", must not lift the cap.
         if interfaces.is_empty() && !self.fetched.is_empty() {
@@ -179,11 +179,11 @@ impl AgentView {
             self.seen.clear();
         }
         (self.card, self.fetched) = (card.clone(), interfaces);
-        let base = config.public_base_url.as_ref().filter(|_| self.serves_prefix);
-        let path_of = |interface: &Interface| self.path_of(interface, config).into_owned();
+        let base = frontend.public_base_url.as_ref().filter(|_| self.serves_prefix);
+        let path_of = |interface: &Interface| self.path_of(interface, frontend).into_owned();
         let offer = || Offer::of_card(card, base.map_or("", BaseUrl::prefix), path_of);
-        self.offer = config.translate.then(offer).flatten();
-        self.card_hash = config.default_base_url().and_then(|base| self.public_hash(card, &base));
+        self.offer = frontend.translate.then(offer).flatten();
+        self.card_hash = frontend.default_base_url().and_then(|base| self.public_hash(card, &base));
     }
 
     /// The hash of the agent's own `card`, as it is served to the peers that are given `base`.
@@ -204,7 +204,11 @@ impl AgentView {
     }
 
     /// Returns nothing if there is nothing new in `interfaces`.
-    pub(super) fn with_seen(&self, interfaces: Vec<Interface>, config: &Config) -> Option<Self> {
+    pub(super) fn with_seen(
+        &self,
+        interfaces: Vec<Interface>,
+        frontend: &Frontend,
+    ) -> Option<Self> {
         let is_new = |interface: &Interface| self.interfaces().all(|known| known != interface);
         let new: Vec<_> =
             interfaces.into_iter().take(limits::LEARNED_INTERFACES).filter(is_new).collect();
@@ -214,28 +218,32 @@ impl AgentView {
         let mut view = self.clone();
         view.seen.extend(new);
         view.seen.drain(..view.seen.len().saturating_sub(limits::LEARNED_INTERFACES));
-        Some(view.with_routes(config))
+        Some(view.with_routes(frontend))
     }
 
     /// Where on the agent an interface is served.
-    pub(super) fn path_of<'a>(&self, interface: &'a Interface, config: &Config) -> Cow<'a, str> {
-        let prefix_to_remove = config.public_base_url.as_ref().filter(|_| !self.serves_prefix);
+    pub(super) fn path_of<'a>(
+        &self,
+        interface: &'a Interface,
+        frontend: &Frontend,
+    ) -> Cow<'a, str> {
+        let prefix_to_remove = frontend.public_base_url.as_ref().filter(|_| !self.serves_prefix);
         interface.agent_path(prefix_to_remove, self.fixed_paths())
     }
 
-    fn with_routes(mut self, config: &Config) -> Self {
+    fn with_routes(mut self, frontend: &Frontend) -> Self {
         let mut routes = if self.has_answered { Routes::default() } else { Routes::guessing() };
-        routes.add_card(config.card_path.path());
+        routes.add_card(frontend.card_path.path());
         routes.add_card(self.card_path.path());
         for interface in self.interfaces() {
-            let path = self.path_of(interface, config);
+            let path = self.path_of(interface, frontend);
             interface.bindings().iter().for_each(|binding| routes.add(*binding, &path));
         }
         if self.sdk.is_some() {
             routes.add(Binding::JsonRpc, sdk::JSONRPC_PATH);
             routes.add(Binding::Rest, sdk::REST_PATH);
         }
-        for path in &config.a2a_paths {
+        for path in &frontend.a2a_paths {
             routes.add(Binding::JsonRpc, path.path());
             routes.add(Binding::Rest, path.path());
         }
@@ -245,7 +253,7 @@ impl AgentView {
     }
 
     /// A card can choose the port, never the host.
-    fn grpc_address(&self, config: &Config) -> AgentAddress {
+    pub(super) fn grpc_address(&self, config: &Config) -> AgentAddress {
         match (&config.agent_grpc, &config.agent) {
             (Some(address), _) => address.clone(),
             (_, AgentAddress::Unix(path)) if self.sdk.is_some() => {
@@ -254,7 +262,8 @@ impl AgentView {
             (_, AgentAddress::Unix(_)) => config.agent.clone(),
             (_, AgentAddress::Tcp { host, .. }) => {
                 // A card that was written with the public address leads back to the broker.
-                let public = config.public_base_url.as_ref().map(|base| base.grpc_target());
+                let public =
+                    config.frontend.public_base_url.as_ref().map(|base| base.grpc_target());
                 let grpc = self.fetched.iter().filter(|interface| interface.is_grpc());
                 grpc.filter(|interface| Some(&interface.url) != public.as_ref())
                     .filter_map(|interface| {
@@ -277,14 +286,15 @@ mod tests {
         let card = |url| vec![Interface::new(url, "GRPC", "1.0")];
         let after = |url| {
             let json = serde_json::json!({"url": url, "preferredTransport": "GRPC"});
-            let (bytes, path) = (json.to_string().into(), config.card_path.target());
+            let (bytes, path) = (json.to_string().into(), config.frontend.card_path.target());
             let answer = CardAnswer::Card { bytes, path };
             let probe = CardProbe { answer, sdk: None, serves_prefix: false };
-            AgentView::new(&config).after(&probe, &config)
+            AgentView::new(&config.frontend).after(&probe, &config.frontend)
         };
         let view = after("elsewhere.test:50051");
-        assert_eq!(view.grpc.to_string(), "http://127.0.0.1:50051");
-        assert_eq!(view.with_seen(card("localhost:22"), &config).unwrap().grpc, view.grpc);
-        assert_eq!(after("localhost:8491").grpc, config.agent);
+        assert_eq!(view.grpc_address(&config).to_string(), "http://127.0.0.1:50051");
+        let wider = view.with_seen(card("localhost:22"), &config.frontend).unwrap();
+        assert_eq!(wider.grpc_address(&config), view.grpc_address(&config));
+        assert_eq!(after("localhost:8491").grpc_address(&config), config.agent);
     }
 }

@@ -75,10 +75,11 @@ pub(super) async fn find_card(
 
 /// `--card-path` if it is set. Otherwise both well-known paths, and then both below the public prefix.
 fn places(config: &Config) -> Vec<PathAndQuery> {
-    if config.card_path.target() != CARD_PATHS[0] {
-        return vec![config.card_path.target()];
+    if config.frontend.card_path.target() != CARD_PATHS[0] {
+        return vec![config.frontend.card_path.target()];
     }
-    let prefixes = [""].into_iter().chain(config.public_base_url.as_ref().map(|it| it.prefix()));
+    let prefixes =
+        [""].into_iter().chain(config.frontend.public_base_url.as_ref().map(|it| it.prefix()));
     prefixes
         .flat_map(|prefix| CARD_PATHS.map(|path| format!("{prefix}{path}").parse()))
         .flatten()

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use kynomesh_a2a::{Binding, card::Interface};
-use kynomesh_proto::daemon::KnownCard;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
@@ -16,11 +15,15 @@ use super::{
     health::{Health, Unhealthy},
     probe_queue::ProbeQueue,
 };
-use crate::{config::Config, drain::Drain};
+use crate::{
+    config::{AgentAddress, Config},
+    drain::Drain,
+};
 
 /// All threads share it. `prober.rs` keeps it up to date.
 pub(crate) struct Discovery {
     pub(super) view: watch::Sender<Arc<AgentView>>,
+    pub(super) grpc_address: Mutex<Arc<AgentAddress>>,
     pub(super) card_probes: ProbeQueue<CardAnswer>,
     pub(super) health_probes: ProbeQueue<Health>,
     pub(super) last_health: Mutex<LastHealth>,
@@ -47,10 +50,9 @@ impl Discovery {
         self.view.subscribe()
     }
 
-    /// For the activator, which has no agent to probe.
-    pub(crate) fn set_known_card(&self, card: KnownCard) {
-        let view = AgentView::of_known_card(card, &self.config);
-        self.view.send_replace(Arc::new(view));
+    /// Where the agent serves gRPC.
+    pub(crate) fn grpc_address(&self) -> Arc<AgentAddress> {
+        self.grpc_address.lock().clone()
     }
 
     /// The binding and the path of the first interface in the card that is not of A2A 0.3.
@@ -58,7 +60,7 @@ impl Discovery {
         let view = self.view();
         let mut latest = view.interfaces().filter(|it| !it.version.starts_with('0'));
         latest.find_map(|it| {
-            Some((*it.bindings().first()?, view.path_of(it, &self.config).into_owned()))
+            Some((*it.bindings().first()?, view.path_of(it, &self.config.frontend).into_owned()))
         })
     }
 
@@ -97,7 +99,7 @@ impl Discovery {
     /// Takes note of the interfaces in a card that a caller fetched, and says whether any is new.
     pub(crate) fn learn(&self, interfaces: Vec<Interface>) -> bool {
         self.view.send_if_modified(|view| {
-            let wider = view.with_seen(interfaces, &self.config);
+            let wider = view.with_seen(interfaces, &self.config.frontend);
             wider.map(|wider| *view = Arc::new(wider)).is_some()
         })
     }

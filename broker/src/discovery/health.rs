@@ -11,7 +11,7 @@ use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus
 
 use super::{agent_view::AgentView, find_card::CardAnswer, probe_request::probe_request};
 use crate::{
-    config::{AgentPath, Config},
+    config::{AgentAddress, AgentPath, Config},
     net::Fault,
     upstream::AgentClient,
 };
@@ -45,6 +45,7 @@ pub(super) async fn by_card_and_grpc(
     agent: &AgentClient,
     card: CardAnswer,
     view: &AgentView,
+    address: &AgentAddress,
     config: &Config,
 ) -> Health {
     let time = config.probe_time;
@@ -52,13 +53,13 @@ pub(super) async fn by_card_and_grpc(
         CardAnswer::TooSlow => Err(Unhealthy::TooSlow { what: "its card".to_owned(), time }),
         // An agent that has never answered in HTTP/1.1 may serve nothing but gRPC.
         CardAnswer::NotHttp(cause) if !view.has_answered => {
-            let serves_grpc = check_grpc(agent, view, time).await?;
+            let serves_grpc = check_grpc(agent, view, address, time).await?;
             serves_grpc.then_some(()).ok_or(Unhealthy::Failing(cause))
         }
         CardAnswer::Absent(cause) | CardAnswer::Failing(cause) | CardAnswer::NotHttp(cause) => {
             Err(Unhealthy::Failing(cause))
         }
-        _ if view.expects_grpc(config) => check_grpc(agent, view, time).await.map(drop),
+        _ if view.expects_grpc(config) => check_grpc(agent, view, address, time).await.map(drop),
         _ => Ok(()),
     }
 }
@@ -68,9 +69,9 @@ pub(super) async fn by_card_and_grpc(
 async fn check_grpc(
     agent: &AgentClient,
     view: &AgentView,
+    address: &AgentAddress,
     time: Duration,
 ) -> Result<bool, Unhealthy> {
-    let address = &view.grpc;
     let check = agent.call_grpc(address, GRPC_HEALTH, HeaderMap::new(), grpc::frame(&[]));
     let too_slow = Unhealthy::TooSlow { what: "its gRPC health check".to_owned(), time };
     let reply = match timeout(time, check).await.or(Err(too_slow))? {

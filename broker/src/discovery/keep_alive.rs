@@ -99,7 +99,7 @@ impl KeepAliveMeter<'_> {
 
     /// A page that probes ask for anyway.
     fn target(&self) -> PathAndQuery {
-        let health_path = self.discovery.config.health_path.as_ref();
+        let health_path = self.discovery.config.frontend.health_path.as_ref();
         health_path.map_or_else(|| self.discovery.view().card_path.clone(), |path| path.target())
     }
 

@@ -40,8 +40,10 @@ impl AgentProber {
     /// Also makes the handle that it will keep up to date.
     pub(crate) fn new(config: &Arc<Config>, drain: &Arc<Drain>) -> (Discovery, Self) {
         let (card, health) = (probe_queue(), probe_queue());
+        let view = AgentView::new(&config.frontend);
         let discovery = Discovery {
-            view: watch::Sender::new(Arc::new(AgentView::new(config))),
+            grpc_address: Arc::new(view.grpc_address(config)).into(),
+            view: watch::Sender::new(Arc::new(view)),
             card_probes: card.0,
             health_probes: health.0,
             last_health: LastHealth::Failing.into(),
@@ -66,13 +68,19 @@ impl AgentProber {
         let (mut has_warned, mut has_no_offer, mut checked) = (false, false, Vec::new());
         let cards = self.card_probes.run(async || {
             let probe = probe_card(&agent, &discovery.view(), config, &mut checked).await;
-            discovery.view.send_modify(|view| *view = Arc::new(view.after(&probe, config)));
+            discovery.view.send_modify(|view| {
+                let new = view.after(&probe, &config.frontend);
+                if !new.has_same_grpc_as(view) {
+                    *discovery.grpc_address.lock() = Arc::new(new.grpc_address(config));
+                }
+                *view = Arc::new(new);
+            });
             let view = discovery.view();
             metrics.describe_agent(view.sdk.as_ref(), view.card_hash.as_deref());
             if view.lacks_routes() && !mem::replace(&mut has_warned, true) {
                 warn_of_no_routes(&probe.answer, config);
             }
-            let lacks_offer = config.translate && view.has_answered && view.offer.is_none();
+            let lacks_offer = config.frontend.translate && view.has_answered && view.offer.is_none();
             if !mem::replace(&mut has_no_offer, lacks_offer) && lacks_offer {
                 warn!(
                     "nothing is translated: --translate needs a card that the broker can fetch with no \
@@ -81,7 +89,7 @@ impl AgentProber {
             }
             // With no health path the card needs no period, since each probe of health asks for it.
             let is_up = probe.answer.is_working();
-            (probe.answer, config.health_path.as_ref().map_or(Duration::MAX, |_| period(is_up)))
+            (probe.answer, config.frontend.health_path.as_ref().map_or(Duration::MAX, |_| period(is_up)))
         });
 
         let mut logged = None;
@@ -105,14 +113,14 @@ async fn probe_card(
     config: &Config,
     checked: &mut Vec<Interface>,
 ) -> CardProbe {
-    let time = match config.health_path {
+    let time = match config.frontend.health_path {
         Some(_) => config.probe_time.max(SLOW_CARD_TIME),
         None => config.probe_time,
     };
     let answer = find_card(&agent.http, config, &view.card_path, time).await;
     let mut probe =
         CardProbe { answer, sdk: server_info(&config.agent), serves_prefix: view.serves_prefix };
-    let Some(base) = &config.public_base_url else { return probe };
+    let Some(base) = &config.frontend.public_base_url else { return probe };
     let (interfaces, path) = match &probe.answer {
         CardAnswer::Card { bytes, path } => (json::interfaces(bytes), path),
         CardAnswer::NeedsCredentials(_) => (view.seen.clone(), &view.card_path),
@@ -130,11 +138,18 @@ async fn probe_card(
 
 async fn probe_health(agent: &AgentClient, discovery: &Discovery) -> Health {
     let (config, began) = (&discovery.config, Instant::now());
-    let health = match &config.health_path {
+    let health = match &config.frontend.health_path {
         Some(path) => health::by_path(agent, path, config.probe_time).await,
         None => {
             let card = discovery.card_probes.fresh_result().await.unwrap_or(CardAnswer::TooSlow);
-            health::by_card_and_grpc(agent, card, &discovery.view(), config).await
+            health::by_card_and_grpc(
+                agent,
+                card,
+                &discovery.view(),
+                &discovery.grpc_address(),
+                config,
+            )
+            .await
         }
     };
     let mut last = discovery.last_health.lock();

@@ -10,6 +10,7 @@ mod fault;
 mod forwarded;
 mod guarded_bytes;
 pub(crate) mod headers;
+mod layer;
 mod list_page;
 mod listener;
 mod origin;
@@ -33,6 +34,7 @@ pub(crate) use self::{
     fault::{Fault, FaultListener},
     forwarded::{ForwardedOrigin, caller_address},
     guarded_bytes::guarded_bytes,
+    layer::{FnLayer, from_fn, optional, refuse_if},
     list_page::{ListMemory, WholeReply, request_for_page},
     listener::{Accepted, Listener, connection_limit},
     origin::{RequestOrigin, ViaTrustedProxy},
@@ -40,7 +42,7 @@ pub(crate) use self::{
     reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply, scan_reply_for},
     request_body::{RequestBody, fault_of_upload},
     service::{
-        CallerLeft, HttpService, ProxyError, ProxyResult, Refused, Request, RequestExt, Response,
+        CallerLeft, ProxyError, ProxyResult, Refused, Request, RequestExt, Response,
         ResponseFuture, SharedService, UnboxedService, boxed,
     },
     socket::{Io, Socket},

@@ -7,7 +7,7 @@ use super::{
     headers::{FORWARDED_HOST, FORWARDED_PROTO},
     service::{Request, RequestExt},
 };
-use crate::config::Config;
+use crate::config::Frontend;
 
 /// An extension of a request whose scheme and host a trusted proxy has named.
 #[derive(Clone, Copy)]
@@ -41,19 +41,22 @@ impl RequestOrigin {
     }
 
     /// The address for cards and redirects.
-    pub(crate) fn advertised(&self, config: &Config) -> Option<BaseUrl> {
-        if config.public_base_url.is_some() && !self.is_from_agent {
-            return config.public_base_url.clone();
+    pub(crate) fn advertised(&self, frontend: &Frontend) -> Option<BaseUrl> {
+        if frontend.public_base_url.is_some() && !self.is_from_agent {
+            return frontend.public_base_url.clone();
         }
         let used =
             self.host.as_ref().and_then(|it| BaseUrl::of_caller(self.is_https, it.to_str().ok()?));
         // Behind Services, any other host is a pod's own address, which will not last.
         let will_last = |used: &BaseUrl| {
             self.is_trusted
-                || config.service_names.is_empty()
-                || config.service_names.iter().any(|name| name == used.host().trim_end_matches('.'))
+                || frontend.service_names.is_empty()
+                || frontend
+                    .service_names
+                    .iter()
+                    .any(|name| name == used.host().trim_end_matches('.'))
                 || host_ip(used.host()).is_some_and(|ip| ip.is_loopback())
         };
-        used.filter(will_last).or_else(|| config.default_base_url())
+        used.filter(will_last).or_else(|| frontend.default_base_url())
     }
 }

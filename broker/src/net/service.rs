@@ -5,6 +5,7 @@ use std::{
     mem,
     rc::Rc,
     sync::{Arc, LazyLock},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
@@ -21,20 +22,8 @@ pub(crate) type Response = http::Response<ReplyBody>;
 pub(crate) type ProxyResult = Result<Response, ProxyError>;
 pub(crate) type ResponseFuture = LocalBoxFuture<'static, ProxyResult>;
 
-/// A Tower service of the broker. All of them are always ready, because the broker refuses a call
-/// that it has no room for.
-pub(crate) trait HttpService:
-    Service<Request, Response = Response, Error = ProxyError, Future = ResponseFuture> + 'static
-{
-}
-
-impl<S> HttpService for S where
-    S: Service<Request, Response = Response, Error = ProxyError, Future = ResponseFuture> + 'static
-{
-}
-
-/// The same with any future. Where layers that wrap every call are neighbours, they take and give
-/// this, so that their futures share one allocation.
+/// A Tower service with any future. Where layers that wrap every call are neighbours, they take and
+/// give this, so that their futures share one allocation.
 pub(crate) trait UnboxedService:
     Service<Request, Response = Response, Error = ProxyError, Future: 'static> + 'static
 {
@@ -45,23 +34,41 @@ impl<S> UnboxedService for S where
 {
 }
 
-/// Makes an [`HttpService`] of an [`UnboxedService`], with `map_future`.
 pub(crate) fn boxed(replying: impl Future<Output = ProxyResult> + 'static) -> ResponseFuture {
     Box::pin(replying)
 }
 
 /// A service that many calls on one thread can hold, without a copy of all the layers in it.
-/// A layer needs one if it waits for something before it passes a request on.
 #[derive(Clone)]
-pub(crate) struct SharedService(Rc<RefCell<dyn HttpService>>);
+pub(crate) struct SharedService(Rc<dyn Fn(Request) -> ResponseFuture>);
 
 impl SharedService {
-    pub(crate) fn new(service: impl HttpService) -> Self {
-        Self(Rc::new(RefCell::new(service)))
+    pub(crate) fn from_fn(handle: impl Fn(Request) -> ResponseFuture + 'static) -> Self {
+        Self(Rc::new(handle))
+    }
+
+    pub(crate) fn boxing(service: impl UnboxedService) -> Self {
+        let service = RefCell::new(service);
+        Self::from_fn(move |request| boxed(service.borrow_mut().call(request)))
     }
 
     pub(crate) fn call(&self, request: Request) -> ResponseFuture {
-        self.0.borrow_mut().call(request)
+        self.0(request)
+    }
+}
+
+impl Service<Request> for SharedService {
+    type Response = Response;
+    type Error = ProxyError;
+    type Future = ResponseFuture;
+
+    /// It is always ready, because the broker refuses a call that it has no room for.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        self.0(request)
     }
 }
 

@@ -15,7 +15,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem, pem::PemObject},
 };
 
-use crate::config::{Config, TlsFiles};
+use crate::config::{Frontend, TlsFiles};
 
 type ChainAndKey = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
@@ -43,8 +43,8 @@ pub enum TlsError {
     Generate(#[from] rcgen::Error),
 }
 
-pub(crate) fn tls_config(config: &Config) -> Result<Arc<ServerConfig>, TlsError> {
-    let (chain, key) = config.tls.as_ref().map_or_else(|| self_signed(config), load)?;
+pub(crate) fn tls_config(frontend: &Frontend) -> Result<Arc<ServerConfig>, TlsError> {
+    let (chain, key) = frontend.tls.as_ref().map_or_else(|| self_signed(frontend), load)?;
     // P-384 is left out: a client that lists it first would make each handshake cost five times as much.
     let kx_groups = vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1];
     let provider = CryptoProvider { kx_groups, ..default_provider() };
@@ -79,11 +79,11 @@ fn read<T>(
 
 /// Covers the names by which the broker expects to be called, since clients that pin a
 /// certificate still check the name.
-fn self_signed(config: &Config) -> Result<ChainAndKey, TlsError> {
+fn self_signed(frontend: &Frontend) -> Result<ChainAndKey, TlsError> {
     let mut names = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
-    names.push(config.listen.ip().to_string());
+    names.push(frontend.listen.ip().to_string());
     names.extend(
-        config.public_base_url.iter().map(|base| base.host().trim_matches(['[', ']']).to_owned()),
+        frontend.public_base_url.iter().map(|base| base.host().trim_matches(['[', ']']).to_owned()),
     );
     names.sort();
     names.dedup();

@@ -2,13 +2,7 @@
 //!
 //! The broker has no CORS policy of its own. It repeats what the agent has said of each origin.
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    rc::Rc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
 use http::{HeaderMap, HeaderValue, Method, Uri, header};
 use kynomesh_a2a::Operation;
@@ -16,10 +10,9 @@ use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
 };
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    net::{Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture},
+    net::{Fault, FnLayer, RequestExt, from_fn},
     upstream::{AgentClient, own_request},
 };
 
@@ -31,33 +24,15 @@ const ORIGIN_BYTES: usize = 300;
 /// How long a refusal waits for the agent to answer the broker's own preflight.
 const PREFLIGHT_TIME: Duration = Duration::from_secs(1);
 
-pub(crate) struct AddCorsToErrors<S> {
-    origins: Rc<Origins>,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    agent: Rc<AgentClient>,
-) -> impl Layer<S, Service = AddCorsToErrors<S>> {
+/// The activator has no `agent` to ask, and knows only what the replies that have passed it said.
+pub(crate) fn layer(agent: Option<Rc<AgentClient>>) -> FnLayer {
     let origins = Rc::new(Origins { agent, known: RefCell::default(), asking: Mutex::default() });
-    layer_fn(move |inner| AddCorsToErrors { origins: origins.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for AddCorsToErrors<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
+    from_fn(move |request, inner| {
         let origin = request.headers().get(header::ORIGIN).filter(|it| it.len() <= ORIGIN_BYTES);
-        let Some(origin) = origin.cloned() else { return self.inner.call(request) };
+        let Some(origin) = origin.cloned() else { return inner.call(request) };
         let (method, uri) = (request.method().clone(), request.uri().clone());
         let is_preflight = request.info().operation() == Operation::Preflight;
-        let (replying, origins) = (self.inner.call(request), self.origins.clone());
+        let (replying, origins) = (inner.call(request), origins.clone());
         Box::pin(async move {
             let mut reply = replying.await?;
             let Some(&fault) = reply.extensions().get::<Fault>() else {
@@ -75,7 +50,7 @@ impl<S: HttpService> Service<Request> for AddCorsToErrors<S> {
             origins.access(&origin).unwrap_or(Access::Denied).write_to(reply.headers_mut(), origin);
             Ok(reply)
         })
-    }
+    })
 }
 
 /// What the agent allows an origin.
@@ -112,7 +87,7 @@ impl Access {
 }
 
 struct Origins {
-    agent: Rc<AgentClient>,
+    agent: Option<Rc<AgentClient>>,
     known: RefCell<HashMap<Vec<u8>, (Access, Instant)>>,
     /// Held during a preflight. The agent is at its cap, so it gets only one at a time.
     asking: Mutex<()>,
@@ -139,8 +114,9 @@ impl Origins {
             .header(header::ORIGIN, origin)
             .header(header::ACCESS_CONTROL_REQUEST_METHOD, method.as_str());
         if self.access(origin).is_none()
+            && let Some(agent) = &self.agent
             && let Ok(preflight) = preflight.body(Default::default()).map(own_request)
-            && let Ok(reply) = self.agent.http.send(preflight).await
+            && let Ok(reply) = agent.http.send(preflight).await
             && !reply.status().is_server_error()
         {
             self.remember(origin, Access::of(reply.headers(), origin));

@@ -11,11 +11,7 @@
 //!
 //! With `countTasks`, a send whose task runs on passes its permit to that task instead.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{rc::Rc, sync::Arc};
 
 use futures::TryFutureExt;
 use kynomesh_a2a::{
@@ -23,16 +19,16 @@ use kynomesh_a2a::{
     headers::is_event_stream,
     scan::{Outcome, ReplySummary},
 };
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     admission::{CallerKey, Permit, Refusal},
     config::IpRange,
     net::{
-        Fault, HttpService, ProxyError, ProxyResult, ReplyBody, Request, RequestExt, Response,
-        ResponseFuture, SharedScan, SharedService, caller_address, scan_reply,
+        Fault, FnLayer, ProxyError, ProxyResult, ReplyBody, Request, RequestExt, Response,
+        SharedScan, SharedService, caller_address, from_fn, scan_reply,
     },
-    replicas::{IdHash, SlotWaiter, TaskTable, WaitEnd},
+    slots::{SlotWaiter, WaitEnd},
+    tasks::{IdHash, TaskTable},
 };
 
 pub(crate) struct Handles {
@@ -42,40 +38,21 @@ pub(crate) struct Handles {
     pub(crate) tasks: Option<Arc<TaskTable>>,
 }
 
-pub(crate) struct Admit {
-    handles: Option<Rc<Handles>>,
-    inner: SharedService,
-}
-
-/// A broker that runs alone with no limit has no `handles`, and admits every call.
-pub(crate) fn layer<S: HttpService>(
-    handles: Option<Rc<Handles>>,
-) -> impl Layer<S, Service = Admit> {
-    layer_fn(move |inner| Admit { handles: handles.clone(), inner: SharedService::new(inner) })
-}
-
-impl Service<Request> for Admit {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let Some(handles) = self.handles.as_ref().filter(|_| request.info().is_a2a()).cloned()
-        else {
-            return self.inner.call(request);
-        };
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    let handles = Rc::new(handles);
+    from_fn(move |request, inner| {
+        if !request.info().is_a2a() {
+            return inner.call(request);
+        }
+        let handles = handles.clone();
         let (call, caller) = (request.info().clone(), handles.caller_of(&request));
         if let Some(permit) = handles.waiter.admission.try_acquire(&call, caller) {
             return Box::pin(
-                self.inner.call(request).map_ok(move |it| handles.attach(permit, &call, it)),
+                inner.call(request).map_ok(move |it| handles.attach(permit, &call, it)),
             );
         }
-        Box::pin(handles.admit_later(request, caller, self.inner.clone()))
-    }
+        Box::pin(handles.admit_later(request, caller, inner.clone()))
+    })
 }
 
 impl Handles {

@@ -1,104 +1,64 @@
 //! In the activator: answers the requests that must not wake an agent. Those are for its card,
 //! from probes and crawlers, and from strangers.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::rc::Rc;
 
 use futures::future;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use kynomesh_a2a::{Operation, grpc};
 use prost::Message;
 use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus};
-use tower::{Layer, Service, layer::layer_fn, service_fn};
 
 use crate::{
     activator::Sleeper,
-    config::Config,
-    discovery::Discovery,
-    net::{
-        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
-        SharedService, boxed,
-    },
+    config::Frontend,
+    discovery::{AgentView, CardRequest, CardRewriter},
+    net::{Fault, FnLayer, ProxyResult, ReplyBody, Request, RequestExt, Response, boxed, from_fn},
 };
 
 /// Where load balancers usually probe. `--health-path` adds one.
 const PROBE_PATHS: [&str; 5] = ["/health", "/healthz", "/livez", "/ready", "/readyz"];
 const GRPC_HEALTH: &str = "/grpc.health.v1.Health/Check";
 
-#[derive(Clone)]
-pub(crate) struct Handles {
-    pub(crate) sleeper: Rc<Sleeper>,
-    pub(crate) config: Arc<Config>,
-    /// It serves [`known_card`] as a broker would.
-    pub(crate) cards: SharedService,
-    pub(crate) has_access_control: bool,
-}
-
-pub(crate) struct AnswerForSleeper<S> {
-    handles: Handles,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    handles: Handles,
-) -> impl Layer<S, Service = AnswerForSleeper<S>> {
-    layer_fn(move |inner| AnswerForSleeper { handles: handles.clone(), inner })
-}
-
-/// Stands for the agent, and answers any request with the card that it last gave.
-pub(crate) fn known_card(discovery: Arc<Discovery>) -> impl HttpService {
-    service_fn(move |_| {
-        let mut reply = Response::new(ReplyBody::whole(discovery.view().card.clone()));
-        let json = HeaderValue::from_static("application/json");
-        reply.headers_mut().insert(header::CONTENT_TYPE, json);
-        boxed(future::ok(reply))
-    })
-}
-
-impl<S: HttpService> Service<Request> for AnswerForSleeper<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let Handles { sleeper, config, cards, .. } = &self.handles;
-        let (call, path, view) = (request.info(), request.uri().path(), sleeper.discovery.view());
-        let is_health_path = config.health_path.as_ref().is_some_and(|it| it.path() == path);
+pub(crate) fn layer(sleeper: Rc<Sleeper>) -> FnLayer {
+    from_fn(move |request, inner| {
+        let (call, path) = (request.info(), request.uri().path());
+        let (frontend, view) = (&sleeper.frontend, sleeper.view.borrow().clone());
+        let is_health_path = frontend.health_path.as_ref().is_some_and(|it| it.path() == path);
         if call.operation() == Operation::GetPublicCard && !call.is_grpc && !view.card.is_empty() {
-            cards.call(request)
+            boxed(future::ready(known_card(&request, frontend, &view)))
         } else if sleeper.is_awake() {
-            self.inner.call(request)
-        } else if !config.passthrough && !call.has_certain_route && !view.routes.is_guessing() {
+            inner.call(request)
+        } else if !frontend.passthrough && !call.has_certain_route && !view.routes.is_guessing() {
             request.refuse(Fault::NotA2a)
         } else if path == GRPC_HEALTH {
             boxed(future::ok(grpc_serving()))
         } else if is_read(&request) && (is_health_path || PROBE_PATHS.contains(&path)) {
             boxed(future::ok(Response::new(ReplyBody::whole("asleep\n"))))
-        } else if self.handles.wakes(&request) {
-            self.inner.call(request)
+        } else if wakes(&request, frontend) {
+            inner.call(request)
         } else {
             request.refuse(Fault::AgentAsleep)
         }
-    }
+    })
 }
 
-impl Handles {
-    /// The caller has been checked by now, unless anyone may make this request.
-    fn wakes(&self, request: &Request) -> bool {
-        let call = request.info();
-        if call.operation() == Operation::GetPublicCard || request.method() == Method::OPTIONS {
-            return !self.has_access_control || call.identity.is_some();
-        }
-        // Other requests with a body, such as a webhook's, are meant to have an effect.
-        call.is_a2a() || !is_read(request) && !request.uri().path().starts_with("/grpc.")
+/// The card that the agent last gave, as a broker would serve it.
+fn known_card(request: &Request, frontend: &Frontend, view: &AgentView) -> ProxyResult {
+    let mut card = http::Response::new(view.card.clone());
+    card.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let mut rewriter = CardRewriter::new(CardRequest::of(request), frontend, view)?;
+    Ok(rewriter.rewrite_json(card, request.info())?.map(ReplyBody::whole))
+}
+
+/// The caller has been checked by now, unless anyone may make this request.
+fn wakes(request: &Request, frontend: &Frontend) -> bool {
+    let call = request.info();
+    if call.operation() == Operation::GetPublicCard || request.method() == Method::OPTIONS {
+        return !frontend.security.checks_callers() || call.identity.is_some();
     }
+    // Other requests with a body, such as a webhook's, are meant to have an effect.
+    call.is_a2a() || !is_read(request) && !request.uri().path().starts_with("/grpc.")
 }
 
 fn is_read(request: &Request) -> bool {

@@ -1,65 +1,46 @@
 //! Answers a sibling's questions, and tells it how each call that it has sent here stands.
 
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 use futures::future;
 use http::{HeaderValue, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kynomesh_a2a::limits::CARD_BYTES;
 use tokio_util::sync::CancellationToken;
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     admission::{Applicant, CallerKey, Cap},
     config::limits::LEARNED_INTERFACES,
     discovery::Discovery,
     net::{
-        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
+        Fault, FnLayer, ReplyBody, Request, RequestExt, Response, ResponseFuture, SharedService,
+        from_fn,
     },
-    replicas::{LOAD, MAX_IDS, Question, Replica, UNSENT, Waited, lend_slot, lend_slot_in_turn},
+    owners::SearchState,
+    siblings::{LOAD, MAX_IDS, Member, Question, UNSENT, Waited},
+    slots::{AdvertisedLoad, lend_slot, lend_slot_in_turn},
 };
 
-pub(crate) struct AnswerSiblings<S> {
-    replica: Arc<Replica>,
-    cap: Arc<Cap>,
-    discovery: Arc<Discovery>,
+pub(crate) struct Handles {
+    pub(crate) member: Arc<Member>,
+    pub(crate) search: Arc<SearchState>,
+    pub(crate) load: AdvertisedLoad,
+    pub(crate) cap: Arc<Cap>,
+    pub(crate) discovery: Arc<Discovery>,
     /// Cancelled when a drain closes the siblings' connections.
-    closing: CancellationToken,
-    inner: S,
+    pub(crate) closing: CancellationToken,
 }
 
-pub(crate) fn layer<S: HttpService>(
-    replica: Arc<Replica>,
-    cap: Arc<Cap>,
-    discovery: Arc<Discovery>,
-    closing: CancellationToken,
-) -> impl Layer<S, Service = AnswerSiblings<S>> {
-    layer_fn(move |inner| AnswerSiblings {
-        replica: replica.clone(),
-        cap: cap.clone(),
-        discovery: discovery.clone(),
-        closing: closing.clone(),
-        inner,
-    })
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    let handles = Rc::new(handles);
+    from_fn(move |request, inner| handles.answer(request, inner))
 }
 
-impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request) -> ResponseFuture {
+impl Handles {
+    fn answer(self: &Rc<Self>, mut request: Request, inner: &SharedService) -> ResponseFuture {
         let yes = match Question::take_from(request.headers_mut()) {
             Some(question @ (Question::Serve | Question::Offer(_) | Question::Route)) => {
-                return self.serve(question, request);
+                return self.clone().serve(question, request, inner);
             }
             _ if request.client().refusal.is_some() => {
                 return Box::pin(future::ok(
@@ -69,10 +50,9 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
             Some(Question::Queue(caller, millis)) => return self.queue(caller, millis, request),
             Some(Question::Learn) => return self.learn(request),
             Some(Question::Find(asker)) => return self.answer_search(asker, request),
-            Some(Question::Owns(id)) => self.replica.tasks.owns(id).then(ReplyBody::default),
             Some(Question::Ping) => self.discovery.takes_new_work().then(ReplyBody::default),
             Some(Question::Left(id)) => {
-                self.replica.siblings.note_drained(id);
+                self.member.siblings.note_drained(id);
                 Some(ReplyBody::default())
             }
             Some(Question::Lend) => lend_slot(&self.cap, self.closing.clone()),
@@ -83,14 +63,12 @@ impl<S: HttpService> Service<Request> for AnswerSiblings<S> {
         *reply.status_mut() = status;
         Box::pin(future::ok(reply))
     }
-}
 
-impl<S: HttpService> AnswerSiblings<S> {
     fn answer_search(&self, asker: u64, request: Request) -> ResponseFuture {
-        let replica = self.replica.clone();
+        let search = self.search.clone();
         Box::pin(async move {
             let ids = Limited::new(request.into_body(), MAX_IDS * size_of::<u64>()).collect().await;
-            let answers = ids.ok().and_then(|ids| replica.answer_search(asker, &ids.to_bytes()));
+            let answers = ids.ok().and_then(|ids| search.answer(asker, &ids.to_bytes()));
             let status =
                 if answers.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
             let mut reply = Response::new(ReplyBody::whole(answers.unwrap_or_default()));
@@ -112,7 +90,8 @@ impl<S: HttpService> AnswerSiblings<S> {
         Box::pin(async move {
             let body = Limited::new(request.into_body(), CARD_BYTES).collect().await.ok();
             let interfaces = body.and_then(|it| serde_json::from_slice(&it.to_bytes()).ok());
-            // If these pushed others out, two full brokers would tell each other for ever.
+            // When the list is full, ignore new interfaces. If they replaced old ones, two brokers
+            // would resend them to each other without end.
             if discovery.view().seen.len() < LEARNED_INTERFACES {
                 discovery.learn(interfaces.unwrap_or_default());
             }
@@ -120,21 +99,26 @@ impl<S: HttpService> AnswerSiblings<S> {
         })
     }
 
-    fn serve(&mut self, question: Question, mut request: Request) -> ResponseFuture {
+    fn serve(
+        self: Rc<Self>,
+        question: Question,
+        mut request: Request,
+        inner: &SharedService,
+    ) -> ResponseFuture {
         request.extensions_mut().insert(question);
         if matches!(question, Question::Offer(_))
             && let Some(waited) = Waited::take_from(request.headers_mut())
         {
             request.extensions_mut().insert(waited);
         }
-        let (replying, replica) = (self.inner.call(request), self.replica.clone());
+        let replying = inner.call(request);
         Box::pin(async move {
             // The activator calls as soon as the agent is up, which may be before the first plan.
             if question == Question::Route {
-                Box::pin(replica.wait_for_daemon()).await;
+                Box::pin(self.member.wait_for_daemon()).await;
             }
             let mut reply = replying.await?;
-            reply.headers_mut().insert(LOAD, replica.advertised_load().into());
+            reply.headers_mut().insert(LOAD, self.load.get().into());
             match reply.extensions().get().is_some_and(|it| may_go_elsewhere(question, *it)) {
                 true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
                 false => reply.headers_mut().remove(UNSENT),

@@ -2,47 +2,21 @@
 //!
 //! A preflight needs no credential, so it gets only the head of the agent's reply.
 
-use std::task::{Context, Poll};
-
 use futures::{TryFutureExt, future};
 use http::{Method, header};
 use kynomesh_a2a::Operation;
-use tower::{Layer, Service, layer::layer_fn};
 
-use crate::net::{
-    HttpService, ProxyError, Refused, ReplyBody, Request, RequestExt, Response, ResponseFuture,
-};
+use crate::net::{FnLayer, Refused, ReplyBody, Request, RequestExt, Response, from_fn};
 
-pub(crate) struct CheckCaller<S> {
-    has_access_control: bool,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    has_access_control: bool,
-) -> impl Layer<S, Service = CheckCaller<S>> {
-    layer_fn(move |inner| CheckCaller { has_access_control, inner })
-}
-
-impl<S: HttpService> Service<Request> for CheckCaller<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
+pub(crate) fn layer() -> FnLayer {
+    from_fn(|request, inner| {
         match request.extensions().get() {
             // The body does not go with the error, or it would be searched for a JSON-RPC id.
             Some(&Refused(fault)) => Box::pin(future::err(fault.into())),
-            None if self.has_access_control && is_preflight(&request) => {
-                Box::pin(self.inner.call(request).map_ok(without_body))
-            }
-            None => self.inner.call(request),
+            None if is_preflight(&request) => Box::pin(inner.call(request).map_ok(without_body)),
+            None => inner.call(request),
         }
-    }
+    })
 }
 
 fn is_preflight(request: &Request) -> bool {

@@ -1,36 +1,12 @@
 //! Refuses a request that is malformed by RFC 9112 or RFC 9113, or that a proxy cannot pass on.
 
-use std::task::{Context, Poll};
-
 use http::{Method, Version, header, uri::Authority};
 use kynomesh_a2a::headers::list_items;
-use tower::{Layer, Service, layer::layer_fn};
 
-use crate::net::{Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture};
+use crate::net::{Fault, FnLayer, Request, refuse_if};
 
-pub(crate) struct CheckRequest<S> {
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>() -> impl Layer<S, Service = CheckRequest<S>> {
-    layer_fn(move |inner| CheckRequest { inner })
-}
-
-impl<S: HttpService> Service<Request> for CheckRequest<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        match find_fault(&request) {
-            Some(fault) => request.refuse(fault),
-            None => self.inner.call(request),
-        }
-    }
+pub(crate) fn layer() -> FnLayer {
+    refuse_if(find_fault)
 }
 
 fn find_fault(request: &Request) -> Option<Fault> {

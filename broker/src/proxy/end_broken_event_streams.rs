@@ -17,15 +17,14 @@ use http::{StatusCode, header};
 use http_body::{Body, Frame};
 use kynomesh_a2a::{CallInfo, Endpoint, headers::is_event_stream, scan::Outcome};
 use tokio::{sync::oneshot, task, time};
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     config::AgentAddress,
     net::{
-        self, EventBuffer, Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request,
-        RequestExt, Response, ResponseFuture, SharedScan, guarded_bytes, scan_reply,
+        self, EventBuffer, Fault, FnLayer, PolledFrame, ReplyBody, RequestExt, Response,
+        SharedScan, from_fn, guarded_bytes, scan_reply,
     },
-    replicas::FromSibling,
+    siblings::FromSibling,
     telemetry::Metrics,
 };
 
@@ -34,40 +33,21 @@ const ERROR_EVENT_TIME: Duration = Duration::from_secs(1);
 /// The same for a sibling's error event, which is on its way already.
 const RELAYED_EVENT_TIME: Duration = Duration::from_millis(50);
 
-pub(crate) struct EndBrokenEventStreams<S> {
-    handles: Rc<Handles>,
-    inner: S,
-}
-
 struct Handles {
-    agent: AgentAddress,
+    agent: Option<AgentAddress>,
     metrics: Arc<Metrics>,
 }
 
-pub(crate) fn layer<S: HttpService>(
-    agent: AgentAddress,
-    metrics: Arc<Metrics>,
-) -> impl Layer<S, Service = EndBrokenEventStreams<S>> {
+/// The activator has no `agent`. Its streams come from a broker, which checks on its own.
+pub(crate) fn layer(agent: Option<AgentAddress>, metrics: Arc<Metrics>) -> FnLayer {
     let handles = Rc::new(Handles { agent, metrics });
-    layer_fn(move |inner| EndBrokenEventStreams { handles: handles.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for EndBrokenEventStreams<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
+    from_fn(move |request, inner| {
         let call = request.info();
         if !call.is_a2a() || call.is_grpc {
-            return self.inner.call(request);
+            return inner.call(request);
         }
-        let (call, handles) = (call.clone(), self.handles.clone());
-        let replying = self.inner.call(request);
+        let (call, handles) = (call.clone(), handles.clone());
+        let replying = inner.call(request);
         Box::pin(async move {
             let mut reply = replying.await?;
             if !can_take_an_event(&reply) {
@@ -86,7 +66,7 @@ impl<S: HttpService> Service<Request> for EndBrokenEventStreams<S> {
             };
             Ok(reply.map(|body| body.wrap(stream)))
         })
-    }
+    })
 }
 
 /// A streaming call may be answered with a plain error, so the reply decides. An event cannot be
@@ -125,9 +105,12 @@ enum Stage {
 impl EventStream {
     fn check_agent_alive(&self) -> Stage {
         let handles = self.handles.clone();
-        Stage::CheckingAgentAlive(Box::pin(
-            async move { net::is_still_listening(&handles.agent).await },
-        ))
+        Stage::CheckingAgentAlive(Box::pin(async move {
+            match &handles.agent {
+                Some(agent) => net::is_still_listening(agent).await,
+                None => true,
+            }
+        }))
     }
 
     /// Whether a clean end could be that of an agent that is stopping.

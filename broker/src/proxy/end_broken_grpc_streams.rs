@@ -10,41 +10,18 @@ use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, Frame};
 use kynomesh_a2a::headers::is_grpc;
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    net::{
-        Fault, HttpService, PolledFrame, ProxyError, ReplyBody, Request, RequestExt, Response,
-        ResponseFuture,
-    },
+    net::{Fault, FnLayer, PolledFrame, ReplyBody, RequestExt, from_fn},
     telemetry::Metrics,
 };
 
-pub(crate) struct EndBrokenGrpcStreams<S> {
-    metrics: Arc<Metrics>,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    metrics: Arc<Metrics>,
-) -> impl Layer<S, Service = EndBrokenGrpcStreams<S>> {
-    layer_fn(move |inner| EndBrokenGrpcStreams { metrics: metrics.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for EndBrokenGrpcStreams<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
+pub(crate) fn layer(metrics: Arc<Metrics>) -> FnLayer {
+    from_fn(move |request, inner| {
         if !request.info().is_grpc {
-            return self.inner.call(request);
+            return inner.call(request);
         }
-        let (replying, metrics) = (self.inner.call(request), self.metrics.clone());
+        let (replying, metrics) = (inner.call(request), metrics.clone());
         Box::pin(async move {
             let reply = replying.await?;
             // A reply with no body has its status in its head.
@@ -56,7 +33,7 @@ impl<S: HttpService> Service<Request> for EndBrokenGrpcStreams<S> {
             }
             Ok(reply.map(|body| body.wrap(|body| GrpcStream { body: Some(body), metrics })))
         })
-    }
+    })
 }
 
 struct GrpcStream {

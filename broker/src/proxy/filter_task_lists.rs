@@ -1,9 +1,6 @@
 //! Answers `ListTasks` with the caller's own tasks, and with a count and a page token of only those.
 
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 use kynomesh_a2a::{
@@ -12,15 +9,14 @@ use kynomesh_a2a::{
     scan::{Outcome, ReplyScanner},
 };
 use tokio::sync::Semaphore;
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    callers::TaskOwners,
     config::limits::SEARCHED_TASKS,
     net::{
-        Fault, HttpService, ListMemory, ProxyError, ProxyResult, Request, RequestExt, Response,
-        ResponseFuture, SharedService, WholeReply, request_for_page,
+        Fault, FnLayer, ListMemory, ProxyResult, Request, RequestExt, SharedService, WholeReply,
+        from_fn, request_for_page,
     },
+    tasks::TaskCallers,
 };
 
 /// An agent may give smaller pages than it is asked for.
@@ -30,41 +26,16 @@ const KEPT_HEADERS: [&str; 5] = ["content-type", "access-control-", "vary", "a2a
 
 #[derive(Clone)]
 pub(crate) struct Handles {
-    pub(crate) owners: Arc<TaskOwners>,
+    pub(crate) callers: Arc<TaskCallers>,
     /// One permit, for the listing that may hold large pages in memory.
     pub(crate) large_list: Arc<Semaphore>,
 }
 
-pub(crate) struct FilterTaskLists {
-    handles: Option<Handles>,
-    inner: SharedService,
-}
-
-/// Without `handles`, tasks are not private.
-pub(crate) fn layer<S: HttpService>(
-    handles: Option<Handles>,
-) -> impl Layer<S, Service = FilterTaskLists> {
-    layer_fn(move |inner| FilterTaskLists {
-        handles: handles.clone(),
-        inner: SharedService::new(inner),
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    from_fn(move |request, inner| match request.info().operation() {
+        Operation::ListTasks => Box::pin(handles.clone().list(request, inner.clone())),
+        _ => inner.call(request),
     })
-}
-
-impl Service<Request> for FilterTaskLists {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        match self.handles.as_ref().filter(|_| request.info().operation() == Operation::ListTasks) {
-            Some(handles) => Box::pin(handles.clone().list(request, self.inner.clone())),
-            None => self.inner.call(request),
-        }
-    }
 }
 
 impl Handles {
@@ -91,7 +62,7 @@ impl Handles {
                 None => return Err(Fault::ListUnreadable.into()),
             };
             token = page.next_token().to_owned();
-            filtered.add(page, |task| self.owners.has_task(caller, task.as_bytes()));
+            filtered.add(page, |task| self.callers.has_task(caller, task.as_bytes()));
             if token.is_empty() {
                 let body = asked.reply(filtered.finish());
                 return Ok(

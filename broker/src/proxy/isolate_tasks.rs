@@ -3,82 +3,54 @@
 //! It runs at the replica that serves the call, since that one has the records. Lists have a layer
 //! of their own.
 
-use std::{
-    mem,
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{mem, rc::Rc, sync::Arc};
 
 use futures::TryFutureExt;
 use http::header;
 use kynomesh_a2a::{CallInfo, Caller, Ids, grpc, scan::Outcome};
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
-    callers::{IdKind, TaskOwners},
     net::{
-        Fault, HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture, SharedScan,
-        SharedService, scan_reply,
+        Fault, FnLayer, Request, RequestExt, ResponseFuture, SharedScan, SharedService, from_fn,
+        scan_reply,
     },
-    replicas::OwnerFinder,
+    owners::OwnerFinder,
+    tasks::{IdKind, TaskCallers},
 };
 
 pub(crate) struct Handles {
-    pub(crate) owners: Arc<TaskOwners>,
+    pub(crate) callers: Arc<TaskCallers>,
     /// Present in a set, where a message may refer to a task of another replica.
-    pub(crate) replicas: Option<Rc<OwnerFinder>>,
+    pub(crate) owners: Option<Rc<OwnerFinder>>,
 }
 
-pub(crate) struct IsolateTasks {
-    handles: Option<Rc<Handles>>,
-    inner: SharedService,
-}
-
-/// Without `handles`, tasks are not private.
-pub(crate) fn layer<S: HttpService>(
-    handles: Option<Rc<Handles>>,
-) -> impl Layer<S, Service = IsolateTasks> {
-    layer_fn(move |inner| IsolateTasks {
-        handles: handles.clone(),
-        inner: SharedService::new(inner),
-    })
-}
-
-impl Service<Request> for IsolateTasks {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let Some(handles) = self.handles.as_ref().filter(|_| request.info().is_a2a()) else {
-            return self.inner.call(request);
-        };
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    let handles = Rc::new(handles);
+    from_fn(move |request, inner| {
+        if !request.info().is_a2a() {
+            return inner.call(request);
+        }
         let call = request.info().clone();
         // Earlier layers have refused such a call. This keeps a change to them from opening the tasks.
         let Some(caller) = call.identity.clone().filter(|_| call.is_unambiguous) else {
             return request.refuse(Fault::NoCredential);
         };
         let names_task = call.operation().needs_task() || !call.ids.task.is_empty();
-        if names_task && !handles.owners.has_task(&caller, &call.ids.task) {
+        if names_task && !handles.callers.has_task(&caller, &call.ids.task) {
             return request.refuse(Fault::TaskNotFound);
         }
         if !call.is_send() {
-            return self.inner.call(request);
+            return inner.call(request);
         }
-        if call.referenced_tasks().all(|task| handles.owners.has_task(&caller, task)) {
-            return handles.send(request, call, caller, &self.inner);
+        if call.referenced_tasks().all(|task| handles.callers.has_task(&caller, task)) {
+            return handles.send(request, call, caller, inner);
         }
-        let (handles, inner) = (handles.clone(), self.inner.clone());
+        let (handles, inner) = (handles.clone(), inner.clone());
         Box::pin(async move {
             handles.check_references_elsewhere(&request, &caller).await?;
             handles.send(request, call, caller, &inner).await
         })
-    }
+    })
 }
 
 impl Handles {
@@ -87,10 +59,11 @@ impl Handles {
         request: &Request,
         caller: &Caller,
     ) -> Result<(), Fault> {
-        let replicas = self.replicas.as_ref().ok_or(Fault::TaskNotFound)?;
-        for task in request.info().referenced_tasks().filter(|it| !self.owners.has_task(caller, it))
+        let owners = self.owners.as_ref().ok_or(Fault::TaskNotFound)?;
+        for task in
+            request.info().referenced_tasks().filter(|it| !self.callers.has_task(caller, it))
         {
-            if !replicas.is_shown_by_a_sibling(task, request).await? {
+            if !owners.is_shown_by_a_sibling(task, request).await? {
                 return Err(Fault::TaskNotFound);
             }
         }
@@ -102,8 +75,8 @@ impl Handles {
     fn take_context(&self, call: &CallInfo, caller: &Caller) -> bool {
         let Ids { task, context } = &call.ids;
         context.is_empty()
-            || (task.is_empty() || self.owners.has_context(caller, context))
-                && self.owners.claim_context(caller, context)
+            || (task.is_empty() || self.callers.has_context(caller, context))
+                && self.callers.claim_context(caller, context)
     }
 
     fn send(
@@ -122,11 +95,11 @@ impl Handles {
         } else {
             header::ACCEPT_ENCODING
         });
-        let owners = self.owners.clone();
+        let callers = self.callers.clone();
         Box::pin(inner.call(request).map_ok(move |mut reply| {
             let scan = scan_reply(&mut reply, &call);
             let continues = !call.ids.task.is_empty() || !call.ids.context.is_empty();
-            let mut given = GivenIds { owners, caller, scan, continues, is_noted: [false; 2] };
+            let mut given = GivenIds { callers, caller, scan, continues, is_noted: [false; 2] };
             reply.map(|body| body.observe(move |_| given.note_new()))
         }))
     }
@@ -134,7 +107,7 @@ impl Handles {
 
 /// The task and the context that the reply to a send names.
 struct GivenIds {
-    owners: Arc<TaskOwners>,
+    callers: Arc<TaskCallers>,
     caller: Arc<Caller>,
     scan: SharedScan,
     /// Whether the send has named either of them itself.
@@ -157,7 +130,7 @@ impl GivenIds {
             (is_new || is_in_conversation && !id.is_empty()).then_some((kind, id))
         });
         if due.iter().any(Option::is_some) {
-            self.owners.note_given(&self.caller, due.into_iter().flatten(), is_in_conversation);
+            self.callers.note_given(&self.caller, due.into_iter().flatten(), is_in_conversation);
         }
     }
 }

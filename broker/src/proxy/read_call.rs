@@ -3,12 +3,7 @@
 //! It is the only layer that reads a body ahead, and does so only for a caller who is let in. It
 //! refuses nothing, so that every refusal can be recorded and can be given in the caller's own binding.
 
-use std::{
-    borrow::Cow,
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{borrow::Cow, rc::Rc, sync::Arc};
 
 use futures::future::poll_immediate;
 use http::{Method, header};
@@ -24,20 +19,16 @@ use kynomesh_a2a::{
     translate::Offer,
     url::BaseUrl,
 };
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     admission::Cap,
     callers::{Access, AccessControl, Source},
     config::limits,
     discovery::{AgentView, Discovery},
-    net::{
-        Fault, HttpService, ProxyError, ReadAhead, Refused, Request, RequestBody, RequestExt,
-        Response, ResponseFuture, SharedService,
-    },
-    replicas::Siblings,
+    net::{Fault, FnLayer, ReadAhead, Refused, Request, RequestBody, RequestExt, from_fn},
+    siblings::Siblings,
 };
 
 /// When a large body is read to its end, and not just for its first 64 KiB.
@@ -53,10 +44,12 @@ pub(crate) enum ReadWhole {
 
 #[derive(Clone)]
 pub(crate) struct CallReader {
-    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) view: watch::Receiver<Arc<AgentView>>,
+    /// The activator has neither of these two.
+    pub(crate) discovery: Option<Arc<Discovery>>,
+    pub(crate) cap: Option<Arc<Cap>>,
     pub(crate) read_ahead: Arc<ReadAhead>,
     pub(crate) read_whole: ReadWhole,
-    pub(crate) cap: Arc<Cap>,
     /// No body is waited for after this, so that its caller is still told that nothing was sent.
     pub(crate) drain_deadline: CancellationToken,
     /// Its prefix is taken off the path or put on it, as the agent needs.
@@ -68,39 +61,25 @@ pub(crate) struct CallReader {
     pub(crate) is_strict: bool,
 }
 
-pub(crate) struct ReadCall(Rc<(CallReader, SharedService)>);
-
-pub(crate) fn layer<S: HttpService>(reader: CallReader) -> impl Layer<S, Service = ReadCall> {
-    layer_fn(move |inner| ReadCall(Rc::new((reader.clone(), SharedService::new(inner)))))
-}
-
-impl Service<Request> for ReadCall {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, mut request: Request) -> ResponseFuture {
-        let this = self.0.clone();
+pub(crate) fn layer(reader: CallReader) -> FnLayer {
+    let reader = Rc::new(reader);
+    from_fn(move |mut request, inner| {
+        let (reader, inner) = (reader.clone(), inner.clone());
         Box::pin(async move {
-            let (reader, inner) = &*this;
             reader.read(&mut request).await;
             inner.call(request).await
         })
-    }
+    })
 }
 
 impl CallReader {
     async fn read(&self, request: &mut Request) {
         let (caller, is_refused) = (request.client().ip, request.client().refusal.is_some());
-        let mut view = self.discovery.view();
+        let mut view = self.view.borrow().clone();
         // An agent that was away may be back with other routes, and no call may slip past those.
-        if view.is_absent && !is_refused {
-            Box::pin(self.discovery.refresh_card()).await;
-            view = self.discovery.view();
+        if let Some(discovery) = self.discovery.as_ref().filter(|_| view.is_absent && !is_refused) {
+            Box::pin(discovery.refresh_card()).await;
+            view = self.view.borrow().clone();
         }
         let route = self.find_route(request, &view);
         let Access { caller: identity, mut refusal } = self.check_access(request, &route).await;
@@ -193,7 +172,8 @@ impl CallReader {
     /// At a full cap with no queue a slow body is not waited for, since its call will be refused.
     async fn wait_for_start(&self, body: &mut RequestBody) {
         let briefly = timeout(limits::REFUSAL_READ_TIME, self.read_ahead.read_start(body)).await;
-        if briefly.is_err() && (!self.cap.is_full() || self.cap.rules().has_queue()) {
+        let refuses = |cap: &Cap| cap.is_full() && !cap.rules().has_queue();
+        if briefly.is_err() && !self.cap.as_deref().is_some_and(refuses) {
             self.read_ahead.read_start(body).await;
         }
     }

@@ -4,14 +4,13 @@
 use std::sync::Arc;
 
 use kynomesh_a2a::{CallInfo, headers::is_grpc};
-use tower::util::MapRequestLayer;
 
-use crate::net::Request;
+use crate::net::{FnLayer, from_fn};
 
-pub(crate) fn layer() -> MapRequestLayer<fn(Request) -> Request> {
-    MapRequestLayer::new(|mut request| {
+pub(crate) fn layer() -> FnLayer {
+    from_fn(|mut request, inner| {
         let call = CallInfo { is_grpc: is_grpc(request.headers()), ..CallInfo::default() };
         request.extensions_mut().insert(Arc::new(call));
-        request
+        inner.call(request)
     })
 }

@@ -1,45 +1,20 @@
 //! Turns each of the broker's own errors into a response, in the caller's binding and version,
 //! and counts it.
 
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
 use kynomesh_a2a::ReplyForm;
-use tower::{Layer, Service, layer::layer_fn};
 use tracing::debug;
 
 use crate::{
-    net::{
-        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
-    },
+    net::{Fault, FnLayer, ProxyError, ReplyBody, RequestExt, from_fn},
     telemetry::Metrics,
 };
 
-pub(crate) struct RenderErrors<S> {
-    metrics: Arc<Metrics>,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    metrics: Arc<Metrics>,
-) -> impl Layer<S, Service = RenderErrors<S>> {
-    layer_fn(move |inner| RenderErrors { metrics: metrics.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for RenderErrors<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let (call, metrics) = (request.info().clone(), self.metrics.clone());
-        let replying = self.inner.call(request);
+pub(crate) fn layer(metrics: Arc<Metrics>) -> FnLayer {
+    from_fn(move |request, inner| {
+        let (call, metrics) = (request.info().clone(), metrics.clone());
+        let replying = inner.call(request);
         Box::pin(async move {
             let ProxyError { fault, cause, unsent_body } = match replying.await {
                 Ok(reply) => return Ok(reply),
@@ -57,5 +32,5 @@ impl<S: HttpService> Service<Request> for RenderErrors<S> {
             }
             Ok(fault.to_response(&call).map(ReplyBody::whole))
         })
-    }
+    })
 }

@@ -50,7 +50,7 @@ impl Rewriter {
         origin: &RequestOrigin,
         host: Option<&HeaderValue>,
     ) -> Option<HeaderValue> {
-        let (base, view) = (origin.advertised(&self.config)?, self.discovery.view());
+        let (base, view) = (origin.advertised(&self.config.frontend)?, self.discovery.view());
         let names = view.interfaces().map(|interface| interface.url.as_str());
         let names = names.chain(host.and_then(|host| host.to_str().ok()));
         public_location(location.to_str().ok()?, &base, &self.config.agent, names)?.try_into().ok()

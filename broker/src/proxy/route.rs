@@ -1,25 +1,17 @@
 //! Chooses the replica for a call: the owner of its task or context, or else one that is less busy.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{rc::Rc, sync::Arc};
 
 use kynomesh_a2a::{Binding, Operation, Version};
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     config::limits::READ_AHEAD_BYTES,
     discovery::Discovery,
-    net::{
-        Fault, HttpService, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
-        SharedService,
-    },
-    replicas::{
-        Balancer, IdHash, IfUnknown, OwnerFinder, Placement, Question, Replica, SiblingClient,
-        list_on_all_replicas,
-    },
+    net::{Fault, FnLayer, ProxyResult, Request, RequestExt, SharedService, from_fn},
+    owners::{IfUnknown, OwnerFinder, Placement},
+    siblings::{Question, SiblingClient, list_on_all_replicas},
+    slots::Balancer,
+    tasks::{IdHash, ReplicaTasks},
     telemetry::Metrics,
 };
 
@@ -27,17 +19,12 @@ use crate::{
 const FORWARDS: usize = 3;
 
 pub(crate) struct Router {
-    pub(crate) replica: Arc<Replica>,
+    pub(crate) tasks: Arc<ReplicaTasks>,
     pub(crate) siblings: Rc<SiblingClient>,
     pub(crate) owners: Rc<OwnerFinder>,
     pub(crate) balancer: Rc<Balancer>,
     pub(crate) discovery: Arc<Discovery>,
     pub(crate) metrics: Arc<Metrics>,
-}
-
-pub(crate) struct Route {
-    router: Option<Rc<Router>>,
-    local: SharedService,
 }
 
 enum Routed {
@@ -48,32 +35,20 @@ enum Routed {
     Anywhere,
 }
 
-/// A broker that runs alone has no `router`, and serves every call itself.
-pub(crate) fn layer<S: HttpService>(router: Option<Rc<Router>>) -> impl Layer<S, Service = Route> {
-    layer_fn(move |inner| Route { router: router.clone(), local: SharedService::new(inner) })
-}
-
-impl Service<Request> for Route {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let Some(router) = self.router.as_ref().filter(|_| can_be_routed(&request)).cloned() else {
-            return self.local.call(request);
-        };
-        let local = self.local.clone();
+pub(crate) fn layer(router: Router) -> FnLayer {
+    let router = Rc::new(router);
+    from_fn(move |request, local| {
+        if !can_be_routed(&request) {
+            return local.call(request);
+        }
+        let (router, local) = (router.clone(), local.clone());
         Box::pin(async move {
             match router.route(&request, &local).await {
                 Routed::Served(result) => result,
                 Routed::Here | Routed::Anywhere => local.call(request).await,
             }
         })
-    }
+    })
 }
 
 /// Only a whole body can be offered to one replica, and then given to another. A call that a
@@ -104,7 +79,7 @@ impl Router {
             return Routed::Here;
         }
         let reference = IdHash::of_task(&call.referenced_task);
-        if let Some(context) = self.replica.hash_context(&call.ids.context) {
+        if let Some(context) = self.tasks.hash_context(&call.ids.context) {
             return Box::pin(self.route_by_context(context, reference, request)).await;
         }
         if let Some(task) = reference {

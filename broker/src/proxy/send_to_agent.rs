@@ -1,23 +1,15 @@
 //! The service at the bottom of each stack: it hands a request to the agent, and the reply back.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{rc::Rc, sync::Arc};
 
 use http::{StatusCode, Version, header};
-use tower::Service;
 
 use crate::{
     config::Config,
     discovery::Discovery,
-    net::{Fault, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture, headers},
+    net::{Fault, ProxyError, ProxyResult, RequestExt, SharedService, headers},
     upstream::AgentClient,
 };
-
-#[derive(Clone)]
-pub(crate) struct SendToAgent(Rc<Handles>);
 
 struct Handles {
     agent: Rc<AgentClient>,
@@ -26,48 +18,39 @@ struct Handles {
     names_grpc: bool,
 }
 
-impl SendToAgent {
-    pub(crate) fn new(agent: Rc<AgentClient>, discovery: Arc<Discovery>, config: &Config) -> Self {
-        let names_grpc = config.agent_grpc.is_some() && !config.agent_grpc_is_optional;
-        Self(Rc::new(Handles { agent, discovery, names_grpc }))
-    }
-}
-
-impl Service<Request> for SendToAgent {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let handles = self.0.clone();
+pub(crate) fn service(
+    agent: Rc<AgentClient>,
+    discovery: Arc<Discovery>,
+    config: &Config,
+) -> SharedService {
+    let names_grpc = config.agent_grpc.is_some() && !config.agent_grpc_is_optional;
+    let handles = Rc::new(Handles { agent, discovery, names_grpc });
+    SharedService::from_fn(move |request| {
+        let handles = handles.clone();
         // Two futures, so that neither is as large as both.
         if request.info().is_grpc {
             Box::pin(async move {
-                let view = handles.discovery.view();
-                handles.finish(handles.agent.grpc.send(&view.grpc, request).await).map_err(
-                    |error| match error.fault {
-                        Fault::AgentUnreachable
-                            if view.omits_grpc()
-                                && !handles.names_grpc
-                                && !handles.agent.grpc.has_connected() =>
-                        {
-                            ProxyError { fault: Fault::GrpcNotServed, ..error }
-                        }
-                        _ => error,
-                    },
-                )
+                let address = handles.discovery.grpc_address();
+                let result = handles.finish(handles.agent.grpc.send(&address, request).await);
+                result.map_err(|error| match error.fault {
+                    Fault::AgentUnreachable if handles.has_no_grpc() => {
+                        ProxyError { fault: Fault::GrpcNotServed, ..error }
+                    }
+                    _ => error,
+                })
             })
         } else {
             Box::pin(async move { handles.finish(handles.agent.http.send(request).await) })
         }
-    }
+    })
 }
 
 impl Handles {
+    /// Whether nothing says that the agent serves gRPC, so that a retry would be in vain.
+    fn has_no_grpc(&self) -> bool {
+        !self.names_grpc && !self.agent.grpc.has_connected() && self.discovery.view().omits_grpc()
+    }
+
     /// Removes from the reply what describes the agent's connection.
     fn finish(&self, result: ProxyResult) -> ProxyResult {
         let mut reply = result.inspect_err(|error| {

@@ -1,28 +1,19 @@
 //! The service at the bottom of the activator's stack. It holds a call until one of the agent's
 //! brokers takes work, and sends it there. It sends it again only if it surely has not run.
 
-use std::{
-    mem,
-    rc::Rc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{mem, rc::Rc, time::Duration};
 
 use http::Version;
 use kynomesh_a2a::grpc;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tower::Service;
 
 use crate::{
     activator::Sleeper,
-    admission::{Applicant, CallerKey, Refusal},
-    config::{AgentAddress, IpRange},
-    net::{
-        Fault, ProxyError, ProxyResult, Request, RequestExt, Response, ResponseFuture,
-        caller_address,
-    },
-    replicas::{LOAD, Question, UNSENT},
+    admission::{Applicant, CallerKey},
+    config::AgentAddress,
+    net::{Fault, ProxyError, ProxyResult, Request, RequestExt, SharedService, caller_address},
+    siblings::{LOAD, Question, UNSENT},
     upstream::Http2Client,
 };
 
@@ -32,30 +23,18 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Handles {
     pub(crate) sleeper: Rc<Sleeper>,
     pub(crate) wake_time: Duration,
-    pub(crate) trusted_proxies: Vec<IpRange>,
     /// Cancelled when a drain has too little time left for a new call.
     pub(crate) too_late: CancellationToken,
 }
 
-pub(crate) struct SendToBroker(pub(crate) Rc<Handles>);
-
-impl Service<Request> for SendToBroker {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        Box::pin(self.0.clone().deliver(request))
-    }
+pub(crate) fn service(handles: Handles) -> SharedService {
+    let handles = Rc::new(handles);
+    SharedService::from_fn(move |request| Box::pin(handles.clone().deliver(request)))
 }
 
 impl Handles {
     async fn deliver(self: Rc<Self>, mut request: Request) -> ProxyResult {
-        let address = || caller_address(request.headers(), &self.trusted_proxies);
+        let address = || caller_address(request.headers(), &self.sleeper.frontend.trusted_proxies);
         let (caller, timeout) =
             (CallerKey::of(request.info(), address), grpc::timeout(request.headers()));
         let applicant = Applicant::new(caller, Duration::ZERO, self.wake_time, timeout);
@@ -96,10 +75,7 @@ impl Handles {
             biased;
             broker = broker => Ok(broker),
             () = self.too_late.cancelled() => Err(Fault::DrainDeadlineUnsent),
-            refusal = self.sleeper.hold(applicant) => Err(match refusal {
-                Refusal::NoTurn { retry_seconds } if Instant::now() < applicant.until => Fault::NoTurn(retry_seconds),
-                _ => Fault::AgentNotStarted,
-            }),
+            fault = self.sleeper.held.hold(applicant) => Err(fault),
         }
     }
 }
@@ -119,8 +95,6 @@ async fn send(
         failed => return Some(failed),
     };
     *reply.version_mut() = Version::HTTP_11;
-    // A broker of a release that does not know the question gives no load.
-    let is_served =
-        reply.headers_mut().remove(LOAD).is_some() && !reply.headers().contains_key(UNSENT);
-    is_served.then_some(Ok(reply))
+    reply.headers_mut().remove(LOAD);
+    (!reply.headers().contains_key(UNSENT)).then_some(Ok(reply))
 }

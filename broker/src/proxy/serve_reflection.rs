@@ -1,12 +1,6 @@
 //! Serves gRPC reflection for an agent that has none, so that grpcurl needs no proto file.
 
-use std::{
-    collections::BTreeSet,
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{collections::BTreeSet, rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, header};
@@ -16,14 +10,10 @@ use tokio::time::timeout;
 use tonic::Code;
 use tonic_reflection::server::Builder;
 use tower::ServiceExt;
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     discovery::{AgentView, Discovery},
-    net::{
-        Fault, HttpService, ProxyError, ReplyBody, Request, RequestExt, Response, ResponseFuture,
-        SharedService,
-    },
+    net::{Fault, FnLayer, ProxyError, ReplyBody, Request, RequestExt, Response, from_fn},
     upstream::AgentClient,
 };
 
@@ -39,58 +29,34 @@ pub(crate) struct Handles {
     pub(crate) probe_time: Duration,
 }
 
-pub(crate) struct ServeReflection {
-    handles: Handles,
-    inner: SharedService,
-}
-
-pub(crate) fn layer<S: HttpService>(handles: Handles) -> impl Layer<S, Service = ServeReflection> {
-    layer_fn(move |inner| ServeReflection {
-        handles: handles.clone(),
-        inner: SharedService::new(inner),
-    })
-}
-
-impl Service<Request> for ServeReflection {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    from_fn(move |request, inner| {
         if request.info().operation() != Operation::Reflection {
-            return self.inner.call(request);
+            return inner.call(request);
         }
-        let (handles, inner) = (self.handles.clone(), self.inner.clone());
+        let (handles, inner) = (handles.clone(), inner.clone());
         Box::pin(async move {
             let view = handles.discovery.view();
             if handles.allows_passthrough
                 && !adds_grpc(&view)
                 && request.info().is_grpc
-                && handles.agent_reflects(&view, request.headers()).await?
+                && handles.agent_reflects(request.headers()).await?
             {
                 return inner.call(request).await;
             }
             Ok(reflect(request, &view).await?)
         })
-    }
+    })
 }
 
 impl Handles {
     /// Asks with an empty call, since the caller's own cannot be sent twice. Either version
     /// counts: clients fall back from one to the other, and the agent knows more of its services.
-    async fn agent_reflects(
-        &self,
-        view: &AgentView,
-        metadata: &HeaderMap,
-    ) -> Result<bool, ProxyError> {
-        let mut metadata = metadata.clone();
+    async fn agent_reflects(&self, metadata: &HeaderMap) -> Result<bool, ProxyError> {
+        let (mut metadata, address) = (metadata.clone(), self.discovery.grpc_address());
         metadata.remove(header::CONTENT_LENGTH);
         for method in [V1, V1_ALPHA] {
-            let asked = self.agent.call_grpc(&view.grpc, method, metadata.clone(), Bytes::new());
+            let asked = self.agent.call_grpc(&address, method, metadata.clone(), Bytes::new());
             // A server that does not answer is waiting for a question, and so has the method.
             let Ok(reply) = timeout(self.probe_time, asked).await else { return Ok(true) };
             if reply?.status.is_some_and(|status| status != Code::Unimplemented) {

@@ -9,14 +9,14 @@ use tower::{Layer, layer::layer_fn, service_fn};
 
 use crate::{
     net::{ProxyResult, Request, RequestExt, SharedScan, UnboxedService, scan_reply_for},
-    replicas::{Replica, TaskPoller, TaskTracker},
+    tasks::{TaskPoller, TaskTracker},
     telemetry::{Metrics, OutcomeCounter},
 };
 
 #[derive(Clone)]
 pub(crate) struct Handles {
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) in_set: Option<(Arc<Replica>, Rc<TaskPoller>)>,
+    pub(crate) in_set: Option<Rc<TaskPoller>>,
     /// Whether a layer further out needs the ids in replies. This layer begins a send's scan.
     pub(crate) others_want_ids: bool,
 }
@@ -43,8 +43,7 @@ impl Handles {
             counter: call
                 .is_send()
                 .then(|| OutcomeCounter::new(self.metrics.of(call.endpoint.binding))),
-            tracker: in_set
-                .map(|(replica, poller)| Box::new(TaskTracker::begin(replica, poller, request))),
+            tracker: in_set.map(|poller| Box::new(TaskTracker::begin(poller, request))),
         };
         if in_set.is_some() {
             // The caller may accept a coding in which the reply's ids could not be read.

@@ -2,11 +2,7 @@
 //!
 //! It is the last layer, so all others see the call and the reply in the caller's own dialect.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{rc::Rc, sync::Arc};
 
 use bytes::Bytes;
 use futures::future;
@@ -20,13 +16,11 @@ use kynomesh_a2a::{
     limits::TRANSLATABLE_BYTES,
     translate::{AgentRequests, Exchange},
 };
-use tower::{Layer, Service, layer::layer_fn};
 
 use crate::{
     discovery::Discovery,
     net::{
-        Fault, HttpService, ProxyError, Request, RequestBody, RequestExt, Response, ResponseFuture,
-        SharedService, boxed, guarded_bytes,
+        Fault, FnLayer, ProxyError, Request, RequestBody, RequestExt, boxed, from_fn, guarded_bytes,
     },
     upstream::{ReplyHandles, TranslatedReply},
 };
@@ -37,32 +31,11 @@ pub(crate) struct Handles {
     pub(crate) for_replies: Rc<ReplyHandles>,
 }
 
-pub(crate) struct Translate {
-    handles: Option<Handles>,
-    inner: SharedService,
-}
-
-/// Without `handles`, nothing is translated.
-pub(crate) fn layer<S: HttpService>(
-    handles: Option<Handles>,
-) -> impl Layer<S, Service = Translate> {
-    layer_fn(move |inner| Translate { handles: handles.clone(), inner: SharedService::new(inner) })
-}
-
-impl Service<Request> for Translate {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        let Some(handles) = &self.handles else { return self.inner.call(request) };
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    from_fn(move |request, inner| {
         let view = handles.discovery.view();
         let Some(agent) = view.upstream_for(request.info(), &request) else {
-            return self.inner.call(request);
+            return inner.call(request);
         };
         let (call, (head, body)) = (request.info().clone(), request.into_parts());
         let plain = match whole_body(&head, &body) {
@@ -79,11 +52,11 @@ impl Service<Request> for Translate {
         // The caller's bytes hold the call's share of the budget for large bodies.
         let call = call.map(|bytes| guarded_bytes(bytes, body.buffered().clone()));
         let snapshot = snapshot.map(|request| {
-            let (agent, request) = (self.inner.clone(), for_agent(request));
+            let (agent, request) = (inner.clone(), for_agent(request));
             boxed(async move { agent.call(request).await })
         });
-        Box::pin(reply.translate(self.inner.call(for_agent(call)), snapshot))
-    }
+        Box::pin(reply.translate(inner.call(for_agent(call)), snapshot))
+    })
 }
 
 /// `read_call.rs` has read it to its end, unless it is too large or too slow.

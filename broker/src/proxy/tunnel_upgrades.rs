@@ -3,10 +3,7 @@
 //! A passthrough request's upgrade is offered to the agent. If that agrees, the two connections are
 //! joined.
 
-use std::{
-    mem,
-    task::{Context, Poll},
-};
+use std::mem;
 
 use bytes::Bytes;
 use http::{HeaderValue, header};
@@ -18,45 +15,25 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
-use tower::{Layer, Service, layer::layer_fn};
 use tracing::debug;
 
 use crate::{
-    net::{HttpService, Io, ProxyError, Request, RequestExt, Response, ResponseFuture},
+    net::{FnLayer, Io, RequestExt, from_fn},
     upstream::{OfferUpgrade, Upgraded},
 };
 
-pub(crate) struct TunnelUpgrades<S> {
-    drain_deadline: CancellationToken,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    drain_deadline: CancellationToken,
-) -> impl Layer<S, Service = TunnelUpgrades<S>> {
-    layer_fn(move |inner| TunnelUpgrades { drain_deadline: drain_deadline.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for TunnelUpgrades<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request) -> ResponseFuture {
+pub(crate) fn layer(drain_deadline: CancellationToken) -> FnLayer {
+    from_fn(move |mut request, inner| {
         let protocols = request.headers().get(header::UPGRADE);
         let protocols = protocols.filter(|it| may_tunnel(it) && !request.info().is_a2a()).cloned();
         let offer =
             protocols.and_then(|it| Some((it, request.extensions_mut().remove::<OnUpgrade>()?)));
         let Some((protocols, caller_side)) = offer else {
-            return self.inner.call(request);
+            return inner.call(request);
         };
         request.extensions_mut().insert(OfferUpgrade(protocols));
-        let (client, drain_deadline) = (request.client().clone(), self.drain_deadline.clone());
-        let replying = self.inner.call(request);
+        let (client, drain_deadline) = (request.client().clone(), drain_deadline.clone());
+        let replying = inner.call(request);
         Box::pin(async move {
             let mut reply = replying.await?;
             if let Some(agent_side) = reply.extensions_mut().remove().and_then(Upgraded::take) {
@@ -72,7 +49,7 @@ impl<S: HttpService> Service<Request> for TunnelUpgrades<S> {
             }
             Ok(reply)
         })
-    }
+    })
 }
 
 /// A tunnel of HTTP (`h2c`) would carry calls past the cap.

@@ -1,19 +1,14 @@
 //! Warns when the agent serves an A2A call at a path that the broker does not know as a route.
 //! Such a call passes through, so it is neither capped nor routed to its task's replica.
 
-use std::{
-    collections::HashSet,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{collections::HashSet, sync::Arc};
 
 use http::{Method, header};
 use kynomesh_a2a::{Operation, looks_like_rest, scan::RequestScanner};
 use parking_lot::Mutex;
-use tower::{Layer, Service, layer::layer_fn};
 use tracing::warn;
 
-use crate::net::{HttpService, ProxyError, Request, RequestExt, Response, ResponseFuture};
+use crate::net::{FnLayer, Request, RequestExt, from_fn};
 
 /// How many paths get a warning, and how much of each is logged.
 const PATHS: usize = 16;
@@ -22,34 +17,14 @@ const PATH_CHARACTERS: usize = 256;
 /// The paths that have had their warning. All workers share them.
 pub(crate) type WarnedPaths = Arc<Mutex<HashSet<String>>>;
 
-pub(crate) struct WarnOfMissedRoutes<S> {
-    warned: WarnedPaths,
-    inner: S,
-}
-
-pub(crate) fn layer<S: HttpService>(
-    warned: WarnedPaths,
-) -> impl Layer<S, Service = WarnOfMissedRoutes<S>> {
-    layer_fn(move |inner| WarnOfMissedRoutes { warned: warned.clone(), inner })
-}
-
-impl<S: HttpService> Service<Request> for WarnOfMissedRoutes<S> {
-    type Response = Response;
-    type Error = ProxyError;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request) -> ResponseFuture {
+pub(crate) fn layer(warned: WarnedPaths) -> FnLayer {
+    from_fn(move |mut request, inner| {
         if request.info().is_a2a() || !is_json_post(&request) {
-            return self.inner.call(request);
+            return inner.call(request);
         }
-        let (call, uri, warned) =
-            (request.info().clone(), request.uri().clone(), self.warned.clone());
+        let (call, uri, warned) = (request.info().clone(), request.uri().clone(), warned.clone());
         request.body_mut().scan_rest(RequestScanner::default(), &call);
-        let replying = self.inner.call(request);
+        let replying = inner.call(request);
         Box::pin(async move {
             let reply = replying.await?;
             let is_jsonrpc = call.late_operation.get().is_some_and(|it| *it != Operation::Unknown);
@@ -60,7 +35,7 @@ impl<S: HttpService> Service<Request> for WarnOfMissedRoutes<S> {
             }
             Ok(reply)
         })
-    }
+    })
 }
 
 /// Stock clients name JSON as their content type. Other uploads are not worth scanning.

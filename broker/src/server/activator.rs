@@ -8,7 +8,6 @@ use http::Version;
 use kynomesh_proto::ports;
 use tokio::{sync::Semaphore, task};
 use tokio_util::sync::CancellationToken;
-use tower::service_fn;
 use tracing::info;
 
 use super::{
@@ -22,7 +21,6 @@ use super::{
 use crate::{
     activator::{Sleeper, report_held_calls},
     config::{ActivatedAgent, ActivatorConfig, limits},
-    discovery::AgentProber,
     net::{self, Brokers, Listener, PortConfig, Request, SharedService, boxed},
     telemetry::Metrics,
 };
@@ -55,7 +53,7 @@ async fn serve(mut config: ActivatorConfig) -> Result<(), StartError> {
     let ports: Vec<_> = config.agents.into_iter().map(open).collect::<Result<_, _>>()?;
 
     let held: Vec<_> = ports.iter().map(|it| it.sleeper.held.clone()).collect();
-    let held_calls = move || held.iter().map(|it| it.queue_length() as u64).sum::<u64>();
+    let held_calls = move || held.iter().map(|it| it.count() as u64).sum::<u64>();
     let (gauge, help) = (held_calls.clone(), "Calls that wait for an agent to wake.");
     shared
         .metrics
@@ -108,35 +106,29 @@ fn readiness(has_joined: CancellationToken) -> Router {
 
 impl AgentPort {
     fn open(
-        ActivatedAgent { mut config, wake_time }: ActivatedAgent,
+        ActivatedAgent { mut frontend, membership: own, wake_time }: ActivatedAgent,
         shared: &SharedParts,
         connections: usize,
         descriptors: &Arc<Semaphore>,
     ) -> Result<Self, StartError> {
-        let own = config
-            .membership
-            .clone()
-            .ok_or_else(|| io::Error::other("an agent has no --daemon"))?;
         own.identity.client()?;
         let metrics = shared.metrics.clone();
         let port = PortConfig {
-            tls: net::tls_config(&config)?,
-            require_tls: config.require_tls,
+            tls: net::tls_config(&frontend)?,
+            require_tls: frontend.require_tls,
             closing: shared.drain.closing.clone(),
             brokers: Brokers::Peers(Arc::new(own.clone())),
             on_fault: Arc::new(move |fault| metrics.record_error(fault)),
         };
-        let listener = bind("--listen", &mut config.listen, connections)?;
+        let listener = bind("--listen", &mut frontend.listen, connections)?;
         let listener = listener.with_descriptor_budget(descriptors).reporting_to(&port.on_fault);
-        info!(agent = own.agent, listen = %config.listen, "standing in");
+        info!(agent = own.agent, listen = %frontend.listen, "standing in");
         // A card that names the Service has to name its port, and not this one.
-        config.listen.set_port(ports::BROKER);
+        frontend.listen.set_port(ports::BROKER);
 
-        let config = Arc::new(config);
-        let (discovery, _) = AgentProber::new(&config, &shared.drain);
-        let sleeper = Rc::new(Sleeper::new(own, discovery, shared.drain.deadline.clone()));
+        let sleeper = Rc::new(Sleeper::new(own, frontend, shared.drain.deadline.clone()));
         task::spawn_local(report_held_calls(sleeper.clone()));
-        let stack = activator_stack::build(&sleeper, &config, wake_time, shared);
+        let stack = activator_stack::build(&sleeper, wake_time, shared);
         Ok(Self { sleeper, listener, port, stack })
     }
 
@@ -148,7 +140,7 @@ impl AgentPort {
         let serving = listener.run(&port.closing, |connection| {
             let port = Rc::new(PortConfig { closing: port.closing.child_token(), ..port.clone() });
             let (stack, sleeper, closing) = (stack.clone(), sleeper.clone(), port.closing.clone());
-            let service = service_fn(move |request: Request| {
+            let service = SharedService::from_fn(move |request: Request| {
                 let delay = if request.version() == Version::HTTP_2 {
                     GOAWAY_DELAY
                 } else {
@@ -161,7 +153,7 @@ impl AgentPort {
                     }
                 }))
             });
-            spawn_connection(connection, &port, &SharedService::new(service));
+            spawn_connection(connection, &port, &service);
         });
         serving.await;
     }

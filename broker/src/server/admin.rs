@@ -53,7 +53,7 @@ pub(super) async fn serve_metrics_and(
     };
     let stack =
         ServiceBuilder::new().layer(render_errors::layer(all)).layer(check_connection::layer());
-    let stack = SharedService::new(stack.service_fn(routes));
+    let stack = stack.service(SharedService::from_fn(routes));
     let port = Rc::new(PortConfig { closing: CancellationToken::new(), ..port });
     listener.run(&port.closing, |connection| spawn_connection(connection, &port, &stack)).await;
 }
@@ -70,7 +70,7 @@ async fn metrics(State(all): State<Arc<Metrics>>) -> Response {
 async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
     let mut health = pin!(state.discovery.check_health());
     let early = timeout(BUSY_ANSWER_TIME, &mut health).await.ok();
-    let tasks = state.replica.as_ref().map_or(0, |replica| replica.tasks.background_tasks());
+    let tasks = state.set.as_ref().map_or(0, |set| set.background_tasks());
     let has_work = state.metrics.inflight() > 0 || tasks > 0;
     if early != Some(Ok(())) && has_work && state.discovery.may_be_busy(state.config.grace) {
         return (StatusCode::OK, "the agent is busy\n".to_owned());
@@ -82,14 +82,14 @@ async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
 }
 
 async fn ready(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
-    if state.replica.as_ref().is_some_and(|replica| replica.is_waiting_for_daemon()) {
+    if state.set.as_ref().is_some_and(|set| set.member.is_waiting_for_daemon()) {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the daemon\n".to_owned());
     }
     if let Some(Err(cause)) = state.access_control.as_ref().map(|it| it.check_keys_are_loaded()) {
         return (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n"));
     }
     // A replica that retires stays ready for as long as no other can take its traffic.
-    let is_needed = state.replica.as_ref().is_some_and(|replica| replica.is_only_replica());
+    let is_needed = state.set.as_ref().is_some_and(|set| set.member.is_only_replica());
     if state.drain.retiring.is_cancelled() && !is_needed {
         return (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned());
     }

@@ -3,7 +3,9 @@
 mod activator;
 mod activator_stack;
 mod admin;
+mod checks;
 mod run;
+mod set_state;
 mod signals;
 mod stacks;
 mod start_error;

@@ -10,17 +10,17 @@ use tracing::{info, warn};
 
 use super::{
     admin::serve_admin,
+    set_state::SetState,
     signals::Signals,
     start_error::StartError,
     state::BrokerState,
     workers::{self, Port, Workers},
 };
 use crate::{
-    callers::TaskOwners,
     config::{Config, Security, limits},
     drain::{self, ControlSocket},
     net::{self, Brokers, Listener, PortConfig},
-    replicas::{Replica, announce_leaving, retire},
+    tasks::TaskCallers,
     telemetry::Traces,
 };
 
@@ -43,12 +43,12 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
     if !config.propagation.is_zero() && config.propagation >= deadline {
         return Err(StartError::Propagation(deadline));
     }
-    let tls = net::tls_config(&config)?;
+    let tls = net::tls_config(&config.frontend)?;
     config.membership.as_ref().map(|it| it.identity.client()).transpose()?;
     let connections = net::connection_limit();
     let descriptors = Arc::new(Semaphore::new(2 * connections));
-    let traffic =
-        bind("--listen", &mut config.listen, connections)?.with_descriptor_budget(&descriptors);
+    let traffic = bind("--listen", &mut Arc::make_mut(&mut config.frontend).listen, connections)?
+        .with_descriptor_budget(&descriptors);
     let admin = bind("--admin-listen", &mut config.admin_listen, limits::ADMIN_CONNECTIONS)?;
     let siblings = config
         .membership
@@ -63,17 +63,17 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
     let control = bind_control(&config)?;
 
     let is_restart = control.as_ref().is_some_and(|socket| socket.was_left_behind);
-    let peer_ports = config.security.peer_ports.iter_mut();
+    let peer_ports = Arc::make_mut(&mut config.frontend).security.peer_ports.iter_mut();
     let peers = peer_ports.map(|peer| {
         Ok(bind("--peer-port", &mut peer.listen, connections)?.with_descriptor_budget(&descriptors))
     });
     let peers: Vec<_> = peers.collect::<Result<_, StartError>>()?;
-    let task_owners = open_task_owners(&config.security, control.as_ref())?;
-    let state = BrokerState::start(config, descriptors, traces, task_owners, is_restart)?;
-    let BrokerState { config, drain, replica, .. } = &*state;
+    let task_callers = open_task_callers(&config.frontend.security, control.as_ref())?;
+    let state = BrokerState::start(config, descriptors, traces, task_callers, is_restart)?;
+    let BrokerState { config, drain, set, .. } = &*state;
     let port = PortConfig {
         tls,
-        require_tls: config.require_tls,
+        require_tls: config.frontend.require_tls,
         closing: drain.closing.clone(),
         brokers: Brokers::None,
         on_fault: state.fault_listener(),
@@ -82,7 +82,7 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
     let siblings = siblings.map(|it| it.reporting_to(&port.on_fault));
     let workers = Workers::start(&state, &port)?;
     info!(
-        listen = %config.listen,
+        listen = %config.frontend.listen,
         admin = %config.admin_listen,
         siblings = config.membership.as_ref().map(|it| it.sibling_listen.to_string()),
         control = control.as_ref().map(|socket| socket.path.display().to_string()),
@@ -103,12 +103,12 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
         Some(control) => tokio::join!(draining, control.serve(drain, stopped)),
         None => tokio::join!(draining, stopped),
     };
-    state.task_owners.iter().for_each(|owners| owners.save());
+    state.task_callers.iter().for_each(|it| it.save());
     if let Some(traces) = &state.traces {
         traces.flush().await;
     }
-    if let Some(replica) = replica {
-        replica.report_end().await;
+    if let Some(set) = set {
+        set.retirement.report_end().await;
     }
     Ok(())
 }
@@ -119,24 +119,27 @@ async fn retire_and_drain(
     connections_closed: impl Future,
     force_deadline: &CancellationToken,
 ) {
-    let BrokerState { config, drain, metrics, discovery, replica, .. } = state;
+    let BrokerState { config, drain, metrics, discovery, set, .. } = state;
     drain.retiring.cancelled().await;
     let mut propagation = config.propagation;
-    if let Some(replica) = replica.as_ref().filter(|it| it.has_own_store()) {
-        let retired = drain.started.run_until_cancelled(retire(replica, discovery, propagation));
+    if let Some(set) = set.as_ref().filter(|it| it.member.has_own_store()) {
+        let retired =
+            drain.started.run_until_cancelled(set.retirement.retire(discovery, propagation));
         propagation = retired.await.unwrap_or(propagation);
     }
     drain.started.cancel();
-    let tasks = || replica.as_ref().map_or(0, |it| it.tasks.background_tasks() as u64);
+    let tasks = || set.as_ref().map_or(0, |it| it.background_tasks() as u64);
     let draining = drain.run(
         (propagation, config.grace),
-        wait_while(replica.as_deref(), |it| it.tasks.background_tasks() > 0),
+        wait_while(set.as_deref(), |it| it.background_tasks() > 0),
         connections_closed,
         force_deadline.cancelled(),
         || metrics.inflight() + tasks(),
     );
     draining.await;
-    replica.iter().for_each(|replica| replica.end());
+    if let Some(set) = set {
+        set.retirement.end();
+    }
 }
 
 /// Updates `address` with the port that the system chose, if that was 0.
@@ -159,7 +162,7 @@ fn bind_control(config: &Config) -> Result<Option<ControlSocket>, StartError> {
             Ok(socket) => Ok(Some(socket)),
             Err(cause) => Err(StartError::ControlSocket(path.clone(), cause)),
         },
-        None => Ok(ControlSocket::bind_default(config.listen)
+        None => Ok(ControlSocket::bind_default(config.frontend.listen)
             .inspect_err(
                 |cause| warn!(%cause, "only a signal can drain this broker; set --control-socket"),
             )
@@ -167,17 +170,17 @@ fn bind_control(config: &Config) -> Result<Option<ControlSocket>, StartError> {
     }
 }
 
-fn open_task_owners(
+fn open_task_callers(
     security: &Security,
     control: Option<&ControlSocket>,
-) -> Result<Option<TaskOwners>, StartError> {
+) -> Result<Option<TaskCallers>, StartError> {
     if !security.isolate_tasks {
         return Ok(None);
     }
     let beside_socket = || Some(control?.path.with_added_extension("owners"));
     let path =
         security.owners_file.clone().or_else(beside_socket).ok_or(StartError::NoOwnersFile)?;
-    TaskOwners::open(path.clone()).map(Some).map_err(|cause| StartError::OwnersFile(path, cause))
+    TaskCallers::open(path.clone()).map(Some).map_err(|cause| StartError::OwnersFile(path, cause))
 }
 
 /// Runs for the life of the broker, since the agent may need a peer until its last call has ended.
@@ -196,12 +199,12 @@ async fn serve_traffic(
     let drain = &state.drain;
     let for_callers = async {
         callers.run(&drain.closing, |connection| workers.serve(Port::Callers, connection)).await;
-        wait_while(state.replica.as_deref(), |it| {
-            it.tasks.background_tasks() > 0 || it.meter.load_with_waiting() > 0
+        wait_while(state.set.as_deref(), |it| {
+            it.background_tasks() > 0 || it.meter.load_with_waiting() > 0
         })
         .await;
-        if let Some(replica) = &state.replica {
-            announce_leaving(replica).await;
+        if let Some(set) = &state.set {
+            set.retirement.announce_leaving().await;
         }
         drain.closing_siblings.cancel();
     };
@@ -218,8 +221,8 @@ async fn serve_traffic(
 }
 
 /// A broker that runs alone knows of no tasks, and so does not wait.
-async fn wait_while(replica: Option<&Replica>, has_tasks: impl Fn(&Replica) -> bool) {
-    while replica.is_some_and(&has_tasks) {
+async fn wait_while(set: Option<&SetState>, has_tasks: impl Fn(&SetState) -> bool) {
+    while set.is_some_and(&has_tasks) {
         sleep(TASKS_PERIOD).await;
     }
 }

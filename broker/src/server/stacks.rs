@@ -1,30 +1,30 @@
 //! The layers that a call passes, in order. A reply passes them in reverse.
 
-use std::{rc::Rc, sync::Arc};
+use std::rc::Rc;
 
-use tower::ServiceBuilder;
+use tower::{Layer, ServiceBuilder};
 
-use super::state::BrokerState;
+use super::{checks, set_state::SetState, state::BrokerState};
 use crate::{
     admission::Admission,
     callers::Source,
     config::{PeerPort, limits},
-    net::{HttpService, SharedService, boxed},
+    net::{FnLayer, SharedService, optional},
+    owners::OwnerFinder,
     proxy::{
-        add_cors_to_errors, admit, answer_siblings, check_caller, check_connection, check_request,
-        count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
+        admit, answer_siblings, check_connection, check_request, count_requests,
+        decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
         filter_task_lists, forwarding_headers, isolate_tasks, name_caller, outlast_callers,
         read_call::{self, CallReader, ReadWhole},
-        read_peer_call, record_calls, refuse_late_sends, refuse_passthrough, render_errors,
-        rewrite_cards, rewrite_redirects,
+        read_peer_call, refuse_late_sends, refuse_passthrough, render_errors, rewrite_cards,
+        rewrite_redirects,
         route::{self, Router},
-        send_to_agent::SendToAgent,
-        send_to_peer::{self, SendToPeer},
-        serve_reflection, track_tasks, translate, tunnel_upgrades, warn_of_missed_routes,
+        send_to_agent, send_to_peer, serve_reflection, track_tasks, translate, tunnel_upgrades,
+        warn_of_missed_routes,
     },
-    replicas::{
-        Balancer, OwnerFinder, Replica, SiblingClient, SlotBorrower, SlotWaiter, TaskPoller,
-    },
+    siblings::SiblingClient,
+    slots::{Balancer, SlotBorrower, SlotWaiter},
+    tasks::TaskPoller,
     upstream::{AgentClient, Http2Client, ReplyHandles},
 };
 
@@ -38,35 +38,20 @@ pub(super) struct Stacks {
 }
 
 pub(super) fn build(state: &BrokerState) -> Stacks {
-    let deadline = &state.drain.deadline;
-    let siblings =
-        state.replica.clone().map(|it| Rc::new(SiblingClient::new(it, deadline.clone())));
-    let worker = Worker {
-        state,
-        agent: Rc::new(AgentClient::new(
-            &state.config.agent,
-            Some(state.descriptors.clone()),
-            state.reuse_time.clone(),
-            deadline,
-        )),
-        owners: siblings.clone().map(OwnerFinder::new).map(Rc::new),
-        balancer: siblings.clone().map(|siblings| {
-            let (cap, discovery) = (state.cap.clone(), state.discovery.clone());
-            Rc::new(Balancer { siblings, cap, discovery, metrics: state.metrics.clone() })
-        }),
-        siblings,
-    };
+    let BrokerState { config, drain, descriptors, reuse_time, .. } = state;
+    let agent = AgentClient::new(
+        &config.agent,
+        Some(descriptors.clone()),
+        reuse_time.clone(),
+        &drain.deadline,
+    );
+    let set = state.set.as_deref().map(|set| WorkerInSet::new(state, set));
+    let worker = Worker { state, agent: Rc::new(agent), set };
+    let peer_ports = &config.frontend.security.peer_ports;
     Stacks {
-        callers: SharedService::new(worker.for_callers()),
-        siblings: worker.for_siblings().map(SharedService::new),
-        peers: state
-            .config
-            .security
-            .peer_ports
-            .iter()
-            .filter_map(|it| worker.to_peer(it))
-            .map(SharedService::new)
-            .collect(),
+        callers: worker.for_callers(),
+        siblings: worker.set.as_ref().map(|set| worker.for_siblings(set)),
+        peers: peer_ports.iter().filter_map(|it| worker.to_peer(it)).collect(),
     }
 }
 
@@ -74,56 +59,64 @@ pub(super) fn build(state: &BrokerState) -> Stacks {
 struct Worker<'a> {
     state: &'a BrokerState,
     agent: Rc<AgentClient>,
-    siblings: Option<Rc<SiblingClient>>,
-    owners: Option<Rc<OwnerFinder>>,
-    balancer: Option<Rc<Balancer>>,
+    set: Option<WorkerInSet<'a>>,
+}
+
+struct WorkerInSet<'a> {
+    shared: &'a SetState,
+    siblings: Rc<SiblingClient>,
+    owners: Rc<OwnerFinder>,
+    balancer: Rc<Balancer>,
+}
+
+impl<'a> WorkerInSet<'a> {
+    fn new(state: &BrokerState, shared: &'a SetState) -> Self {
+        let siblings =
+            Rc::new(SiblingClient::new(shared.member.clone(), state.drain.deadline.clone()));
+        let balancer = Rc::new(Balancer {
+            siblings: siblings.clone(),
+            load: shared.advertised_load(),
+            cap: state.cap.clone(),
+            discovery: state.discovery.clone(),
+            metrics: state.metrics.clone(),
+        });
+        let owners = Rc::new(OwnerFinder::new(siblings.clone(), shared.search.clone()));
+        Self { shared, siblings, owners, balancer }
+    }
 }
 
 impl Worker<'_> {
-    fn for_callers(&self) -> impl HttpService + use<> {
-        let BrokerState { config, drain, metrics, traces, discovery, replica, .. } = self.state;
-        let read_whole = match replica {
-            _ if config.security.isolate_tasks => ReadWhole::Always,
-            Some(replica) => ReadWhole::IfAnyOf(replica.siblings.clone()),
+    fn for_callers(&self) -> SharedService {
+        let frontend = &self.state.config.frontend;
+        let read_whole = match &self.set {
+            _ if frontend.security.isolate_tasks => ReadWhole::Always,
+            Some(set) => ReadWhole::IfAnyOf(set.shared.member.siblings.clone()),
             None => ReadWhole::Never,
         };
         ServiceBuilder::new()
             .layer(read_call::layer(self.call_reader(read_whole)))
-            // Outside the errors, so that every refusal is recorded.
-            .layer(record_calls::layer(traces.clone(), config.access_log))
-            .layer(add_cors_to_errors::layer(self.agent.clone()))
-            .layer(render_errors::layer(metrics.clone()))
-            .layer(check_connection::layer())
-            .layer(check_caller::layer(self.state.access_control.is_some()))
-            .layer(check_request::layer())
-            .layer(refuse_passthrough::layer(config.clone(), discovery.clone()))
+            .layer(self.checks())
             // Before the `Upgrade` header is removed.
-            .layer(tunnel_upgrades::layer(drain.deadline.clone()))
+            .layer(tunnel_upgrades::layer(self.state.drain.deadline.clone()))
             .layer(forwarding_headers::layer(
-                config.public_base_url.as_ref(),
-                config.trusted_proxies.clone(),
+                frontend.public_base_url.as_ref(),
+                frontend.trusted_proxies.clone(),
             ))
-            // After that, since a caller's `Connection` header could have any other removed.
-            .layer(name_caller::layer())
-            // Outside routing, so that a sibling's stream that breaks looks broken too.
-            .layer(end_broken_grpc_streams::layer(metrics.clone()))
-            .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
-            // Before admission, so that a call counts only at the replica that serves it.
-            .layer(route::layer(self.router()))
-            .service(self.to_local_agent())
+            .service(self.to_any_replica())
     }
 
     /// For calls from a sibling or from the activator, which has prepared their headers.
-    fn for_siblings(&self) -> Option<impl HttpService + use<>> {
-        let BrokerState { config, drain, metrics, traces, cap, discovery, .. } = self.state;
-        let (replica, owners) = (self.state.replica.as_ref()?, self.owners.clone()?);
-        let stack = ServiceBuilder::new()
-            .layer(answer_siblings::layer(
-                replica.clone(),
-                cap.clone(),
-                discovery.clone(),
-                drain.closing_siblings.clone(),
-            ))
+    fn for_siblings(&self, set: &WorkerInSet) -> SharedService {
+        let BrokerState { drain, cap, discovery, .. } = self.state;
+        ServiceBuilder::new()
+            .layer(answer_siblings::layer(answer_siblings::Handles {
+                member: set.shared.member.clone(),
+                search: set.shared.search.clone(),
+                load: set.shared.advertised_load(),
+                cap: cap.clone(),
+                discovery: discovery.clone(),
+                closing: drain.closing_siblings.clone(),
+            }))
             .layer(read_call::layer(CallReader {
                 public_base: None,
                 source: Source::Sibling,
@@ -131,27 +124,18 @@ impl Worker<'_> {
             }))
             // Outside the record, because a declined call is served elsewhere and is no refusal.
             .layer(decline_sibling_offers::layer(decline_sibling_offers::Handles {
-                replica: replica.clone(),
+                member: set.shared.member.clone(),
+                tasks: set.shared.tasks.clone(),
+                load: set.shared.advertised_load(),
                 discovery: discovery.clone(),
-                owners,
+                owners: set.owners.clone(),
             }))
-            .layer(record_calls::layer(traces.clone(), config.access_log))
-            .layer(add_cors_to_errors::layer(self.agent.clone()))
-            .layer(render_errors::layer(metrics.clone()))
-            .layer(check_connection::layer())
-            .layer(check_caller::layer(self.state.access_control.is_some()))
-            .layer(check_request::layer())
-            .layer(refuse_passthrough::layer(config.clone(), discovery.clone()))
-            .layer(name_caller::layer())
-            .layer(end_broken_grpc_streams::layer(metrics.clone()))
-            .layer(end_broken_event_streams::layer(config.agent.clone(), metrics.clone()))
-            .layer(route::layer(self.router()))
-            .service(self.to_local_agent());
-        Some(stack)
+            .layer(self.checks())
+            .service(self.to_any_replica())
     }
 
     /// The agent's own calls to one peer. They take no slot here, since the peer has its own cap.
-    fn to_peer(&self, peer: &PeerPort) -> Option<impl HttpService + use<>> {
+    fn to_peer(&self, peer: &PeerPort) -> Option<SharedService> {
         let BrokerState { config, drain, metrics, peer_card_hashes, .. } = self.state;
         let own = config.membership.as_ref()?.identity.clone();
         let handles = send_to_peer::Handles {
@@ -171,113 +155,153 @@ impl Worker<'_> {
             .layer(check_request::layer())
             .layer(forwarding_headers::layer(None, Vec::new()))
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
-            .service(SendToPeer(Rc::new(handles)));
+            .service(send_to_peer::service(handles));
         Some(stack)
     }
 
-    /// The end of the first two stacks, for a call that this replica serves.
-    fn to_local_agent(&self) -> impl HttpService + use<> {
-        let BrokerState { config, drain, metrics, cap, discovery, warned_paths, replica, .. } =
-            self.state;
-        let security = &self.state.config.security;
+    fn checks(&self) -> impl Layer<SharedService, Service = SharedService> {
+        let BrokerState { config, metrics, traces, discovery, .. } = self.state;
+        (
+            checks::layers(&config.frontend, metrics, traces.clone(), Some(self.agent.clone())),
+            refuse_passthrough::layer(config.frontend.clone(), discovery.clone()),
+        )
+    }
+
+    /// The rest of the first two stacks.
+    fn to_any_replica(&self) -> SharedService {
+        let BrokerState { config, metrics, .. } = self.state;
         ServiceBuilder::new()
-            .layer(refuse_late_sends::layer(replica.as_ref().map(|_| drain.refusing_sends.clone())))
+            // After the hop-by-hop headers, since a caller's `Connection` could name ours.
+            .layer(name_caller::layer())
+            // Outside routing, so that a sibling's stream that breaks looks broken too.
+            .layer(end_broken_grpc_streams::layer(metrics.clone()))
+            .layer(end_broken_event_streams::layer(Some(config.agent.clone()), metrics.clone()))
+            // Before admission, so that a call counts only at the replica that serves it.
+            .layer(optional(self.routing()))
+            .service(self.to_local_agent())
+    }
+
+    /// For a call that this replica serves.
+    fn to_local_agent(&self) -> SharedService {
+        let BrokerState { config, drain, metrics, cap, discovery, warned_paths, .. } = self.state;
+        let (frontend, is_in_set) = (&config.frontend, self.set.is_some());
+        ServiceBuilder::new()
+            // A broker that runs alone has closed its connections by then.
+            .layer(optional(
+                is_in_set.then(|| refuse_late_sends::layer(drain.refusing_sends.clone())),
+            ))
             // Outside admission, so that the permit lasts as long as the call at the agent.
-            .layer(outlast_callers::layer(cap.clone()))
-            .layer(admit::layer(self.admission()))
+            .layer(optional(is_in_set.then(|| outlast_callers::layer(cap.clone()))))
+            .layer(optional(self.admission()))
             // After admission, so that only an admitted send takes a context, and a list takes one slot.
-            .layer(isolate_tasks::layer(self.isolation()))
-            .layer(filter_task_lists::layer(self.list_filter()))
-            .map_future(boxed)
+            .layer(optional(self.isolation()))
+            .layer(optional(self.list_filter()))
+            .layer_fn(SharedService::boxing)
             // After admission, so that refusals do not show as fast calls.
             .layer(count_requests::layer(metrics.clone()))
             .layer(track_tasks::layer(track_tasks::Handles {
                 metrics: metrics.clone(),
-                in_set: replica.as_ref().map(|it| (it.clone(), self.task_poller(it))),
+                in_set: self.task_poller(),
                 others_want_ids: self.state.traces.is_some()
-                    || config.access_log
-                    || security.isolate_tasks,
+                    || frontend.access_log
+                    || frontend.security.isolate_tasks,
             }))
             .layer(rewrite_redirects::layer(config.clone(), discovery.clone()))
             .layer(warn_of_missed_routes::layer(warned_paths.clone()))
-            .layer(rewrite_cards::layer(config.clone(), discovery.clone(), security.schemes()))
-            .layer(serve_reflection::layer(self.reflection()))
-            .layer(translate::layer(self.translation()))
-            .service(SendToAgent::new(self.agent.clone(), discovery.clone(), config))
+            .layer(rewrite_cards::layer(frontend.clone(), discovery.clone()))
+            .layer(self.reflection())
+            .layer(optional(frontend.translate.then(|| self.translation())))
+            .service(send_to_agent::service(self.agent.clone(), discovery.clone(), config))
     }
 
     fn call_reader(&self, read_whole: ReadWhole) -> CallReader {
+        let BrokerState { config, discovery, drain, .. } = self.state;
         CallReader {
-            discovery: self.state.discovery.clone(),
+            view: discovery.watch_view(),
+            discovery: Some(discovery.clone()),
             read_ahead: self.state.read_ahead.clone(),
             read_whole,
-            cap: self.state.cap.clone(),
-            drain_deadline: self.state.drain.deadline.clone(),
-            public_base: self.state.config.public_base_url.clone(),
+            cap: Some(self.state.cap.clone()),
+            drain_deadline: drain.deadline.clone(),
+            public_base: config.frontend.public_base_url.clone(),
             access_control: self.state.access_control.clone(),
             source: Source::Caller,
-            is_strict: self.state.config.security.isolate_tasks,
+            is_strict: config.frontend.security.isolate_tasks,
         }
     }
 
-    fn isolation(&self) -> Option<Rc<isolate_tasks::Handles>> {
-        let owners = self.state.task_owners.clone()?;
-        Some(Rc::new(isolate_tasks::Handles { owners, replicas: self.owners.clone() }))
-    }
-
-    fn list_filter(&self) -> Option<filter_task_lists::Handles> {
-        let owners = self.state.task_owners.clone()?;
-        Some(filter_task_lists::Handles {
-            owners,
-            large_list: self.state.large_filtered_list.clone(),
-        })
-    }
-
-    fn router(&self) -> Option<Rc<Router>> {
-        Some(Rc::new(Router {
-            replica: self.state.replica.clone()?,
-            siblings: self.siblings.clone()?,
-            owners: self.owners.clone()?,
-            balancer: self.balancer.clone()?,
+    fn routing(&self) -> Option<FnLayer> {
+        let set = self.set.as_ref()?;
+        Some(route::layer(Router {
+            tasks: set.shared.tasks.clone(),
+            siblings: set.siblings.clone(),
+            owners: set.owners.clone(),
+            balancer: set.balancer.clone(),
             discovery: self.state.discovery.clone(),
             metrics: self.state.metrics.clone(),
         }))
     }
 
     /// In a set the daemon may set a cap at any time, so calls are always counted there.
-    fn admission(&self) -> Option<Rc<admit::Handles>> {
-        let BrokerState { config, cap, drain, metrics, replica, .. } = self.state;
-        let lender =
-            self.siblings.clone().map(|siblings| SlotBorrower { siblings, cap: cap.clone() });
+    fn admission(&self) -> Option<FnLayer> {
+        let (BrokerState { config, cap, drain, metrics, .. }, set) =
+            (self.state, self.set.as_ref());
+        let lender = set.map(|it| SlotBorrower { siblings: it.siblings.clone(), cap: cap.clone() });
         let handles = admit::Handles {
             waiter: SlotWaiter {
                 admission: Admission::new(cap.clone(), lender),
                 read_ahead: self.state.read_ahead.clone(),
                 too_late: drain.refusing_sends.clone(),
                 metrics: metrics.clone(),
-                meter: replica.as_ref().map(|it| it.meter.clone()),
-                balancer: self.balancer.clone(),
+                meter: set.map(|it| it.shared.meter.clone()),
+                balancer: set.map(|it| it.balancer.clone()),
             },
-            trusted_proxies: config.trusted_proxies.clone(),
-            tasks: replica.as_ref().map(|it| it.tasks.clone()),
+            trusted_proxies: config.frontend.trusted_proxies.clone(),
+            tasks: set.map(|it| it.shared.tasks.table.clone()),
         };
         let has_limit = config.max_in_flight.is_some() || config.admission.per_caller > 0;
-        (has_limit || replica.is_some()).then(|| Rc::new(handles))
+        (has_limit || set.is_some()).then(|| admit::layer(handles))
     }
 
-    fn task_poller(&self, replica: &Arc<Replica>) -> Rc<TaskPoller> {
-        Rc::new(TaskPoller {
-            replica: replica.clone(),
+    fn isolation(&self) -> Option<FnLayer> {
+        Some(isolate_tasks::layer(isolate_tasks::Handles {
+            callers: self.state.task_callers.clone()?,
+            owners: self.set.as_ref().map(|it| it.owners.clone()),
+        }))
+    }
+
+    fn list_filter(&self) -> Option<FnLayer> {
+        Some(filter_task_lists::layer(filter_task_lists::Handles {
+            callers: self.state.task_callers.clone()?,
+            large_list: self.state.large_filtered_list.clone(),
+        }))
+    }
+
+    fn task_poller(&self) -> Option<Rc<TaskPoller>> {
+        let set = self.state.set.as_ref()?;
+        Some(Rc::new(TaskPoller {
+            tasks: set.tasks.clone(),
+            meter: set.meter.clone(),
+            failures: set.failures.clone(),
             cap: self.state.cap.clone(),
             agent: self.agent.clone(),
             discovery: self.state.discovery.clone(),
             timeout: self.state.config.probe_time,
+        }))
+    }
+
+    fn reflection(&self) -> FnLayer {
+        serve_reflection::layer(serve_reflection::Handles {
+            agent: self.agent.clone(),
+            discovery: self.state.discovery.clone(),
+            allows_passthrough: self.state.config.frontend.passthrough,
+            probe_time: self.state.config.probe_time,
         })
     }
 
-    fn translation(&self) -> Option<translate::Handles> {
+    fn translation(&self) -> FnLayer {
         let BrokerState { config, metrics, discovery, translated_replies, .. } = self.state;
-        config.translate.then(|| translate::Handles {
+        translate::layer(translate::Handles {
             discovery: discovery.clone(),
             for_replies: Rc::new(ReplyHandles {
                 metrics: metrics.clone(),
@@ -285,14 +309,5 @@ impl Worker<'_> {
                 reply_budget: translated_replies.clone(),
             }),
         })
-    }
-
-    fn reflection(&self) -> serve_reflection::Handles {
-        serve_reflection::Handles {
-            agent: self.agent.clone(),
-            discovery: self.state.discovery.clone(),
-            allows_passthrough: self.state.config.passthrough,
-            probe_time: self.state.config.probe_time,
-        }
     }
 }

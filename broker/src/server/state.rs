@@ -4,15 +4,19 @@ use std::{io, sync::Arc};
 
 use tokio::{sync::Semaphore, task};
 
+use super::set_state::SetState;
 use crate::{
     admission::Cap,
-    callers::{AccessControl, TaskOwners},
+    callers::AccessControl,
     config::{Config, limits},
+    daemon_link::Reporter,
     discovery::{AgentProber, Discovery, PeerCardHashes, measure_keep_alive},
     drain::Drain,
     net::{FaultListener, ReadAhead},
     proxy::warn_of_missed_routes::WarnedPaths,
-    replicas::{DaemonLink, Replica, SavedCap, restore_tasks, share_interfaces},
+    siblings::share_interfaces,
+    slots::SavedCap,
+    tasks::{TaskCallers, restore_tasks},
     telemetry::{Metrics, Traces},
     upstream::{AgentClient, ReuseTime},
 };
@@ -32,12 +36,12 @@ pub(super) struct BrokerState {
     /// Absent if anyone may call.
     pub(super) access_control: Option<Arc<AccessControl>>,
     /// Absent unless tasks are private.
-    pub(super) task_owners: Option<Arc<TaskOwners>>,
+    pub(super) task_callers: Option<Arc<TaskCallers>>,
     pub(super) large_filtered_list: Arc<Semaphore>,
     pub(super) translated_replies: Arc<Semaphore>,
     pub(super) peer_card_hashes: Arc<PeerCardHashes>,
     /// Absent if the broker runs alone.
-    pub(super) replica: Option<Arc<Replica>>,
+    pub(super) set: Option<Arc<SetState>>,
 }
 
 impl BrokerState {
@@ -45,18 +49,18 @@ impl BrokerState {
         config: Config,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
-        task_owners: Option<TaskOwners>,
+        task_callers: Option<TaskCallers>,
         is_restart: bool,
     ) -> io::Result<(Self, AgentProber)> {
         let (config, drain) = (Arc::new(config), Arc::default());
         let (discovery, prober) = AgentProber::new(&config, &drain);
         let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
-        let replica =
-            config.membership.clone().map(|it| Replica::new(it, &config.security, is_restart));
+        let is_private = config.frontend.security.isolate_tasks;
+        let set = config.membership.clone().map(|it| SetState::new(it, is_private, is_restart));
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
         let state = Self {
-            access_control: AccessControl::new(&config.security, &metrics).map(Arc::new),
-            task_owners: task_owners.map(Arc::new),
+            access_control: AccessControl::new(&config.frontend.security, &metrics).map(Arc::new),
+            task_callers: task_callers.map(Arc::new),
             large_filtered_list: Semaphore::new(1).into(),
             translated_replies: Semaphore::new(limits::TRANSLATED_REPLY_BUDGET).into(),
             peer_card_hashes: Arc::default(),
@@ -69,7 +73,7 @@ impl BrokerState {
             traces: traces.map(Arc::new),
             cap: Arc::new(Cap::new(saved_cap.or(config.max_in_flight))),
             discovery: Arc::new(discovery),
-            replica: replica.map(Arc::new),
+            set: set.map(Arc::new),
             config,
         };
         state.cap.set_rules(state.config.admission);
@@ -82,16 +86,21 @@ impl BrokerState {
         config: Config,
         descriptors: Arc<Semaphore>,
         traces: Option<Traces>,
-        task_owners: Option<TaskOwners>,
+        task_callers: Option<TaskCallers>,
         is_restart: bool,
     ) -> io::Result<Arc<Self>> {
-        let (state, prober) = Self::new(config, descriptors, traces, task_owners, is_restart)?;
+        let (state, prober) = Self::new(config, descriptors, traces, task_callers, is_restart)?;
         task::spawn_local(prober.run(state.discovery.clone(), state.metrics.clone()));
         task::spawn_local(measure_keep_alive(state.discovery.clone(), state.reuse_time.clone()));
         state.access_control.iter().for_each(|it| it.start_loading_keys());
-        if let Some(replica) = &state.replica {
-            let link = DaemonLink {
-                replica: replica.clone(),
+        if let Some(set) = &state.set {
+            let reporter = Reporter {
+                member: set.member.clone(),
+                tasks: set.tasks.clone(),
+                meter: set.meter.clone(),
+                failures: set.failures.clone(),
+                search: set.search.clone(),
+                retirement: set.retirement.clone(),
                 cap: state.cap.clone(),
                 discovery: state.discovery.clone(),
                 drain: state.drain.clone(),
@@ -102,13 +111,17 @@ impl BrokerState {
                 last_report: Default::default(),
                 agent_cap: 0.into(),
             };
-            task::spawn_local(link.run());
+            task::spawn_local(reporter.run());
             let deadline = state.drain.deadline.clone();
             let agent = AgentClient::new(&state.config.agent, None, Arc::default(), &deadline);
-            task::spawn_local(restore_tasks(replica.clone(), state.discovery.clone(), agent));
-            task::spawn_local(replica.clone().watch_for_crashes(state.discovery.clone()));
-            task::spawn_local(share_interfaces(replica.clone(), state.discovery.clone(), deadline));
-            task::spawn_local(replica.clone().expire_tables());
+            task::spawn_local(restore_tasks(set.tasks.clone(), state.discovery.clone(), agent));
+            task::spawn_local(set.tasks.clone().watch_for_crashes(state.discovery.clone()));
+            task::spawn_local(share_interfaces(
+                set.member.clone(),
+                state.discovery.clone(),
+                deadline,
+            ));
+            task::spawn_local(set.clone().expire_tables());
         }
         Ok(Arc::new(state))
     }
@@ -139,18 +152,18 @@ impl BrokerState {
         let (cap, help) = (self.cap.clone(), "Calls that wait for one of this broker's slots.");
         self.metrics.add_gauge("broker_queue_length", help, move || cap.queue_length() as f64)?;
 
-        let of_replica = |name, help, read: fn(&Replica) -> usize| {
-            let replica = self.replica.clone();
-            self.metrics.add_gauge(name, help, move || replica.as_deref().map_or(0, read) as f64)
+        let of_set = |name, help, read: fn(&SetState) -> usize| {
+            let set = self.set.clone();
+            self.metrics.add_gauge(name, help, move || set.as_deref().map_or(0, read) as f64)
         };
-        of_replica("broker_ready_siblings", "Other replicas that take work.", |it| {
-            it.siblings.ready()
+        of_set("broker_ready_siblings", "Other replicas that take work.", |it| {
+            it.member.siblings.ready()
         })?;
         let help = "Tasks that run on after their request, or have yet to be fetched.";
-        of_replica("broker_background_tasks", help, |it| it.tasks.background_tasks())?;
+        of_set("broker_background_tasks", help, SetState::background_tasks)?;
         let help = "Conversations that would be lost with this replica.";
-        of_replica("broker_live_conversations", help, |it| it.tasks.live_conversations())?;
+        of_set("broker_live_conversations", help, |it| it.tasks.table.live_conversations())?;
         let help = "1 while new work is kept away from this replica, because its sends fail.";
-        of_replica("broker_failure_backoff", help, |it| it.failures.is_active().into())
+        of_set("broker_failure_backoff", help, |it| it.failures.is_active().into())
     }
 }

@@ -22,9 +22,9 @@ fn with_connection(test: impl AsyncFnOnce(TcpStream, TcpListener)) {
     workers::runtime().unwrap().block_on(async {
         let agent = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = Config::example(&agent.local_addr().unwrap().to_string());
-        let listener = Listener::bind(config.listen, 1).unwrap();
+        let listener = Listener::bind(config.frontend.listen, 1).unwrap();
         let caller = TcpStream::connect(listener.address().unwrap()).await.unwrap();
-        let tls = tls_config(&config).unwrap();
+        let tls = tls_config(&config.frontend).unwrap();
         let descriptors = tokio::sync::Semaphore::new(8).into();
         let state = BrokerState::new(config, descriptors, None, None, false).unwrap().0;
         let (closing, on_fault) = (Default::default(), state.fault_listener());

@@ -1,0 +1,260 @@
+//! Streams the broker's load to its set's daemon, and applies the plans that come back. Traffic
+//! never waits for this.
+
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::stream;
+use kynomesh_load::meter::REPORT_PERIOD;
+use kynomesh_proto::daemon::{
+    self, Conversations, LoadReport, Plan, QueueReport, Results, Traffic,
+    daemon_client::DaemonClient,
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
+use tower::BoxError;
+use tracing::warn;
+
+use super::{daemon_connection::connect_to_daemon, retirement::Retirement};
+use crate::{
+    admission::{Cap, Leader},
+    config::AgentAddress,
+    discovery::{Discovery, PeerCardHashes, peer_card_hashes},
+    drain::Drain,
+    load::{FailureBackoff, WorkMeter},
+    owners::SearchState,
+    siblings::Member,
+    slots::SavedCap,
+    tasks::ReplicaTasks,
+    telemetry::{Metrics, TransportMetrics},
+};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// A daemon that restarts within this time is worth no warning.
+const WARN_AFTER: Duration = Duration::from_secs(15);
+/// The least time between two reports, and how often the broker looks for an urgent change while
+/// one is likely.
+const CHANGE_PERIOD: Duration = Duration::from_millis(100);
+
+type UrgentState = ([bool; 2], [bool; 3], Leader, u32, u64);
+
+/// The parts of the broker that a report describes, and that a plan changes.
+pub(crate) struct Reporter {
+    pub(crate) member: Arc<Member>,
+    pub(crate) tasks: Arc<ReplicaTasks>,
+    pub(crate) meter: Arc<WorkMeter>,
+    pub(crate) failures: Arc<FailureBackoff>,
+    pub(crate) search: Arc<SearchState>,
+    pub(crate) retirement: Arc<Retirement>,
+    pub(crate) cap: Arc<Cap>,
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) drain: Arc<Drain>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) agent: AgentAddress,
+    pub(crate) card_hashes: Arc<PeerCardHashes>,
+    pub(crate) saved_cap: Mutex<Option<SavedCap>>,
+    /// The number of the first report that was made after the replica had ended.
+    pub(crate) last_report: OnceLock<u64>,
+    /// The whole cap, as of the last plan that named a leader. It is 0 if there is none.
+    pub(crate) agent_cap: AtomicU32,
+}
+
+impl Reporter {
+    /// Runs for the life of the broker, and reconnects whenever the stream breaks.
+    pub(crate) async fn run(self) {
+        let (this, mut warn_at) = (Arc::new(self), Some(Instant::now() + WARN_AFTER));
+        loop {
+            let began = Instant::now();
+            let failure = this.clone().stream_reports().await.err();
+            this.search.directory.set_connection(None);
+            this.cap.set_has_slots_in_transit(false);
+            this.divide_cap_if_leader_has_left();
+            if began.elapsed() > WARN_AFTER {
+                warn_at = Some(Instant::now() + WARN_AFTER);
+            } else if warn_at.take_if(|at| *at < Instant::now()).is_some() {
+                let cause = failure.as_deref().map(|error| error as &dyn std::error::Error);
+                warn!(daemon = %this.member.membership.daemon, cause, "cannot report to the daemon; traffic goes on, and is not autoscaled");
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn stream_reports(self: Arc<Self>) -> Result<(), BoxError> {
+        let connection = connect_to_daemon(&self.member.membership).await?;
+        let mut client = DaemonClient::new(connection.clone());
+
+        let plan_is_urgent = Arc::new(Notify::new());
+        let state = (self.clone(), plan_is_urgent.clone(), None);
+        let reports = stream::unfold(state, async |(this, plan_is_urgent, last)| {
+            if let Some((at, sent)) = last {
+                this.until_report_is_due(at, sent, &plan_is_urgent).await;
+            }
+            let last = Some((Instant::now(), this.urgent_state()));
+            Some((this.next_report(), (this, plan_is_urgent, last)))
+        });
+        let mut plans = client.report(reports).await?.into_inner();
+        while let Some(plan) = plans.message().await? {
+            self.search.directory.set_connection(plan.uses_directory.then(|| connection.clone()));
+            let before = self.urgent_state();
+            self.apply_plan(&plan);
+            if self.urgent_state() != before || self.cap.is_unsettled() {
+                plan_is_urgent.notify_one();
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the time of the last report, and the state that it gave. A broker at rest sleeps through
+    /// the whole period.
+    async fn until_report_is_due(
+        &self,
+        last_at: Instant,
+        sent: UrgentState,
+        plan_is_urgent: &Notify,
+    ) {
+        let (due, retiring) = (last_at + REPORT_PERIOD, &self.drain.retiring);
+        while Instant::now() < due && self.urgent_state() == sent {
+            if retiring.is_cancelled() || self.cap.is_unsettled() {
+                sleep(CHANGE_PERIOD).await;
+                continue;
+            }
+            tokio::select! {
+                () = sleep_until(due) => {}
+                () = plan_is_urgent.notified() => {}
+                () = self.cap.unsettled.notified() => {}
+                () = self.discovery.health_changed.notified() => {}
+                () = retiring.cancelled() => {}
+            }
+        }
+        if last_at.elapsed() < CHANGE_PERIOD {
+            sleep_until(last_at + CHANGE_PERIOD).await;
+        }
+    }
+
+    /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
+    /// get the slots that this broker has given up, and a queue soon gets a leader that knows who holds slots.
+    fn urgent_state(&self) -> UrgentState {
+        let Self { retirement, discovery, drain, cap, .. } = self;
+        let phases =
+            [&drain.retiring, &drain.started, &retirement.ended].map(|it| it.is_cancelled());
+        let needs_leader = cap.queue_length() > 0 && cap.leader() == Leader::Nobody;
+        (
+            [discovery.takes_new_work(), needs_leader],
+            phases,
+            cap.leader(),
+            // Without a shared cap this is just the calls in flight, for which nobody waits.
+            if cap.is_shared() { cap.held() } else { 0 },
+            drain.cut_requests(),
+        )
+    }
+
+    fn apply_plan(&self, plan: &Plan) {
+        self.tasks.table.set_callers_return_elsewhere(plan.callers_return);
+        self.tasks.table.set_reports_ids(plan.uses_directory);
+        self.member.apply_plan(plan);
+        self.cap.set_counts_tasks(plan.count_tasks);
+        plan.rules.into_iter().for_each(|rules| self.cap.set_rules(rules));
+        let daemon::Leader { id, cap, held_elsewhere } = plan.leader.clone().unwrap_or_default();
+        let leader = match id {
+            0 => Leader::Nobody,
+            _ if id == self.member.id => Leader::ThisBroker,
+            _ => Leader::Sibling(id),
+        };
+        self.cap.set_leader(leader, held_elsewhere);
+        self.agent_cap.store(cap, Relaxed);
+        // Set before the share and cleared after it, so that no call finds neither.
+        if plan.has_slots_in_transit {
+            self.cap.set_has_slots_in_transit(true);
+        }
+        if let Some(planned) = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it)) {
+            self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
+            self.member.joined.cancel();
+        }
+        self.cap.set_has_slots_in_transit(plan.has_slots_in_transit);
+        if self.last_report.get().is_some_and(|last| plan.answers >= *last) {
+            self.retirement.end_reported.cancel();
+        }
+    }
+
+    /// A leader takes the whole cap with it, and no daemon is there to share that out again.
+    fn divide_cap_if_leader_has_left(&self) {
+        let (Leader::Sibling(id), all) = (self.cap.leader(), &self.member.siblings) else {
+            return;
+        };
+        if all.get(id).is_none_or(|leader| leader.has_left()) {
+            let brokers = 1 + all.all().iter().filter(|it| !it.has_left()).count() as u32;
+            if let cap @ 1.. = self.agent_cap.load(Relaxed) {
+                self.cap.assume_share((cap / brokers).max(1));
+            }
+            self.cap.set_leader(Leader::Nobody, Default::default());
+        }
+    }
+
+    fn next_report(&self) -> LoadReport {
+        let Self {
+            member, tasks, meter, retirement, cap, discovery, drain, metrics, agent, ..
+        } = self;
+        let traffic = |metrics: &Arc<TransportMetrics>| {
+            let traffic = Traffic {
+                inflight: metrics.inflight.get().unsigned_abs(),
+                requests: metrics.requests.get(),
+                stream_messages: metrics.stream_messages.get(),
+            };
+            (metrics.label.to_owned(), traffic)
+        };
+        let (uptime, (number, held, queue)) = (meter.uptime(), cap.next_report());
+        let has_ended = retirement.ended.is_cancelled();
+        if has_ended {
+            self.last_report.get_or_init(|| number);
+        }
+        let retires_by = retirement.retires_by.get().filter(|_| !drain.started.is_cancelled());
+        let seconds_until = |at: &Instant| at.duration_since(Instant::now()).as_secs() as u32;
+        LoadReport {
+            agent: member.membership.agent.clone(),
+            replica: member.membership.replica.clone(),
+            uptime_seconds: uptime.as_secs_f64(),
+            draining: drain.retiring.is_cancelled(),
+            work: Some(meter.read(uptime)),
+            transports: metrics.transports().iter().map(traffic).collect(),
+            id: member.id,
+            number,
+            held: if has_ended { cap.usage().0 } else { held },
+            has_ended,
+            sibling_address: member.membership.sibling_listen.to_string(),
+            ready: discovery.takes_new_work(),
+            interrupted_tasks: tasks.table.waiting_tasks() as u32,
+            active_contexts: tasks.table.active_contexts() as u32,
+            card_hash: discovery.view().card_hash.clone().unwrap_or_default(),
+            peer_card_hashes: self.card_hashes.as_reported(peer_card_hashes(agent)),
+            callers: metrics.callers.report(),
+            cut_requests: drain.cut_requests(),
+            results: Some(Results {
+                failures_in_a_row: self.failures.failures_in_a_row(),
+                ..meter.results()
+            }),
+            queue: Some(QueueReport {
+                waits: metrics.queue_wait.get_sample_count(),
+                wait_seconds: metrics.queue_wait.get_sample_sum(),
+                ..queue
+            }),
+            card: member
+                .recent_plan()
+                .is_some_and(|it| it.wants_card)
+                .then(|| discovery.view().to_known_card()),
+            version: member.membership.version.clone(),
+            new_ids: tasks.table.take_unreported_ids(),
+            conversations: Some(Conversations {
+                retiring_seconds_left: retires_by.map(seconds_until),
+                ..tasks.report()
+            }),
+        }
+    }
+}

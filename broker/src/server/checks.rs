@@ -1,0 +1,34 @@
+//! The layers with which the broker's stacks and the activator's all go on, once a call has been read.
+
+use std::{rc::Rc, sync::Arc};
+
+use tower::Layer;
+
+use crate::{
+    config::Frontend,
+    net::{SharedService, optional},
+    proxy::{
+        add_cors_to_errors, check_caller, check_connection, check_request, record_calls,
+        render_errors,
+    },
+    telemetry::{Metrics, Traces},
+    upstream::AgentClient,
+};
+
+pub(super) fn layers(
+    frontend: &Frontend,
+    metrics: &Arc<Metrics>,
+    traces: Option<Arc<Traces>>,
+    agent: Option<Rc<AgentClient>>,
+) -> impl Layer<SharedService, Service = SharedService> + use<> {
+    let is_recorded = traces.is_some() || frontend.access_log;
+    (
+        // Outside the errors, so that every refusal is recorded.
+        optional(is_recorded.then(|| record_calls::layer(traces, frontend.access_log))),
+        add_cors_to_errors::layer(agent),
+        render_errors::layer(metrics.clone()),
+        check_connection::layer(),
+        optional(frontend.security.checks_callers().then(check_caller::layer)),
+        check_request::layer(),
+    )
+}

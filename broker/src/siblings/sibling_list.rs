@@ -1,0 +1,187 @@
+//! The agent's other brokers, as the daemon last listed them. Nothing else adds to this list.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use kynomesh_load::{balance::is_clearly_less, meter::REPORT_PERIOD};
+use kynomesh_proto::daemon::Plan;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{sync::watch, time::Instant};
+
+use crate::config::{AgentAddress, limits};
+
+#[derive(Default)]
+pub(crate) struct Siblings(Mutex<Arc<[Arc<Sibling>]>>);
+
+pub(crate) struct Sibling {
+    pub(crate) id: u64,
+    pub(crate) address: AgentAddress,
+    pub(crate) contact: watch::Sender<Contact>,
+    state: Mutex<SiblingState>,
+}
+
+/// Whether a sibling answers. While it does not, one task pings it until it does.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Contact {
+    #[default]
+    Answering,
+    /// No ping since this time has been answered.
+    Pinging(Instant),
+    /// The same, and the last has failed.
+    Failing(Instant),
+}
+
+impl Contact {
+    pub(crate) fn silent_since(self) -> Option<Instant> {
+        match self {
+            Self::Answering => None,
+            Self::Pinging(since) | Self::Failing(since) => Some(since),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct SiblingState {
+    pub(crate) is_ready: bool,
+    /// Its last known load, adjusted for the calls that this broker has sent it since.
+    pub(crate) load: u32,
+    /// When it last gave its load in a reply. For a while that is fresher than the daemon's figure.
+    pub(crate) load_reported_at: Option<Instant>,
+    pub(crate) last_reply_at: Option<Instant>,
+    /// Whether it has said that it has drained.
+    has_drained: bool,
+    /// Before this it is not asked for a slot.
+    pub(crate) lends_from: Option<Instant>,
+}
+
+impl Sibling {
+    pub(crate) fn state(&self) -> MutexGuard<'_, SiblingState> {
+        self.state.lock()
+    }
+
+    /// Whether it should be passed over by a call that could go elsewhere.
+    pub(crate) fn is_in_backoff(&self) -> bool {
+        let is_silent = match *self.contact.borrow() {
+            Contact::Answering => false,
+            Contact::Pinging(since) => since.elapsed() >= limits::OFFER_PING_TIME,
+            Contact::Failing(_) => true,
+        };
+        is_silent || self.state().has_drained
+    }
+
+    /// Whether it no longer counts as a replica, though the daemon may still list it or be down.
+    pub(crate) fn has_left(&self) -> bool {
+        let since = self.contact.borrow().silent_since();
+        since.is_some_and(|it| it.elapsed() >= limits::SIBLING_TIMEOUT) || self.state().has_drained
+    }
+}
+
+impl Siblings {
+    /// In the order of their ids.
+    pub(crate) fn all(&self) -> Arc<[Arc<Sibling>]> {
+        self.0.lock().clone()
+    }
+
+    pub(crate) fn get(&self, id: u64) -> Option<Arc<Sibling>> {
+        let all = self.0.lock();
+        all.binary_search_by_key(&id, |sibling| sibling.id).ok().map(|at| all[at].clone())
+    }
+
+    pub(crate) fn note_drained(&self, id: u64) {
+        if let Some(sibling) = self.get(id) {
+            let mut state = sibling.state();
+            (state.has_drained, state.is_ready) = (true, false);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    /// How many take new work.
+    pub(crate) fn ready(&self) -> usize {
+        self.all().iter().filter(|sibling| sibling.state().is_ready).count()
+    }
+
+    /// A daemon that has only just started may not have heard from all, so its plan drops none,
+    /// except for a broker that it has seen leave, or whose address another has taken.
+    pub(crate) fn apply_plan(&self, plan: &Plan) {
+        let old = self.all();
+        let mut all = Vec::new();
+        for listed in &plan.siblings {
+            let Ok(Ok(address)) =
+                listed.address.parse::<SocketAddr>().map(|it| it.to_string().parse())
+            else {
+                continue;
+            };
+            let (id, contact) = (listed.id, watch::Sender::default());
+            let new = || Arc::new(Sibling { id, address, contact, state: Mutex::default() });
+            let sibling = old.iter().find(|it| it.id == listed.id).cloned().unwrap_or_else(new);
+            let mut state = sibling.state();
+            state.is_ready = listed.ready && !state.has_drained;
+            if state.load_reported_at.is_none_or(|at| at.elapsed() > REPORT_PERIOD) {
+                state.load = listed.load;
+            }
+            drop(state);
+            all.push(sibling);
+        }
+        for unlisted in old.iter().filter(|it| !plan.lists_all && !plan.left.contains(&it.id)) {
+            if !all.iter().any(|it| it.id == unlisted.id || it.address == unlisted.address) {
+                unlisted.state().is_ready = false;
+                all.push(unlisted.clone());
+            }
+        }
+        all.sort_by_key(|sibling| sibling.id);
+        *self.0.lock() = all.into();
+    }
+
+    /// The least busy of those that take work, if it is clearly less busy than `load`.
+    pub(crate) fn least_loaded_below(&self, load: u32, except: &[u64]) -> Option<Arc<Sibling>> {
+        let all = self.all();
+        let loads = from_random_start(&all).filter_map(|sibling| {
+            let state = sibling.state();
+            (state.is_ready && is_clearly_less(state.load, load)).then_some((state.load, sibling))
+        });
+        let usable = loads.filter(|(_, it)| !except.contains(&it.id) && !it.is_in_backoff());
+        usable.min_by_key(|(load, _)| *load).map(|(_, sibling)| sibling.clone())
+    }
+}
+
+/// Each sibling once, from a random start, so that brokers do not all choose the same of equals.
+pub(crate) fn from_random_start(all: &[Arc<Sibling>]) -> impl Iterator<Item = &Arc<Sibling>> {
+    let (before, after) = all.split_at(fastrand::usize(..=all.len()));
+    after.iter().chain(before)
+}
+
+#[cfg(test)]
+mod tests {
+    use kynomesh_proto::daemon;
+
+    use super::*;
+
+    #[test]
+    fn new_work_goes_to_the_least_busy_of_the_siblings_that_are_ready() {
+        let listed = [(1, false, 0), (2, true, 5), (3, true, 3)].map(|(id, ready, load)| {
+            daemon::Sibling { id, address: "127.0.0.1:1".into(), ready, load }
+        });
+        let siblings = Siblings::default();
+        siblings.apply_plan(&Plan { siblings: listed.into(), ..Plan::default() });
+        let chosen = |own_load| siblings.least_loaded_below(own_load, &[]).map(|it| it.id);
+        assert_eq!([chosen(4), chosen(5), chosen(9)], [None, Some(3), Some(3)]);
+    }
+
+    #[test]
+    fn a_new_daemons_plan_drops_only_a_broker_that_is_known_to_have_gone() {
+        let siblings = Siblings::default();
+        for listed in [vec![(1, 1), (2, 2)], vec![(3, 2)]] {
+            let listed = listed.into_iter().map(|(id, port)| daemon::Sibling {
+                id,
+                address: format!("127.0.0.1:{port}"),
+                ..daemon::Sibling::default()
+            });
+            siblings.apply_plan(&Plan { siblings: listed.collect(), ..Plan::default() });
+        }
+        assert!(siblings.all().iter().map(|it| it.id).eq([1, 3]));
+        siblings.apply_plan(&Plan { left: vec![1], ..Plan::default() });
+        assert!(siblings.all().iter().map(|it| it.id).eq([3]));
+    }
+}

@@ -1,0 +1,25 @@
+//! All that a broker knows about its agent's tasks and contexts.
+//!
+//! There are two tables. [`TaskTable`] says, in a set, which ids this replica has and how they
+//! stand; its hashes are shared with siblings. [`TaskCallers`] says, when tasks are private, whose
+//! each id is; it is saved, under a secret hash.
+
+mod caller_table;
+mod callers_file;
+mod id_hash;
+mod replica_tasks;
+mod restore_tasks;
+mod task_callers;
+mod task_poller;
+mod task_table;
+mod task_tracker;
+
+pub(crate) use self::{
+    id_hash::IdHash,
+    replica_tasks::ReplicaTasks,
+    restore_tasks::restore_tasks,
+    task_callers::{IdKind, TaskCallers},
+    task_poller::TaskPoller,
+    task_table::TaskTable,
+    task_tracker::TaskTracker,
+};

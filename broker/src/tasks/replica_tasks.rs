@@ -1,0 +1,96 @@
+//! This replica's table of tasks, through a restart of its broker and the end of its agent.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use kynomesh_a2a::strict::normalize_context_id;
+use kynomesh_proto::daemon::Conversations;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::{id_hash::IdHash, task_table::TaskTable};
+use crate::discovery::Discovery;
+
+const POLLS_AT_ONCE: usize = 8;
+
+/// All workers share it.
+pub(crate) struct ReplicaTasks {
+    pub(crate) table: Arc<TaskTable>,
+    are_private: bool,
+    /// A permit for each `GetTask` that the broker itself has in flight.
+    pub(super) polls: Semaphore,
+    /// Whether an earlier broker of this agent was killed, so that the agent may have conversations.
+    pub(crate) is_restart: bool,
+    /// Cancelled once the table has all that can be learned of those.
+    pub(crate) restored: CancellationToken,
+    lost_at_deadline: AtomicU64,
+    lost_to_crash: AtomicU64,
+}
+
+impl ReplicaTasks {
+    pub(crate) fn new(hold: Duration, are_private: bool, is_restart: bool) -> Self {
+        let (is_restart, restored) = (is_restart && !hold.is_zero(), CancellationToken::new());
+        if !is_restart {
+            restored.cancel();
+        }
+        Self {
+            table: Arc::new(TaskTable::new(hold)),
+            are_private,
+            polls: Semaphore::new(POLLS_AT_ONCE),
+            is_restart,
+            restored,
+            lost_at_deadline: 0.into(),
+            lost_to_crash: 0.into(),
+        }
+    }
+
+    /// With private tasks, every spelling of a context has to reach the replica that knows whose it is.
+    pub(crate) fn hash_context(&self, id: &[u8]) -> Option<IdHash> {
+        IdHash::of_context(&if self.are_private { normalize_context_id(id) } else { id.into() })
+    }
+
+    /// The parts of a report that the table knows.
+    pub(crate) fn report(&self) -> Conversations {
+        Conversations {
+            live: self.table.live_conversations() as u32,
+            lost_at_deadline: self.lost_at_deadline.load(Relaxed),
+            lost_to_crash: self.lost_to_crash.load(Relaxed),
+            callers_return: self.table.has_seen_callers_return(),
+            ..Conversations::default()
+        }
+    }
+
+    /// Call it when the drain is over. The conversations that are still live end with the agent.
+    pub(crate) fn count_deadline(&self) {
+        if let lost @ 1.. = self.table.end_conversations() as u64 {
+            self.lost_at_deadline.fetch_add(lost, Relaxed);
+            warn!(lost, "the replica is stopping, and its live conversations end with it");
+        }
+    }
+
+    /// Call it when nothing listens at the agent's address any more.
+    pub(super) fn count_crash(&self) {
+        if !self.table.hold.is_zero()
+            && let lost @ 1.. = self.table.end_conversations() as u64
+        {
+            self.lost_to_crash.fetch_add(lost, Relaxed);
+            warn!(lost, "the agent has stopped, and its live conversations have ended with it");
+        }
+    }
+
+    /// Runs for the life of the broker.
+    pub(crate) async fn watch_for_crashes(self: Arc<Self>, discovery: Arc<Discovery>) {
+        let mut view = discovery.watch_view();
+        while view.wait_for(|it| !it.is_absent).await.is_ok()
+            && view.wait_for(|it| it.is_absent).await.is_ok()
+        {
+            self.count_crash();
+        }
+    }
+}

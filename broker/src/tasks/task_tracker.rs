@@ -1,0 +1,125 @@
+//! Learns from one call's reply what this replica owns, and when the agent's work on it is over.
+
+use std::rc::Rc;
+
+use kynomesh_a2a::{
+    GetTask, Operation,
+    scan::{Outcome, ReplyScanner},
+};
+
+use super::{
+    id_hash::IdHash,
+    task_poller::{RunningTask, TaskPoller},
+};
+use crate::{
+    load::WorkTimer,
+    net::{Request, RequestExt},
+    telemetry::OutcomeCounter,
+};
+
+pub(crate) struct TaskTracker {
+    poller: Rc<TaskPoller>,
+    operation: Operation,
+    /// Present for a send, until the agent's work on it is over.
+    work: Option<(WorkTimer, GetTask)>,
+    task: Option<IdHash>,
+    context: Option<IdHash>,
+    /// What the table was last told of the task.
+    last_seen: (Outcome, Option<IdHash>),
+    /// Whether the task would still be running if the call ended now.
+    outlives_call: bool,
+}
+
+impl TaskTracker {
+    /// A send counts as load from now on, and the context that it names is this replica's.
+    pub(crate) fn begin(poller: &Rc<TaskPoller>, request: &Request) -> Self {
+        let call = request.info();
+        let query = call.is_send().then(|| GetTask::like(call, request)).flatten();
+        if call.is_send()
+            && call.ids.task.is_empty()
+            && let Some(context) = poller.tasks.hash_context(&call.ids.context)
+        {
+            poller.tasks.table.begin_send(context);
+        }
+        Self {
+            poller: poller.clone(),
+            operation: call.operation(),
+            work: query.map(|query| (WorkTimer::start(&poller.meter), query)),
+            task: None,
+            context: None,
+            last_seen: (Outcome::Unknown, None),
+            outlives_call: false,
+        }
+    }
+
+    /// Call it when a frame has changed the scan, before the caller gets that frame. So a caller never
+    /// knows an id whose owner is not recorded.
+    pub(crate) fn update(&mut self, scan: &ReplyScanner, is_broken: bool) {
+        let (tasks, summary) = (&self.poller.tasks.table, scan.summary());
+        if self.task.is_none()
+            && let Some(task) = IdHash::of_task(&summary.ids.task)
+        {
+            tasks.own(*self.task.insert(task));
+            // A send for a background task takes that task over, so that it counts only once.
+            self.outlives_call = self.work.is_some() && tasks.remove_running(task);
+        }
+        if self.context.is_none()
+            && let Some(context) = self.poller.tasks.hash_context(&summary.ids.context)
+        {
+            tasks.use_context(*self.context.insert(context));
+        }
+        let is_stream = self.operation.is_streaming() || scan.is_event_stream();
+        self.outlives_call = match summary.outcome {
+            Outcome::Running | Outcome::UnknownState => true,
+            // The stream that answers an interrupted task begins with the task as it was. So unless
+            // that stream has ended cleanly, the agent may be at work again.
+            Outcome::Interrupted => is_stream && (!scan.has_ended() || is_broken),
+            Outcome::Done | Outcome::Canceled | Outcome::Failed => false,
+            Outcome::Unknown | Outcome::Error => self.outlives_call,
+        };
+        if let Some(task) = self.task.filter(|_| self.last_seen != (summary.outcome, self.context))
+        {
+            self.last_seen = (summary.outcome, self.context);
+            tasks.caller_saw(task, self.context, summary.outcome);
+        }
+        if let Some((timer, _)) = &mut self.work {
+            timer.has_succeeded = matches!(scan.outcome(), Outcome::Done | Outcome::Interrupted);
+        }
+        self.work.take_if(|_| summary.waits_for_caller);
+    }
+
+    /// Call it when the agent has given no reply to a send.
+    pub(crate) fn fail(&mut self) {
+        if let Some((timer, _)) = &mut self.work {
+            timer.has_failed = true;
+        }
+        self.poller.failures.record_failure();
+    }
+
+    /// Call it when a send has ended. If its task runs on, that becomes a background task, and
+    /// `counter` counts how the task ends.
+    pub(crate) fn finish(mut self, scan: &ReplyScanner, counter: OutcomeCounter) {
+        if let Some((timer, _)) = &mut self.work {
+            timer.is_shed = scan.is_overloaded();
+        }
+        match scan.outcome() {
+            _ if scan.is_agent_failure() => self.fail(),
+            Outcome::Done | Outcome::Interrupted => self.poller.failures.record_success(),
+            _ => {}
+        }
+        if let (Some((timer, query)), Some(hash), true) = (self.work, self.task, self.outlives_call)
+        {
+            let id = scan.summary().ids.task.clone();
+            let context = self.context;
+            self.poller.spawn(RunningTask {
+                hash,
+                context,
+                id,
+                reply_bytes: 0,
+                query,
+                timer,
+                counter,
+            });
+        }
+    }
+}
