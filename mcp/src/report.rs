@@ -2,8 +2,9 @@
 
 use std::{collections::VecDeque, mem};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kynomesh_a2a::{
-    client::{Artifact, Event, Part, Status},
+    client::{Artifact, Event, FilePart, Part, Status},
     scan::Outcome,
 };
 
@@ -41,7 +42,7 @@ impl Report {
             self.artifacts.clear();
         }
         for mut artifact in event.artifacts {
-            // A whole task has each chunk of a text as a part.
+            // A whole task has each chunk of a text or a file as a part.
             if event.is_snapshot {
                 let chunks = mem::take(&mut artifact.parts);
                 append(&mut artifact.parts, chunks);
@@ -84,7 +85,7 @@ impl Report {
         self.updates.iter().filter(|(it, _)| *it > number).cloned().collect()
     }
 
-    /// The answer. Text that has come in chunks is one part.
+    /// The answer. A text or a file that has come in chunks is one part.
     pub(crate) fn parts(&self) -> Vec<Part> {
         let artifacts = self.artifacts.iter().flat_map(|it| &it.parts);
         let all: Vec<_> = self.messages.iter().chain(artifacts).cloned().collect();
@@ -99,11 +100,34 @@ impl Report {
 
 fn append(parts: &mut Vec<Part>, more: Vec<Part>) {
     for part in more {
-        match (parts.last_mut(), part) {
-            (Some(Part::Text(text)), Part::Text(more)) => *text += &more,
-            (_, part) => parts.push(part),
+        match (parts.last_mut(), &part) {
+            (Some(Part::Text(text)), Part::Text(more)) => *text += more,
+            (Some(Part::File(file)), Part::File(more)) if is_chunk_of(file, more) => {
+                if append_base64(&mut file.base64, &more.base64).is_none() {
+                    parts.push(part);
+                }
+            }
+            _ => parts.push(part),
         }
     }
+}
+
+/// A chunk repeats its file's name, or has no name and no type. Anything else may be another file.
+fn is_chunk_of(file: &FilePart, part: &FilePart) -> bool {
+    let is_same =
+        if part.name.is_empty() { part.media_type.is_empty() } else { part.name == file.name };
+    is_same && file.url.is_empty() && part.url.is_empty()
+}
+
+/// Only the last group of digits is encoded again, since it may be padded. If either text is not
+/// base64, nothing changes.
+fn append_base64(base64: &mut String, more: &str) -> Option<()> {
+    let kept = base64.len().saturating_sub(4);
+    let mut bytes = BASE64_STANDARD.decode(base64.get(kept..)?).ok()?;
+    BASE64_STANDARD.decode_vec(more, &mut bytes).ok()?;
+    base64.truncate(kept);
+    BASE64_STANDARD.encode_string(bytes, base64);
+    Some(())
 }
 
 #[cfg(test)]
@@ -128,6 +152,24 @@ mod tests {
             |append, parts| json!({"taskId": "t", "append": append, "artifact": {"parts": parts}});
         let first = update(false, json!([{"text": "one"}, {"text": "tw"}]));
         assert_eq!(answer(&[first, update(true, json!([{"text": "o"}]))]), texts(&["one", "two"]));
+    }
+
+    #[test]
+    fn the_chunks_of_a_file_are_joined_and_other_files_are_not() {
+        let files = |parts: &[Value]| {
+            let update = |it| json!({"taskId": "t", "append": true, "artifact": {"parts": [it]}});
+            let parts = answer(&parts.iter().map(update).collect::<Vec<_>>()).into_iter();
+            Vec::from_iter(
+                parts.map(|it| if let Part::File(it) = it { it.base64 } else { "?".into() }),
+            )
+        };
+        let named = |name, raw| json!({"filename": name, "raw": raw});
+        let chunks = [named("a", "YWJjZA=="), named("a", "ZQ=="), json!({"raw": "Zmc="})];
+        assert_eq!(files(&chunks), ["YWJjZGVmZw=="]);
+        let image = json!({"mediaType": "image/png", "raw": "YQ=="});
+        let others = [named("a", "YQ=="), named("b", "YQ=="), image.clone(), image];
+        assert_eq!(files(&others), ["YQ=="; 4]);
+        assert_eq!(files(&[named("a", "YQ=="), named("a", "é")]), ["YQ==", "é"]);
     }
 
     #[test]
