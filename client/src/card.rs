@@ -9,7 +9,7 @@ use kynomesh_a2a::{
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
-use crate::{transport::Transport, turn::Client};
+use crate::{credentials::Credentials, transport::Transport, turn::Client};
 
 /// An agent's card, and where it was found.
 pub struct Card {
@@ -44,7 +44,7 @@ impl Card {
             true => vec![url.clone()],
             false => [below(url.path()), below("")].concat(),
         };
-        for url in places {
+        for mut url in places {
             let (status, body) = transport.get(url.clone()).await?;
             if [StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED].contains(&status) {
                 continue;
@@ -52,29 +52,40 @@ impl Card {
             ensure!(status.is_success(), "{} answered {status}", url.path());
             let json = serde_json::from_str(body.trim_start_matches('\u{feff}'));
             let json = json.with_context(|| format!("the card at {} is not JSON", url.path()))?;
+            // Interfaces are relative to this URL, and errors show theirs.
+            let _ = (url.set_username(""), url.set_password(None));
             return Ok(Self { json, url });
         }
         bail!("it has no card at {}; give the card's own URL", CARD_PATHS[0])
     }
 
-    /// For the first interface that the card lists, or the first with the `wanted` binding.
+    /// For the first interface in the card that has the `wanted` binding, and that may get the
+    /// user's credentials.
     pub fn client(&self, transport: Transport, wanted: Option<Binding>) -> Result<Client> {
         let can_stream = self.json["capabilities"]["streaming"] == true;
-        Ok(Client { transport, target: self.target(wanted)?, can_stream })
+        let target = self.target(wanted, &transport.credentials)?;
+        Ok(Client { transport, target, can_stream })
     }
 
-    fn target(&self, wanted: Option<Binding>) -> Result<Target> {
+    fn target(&self, wanted: Option<Binding>, credentials: &Credentials) -> Result<Target> {
         let listed = interfaces(self.json.to_string().as_bytes());
-        let usable = listed.iter().find_map(|interface| {
+        let allowed_url = |interface| {
+            let url = self.absolute_url(interface)?;
+            credentials.check(&url).map(|()| url)
+        };
+        let usable = listed.iter().filter_map(|interface| {
             let binding =
                 interface.bindings().iter().find(|it| wanted.is_none_or(|wanted| wanted == **it));
-            Some((interface, *binding?))
+            Some((interface, *binding?, allowed_url(interface)))
         });
-        let (interface, binding) = usable.with_context(|| {
-            let names =
-                listed.iter().map(|it| if it.binding.is_empty() { "JSONRPC" } else { &it.binding });
-            format!("its card has no such binding; it lists {:?}", names.collect::<Vec<_>>())
-        })?;
+        // If none is allowed, the error is that of the first.
+        let (interface, binding, url) =
+            usable.min_by_key(|(.., url)| url.is_err()).with_context(|| {
+                let names = listed
+                    .iter()
+                    .map(|it| if it.binding.is_empty() { "JSONRPC" } else { &it.binding });
+                format!("its card has no such binding; it lists {:?}", names.collect::<Vec<_>>())
+            })?;
         let entries = self.json["supportedInterfaces"].as_array();
         let is_this = |entry: &&Value| {
             entry["url"] == *interface.url && entry["protocolBinding"] == *interface.binding
@@ -83,7 +94,7 @@ impl Card {
             entries.into_iter().flatten().find(is_this).and_then(|it| it["tenant"].as_str());
         let by_shape = if entries.is_some() { Version::V1_0 } else { Version::V0_3 };
         Ok(Target {
-            url: self.absolute_url(interface)?.into(),
+            url: url?.into(),
             binding,
             version: Version::of_text(&interface.version).unwrap_or(by_shape),
             tenant: tenant.unwrap_or_default().to_owned(),

@@ -1,14 +1,18 @@
 //! A client for any A2A agent, for `kynomesh call` and `kynomesh mcp`.
 //!
 //! `card` finds an interface, `transport` makes one call on it, and `turn` follows a message until
-//! its task has ended or asks for input. The forms of the messages are in the `a2a` crate.
+//! its task has ended or asks for input. `credentials` says which origins may be called. The forms of
+//! the messages are in the `a2a` crate.
 
 mod card;
+mod credentials;
+mod redirect;
 mod transport;
 mod turn;
 
 pub use self::{
     card::Card,
+    credentials::Credentials,
     transport::Transport,
     turn::{Client, Progress, Reply},
 };

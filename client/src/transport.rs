@@ -13,38 +13,43 @@ use kynomesh_a2a::{
     grpc,
     headers::{is_event_stream, is_grpc},
 };
-use reqwest::{Certificate, Client, Response, Url};
+use reqwest::{Certificate, Client, Request, Response, Url, redirect::Policy};
 use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::time::timeout;
 
+use crate::{credentials::Credentials, redirect::redirected};
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 10;
 const MAX_REPLY_BYTES: usize = 256 << 20;
 /// The most of an unreadable error that is shown.
 const MAX_ERROR_CHARACTERS: usize = 300;
 
-/// Makes HTTP and gRPC calls, with the user's headers and TLS settings.
+/// Makes HTTP and gRPC calls, with the user's credentials and TLS settings.
 #[derive(Clone)]
 pub struct Transport {
     http: Client,
     /// gRPC needs HTTP/2 also without TLS.
     grpc: Client,
+    pub(crate) credentials: Credentials,
 }
 
 type LimitedBody = UnsyncBoxBody<Bytes, io::Error>;
 
 impl Transport {
-    /// `headers` go with every request. A proxy from the environment is used unless `is_local`.
+    /// A proxy from the environment is used unless `is_local`.
     pub fn new(
-        headers: HeaderMap,
+        credentials: Credentials,
         authorities: Vec<Certificate>,
         verifies: bool,
         is_local: bool,
     ) -> Result<Self> {
         let builder = || {
             let builder = Client::builder()
-                .default_headers(headers.clone())
+                .default_headers(credentials.headers.clone())
+                .redirect(Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT)
                 // An agent may close a connection while the user types the next message.
                 .pool_max_idle_per_host(0)
@@ -52,13 +57,27 @@ impl Transport {
                 .tls_danger_accept_invalid_certs(!verifies);
             if is_local { builder.no_proxy() } else { builder }
         };
-        Ok(Self { http: builder().build()?, grpc: builder().http2_prior_knowledge().build()? })
+        let (http, grpc) = (builder().build()?, builder().http2_prior_knowledge().build()?);
+        Ok(Self { http, grpc, credentials })
+    }
+
+    /// Every request goes through here, so that its origin is checked, and that of each redirect.
+    async fn send(&self, client: &Client, mut request: Request) -> Result<Response> {
+        for _ in 0..=MAX_REDIRECTS {
+            self.credentials.check(request.url())?;
+            let copy = request.try_clone().context("the request cannot be copied")?;
+            let reply = client.execute(copy).await.map_err(reqwest::Error::without_url)?;
+            match redirected(request, &reply)? {
+                Some(next) => request = next,
+                None => return Ok(reply),
+            }
+        }
+        bail!("too many redirects")
     }
 
     pub(crate) async fn get(&self, url: Url) -> Result<(StatusCode, String)> {
         let fetch = async {
-            let (head, body) =
-                split(self.http.get(url).send().await.map_err(reqwest::Error::without_url)?);
+            let (head, body) = split(self.send(&self.http, self.http.get(url).build()?).await?);
             Ok((head.status, read_text(body).await?))
         };
         timeout(CARD_TIMEOUT, fetch).await.context("it does not answer")?
@@ -71,8 +90,7 @@ impl Transport {
         mut on_message: impl FnMut(Value) -> Result<()>,
     ) -> Result<()> {
         let client = if target.binding == Binding::Grpc { &self.grpc } else { &self.http };
-        let reply = client.execute(target.request(call)?.try_into()?).await;
-        let reply = reply.map_err(reqwest::Error::without_url);
+        let reply = self.send(client, target.request(call)?.try_into()?).await;
         let (head, body) = split(reply.with_context(|| format!("cannot call {}", target.url))?);
         if is_grpc(&head.headers) {
             let decode =

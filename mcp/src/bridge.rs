@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::Url;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -16,13 +15,13 @@ use rmcp::{
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    agents::{Agent, Agents},
+    agents::{Address, Agent, Agents},
     handle::Handle,
     result,
     runs::{Run, Runs, Start},
     tools::{self, Arguments, CANCEL, WAIT},
 };
-use kynomesh_client::{Progress, Transport};
+use kynomesh_client::Progress;
 
 type Host = RequestContext<RoleServer>;
 
@@ -73,8 +72,8 @@ impl ServerHandler for Bridge {
 }
 
 impl Bridge {
-    /// Offers the agent at each URL. A tool call waits for its task for `wait`.
-    pub fn new(agents: Vec<(Transport, Url)>, wait: Duration) -> Self {
+    /// Offers the agent at each address. A tool call waits for its task for `wait`.
+    pub fn new(agents: Vec<Address>, wait: Duration) -> Self {
         Self { agents: Arc::new(Agents::new(agents)), runs: Runs::new(), wait }
     }
 

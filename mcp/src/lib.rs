@@ -14,6 +14,7 @@ mod serve;
 mod tools;
 
 pub use self::{
+    agents::Address,
     bridge::Bridge,
     serve::{HttpSettings, serve_http, serve_stdio},
 };

@@ -75,7 +75,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         files: files.collect::<Result<_>>()?,
         ..UserMessage::default()
     };
-    let transport = args.client.transport(&url)?;
+    let transport = args.client.transport(&url, args.client.headers()?)?;
     let card = Card::fetch(&transport, &url).await?;
     if args.card {
         writeln!(stdout(), "{:#}", card.json)?;

@@ -1,18 +1,19 @@
 //! The flags of the commands that call an agent.
 
 use std::{
+    env::{self, VarError},
     net::IpAddr,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use kynomesh_proto::ports;
 use reqwest::{Certificate, Url};
 
-use super::address::loopback;
-use kynomesh_client::Transport;
+use super::address::{http_url, loopback};
+use kynomesh_client::{Credentials, Transport};
 
 #[derive(clap::Args)]
 pub(super) struct ClientArgs {
@@ -25,6 +26,9 @@ pub(super) struct ClientArgs {
     /// Add a header to each request; repeatable
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
+    /// Another origin that may get the credentials and headers, such as https://b.example; repeatable
+    #[arg(long, value_name = "ORIGIN", value_parser = http_url)]
+    trust_origin: Vec<Url>,
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -34,15 +38,33 @@ pub(super) struct ClientArgs {
 }
 
 impl ClientArgs {
-    /// For calls to the agent at `url`.
-    pub(super) fn transport(&self, url: &Url) -> Result<Transport> {
+    /// The key, the token and the headers from the flags and their variables.
+    pub(super) fn headers(&self) -> Result<HeaderMap> {
+        with_credentials(headers(&self.header)?, self.api_key.as_deref(), self.token.as_deref())
+    }
+
+    pub(super) fn trusts(&self, url: &Url) -> bool {
+        self.trust_origin.iter().any(|trusted| trusted.origin() == url.origin())
+    }
+
+    /// For calls with `headers` to the agent at `url`.
+    pub(super) fn transport(&self, url: &Url, headers: HeaderMap) -> Result<Transport> {
         let read =
             |path: &PathBuf| read_authorities(path).with_context(|| path.display().to_string());
         let authorities = self.ca.as_ref().map(read).transpose()?.unwrap_or_default();
-        let (key, token) = (self.api_key.as_deref(), self.token.as_deref());
-        let headers = with_credentials(headers(&self.header)?, key, token)?;
-        Transport::new(headers, authorities, !self.insecure, is_local(url))
+        let credentials = Credentials::new(url, headers, &self.trust_origin)?;
+        Transport::new(credentials, authorities, !self.insecure, is_local(url))
     }
+}
+
+/// The key, the token and the headers from the variables that end in `name`.
+pub(super) fn headers_named(name: &str) -> Result<HeaderMap> {
+    let variable = |kind: &str| match env::var(format!("KYNOMESH_{kind}_{name}")) {
+        Err(VarError::NotUnicode(_)) => bail!("KYNOMESH_{kind}_{name} is not Unicode"),
+        value => Ok(value.unwrap_or_default()),
+    };
+    let lines: Vec<_> = variable("HEADER")?.trim().lines().map(str::to_owned).collect();
+    with_credentials(headers(&lines)?, Some(&variable("API_KEY")?), Some(&variable("TOKEN")?))
 }
 
 /// Where `kynomesh up` offers the entry of its set.

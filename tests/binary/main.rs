@@ -8,6 +8,7 @@ mod callers;
 #[path = "../compatibility/mod.rs"]
 mod compatibility;
 mod controller;
+mod credentials;
 mod sample_agent;
 mod set;
 mod support;
