@@ -11,6 +11,8 @@ pub mod card;
 pub mod client;
 pub mod compression;
 mod error;
+mod fields;
+pub mod framing;
 mod get_task;
 pub mod grpc;
 pub mod headers;

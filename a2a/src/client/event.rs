@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::scan::Outcome;
+use crate::{
+    fields::{CONTEXT_ID, TASK_ID},
+    scan::Outcome,
+};
 
 /// A task, a message or an update. What it does not have is empty.
 #[derive(Debug, Default, PartialEq)]
@@ -104,8 +107,8 @@ impl Event {
         let is_agents = |it: &&Value| it["role"] == "agent" || it["role"] == "ROLE_AGENT";
         let event = Self {
             last_in_history: last.filter(is_agents).map(parts).unwrap_or_default(),
-            task: text(body, &["taskId", "task_id", "id"]),
-            context: text(body, &["contextId", "context_id"]),
+            task: text(body, &[TASK_ID.names[0], TASK_ID.names[1], "id"]),
+            context: text(body, &CONTEXT_ID.names),
             is_snapshot: body["id"].is_string(),
             status,
             message: is_message.then(|| parts(body)),

@@ -5,7 +5,11 @@ use std::{mem, sync::LazyLock};
 use memchr::memmem::Finder;
 
 use super::json::{Field, JsonScanner, unquote};
-use crate::{call_info::Ids, operations::IdsInReply};
+use crate::{
+    call_info::Ids,
+    fields::{CONTEXT_ID, TASK_ID},
+    operations::IdsInReply,
+};
 
 /// The last thing that a reply has said about its task or its call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -157,9 +161,9 @@ impl Field for Place {
                     Some(Self::Payload)
                 }
                 b"id" => Some(Self::Id),
-                b"taskId" | b"task_id" => Some(Self::TaskId),
-                b"contextId" | b"context_id" => Some(Self::ContextId),
                 b"status" => Some(Self::Status),
+                _ if TASK_ID.is(key) => Some(Self::TaskId),
+                _ if CONTEXT_ID.is(key) => Some(Self::ContextId),
                 _ => None,
             },
             (Self::Status, b"state") => Some(Self::State),

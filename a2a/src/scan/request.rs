@@ -5,6 +5,7 @@ use std::mem;
 use super::json::{Field, JsonScanner, unquote};
 use crate::{
     call_info::{CallInfo, Ids},
+    fields::{CONTEXT_ID, REFERENCE_TASK_IDS, TASK_ID},
     grpc::unframe,
     operations::{Binding, Operation, TaskField, Version},
     protobuf::{field, first_item},
@@ -48,9 +49,9 @@ impl Field for Place {
             (Self::Request | Self::Params, b"message" | b"request") => Some(Self::Message),
             (Self::Request | Self::Params, b"tenant") => Some(Self::Tenant),
             (Self::Params, b"id") => Some(Self::ParamsId),
-            (Self::Params | Self::Message, b"taskId" | b"task_id") => Some(Self::Task),
-            (Self::Message, b"contextId" | b"context_id") => Some(Self::Context),
-            (Self::Message, b"referenceTaskIds" | b"reference_task_ids") => Some(Self::References),
+            (Self::Params | Self::Message, _) if TASK_ID.is(key) => Some(Self::Task),
+            (Self::Message, _) if CONTEXT_ID.is(key) => Some(Self::Context),
+            (Self::Message, _) if REFERENCE_TASK_IDS.is(key) => Some(Self::References),
             // Go's decoder ignores the case of keys.
             (Self::Request, _) if key.eq_ignore_ascii_case(b"method") => Some(Self::Method),
             _ => None,
@@ -156,11 +157,6 @@ pub fn describe_call(
 }
 
 fn read_grpc(call: &mut CallInfo, request: &[u8]) {
-    /// The fields of a `Message`, in both versions.
-    const CONTEXT_ID: u32 = 2;
-    const TASK_ID: u32 = 3;
-    /// Only 1.0 has this one.
-    const REFERENCE_TASK_IDS: u32 = 8;
     let Some(row) = call.endpoint.operation.row() else { return };
     if call.endpoint.version == Version::V1_0 {
         call.tenant = field(request, row.tenant_field).into();
@@ -168,9 +164,9 @@ fn read_grpc(call: &mut CallInfo, request: &[u8]) {
     let task = match row.grpc[call.endpoint.version as usize].1 {
         TaskField::InMessage(number) => {
             let message = field(request, number);
-            call.ids.context = field(message, CONTEXT_ID).into();
-            call.referenced_task = first_item(message, REFERENCE_TASK_IDS).into();
-            field(message, TASK_ID)
+            call.ids.context = field(message, CONTEXT_ID.number).into();
+            call.referenced_task = first_item(message, REFERENCE_TASK_IDS.number).into();
+            field(message, TASK_ID.number)
         }
         TaskField::Plain(number) => field(request, number),
         TaskField::Name(number) => {

@@ -9,14 +9,18 @@ use super::{
 };
 use crate::{
     call_info::Endpoint,
-    grpc::{PREFIX_BYTES, framed_length},
+    fields::{CONTEXT_ID, REFERENCE_TASK_IDS, TASK_ID},
+    framing::only_message,
     operations::{Operation, TaskField, Version},
     protobuf::next_field,
 };
 
 /// The fields of a `Message`, in both versions.
-const IN_MESSAGE: [(u32, Meaning); 3] =
-    [(2, Meaning::Context), (3, Meaning::Task), (8, Meaning::Reference)];
+const IN_MESSAGE: [(u32, Meaning); 3] = [
+    (CONTEXT_ID.number, Meaning::Context),
+    (TASK_ID.number, Meaning::Task),
+    (REFERENCE_TASK_IDS.number, Meaning::Reference),
+];
 /// In 1.0, from a send to the task of its push configuration.
 const SEND_TO_PUSHED_TASK: [u32; 3] = [3, 2, 3];
 /// In 0.3, from the request that makes a push configuration to that one's name.
@@ -24,10 +28,7 @@ const CREATE_TO_NAME: [u32; 2] = [3, 1];
 
 /// Adds to `ids` those in `body`, which has to be one uncompressed message with its prefix.
 pub(super) fn read(body: &[u8], endpoint: Endpoint, ids: &mut NamedIds) -> Result<(), Ambiguity> {
-    let request = match body.split_first_chunk::<PREFIX_BYTES>() {
-        Some((prefix @ [0, ..], request)) if framed_length(prefix) == body.len() as u64 => request,
-        _ => return Err(Ambiguity::Body),
-    };
+    let request = only_message(body).ok_or(Ambiguity::Body)?;
     let Endpoint { operation, version, .. } = endpoint;
     let row = operation.row().ok_or(Ambiguity::Operation)?;
     let mut add = |path: &[u32], meaning| add_all(request, path, meaning, ids);

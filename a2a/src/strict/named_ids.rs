@@ -1,7 +1,10 @@
 //! Collects the ids that a request names, wherever and however it spells them.
 
 use super::ambiguity::Ambiguity;
-use crate::limits::REFERENCED_TASKS;
+use crate::{
+    fields::{CONTEXT_ID, REFERENCE_TASK_IDS, TASK_ID},
+    limits::REFERENCED_TASKS,
+};
 
 #[derive(Default)]
 pub(super) struct NamedIds {
@@ -47,12 +50,12 @@ const NAMES: [(u128, Meaning); 16] = [
     (letters_of("method"), Meaning::Method),
     (letters_of("params"), Meaning::Params),
     (letters_of("parts"), Meaning::Content),
-    (letters_of("taskId"), Meaning::Task),
+    (letters_of(TASK_ID.names[0]), Meaning::Task),
     (letters_of("name"), Meaning::TaskName),
     (letters_of("parent"), Meaning::TaskName),
-    (letters_of("contextId"), Meaning::Context),
+    (letters_of(CONTEXT_ID.names[0]), Meaning::Context),
     (letters_of("sessionId"), Meaning::Context),
-    (letters_of("referenceTaskIds"), Meaning::Reference),
+    (letters_of(REFERENCE_TASK_IDS.names[0]), Meaning::Reference),
     (letters_of("tenant"), Meaning::Tenant),
     (letters_of("content"), Meaning::Content),
     (letters_of("metadata"), Meaning::Content),

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     call_info::CallInfo,
-    grpc,
+    framing::only_message,
     headers::A2A_VERSION,
     operations::{Binding, Operation, Version},
 };
@@ -85,7 +85,9 @@ impl Exchange {
         let params = match in_envelope {
             Some(params) => json::read(params, request_type, self.caller.version()),
             None if self.caller == Dialect::Grpc => {
-                protobuf::read(only_message(body)?, request_type)
+                let invalid =
+                    || CallError::new(INVALID_REQUEST, "the body must be exactly one gRPC message");
+                protobuf::read(only_message(body).ok_or_else(invalid)?, request_type)
             }
             None => {
                 let fields = rest::read_request(call, (head, body), request_type, query)?;
@@ -154,14 +156,5 @@ fn check_version(call: &CallInfo, headers: &HeaderMap) -> Result<(), CallError> 
     match call.endpoint.binding.and_then(|it| Dialect::of(it, call.endpoint.version)) {
         Some(_) if is_known => Ok(()),
         _ => Err(CallError::new(VERSION_NOT_SUPPORTED, "this takes A2A 1.0, and 0.3 on JSON-RPC")),
-    }
-}
-
-fn only_message(body: &[u8]) -> Result<&[u8], CallError> {
-    match body.split_first_chunk::<{ grpc::PREFIX_BYTES }>() {
-        Some((prefix @ [0, ..], message)) if grpc::framed_length(prefix) == body.len() as u64 => {
-            Ok(message)
-        }
-        _ => Err(CallError::new(INVALID_REQUEST, "the body must be exactly one gRPC message")),
     }
 }

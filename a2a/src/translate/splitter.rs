@@ -8,7 +8,8 @@ use memchr::memchr2;
 
 use super::call_error::CallError;
 use crate::{
-    compression::{PlainBody, StreamDecoder, coding_of},
+    compression::{StreamDecoder, coding_of},
+    framing::unpack_message,
     grpc,
     headers::{is_event_stream, is_grpc},
     limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES, TRANSLATABLE_BYTES},
@@ -148,15 +149,8 @@ fn next_grpc_message(buffer: &mut BytesMut, coding: &[u8]) -> Result<Option<Byte
     if length > buffer.len() as u64 {
         return Ok(None);
     }
-    let mut framed = buffer.split_to(length as usize).freeze();
-    if !framed.starts_with(&[0]) {
-        let plain = PlainBody::of_message(coding, &framed, TRANSLATABLE_BYTES);
-        if plain.error.is_some() {
-            return Err(cannot_unpack());
-        }
-        framed = plain.bytes.into_owned().into();
-    }
-    Ok(Some(framed.split_off(grpc::PREFIX_BYTES)))
+    let framed = buffer.split_to(length as usize).freeze();
+    unpack_message(framed, coding, TRANSLATABLE_BYTES).map(Some).map_err(|_| cannot_unpack())
 }
 
 impl Event {
@@ -166,7 +160,7 @@ impl Event {
         has_ended: bool,
     ) -> Result<Option<Piece>, CallError> {
         while let Some(mut line) = self.next_line(buffer) {
-            if line.starts_with("\u{feff}".as_bytes()) {
+            while line.starts_with("\u{feff}".as_bytes()) {
                 line.advance("\u{feff}".len());
             }
             if line.starts_with(b":") {

@@ -12,13 +12,11 @@ use axum::{
     middleware::{self, Next},
     response::Response,
 };
+use kynomesh_a2a::framing::only_message;
 use prost::Message;
 use tonic::service::Routes;
 
 use super::{body, checks, version};
-
-/// A compression flag and a length come before each gRPC message.
-const PREFIX_BYTES: usize = 5;
 
 pub(crate) fn router(handler: Arc<impl RequestHandler>) -> Router {
     let service = A2aServiceServer::new(GrpcHandler::new(handler))
@@ -42,8 +40,10 @@ async fn check(request: Request) -> Result<Request, A2AError> {
     let (head, body) = request.into_parts();
     let bytes = body::read_request(body).await?;
     version::check(&head)?;
-    // The SDK refuses a message that cannot be decoded.
-    let message = bytes.get(PREFIX_BYTES..).unwrap_or_default();
+    // The SDK refuses a message that is compressed, or cannot be decoded.
+    let Some(message) = only_message(&bytes) else {
+        return Ok(Request::from_parts(head, bytes.into()));
+    };
     match head.uri.path().rsplit('/').next() {
         Some(methods::SEND_MESSAGE | methods::SEND_STREAMING_MESSAGE) => {
             Message::decode(message).map_or(Ok(()), |send| checks::protobuf_send(&send))?;
