@@ -5,7 +5,9 @@ use memchr::memchr2;
 use super::outcome::{OutcomeScanner, ReplySummary};
 use crate::operations::IdsInReply;
 
-const DATA: &[u8] = b"data:";
+/// How a line of data begins. The byte-order mark is optional, so matching starts after it.
+const DATA: &[u8] = "\u{feff}data:".as_bytes();
+const AFTER_MARK: usize = "\u{feff}".len();
 
 #[derive(Default)]
 pub(super) struct EventScanner {
@@ -21,7 +23,7 @@ pub(super) struct EventScanner {
 
 #[derive(Clone, Copy)]
 enum Line {
-    /// So many bytes of `data:` have matched.
+    /// So many bytes of [`DATA`] have matched.
     Name(usize),
     Data,
     Other,
@@ -29,7 +31,7 @@ enum Line {
 
 impl Default for Line {
     fn default() -> Self {
-        Self::Name(0)
+        Self::Name(AFTER_MARK)
     }
 }
 
@@ -82,7 +84,10 @@ impl EventScanner {
     fn extend_line(&mut self, bytes: &[u8], ends_event: bool) {
         self.begun = true;
         match self.line {
-            Line::Name(matched) if !DATA[matched..].starts_with(bytes) => self.line = Line::Other,
+            Line::Name(matched) if !DATA[matched..].starts_with(bytes) => {
+                let begins_mark = matched == AFTER_MARK && DATA.starts_with(bytes);
+                self.line = if begins_mark { Line::Name(1) } else { Line::Other };
+            }
             Line::Name(matched) if matched + 1 < DATA.len() => self.line = Line::Name(matched + 1),
             Line::Name(_) => (self.line, self.has_data) = (Line::Data, true),
             Line::Data if ends_event => self.json.feed_last(bytes),
@@ -93,7 +98,7 @@ impl EventScanner {
 
     /// Returns whether this ended an event with data.
     fn end_line(&mut self) -> bool {
-        if !matches!(std::mem::take(&mut self.line), Line::Name(0)) {
+        if !matches!(std::mem::take(&mut self.line), Line::Name(AFTER_MARK)) {
             return false;
         }
         self.begun = false;

@@ -6,6 +6,7 @@ use crate::{
     Ids, IdsInReply, Operation, Routes,
     grpc::{MessageCounter, frame},
     limits::TOKEN_BYTES,
+    translate::{Piece, ReplySplitter},
 };
 
 fn cuts() -> impl Strategy<Value = Vec<Index>> {
@@ -56,6 +57,22 @@ fn events(pieces: &[&[u8]]) -> (u64, bool, bool) {
     (count, scanner.summary().outcome == Outcome::Running, scanner.is_mid_event())
 }
 
+/// The data of each event, as the splitter gives it.
+fn split_events(pieces: &[&[u8]]) -> Vec<Value> {
+    let headers = [(http::header::CONTENT_TYPE, "text/event-stream".parse().unwrap())];
+    let mut splitter = ReplySplitter::new(http::StatusCode::OK, &headers.into_iter().collect());
+    let mut events = Vec::new();
+    for piece in pieces {
+        splitter.push(piece).unwrap();
+        while let Some(piece) = splitter.next_piece().unwrap() {
+            if let Piece::Message(data) = piece {
+                events.push(serde_json::from_slice(&data).unwrap());
+            }
+        }
+    }
+    events
+}
+
 fn messages(pieces: &[&[u8]]) -> u64 {
     let mut scanner = MessageCounter::default();
     pieces.iter().map(|piece| scanner.feed(piece)).sum()
@@ -91,19 +108,23 @@ proptest! {
     }
 
     #[test]
-    fn events_are_counted_and_the_last_state_is_kept(
-        updates in vec((any::<bool>(), decoy()), 1..5),
+    fn the_scanner_and_the_splitter_find_the_same_events_and_the_last_state_is_kept(
+        updates in vec((any::<bool>(), decoy(), "(: ping\n\n)?(id: 1\n)?data: ?", any::<bool>()), 1..5),
+        mut stream in "\u{feff}?",
         newline in "\n|\r\n|\r",
         cuts in cuts(),
     ) {
-        let mut stream = String::new();
-        for (running, metadata) in &updates {
+        let mut sent = Vec::new();
+        for (running, metadata, start, has_many_lines) in &updates {
             let state = if *running { "TASK_STATE_WORKING" } else { "TASK_STATE_COMPLETED" };
             let event = json!({"result": {"statusUpdate": {"status": {"state": state}, "z": metadata}}});
-            stream += &format!(": ping\n\nid: 1\ndata: {event}\n\n").replace('\n', &newline);
+            let data = if *has_many_lines { format!("{event:#}") } else { event.to_string() };
+            stream += &format!("{start}{}\n\n", data.replace('\n', "\ndata:")).replace('\n', &newline);
+            sent.push(event);
         }
-        let expected = (updates.len() as u64, updates.last().unwrap().0, false);
-        prop_assert_eq!(events(&pieces(stream.as_bytes(), &cuts)), expected);
+        let pieces = pieces(stream.as_bytes(), &cuts);
+        prop_assert_eq!(events(&pieces), (sent.len() as u64, updates.last().unwrap().0, false));
+        prop_assert_eq!(split_events(&pieces), sent);
     }
 
     /// A whole event may be skipped, and one that comes in pieces never is.
