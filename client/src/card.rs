@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use kynomesh_a2a::{
     Binding, CARD_PATHS, Version,
-    card::{Interface, json::interfaces},
+    card::{Entry, Interface, json::entries},
     client::Target,
 };
 use reqwest::{StatusCode, Url};
@@ -68,12 +68,12 @@ impl Card {
     }
 
     fn target(&self, wanted: Option<Binding>, credentials: &Credentials) -> Result<Target> {
-        let listed = interfaces(self.json.to_string().as_bytes());
+        let listed = entries(self.json.to_string().as_bytes());
         let allowed_url = |interface| {
             let url = self.absolute_url(interface)?;
             credentials.check(&url).map(|()| url)
         };
-        let usable = listed.iter().filter_map(|interface| {
+        let usable = listed.iter().filter_map(|Entry { interface, .. }| {
             let binding =
                 interface.bindings().iter().find(|it| wanted.is_none_or(|wanted| wanted == **it));
             Some((interface, *binding?, allowed_url(interface)))
@@ -81,23 +81,21 @@ impl Card {
         // If none is allowed, the error is that of the first.
         let (interface, binding, url) =
             usable.min_by_key(|(.., url)| url.is_err()).with_context(|| {
-                let names = listed
-                    .iter()
-                    .map(|it| if it.binding.is_empty() { "JSONRPC" } else { &it.binding });
+                let names = listed.iter().map(|it| &*it.interface.binding);
+                let names = names.map(|name| if name.is_empty() { "JSONRPC" } else { name });
                 format!("its card has no such binding; it lists {:?}", names.collect::<Vec<_>>())
             })?;
-        let entries = self.json["supportedInterfaces"].as_array();
-        let is_this = |entry: &&Value| {
-            entry["url"] == *interface.url && entry["protocolBinding"] == *interface.binding
-        };
-        let tenant =
-            entries.into_iter().flatten().find(is_this).and_then(|it| it["tenant"].as_str());
-        let by_shape = if entries.is_some() { Version::V1_0 } else { Version::V0_3 };
+        // A card of both versions may list it twice, and only the entry of 1.0 has the tenant.
+        let of_1_0 = || listed.iter().filter(|it| !it.is_in_0_3_fields);
+        let same = of_1_0().find(|it| {
+            it.interface.url == interface.url && it.interface.binding == interface.binding
+        });
+        let by_shape = if of_1_0().next().is_some() { Version::V1_0 } else { Version::V0_3 };
         Ok(Target {
             url: url?.into(),
             binding,
             version: Version::of_text(&interface.version).unwrap_or(by_shape),
-            tenant: tenant.unwrap_or_default().to_owned(),
+            tenant: same.map(|it| it.tenant.clone()).unwrap_or_default(),
         })
     }
 

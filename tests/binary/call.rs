@@ -62,6 +62,7 @@ async fn it_holds_a_conversation_on_each_binding_and_its_code_tells_the_end() {
 #[tokio::test(flavor = "multi_thread")]
 async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
     let interface = json!({"url": "/rest", "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0", "tenant": "t"});
+    let in_snake_case = json!({"url": "/rest", "protocol_binding": "HTTP+JSON", "tenant": "t"});
     let task = |state: &str, text: &str| json!({"id": "1", "status": {"state": state}, "artifacts": [{"artifactId": "a", "parts": [{"text": text}]}]});
     let send = async move |headers: HeaderMap, Json(body): Json<Value>| {
         let file = json!({"raw": "AP8=", "filename": "a.png", "mediaType": "image/png"});
@@ -73,6 +74,7 @@ async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
     };
     let routes = Router::new()
         .route("/.well-known/agent.json", get(Json(json!({"supportedInterfaces": [interface]}))))
+        .route("/snake.json", get(Json(json!({"supported_interfaces": [in_snake_case]}))))
         .route("/rest/t/message:send", post(send))
         .route("/rest/t/tasks/1", get(Json(task("TASK_STATE_COMPLETED", "half and half"))));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -82,9 +84,11 @@ async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("a.png");
     fs::write(&file, [0, 255]).unwrap();
-    let answer =
-        call(&[&address, "look", "-H", "X-Key: a: b", "--file", file.to_str().unwrap()], "");
-    assert_eq!(answer, (0, "half and half\n".into(), String::new()));
+    for url in [&address, &format!("{address}/snake.json")] {
+        let answer =
+            call(&[url, "look", "-H", "X-Key: a: b", "--file", file.to_str().unwrap()], "");
+        assert_eq!(answer, (0, "half and half\n".into(), String::new()));
+    }
     let (code, _, said) = call(&[&address, "look", "--binding=grpc"], "");
     assert!(code == 1 && said.contains("it lists [\"HTTP+JSON\"]"), "{said}");
 }

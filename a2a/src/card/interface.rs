@@ -29,6 +29,17 @@ pub struct Interface {
     pub version: String,
 }
 
+/// An interface with all that a card says of it.
+pub struct Entry {
+    /// If the entry names no version, this has the card's.
+    pub interface: Interface,
+    /// Its tenant, or empty.
+    pub tenant: String,
+    /// Whether it is the card's `url` or in `additionalInterfaces`, where clients of 0.3 look.
+    pub is_in_0_3_fields: bool,
+    pub(crate) names_version: bool,
+}
+
 impl Interface {
     /// An empty `binding` means JSON-RPC, as in A2A 0.3.
     pub fn new(url: &str, binding: &str, version: &str) -> Self {

@@ -1,4 +1,4 @@
-//! Edits a card in JSON. What is not edited keeps its order and its spelling.
+//! Reads and edits a card in JSON. What is not edited keeps its order and its spelling.
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -6,47 +6,45 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
     edit::{EditedCard, UrlEditor},
-    interface::Interface,
+    interface::{Entry, Interface},
 };
 
 pub(super) type Object = IndexMap<String, Box<RawValue>>;
 
+/// Is shown each entry of a card, and returns its new URL if that differs.
+type Visitor<'a> = &'a mut dyn FnMut(Entry) -> Option<String>;
+
 /// One card can hold the lists of both versions, and parsers take either spelling.
-pub(super) const LISTS: [&str; 4] = [
-    "supportedInterfaces",
-    "supported_interfaces",
-    "additionalInterfaces",
-    "additional_interfaces",
-];
-pub(super) const BINDING: [&str; 5] = [
+const LISTS_OF_1_0: [&str; 2] = ["supportedInterfaces", "supported_interfaces"];
+const LISTS_OF_0_3: [&str; 2] = ["additionalInterfaces", "additional_interfaces"];
+const BINDING: [&str; 5] = [
     "protocolBinding",
     "protocol_binding",
     "transport",
     "preferredTransport",
     "preferred_transport",
 ];
-pub(super) const VERSION: [&str; 2] = ["protocolVersion", "protocol_version"];
+const VERSION: [&str; 2] = ["protocolVersion", "protocol_version"];
 
-/// The interfaces that a card lists. A body that is no card has none.
-pub fn interfaces(card: &[u8]) -> Vec<Interface> {
-    let mut interfaces = Vec::new();
-    edit_card(card, &mut |interface| {
-        interfaces.push(interface);
+/// The card's own `url`, and then what its lists hold. A body that is no card has no entries.
+pub fn entries(card: &[u8]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    visit_card(&mut parse(card).unwrap_or_default(), &mut |entry| {
+        entries.push(entry);
         None
     });
-    interfaces
+    entries
+}
+
+/// The interfaces of those entries.
+pub fn interfaces(card: &[u8]) -> Vec<Interface> {
+    entries(card).into_iter().map(|entry| entry.interface).collect()
 }
 
 /// Gives each interface its new URL. Returns nothing when no URL changes, or the body is no card.
 pub fn edit_card(bytes: &[u8], new_url: UrlEditor) -> Option<EditedCard> {
     let mut card = parse(bytes)?;
-    let version = text(&card, &VERSION);
-    let has_own_url = !text(&card, &["url"]).is_empty();
-    let mut changed = has_own_url && edit_interface(&mut card, &version, new_url).is_some();
-    for (_, list) in card.iter_mut().filter(|(name, _)| LISTS.contains(&name.as_str())) {
-        changed |= edit_list(list, &version, new_url).is_some();
-    }
-    if !changed {
+    if !visit_card(&mut card, &mut |entry| new_url(entry.interface)) {
         return None;
     }
     let signatures =
@@ -77,26 +75,45 @@ pub fn replace_result(
     serde_json::to_vec(&response).ok()
 }
 
-fn edit_list(list: &mut Box<RawValue>, version: &str, new_url: UrlEditor) -> Option<()> {
-    let mut entries: Vec<Box<RawValue>> = read(list)?;
-    let mut edit_entry = |entry: &mut Box<RawValue>| {
-        let mut interface = read(entry)?;
-        edit_interface(&mut interface, version, new_url)?;
-        *entry = to_raw_value(&interface).ok()?;
+/// Returns whether a URL has changed.
+fn visit_card(card: &mut Object, visit: Visitor) -> bool {
+    let card_version = text(card, &VERSION);
+    let mut visit_entry = |object: &mut Object, is_in_0_3_fields| {
+        let own_version = text(object, &VERSION);
+        let names_version = !own_version.is_empty();
+        let version = if names_version { &own_version } else { &card_version };
+        let interface = Interface::new(&text(object, &["url"]), &text(object, &BINDING), version);
+        let tenant = text(object, &["tenant"]);
+        let url = visit(Entry { interface, tenant, is_in_0_3_fields, names_version })?;
+        object.insert("url".to_owned(), to_raw_value(&url).ok()?);
         Some(())
     };
-    if entries.iter_mut().filter_map(&mut edit_entry).count() == 0 {
+    let mut changed = !text(card, &["url"]).is_empty() && visit_entry(card, true).is_some();
+    for (name, list) in card {
+        let is_of_0_3 = LISTS_OF_0_3.contains(&name.as_str());
+        if is_of_0_3 || LISTS_OF_1_0.contains(&name.as_str()) {
+            changed |= edit_list(list, |entry| visit_entry(entry, is_of_0_3)).is_some();
+        }
+    }
+    changed
+}
+
+/// `edit` and this return nothing if they have changed nothing.
+fn edit_list(
+    list: &mut Box<RawValue>,
+    mut edit: impl FnMut(&mut Object) -> Option<()>,
+) -> Option<()> {
+    let mut entries: Vec<Box<RawValue>> = read(list)?;
+    let edit_entry = |entry: &mut Box<RawValue>| {
+        let mut object = read(entry)?;
+        edit(&mut object)?;
+        *entry = to_raw_value(&object).ok()?;
+        Some(())
+    };
+    if entries.iter_mut().filter_map(edit_entry).count() == 0 {
         return None;
     }
     *list = to_raw_value(&entries).ok()?;
-    Some(())
-}
-
-fn edit_interface(object: &mut Object, card_version: &str, new_url: UrlEditor) -> Option<()> {
-    let version = text(object, &VERSION);
-    let version = if version.is_empty() { card_version } else { &version };
-    let url = new_url(Interface::new(&text(object, &["url"]), &text(object, &BINDING), version))?;
-    object.insert("url".to_owned(), to_raw_value(&url).ok()?);
     Some(())
 }
 

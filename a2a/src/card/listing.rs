@@ -3,50 +3,36 @@
 use serde_json::{Value, json};
 
 use super::{
-    interface::Interface,
-    json::{BINDING, LISTS, VERSION},
+    interface::{Entry, Interface},
+    json::entries,
     versions::{self, Object},
 };
 use crate::operations::{Binding, Version};
 
-/// An interface with all that a card says of it.
-pub(crate) struct Entry {
-    pub(crate) interface: Interface,
-    pub(crate) tenant: String,
-    /// Whether it is the card's `url` or in `additionalInterfaces`, where clients of 0.3 look.
-    pub(crate) is_in_0_3_fields: bool,
-}
-
-/// The entries in the list of 1.0, and then those in the fields of 0.3. These are of 0.3 whatever
-/// the card's `protocolVersion` says, since many agents give their own version there.
-pub(crate) fn entries(card: &Object) -> Vec<Entry> {
-    let entry = |object: &Object, is_in_0_3_fields| {
-        let text = |names: &[&str]| names.iter().find_map(|it| object.get(*it)?.as_str());
-        let version = if is_in_0_3_fields { Some(Version::V0_3.text()) } else { text(&VERSION) };
-        let binding = text(&BINDING).unwrap_or(Binding::JsonRpc.name());
-        let url = text(&["url"]).filter(|url| !url.is_empty())?;
-        Some(Entry {
-            interface: Interface::new(url, binding, version.unwrap_or_default()),
-            tenant: text(&["tenant"]).unwrap_or_default().to_owned(),
-            is_in_0_3_fields,
-        })
-    };
-    let (new_lists, old_lists) = LISTS.split_at(2);
-    let new = list(card, new_lists).filter_map(|it| entry(it, false));
-    new.chain([card].into_iter().chain(list(card, old_lists)).filter_map(|it| entry(it, true)))
-        .collect()
-}
-
-fn list<'a>(card: &'a Object, names: &[&str]) -> impl Iterator<Item = &'a Object> + use<'a> {
-    let list = names.iter().find_map(|name| card.get(*name)?.as_array());
-    list.into_iter().flatten().filter_map(Value::as_object)
+/// The entries in the list of 1.0, and then those in the fields of 0.3. The card's `protocolVersion`
+/// plays no part, since many agents give their own version there.
+pub(crate) fn entries_to_list(card: &[u8]) -> Vec<Entry> {
+    let mut entries = entries(card);
+    entries.retain(|it| !it.interface.url.is_empty());
+    entries.sort_by_key(|it| it.is_in_0_3_fields);
+    for Entry { interface, is_in_0_3_fields, names_version, .. } in &mut entries {
+        if *is_in_0_3_fields {
+            interface.version = Version::V0_3.text().to_owned();
+        } else if !*names_version {
+            interface.version.clear();
+        }
+        if interface.binding.is_empty() {
+            interface.binding = Binding::JsonRpc.name().to_owned();
+        }
+    }
+    entries
 }
 
 /// Lists `added` after the card's own interfaces, and drops its signatures. The card gets the fields
 /// of 1.0, and those of 0.3 too if `is_for_0_3`. Returns nothing if it is no card.
 pub(crate) fn add_to_card(card: &[u8], added: Vec<Entry>, is_for_0_3: bool) -> Option<Vec<u8>> {
+    let mut all = entries_to_list(card);
     let mut card = versions::parse(card)?;
-    let mut all = entries(&card);
     all.first()?;
     all.extend(added);
     let mut listed: Vec<Value> = Vec::new();

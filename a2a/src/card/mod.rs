@@ -12,7 +12,7 @@ pub(crate) mod versions;
 pub use self::{
     edit::{EditedCard, UrlEditor},
     hash::hash,
-    interface::{FixedPaths, Interface},
+    interface::{Entry, FixedPaths, Interface},
 };
 
 #[cfg(test)]

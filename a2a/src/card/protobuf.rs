@@ -6,8 +6,7 @@ use prost::encoding::{self, WireType};
 
 use super::{
     edit::{EditedCard, UrlEditor},
-    interface::Interface,
-    listing::Entry,
+    interface::{Entry, Interface},
 };
 use crate::{operations::Version, protobuf::next_field};
 

@@ -33,11 +33,12 @@ pub(crate) fn read_as_1_0(json: &[u8], card_type: MessageDescriptor) -> Option<D
     DynamicMessage::deserialize_with_options(card_type, Value::Object(card), &lenient).ok()
 }
 
-pub(crate) fn parse(json: &[u8]) -> Option<Object> {
+pub(super) fn parse(json: &[u8]) -> Option<Object> {
     serde_json::from_slice(without_byte_order_mark(json)).ok()
 }
 
-/// Adds the 1.0 field for each of 0.3 that has none.
+/// Adds the 1.0 field for each of 0.3 that has none. The card's hash depends on this, so it converts
+/// the interfaces as the SDKs do, and allows for no other spelling.
 pub(crate) fn add_1_0_fields(card: &mut Object) {
     let old = Value::Object(card.clone());
     if old["url"].as_str().is_some_and(|url| !url.is_empty()) {

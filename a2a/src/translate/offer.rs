@@ -7,10 +7,8 @@ use super::dialect::{Dialect, Upstream};
 use crate::{
     call_info::Endpoint,
     card::{
-        Interface,
-        listing::{self, Entry},
+        Entry, Interface, listing,
         protobuf::{Malformed, add_interfaces},
-        versions,
     },
     headers::named_version,
     operations::{Binding, Operation, Version},
@@ -46,7 +44,7 @@ impl Offer {
             Some(Upstream { dialect, path: path.unwrap_or("/".to_owned()), tenant })
         };
         let spoken: Vec<_> =
-            listing::entries(&versions::parse(card)?).into_iter().filter_map(upstream).collect();
+            listing::entries_to_list(card).into_iter().filter_map(upstream).collect();
         (!spoken.is_empty()).then(|| Self { spoken, prefix: prefix.to_owned() })
     }
 
@@ -119,7 +117,7 @@ impl Offer {
             let interface =
                 Interface::new(&url, dialect.binding().name(), dialect.version().text());
             let tenant = agent.map(|it| it.tenant.clone()).unwrap_or_default();
-            Entry { interface, tenant, is_in_0_3_fields: false }
+            Entry { interface, tenant, is_in_0_3_fields: false, names_version: true }
         })
     }
 }
