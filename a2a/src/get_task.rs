@@ -1,17 +1,16 @@
 //! Builds a `GetTask` request in the binding and version of an earlier call.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use percent_encoding::percent_encode;
-use prost::encoding::bytes::encode;
 use serde_json::json;
 
 use crate::{
     call_info::{CallInfo, Endpoint},
     caller::CALLER_HEADER,
-    grpc,
+    client::write_request,
     headers::{A2A_EXTENSIONS, A2A_EXTENSIONS_0_3, A2A_VERSION},
-    operations::{Binding, Operation, TaskField, Version},
+    operations::{Binding, Operation, Version},
     path::ESCAPED,
     translate::{Offer, request_headers},
 };
@@ -82,54 +81,29 @@ impl GetTask {
 
     /// The request for the task with this id, unless the binding cannot express that id.
     pub fn request(&self, task: &[u8]) -> Option<Request<Bytes>> {
-        let (row, column) = (Operation::GetTask.row()?, self.version as usize);
-        let (method, path, body) = match self.binding {
+        let mut params = json!({"id": str::from_utf8(task).ok()?});
+        let base = match self.binding {
             Binding::JsonRpc => {
-                let mut params = json!({"id": str::from_utf8(task).ok()?, "historyLength": 0});
-                if !self.tenant.is_empty() {
-                    params["tenant"] = str::from_utf8(&self.tenant).ok()?.into();
-                }
-                let method = row.jsonrpc[column];
-                let call = json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params});
-                (Method::POST, self.path.to_string(), call.to_string().into())
+                params["historyLength"] = 0.into();
+                &self.path
             }
             Binding::Rest => {
                 // The prefix, the tenant and the version all come before the example's route.
                 let lower = self.path.to_ascii_lowercase();
-                let prefix =
-                    self.path.get(..lower.rfind("/tasks/").max(lower.rfind("/message"))?)?;
-                let task = percent_encode(task, ESCAPED).to_string();
-                let route = row.rest.1[column].replace("{task}", &task);
-                (Method::GET, format!("{prefix}/{route}"), Bytes::new())
+                self.path.get(..lower.rfind("/tasks/").max(lower.rfind("/message"))?)?
             }
-            Binding::Grpc => {
-                let ((method, task_field), mut message) = (row.grpc[column], Vec::new());
-                match task_field {
-                    TaskField::Plain(number) => encode(number, &task.to_vec(), &mut message),
-                    TaskField::Name(number) => {
-                        encode(number, &[b"tasks/", task].concat(), &mut message)
-                    }
-                    TaskField::InMessage(_) | TaskField::NoTask => return None,
-                }
-                if !self.tenant.is_empty() {
-                    encode(row.tenant_field, &self.tenant, &mut message);
-                }
-                let service = self.path.rsplit_once('/')?.0;
-                (Method::POST, format!("{service}/{method}"), grpc::frame(&message))
-            }
+            Binding::Grpc => self.path.rsplit_once('/')?.0,
         };
-        let target = match &self.version_parameter {
-            Some(version) => format!("{path}?{version}"),
-            None => path,
-        };
-        let mut request = Request::builder().method(method).uri(target);
-        let headers = request.headers_mut()?;
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if self.binding == Binding::Grpc {
-            grpc::set_content_type(headers);
+        if !self.tenant.is_empty() && self.binding != Binding::Rest {
+            params["tenant"] = str::from_utf8(&self.tenant).ok()?.into();
         }
-        headers.extend(self.headers.iter().cloned());
-        request.body(body).ok()
+        let mut request =
+            write_request(Operation::GetTask, params, (self.binding, self.version), base).ok()?;
+        if let Some(version) = &self.version_parameter {
+            *request.uri_mut() = format!("{}?{version}", request.uri()).try_into().ok()?;
+        }
+        request.headers_mut().extend(self.headers.iter().cloned());
+        Some(request)
     }
 }
 
@@ -137,7 +111,7 @@ impl GetTask {
 mod tests {
     use super::*;
     use crate::{
-        Routes,
+        Routes, grpc,
         scan::{RequestScanner, describe_call},
     };
 

@@ -1,8 +1,8 @@
-//! Reads the values of header fields.
+//! The names and values of header fields.
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use crate::operations::Version;
+use crate::operations::{Binding, Version};
 
 /// The header in which a caller names its version of A2A.
 pub const A2A_VERSION: HeaderName = HeaderName::from_static("a2a-version");
@@ -13,6 +13,12 @@ pub(crate) const GRPC_MEDIA_TYPE: &str = "application/grpc";
 /// The version that a request names in its header, if it names one.
 pub fn named_version(headers: &HeaderMap) -> Option<Version> {
     Version::of_text(headers.get(A2A_VERSION)?.to_str().ok()?)
+}
+
+/// The one header that says how a request on `binding` is encoded.
+pub(crate) fn content_type(binding: Binding) -> HeaderMap {
+    let media_type = if binding == Binding::Grpc { GRPC_MEDIA_TYPE } else { "application/json" };
+    HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(media_type))])
 }
 
 /// The items of fields that hold comma-separated lists.

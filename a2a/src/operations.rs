@@ -2,6 +2,7 @@
 
 use Operation::*;
 use TaskField::{InMessage, Name, NoTask, Plain};
+use http::Method;
 
 /// One of the three ways in which A2A is carried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,6 +231,17 @@ impl Operation {
             let has_name = |row: &&Row| row.grpc[version as usize].0.eq_ignore_ascii_case(method);
             Some((TABLE.iter().find(has_name)?.operation, version))
         })
+    }
+
+    /// The method and the route with which it is called on REST.
+    pub(crate) fn rest_route(self, version: Version) -> (Method, &'static str) {
+        let (method, routes) = self.row().map_or(("", [""; 2]), |row| row.rest);
+        let method = match method {
+            "DELETE" => Method::DELETE,
+            _ if method == "GET" || self == GetExtendedCard => Method::GET,
+            _ => Method::POST,
+        };
+        (method, routes[version as usize])
     }
 
     /// Its name in A2A 1.0, if it is one of A2A's own operations.

@@ -4,7 +4,9 @@
 mod codec;
 mod event;
 mod request;
+mod write;
 
+pub(crate) use self::write::{base_url, write_request};
 pub use self::{
     codec::{CodecError, decode_grpc},
     event::{Artifact, Event, FilePart, Part, Status},

@@ -5,16 +5,16 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{Method, Request, header};
-use percent_encoding::utf8_percent_encode;
+use http::{HeaderValue, Request, header};
 use serde_json::{Map, Value, json};
 
-use super::codec::{CodecError, encode_grpc};
+use super::{
+    codec::CodecError,
+    write::{base_url, write_request},
+};
 use crate::{
-    grpc,
-    headers::{A2A_VERSION, GRPC_MEDIA_TYPE},
+    headers::A2A_VERSION,
     operations::{Binding, Operation, Version},
-    path::ESCAPED,
 };
 
 /// One interface of an agent.
@@ -97,62 +97,30 @@ impl Call<'_> {
 impl Target {
     /// The HTTP request for a call.
     pub fn request(&self, call: Call) -> Result<Request<Bytes>, CodecError> {
-        let (operation, column) = (call.operation(), self.version as usize);
-        let row = operation.row().ok_or_else(|| CodecError::of("it is no A2A operation"))?;
-        let (params, base) = (self.params(call), self.url.trim_end_matches('/'));
-        let accepted =
-            if operation.is_streaming() { "text/event-stream" } else { "application/json" };
-        let request =
-            Request::builder().method(Method::POST).header(A2A_VERSION, self.version.text());
-        if self.binding == Binding::Grpc {
-            let url = format!("{base}/{}/{}", self.version.grpc_service(), row.grpc[column].0);
-            let request = request
-                .header(header::CONTENT_TYPE, GRPC_MEDIA_TYPE)
-                .header(header::TE, "trailers");
-            let body = grpc::frame(&encode_grpc(operation, self.version, &params)?);
-            return request.uri(url).body(body).map_err(CodecError::of);
-        }
-        let request = request
-            .header(header::CONTENT_TYPE, "application/json")
-            .header(header::ACCEPT, accepted);
-        let route = format!("{base}{}/{}", self.rest_prefix(), row.rest.1[column]);
-        let of_task = |id| route.replace("{task}", &utf8_percent_encode(id, ESCAPED).to_string());
-        let request = match (self.binding, call) {
-            (Binding::JsonRpc, _) => {
-                let body = json!({"jsonrpc": "2.0", "id": 1, "method": row.jsonrpc[column], "params": params});
-                request.uri(&self.url).body(body.to_string().into())
-            }
-            (_, Call::GetTask(id)) => {
-                request.method(Method::GET).uri(of_task(id)).body(Bytes::new())
-            }
-            (_, Call::Cancel(id)) => request.uri(of_task(id)).body("{}".into()),
-            _ => request.uri(&route).body(params.to_string().into()),
+        let (&Self { binding, version, .. }, operation) = (self, call.operation());
+        let base = base_url(&self.url, binding, version, &self.tenant);
+        let mut request = write_request(operation, self.params(call), (binding, version), &base)?;
+        let (name, value) = match binding {
+            Binding::Grpc => (header::TE, "trailers"),
+            _ if operation.is_streaming() => (header::ACCEPT, "text/event-stream"),
+            _ => (header::ACCEPT, "application/json"),
         };
-        request.map_err(CodecError::of)
-    }
-
-    fn rest_prefix(&self) -> String {
-        match self.version {
-            Version::V0_3 => "/v1".to_owned(),
-            Version::V1_0 if self.tenant.is_empty() => String::new(),
-            Version::V1_0 => format!("/{}", utf8_percent_encode(&self.tenant, ESCAPED)),
-        }
+        request.headers_mut().insert(name, HeaderValue::from_static(value));
+        request.headers_mut().insert(A2A_VERSION, HeaderValue::from_static(version.text()));
+        Ok(request)
     }
 
     fn params(&self, call: Call) -> Value {
-        let mut params = match (call, self.version, self.binding) {
-            (Call::GetTask(id) | Call::Cancel(id), Version::V0_3, Binding::Grpc) => {
-                json!({"name": format!("tasks/{id}")})
-            }
-            (Call::GetTask(id) | Call::Cancel(id), ..) => json!({"id": id}),
-            (Call::Send(message) | Call::Start(message), Version::V0_3, _) => {
+        let mut params = match (call, self.version) {
+            (Call::GetTask(id) | Call::Cancel(id), _) => json!({"id": id}),
+            (Call::Send(message) | Call::Start(message), Version::V0_3) => {
                 let is_blocking = matches!(call, Call::Send(_));
                 json!({"message": self.message(message), "configuration": {"blocking": is_blocking}})
             }
-            (Call::Start(message), ..) => {
+            (Call::Start(message), _) => {
                 json!({"message": self.message(message), "configuration": {"returnImmediately": true}})
             }
-            (Call::Send(message) | Call::Stream(message), ..) => {
+            (Call::Send(message) | Call::Stream(message), _) => {
                 json!({"message": self.message(message)})
             }
         };

@@ -1,15 +1,13 @@
 //! `ListTasks` as a proxy calls it for itself, to learn what its agent has.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
-use prost::encoding::{int32, string};
+use http::{HeaderValue, Request, StatusCode};
 use serde_json::json;
-use url::form_urlencoded;
 
-use super::page::{SIZE_FIELD, TOKEN_FIELD};
 use crate::{
+    client::{base_url, write_request},
     grpc,
-    headers::A2A_VERSION,
+    headers::{A2A_VERSION, content_type},
     operations::{Binding, IdsInReply, Operation, Version},
     scan::{ReplyScanner, ReplySummary},
 };
@@ -20,31 +18,13 @@ pub const MAX_PAGE_SIZE: i32 = 100;
 /// The request, in A2A 1.0, for the page with this token. `path` is that of JSON-RPC, or the prefix
 /// of REST.
 pub fn own_list_request(binding: Binding, path: &str, token: &str) -> Option<Request<Bytes>> {
-    let (row, column) = (Operation::ListTasks.row()?, Version::V1_0 as usize);
-    let (method, target, body) = match binding {
-        Binding::JsonRpc => {
-            let params = json!({"pageSize": MAX_PAGE_SIZE, "pageToken": token, "historyLength": 0});
-            let call =
-                json!({"jsonrpc": "2.0", "id": 0, "method": row.jsonrpc[column], "params": params});
-            (Method::POST, format!("/{}", path.trim_start_matches('/')), call.to_string().into())
-        }
-        Binding::Rest => {
-            let token: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
-            let (prefix, route) = (path.trim_end_matches('/'), row.rest.1[column]);
-            let query = format!("pageSize={MAX_PAGE_SIZE}&historyLength=0&pageToken={token}");
-            (Method::GET, format!("{prefix}/{route}?{query}"), Bytes::new())
-        }
-        Binding::Grpc => {
-            let mut message = Vec::new();
-            int32::encode(SIZE_FIELD, &MAX_PAGE_SIZE, &mut message);
-            string::encode(TOKEN_FIELD, &token.to_owned(), &mut message);
-            let (service, method) = (Version::V1_0.grpc_service(), row.grpc[column].0);
-            (Method::POST, format!("/{service}/{method}"), grpc::frame(&message))
-        }
-    };
-    let mut request = Request::builder().method(method).uri(target);
-    *request.headers_mut()? = content_type(binding);
-    request.header(A2A_VERSION, "1.0").body(body).ok()
+    let (version, path) = (Version::V1_0, if binding == Binding::Grpc { "" } else { path });
+    let base = base_url(&format!("/{}", path.trim_start_matches('/')), binding, version, "");
+    let params = json!({"pageSize": MAX_PAGE_SIZE, "pageToken": token, "historyLength": 0});
+    let mut request =
+        write_request(Operation::ListTasks, params, (binding, version), &base).ok()?;
+    request.headers_mut().insert(A2A_VERSION, HeaderValue::from_static(version.text()));
+    Some(request)
 }
 
 /// The ids and the state of one task of a page.
@@ -55,15 +35,6 @@ pub fn summarize_task(binding: Binding, task: &[u8]) -> ReplySummary {
         _ => scanner.feed(task),
     }
     scanner.summary().clone()
-}
-
-fn content_type(binding: Binding) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    match binding {
-        Binding::Grpc => grpc::set_content_type(&mut headers),
-        _ => _ = headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
-    }
-    headers
 }
 
 #[cfg(test)]

@@ -20,8 +20,8 @@ use crate::{
 const TOKEN: [&str; 2] = ["pageToken", "page_token"];
 const SIZE: [&str; 2] = ["pageSize", "page_size"];
 /// Their numbers in `ListTasksRequest`.
-pub(super) const SIZE_FIELD: u32 = 4;
-pub(super) const TOKEN_FIELD: u32 = 5;
+const SIZE_FIELD: u32 = 4;
+const TOKEN_FIELD: u32 = 5;
 
 #[derive(Message)]
 struct GrpcPage {

@@ -13,23 +13,16 @@ use super::{
     model::{Object, Value},
     schema::MessageType,
 };
-use crate::{call_info::CallInfo, operations::Operation, path::ESCAPED};
+use crate::{
+    call_info::CallInfo,
+    operations::{Operation, Version},
+    path::ESCAPED,
+};
 
 /// The names of the fields that `{task}` and `{config}` stand for in an operation's route.
 fn fields_in_route(operation: Operation) -> [(&'static str, &'static str); 2] {
     let task = if operation.is_about_push_config() { "taskId" } else { "id" };
     [("{task}", task), ("{config}", "id")]
-}
-
-/// The method and the route of an operation.
-fn route_of(operation: Operation) -> (Method, &'static str) {
-    let (method, [route, _]) = operation.row().map_or(("", [""; 2]), |row| row.rest);
-    let method = match method {
-        "DELETE" => Method::DELETE,
-        _ if method == "GET" || operation == Operation::GetExtendedCard => Method::GET,
-        _ => Method::POST,
-    };
-    (method, route)
 }
 
 /// Gathers the fields of a request. Those in `query` are taken out of it.
@@ -40,7 +33,7 @@ pub(super) fn read_request<'a>(
     query: &mut Vec<&'a str>,
 ) -> std::result::Result<Value<'a>, CallError> {
     let operation = call.operation();
-    let (method, route) = route_of(operation);
+    let (method, route) = operation.rest_route(Version::V1_0);
     // The specification has both for a subscription.
     if head.method != method
         && (operation, &head.method) != (Operation::SubscribeToTask, &Method::GET)
@@ -97,7 +90,7 @@ pub(super) fn write_request<'a>(
     request_type: &MessageType,
     query: &mut Vec<Cow<str>>,
 ) -> Result<(Method, String, Option<Value<'a>>)> {
-    let (method, route) = route_of(operation);
+    let (method, route) = operation.rest_route(Version::V1_0);
     let mut path = format!("/{route}");
     for (mark, name) in fields_in_route(operation).iter().filter(|it| route.contains(it.0)) {
         path = path.replace(mark, &segment(name, fields.take(name))?);
