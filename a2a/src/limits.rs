@@ -3,9 +3,9 @@
 const KIB: usize = 1024;
 
 /// A JSON key or value that a scanner keeps, such as a JSON-RPC id.
-pub const TOKEN_BYTES: usize = KIB;
+pub(crate) const TOKEN_BYTES: usize = KIB;
 /// What is read of a gRPC reply's message. Protobuf writers put a task's ids and its state first.
-pub const MESSAGE_START_BYTES: usize = 4 * KIB;
+pub(crate) const MESSAGE_START_BYTES: usize = 4 * KIB;
 /// What is unpacked of a compressed request. A few compressed bytes can stand for very many.
 pub const UNPACKED_REQUEST_BYTES: usize = KIB * KIB;
 /// An agent card, after decompression.
@@ -13,13 +13,13 @@ pub const CARD_BYTES: usize = 4 * KIB * KIB;
 /// The pages of all replicas that make one page of `ListTasks`.
 pub const LIST_BYTES: usize = 32 * KIB * KIB;
 /// The tasks that one message may refer to, where each has to be checked.
-pub const REFERENCED_TASKS: usize = 100;
+pub(crate) const REFERENCED_TASKS: usize = 100;
 /// A request, a reply or an event that is to be translated, after decompression.
 pub const TRANSLATABLE_BYTES: usize = 32 * KIB * KIB;
 /// The same once it is translated. Base64 and escapes make it larger.
-pub const TRANSLATED_BYTES: usize = 2 * TRANSLATABLE_BYTES;
+pub(crate) const TRANSLATED_BYTES: usize = 2 * TRANSLATABLE_BYTES;
 /// The fields and items in it, apart from what is inside metadata and data parts.
-pub const TRANSLATED_VALUES: usize = 500_000;
+pub(crate) const TRANSLATED_VALUES: usize = 500_000;
 /// A buffer that has reached this size gets [`LARGE_BUFFER_BYTES`] at once, so that it is not copied
 /// each time that it doubles.
 pub const SMALL_BUFFER_BYTES: usize = KIB * KIB;

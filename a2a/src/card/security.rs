@@ -13,7 +13,7 @@ use super::{
 use crate::operations::Version;
 
 /// The header in which an API key is sent.
-pub const API_KEY_HEADER: &str = "X-API-Key";
+const API_KEY_HEADER: &str = "X-API-Key";
 /// The fields of an `AgentCard` for its schemes and its alternatives, in both versions.
 const SCHEMES_FIELD: u32 = 8;
 const ALTERNATIVES_FIELD: u32 = 9;
@@ -21,7 +21,7 @@ const ALTERNATIVES_FIELD: u32 = 9;
 /// A kind of credential.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scheme {
-    /// A key in [`API_KEY_HEADER`].
+    /// A key in the header `X-API-Key`.
     ApiKey,
     /// A JWT as a bearer token.
     Jwt,
