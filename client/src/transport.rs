@@ -1,21 +1,18 @@
 //! Makes one call to an agent, and gives each message of the reply as JSON.
 
-use std::{error::Error, io, iter, pin::pin, time::Duration};
+use std::{error::Error, iter, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use bytes::{Buf, Bytes, BytesMut};
-use futures::StreamExt;
+use anyhow::{Context, Result, anyhow, bail};
 use http::{HeaderMap, StatusCode};
-use http_body_util::{BodyExt, Limited, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Limited};
 use kynomesh_a2a::{
     Binding,
     client::{Call, Target, decode_grpc},
-    grpc,
-    headers::{is_event_stream, is_grpc},
+    framing::{Piece, ReplySplitter, SplitError},
+    headers::is_grpc,
 };
-use reqwest::{Certificate, Client, Request, Response, Url, redirect::Policy};
+use reqwest::{Body, Certificate, Client, Request, Response, Url, redirect::Policy};
 use serde_json::Value;
-use sse_stream::SseStream;
 use tokio::time::timeout;
 
 use crate::{credentials::Credentials, redirect::redirected};
@@ -35,8 +32,6 @@ pub struct Transport {
     grpc: Client,
     pub(crate) credentials: Credentials,
 }
-
-type LimitedBody = UnsyncBoxBody<Bytes, io::Error>;
 
 impl Transport {
     /// A proxy from the environment is used unless `is_local`.
@@ -77,8 +72,10 @@ impl Transport {
 
     pub(crate) async fn get(&self, url: Url) -> Result<(StatusCode, String)> {
         let fetch = async {
-            let (head, body) = split(self.send(&self.http, self.http.get(url).build()?).await?);
-            Ok((head.status, read_text(body).await?))
+            let reply = self.send(&self.http, self.http.get(url).build()?).await?;
+            let status = reply.status();
+            let body = limited(reply).collect().await.map_err(|cause| broken(&*cause))?;
+            Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
         };
         timeout(CARD_TIMEOUT, fetch).await.context("it does not answer")?
     }
@@ -91,34 +88,26 @@ impl Transport {
     ) -> Result<()> {
         let client = if target.binding == Binding::Grpc { &self.grpc } else { &self.http };
         let reply = self.send(client, target.request(call)?.try_into()?).await;
-        let (head, body) = split(reply.with_context(|| format!("cannot call {}", target.url))?);
-        if is_grpc(&head.headers) {
-            let decode =
-                |bytes: &[u8]| on_message(decode_grpc(call.operation(), target.version, bytes)?);
-            return read_grpc(head.headers, body, decode).await;
+        let reply = reply.with_context(|| format!("cannot call {}", target.url))?;
+        let (status, mut headers) = (reply.status(), reply.headers().clone());
+        let is_grpc = is_grpc(&headers);
+        let trailers = read_messages(reply, |bytes| match is_grpc {
+            true => on_message(decode_grpc(call.operation(), target.version, bytes)?),
+            false => on_message(unwrap_reply(status, bytes)?),
+        });
+        // A gRPC reply with no body has its status in its head.
+        headers.extend(trailers.await?);
+        match tonic::Status::from_header_map(&headers) {
+            _ if !is_grpc => Ok(()),
+            Some(status) if status.code() == tonic::Code::Ok => Ok(()),
+            Some(status) => bail!("the agent answered {:?}: {}", status.code(), status.message()),
+            None => bail!("the reply has ended with no gRPC status"),
         }
-        if !is_event_stream(&head.headers) {
-            return on_message(unwrap_reply(head.status, &read_text(body).await?)?);
-        }
-        let mut events = pin!(SseStream::new(body));
-        while let Some(event) = events.next().await {
-            let event = event.map_err(|cause| broken(&cause))?;
-            let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
-            let message = unwrap_reply(head.status, &data)?;
-            ensure!(
-                event.event.as_deref() != Some("error"),
-                "the agent answered: {}",
-                error_text(&message)
-            );
-            on_message(message)?;
-        }
-        Ok(())
     }
 }
 
-fn split(reply: Response) -> (http::response::Parts, LimitedBody) {
-    let limit = |body| Limited::new(body, MAX_REPLY_BYTES).map_err(io::Error::other).boxed_unsync();
-    http::Response::from(reply).map(limit).into_parts()
+fn limited(reply: Response) -> Limited<Body> {
+    Limited::new(reply.into(), MAX_REPLY_BYTES)
 }
 
 /// Only the innermost cause, since each layer around it repeats the one before.
@@ -127,40 +116,47 @@ fn broken(cause: &(dyn Error + 'static)) -> anyhow::Error {
     anyhow!("the agent has broken off its reply ({innermost}); its log may say why")
 }
 
-async fn read_text(body: LimitedBody) -> Result<String> {
-    let body = body.collect().await.map_err(|cause| broken(&cause))?;
-    Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned())
-}
-
-async fn read_grpc(
-    mut status: HeaderMap,
-    mut body: LimitedBody,
+/// Returns the reply's trailers.
+async fn read_messages(
+    reply: Response,
     mut on_message: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    let mut buffer = BytesMut::new();
-    while let Some(frame) = body.frame().await {
-        match frame.map_err(|cause| broken(&cause))?.into_data() {
-            Ok(data) => buffer.extend_from_slice(&data),
-            Err(frame) => status.extend(frame.into_trailers().unwrap_or_default()),
+) -> Result<HeaderMap> {
+    // A reply that has failed is split like any other, since its error may be in an event.
+    let mut splitter = ReplySplitter::new(StatusCode::OK, reply.headers(), MAX_REPLY_BYTES);
+    let (status, mut body) = (reply.status(), limited(reply));
+    loop {
+        let frame = body.frame().await.transpose().map_err(|cause| broken(&*cause))?;
+        let data = frame.as_ref().and_then(|frame| frame.data_ref());
+        match data {
+            Some(data) => splitter.push(data).map_err(|it| unreadable(status, it))?,
+            None => splitter.end(),
         }
-        while let Some(length) = buffer.first_chunk().map(|it| grpc::framed_length(it) as usize)
-            && let Some(message) = buffer.get(grpc::PREFIX_BYTES..length)
-        {
-            on_message(message)?;
-            buffer.advance(length);
+        while let Some(piece) = splitter.next_piece().map_err(|it| unreadable(status, it))? {
+            if let Piece::Message(message) = piece {
+                on_message(&message)?;
+            }
+        }
+        if data.is_none() {
+            return Ok(frame.and_then(|it| it.into_trailers().ok()).unwrap_or_default());
         }
     }
-    match tonic::Status::from_header_map(&status) {
-        Some(status) if status.code() == tonic::Code::Ok => Ok(()),
-        Some(status) => bail!("the agent answered {:?}: {}", status.code(), status.message()),
-        None => bail!("the reply has ended with no gRPC status"),
+}
+
+fn unreadable(status: StatusCode, error: SplitError) -> anyhow::Error {
+    match error {
+        SplitError::Failed(_, data) => match unwrap_reply(status, &data) {
+            Ok(message) => anyhow!("the agent answered: {}", error_text(&message)),
+            Err(error) => error,
+        },
+        problem => anyhow!("cannot read the agent's reply: {problem}"),
     }
 }
 
 /// Takes a reply out of its JSON-RPC envelope, if it has one, or gives the error that it holds.
-fn unwrap_reply(status: StatusCode, text: &str) -> Result<Value> {
+fn unwrap_reply(status: StatusCode, bytes: &[u8]) -> Result<Value> {
+    let text = String::from_utf8_lossy(bytes);
     let with_status = if status.is_success() { String::new() } else { format!(" {status}") };
-    let Ok(mut reply) = serde_json::from_str::<Value>(text) else {
+    let Ok(mut reply) = serde_json::from_str::<Value>(&text) else {
         bail!(
             "the agent answered{with_status}, and not in JSON: {:.MAX_ERROR_CHARACTERS$}",
             text.trim()

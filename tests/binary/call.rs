@@ -36,7 +36,7 @@ async fn it_holds_a_conversation_on_each_binding_and_its_code_tells_the_end() {
     let working = [sample("a", &[], json!({}))];
     let (set, failing) = tokio::join!(Set::of(&working), Set::of(&failing));
     for binding in ["--binding=jsonrpc", "--binding=rest", "--binding=grpc"] {
-        let chat = call(&[&set.entry, binding], "one\nask\r\n\ntwo é\n");
+        let chat = call(&[&set.entry, binding, "--api-key=k"], "one\nask\r\n\ntwo é\n");
         assert_eq!(chat, (0, "one\nWhat shall I echo?\ntwo é\n".into(), String::new()));
 
         let (code, _, hint) = call(&[&set.entry, "ask", binding], "");
@@ -91,4 +91,18 @@ async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
     }
     let (code, _, said) = call(&[&address, "look", "--binding=grpc"], "");
     assert!(code == 1 && said.contains("it lists [\"HTTP+JSON\"]"), "{said}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_skips_the_pings_in_a_stream_and_fails_at_an_event_that_is_an_error() {
+    let events = "\u{feff}data: {\"parts\": [{\"text\": \"hi\"}]}\r\n\r\n: ping\n\n\
+        event: ping\ndata: {}\n\nevent: error\ndata: {\"message\": \"no more\"}\n\n";
+    let routes = Router::new()
+        .route("/card.json", get(Json(json!({"url": "/", "capabilities": {"streaming": true}}))))
+        .route("/", post(([("content-type", "text/event-stream")], events)));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let card = format!("{}/card.json", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    let expected = (1, "hi\n".into(), "error: the agent answered: no more\n".into());
+    assert_eq!(call(&[&card, "hello"], ""), expected);
 }

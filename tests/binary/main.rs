@@ -9,6 +9,7 @@ mod callers;
 mod compatibility;
 mod controller;
 mod credentials;
+mod grpc_compression;
 mod sample_agent;
 mod set;
 mod support;

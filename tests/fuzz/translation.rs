@@ -4,9 +4,12 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, header};
 use kynomesh_a2a::{
-    Binding, CallInfo, Endpoint, Operation, Routes, grpc,
+    Binding, CallInfo, Endpoint, Operation, Routes,
+    framing::{Piece, ReplySplitter},
+    grpc,
+    limits::TRANSLATABLE_BYTES,
     scan::{RequestScanner, describe_call},
-    translate::{CallError, Dialect, Exchange, Offer, Piece, ReplySplitter, Upstream},
+    translate::{CallError, Dialect, Exchange, Offer, Upstream},
     url::BaseUrl,
 };
 
@@ -94,7 +97,8 @@ fn check_reply(operation: Operation, agent: Dialect, bytes: &[u8]) {
 fn pieces(media_type: &'static str, bytes: &[u8], size: usize) -> Vec<Piece> {
     let headers =
         HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(media_type))]);
-    let (mut splitter, mut pieces) = (ReplySplitter::new(StatusCode::OK, &headers), Vec::new());
+    let (mut splitter, mut pieces) =
+        (ReplySplitter::new(StatusCode::OK, &headers, TRANSLATABLE_BYTES), Vec::new());
     for chunk in bytes.chunks(size) {
         assert!(splitter.push(chunk).is_ok());
         loop {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use super::{events::EventScanner, outcome::OutcomeScanner, *};
 use crate::{
     Ids, IdsInReply, Operation, Routes,
+    framing::{Piece, ReplySplitter},
     grpc::{MessageCounter, frame},
     limits::TOKEN_BYTES,
-    translate::{Piece, ReplySplitter},
 };
 
 fn cuts() -> impl Strategy<Value = Vec<Index>> {
@@ -60,7 +60,8 @@ fn events(pieces: &[&[u8]]) -> (u64, bool, bool) {
 /// The data of each event, as the splitter gives it.
 fn split_events(pieces: &[&[u8]]) -> Vec<Value> {
     let headers = [(http::header::CONTENT_TYPE, "text/event-stream".parse().unwrap())];
-    let mut splitter = ReplySplitter::new(http::StatusCode::OK, &headers.into_iter().collect());
+    let mut splitter =
+        ReplySplitter::new(http::StatusCode::OK, &headers.into_iter().collect(), usize::MAX);
     let mut events = Vec::new();
     for piece in pieces {
         splitter.push(piece).unwrap();

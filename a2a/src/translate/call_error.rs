@@ -9,7 +9,10 @@ use super::{
     },
     field_error::FieldError,
 };
-use crate::error::{A2A_DOMAIN, OWN_DOMAIN, jsonrpc_code_for};
+use crate::{
+    error::{A2A_DOMAIN, OWN_DOMAIN, jsonrpc_code_for},
+    framing::SplitError,
+};
 
 pub(super) const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
 const BAD_REQUEST: &str = "type.googleapis.com/google.rpc.BadRequest";
@@ -60,8 +63,16 @@ impl CallError {
         Self::new(INVALID_AGENT_RESPONSE, message)
     }
 
+    /// For a reply that has failed, or that cannot be cut into messages.
+    pub fn of_split(error: SplitError) -> Self {
+        match error {
+            SplitError::Failed(status, body) => Self::of_http(status, &body),
+            problem => Self::of_reply(problem),
+        }
+    }
+
     /// Reads the body of a reply that has failed, or the data of an event that is an error.
-    pub fn of_http(status: StatusCode, body: &[u8]) -> Self {
+    pub(super) fn of_http(status: StatusCode, body: &[u8]) -> Self {
         let json = Some(body).filter(|body| body.len() <= MAX_JSON_BYTES);
         let json: Value = json.and_then(|it| serde_json::from_slice(it).ok()).unwrap_or_default();
         let error = &json["error"];

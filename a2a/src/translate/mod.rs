@@ -36,7 +36,6 @@ mod reply;
 mod request;
 mod rest;
 mod schema;
-mod splitter;
 mod to_0_3;
 mod wire;
 
@@ -47,7 +46,6 @@ pub use self::{
     exchange::Exchange,
     offer::Offer,
     request::AgentRequests,
-    splitter::{Piece, ReplySplitter},
 };
 
 #[cfg(test)]

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use http::{HeaderMap, response};
 use http_body_util::BodyExt;
 use kynomesh_a2a::{
+    framing::{Piece, ReplySplitter},
     grpc,
-    translate::{CallError, Piece, ReplySplitter},
+    limits::TRANSLATABLE_BYTES,
+    translate::CallError,
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -48,7 +50,7 @@ impl ReplyMessages {
     pub(super) fn new(head: &response::Parts, body: ReplyBody, budget: Arc<Semaphore>) -> Self {
         Self {
             body,
-            splitter: ReplySplitter::new(head.status, &head.headers),
+            splitter: ReplySplitter::new(head.status, &head.headers, TRANSLATABLE_BYTES),
             has_ended: false,
             trailers: grpc::status(&head.headers).map(|_| Box::new(head.headers.clone())),
             budget,
@@ -60,7 +62,7 @@ impl ReplyMessages {
     /// whole piece, so a caller that is slow holds the agent back.
     pub(super) async fn next(&mut self) -> Result<Option<Piece>, Failure> {
         loop {
-            match self.splitter.next_piece()? {
+            match self.splitter.next_piece().map_err(CallError::of_split)? {
                 None if self.has_ended => return self.check_end().map(|()| None),
                 None => {}
                 piece => return Ok(piece),
@@ -74,7 +76,7 @@ impl ReplyMessages {
                 .map(|it| it.into_data())
             {
                 Some(Ok(data)) => {
-                    self.splitter.push(&data)?;
+                    self.splitter.push(&data).map_err(CallError::of_split)?;
                     if self.splitter.held_bytes() > limits::READ_AHEAD_BYTES {
                         Box::pin(self.make_room()).await?;
                     }

@@ -9,7 +9,8 @@ use http_body::Frame;
 use http_body_util::StreamBody;
 use kynomesh_a2a::{
     IdsInReply,
-    translate::{CallError, Dialect, Exchange, Piece},
+    framing::Piece,
+    translate::{CallError, Dialect, Exchange},
 };
 use tokio::sync::Semaphore;
 

@@ -4,7 +4,6 @@ mod cards;
 mod errors;
 mod meanings;
 mod round_trips;
-mod splitting;
 
 use bytes::Bytes;
 use http::{Method, Request};

@@ -6,12 +6,12 @@ use flate2::{Compression, write::GzEncoder};
 use http::{HeaderMap, StatusCode};
 
 use super::*;
-use crate::limits::TRANSLATABLE_BYTES;
+use crate::{grpc, limits::TRANSLATABLE_BYTES};
 
 fn splitter(headers: &[(&str, &str)]) -> ReplySplitter {
     let headers =
         headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-    ReplySplitter::new(StatusCode::OK, &HeaderMap::from_iter(headers))
+    ReplySplitter::new(StatusCode::OK, &HeaderMap::from_iter(headers), TRANSLATABLE_BYTES)
 }
 
 /// Each message as text, and `:` for a keep-alive.
@@ -78,5 +78,5 @@ fn a_message_over_the_limit_is_refused_and_not_kept() {
 
     let mut messages = splitter(&[GRPC]);
     messages.push(b"\0\x7f\0\0\0").unwrap();
-    assert!(messages.next_piece().unwrap_err().message.contains("over 32 MiB"));
+    assert!(messages.next_piece().unwrap_err().to_string().contains("over 32 MiB"));
 }
