@@ -6,6 +6,7 @@
 
 mod card;
 mod credentials;
+mod json;
 mod redirect;
 mod transport;
 mod turn;

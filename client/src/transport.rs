@@ -15,7 +15,7 @@ use reqwest::{Body, Certificate, Client, Request, Response, Url, redirect::Polic
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{credentials::Credentials, redirect::redirected};
+use crate::{credentials::Credentials, json, redirect::redirected};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -156,7 +156,7 @@ fn unreadable(status: StatusCode, error: SplitError) -> anyhow::Error {
 fn unwrap_reply(status: StatusCode, bytes: &[u8]) -> Result<Value> {
     let text = String::from_utf8_lossy(bytes);
     let with_status = if status.is_success() { String::new() } else { format!(" {status}") };
-    let Ok(mut reply) = serde_json::from_str::<Value>(&text) else {
+    let Ok(mut reply) = json::parse(&text) else {
         bail!(
             "the agent answered{with_status}, and not in JSON: {:.MAX_ERROR_CHARACTERS$}",
             text.trim()

@@ -58,6 +58,14 @@ async fn it_holds_a_conversation_on_each_binding_and_its_code_tells_the_end() {
     assert_eq!(card["name"], "a");
 }
 
+/// Returns the address.
+async fn serve(routes: Router) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    address
+}
+
 /// An agent with no streaming and a tenant, which wants a key, and answers a send before its task ends.
 #[tokio::test(flavor = "multi_thread")]
 async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
@@ -77,9 +85,7 @@ async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
         .route("/snake.json", get(Json(json!({"supported_interfaces": [in_snake_case]}))))
         .route("/rest/t/message:send", post(send))
         .route("/rest/t/tasks/1", get(Json(task("TASK_STATE_COMPLETED", "half and half"))));
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let address = serve(routes).await;
 
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("a.png");
@@ -100,9 +106,22 @@ async fn it_skips_the_pings_in_a_stream_and_fails_at_an_event_that_is_an_error()
     let routes = Router::new()
         .route("/card.json", get(Json(json!({"url": "/", "capabilities": {"streaming": true}}))))
         .route("/", post(([("content-type", "text/event-stream")], events)));
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let card = format!("{}/card.json", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let card = format!("{}/card.json", serve(routes).await);
     let expected = (1, "hi\n".into(), "error: the agent answered: no more\n".into());
     assert_eq!(call(&[&card, "hello"], ""), expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_whole_number_of_any_size_keeps_its_digits() {
+    let reply =
+        r#"{"result": {"parts": [{"data": {"n": [123456789012345678901234567890, 1e30, 7]}}]}}"#;
+    let routes = Router::new()
+        .route("/card.json", get(Json(json!({"url": "/"}))))
+        .route("/", post(([("content-type", "application/json")], reply)));
+    let card = format!("{}/card.json", serve(routes).await);
+    let printed: Value = serde_json::from_str(&call(&[&card, "hello", "--json"], "").1).unwrap();
+    assert_eq!(
+        printed["parts"][0]["data"]["n"],
+        json!(["123456789012345678901234567890", 1e30, 7])
+    );
 }
