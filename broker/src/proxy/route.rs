@@ -104,6 +104,14 @@ impl Router {
         reference: Option<IdHash>,
         request: &Request,
     ) -> Routed {
+        if let Some(as_written) = self.tasks.hash_context_as_written(&request.info().ids.context)
+            && !self.tasks.table.owns(context)
+        {
+            match self.to_owner(as_written, IfUnknown::GiveUp, request).await {
+                Routed::Anywhere => {}
+                routed => return routed,
+            }
+        }
         if reference.is_some() || self.balancer.has_less_busy_sibling() {
             match self.to_owner(context, IfUnknown::GiveUp, request).await {
                 Routed::Anywhere => {}

@@ -55,6 +55,19 @@ impl ReplicaTasks {
         IdHash::of_context(&if self.are_private { normalize_context_id(id) } else { id.into() })
     }
 
+    /// The hash by which replicas without private tasks know a context, if that is another. Both
+    /// kinds run side by side while privacy is rolled out.
+    pub(crate) fn hash_context_as_written(&self, id: &[u8]) -> Option<IdHash> {
+        (self.are_private && *normalize_context_id(id) != *id).then(|| IdHash::of_context(id))?
+    }
+
+    /// Lets those replicas find a context of this one.
+    pub(super) fn own_as_written(&self, context: &[u8]) {
+        if let Some(hash) = self.hash_context_as_written(context) {
+            self.table.own(hash);
+        }
+    }
+
     /// The parts of a report that the table knows.
     pub(crate) fn report(&self) -> Conversations {
         Conversations {

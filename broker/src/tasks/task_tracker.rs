@@ -40,6 +40,7 @@ impl TaskTracker {
             && let Some(context) = poller.tasks.hash_context(&call.ids.context)
         {
             poller.tasks.table.begin_send(context);
+            poller.tasks.own_as_written(&call.ids.context);
         }
         Self {
             poller: poller.clone(),
@@ -67,6 +68,7 @@ impl TaskTracker {
             && let Some(context) = self.poller.tasks.hash_context(&summary.ids.context)
         {
             tasks.use_context(*self.context.insert(context));
+            self.poller.tasks.own_as_written(&summary.ids.context);
         }
         let is_stream = self.operation.is_streaming() || scan.is_event_stream();
         self.outlives_call = match summary.outcome {

@@ -241,3 +241,16 @@ async fn no_other_replica_gives_away_a_context_for_a_task_or_for_another_spellin
     let own = group.send(0, json!({"contextId": "bobs", "taskId": BOB})).bearer_auth(BOB);
     assert_eq!(group.serve(own, &json!({})).await, 1);
 }
+
+#[tokio::test]
+async fn conversations_go_on_through_the_rollout_that_makes_tasks_private() {
+    let keys = Keys::new();
+    let shared = [keys.variable()[0], ("KYNOMESH_ISOLATE_TASKS", "false")];
+    let mut group = Group::with_each(json!({}), &[&shared, &keys.variable()]).await;
+    for (owner, context) in [(0, "Chat-1"), (1, "Chat-2")] {
+        for broker in [owner, 1 - owner] {
+            let send = group.send(broker, json!({"contextId": context})).bearer_auth(ALICE);
+            assert_eq!(group.serve(send, &json!({})).await, owner, "{context} through {broker}");
+        }
+    }
+}

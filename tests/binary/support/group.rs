@@ -21,6 +21,8 @@ pub(crate) struct Group {
     pub(crate) agents: Vec<Agent>,
     pub(crate) daemon: Process,
     pub(crate) daemon_url: String,
+    /// The flags that make a process one of the agent's.
+    pub(crate) membership: [String; 3],
     _directory: TempDir,
 }
 
@@ -32,6 +34,12 @@ impl Group {
     /// Returns when each broker knows that the others are ready, and has its cap. `variables`
     /// are the brokers'.
     pub(crate) async fn with(count: usize, rate_limit: Value, variables: &[(&str, &str)]) -> Self {
+        Self::with_each(rate_limit, &[variables].repeat(count)).await
+    }
+
+    /// The same, with variables for each broker.
+    pub(crate) async fn with_each(rate_limit: Value, variables: &[&[(&str, &str)]]) -> Self {
+        let count = variables.len();
         let (directory, now) = (TempDir::new().unwrap(), SystemTime::now());
         let authority = trust::new_authority(now).unwrap();
         let identity = |name: String| {
@@ -51,9 +59,9 @@ impl Group {
 
         let (to_daemon, identity) =
             (format!("--daemon={address}"), identity(trust::broker_name("a")));
-        let variables = [&[("KYNOMESH_HOLD_SECONDS", "900")], variables].concat();
         let (mut brokers, mut agents) = (Vec::new(), Vec::new());
-        for number in 0..count {
+        for (number, own) in variables.iter().enumerate() {
+            let variables = [&[("KYNOMESH_HOLD_SECONDS", "900")], *own].concat();
             let name = format!("--replica-name={number}");
             let flags =
                 [&*to_daemon, &identity, &name, "--agent-name=a", "--sibling-listen=127.0.0.1:0"];
@@ -77,6 +85,7 @@ impl Group {
             agents,
             daemon,
             daemon_url: format!("http://{address}"),
+            membership: [to_daemon, identity, "--agent-name=a".into()],
             _directory: directory,
         }
     }
