@@ -15,4 +15,6 @@ mod workers;
 pub use self::{activator::run_activator, run::run, start_error::StartError};
 
 #[cfg(test)]
+mod back_pressure_tests;
+#[cfg(test)]
 mod tests;

@@ -11,6 +11,9 @@ use crate::support::{
     soon,
 };
 
+/// Longer than a test waits, so that a drain has to end by noticing that its calls have.
+const NO_DEADLINE: &str = "--grace-seconds=1000";
+
 async fn terminate(broker: &Broker) {
     broker.process.signal(Signal::TERM);
     broker.process.line_with("draining").await;
@@ -18,7 +21,7 @@ async fn terminate(broker: &Broker) {
 
 #[tokio::test]
 async fn after_sigterm_streams_finish_latecomers_are_served_and_the_broker_exits() {
-    let (mut broker, mut agent) = brokered(&[]).await;
+    let (mut broker, mut agent) = brokered(&[NO_DEADLINE]).await;
     let mut streams = Vec::new();
     for binding in Binding::ALL {
         streams.push(broker.open(&mut agent, binding).await);
@@ -51,7 +54,7 @@ async fn an_idle_broker_serves_as_usual_through_the_propagation_wait() {
 
 #[tokio::test]
 async fn a_connection_in_use_is_told_to_close_and_a_quiet_one_holds_nothing_up() {
-    let (mut broker, mut agent) = brokered(&["--grace-seconds=1000"]).await;
+    let (mut broker, mut agent) = brokered(&[NO_DEADLINE]).await;
     let request = "GET /page HTTP/1.1\r\nHost: a\r\n\r\n";
     // It has had a call, so only the long idle timeout would close it.
     let mut quiet = broker.connect(request).await;
@@ -116,7 +119,7 @@ async fn at_the_deadline_only_a_call_that_was_never_sent_is_invited_to_retry() {
 
 #[tokio::test]
 async fn the_drain_command_returns_when_it_is_over_and_the_broker_waits_for_its_signal() {
-    let (mut broker, mut agent) = brokered(&[]).await;
+    let (mut broker, mut agent) = brokered(&[NO_DEADLINE]).await;
     let (reply, stream) = broker.open(&mut agent, Binding::Grpc).await;
     let mut drain = Process::start(kynomesh(&["drain"]).env("TMPDIR", broker.directory.path()));
     broker.process.line_with("draining").await;

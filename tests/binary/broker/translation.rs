@@ -181,15 +181,22 @@ async fn a_stream_that_breaks_or_whose_agent_stops_looks_broken_on_every_binding
 #[tokio::test]
 async fn a_caller_that_does_not_read_holds_the_agent_back() {
     let (broker, mut agent) = translating(&[]).await;
-    let artifact = json!({"parts": [{"text": "x".repeat(32 << 10)}]});
+    let artifact = json!({"parts": [{"text": "~".repeat(32 << 10)}]});
     let event = Bytes::from(format!("data: {}\n\n", json!({"result": {"artifact": artifact}})));
     for binding in [Binding::JsonRpc, Binding::Grpc] {
-        let ((_unread, stream), mut sent) = (open(&broker, &mut agent, binding).await, 0);
+        let ((reply, stream), mut sent) = (open(&broker, &mut agent, binding).await, 0);
         // A slow machine can only make this stop early.
         while timeout(Duration::from_millis(500), stream.send(event.clone())).await.is_ok() {
             sent += event.len();
             assert!(sent < 24 << 20, "that is more than the sockets hold");
         }
+        let end = async {
+            stream.send(format!("data: {}\n\n", task("completed"))).await;
+            stream.end().await;
+        };
+        let (answer, ()) = tokio::join!(reply.rest(), end);
+        let text_bytes = answer.body.iter().filter(|byte| **byte == b'~').count();
+        assert!(answer.is_ok() && text_bytes >= sent / event.len() * (32 << 10));
     }
 }
 

@@ -63,7 +63,7 @@ async fn capped(limit: Value, replicas: u32) -> (Set, Vec<Replica>, Usage) {
 /// Twelve callers that all use one broker, until `done`.
 async fn overloaded(replica: &Replica, is_blocking: bool, done: impl Future<Output = ()>) {
     let caller = async |binding: &Binding| loop {
-        replica.send(*binding, "hello", &Task::default(), is_blocking).await;
+        replica.try_send(*binding, "hello", &Task::default(), is_blocking).await;
         sleep(Duration::from_millis(30)).await;
     };
     tokio::select! {
@@ -144,7 +144,7 @@ async fn at_the_cap_no_header_helps_and_tasks_can_be_read_and_cancelled() {
     }
     all[1].jsonrpc("CancelTask", json!({"id": task.id})).await;
     until("the slot", async || {
-        !all[1].send(Binding::Rest, "hello", &Task::default(), false).await.id.is_empty()
+        all[1].try_send(Binding::Rest, "hello", &Task::default(), false).await.is_some()
     })
     .await;
 }

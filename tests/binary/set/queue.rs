@@ -67,7 +67,11 @@ async fn a_freed_slot_goes_to_the_caller_who_holds_the_fewest_over_all_replicas(
     }
     let mut waiting = Vec::new();
     for (broker, name) in [(0, "a1"), (1, "a2"), (2, "b1"), (2, "b2")] {
-        waiting.push(send(&group, broker, name));
+        // A call that names no context may move to another replica, and miss a turn on its way.
+        let path = format!("/rest/{}/message:send?{name}", &name[..1]);
+        waiting.push(start(
+            group.brokers[broker].post(&path).json(&json!({"message": {"contextId": name}})),
+        ));
         until_leader(&group, waiting.len() as f64).await;
     }
     answer(running.remove(0).1, &json!({})).await;
@@ -129,11 +133,15 @@ async fn a_retiring_replica_hands_its_waiting_calls_on() {
 async fn a_waiting_call_whose_caller_has_left_never_runs_even_when_tasks_count() {
     let limit = json!({"maxInFlight": 1, "countTasks": true, "queue": {"maxWaitSeconds": 600}});
     let mut group = Group::with(1, limit, &[]).await;
-    let _running = (send(&group, 0, "a0"), group.next().await.1);
+    let running = (send(&group, 0, "a0"), group.next().await.1);
     let leaving = send(&group, 0, "a1");
     until_length(&group, 1.0).await;
     drop(leaving);
     until_length(&group, 0.0).await;
+    answer(running.1, &json!({})).await;
+    assert!(running.0.answer().await.is_ok());
+    let _next = send(&group, 0, "a2");
+    assert_eq!(serve(&mut group).await, "a2");
 }
 
 #[tokio::test]

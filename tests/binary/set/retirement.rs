@@ -20,6 +20,8 @@ const GONE: &str = "has drained and gone";
 async fn waiting(conversations: Value) -> (Set, Vec<Replica>, Task) {
     let mut agent = sample("a", &["--name=$(PORT)"], json!({"min": 2, "max": 2}));
     agent["conversations"] = conversations;
+    // Longer than a test waits, so that no replica goes just because its time is up.
+    agent["terminationGracePeriodSeconds"] = json!(1000);
     let set = Set::of(&[agent]).await;
     let (all, nothing) = (set.replicas("a", 2).await, Task::default());
     let asked = all[0].send(Binding::Rest, "ask", &nothing, true).await;
@@ -83,7 +85,7 @@ async fn a_conversation_that_outlasts_the_hold_is_counted_as_lost() {
 }
 
 #[tokio::test]
-async fn with_no_hold_it_goes_at_once_and_loses_nothing() {
+async fn with_no_hold_it_does_not_wait_for_a_task_that_waits_for_input() {
     let (set, ..) = waiting(json!({"holdSeconds": 0})).await;
     assert_eq!(set.scale_down(1).await, "a-1");
     assert_eq!(lost(&set, "deadline").await, 0.0);

@@ -30,7 +30,9 @@ async fn the_owner_of_the_task_wins_over_the_owner_of_the_context() {
     let all = set.replicas("a", 2).await;
     let asked = all[0].send(Binding::Rest, "ask", &Task::default(), true).await;
     let other = all[1].send(Binding::Rest, "hello", &Task::default(), true).await;
-    all[1].send(Binding::Rest, "answer", &Task { context: other.context, ..asked }, true).await;
+    // The task's own agent refuses it, since the context is not the task's.
+    let mixed = Task { context: other.context, ..asked };
+    assert_eq!(all[1].try_send(Binding::Rest, "answer", &mixed, true).await, None);
     assert_eq!(all[0].metric("broker_requests_total").await, 2.0);
 }
 

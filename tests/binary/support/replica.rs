@@ -104,7 +104,7 @@ impl Replica {
         A2aServiceClient::new(Endpoint::new(self.url.clone()).unwrap().connect_lazy())
     }
 
-    /// An empty task stands for an error. Only a blocking send waits for the end.
+    /// Only a blocking send waits for the end.
     pub(crate) async fn send(
         &self,
         binding: Binding,
@@ -112,20 +112,27 @@ impl Replica {
         ids: &Task,
         is_blocking: bool,
     ) -> Task {
+        self.try_send(binding, text, ids, is_blocking).await.expect("the send has failed")
+    }
+
+    pub(crate) async fn try_send(
+        &self,
+        binding: Binding,
+        text: &str,
+        ids: &Task,
+        is_blocking: bool,
+    ) -> Option<Task> {
         let send = json!({"message": message(text, ids), "configuration": {"returnImmediately": !is_blocking}});
-        match binding {
-            Binding::JsonRpc => Task::of_json(&self.jsonrpc("SendMessage", send).await["task"]),
-            Binding::Rest => {
-                Task::of_json(&fetch(self.rest("/message:send", Some(send))).await.json()["task"])
-            }
+        let reply = match binding {
+            Binding::JsonRpc => self.jsonrpc("SendMessage", send).await,
+            Binding::Rest => fetch(self.rest("/message:send", Some(send))).await.json(),
             Binding::Grpc => {
                 let reply = self.grpc().send_message(grpc_send(text, ids, is_blocking)).await;
-                match reply.ok().and_then(|reply| reply.into_inner().payload) {
-                    Some(Payload::Task(task)) => Task::of_grpc(task),
-                    _ => Task::default(),
-                }
+                let Payload::Task(task) = reply.ok()?.into_inner().payload? else { return None };
+                return Some(Task::of_grpc(task));
             }
-        }
+        };
+        reply.get("task").map(Task::of_json)
     }
 
     pub(crate) async fn get(&self, binding: Binding, id: &str) -> Task {
