@@ -41,7 +41,7 @@ FUZZ_SECONDS ?= 120
 # `make scenarios` runs the long ones.
 E2E_MARKS ?= not long
 # The release that `make upgrade` tests against.
-RELEASE = c2fb2f5
+RELEASE = b4349a3
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
 .PHONY: test lint interop e2e scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
@@ -124,7 +124,7 @@ function-order: production
 dist: $(BUILD)
 	rm -rf target/dist
 	mkdir -p target/dist/kynomesh/completions
-	git archive HEAD LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
+	git archive HEAD CHANGELOG.md LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
 	cp $(DASHBOARD)/vendor/LICENSE target/dist/kynomesh/LICENSE-uPlot
 	install target/$(BUILD)/kynomesh target/dist/kynomesh
 	for shell in bash fish zsh; do \

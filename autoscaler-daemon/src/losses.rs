@@ -25,7 +25,8 @@ impl ConversationLosses {
         let last = LastReport { broker: report.id, at: now, conversations: new };
         let old = match self.last_reports.insert(report.replica.clone(), last) {
             Some(old) if old.broker == report.id => old.conversations,
-            // An earlier daemon has counted the crashes so far. A deadline is in the last reports only.
+            // On a broker's first report, skip its crash losses, which an earlier daemon has counted.
+            // Count its deadline losses, which only its final reports carry.
             _ => Conversations { lost_at_deadline: 0, ..new },
         };
         self.at_deadline += new.lost_at_deadline.saturating_sub(old.lost_at_deadline);

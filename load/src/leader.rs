@@ -33,8 +33,7 @@ struct Candidate {
 }
 
 impl LeaderChoice {
-    /// Records a report. A broker that `gives_up_share` cannot lead, nor can one of a release that
-    /// has no queue.
+    /// Records a report. A broker that `gives_up_share` cannot lead.
     pub fn on_report(&mut self, report: &LoadReport, gives_up_share: bool, now: Duration) {
         let queue = report.queue.clone().unwrap_or_default();
         let joined_before = self.brokers.get(&report.id).map_or(0, |it| it.queue.joined);
@@ -45,7 +44,7 @@ impl LeaderChoice {
             queue,
             held: report.held,
             is_staying: !report.draining,
-            can_lead: report.queue.is_some() && !gives_up_share,
+            can_lead: !gives_up_share,
             reported_at: now,
         };
         self.brokers.insert(report.id, candidate);
@@ -93,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn a_queue_has_a_leader_while_calls_wait_and_an_old_broker_is_never_it() {
+    fn a_queue_has_a_leader_while_calls_wait() {
         let (mut choice, rules) = (LeaderChoice::default(), AdmissionRules::new(4, 0, 30, None));
         let mut after = |second, joined| {
             let now = Duration::from_secs(second);
@@ -103,7 +102,6 @@ mod tests {
                 false,
                 now,
             );
-            choice.on_report(&LoadReport { id: 2, held: 3, ..Default::default() }, false, now);
             choice.choose(rules, now)
         };
         assert_eq!(

@@ -24,7 +24,7 @@ pub(crate) struct Cleanup(RefCell<Child>);
 impl Cleanup {
     pub(crate) fn start(kynomesh: &Path, directory: &Path) -> io::Result<Self> {
         let mut command = Command::new(kynomesh);
-        command.arg("janitor").arg(directory).stdin(Stdio::piped()).stdout(Stdio::null());
+        command.arg("cleanup").arg(directory).stdin(Stdio::piped()).stdout(Stdio::null());
         Ok(Self(command.process_group(0).spawn()?.into()))
     }
 
@@ -41,7 +41,7 @@ impl Cleanup {
     }
 }
 
-/// The cleanup process itself, which the hidden `janitor` command runs.
+/// The cleanup process itself, which the hidden `cleanup` command runs.
 pub fn run(directory: &Path) -> io::Result<()> {
     let mut groups = HashSet::new();
     for line in io::stdin().lines() {

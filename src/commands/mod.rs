@@ -71,7 +71,7 @@ pub(crate) enum Command {
     /// Print completions for a shell
     Completions(completions::Args),
     /// Clean up after `up`, however that ends
-    #[command(name = "janitor", hide = true)]
+    #[command(hide = true)]
     Cleanup { directory: PathBuf },
 }
 

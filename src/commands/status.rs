@@ -65,11 +65,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 }
 
 fn check(Overview { agentdeploys: agents, .. }: &Overview) -> Result<()> {
-    ensure!(!agents.is_empty(), "the daemon has yet to find the set's agents");
-    ensure!(
-        agents.iter().all(|agent| agent.verdict.is_some()),
-        "the daemon is of an earlier release, and gives no verdicts"
-    );
+    let is_judged = !agents.is_empty() && agents.iter().all(|agent| agent.verdict.is_some());
+    ensure!(is_judged, "the daemon has yet to find the set's agents");
     let troubles: Vec<_> = agents.iter().filter_map(table::trouble).collect();
     ensure!(troubles.is_empty(), "{}", troubles.join("; "));
     Ok(())

@@ -86,9 +86,7 @@ pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Over
     });
     let replicas = all.iter().flat_map(|agent| &agent.replicas);
     let replicas = replicas.map(|it| {
-        // A daemon of an earlier release gives no description.
-        let state = if it.description.is_empty() { &it.state } else { &it.description };
-        [it.name.clone(), format!("{:.1}", it.inflight), it.version.clone(), state.clone()]
+        [it.name.clone(), format!("{:.1}", it.inflight), it.version.clone(), it.description.clone()]
     });
     let mut changes: Vec<_> = all
         .iter()

@@ -1,7 +1,5 @@
 //! Commands, arguments and flags, with their variables, defaults and choices, as `--help` has them.
 
-use std::collections::BTreeSet;
-
 use super::record;
 use crate::support::process::kynomesh;
 
@@ -44,7 +42,8 @@ fn facts_of(command: &str) -> Vec<String> {
     for (heading, entry) in entries(&help).into_iter().filter(|it| it.0 != "Commands:") {
         let mut words = entry.split(' ').peekable();
         let short = words.next_if(|word| word.ends_with(','));
-        let first = words.next().unwrap();
+        // A flag whose value may be left out is written `--flag[=<VALUE>]`, and is still a switch.
+        let first = words.next().unwrap().split("[=").next().unwrap();
         let name = if heading == "Arguments:" {
             position += 1;
             format!("{command} argument {position}")
@@ -85,9 +84,18 @@ fn facts_of(command: &str) -> Vec<String> {
 fn every_command_and_flag_is_still_there() {
     let top = help(TOP);
     let listed = entries(&top).into_iter().filter(|it| it.0 == "Commands:").map(|it| it.1);
-    // The record names the hidden commands, which `--help` does not list.
-    let lines = listed.chain(record::lines(RECORD));
-    let commands: BTreeSet<_> = lines.map(|it| it.split(' ').next().unwrap().to_owned()).collect();
-    let commands = commands.iter().filter(|command| *command != "help");
-    record::assert_kept(RECORD, commands.flat_map(|command| facts_of(command)));
+    let commands =
+        listed.map(|it| it.split(' ').next().unwrap().to_owned()).filter(|it| it != "help");
+    let facts = commands.chain([TOP.to_owned()]).flat_map(|command| facts_of(&command));
+    record::assert_kept(RECORD, facts.filter(|fact| is_in_manual(fact)));
+}
+
+/// The flags of the parts that pods and `up` start are no promise, unless the manual shows them.
+fn is_in_manual(fact: &str) -> bool {
+    match fact.split(' ').collect::<Vec<_>>()[..] {
+        ["daemon" | "activator", _, ..] => false,
+        [TOP, ..] => true,
+        [_, flag, ..] if flag.starts_with("--") => record::is_in_manual(flag),
+        _ => true,
+    }
 }

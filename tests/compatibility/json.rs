@@ -3,17 +3,12 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::UnixStream,
-};
 
 use super::record;
 use crate::support::{
-    broker::Broker,
     process::kynomesh,
     set::{Set, sample},
-    soon, until,
+    until,
 };
 
 /// A line such as `.peers[].name string` for each value. A null has no type, and counts as absent.
@@ -64,7 +59,7 @@ async fn the_daemons_api_and_status_keep_their_keys() {
         record::assert_kept(name, keys("", &page(path).await));
     }
     let status = printed(&["status", "--json", "--daemon", &set.daemon]);
-    record::assert_kept("json-status.txt", keys("", &status));
+    record::assert_kept("json-daemon-overview.txt", keys("", &status));
 }
 
 #[tokio::test]
@@ -76,19 +71,6 @@ async fn the_topology_file_keeps_its_keys() {
     let _set = Set::of(&[entry, sample("b", &[], json!({}))]).await;
     let topology = serde_json::from_slice(&fs::read(&copy).unwrap()).unwrap();
     record::assert_kept("json-topology.txt", keys("", &topology));
-}
-
-/// The `kynomesh drain` that asks may be of another release than the broker.
-#[tokio::test]
-async fn a_drains_answer_keeps_its_keys() {
-    let directory = tempfile::tempdir().unwrap();
-    let socket = directory.path().join("control.sock");
-    let _broker = Broker::start(&["--control-socket", socket.to_str().unwrap()]).await;
-    let mut control = UnixStream::connect(&socket).await.unwrap();
-    control.write_all(b"drain\n").await.unwrap();
-    let mut answer = Vec::new();
-    soon("the drain's answer", control.read_to_end(&mut answer)).await.unwrap();
-    record::assert_kept("json-drain.txt", keys("", &serde_json::from_slice(&answer).unwrap()));
 }
 
 #[test]

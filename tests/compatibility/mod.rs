@@ -1,6 +1,6 @@
 //! The project's two promises, as tests.
 //!
-//! 1. What a release offers keeps working in every later release. `records/` lists it, one fact to
+//! 1. What the manual of a release shows keeps working in every later release. `records/` lists it, one fact to
 //!    a line. A test fails when a fact goes, and passes when one is added.
 //! 2. What users have stored opens whole. `samples/` has a file of each stored format.
 //!

@@ -1,6 +1,6 @@
 //! Reads the files in `records/` and `samples/`, and compares a record with what is offered now.
 
-use std::{collections::BTreeSet, env, fs, path::PathBuf};
+use std::{collections::BTreeSet, env, fs, path::PathBuf, sync::LazyLock};
 
 fn path(folder: &str, name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/compatibility", folder, name].iter().collect()
@@ -12,6 +12,15 @@ pub(super) fn sample_path(name: &str) -> String {
 
 pub(super) fn sample(name: &str) -> String {
     fs::read_to_string(sample_path(name)).unwrap()
+}
+
+pub(super) fn is_in_manual(word: &str) -> bool {
+    static MANUAL: LazyLock<String> = LazyLock::new(|| {
+        let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+        let pages = pages.map(|it| it.unwrap().path()).filter(|it| it.extension().unwrap() == "md");
+        pages.map(|page| fs::read_to_string(page).unwrap()).collect()
+    });
+    MANUAL.contains(word)
 }
 
 /// The lines of a record, which has to be sorted and not empty.

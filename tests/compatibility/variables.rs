@@ -29,8 +29,9 @@ async fn an_agent_under_up_is_given_the_same_variables() {
 
     let variables = fs::read_to_string(directory.path().join("variables")).unwrap();
     let names = variables.lines().map(|line| line.split('=').next().unwrap().to_owned());
-    let is_the_shells = |name: &String| ["_", "OLDPWD", "PWD", "SHLVL"].contains(&name.as_str());
-    record::assert_kept("variables-under-up.txt", names.filter(|name| !is_the_shells(name)));
+    let is_shown =
+        |name: &String| record::is_in_manual(&format!("`{}`", name.replace("_B_", "_<NAME>_")));
+    record::assert_kept("variables-under-up.txt", names.filter(is_shown));
 }
 
 fn set_of(agents: &[Value]) -> Box<AgentSet> {

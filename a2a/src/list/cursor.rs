@@ -14,7 +14,7 @@ const TOKEN_PREFIX: &str = "kynomesh1.";
 /// A2A's, when neither the caller nor the agent says.
 pub(super) const DEFAULT_PAGE_SIZE: usize = 50;
 /// The key of a cursor under which it has the timestamp of the last task given. That is written as
-/// a position, so that brokers of earlier releases can still read the cursor.
+/// a position, like the others.
 const LAST_TIMESTAMP: u64 = 0;
 
 /// A task as its agent wrote it.

@@ -32,7 +32,7 @@ pub struct Overview {
 pub struct Summary {
     /// Its short name.
     pub name: String,
-    /// How it is doing. A daemon of an earlier release gives none.
+    /// How it is doing. Absent until the daemon has first judged it.
     pub verdict: Option<Verdict>,
     /// How its latest sends have turned out, if there were any.
     pub recent_calls: Option<RecentCalls>,
@@ -41,14 +41,12 @@ pub struct Summary {
     /// The agents that it may call. Their URLs are left out, since a URL may hold a password.
     pub peers: Vec<Peer>,
     /// Who really calls it. That is known only in a set that has `security`.
-    #[serde(default)]
     pub callers: Vec<CallerTraffic>,
     /// Sends refused at the cap, between the replicas' last two reports.
     pub refused_per_second: f64,
     /// Sends in flight over all replicas, as the mean between their last two reports.
     pub inflight: f64,
     /// Calls that wait for a slot, or for the agent to wake.
-    #[serde(default)]
     pub waiting: u32,
     /// The mean length of the waits for a slot that have ended between those reports, if any has.
     pub wait_seconds: Option<f64>,

@@ -85,15 +85,12 @@ pub struct ReplicaLoad {
     /// `ready`, `unready`, `retiring` or `draining`.
     pub state: String,
     /// Its live conversations.
-    #[serde(default)]
     pub conversations: u32,
     /// While it retires: the most seconds for which it will still wait for them.
     pub retiring_seconds_left: Option<u32>,
     /// The last three in words, such as "retiring, 3 conversations, at most 12 min left".
-    #[serde(default)]
     pub description: String,
     /// The version of the spec that it was started from, if its broker says.
-    #[serde(default)]
     pub version: String,
 }
 

@@ -65,16 +65,14 @@ impl Replicas {
         let daemon = Process::spawn(&mut daemon)?;
 
         let flags = |number: usize| {
-            let mut flags = vec![
+            vec![
                 format!("--daemon=127.0.0.1:{port}"),
                 format!("--replica-name={number}"),
                 format!("--identity-dir={}", for_brokers.display()),
                 "--agent-name=a".to_owned(),
                 "--sibling-listen=127.0.0.1:0".to_owned(),
-            ];
-            // A baseline may be of a release that has no such flag.
-            flags.extend((kind == ProxyKind::ThisBuild).then(|| "--hold-seconds=900".to_owned()));
-            flags
+                "--hold-seconds=900".to_owned(),
+            ]
         };
         let mut replicas = Self { serving: Vec::new(), unready: Vec::new(), daemon };
         for number in 0..serving {
