@@ -1,11 +1,11 @@
 //! Checks bearer tokens, and remembers the good ones, since a signature costs more than a call.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use jsonwebtoken::{dangerous::insecure_decode_claims, decode_header, get_current_timestamp};
 use kynomesh_a2a::Caller;
 use kynomesh_proto::security::JwtIssuer;
-use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 use serde_json::Value;
 use tokio::task;
 use tracing::debug;
@@ -16,13 +16,13 @@ use super::{
 };
 use crate::{config::limits::TOKEN_BYTES, net::Fault};
 
-/// When this many are remembered, all are forgotten.
+/// Past this many, those that are used least are forgotten.
 const REMEMBERED_TOKENS: usize = 2048;
 
 pub(super) struct Tokens {
     issuers: Vec<Arc<Issuer>>,
     /// By the end of the signature, which is quicker to hash than the whole token.
-    remembered: Mutex<HashMap<[u8; 16], GoodToken>>,
+    remembered: Cache<[u8; 16], Arc<GoodToken>>,
 }
 
 /// It stays good until it expires, or until its issuer's keys change.
@@ -37,7 +37,7 @@ struct GoodToken {
 impl Tokens {
     pub(super) fn new(issuers: &[JwtIssuer]) -> Option<Self> {
         let issuers: Vec<_> = issuers.iter().cloned().map(Issuer::new).map(Arc::new).collect();
-        (!issuers.is_empty()).then(|| Self { issuers, remembered: Mutex::default() })
+        (!issuers.is_empty()).then(|| Self { issuers, remembered: Cache::new(REMEMBERED_TOKENS) })
     }
 
     pub(super) fn start_fetching_keys(&self) {
@@ -58,16 +58,12 @@ impl Tokens {
             .last_chunk()
             .filter(|_| token.len() <= TOKEN_BYTES)
             .ok_or(Fault::BadCredential)?;
-        if let Some(good) = self.remembered.lock().get(end).filter(|it| it.stands_for(token)) {
+        if let Some(good) = self.remembered.get(end).filter(|it| it.stands_for(token)) {
             return Ok(good.caller.clone());
         }
-        let good = Box::pin(self.verify_anew(token)).await?;
-        let (caller, mut remembered) = (good.caller.clone(), self.remembered.lock());
-        if remembered.len() >= REMEMBERED_TOKENS {
-            remembered.clear();
-        }
-        remembered.insert(*end, good);
-        Ok(caller)
+        let good = Arc::new(Box::pin(self.verify_anew(token)).await?);
+        self.remembered.insert(*end, good.clone());
+        Ok(good.caller.clone())
     }
 
     async fn verify_anew(&self, token: &[u8]) -> Result<GoodToken, Fault> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{HeaderMap, Method};
-use kynomesh_a2a::{framing::unpack_message, grpc};
+use kynomesh_a2a::grpc;
 use prost::Message;
 use tokio::time::timeout;
 use tonic::Code;
@@ -17,7 +17,6 @@ use crate::{
 };
 
 const GRPC_HEALTH: &str = "/grpc.health.v1.Health/Check";
-const MAX_HEALTH_BYTES: usize = 1024;
 
 pub(crate) type Health = Result<(), Unhealthy>;
 
@@ -94,11 +93,7 @@ async fn check_grpc(
     if let Some(code) = reply.status.filter(|code| is_failure(*code)) {
         return Err(Unhealthy::Failing(format!("its gRPC health check answered {code:?}")));
     }
-    // Each coding has a header and a checksum of its own, so only the right one succeeds.
-    let unpack =
-        |coding: &str| unpack_message(reply.body.clone(), coding.as_bytes(), MAX_HEALTH_BYTES).ok();
-    let message = ["gzip", "deflate"].into_iter().find_map(unpack);
-    match message.and_then(|it| HealthCheckResponse::decode(it).ok()).map(|it| it.status()) {
+    match reply.message.and_then(|it| HealthCheckResponse::decode(it).ok()).map(|it| it.status()) {
         None => Ok(reply.status.is_some()),
         Some(ServingStatus::Serving) => Ok(true),
         Some(status) => {

@@ -28,17 +28,17 @@ pub(crate) fn ask_for_plain_card(headers: &mut HeaderMap) {
 /// Reads a card from the body of an HTTP reply with these headers.
 pub(crate) async fn read_card(headers: &HeaderMap, body: ReplyBody) -> Result<Bytes, Fault> {
     let (bytes, _) = body.read_whole(CARD_BYTES, Fault::CardTooLarge).await?;
-    decompress_card(bytes, headers.get(header::CONTENT_ENCODING))
+    // Some agents compress a card even when they are asked not to.
+    let coding = headers.get(header::CONTENT_ENCODING).map(HeaderValue::as_bytes);
+    let coding = coding.filter(|it| !it.eq_ignore_ascii_case(b"identity"));
+    let (Some(coding), mut plain) = (coding, Vec::new()) else { return Ok(bytes) };
+    decompress(coding, &bytes, CARD_BYTES, &mut plain).map_err(fault_of_card)?;
+    Ok(plain.into())
 }
 
-/// Some agents compress a card even when they are asked not to.
-pub(crate) fn decompress_card(bytes: Bytes, coding: Option<&HeaderValue>) -> Result<Bytes, Fault> {
-    let coding =
-        coding.map(HeaderValue::as_bytes).filter(|it| !it.eq_ignore_ascii_case(b"identity"));
-    let (Some(coding), mut plain) = (coding, Vec::new()) else { return Ok(bytes) };
-    match decompress(coding, &bytes, CARD_BYTES, &mut plain) {
-        Ok(()) => Ok(plain.into()),
-        Err(DecompressError::TooLarge) => Err(Fault::CardTooLarge),
-        Err(DecompressError::Unreadable) => Err(Fault::CardUnreadable),
+pub(crate) fn fault_of_card(error: DecompressError) -> Fault {
+    match error {
+        DecompressError::TooLarge => Fault::CardTooLarge,
+        DecompressError::Unreadable => Fault::CardUnreadable,
     }
 }

@@ -27,7 +27,7 @@ mod write_timeout;
 
 pub use self::tls::TlsError;
 pub(crate) use self::{
-    card_body::{ask_for_plain_card, decompress_card, read_card},
+    card_body::{ask_for_plain_card, fault_of_card, read_card},
     connection::{Brokers, PortConfig, serve_connection},
     dial::{connect, connect_tls, is_still_listening},
     event_buffer::EventBuffer,

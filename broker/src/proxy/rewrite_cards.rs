@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use http::{Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use http_body::Body;
-use kynomesh_a2a::{CARD_PATHS, CallInfo, ReplyForm, Version, grpc, limits::CARD_BYTES};
+use kynomesh_a2a::{
+    CARD_PATHS, CallInfo, ReplyForm, Version, framing::unpack_message, grpc, limits::CARD_BYTES,
+};
 
 use crate::{
     config::Frontend,
@@ -83,8 +85,8 @@ async fn rewrite_grpc(
     let trailers = trailers.ok_or(Fault::AgentFailed)?;
     // An error has no message.
     if bytes.len() >= grpc::PREFIX_BYTES {
-        let coding = head.headers.get("grpc-encoding").filter(|_| bytes.starts_with(&[1]));
-        let card = net::decompress_card(bytes.slice(grpc::PREFIX_BYTES..), coding)?;
+        let coding = head.headers.get(grpc::ENCODING).map_or(&[][..], HeaderValue::as_bytes);
+        let card = unpack_message(bytes.clone(), coding, CARD_BYTES).map_err(net::fault_of_card)?;
         if let Some(card) = rewriter.rewrite_protobuf(&card, version)? {
             bytes = grpc::frame(&card);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header, uri::PathAndQuery};
-use kynomesh_a2a::{grpc, limits::CARD_BYTES};
+use kynomesh_a2a::{framing::unpack_message, grpc, limits::CARD_BYTES};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
@@ -26,7 +26,8 @@ pub(crate) struct AgentClient {
 /// A whole reply to a gRPC call.
 pub(crate) struct GrpcReply {
     pub(crate) status: Option<Code>,
-    pub(crate) body: Bytes,
+    /// Its first message, unless it has none that can be read.
+    pub(crate) message: Option<Bytes>,
 }
 
 impl AgentClient {
@@ -63,10 +64,12 @@ impl AgentClient {
         *request.headers_mut() = metadata;
         let (head, body) = self.grpc.send(address, request).await?.into_parts();
         let (body, trailers) = body.read_whole(CARD_BYTES, Fault::AgentFailed).await?;
+        let coding = head.headers.get(grpc::ENCODING).map_or(&[][..], HeaderValue::as_bytes);
+        let message = unpack_message(body, coding, CARD_BYTES).ok();
         let status = grpc::status(&trailers.unwrap_or(head.headers)).map(Code::from);
         // gRPC's own clients read a gateway's errors so.
         let of_gateway = matches!(head.status.as_u16(), 502..=504).then_some(Code::Unavailable);
-        Ok(GrpcReply { status: status.or(of_gateway), body })
+        Ok(GrpcReply { status: status.or(of_gateway), message })
     }
 }
 
