@@ -83,9 +83,8 @@ def up(start, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
     def up(example, agent):
-        runner = start(
-            KYNOMESH, "up", f"examples/{example}/set.yaml", "--port=0", "--daemon-port=0"
-        )
+        file = example if example.endswith(".yaml") else f"{example}/set.yaml"
+        runner = start(KYNOMESH, "up", f"examples/{file}", "--port=0", "--daemon-port=0")
         daemon = json.loads(runner.line_with("every agent is ready"))["daemon"]
         runner.line_with("[daemon]")
         return json.loads(runner.line_with(f'"agent":"{agent}","url"'))["url"], daemon

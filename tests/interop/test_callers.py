@@ -12,6 +12,9 @@ from a2a.types import (
     GetExtendedAgentCardRequest,
     GetTaskRequest,
     ListTasksRequest,
+    SubscribeToTaskRequest,
+    Task,
+    TaskState,
 )
 from a2a.utils.errors import A2AError, TaskNotFoundError
 from calls import collect, send, use_every_task_operation
@@ -30,14 +33,14 @@ class OneCredential(CredentialService):
         return self.credentials.get(security_scheme_name)
 
 
-def connect(broker, binding, scheme, credential):
+def connect(url, binding, scheme, credential):
     config = ClientConfig(
         httpx_client=httpx.AsyncClient(timeout=60),
         grpc_channel_factory=grpc.aio.insecure_channel,
         supported_protocol_bindings=[binding],
     )
     interceptor = AuthInterceptor(OneCredential(scheme, credential))
-    return create_client(broker.url, config, interceptors=[interceptor])
+    return create_client(url, config, interceptors=[interceptor])
 
 
 @pytest.fixture
@@ -68,8 +71,8 @@ def broker(start_agent, start_broker, issuer, tmp_path):
 @pytest.mark.parametrize("binding", BINDINGS)
 async def test_each_caller_uses_every_operation_and_sees_only_its_own(broker, issuer, binding):
     # The two have the same name, and are not the same caller.
-    by_key = await connect(broker, binding, "kynomeshApiKey", "alices-key")
-    by_token = await connect(broker, binding, "kynomeshJwt", log_in(issuer, "alice"))
+    by_key = await connect(broker.url, binding, "kynomeshApiKey", "alices-key")
+    by_token = await connect(broker.url, binding, "kynomeshJwt", log_in(issuer, "alice"))
     for client in (by_key, by_token):
         await use_every_task_operation(client)
         extended = await client.get_extended_agent_card(GetExtendedAgentCardRequest())
@@ -89,5 +92,31 @@ async def test_each_caller_uses_every_operation_and_sees_only_its_own(broker, is
 
     for scheme, credential in [("none", ""), ("kynomeshJwt", log_in(issuer, "alice", "another"))]:
         with pytest.raises(A2AError, match=r"401|UNAUTHENTICATED"):
-            await collect(send(await connect(broker, binding, scheme, credential), "hello"))
+            await collect(send(await connect(broker.url, binding, scheme, credential), "hello"))
     until("the refusals", lambda: 'caller="anonymous",decision="denied"} 2' in broker.metrics())
+
+
+@pytest.mark.parametrize("binding", BINDINGS)
+async def test_the_secured_example_keeps_callers_apart_with_no_setting_for_that(up, binding):
+    entry, _ = up("secured.yaml", "front")
+    alice, bob = [
+        await connect(entry, binding, "kynomeshApiKey", f"example-key-of-{name}")
+        for name in ("alice", "bob")
+    ]
+    task = (await collect(send(alice, "ask")))[0].task
+    assert not (await bob.list_tasks(ListTasksRequest())).tasks
+    for attempt in (
+        bob.get_task(GetTaskRequest(id=task.id)),
+        bob.cancel_task(CancelTaskRequest(id=task.id)),
+        collect(bob.subscribe(SubscribeToTaskRequest(id=task.id))),
+        collect(send(bob, "mine now", task)),
+    ):
+        with pytest.raises(TaskNotFoundError):
+            await attempt
+    with pytest.raises(A2AError, match="context"):
+        await collect(send(bob, "mine now", Task(context_id=task.context_id)))
+
+    [listed] = (await alice.list_tasks(ListTasksRequest())).tasks
+    assert (listed.id, listed.status.state) == (task.id, TaskState.TASK_STATE_INPUT_REQUIRED)
+    last = (await collect(send(alice, "hello", task)))[-1]
+    assert last.status_update.status.state == TaskState.TASK_STATE_COMPLETED
