@@ -169,7 +169,7 @@ impl<'a> Owner<'a> {
     }
 }
 
-pub(super) fn kind_and_name(object: &Value) -> (Kind, String) {
+fn kind_and_name(object: &Value) -> (Kind, String) {
     let kind = object["kind"].as_str().and_then(Kind::named).unwrap_or(Kind::ConfigMap);
     (kind, object["metadata"]["name"].as_str().unwrap_or_default().to_owned())
 }

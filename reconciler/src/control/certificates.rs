@@ -2,18 +2,15 @@
 
 use std::time::SystemTime;
 
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use kynomesh_trust::{self as trust, Credential};
-use serde_json::Value;
 use tracing::info;
 
-use super::{
-    apply::{Owner, kind_and_name},
-    cache::CachedObject,
-    outcome::Error,
-};
+use super::{apply::Owner, cache::CachedObject, outcome::Error};
 use crate::render::{
     credentials::{self, CertificateSpec},
-    meta::Scope,
+    meta::{Kind, Scope},
 };
 
 impl Owner<'_> {
@@ -47,11 +44,11 @@ impl Owner<'_> {
     /// before a new one is made, so that a stale cache never causes a new key.
     async fn find_or_make(
         &self,
-        empty_secret: &Value,
+        empty_secret: &Secret,
         is_good: impl Fn(&Credential) -> bool,
         make: impl FnOnce() -> Result<Credential, rcgen::Error>,
     ) -> Result<Credential, Error> {
-        let (kind, name) = kind_and_name(empty_secret);
+        let (kind, name) = (Kind::Secret, empty_secret.name_any());
         let good = |secret: Option<CachedObject>| {
             credentials::read_credential(&secret?.data["kept"]).filter(&is_good)
         };

@@ -96,10 +96,8 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         outcome = outcome.and(owner.scale_only(deployment.as_ref(), replicas).await);
     }
 
-    let selector = renderer.selector();
-    let selector = selector.as_object().into_iter().flatten();
     let selector: Vec<_> =
-        selector.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
+        renderer.selector().iter().map(|(key, value)| format!("{key}={value}")).collect();
     let kept = deployment.as_ref().map_or(&Value::Null, |it| &it.data["kept"]);
     let running = kept["replicas"].as_u64().and_then(|count| count.try_into().ok());
     let (hash, stored) = (kept["hash"].as_str(), deploy.status.clone().unwrap_or_default());
@@ -158,8 +156,7 @@ async fn ensure_deployment(
     let peers: Vec<_> = renderer.peers().iter().map(annotations).collect();
     let rollout =
         CertificateRollout::new(fingerprint(&serving.cert), &annotations(&name), &pods, &peers);
-    let mut deployment = renderer.deployment(&owner.context.image, &rollout);
-    deployment["spec"]["replicas"] = json!(replicas);
+    let deployment = renderer.deployment(&owner.context.image, &rollout, replicas);
     let (before, drifted) =
         (owner.cached(Kind::Deployment, &name), renderer.drifted_peers(&annotations(&name)));
     let applied = owner.apply(deployment).await?;

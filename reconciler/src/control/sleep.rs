@@ -3,13 +3,10 @@
 use std::{cmp::Reverse, net::IpAddr};
 
 use k8s_openapi::{api::apps::v1::DeploymentStatus, jiff::Timestamp};
+use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, AgentSet, fingerprint, names};
 
-use super::{
-    apply::{Owner, kind_and_name},
-    cache::status_of,
-    outcome::Error,
-};
+use super::{apply::Owner, cache::status_of, outcome::Error};
 use crate::{
     render::{
         self, AgentRenderer, credentials,
@@ -46,8 +43,7 @@ impl Owner<'_> {
             return self.delete_if_present(Kind::Deployment, &name).await;
         }
         let certificate = |it: &AgentRenderer| {
-            let secret =
-                cached(Kind::Secret, &kind_and_name(&credentials::serving(it).empty_secret).1)?;
+            let secret = cached(Kind::Secret, &credentials::serving(it).empty_secret.name_any())?;
             Some(credentials::read_credential(&secret.data["kept"])?.cert)
         };
         // An agent's status changes once it has its certificate, and that reconciles the set again.

@@ -2,17 +2,26 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use kube::ResourceExt;
-use kynomesh_api::{AgentDeploy, AgentSet, PodTemplate, names};
+use k8s_openapi::{
+    api::{
+        apps::v1::*,
+        core::v1::{Container, PodSpec},
+        discovery::v1::*,
+    },
+    apimachinery::pkg::util::intstr::IntOrString::Int,
+};
+use kube::{ResourceExt, api::ObjectMeta};
+use kynomesh_api::{AgentDeploy, AgentSet, names};
 use kynomesh_proto::{activator::AgentSettings, ports};
 use kynomesh_trust::{CERT_FILE, KEY_FILE};
 use serde_json::{Value, json};
 
 use super::{
     agent::AgentRenderer,
-    container::{Image, ProbeTiming, SystemContainer, escape_expansion, http_probe, mount},
+    build::build,
+    container::{Image, ProbeTiming, escape_expansion, http_probe, mount, port, system_container},
     credentials,
-    meta::{self, Kind, Scope},
+    meta::{self, Scope},
     pod::{self, LIVENESS},
 };
 
@@ -32,7 +41,8 @@ pub(crate) fn activator(
     image: &Image,
 ) -> Value {
     let scope = Scope::of_set(set);
-    let (name, labels) = (scope.name(names::ACTIVATOR), labels(&scope));
+    let mut labels = scope.activator_selector();
+    labels.insert(meta::MANAGED_BY.to_owned(), meta::SET_CONTROLLER.to_owned());
     let grace =
         sleepers.iter().map(|it| it.spec.agent.activator_grace_seconds()).max().unwrap_or_default();
     let mut args = vec![
@@ -52,42 +62,37 @@ pub(crate) fn activator(
     }
     let keys = set.spec.security.as_ref().and_then(|it| it.api_keys_secret());
     volumes.extend(keys.map(|secret| pod::api_keys_volume("api-keys", secret)));
-    let volume_names = volumes.iter().filter_map(|volume| volume["name"].as_str());
-    let mounts: Vec<_> = volume_names.map(|name| mount(name, &directory(name))).collect();
 
-    let template = set.spec.templates.clone().and_then(|it| it.daemon).unwrap_or_default();
-    let container = SystemContainer {
+    let mut template = set.spec.templates.clone().and_then(|it| it.daemon).unwrap_or_default();
+    template.pod.service_account_name = None;
+    template.pod.automount_service_account_token = Some(false);
+    let ours = build!(Container {
         name: names::ACTIVATOR,
         args,
-        template: template.container.as_ref(),
-        rest: json!({
-            "ports": [{"name": names::ADMIN_PORT, "containerPort": ports::BROKER_ADMIN}],
-            "volumeMounts": mounts,
-            "readinessProbe": http_probe("/readyz", ports::BROKER_ADMIN, READINESS),
-            "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
-        }),
-    };
-    let settings = PodTemplate { service_account_name: None, ..template.pod };
-    let pod = json!({
-        "containers": [container.render(image, &settings, &[])],
-        "volumes": volumes,
-        "automountServiceAccountToken": false,
-        "terminationGracePeriodSeconds": grace,
+        ports: vec![port((names::ADMIN_PORT, ports::BROKER_ADMIN))],
+        volume_mounts: Vec::from_iter(
+            volumes.iter().map(|it| mount((&it.name, &directory(&it.name))))
+        ),
+        readiness_probe: http_probe("/readyz", ports::BROKER_ADMIN, READINESS),
+        liveness_probe: http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
     });
-    let annotations = json!({PORTS: json!(agent_ports).to_string(), CERTIFICATES: certificates});
-    let spec = json!({
-        "replicas": 1,
-        "selector": {"matchLabels": labels},
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
-        "template": pod::template(&settings, json!({"labels": labels, "annotations": annotations}), pod),
+    let containers =
+        vec![system_container(ours, template.container.as_ref(), image, &template.pod)];
+    let pod = build!(PodSpec { containers, volumes, termination_grace_period_seconds: grace });
+    let annotations = meta::annotations([
+        (PORTS, Some(json!(agent_ports).to_string())),
+        (CERTIFICATES, certificates.map(str::to_owned)),
+    ]);
+    let metadata = build!(ObjectMeta { labels: labels.clone(), annotations });
+    let rolling_update =
+        build!(RollingUpdateDeployment { max_unavailable: Int(0), max_surge: Int(1) });
+    let spec = build!(DeploymentSpec {
+        replicas: 1,
+        selector: meta::matching(labels.clone()),
+        strategy: build!(DeploymentStrategy { type_: "RollingUpdate", rolling_update }),
+        template: pod::template(template.pod, metadata, pod).0,
     });
-    scope.object(Kind::Deployment, &name, labels, json!({"spec": spec}))
-}
-
-fn labels(scope: &Scope) -> Value {
-    let mut labels = scope.activator_selector();
-    labels[meta::MANAGED_BY] = meta::SET_CONTROLLER.into();
-    labels
+    scope.object(&scope.name(names::ACTIVATOR), labels, build!(Deployment { spec }))
 }
 
 fn directory(volume: &str) -> String {
@@ -135,17 +140,22 @@ impl AgentRenderer<'_> {
     pub(crate) fn activator_slices(&self, ip: IpAddr, port: u16) -> [Option<Value>; 2] {
         let (scope, [own, ingress]) = (self.scope(), self.slice_names());
         let slice = |name: &str, service: String| {
-            let labels = scope.labels(json!({
-                meta::COMPONENT: names::ACTIVATOR,
-                "kubernetes.io/service-name": service,
-                "endpointslice.kubernetes.io/managed-by": names::GROUP,
-            }));
-            let rest = json!({
-                "addressType": if ip.is_ipv4() { "IPv4" } else { "IPv6" },
-                "endpoints": [{"addresses": [ip], "conditions": {"ready": true}}],
-                "ports": [{"name": names::BROKER_PORT, "port": port, "protocol": "TCP"}],
+            let labels = scope.labels(&[
+                (meta::COMPONENT, names::ACTIVATOR),
+                ("kubernetes.io/service-name", &service),
+                ("endpointslice.kubernetes.io/managed-by", names::GROUP),
+            ]);
+            let conditions = build!(EndpointConditions { ready: true });
+            let slice = build!(EndpointSlice {
+                address_type: if ip.is_ipv4() { "IPv4" } else { "IPv6" },
+                endpoints: vec![build!(Endpoint { addresses: vec![ip.to_string()], conditions })],
+                ports: vec![build!(EndpointPort {
+                    name: names::BROKER_PORT,
+                    port,
+                    protocol: "TCP"
+                })],
             });
-            scope.object(Kind::EndpointSlice, name, labels, rest)
+            scope.object(name, labels, slice)
         };
         let is_entry = self.deploy.spec.topology.as_ref().is_some_and(|it| it.is_entry);
         [

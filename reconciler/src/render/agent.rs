@@ -1,13 +1,21 @@
 //! An AgentDeploy's names and labels, its two Services, its disruption budget and its NetworkPolicy.
 
+use k8s_openapi::{
+    api::{
+        core::v1::{Service, ServicePort, ServiceSpec},
+        networking::v1::*,
+        policy::v1::*,
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, names};
 use kynomesh_proto::{ports, topology::Topology};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    json::overlay,
-    meta::{self, Kind, Scope},
+    build::build,
+    meta::{self, Labels, Scope},
 };
 
 /// Renders the objects of one AgentDeploy. They depend on whether a set owns it.
@@ -84,80 +92,84 @@ impl AgentRenderer<'_> {
     }
 
     /// The pods' selector. Kubernetes lets it never change, so it depends on nothing in the spec.
-    pub(crate) fn selector(&self) -> Value {
-        json!({
-            meta::PART_OF: meta::PRODUCT,
-            meta::NAME: self.deploy.name_any(),
-            meta::COMPONENT: "agent",
-            meta::MANAGED_BY: meta::DEPLOY_CONTROLLER,
-        })
+    pub(crate) fn selector(&self) -> Labels {
+        meta::labels(&[
+            (meta::PART_OF, meta::PRODUCT),
+            (meta::NAME, &self.deploy.name_any()),
+            (meta::COMPONENT, "agent"),
+            (meta::MANAGED_BY, meta::DEPLOY_CONTROLLER),
+        ])
     }
 
-    pub(super) fn labels(&self, more: Value) -> Value {
-        let own = overlay(self.selector(), json!({meta::AGENT: self.deploy.spec.agent.name}));
-        self.scope().labels(overlay(own, more))
+    pub(super) fn labels(&self, more: &[(&str, &str)]) -> Labels {
+        let mut labels = self.scope().labels(&[(meta::AGENT, &self.deploy.spec.agent.name)]);
+        labels.extend(self.selector().into_iter().chain(meta::labels(more)));
+        labels
     }
 
     pub(crate) fn services(&self) -> [Value; 2] {
-        let name = self.deploy.name_any();
-        let admin = json!({"name": names::ADMIN_PORT, "port": ports::BROKER_ADMIN, "targetPort": names::ADMIN_PORT});
+        let service = |name: &str, kind, spec| {
+            let spec = build!(ServiceSpec { selector: self.selector(), ..spec });
+            let labels = self.labels(&[(meta::SERVICE_KIND, kind)]);
+            self.scope().object(name, labels, build!(Service { spec }))
+        };
+        let (name, ports) =
+            (self.deploy.name_any(), vec![service_port((names::ADMIN_PORT, ports::BROKER_ADMIN))]);
         let headless =
-            json!({"ports": [admin], "clusterIP": "None", "publishNotReadyAddresses": true});
+            build!(ServiceSpec { ports, cluster_ip: "None", publish_not_ready_addresses: true });
         [
-            (name.clone(), "clusterip", json!({"ports": [traffic_port()]})),
-            (names::child_name(&name, names::HEADLESS), names::HEADLESS, headless),
+            service(&name, "clusterip", build!(ServiceSpec { ports: vec![traffic_port()] })),
+            service(&names::child_name(&name, names::HEADLESS), names::HEADLESS, headless),
         ]
-        .map(|(name, kind, spec)| {
-            let spec = json!({"spec": overlay(spec, json!({"selector": self.selector()}))});
-            self.scope().object(
-                Kind::Service,
-                &name,
-                self.labels(json!({meta::SERVICE_KIND: kind})),
-                spec,
-            )
-        })
     }
 
     /// Closes every port of the pods but the broker's, so that no caller can go round the broker.
     /// There is none if the broker refuses nobody.
     pub(crate) fn network_policy(&self) -> Option<Value> {
         self.deploy.spec.security.as_ref().filter(|it| it.rules.refuses_callers())?;
-        let (pods, tcp) = (
-            json!({"matchLabels": self.selector()}),
-            |port| json!({"port": port, "protocol": "TCP"}),
+        let tcp = |port: u16| {
+            build!(NetworkPolicyPort { port: IntOrString::Int(port.into()), protocol: "TCP" })
+        };
+        let activator = self.may_sleep().then(|| self.scope().activator_selector());
+        let brokers = [self.selector()].into_iter().chain(activator);
+        let from = Vec::from_iter(
+            brokers.map(|it| build!(NetworkPolicyPeer { pod_selector: meta::matching(it) })),
         );
-        let activator =
-            self.may_sleep().then(|| json!({"matchLabels": self.scope().activator_selector()}));
-        let brokers: Vec<_> = [pods.clone()]
-            .into_iter()
-            .chain(activator)
-            .map(|it| json!({"podSelector": it}))
-            .collect();
-        let spec = json!({
-            "podSelector": pods,
-            "policyTypes": ["Ingress"],
-            "ingress": [
-                {"ports": [tcp(ports::BROKER), tcp(ports::BROKER_ADMIN)]},
-                {"ports": [tcp(ports::BROKER_SIBLINGS)], "from": brokers},
+        let spec = build!(NetworkPolicySpec {
+            pod_selector: meta::matching(self.selector()),
+            policy_types: vec!["Ingress".to_owned()],
+            ingress: vec![
+                build!(NetworkPolicyIngressRule {
+                    ports: vec![tcp(ports::BROKER), tcp(ports::BROKER_ADMIN)]
+                }),
+                build!(NetworkPolicyIngressRule { ports: vec![tcp(ports::BROKER_SIBLINGS)], from }),
             ],
         });
-        let (name, labels) = (self.deploy.name_any(), self.labels(json!({})));
-        Some(self.scope().object(Kind::NetworkPolicy, &name, labels, json!({"spec": spec})))
+        Some(self.scope().object(
+            &self.deploy.name_any(),
+            self.labels(&[]),
+            build!(NetworkPolicy { spec }),
+        ))
     }
 
     /// Allows one eviction at a time. While some pod cannot start, that would block a node's drain
     /// for ever, so then any pod may be evicted.
     pub(crate) fn disruption_budget(&self, has_failing_pod: bool) -> Value {
-        let spec = json!({
-            "selector": {"matchLabels": self.selector()},
-            "maxUnavailable": if has_failing_pod { json!("100%") } else { json!(1) },
-            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        let all = IntOrString::String("100%".to_owned());
+        let spec = build!(PodDisruptionBudgetSpec {
+            selector: meta::matching(self.selector()),
+            max_unavailable: if has_failing_pod { all } else { IntOrString::Int(1) },
+            unhealthy_pod_eviction_policy: "AlwaysAllow",
         });
-        let (name, labels) = (self.deploy.name_any(), self.labels(json!({})));
-        self.scope().object(Kind::PodDisruptionBudget, &name, labels, json!({"spec": spec}))
+        let budget = build!(PodDisruptionBudget { spec });
+        self.scope().object(&self.deploy.name_any(), self.labels(&[]), budget)
     }
 }
 
-pub(super) fn traffic_port() -> Value {
-    json!({"name": names::BROKER_PORT, "port": ports::BROKER, "targetPort": names::BROKER_PORT})
+pub(super) fn traffic_port() -> ServicePort {
+    service_port((names::BROKER_PORT, ports::BROKER))
+}
+
+pub(super) fn service_port((name, port): (&str, u16)) -> ServicePort {
+    build!(ServicePort { name, port, target_port: name })
 }

@@ -1,10 +1,13 @@
 //! Parts of container specs, and the containers that kynomesh adds to a pod.
 
-use k8s_openapi::api::core::v1::EnvVar;
+use k8s_openapi::{
+    DeepMerge,
+    api::core::v1::*,
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+};
 use kynomesh_api::{ContainerTemplate, PodTemplate};
-use serde_json::{Value, json};
 
-use super::json::overlay;
+use super::build::build;
 
 pub(super) const BINARY: &str = "/bin/kynomesh";
 /// The user and group ID, unless the pod sets its own.
@@ -19,79 +22,79 @@ pub struct Image {
     pub pull_policy: Option<String>,
 }
 
-/// A container that runs kynomesh itself: the broker, the daemon or `init-peers`.
-pub(super) struct SystemContainer<'a> {
-    pub(super) name: &'a str,
-    pub(super) args: Vec<String>,
-    pub(super) template: Option<&'a ContainerTemplate>,
-    /// Its other fields.
-    pub(super) rest: Value,
+/// Completes a container that runs kynomesh itself, such as the broker. The result meets the
+/// `restricted` Pod Security Standard, unless the template overrides that.
+pub(super) fn system_container(
+    ours: Container,
+    template: Option<&ContainerTemplate>,
+    image: &Image,
+    pod: &PodTemplate,
+) -> Container {
+    let template = template.cloned().unwrap_or_default();
+    // Request nothing that the user has limited. A request above the limit would be refused,
+    // and Kubernetes uses a lone limit as the request.
+    let mut resources = template.resources.unwrap_or_default();
+    let requests = resources.requests.get_or_insert_default();
+    for (name, amount) in [("cpu", "10m"), ("memory", "32Mi")] {
+        if resources.limits.as_ref().is_none_or(|limits| !limits.contains_key(name)) {
+            requests.entry(name.into()).or_insert(Quantity(amount.into()));
+        }
+    }
+    build!(Container {
+        image: image.name.clone(),
+        image_pull_policy: template.image_pull_policy.or(image.pull_policy.clone()),
+        command: vec![BINARY.to_owned()],
+        env: environment(ours.env.as_deref().unwrap_or_default(), &template.env),
+        env_from: template.env_from,
+        resources,
+        security_context: restricted(template.security_context.unwrap_or_default(), pod),
+        // This puts the cause of a failed start in the pod's status.
+        termination_message_policy: "FallbackToLogsOnError",
+        ..ours
+    })
 }
 
-impl SystemContainer<'_> {
-    /// The result meets the `restricted` Pod Security Standard, unless the template overrides that.
-    pub(super) fn render(self, image: &Image, pod: &PodTemplate, variables: &[Value]) -> Value {
-        let template = self.template.cloned().unwrap_or_default();
-        let pod_security = pod.security_context.clone().unwrap_or_default();
-        let own_user = template.security_context.as_ref().and_then(|it| it.run_as_user);
-        let own = json!(template.security_context);
-        let mut added = own["capabilities"]["add"].as_array().into_iter().flatten();
-        // The API server refuses these settings together with `allowPrivilegeEscalation: false`.
-        let escalates = own["privileged"] == true || added.any(|it| it == "CAP_SYS_ADMIN");
-        let security = json!({
-            "runAsNonRoot": own_user != Some(0),
-            "runAsUser": pod_security.run_as_user.filter(|user| *user != 0).unwrap_or(NON_ROOT_ID),
-            "runAsGroup": pod_security.run_as_group.unwrap_or(NON_ROOT_ID),
-            "allowPrivilegeEscalation": escalates,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": pod_security.seccomp_profile.is_none().then(|| json!({"type": "RuntimeDefault"})),
-        });
-        // Request nothing that the user has limited. A request above the limit would be refused,
-        // and Kubernetes uses a lone limit as the request.
-        let limits =
-            template.resources.as_ref().and_then(|it| it.limits.clone()).unwrap_or_default();
-        let requests = [("cpu", "10m"), ("memory", "32Mi")].into_iter();
-        let requests: Value = requests.filter(|(name, _)| !limits.contains_key(*name)).collect();
-        let defaults = json!({
-            "name": self.name,
-            "image": image.name,
-            "imagePullPolicy": image.pull_policy,
-            "command": [BINARY],
-            "args": self.args,
-            "securityContext": security,
-            "resources": {"requests": requests},
-            // This puts the cause of a failed start in the pod's status.
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        });
-        let env = json!({"env": environment(variables, &template.env)});
-        [self.rest, json!(template), env].into_iter().fold(defaults, overlay)
-    }
+fn restricted(own: SecurityContext, pod: &PodTemplate) -> SecurityContext {
+    let pod = pod.security_context.clone().unwrap_or_default();
+    let mut added = own.capabilities.iter().flat_map(|it| &it.add).flatten();
+    // The API server refuses these settings together with `allowPrivilegeEscalation: false`.
+    let escalates = own.privileged == Some(true) || added.any(|it| it == "CAP_SYS_ADMIN");
+    let seccomp = build!(SeccompProfile { type_: "RuntimeDefault" });
+    let mut security = build!(SecurityContext {
+        run_as_non_root: own.run_as_user != Some(0),
+        run_as_user: pod.run_as_user.filter(|user| *user != 0).unwrap_or(NON_ROOT_ID),
+        run_as_group: pod.run_as_group.unwrap_or(NON_ROOT_ID),
+        allow_privilege_escalation: escalates,
+        read_only_root_filesystem: true,
+        capabilities: build!(Capabilities { drop: vec!["ALL".to_owned()] }),
+        seccomp_profile: pod.seccomp_profile.is_none().then_some(seccomp),
+    });
+    security.merge_from(own);
+    security
 }
 
 /// Merges our variables with the user's. Ours come first, so that the user's can refer to them.
 /// Server-side apply allows no duplicate names, so ours win, and among the user's the last wins.
-pub(super) fn environment(ours: &[Value], user_variables: &Option<Vec<EnvVar>>) -> Vec<Value> {
-    let user_variables = user_variables.as_deref().unwrap_or_default();
-    let is_kept = |(at, variable): &(usize, &EnvVar)| {
-        ours.iter().all(|own| own["name"] != *variable.name)
-            && user_variables[at + 1..].iter().all(|later| later.name != variable.name)
+pub(super) fn environment(ours: &[EnvVar], users: &Option<Vec<EnvVar>>) -> Vec<EnvVar> {
+    let users = users.as_deref().unwrap_or_default();
+    let is_kept = |&(at, variable): &(usize, &EnvVar)| {
+        ours.iter().chain(&users[at + 1..]).all(|other| other.name != variable.name)
     };
-    let user_variables =
-        user_variables.iter().enumerate().filter(is_kept).map(|(_, variable)| json!(variable));
-    ours.iter().cloned().chain(user_variables).collect()
+    let users = users.iter().enumerate().filter(is_kept).map(|(_, variable)| variable);
+    ours.iter().chain(users).cloned().collect()
 }
 
-pub(super) fn variable((name, value): (impl AsRef<str>, impl AsRef<str>)) -> Value {
-    json!({"name": name.as_ref(), "value": escape_expansion(value.as_ref())})
+pub(super) fn variable((name, value): (impl AsRef<str>, impl AsRef<str>)) -> EnvVar {
+    build!(EnvVar { name: name.as_ref(), value: escape_expansion(value.as_ref()) })
 }
 
-pub(super) fn pod_name() -> Value {
+pub(super) fn pod_name() -> EnvVar {
     field_variable("POD_NAME", "metadata.name")
 }
 
-pub(super) fn field_variable(name: &str, field: &str) -> Value {
-    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})
+pub(super) fn field_variable(name: &str, field_path: &str) -> EnvVar {
+    let field_ref = build!(ObjectFieldSelector { field_path });
+    build!(EnvVar { name, value_from: build!(EnvVarSource { field_ref }) })
 }
 
 /// Keeps the kubelet from expanding `$(NAME)` in an argument or a value.
@@ -99,8 +102,12 @@ pub(super) fn escape_expansion(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-pub(super) fn mount(volume: &str, path: &str) -> Value {
-    json!({"name": volume, "mountPath": path})
+pub(super) fn mount((name, mount_path): (&str, &str)) -> VolumeMount {
+    build!(VolumeMount { name, mount_path })
+}
+
+pub(super) fn port((name, container_port): (&str, u16)) -> ContainerPort {
+    build!(ContainerPort { name, container_port })
 }
 
 /// A probe's times, in seconds, and the failures that it allows.
@@ -113,16 +120,13 @@ pub(crate) struct ProbeTiming {
 }
 
 /// The probe uses TLS, which the port accepts whether or not it refuses plaintext.
-pub(super) fn http_probe(
-    path: &str,
-    port: u16,
-    ProbeTiming { delay, period, timeout, failures }: ProbeTiming,
-) -> Value {
-    json!({
-        "httpGet": {"path": path, "port": port, "scheme": "HTTPS"},
-        "initialDelaySeconds": delay,
-        "periodSeconds": period,
-        "timeoutSeconds": timeout,
-        "failureThreshold": failures,
+pub(super) fn http_probe(path: &str, port: u16, timing: ProbeTiming) -> Probe {
+    let port = IntOrString::Int(port.into());
+    build!(Probe {
+        http_get: build!(HTTPGetAction { path, port, scheme: "HTTPS" }),
+        initial_delay_seconds: timing.delay,
+        period_seconds: timing.period,
+        timeout_seconds: timing.timeout,
+        failure_threshold: timing.failures,
     })
 }

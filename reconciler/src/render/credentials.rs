@@ -5,7 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use k8s_openapi::ByteString;
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret, SecretVolumeSource, Volume},
+};
 use kube::ResourceExt;
 use kynomesh_api::names;
 use kynomesh_trust::{
@@ -16,8 +19,8 @@ use serde_json::{Value, json};
 
 use super::{
     agent::AgentRenderer,
-    json::overlay,
-    meta::{self, Kind, Scope},
+    build::build,
+    meta::{self, Labels, Scope},
 };
 
 /// The version of these Secrets' layout: PEM under `tls.crt`, `tls.key` and `ca.crt`.
@@ -31,7 +34,7 @@ pub(crate) const RENEWAL_MARGIN: Duration = DAY.saturating_mul(30);
 /// A certificate that should exist.
 pub(crate) struct CertificateSpec {
     /// Its Secret, with no data.
-    pub(crate) empty_secret: Value,
+    pub(crate) empty_secret: Secret,
     purpose: Purpose,
     names: Vec<String>,
 }
@@ -40,20 +43,20 @@ pub(crate) fn authority_name(scope: &Scope) -> String {
     scope.name("ca")
 }
 
-pub(crate) fn empty_authority_secret(scope: &Scope) -> Value {
-    empty_secret(scope, &authority_name(scope), scope.labels(json!({})))
+pub(crate) fn empty_authority_secret(scope: &Scope) -> Secret {
+    empty_secret(scope, &authority_name(scope), scope.labels(&[]))
 }
 
 /// The ConfigMap with the authority's certificate, for clients that verify a broker.
 pub(crate) fn ca_config_map(scope: &Scope, authority: Option<&Credential>) -> Value {
-    let data = json!({"data": authority.map(|it| json!({CA_FILE: it.cert}))});
-    scope.object(Kind::ConfigMap, &authority_name(scope), scope.labels(json!({})), data)
+    let data = authority.map(|it| BTreeMap::from([(CA_FILE.to_owned(), it.cert.clone())]));
+    scope.object(&authority_name(scope), scope.labels(&[]), build!(ConfigMap { data }))
 }
 
 pub(crate) fn daemon_identity(scope: &Scope) -> CertificateSpec {
     let name = format!("{}-identity", scope.name(names::DAEMON));
     let empty_secret =
-        empty_secret(scope, &name, scope.labels(json!({meta::COMPONENT: names::DAEMON})));
+        empty_secret(scope, &name, scope.labels(&[(meta::COMPONENT, names::DAEMON)]));
     CertificateSpec {
         empty_secret,
         purpose: Purpose::Identity,
@@ -83,18 +86,15 @@ pub(crate) fn serving(renderer: &AgentRenderer) -> CertificateSpec {
     }
 }
 
-fn empty_agent_secret(renderer: &AgentRenderer, suffix: &str) -> Value {
-    empty_secret(
-        &renderer.scope(),
-        &names::child_name(&renderer.deploy.name_any(), suffix),
-        renderer.labels(json!({})),
-    )
+fn empty_agent_secret(renderer: &AgentRenderer, suffix: &str) -> Secret {
+    let name = names::child_name(&renderer.deploy.name_any(), suffix);
+    empty_secret(&renderer.scope(), &name, renderer.labels(&[]))
 }
 
-fn empty_secret(scope: &Scope, name: &str, labels: Value) -> Value {
-    let rest =
-        json!({"type": "kubernetes.io/tls", "metadata": {"annotations": {FORMAT.0: FORMAT.1}}});
-    scope.object(Kind::Secret, name, labels, rest)
+fn empty_secret(scope: &Scope, name: &str, labels: Labels) -> Secret {
+    let mut metadata = scope.metadata(name, labels);
+    metadata.annotations = Some(meta::labels(&[FORMAT]));
+    build!(Secret { metadata, type_: "kubernetes.io/tls" })
 }
 
 /// The certificate and the key in a Secret's data.
@@ -114,18 +114,15 @@ pub(crate) fn unpack(files: &Files, cert: &str, key: &str) -> Option<Credential>
     Some(Credential { cert: text(cert)?, key: text(key)? })
 }
 
-pub(crate) fn with_credential(
-    empty_secret: &Value,
-    own: &Credential,
-    authority: &Credential,
-) -> Value {
+pub(crate) fn with_credential(empty: &Secret, own: &Credential, authority: &Credential) -> Value {
     let files = [(CERT_FILE, &own.cert), (KEY_FILE, &own.key), (CA_FILE, &authority.cert)];
-    overlay(empty_secret.clone(), json!({"data": pack(files)}))
+    json!(build!(Secret { data: pack(files), ..empty.clone() }))
 }
 
 impl CertificateSpec {
-    pub(super) fn volume(&self, name: &str) -> Value {
-        json!({"name": name, "secret": {"secretName": self.empty_secret["metadata"]["name"]}})
+    pub(super) fn volume(&self, name: &str) -> Volume {
+        let secret = build!(SecretVolumeSource { secret_name: self.empty_secret.name_any() });
+        build!(Volume { name, secret })
     }
 
     pub(crate) fn accepts(

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{
+    api::apps::v1::*,
+    apimachinery::pkg::{
+        apis::meta::v1::{ObjectMeta, Time},
+        util::intstr::IntOrString,
+    },
+};
 use kube::ResourceExt;
 use kynomesh_api::{Halt, names};
 use serde_json::{Value, json};
 
-use super::{
-    agent::AgentRenderer,
-    container::Image,
-    json::overlay,
-    meta::{self, Kind},
-    pod,
-};
+use super::{agent::AgentRenderer, build::build, container::Image, meta, pod};
 
 /// On a pod: the fingerprint of the certificate that its broker read at its start.
 const CERTIFICATE: &str = "kynomesh.kyno.sh/certificate";
@@ -75,50 +75,56 @@ impl AgentRenderer<'_> {
         cards.filter(|(peer, since)| known[peer] != json!(since)).map(|(peer, _)| &**peer).collect()
     }
 
-    pub(crate) fn deployment(&self, image: &Image, rollout: &CertificateRollout) -> Value {
+    pub(crate) fn deployment(
+        &self,
+        image: &Image,
+        rollout: &CertificateRollout,
+        replicas: u32,
+    ) -> Value {
         let agent = &self.deploy.spec.agent;
         let count = |count: u64| (count > 0).then(|| count.to_string());
         let cards = self.reloaded_for().map(|cards| json!(cards).to_string());
-        let metadata = json!({
-            "labels": self.labels(json!({meta::ENTRY: self.topology().0.is_entry.then_some("true")})),
-            "annotations": {
-                "kubectl.kubernetes.io/default-container": names::AGENT_CONTAINER,
-                CERTIFICATE: rollout.certificate,
-                PEER_CERTIFICATE_CHANGES: count(rollout.peer_changes),
-                PEER_CARDS: cards,
-            },
-        });
+        let annotations = meta::annotations([
+            ("kubectl.kubernetes.io/default-container", Some(names::AGENT_CONTAINER.to_owned())),
+            (CERTIFICATE, rollout.certificate.clone()),
+            (PEER_CERTIFICATE_CHANGES, count(rollout.peer_changes)),
+            (PEER_CARDS, cards.clone()),
+        ]);
+        let entry = self.topology().0.is_entry.then_some((meta::ENTRY, "true"));
+        let metadata = build!(ObjectMeta { labels: self.labels(entry.as_slice()), annotations });
         // The user's labels must not put a pod behind the ingress.
         let mut user_settings = agent.pod.clone();
-        user_settings
-            .metadata
-            .iter_mut()
-            .flat_map(|it| &mut it.labels)
-            .for_each(|it| drop(it.remove(meta::ENTRY)));
-        let limits = agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref());
-        let limits = overlay(json!({"maxUnavailable": "25%", "maxSurge": "25%"}), json!(limits));
-        let template = pod::template(&user_settings, metadata, pod::spec(self, image));
-        let version = template["metadata"]["annotations"][meta::HASH].as_str().unwrap_or_default();
-        let is_halted = self.deploy.halt_of(version).is_some();
+        if let Some(labels) = user_settings.metadata.as_mut().and_then(|it| it.labels.as_mut()) {
+            labels.remove(meta::ENTRY);
+        }
+        let limits =
+            agent.update_strategy.clone().and_then(|it| it.rolling_update).unwrap_or_default();
+        let [max_unavailable, max_surge] = [limits.max_unavailable, limits.max_surge]
+            .map(|limit| limit.unwrap_or(IntOrString::String("25%".to_owned())));
+        let rolling_update = build!(RollingUpdateDeployment { max_unavailable, max_surge });
+        let (template, version) = pod::template(user_settings, metadata, pod::spec(self, image));
+        let is_halted = self.deploy.halt_of(&version).is_some();
         // Without this wait a rollout could end before the new version has had any calls.
         let observe = agent.halt().filter(|_| self.is_in_set).map(Halt::observe_seconds);
-        let observe = if is_halted { Some(NEVER_SECONDS) } else { observe };
-        let deadline = PROGRESS_DEADLINE_SECONDS
-            .saturating_add(agent.container.startup_seconds())
-            .saturating_add_unsigned(observe.unwrap_or(0));
-        let rest = json!({
-            "metadata": {"annotations": {SETTLED_CERTIFICATE: rollout.settled, CERTIFICATE_CHANGES: rollout.changes.to_string(), PEER_CARDS: cards}},
-            "spec": {
-                "replicas": self.replicas(),
-                "selector": {"matchLabels": self.selector()},
-                "strategy": {"type": "RollingUpdate", "rollingUpdate": limits},
-                "minReadySeconds": observe.filter(|seconds| *seconds > 0),
-                "paused": is_halted.then_some(true),
-                "progressDeadlineSeconds": deadline,
-                "template": template,
-            },
+        let observe = if is_halted { NEVER_SECONDS } else { observe.unwrap_or(0) };
+        let spec = build!(DeploymentSpec {
+            replicas,
+            selector: meta::matching(self.selector()),
+            strategy: build!(DeploymentStrategy { type_: "RollingUpdate", rolling_update }),
+            min_ready_seconds: i32::try_from(observe).ok().filter(|seconds| *seconds > 0),
+            paused: is_halted.then_some(true),
+            progress_deadline_seconds: PROGRESS_DEADLINE_SECONDS
+                .saturating_add(agent.container.startup_seconds())
+                .saturating_add_unsigned(observe),
+            template,
         });
-        self.scope().object(Kind::Deployment, &self.deploy.name_any(), self.labels(json!({})), rest)
+        let mut metadata = self.scope().metadata(&self.deploy.name_any(), self.labels(&[]));
+        metadata.annotations = Some(meta::annotations([
+            (SETTLED_CERTIFICATE, rollout.settled.clone()),
+            (CERTIFICATE_CHANGES, Some(rollout.changes.to_string())),
+            (PEER_CARDS, cards),
+        ]));
+        json!(build!(Deployment { metadata, spec }))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Kinds, names and labels.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount},
@@ -8,12 +10,14 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
     rbac::v1::{Role, RoleBinding},
 };
-use kube::{ResourceExt, api::ApiResource};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use kube::{Resource, ResourceExt, api::ApiResource};
 use kynomesh_api::{AgentDeploy, AgentSet, names};
 use kynomesh_proto::ports;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::json::{overlay, without_nulls};
+use super::build::build;
 
 pub(crate) const PART_OF: &str = "app.kubernetes.io/part-of";
 pub(crate) const NAME: &str = "app.kubernetes.io/name";
@@ -30,6 +34,22 @@ pub(crate) const DEPLOY_CONTROLLER: &str = "agentdeploy-controller";
 
 /// On a pod: the fingerprint of the rest of its template.
 pub(crate) const HASH: &str = "kynomesh.kyno.sh/hash";
+
+/// Labels or annotations.
+pub(crate) type Labels = BTreeMap<String, String>;
+
+pub(super) fn labels(pairs: &[(&str, &str)]) -> Labels {
+    pairs.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+/// The annotations that have a value.
+pub(super) fn annotations<const N: usize>(pairs: [(&str, Option<String>); N]) -> Labels {
+    pairs.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
+
+pub(super) fn matching(match_labels: Labels) -> LabelSelector {
+    build!(LabelSelector { match_labels })
+}
 
 /// What the controller reads or writes.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
@@ -118,22 +138,27 @@ impl Scope {
         format!("{}:{}", self.host(&self.name(names::DAEMON)), ports::DAEMON)
     }
 
-    pub(super) fn activator_selector(&self) -> Value {
-        self.labels(json!({NAME: self.name(names::ACTIVATOR), COMPONENT: names::ACTIVATOR}))
+    pub(super) fn activator_selector(&self) -> Labels {
+        self.labels(&[(NAME, &self.name(names::ACTIVATOR)), (COMPONENT, names::ACTIVATOR)])
     }
 
     /// The labels that every object has, plus `more`.
-    pub(crate) fn labels(&self, more: Value) -> Value {
-        overlay(json!({PART_OF: PRODUCT, SET: self.set}), more)
+    pub(super) fn labels(&self, more: &[(&str, &str)]) -> Labels {
+        let set = self.set.as_deref().map(|set| (SET, set));
+        labels(&[&[(PART_OF, PRODUCT)], set.as_slice(), more].concat())
     }
 
-    pub(crate) fn object(&self, kind: Kind, name: &str, labels: Value, rest: Value) -> Value {
-        let ApiResource { api_version, kind, .. } = kind.resource();
-        let metadata = json!({"name": name, "namespace": self.namespace, "labels": labels});
-        without_nulls(overlay(
-            json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}),
-            rest,
-        ))
+    pub(super) fn metadata(&self, name: &str, labels: Labels) -> ObjectMeta {
+        build!(ObjectMeta { name, namespace: self.namespace.clone(), labels })
+    }
+
+    /// The object's JSON, with this name and these labels.
+    pub(super) fn object<K>(&self, name: &str, labels: Labels, mut object: K) -> Value
+    where
+        K: Resource + Serialize,
+    {
+        *object.meta_mut() = self.metadata(name, labels);
+        json!(object)
     }
 }
 

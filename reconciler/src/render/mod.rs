@@ -1,13 +1,13 @@
-//! Renders a spec as Kubernetes objects in JSON. Owner references and the Secrets' data are added
-//! later, when the objects are applied.
+//! Renders a spec as Kubernetes objects, which are built typed and handed on as JSON. Owner
+//! references and the Secrets' data are added later, when the objects are applied.
 
 mod activator;
 mod agent;
+mod build;
 mod container;
 pub(crate) mod credentials;
 mod daemon;
 mod deployment;
-mod json;
 pub(crate) mod meta;
 mod objects;
 mod pod;

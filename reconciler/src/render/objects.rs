@@ -1,5 +1,6 @@
 //! The full list of objects for a set or an AgentDeploy, and the set's ingress and AgentDeploys.
 
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, AgentSet, names};
 use serde_json::{Value, json};
@@ -7,18 +8,19 @@ use serde_json::{Value, json};
 use super::{
     activator::activator,
     agent::{self, AgentRenderer},
+    build::build,
     container::Image,
     credentials,
     daemon::daemon,
     deployment::CertificateRollout,
-    meta::{self, Kind, Scope},
+    meta::{self, Scope},
 };
 
 /// Everything that a set becomes. Secrets are empty.
 pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
     let scope = Scope::of_set(set);
     let mut objects = empty_authority_objects(&scope);
-    objects.extend([ingress(&scope), credentials::daemon_identity(&scope).empty_secret]);
+    objects.extend([ingress(&scope), json!(credentials::daemon_identity(&scope).empty_secret)]);
     objects.extend(daemon(set, image, 1));
     let deploys = set.deploys();
     let sleepers: Vec<_> = deploys.iter().filter(|it| it.spec.agent.may_sleep()).collect();
@@ -37,19 +39,16 @@ pub fn render_deploy(deploy: &AgentDeploy, image: &Image) -> Vec<Value> {
 }
 
 fn empty_authority_objects(scope: &Scope) -> Vec<Value> {
-    vec![credentials::empty_authority_secret(scope), credentials::ca_config_map(scope, None)]
+    vec![json!(credentials::empty_authority_secret(scope)), credentials::ca_config_map(scope, None)]
 }
 
 fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
-    let secrets = [
-        credentials::serving(renderer).empty_secret,
-        credentials::broker_identity(renderer).empty_secret,
-    ];
+    let secrets = [credentials::serving(renderer), credentials::broker_identity(renderer)];
     let rest = [
-        renderer.deployment(image, &CertificateRollout::default()),
+        renderer.deployment(image, &CertificateRollout::default(), renderer.replicas()),
         renderer.disruption_budget(false),
     ];
-    [secrets, renderer.services(), rest]
+    [secrets.map(|it| json!(it.empty_secret)), renderer.services(), rest]
         .into_iter()
         .flatten()
         .chain(renderer.network_policy())
@@ -58,13 +57,13 @@ fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
 
 /// `spec.replicas` is left out, since it belongs to the daemon, an HPA or the user.
 pub(crate) fn agent_deploy(scope: &Scope, deploy: &AgentDeploy) -> Value {
-    let labels = scope.labels(json!({meta::AGENT: deploy.spec.agent.name}));
-    scope.object(Kind::AgentDeploy, &deploy.name_any(), labels, json!({"spec": deploy.spec}))
+    let labels = scope.labels(&[(meta::AGENT, &deploy.spec.agent.name)]);
+    scope.object(&deploy.name_any(), labels, deploy.clone())
 }
 
 pub(crate) fn ingress(scope: &Scope) -> Value {
-    let selector = scope.labels(json!({meta::COMPONENT: "agent", meta::ENTRY: "true"}));
-    let spec = json!({"selector": selector, "ports": [agent::traffic_port()]});
-    let labels = scope.labels(json!({meta::MANAGED_BY: meta::SET_CONTROLLER}));
-    scope.object(Kind::Service, &scope.name(names::INGRESS), labels, json!({"spec": spec}))
+    let selector = scope.labels(&[(meta::COMPONENT, "agent"), (meta::ENTRY, "true")]);
+    let spec = build!(ServiceSpec { selector, ports: vec![agent::traffic_port()] });
+    let labels = scope.labels(&[(meta::MANAGED_BY, meta::SET_CONTROLLER)]);
+    scope.object(&scope.name(names::INGRESS), labels, build!(Service { spec }))
 }

@@ -3,25 +3,25 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{Container, EnvVar};
-use kynomesh_api::{Agent, PodTemplate, fingerprint, names};
+use k8s_openapi::{DeepMerge, api::core::v1::*};
+use kube::api::ObjectMeta;
+use kynomesh_api::{Agent, Metadata, PodTemplate, fingerprint, names};
 use kynomesh_proto::{
     ports,
     sdk::{self, RUN_DIRECTORY},
     topology::Topology,
 };
 use kynomesh_trust::{CA_FILE, CERT_FILE, KEY_FILE};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     agent::AgentRenderer,
+    build::build,
     container::{
-        BINARY, Image, ProbeTiming, SystemContainer, environment, escape_expansion, field_variable,
-        http_probe, mount, pod_name, variable,
+        BINARY, Image, ProbeTiming, environment, escape_expansion, field_variable, http_probe,
+        mount, pod_name, port, system_container, variable,
     },
-    credentials,
-    json::{overlay, without_nulls},
-    meta,
+    credentials, meta,
 };
 
 /// The volumes that kynomesh adds, and where its own containers mount them.
@@ -41,74 +41,93 @@ pub(crate) const LIVENESS: ProbeTiming =
     ProbeTiming { delay: 30, period: 15, timeout: 3, failures: 6 };
 
 /// A pod template: the user's settings, overridden by ours, and annotated with its fingerprint.
-pub(super) fn template(pod: &PodTemplate, metadata: Value, spec: Value) -> Value {
-    let user_settings =
-        PodTemplate { metadata: None, termination_grace_period_seconds: None, ..pod.clone() };
-    let template = without_nulls(json!({
-        "metadata": overlay(json!(pod.metadata.clone().unwrap_or_default()), metadata),
-        "spec": overlay(json!(user_settings), spec),
-    }));
-    let hash = json!({"metadata": {"annotations": {meta::HASH: fingerprint(&template)}}});
-    overlay(template, hash)
+/// That is returned too, since it names the version. Any change of the JSON restarts every pod.
+pub(super) fn template(
+    user: PodTemplate,
+    our_metadata: ObjectMeta,
+    ours: PodSpec,
+) -> (PodTemplateSpec, String) {
+    let Metadata { annotations, labels } = user.metadata.unwrap_or_default();
+    let mut metadata = build!(ObjectMeta { annotations, labels });
+    metadata.merge_from(our_metadata);
+    let spec = PodSpec {
+        node_selector: user.node_selector,
+        tolerations: user.tolerations,
+        security_context: user.security_context,
+        image_pull_secrets: user.image_pull_secrets,
+        priority_class_name: user.priority_class_name,
+        priority: user.priority,
+        affinity: user.affinity,
+        topology_spread_constraints: user.topology_spread_constraints,
+        service_account_name: user.service_account_name,
+        runtime_class_name: user.runtime_class_name,
+        automount_service_account_token: user.automount_service_account_token,
+        dns_policy: user.dns_policy,
+        dns_config: user.dns_config,
+        resource_claims: user.resource_claims,
+        ..ours
+    };
+    let mut template = build!(PodTemplateSpec { metadata, spec });
+    let hash = fingerprint(&template);
+    let annotations = &mut template.metadata.get_or_insert_default().annotations;
+    annotations.get_or_insert_default().insert(meta::HASH.to_owned(), hash.clone());
+    (template, hash)
 }
 
-pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> Value {
+pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> PodSpec {
     let (agent, (topology, peer_flags)) = (&renderer.deploy.spec.agent, renderer.topology());
     let mut variables: Vec<_> = renderer.deploy.variables().into_iter().map(variable).collect();
     variables.push(pod_name());
-    let extra_container = |container: &Container, rest| {
-        user_container(json!(container), &container.env, &variables, rest)
-    };
-    let sidecar = json!({"restartPolicy": "Always"});
+    let extra = |container: &Container| user_container(container.clone(), &variables);
+    let sidecar = |container| build!(Container { restart_policy: "Always", ..container });
 
-    let mut init = vec![init_peers(agent, &topology, image, &variables)];
-    init.extend(agent.init_containers.iter().flatten().map(|it| extra_container(it, json!({}))));
-    init.extend(agent.sidecars.iter().flatten().map(|it| extra_container(it, sidecar.clone())));
-    init.push(overlay(agent_container(agent, &topology, &variables), sidecar));
+    let mut init_containers = vec![init_peers(agent, &topology, image, &variables)];
+    init_containers.extend(agent.init_containers.iter().flatten().map(extra));
+    init_containers.extend(agent.sidecars.iter().flatten().map(extra).map(sidecar));
+    init_containers.push(sidecar(agent_container(agent, &topology, &variables)));
 
-    let in_memory = json!({"medium": "Memory"});
+    let in_memory = build!(EmptyDirVolumeSource { medium: "Memory" });
+    let authority = credentials::authority_name(&renderer.scope());
     let mut volumes = vec![
-        json!({"name": RUN.0, "emptyDir": in_memory}),
-        json!({"name": CONTROL.0, "emptyDir": in_memory}),
-        json!({"name": CA.0, "configMap": {"name": credentials::authority_name(&renderer.scope())}}),
+        build!(Volume { name: RUN.0, empty_dir: in_memory.clone() }),
+        build!(Volume { name: CONTROL.0, empty_dir: in_memory }),
+        build!(Volume {
+            name: CA.0,
+            config_map: build!(ConfigMapVolumeSource { name: authority })
+        }),
         credentials::serving(renderer).volume(SERVING.0),
         credentials::broker_identity(renderer).volume(IDENTITY.0),
     ];
     volumes.extend(api_keys_secret(renderer).map(|secret| api_keys_volume(API_KEYS.0, secret)));
-    volumes.extend(agent.volumes.iter().flatten().map(|volume| json!(volume)));
-    json!({
-        "initContainers": init,
-        "containers": [broker(renderer, peer_flags, image, &variables)],
-        "volumes": volumes,
-        // The pod is Terminating while it retires, and then while it drains.
-        "terminationGracePeriodSeconds": agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds()),
+    volumes.extend(agent.volumes.iter().flatten().cloned());
+    // The pod is Terminating while it retires, and then while it drains.
+    let grace = agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds());
+    let containers = vec![broker(renderer, peer_flags, image, &variables)];
+    build!(PodSpec {
+        init_containers,
+        containers,
+        volumes,
+        termination_grace_period_seconds: grace
     })
 }
 
 /// If the Secret is missing, the pod starts all the same, and its broker says so and is unready.
-pub(super) fn api_keys_volume(name: &str, secret: &str) -> Value {
-    json!({"name": name, "secret": {"secretName": secret, "optional": true}})
+pub(super) fn api_keys_volume(name: &str, secret_name: &str) -> Volume {
+    build!(Volume { name, secret: build!(SecretVolumeSource { secret_name, optional: true }) })
 }
 
-fn run_directory() -> Value {
-    overlay(mount(RUN.0, RUN_DIRECTORY), json!({"subPath": RUN_SUBDIRECTORY}))
+fn run_directory() -> VolumeMount {
+    build!(VolumeMount { name: RUN.0, mount_path: RUN_DIRECTORY, sub_path: RUN_SUBDIRECTORY })
 }
 
 /// One of the user's containers, with our variables and the run directory.
-fn user_container(
-    container: Value,
-    env: &Option<Vec<EnvVar>>,
-    variables: &[Value],
-    rest: Value,
-) -> Value {
-    let own_mounts = container["volumeMounts"].as_array().into_iter().flatten().cloned();
-    let mounts: Vec<_> = [run_directory()].into_iter().chain(own_mounts).collect();
-    let added = json!({"env": environment(variables, env), "volumeMounts": mounts});
-    [added, rest].into_iter().fold(container, overlay)
+fn user_container(mut container: Container, variables: &[EnvVar]) -> Container {
+    container.volume_mounts.get_or_insert_default().insert(0, run_directory());
+    build!(Container { env: environment(variables, &container.env), ..container })
 }
 
-fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> Value {
-    let container = &agent.container;
+fn agent_container(agent: &Agent, topology: &Topology, variables: &[EnvVar]) -> Container {
+    let container = agent.container.clone();
     let ports =
         [(sdk::PORT_VARIABLE, names::A2A_PORT), (sdk::GRPC_PORT_VARIABLE, names::A2A_GRPC_PORT)];
     let ports = ports
@@ -121,30 +140,49 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[Value]) -> V
         format!("{RUN_DIRECTORY}/{}", sdk::TOPOLOGY_FILE),
     )));
 
-    let probe =
-        |path, defaults, own| overlay(http_probe(path, ports::BROKER_ADMIN, defaults), json!(own));
     // A startup probe would keep the broker from ever starting, since the agent's probes go through
     // the broker. So its time becomes the liveness probe's initial delay.
-    let delay =
-        container.liveness_probe.and_then(|it| it.initial_delay_seconds).unwrap_or(LIVENESS.delay);
-    let delay = json!({"initialDelaySeconds": delay.max(container.startup_seconds())});
-    let rest = json!({
-        "name": names::AGENT_CONTAINER,
-        "readinessProbe": probe("/readyz", READINESS, container.readiness_probe),
-        "livenessProbe": overlay(probe("/livez", LIVENESS, container.liveness_probe), delay),
-    });
+    let mut liveness_probe = agent_probe("/livez", LIVENESS, container.liveness_probe);
+    let delay = &mut liveness_probe.initial_delay_seconds;
+    *delay = (*delay).max(Some(container.startup_seconds()));
     // One port may serve both HTTP and gRPC, but server-side apply allows no duplicate numbers.
-    let (mut ports, mut numbers) = (container.ports.clone(), BTreeSet::new());
+    let (mut ports, mut numbers) = (container.ports, BTreeSet::new());
     if let Some(ports) = &mut ports {
         ports.retain(|it| {
             numbers.insert((it.container_port, it.protocol.clone().filter(|it| it != "TCP")))
         });
     }
-    let fields = json!(kynomesh_api::Container { startup_probe: None, ports, ..container.clone() });
-    user_container(fields, &container.settings.env, &variables, rest)
+    let container = build!(Container {
+        name: names::AGENT_CONTAINER,
+        image: container.image,
+        command: container.command,
+        args: container.args,
+        resources: container.settings.resources,
+        image_pull_policy: container.settings.image_pull_policy,
+        security_context: container.settings.security_context,
+        env: container.settings.env,
+        env_from: container.settings.env_from,
+        volume_mounts: container.volume_mounts,
+        readiness_probe: agent_probe("/readyz", READINESS, container.readiness_probe),
+        liveness_probe,
+        ports,
+    });
+    user_container(container, &variables)
 }
 
-fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Value]) -> Value {
+fn agent_probe(path: &str, default: ProbeTiming, own: Option<kynomesh_api::Probe>) -> Probe {
+    let own = own.unwrap_or_default();
+    let timing = ProbeTiming {
+        delay: own.initial_delay_seconds.unwrap_or(default.delay),
+        period: own.period_seconds.unwrap_or(default.period),
+        timeout: own.timeout_seconds.unwrap_or(default.timeout),
+        failures: own.failure_threshold.unwrap_or(default.failures),
+    };
+    let probe = http_probe(path, ports::BROKER_ADMIN, timing);
+    Probe { success_threshold: own.success_threshold, ..probe }
+}
+
+fn init_peers(agent: &Agent, topology: &Topology, image: &Image, env: &[EnvVar]) -> Container {
     // It runs with the broker's group, so that the directory it creates has that group.
     let mut template = agent.init_container.clone().unwrap_or_default();
     let security = template.security_context.get_or_insert_default();
@@ -157,9 +195,9 @@ fn init_peers(agent: &Agent, topology: &Topology, image: &Image, variables: &[Va
         format!("--ca={}/{CA_FILE}", CA.1),
         format!("--topology={}", escape_expansion(&json!(topology).to_string())),
     ];
-    let rest = json!({"volumeMounts": [mount(RUN.0, RUN.1), mount(CA.0, CA.1)]});
-    SystemContainer { name: names::INIT_CONTAINER, args, template: Some(&template), rest }
-        .render(image, &agent.pod, variables)
+    let (env, volume_mounts) = (env.to_vec(), vec![mount(RUN), mount(CA)]);
+    let ours = build!(Container { name: names::INIT_CONTAINER, args, env, volume_mounts });
+    system_container(ours, Some(&template), image, &agent.pod)
 }
 
 fn api_keys_secret<'a>(renderer: &AgentRenderer<'a>) -> Option<&'a str> {
@@ -170,8 +208,8 @@ fn broker(
     renderer: &AgentRenderer,
     peer_flags: Vec<String>,
     image: &Image,
-    variables: &[Value],
-) -> Value {
+    variables: &[EnvVar],
+) -> Container {
     let (agent, scope) = (&renderer.deploy.spec.agent, renderer.scope());
     let on_loopback =
         |port| agent.container.port(port).map(|port| format!("http://127.0.0.1:{port}"));
@@ -216,21 +254,21 @@ fn broker(
     }
     let volumes =
         [CONTROL, SERVING, IDENTITY].into_iter().chain(api_keys_secret(renderer).map(|_| API_KEYS));
-    let mounts: Vec<_> = volumes.map(|(volume, path)| mount(volume, path)).collect();
-    let rest = json!({
-        "ports": [
-            {"name": names::BROKER_PORT, "containerPort": ports::BROKER},
-            {"name": names::ADMIN_PORT, "containerPort": ports::BROKER_ADMIN},
-            {"name": names::SIBLING_PORT, "containerPort": ports::BROKER_SIBLINGS},
-        ],
-        "volumeMounts": ([&[run_directory()][..], &mounts].concat()),
-        "livenessProbe": http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
-        "lifecycle": {"preStop": {"exec": {"command": [BINARY, "drain", control]}}},
-    });
     let version = format!("metadata.annotations['{}']", meta::HASH);
     let own = [field_variable("POD_IP", "status.podIP"), field_variable("POD_VERSION", &version)];
-    let variables = [variables, &own].concat();
-    let template = agent.broker_container.as_ref();
-    SystemContainer { name: names::BROKER_CONTAINER, args, template, rest }
-        .render(image, &agent.pod, &variables)
+    let exec = build!(ExecAction { command: vec![BINARY.to_owned(), "drain".to_owned(), control] });
+    let ours = build!(Container {
+        name: names::BROKER_CONTAINER,
+        args,
+        env: [variables, &own].concat(),
+        ports: vec![
+            port((names::BROKER_PORT, ports::BROKER)),
+            port((names::ADMIN_PORT, ports::BROKER_ADMIN)),
+            port((names::SIBLING_PORT, ports::BROKER_SIBLINGS)),
+        ],
+        volume_mounts: Vec::from_iter([run_directory()].into_iter().chain(volumes.map(mount))),
+        liveness_probe: http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
+        lifecycle: build!(Lifecycle { pre_stop: build!(LifecycleHandler { exec }) }),
+    });
+    system_container(ours, agent.broker_container.as_ref(), image, &agent.pod)
 }

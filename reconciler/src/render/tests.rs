@@ -1,8 +1,12 @@
-use k8s_openapi::api::apps::v1::Deployment;
-use kynomesh_api::AgentSet;
+use kynomesh_api::{AgentSet, Object, TopologyMode, read_manifest};
 use serde_json::{Value, json};
 
-use super::{json::overlay, *};
+use super::*;
+
+fn overlay(mut base: Value, over: Value) -> Value {
+    base.as_object_mut().unwrap().extend(over.as_object().unwrap().clone());
+    base
+}
 
 fn set(agent: Value, templates: Value) -> AgentSet {
     let first = overlay(json!({"name": "a", "container": {"image": "a"}}), agent);
@@ -17,14 +21,8 @@ fn object(set: &AgentSet, kind: &str, name: &str) -> Value {
     objects.into_iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
 }
 
-/// Also checks that Kubernetes' own type has every field of it.
 fn pod(set: &AgentSet, name: &str) -> Value {
-    let mut deployment = object(set, "Deployment", name);
-    assert_eq!(
-        json!(serde_json::from_value::<Deployment>(deployment.clone()).unwrap()),
-        deployment
-    );
-    deployment["spec"]["template"].take()
+    object(set, "Deployment", name)["spec"]["template"].take()
 }
 
 fn names(list: &Value) -> Vec<&str> {
@@ -200,7 +198,7 @@ fn only_the_halted_version_is_paused_and_its_pods_never_count_as_available() {
         deploy.status = serde_json::from_value(halted).ok();
         let image = Image { name: "ours".into(), pull_policy: None };
         let renderer = AgentRenderer { deploy: &deploy, is_in_set: true };
-        renderer.deployment(&image, &CertificateRollout::default())["spec"].take()
+        renderer.deployment(&image, &CertificateRollout::default(), 1)["spec"].take()
     };
     let bad = &rendered("bad", json!({}), &Value::Null)["template"]["metadata"]["annotations"]
         [meta::HASH];
@@ -214,4 +212,22 @@ fn only_the_halted_version_is_paused_and_its_pods_never_count_as_available() {
         assert_eq!(json!([spec["paused"], spec["minReadySeconds"]]), expected);
         assert!(spec["progressDeadlineSeconds"].as_u64() > spec["minReadySeconds"].as_u64());
     }
+}
+
+/// A change of these hashes restarts every pod at the next upgrade, even if the image stays.
+#[test]
+fn pods_have_the_versions_that_the_release_gave_them() {
+    let sample = include_str!("../../../tests/compatibility/samples/agentset-v1alpha1.yaml");
+    let Some(Object::Set(mut set)) = read_manifest(sample.as_bytes()).remove(0).object else {
+        panic!("the sample has a fault");
+    };
+    set.spec.security.get_or_insert_default().topology = Some(TopologyMode::Audit);
+    let scale = set.spec.agents[0].scale.as_mut().unwrap();
+    (scale.disabled, scale.min) = (Some(false), Some(0));
+    let hashes = ["team-daemon", "team-activator", "team-planner", "team-writer"]
+        .map(|name| pod(&set, name)["metadata"]["annotations"][meta::HASH].take());
+    assert_eq!(
+        hashes,
+        ["8d21a840e49e947c", "1b4dd986084f8c8b", "abdce8981d2d7149", "de5669c27089ffe4"]
+    );
 }
