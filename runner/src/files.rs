@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use kynomesh_api::{AgentSet, Object};
+use kynomesh_api::{AgentSet, Manifest, Object};
+use kynomesh_os::file::read_text;
 
 use crate::{check::check, values::ValueSources};
-use kynomesh_api::Manifest;
+
+/// As for any manifest.
+const MAX_KIB: u64 = 16 << 10;
 
 /// The flags that name the files.
 #[derive(clap::Args)]
@@ -39,8 +42,21 @@ impl SetFiles {
         self.file.iter().chain(&self.env_file)
     }
 
+    /// The Secrets and ConfigMaps of files that do not load. A file that cannot be read has none.
+    pub(crate) fn salvage(&self, namespace: Option<&str>) -> ValueSources {
+        let mut values = ValueSources::default();
+        for path in &self.file {
+            values.salvage(&read_text(path, MAX_KIB).unwrap_or_default(), namespace);
+        }
+        values
+    }
+
     /// Prints each fault and each warning.
     pub fn load(&self) -> Result<LocalSet> {
+        self.load_and_report(Manifest::print_findings)
+    }
+
+    pub(crate) fn load_and_report(&self, report: fn(&Manifest)) -> Result<LocalSet> {
         let (mut values, mut others) = (ValueSources::default(), Vec::new());
         let read = |path: &PathBuf| Manifest::read_with(path, |it| others.push((path.clone(), it)));
         let mut manifests: Vec<_> = self.file.iter().map(read).collect();
@@ -68,7 +84,7 @@ impl SetFiles {
             check(&set, &values, findings);
             anyhow::Ok(set)
         });
-        manifests.iter().for_each(Manifest::print_findings);
+        manifests.iter().for_each(report);
         Manifest::fail_on_faults(&manifests)?;
         let names: Vec<_> = manifests.iter().map(|manifest| &*manifest.name).collect();
         let files =

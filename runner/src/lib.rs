@@ -3,6 +3,7 @@
 //! A [`relay`] takes the place of each agent's Service, and a [`pool`] that of its Deployment.
 
 mod activator;
+mod api_keys;
 mod check;
 pub mod cleanup;
 mod env_file;
@@ -27,23 +28,23 @@ use futures::{FutureExt, future::join_all};
 use kynomesh_os::net::raise_open_file_limit;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::mpsc,
     task,
-    time::sleep,
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-pub use self::run_dir::LogVariables;
 pub use self::{
     files::{LocalSet, SetFiles},
     ports::Ports,
-    watch::{Edit, WatchedPath, load_and_watch},
+    run_dir::LogVariables,
+    watch::{Edits, WatchedPath, load_and_watch},
 };
 use self::{
     pools::{POLL_PERIOD, Pools},
     relay::TcpRelay,
     run_dir::RunDir,
+    watch::{Edit, RETRY_PERIOD},
 };
 
 const DAEMON_GRACE: Duration = Duration::from_secs(5);
@@ -54,9 +55,18 @@ const OPEN_FILES: u64 = 1 << 17;
 pub struct Runner {
     run_dir: Rc<RunDir>,
     pools: Pools,
-    edits: Option<mpsc::Receiver<Edit>>,
+    edits: Option<Edits>,
+    unapplied: Option<UnappliedEdit>,
     /// The entry agent's stable address.
     pub entry: SocketAddr,
+}
+
+/// The latest edit of the set, which has failed and will be tried again.
+struct UnappliedEdit {
+    set: Box<LocalSet>,
+    /// The step that has failed.
+    step: String,
+    retry_at: Instant,
 }
 
 impl Runner {
@@ -72,12 +82,12 @@ impl Runner {
         let entry = listener.local_addr()?;
         let run_dir = Rc::new(RunDir::new(&set.set, ports.for_daemon()?, state, logging)?);
         let pools = Pools::new(set, listener, run_dir.clone()).await?;
-        Ok(Self { run_dir, pools, edits: None, entry })
+        Ok(Self { run_dir, pools, edits: None, unapplied: None, entry })
     }
 
     /// Applies these edits while it runs.
-    pub fn with_edits(self, edits: mpsc::Receiver<Edit>) -> Self {
-        Self { edits: Some(edits), ..self }
+    pub fn with_edits(self, edits: Option<Edits>) -> Self {
+        Self { edits, ..self }
     }
 
     /// The address of the daemon's pages.
@@ -130,8 +140,11 @@ impl Runner {
     async fn sync_replicas(&mut self) {
         let mut was_failing = false;
         loop {
-            while let Some(edit) = self.edits.as_mut().and_then(|edits| edits.try_recv().ok()) {
-                self.apply(edit).await;
+            while let Some(edit) = self.edits.as_mut().and_then(|edits| edits.0.try_recv().ok()) {
+                self.on_edit(edit).await;
+            }
+            if let Some(edit) = self.unapplied.take_if(|it| it.retry_at <= Instant::now()) {
+                self.apply(edit.set, &edit.step).await;
             }
             let synced = self.pools.sync();
             if let (Err(error), false) = (&synced, was_failing) {
@@ -142,13 +155,32 @@ impl Runner {
         }
     }
 
-    async fn apply(&mut self, edit: Edit) {
+    async fn on_edit(&mut self, edit: Edit) {
         match edit {
             Edit::Code(agent) => self.pools.roll(agent.as_deref()),
-            Edit::Set(set) => match self.pools.apply(&set).await {
-                Ok(()) => info!("the edit is applied"),
-                Err(cause) => error!("the edit is not applied, and the set runs on: {cause:#}"),
-            },
+            Edit::Set(set) => self.apply(set, "").await,
+            Edit::Faulty(values) => {
+                // The older edit may have keys that this one revokes.
+                self.unapplied = None;
+                if let Err(cause) = self.pools.revoke_keys(&values, None) {
+                    error!("{cause:#}; trying again");
+                }
+            }
         }
+    }
+
+    /// A failure is logged unless it is of the step that failed before.
+    async fn apply(&mut self, set: Box<LocalSet>, failed_step: &str) {
+        self.unapplied = None;
+        let Err(cause) = self.pools.apply(&set).await else {
+            return info!("the edit is applied");
+        };
+        let step = cause.to_string();
+        if step != failed_step {
+            error!(
+                "the edit is not applied, and the set runs on while it is tried again: {cause:#}"
+            );
+        }
+        self.unapplied = Some(UnappliedEdit { set, step, retry_at: Instant::now() + RETRY_PERIOD });
     }
 }

@@ -5,10 +5,11 @@ use std::{rc::Rc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use kynomesh_api::AgentDeploy;
 use tokio::{net::TcpListener, time::sleep};
-use tracing::{error, info};
+use tracing::info;
 
 use crate::{
-    activator::Activator, files::LocalSet, pool::Pool, ports, relay::TcpRelay, run_dir::RunDir,
+    activator::Activator, api_keys, files::LocalSet, pool::Pool, ports, relay::TcpRelay,
+    run_dir::RunDir, values::ValueSources,
 };
 
 /// How often the pools read the replica counts that the daemon wants.
@@ -21,6 +22,9 @@ pub(crate) struct Pools {
     activator: Activator,
     /// The set's name, namespace and entry, which no edit may change.
     identity: [Option<String>; 3],
+    /// The Secret from which the API keys were last written. Old replicas use those keys even
+    /// when the set no longer names it.
+    keys_secret: Option<String>,
     /// What the daemon was last told.
     listed: Vec<AgentDeploy>,
 }
@@ -40,6 +44,7 @@ impl Pools {
             run_dir,
             activator: Activator::default(),
             identity: identity_of(set),
+            keys_secret: None,
             listed: Vec::new(),
         };
         pools.add(&set.set.spec.entry, entry, true)?;
@@ -52,23 +57,33 @@ impl Pools {
         self.all.iter().map(|pool| pool.relay.clone()).collect()
     }
 
-    /// Gives each agent its spec from `set`. After an error, no agent's spec has changed.
+    /// Revokes the API keys that the Secret no longer has. `renamed` is its name after the edit.
+    pub(crate) fn revoke_keys(&self, values: &ValueSources, renamed: Option<&str>) -> Result<()> {
+        let Some(secret) = &self.keys_secret else { return Ok(()) };
+        let is_kept =
+            |caller: &str, key: &str| values.has_api_key(renamed.unwrap_or(secret), caller, key);
+        api_keys::revoke(&self.run_dir.api_keys_dir(), is_kept).context("cannot revoke API keys")
+    }
+
+    /// Gives each agent its spec from `set`. After an error, call it again to do the rest.
     pub(crate) async fn apply(&mut self, set: &LocalSet) -> Result<()> {
+        let secret = set.set.spec.security.as_ref().and_then(|it| it.api_keys_secret());
+        self.revoke_keys(&set.values, secret)?;
         ensure!(
             identity_of(set) == self.identity,
             "a new name, namespace or entry needs a new `up`"
         );
-        let secret =
-            set.set.spec.security.as_ref().and_then(|it| set.values.secret(it.api_keys_secret()?));
-        if let Some(keys) = secret {
-            self.run_dir.write_api_keys(keys).context("cannot write the API keys")?;
-        }
         let deploys = set.set.deploys();
         let names: Vec<_> = deploys.iter().map(|deploy| deploy.spec.agent.name.clone()).collect();
         for name in &names {
             if self.all.iter().all(|pool| pool.name() != name) {
                 self.add(name, TcpListener::bind((ports::HOST, 0)).await?, false)?;
             }
+        }
+        if let Some(keys) = secret.and_then(|name| set.values.secret(name)) {
+            api_keys::write(&self.run_dir.api_keys_dir(), keys)
+                .context("cannot write the API keys")?;
+            self.keys_secret = secret.map(str::to_owned);
         }
         self.all.sort_by_key(|pool| names.iter().position(|name| name == pool.name()));
         for pool in &mut self.all {
@@ -88,9 +103,7 @@ impl Pools {
             }
         }
         let sleepers: Vec<_> = self.all.iter().filter_map(Pool::as_sleeper).collect();
-        if let Err(cause) = self.activator.sync(&sleepers, &self.run_dir) {
-            error!("cannot start the activator: {cause:#}");
-        }
+        self.activator.sync(&sleepers, &self.run_dir).context("cannot start the activator")?;
         if !self.listed.is_empty() {
             for pool in self.all.iter().filter(|it| it.is_new_and_unready && !it.is_removed) {
                 info!(

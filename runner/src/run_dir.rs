@@ -2,8 +2,7 @@
 //! daemon's address.
 
 use std::{
-    collections::BTreeMap,
-    env, fs, io,
+    env, fs,
     net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -15,7 +14,6 @@ use std::{
 use anyhow::{Context, Result};
 use kynomesh_api::{AgentDeploySpec, AgentSet, names};
 use kynomesh_daemon::LocalBackend;
-use kynomesh_os::file;
 use kynomesh_trust::{
     self as trust, CERT_FILE, Credential, Identity, KEY_FILE, LONG_LIFETIME, Purpose,
 };
@@ -112,22 +110,6 @@ impl RunDir {
     /// The directory that stands for the mounted Secret of API keys.
     pub(crate) fn api_keys_dir(&self) -> PathBuf {
         self.backend.run.join("api-keys")
-    }
-
-    /// Makes that directory hold just these files. Running brokers notice it by themselves.
-    pub(crate) fn write_api_keys(&self, by_caller: &BTreeMap<String, String>) -> io::Result<()> {
-        let directory = self.api_keys_dir();
-        fs::create_dir_all(&directory)?;
-        for (caller, keys) in by_caller {
-            file::replace(&directory.join(caller), keys.as_bytes())?;
-        }
-        for entry in fs::read_dir(directory)? {
-            let entry = entry?;
-            if !by_caller.contains_key(&*entry.file_name().to_string_lossy()) {
-                fs::remove_file(entry.path())?;
-            }
-        }
-        Ok(())
     }
 
     /// A kynomesh subcommand. `KYNOMESH_*` variables are removed, so that settings meant for a

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar};
-use kynomesh_api::{AgentDeploy, ContainerTemplate, Findings};
+use kynomesh_api::{AgentDeploy, ContainerTemplate, Findings, read_manifest_with};
 use serde_json::Value;
 
 use crate::env_file;
@@ -23,6 +23,8 @@ pub(crate) struct ValueSources {
     objects: BTreeMap<(&'static str, String), Variables>,
     /// Absent if no env file was given. These take precedence over the objects.
     env_files: Option<Variables>,
+    /// The documents that are not YAML, and what their words would be if they were base64.
+    unparsed: String,
 }
 
 impl ValueSources {
@@ -33,6 +35,7 @@ impl ValueSources {
     }
 
     /// Adds an object if it is a Secret or a ConfigMap that the set could see from `namespace`.
+    /// After an error it has the entries that are good.
     pub(crate) fn add_object(&mut self, object: &Value, namespace: Option<&str>) -> Result<()> {
         let kind = [SECRET, CONFIG_MAP].into_iter().find(|kind| object["kind"] == *kind);
         let (Some(kind), Some(name)) = (kind, object["metadata"]["name"].as_str()) else {
@@ -41,16 +44,41 @@ impl ValueSources {
         if object["metadata"]["namespace"].as_str().zip(namespace).is_some_and(|(a, b)| a != b) {
             return Ok(());
         }
-        let mut variables = Variables::new();
+        let (mut variables, mut outcome) = (Variables::new(), Ok(()));
         for field in ["data", "stringData"] {
             for (key, value) in object[field].as_object().into_iter().flatten() {
                 let place = || format!("{kind} {}: {field}[{key:?}]", name.escape_debug());
-                let text = text_of(value, kind == SECRET && field == "data").with_context(place)?;
-                variables.extend(text.map(|text| (key.clone(), text)));
+                let text = text_of(value, kind == SECRET && field == "data").with_context(place);
+                let added = text.map(|text| variables.extend(text.map(|it| (key.clone(), it))));
+                outcome = outcome.and(added);
             }
         }
         self.objects.insert((kind, name.to_owned()), variables);
-        Ok(())
+        outcome
+    }
+
+    /// Adds what it can of a file that may have any fault. Each document is parsed alone, since
+    /// a parser stops at the first syntax error.
+    pub(crate) fn salvage(&mut self, text: &str, namespace: Option<&str>) {
+        for document in text.split("\n---") {
+            let read =
+                read_manifest_with(document.as_bytes(), |it| _ = self.add_object(&it, namespace));
+            if read.iter().any(|it| it.title.is_empty()) {
+                let words = document.split(|it: char| !it.is_alphanumeric() && !"+/=".contains(it));
+                let decoded = words
+                    .filter_map(|word| String::from_utf8(BASE64_STANDARD.decode(word).ok()?).ok());
+                self.unparsed.extend(decoded.chain([document.to_owned()]));
+            }
+        }
+    }
+
+    /// Whether the Secret still gives this API key to this caller. If the Secret may be in a
+    /// document that is not YAML, the key only has to be written there, so a typo locks nobody out.
+    pub(crate) fn has_api_key(&self, secret: &str, caller: &str, key: &str) -> bool {
+        let Some(by_caller) = self.secret(secret) else { return self.unparsed.contains(key) };
+        by_caller
+            .get(caller)
+            .is_some_and(|keys| keys.split(['\n', '\r']).any(|it| it.trim() == key))
     }
 
     /// The entries of a Secret. An env file does not stand in here, or each variable would be a key.

@@ -11,13 +11,22 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use tokio::{sync::mpsc, task, time::sleep};
+use tokio::{
+    sync::mpsc,
+    task,
+    time::{sleep, timeout},
+};
 use tracing::{error, info};
 use walkdir::WalkDir;
 
-use crate::files::{LocalSet, SetFiles};
+use crate::{
+    files::{LocalSet, SetFiles},
+    values::ValueSources,
+};
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
+/// How often an edit that has failed is tried again.
+pub(crate) const RETRY_PERIOD: Duration = Duration::from_secs(1);
 const MAX_FILES: usize = 10_000;
 /// Folders that programs write, and people do not. Hidden files are skipped too.
 const GENERATED: [&str; 4] = ["__pycache__", "node_modules", "target", "venv"];
@@ -43,10 +52,15 @@ impl FromStr for WatchedPath {
     }
 }
 
+/// The changes of the watched files, in order.
+pub struct Edits(pub(crate) mpsc::Receiver<Edit>);
+
 /// A change of the watched files.
-pub enum Edit {
+pub(crate) enum Edit {
     /// The set, or a value of its variables, has changed.
     Set(Box<LocalSet>),
+    /// The same, but the files have a fault. Only the API keys that have gone from them count.
+    Faulty(ValueSources),
     /// The code of this agent, or of all.
     Code(Option<String>),
 }
@@ -55,13 +69,10 @@ pub enum Edit {
 type Snapshot = BTreeMap<PathBuf, (u64, Option<SystemTime>)>;
 
 /// Reads the set, and starts to send each later edit.
-pub fn load_and_watch(
-    files: SetFiles,
-    code: Vec<WatchedPath>,
-    edits: mpsc::Sender<Edit>,
-) -> Result<LocalSet> {
+pub fn load_and_watch(files: SetFiles, code: Vec<WatchedPath>) -> Result<(LocalSet, Edits)> {
+    let (edits, receiver) = mpsc::channel(16);
     ensure!(files.paths().all(|path| path != "-"), "standard input cannot be watched; name a file");
-    let mut watched = PathWatcher::new(files.paths().cloned().collect());
+    let watched = PathWatcher::new(files.paths().cloned().collect());
     let local = files.load()?;
     for WatchedPath { agent, path } in code {
         let is_known = |name| local.set.spec.agents.iter().any(|agent| agent.name == name);
@@ -85,16 +96,35 @@ pub fn load_and_watch(
             }
         });
     }
-    task::spawn_local(async move {
-        loop {
-            watched.changed().await;
-            match files.load() {
-                Ok(set) => _ = edits.send(Edit::Set(set.into())).await,
-                Err(cause) => error!("the edit is not applied, and the set runs on: {cause:#}"),
-            }
-        }
-    });
-    Ok(local)
+    task::spawn_local(send_set_edits(files, watched, local.set.metadata.namespace.clone(), edits));
+    Ok((local, Edits(receiver)))
+}
+
+/// Files that fail to load are loaded again until they do, since the cause may lie outside them,
+/// such as a program that is not installed yet.
+async fn send_set_edits(
+    files: SetFiles,
+    mut watched: PathWatcher,
+    namespace: Option<String>,
+    edits: mpsc::Sender<Edit>,
+) {
+    let mut has_failed = false;
+    loop {
+        let wait = if has_failed { RETRY_PERIOD } else { Duration::MAX };
+        let loaded = match timeout(wait, watched.changed()).await {
+            Ok(()) => files.load().inspect_err(|cause| {
+                error!("the edit is not applied, and the set runs on: {cause:#}");
+            }),
+            Err(_) if snapshot(&watched.paths) == watched.seen => files.load_and_report(|_| ()),
+            Err(_) => continue,
+        };
+        has_failed = loaded.is_err();
+        let edit = match loaded {
+            Ok(set) => Edit::Set(set.into()),
+            Err(_) => Edit::Faulty(files.salvage(namespace.as_deref())),
+        };
+        let _ = edits.send(edit).await;
+    }
 }
 
 struct PathWatcher {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use kynomesh_runner::{Ports, Runner, SetFiles, WatchedPath, load_and_watch};
-use tokio::sync::mpsc;
 
 use crate::logging;
 
@@ -26,10 +25,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, logging: logging::Args) -> Result<()> {
-    let (sender, edits) = mpsc::channel(16);
-    let set = match args.watch || !args.watch_path.is_empty() {
-        true => load_and_watch(args.files, args.watch_path, sender)?,
-        false => args.files.load()?,
+    let (set, edits) = match args.watch || !args.watch_path.is_empty() {
+        true => {
+            load_and_watch(args.files, args.watch_path).map(|(set, edits)| (set, Some(edits)))?
+        }
+        false => (args.files.load()?, None),
     };
     let runner = Runner::new(&set, args.ports, args.state_dir, logging.variables()).await?;
     runner.with_edits(edits).run(async {}).await

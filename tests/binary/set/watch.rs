@@ -1,14 +1,16 @@
 //! `kynomesh up --watch`: edits, and the rollouts that they cause.
 
-use std::{cell::Cell, fs};
+use std::{cell::Cell, fs, process::Command, time::Duration};
 
 use kynomesh_api::VerdictState::{Crashing, Failing, Healthy};
 use kynomesh_daemon::Summary;
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use crate::support::{
-    caller::Answer,
+    caller::{Answer, client},
     set::{Set, manifest, passed, sample},
     until,
 };
@@ -29,6 +31,37 @@ impl Watched {
         Self { set: Set::start(&["up", &file, &format!("--watch-path=a={code}")]).await, directory }
     }
 
+    /// The agent `a` with these API keys. A write past a size limit fails, and kills nothing.
+    async fn with_keys(keys: Value) -> Self {
+        let directory = TempDir::new().unwrap();
+        fs::write(directory.path().join("set.json"), with_keys(&[agent("a", &[])], keys)).unwrap();
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", r#"trap "" XFSZ; echo "runner=$$"; exec "$0" up --watch set.json "$@""#]);
+        command.arg(env!("CARGO_BIN_EXE_kynomesh")).current_dir(&directory);
+        let set = Set::launch(command).await;
+        set.runner.line_with("every agent is ready").await;
+        Self { set, directory }
+    }
+
+    /// As on a full disk, the runner can then write no file past this size.
+    async fn limit_files(&self, bytes: Option<u64>) {
+        let pid = self.set.runner.line_with("runner=").await["runner=".len()..].parse().unwrap();
+        let limit = Rlimit { current: bytes, ..getrlimit(Resource::Fsize) };
+        prlimit(Pid::from_raw(pid), Resource::Fsize, limit).unwrap();
+    }
+
+    async fn accepts(&self, key: &str) -> bool {
+        let tasks = client().build().unwrap().get(format!("{}/a2a/rest/tasks", self.set.entry));
+        let answer = tasks.header("a2a-version", "1.0").bearer_auth(key).send().await;
+        answer.unwrap().status().is_success()
+    }
+
+    async fn refuses_in_time(&self, key: &str) {
+        let refusal = until("a refusal", async || !self.accepts(key).await);
+        assert!(timeout(Duration::from_secs(10), refusal).await.is_ok(), "{key} still works");
+    }
+
     fn write(&self, name: &str, text: &str) {
         fs::write(self.directory.path().join(name), text).unwrap();
     }
@@ -41,6 +74,16 @@ impl Watched {
         };
         self.set.until(agent, &format!("version {version} of {agent}"), is_rolled).await;
     }
+}
+
+/// A set, and then the Secret with its API keys.
+fn with_keys(agents: &[Value], keys: Value) -> String {
+    let mut set: Value = serde_json::from_str(&manifest(agents)).unwrap();
+    set["spec"]["security"] = json!({"callers": {"apiKeys": {"secretName": "keys"}}});
+    format!(
+        "{set}\n---\n{}",
+        json!({"kind": "Secret", "metadata": {"name": "keys"}, "stringData": keys})
+    )
 }
 
 fn must_succeed(answer: Answer) {
@@ -135,4 +178,59 @@ async fn a_failing_version_is_halted_until_the_old_spec_is_back() {
         set.until_verdict("a", Healthy, "").await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn keys_are_revoked_while_writes_fail_and_the_rest_of_the_edit_follows_later() {
+    let watched = Watched::with_keys(json!({"al": "a1\na2", "bo": "b1", "cy": "c1"})).await;
+    let agents = [agent("a", &[]), agent("b", &[])];
+    let long = "new".repeat(20);
+    watched.limit_files(Some(16)).await;
+    watched
+        .write("set.json", &with_keys(&agents, json!({"al": format!("a2\n{long}"), "cy": "c1"})));
+    watched.refuses_in_time("a1").await;
+    watched.refuses_in_time("b1").await;
+    assert!(watched.accepts("a2").await && watched.accepts("c1").await);
+
+    watched.limit_files(Some(0)).await;
+    watched.write("set.json", &with_keys(&agents, json!({"al": "a2", "cy": "c2"})));
+    watched.refuses_in_time("c1").await;
+
+    watched.limit_files(None).await;
+    watched.rolled_to("b", "1").await;
+    until("the new key", async || watched.accepts("c2").await).await;
+    assert!(!watched.accepts(&long).await);
+}
+
+#[tokio::test]
+async fn no_fault_elsewhere_in_an_edit_holds_up_a_revocation() {
+    let faults = [
+        ("scale", "scael"),
+        (r#""name":"s""#, r#""name":"renamed""#),
+        (r#""spec":{"#, r#""spec":{{"#),
+        (r#""stringData":{"#, r#""stringData":{"bad":1,"#),
+        (r#""stringData":{"#, r#""stringData":{{"#),
+    ];
+    let keys = ["k-0", "k-1", "k-2", "k-3", "k-4", "k-5"];
+    let watched = Watched::with_keys(json!({"al": keys.join("\n")})).await;
+    for (at, (good, bad)) in faults.into_iter().enumerate() {
+        let left = json!({"al": keys[at + 1..].join("\n")});
+        watched.write("set.json", &with_keys(&[agent("a", &[])], left).replace(good, bad));
+        watched.refuses_in_time(keys[at]).await;
+        assert!(watched.accepts(keys[at + 1]).await, "{bad} has revoked too much");
+    }
+    // The Secret has gone, and the last key with it.
+    watched.write("set.json", "");
+    watched.refuses_in_time("k-5").await;
+}
+
+#[tokio::test]
+async fn an_edit_is_applied_once_the_program_that_it_needs_is_there() {
+    let watched = Watched::of(&[agent("a", &[])]).await;
+    let (mut edited, program) = (agent("a", &[]), watched.directory.path().join("later"));
+    edited["container"]["command"][0] = json!(program);
+    watched.write("set.json", &manifest(&[edited]));
+    watched.set.runner.line_with("there is no program").await;
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kynomesh"), program).unwrap();
+    watched.rolled_to("a", "2").await;
 }
