@@ -187,7 +187,7 @@ class Namespace:
         """They wait for input meanwhile, and then all have to be continued with their history."""
         with self.calling("converse", url, count) as tally:
             yield
-        assert tally == {"TASK_STATE_COMPLETED after ask and answer": count}
+        assert tally == {"TASK_STATE_COMPLETED after ask and answer": count}, tally
 
     @contextlib.contextmanager
     def no_call_fails(self, service, callers=5, kinds=KINDS):

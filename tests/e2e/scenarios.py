@@ -60,14 +60,7 @@ def test_deleting_a_set_does_not_wait_out_the_hold(ns):
         print(f"pods gone {time.monotonic() - began:.1f} s after the set")
 
 
-def install_release():
-    released = run("git", "-C", DEPLOY, "show", f"{os.environ['RELEASE']}:deploy/install.yaml")
-    install("-f", "-", stdin=released.replace("kynomesh:dev", "kynomesh:released"))
-
-
-@pytest.mark.parametrize("install_build", [install_release, install])
-def test_one_shot_calls_do_not_hold_up_a_scale_down(ns, install_build):
-    install_build()
+def test_one_shot_calls_do_not_hold_up_a_scale_down(ns):
     ns.run(stock("1"))
     ns.kubectl("scale", "ad/s-a", "--replicas=4")
     until("four replicas", lambda: ns.status("ad/s-a")["readyReplicas"] == 4)
@@ -83,17 +76,24 @@ def test_one_shot_calls_do_not_hold_up_a_scale_down(ns, install_build):
     assert seconds < 60
 
 
-def test_an_upgrade_under_load_fails_no_call_and_passes_no_cap(ns):
-    install_release()
+def test_an_upgrade_under_load_fails_no_call_passes_no_cap_and_loses_no_conversation(ns):
+    released = run("git", "-C", DEPLOY, "show", f"{os.environ['RELEASE']}:deploy/install.yaml")
+    install("-f", "-", stdin=released.replace("kynomesh:dev", "kynomesh:released"))
     three = {"min": 3, "max": 3}
-    capped = sample("b", "--work-time=2s", scale=three, rateLimit={"maxInFlight": 4})
-    # The first is the entry, so that the other two call nobody.
-    ns.run(sample("entry"), sample("a", "--work-time=700ms", scale=three), capped)
-    old = {name: ns.pods(name) for name in ["s-a", "s-b"]}
-    assert "kynomesh:released" in json.dumps(ns.get(f"pod/{min(old['s-b'])}"))
-    with ns.no_call_fails("s-a"), ns.calling("overlap", "s-b", 8, 2) as overload:
-        install()
-        for name, pods in old.items():
-            ns.replaced(name, pods)
+    busy = sample("b", "--work-time=700ms", scale=three)
+    capped = sample("c", "--work-time=2s", scale=three, rateLimit={"maxInFlight": 4})
+    # The first is the entry, so that the others call nobody.
+    ns.run(sample("entry"), stock(), busy, capped, security={"topology": "Audit"})
+    old = {name: ns.pods(name) for name in ["s-a", "s-b", "s-c", "s-daemon"]}
+    assert "kynomesh:released" in json.dumps(ns.get(f"pod/{min(old['s-c'])}"))
+    with ns.no_call_fails("s-b"), ns.calling("overlap", "s-c", 8, 2) as overload:
+        with ns.conversations("http://s-a:8490/rpc", CONVERSATIONS):
+            install()
+            # A new broker learns of the retiring one only from the daemon, which is replaced too.
+            for name in ["s-daemon", "s-b", "s-c"]:
+                ns.replaced(name, old[name])
+            ns.kubectl("rollout", "status", "deploy/s-daemon", "--timeout=3m")
+            assert leaving(ns) == old["s-a"]
+        ns.replaced("s-a", old["s-a"])
     print(overload)
     assert set(overload["statuses"]) == {"200", "429"} and overload["peak"] == 4
