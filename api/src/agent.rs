@@ -137,9 +137,9 @@ pub struct Conversations {
 
 impl Conversations {
     /// The default of `holdSeconds`.
-    pub const HOLD_SECONDS: u32 = 900;
+    pub(crate) const HOLD_SECONDS: u32 = 900;
     /// The largest `holdSeconds`. A broker remembers an id for this long.
-    pub const MAX_HOLD_SECONDS: u32 = 86_400;
+    pub(crate) const MAX_HOLD_SECONDS: u32 = 86_400;
 }
 
 /// How the agent serves A2A, and what else it is offered in.
@@ -198,7 +198,7 @@ pub struct Halt {
 
 impl Halt {
     /// The largest `observeSeconds`.
-    pub const MAX_OBSERVE_SECONDS: u32 = 3600;
+    pub(crate) const MAX_OBSERVE_SECONDS: u32 = 3600;
 
     /// `minCalls`, or its default.
     pub fn min_calls(self) -> u32 {

@@ -37,7 +37,7 @@ pub const A2A_PORT: &str = "a2a";
 pub const A2A_GRPC_PORT: &str = "a2a-grpc";
 
 /// The prefix of the volumes that kynomesh adds to a pod.
-pub const VOLUME_PREFIX: &str = "kynomesh-";
+pub(crate) const VOLUME_PREFIX: &str = "kynomesh-";
 
 /// The name of an object that belongs to a set or an AgentDeploy: `OWNER-PART`.
 pub fn child_name(owner: &str, part: &str) -> String {
