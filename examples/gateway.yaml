@@ -1,6 +1,7 @@
 # Routes https://agents.example.com to the entry agent of examples/supervisor.yaml, for JSON-RPC and REST.
 #
 # Give that agent `publicBaseURL: https://agents.example.com`, so that its card has this address.
+# If the set has NetworkPolicies, name the gateway's pods in its `security.allowFrom.traffic`, as secured.yaml does.
 # For gRPC, add a GRPCRoute to the same Service and port, if your gateway allows both on one host name.
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute

@@ -11,6 +11,12 @@ spec:
     topology: Enforce
     callers:
       apiKeys: {secretName: team-keys}
+    # On a cluster that enforces NetworkPolicies, only these can connect from outside the set.
+    allowFrom:
+      traffic:
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: gateway}}
+      metrics:
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
   agents:
     - name: front
       container:

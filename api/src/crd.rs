@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Condition};
+use k8s_openapi::{
+    api::{core::v1::Pod, networking::v1::NetworkPolicyPeer},
+    apimachinery::pkg::apis::meta::v1::Condition,
+};
 use kube::CustomResourceExt;
 use schemars::schema_for;
 use serde_json::{Value, json};
@@ -12,7 +15,8 @@ use crate::{AgentDeploy, AgentSet, validate::MAX_AGENTS};
 /// The CRDs of AgentSet and AgentDeploy. The API server checks the simple rules, and the controller
 /// checks the rest.
 pub fn crds() -> [Value; 2] {
-    let mut core = json!([schema_for!(Pod), schema_for!(Condition)]);
+    let mut core =
+        json!([schema_for!(Pod), schema_for!(Condition), schema_for!(NetworkPolicyPeer)]);
     let mut core_descriptions = BTreeSet::new();
     each_schema(&mut core, &mut |schema| {
         core_descriptions.extend(schema["description"].as_str().map(str::to_owned))
@@ -25,6 +29,9 @@ pub fn crds() -> [Value; 2] {
         let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         each_schema(root, &mut |schema| simplify(schema, &core_descriptions));
         add_rules(&mut root["properties"]["spec"]);
+        allow_false(
+            &mut root["properties"]["spec"]["properties"]["security"]["properties"]["topology"],
+        );
         keyed_by(&mut root["properties"]["status"]["properties"]["conditions"], "type");
     }
     crds
@@ -115,6 +122,14 @@ fn add_agent_rules(agent: &mut Value) {
 
 fn add_name_rules(name: &mut Value) {
     (name["pattern"], name["maxLength"]) = (json!("^[a-z]([-a-z0-9]*[a-z0-9])?$"), json!(63));
+}
+
+/// kubectl sends a bare `Off` as `false`. A field of two types has to be declared with none, and
+/// its `enum` still refuses any other value.
+fn allow_false(choice: &mut Value) {
+    choice.as_object_mut().map(|fields| fields.remove("type"));
+    choice["x-kubernetes-preserve-unknown-fields"] = json!(true);
+    choice["enum"].as_array_mut().into_iter().for_each(|values| values.push(json!(false)));
 }
 
 fn keyed_by(list: &mut Value, key: &str) {

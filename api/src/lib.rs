@@ -48,7 +48,7 @@ pub use self::{
     pod::{Metadata, PodTemplate},
     quantity::parse_quantity,
     scale::{PerCaller, Queue, RateLimit, RateLimitScope, Scale},
-    security::{AgentSecurity, ApiKeys, Callers, Security},
+    security::{AgentSecurity, AllowFrom, ApiKeys, Callers, Security},
     set::{
         Admission, AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate,
         DaemonTemplate, ExternalAgent, Templates,

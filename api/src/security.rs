@@ -1,8 +1,9 @@
 //! Who may call a set's agents.
 
+use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
 use crate::{JwtIssuer, Topology, TopologyMode};
@@ -14,12 +15,34 @@ use crate::{JwtIssuer, Topology, TopologyMode};
 pub struct Security {
     /// Whether calls outside the pattern are served (Off), also counted (Audit), or refused
     /// (Enforce). The default is Off.
+    #[serde(default, deserialize_with = "false_as_off")]
     pub topology: Option<TopologyMode>,
     /// Whether each task and context is hidden from all but the caller who made it. The default is
     /// true with `callers`, which it needs.
     pub isolate_tasks: Option<bool>,
     /// Who may come in from outside.
     pub callers: Option<Callers>,
+    /// Who besides the set itself may connect, on a cluster that enforces NetworkPolicies. With
+    /// this, `callers` or `topology: Enforce`, nobody else can.
+    pub allow_from: Option<AllowFrom>,
+}
+
+/// YAML 1.1, which kubectl reads, takes a bare `Off` for the boolean.
+fn false_as_off<'de, D: Deserializer<'de>>(field: D) -> Result<Option<TopologyMode>, D::Error> {
+    match Value::deserialize(field)? {
+        Value::Bool(false) => Ok(Some(TopologyMode::Off)),
+        value => Option::deserialize(value).map_err(D::Error::custom),
+    }
+}
+
+/// Peers as in the `from` of a NetworkPolicy, except that an empty list means nobody.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct AllowFrom {
+    /// Who may reach the port on which the agents take calls.
+    pub traffic: Option<Vec<NetworkPolicyPeer>>,
+    /// Who may read the metrics and the dashboard.
+    pub metrics: Option<Vec<NetworkPolicyPeer>>,
 }
 
 /// The credentials of which a caller from outside needs one.
@@ -71,13 +94,16 @@ impl Security {
 
     /// Whether agents call each other through their brokers, which prove who calls. Where
     /// credentials are needed that is the only way in for them, since they hold none.
-    pub fn identifies_agents(&self) -> bool {
+    pub(crate) fn identifies_agents(&self) -> bool {
         self.topology() != TopologyMode::Off || self.callers.is_some()
     }
 
-    /// Whether any caller is refused.
-    pub fn refuses_callers(&self) -> bool {
-        self.topology() == TopologyMode::Enforce || self.callers.is_some()
+    /// Whether the pods get NetworkPolicies. They do if any caller is refused, since it could
+    /// otherwise go round the broker.
+    pub fn has_network_policies(&self) -> bool {
+        self.topology() == TopologyMode::Enforce
+            || self.callers.is_some()
+            || self.allow_from.is_some()
     }
 }
 

@@ -1,4 +1,5 @@
 # Each sets `job`, so that the alerts and the dashboard work in whichever namespace these are put.
+# A set that has NetworkPolicies has to name Prometheus in its `security.allowFrom.metrics`.
 # Each set has an authority of its own, so no one certificate could verify them all.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

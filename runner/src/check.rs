@@ -54,6 +54,8 @@ pub(crate) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findin
             Some(None) => {}
         }
     }
+    let allow_from = set.spec.security.iter().flat_map(|it| &it.allow_from);
+    warn_unused("spec.security", allow_from.map(|_| "allowFrom".to_owned()), findings);
     warn_unused("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);
     let (path, templates) =
         ("spec.templates.agent", set.spec.templates.clone().unwrap_or_default());

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::ensure;
 
-use kynomesh_api::Manifest;
+use kynomesh_api::{Manifest, Object};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,7 +17,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let manifests: Vec<_> = args.files.iter().map(|path| Manifest::read(path)).collect();
+    let mut manifests: Vec<_> = args.files.iter().map(|path| Manifest::read(path)).collect();
+    for document in manifests.iter_mut().flat_map(|manifest| &mut manifest.documents) {
+        document.findings.warn_of_closed_ports(match &document.object {
+            Some(Object::Set(set)) => set.spec.security.as_ref(),
+            Some(Object::Deploy(deploy)) => deploy.spec.security.as_ref().map(|it| &it.rules),
+            _ => None,
+        });
+    }
     for manifest in &manifests {
         manifest.print_findings();
         for document in manifest.documents.iter().filter(|it| it.object.is_some()) {

@@ -21,7 +21,9 @@ fn text(value: &Value) -> &str {
 
 fn add_fields(schema: &Value, path: &str, depth: Depth, facts: &mut Vec<String>) {
     let is_either = schema["x-kubernetes-int-or-string"] == true;
-    let kind = if is_either { "integer-or-string" } else { text(&schema["type"]) };
+    // A field with no type, such as `security.topology`, takes strings among others.
+    let kind =
+        if is_either { "integer-or-string" } else { schema["type"].as_str().unwrap_or("string") };
     facts.push(format!("{path} {kind}"));
     let choices = list(&schema["enum"]).filter_map(Value::as_str);
     facts.extend(choices.map(|choice| format!("{path} choice {choice}")));

@@ -29,6 +29,29 @@ def secret(key):
     }
 
 
+def configured(ns):
+    return next(it for it in ns.status("as/s")["conditions"] if it["type"] == "Configured")[
+        "message"
+    ]
+
+
+def labels_of(ns, deployment):
+    return ns.get(f"pod/{min(ns.pods(deployment))}")["metadata"]["labels"]
+
+
+def open_ports(ns, deployment, caller):
+    """The ports of a Deployment's pods that the policies open to a pod with these labels."""
+
+    def selects(it, labels):
+        return it["podSelector"]["matchLabels"].items() <= labels.items()
+
+    own, policies = labels_of(ns, deployment), ns.get("networkpolicies")["items"]
+    (policy,) = [it["spec"] for it in policies if selects(it["spec"], own)]
+    assert policy["policyTypes"] == ["Ingress"]
+    rules = [it for it in policy["ingress"] if any(selects(peer, caller) for peer in it["from"])]
+    return {port["port"] for rule in rules for port in rule["ports"]}
+
+
 def test_a_sequence_of_stock_agents_works_under_enforce_and_no_step_can_be_skipped(ns):
     ns.apply(secret("first"))
     first = python("a", "forward", ports=[{"name": "a2a", "containerPort": 8000}])
@@ -66,13 +89,21 @@ def test_a_sequence_of_stock_agents_works_under_enforce_and_no_step_can_be_skipp
     assert not ns.status("ad/s-b")["card"]["reloadedFor"]
     assert [ns.pods(f"s-{name}") for name in "abc"] == [{pod} for pod in pods]
 
-    policy = ns.get("networkpolicy/s-a")["spec"]
-    labels = ns.get(f"pod/{pods[0]}")["metadata"]["labels"]
-    assert policy["podSelector"]["matchLabels"].items() <= labels.items()
-    open_ports = [
-        port["port"] for rule in policy["ingress"] if "from" not in rule for port in rule["ports"]
-    ]
-    assert (policy["policyTypes"], open_ports) == (["Ingress"], [8490, 8491])
+    assert "spec.security.allowFrom.traffic" in configured(ns)
+    assert open_ports(ns, "s-a", labels_of(ns, "s-b")) == {8490}
+    assert open_ports(ns, "s-a", labels_of(ns, "s-a")) == {8490, 8492}
+    assert open_ports(ns, "s-daemon", labels_of(ns, "s-a")) == {9432}
+    assert open_ports(ns, "s-a", {"app": "gateway"}) == set()
+
+    named = {"traffic": "gateway", "metrics": "prometheus"}
+    named = {use: [{"podSelector": {"matchLabels": {"app": app}}}] for use, app in named.items()}
+    ns.patch("as/s", {"spec": {"security": {"allowFrom": named}}})
+    until("the gateway's rule", lambda: open_ports(ns, "s-a", {"app": "gateway"}) == {8490})
+    assert open_ports(ns, "s-a", {"app": "prometheus"}) == {8491}
+    ns.settle()
+    until("the warning to go", lambda: "allowFrom" not in configured(ns))
+    assert [ns.pods(f"s-{name}") for name in "abc"] == [{pod} for pod in pods]
+
     ns.patch("as/s", {"spec": {"security": None}})
     until("the policies to go", lambda: not ns.get("networkpolicies").get("items"))
 

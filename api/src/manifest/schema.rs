@@ -32,6 +32,10 @@ fn schema_of<T: JsonSchema>() -> Value {
 }
 
 fn check(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings) {
+    // YAML 1.1 takes a bare `Off` for the boolean.
+    if *value == false && choices(schema).contains(&"Off") {
+        *value = json!("Off");
+    }
     if let Some(message) = type_error(value, schema) {
         findings.fault(path, message);
         *value = schema

@@ -3,12 +3,13 @@
 use kynomesh_proto::activator::AgentSettings;
 
 use super::Findings;
-use crate::{Agent, AgentDeploy, AgentSet, PodTemplate, names};
+use crate::{Agent, AgentDeploy, AgentSet, PodTemplate, Security, names};
 
 impl AgentSet {
     /// [`Self::validate`], and what a cluster needs beyond that.
     pub fn validate_for_cluster(&self) -> Findings {
         let mut found = self.validate();
+        found.warn_of_closed_ports(self.spec.security.as_ref());
         let own_account =
             names::child_name(self.metadata.name.as_deref().unwrap_or_default(), names::DAEMON);
         for (index, deploy) in self.deploys().iter().enumerate() {
@@ -67,11 +68,30 @@ impl AgentDeploy {
     pub fn validate_for_cluster(&self) -> Findings {
         let mut found = self.validate();
         found.check_image("spec", &self.spec.agent);
+        found.warn_of_closed_ports(self.spec.security.as_ref().map(|it| &it.rules));
         found
     }
 }
 
 impl Findings {
+    /// Warns of each port that NetworkPolicies close to all outside the set, unless an empty list
+    /// says that this is meant.
+    pub fn warn_of_closed_ports(&mut self, security: Option<&Security>) {
+        let Some(security) = security.filter(|it| it.has_network_policies()) else { return };
+        let named = security.allow_from.clone().unwrap_or_default();
+        for (field, peers, effect) in [
+            ("traffic", named.traffic, "no caller outside the set can connect"),
+            ("metrics", named.metrics, "Prometheus cannot scrape"),
+        ] {
+            if peers.is_none() {
+                let message = format!(
+                    "is not set, so on a cluster that enforces NetworkPolicies {effect}; list who may, or write [] for nobody"
+                );
+                self.warn(&format!("spec.security.allowFrom.{field}"), message);
+            }
+        }
+    }
+
     fn check_sleeper(&mut self, path: &str, agent: &Agent) {
         let Some(broker) = agent.broker_container.as_ref().filter(|_| agent.may_sleep()) else {
             return;

@@ -2,13 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use kynomesh_proto::ports;
 
 use super::{Findings, MAX_AGENTS, items, text};
-use crate::{Agent, Callers, Security};
+use crate::{Agent, AllowFrom, Callers, Security};
 
 impl Findings {
     pub(super) fn check_security(&mut self, security: &Security) {
+        let AllowFrom { traffic, metrics } = security.allow_from.clone().unwrap_or_default();
+        for (field, peers) in [("traffic", &traffic), ("metrics", &metrics)] {
+            for (path, peer) in items(&format!("spec.security.allowFrom.{field}"), peers) {
+                self.check_network_peer(&path, peer);
+            }
+        }
         match &security.callers {
             Some(callers) => self.check_callers(callers),
             None if security.isolate_tasks == Some(true) => self.fault(
@@ -41,6 +48,20 @@ impl Findings {
                     &path,
                     format!("ports from {first} on lead to the agent's peers; choose another"),
                 );
+            }
+        }
+    }
+
+    /// The API server would refuse the whole policy for one bad peer.
+    fn check_network_peer(&mut self, path: &str, peer: &NetworkPolicyPeer) {
+        let has_selector = peer.pod_selector.is_some() || peer.namespace_selector.is_some();
+        if has_selector == peer.ip_block.is_some() {
+            self.fault(path, "write podSelector, namespaceSelector or both, or else only ipBlock");
+        }
+        if let Some(block) = &peer.ip_block {
+            self.check(&format!("{path}.ipBlock.cidr"), Some(&block.cidr), text::cidr);
+            for (path, range) in items(&format!("{path}.ipBlock.except"), &block.except) {
+                self.check(&path, Some(range), text::cidr);
             }
         }
     }
@@ -105,6 +126,10 @@ mod tests {
             (github(json!({})), &["callers.jwt[0].require"]),
             (github(json!({"aud": ["a"]})), &["callers.jwt[0].require"]),
             (github(json!({"repository_owner_id": []})), &["callers.jwt[0].require"]),
+            (
+                json!({"allowFrom": {"traffic": [{"podSelector": {}}, {}], "metrics": [{"ipBlock": {"cidr": "::/0", "except": ["10.0.0.1"]}}]}}),
+                &["allowFrom.traffic[1]", "allowFrom.metrics[0].ipBlock.except[0]"],
+            ),
             (json!({"callers": {"jwt": []}}), &["callers"]),
             (
                 json!({"callers": {"apiKeys": {"secretName": "A B"}}}),

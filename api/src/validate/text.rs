@@ -75,6 +75,15 @@ pub(super) fn base_url(text: &str) -> Option<String> {
     }
 }
 
+pub(super) fn cidr(text: &str) -> Option<String> {
+    let fits = |(address, bits): (&str, &str)| {
+        let most = if address.parse::<std::net::IpAddr>().ok()?.is_ipv4() { 32 } else { 128 };
+        Some(bits.parse::<u8>().ok()? <= most)
+    };
+    (text.split_once('/').and_then(fits) != Some(true))
+        .then(|| format!("{text:?} is no range of addresses; write one such as 10.0.0.0/8"))
+}
+
 pub(super) fn path(text: &str) -> Option<String> {
     let is_plain = |c: char| c.is_ascii_graphic() && !"\"#,<>`".contains(c);
     (!text.starts_with('/') || !text.chars().all(is_plain))

@@ -151,6 +151,19 @@ impl<'a> Owner<'a> {
         records.and_then(|records| records.get(&(kind, name.to_owned()))) == Some(&pair)
     }
 
+    /// Applies the object if one is wanted, and otherwise deletes it.
+    pub(super) async fn apply_or_delete(
+        &self,
+        kind: Kind,
+        name: &str,
+        wanted: Option<Value>,
+    ) -> Result<(), Error> {
+        match wanted {
+            Some(wanted) => self.apply(wanted).await.map(drop),
+            None => self.delete_if_present(kind, name).await,
+        }
+    }
+
     pub(super) async fn delete_if_present(&self, kind: Kind, name: &str) -> Result<(), Error> {
         match self.cached(kind, name) {
             Some(child) => self.delete(kind, &child).await,

@@ -86,10 +86,8 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         {
             outcome = outcome.and(owner.apply(object).await.map(drop));
         }
-        outcome = outcome.and(match renderer.network_policy() {
-            Some(wanted) => owner.apply(wanted).await.map(drop),
-            None => owner.delete_if_present(Kind::NetworkPolicy, &name).await,
-        });
+        let policy = renderer.network_policy();
+        outcome = outcome.and(owner.apply_or_delete(Kind::NetworkPolicy, &name, policy).await);
     }
     // Even if the new spec cannot be applied, the pods that are running must still be scaled.
     if outcome.is_err() && (faults.is_empty() || held.is_some()) {

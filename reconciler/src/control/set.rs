@@ -91,6 +91,9 @@ async fn apply_objects(
         Ok(())
     };
     let mut outcome = owner.apply(render::ingress(&scope)).await.map(drop);
+    for (name, policy) in render::set_policies(set) {
+        outcome = outcome.and(owner.apply_or_delete(Kind::NetworkPolicy, &name, policy).await);
+    }
 
     let wanted = set.deploys();
     for old in std::mem::take(deploys) {

@@ -1,9 +1,8 @@
-//! An AgentDeploy's names and labels, its two Services, its disruption budget and its NetworkPolicy.
+//! An AgentDeploy's names and labels, its two Services and its disruption budget.
 
 use k8s_openapi::{
     api::{
         core::v1::{Service, ServicePort, ServiceSpec},
-        networking::v1::*,
         policy::v1::*,
     },
     apimachinery::pkg::util::intstr::IntOrString,
@@ -121,35 +120,6 @@ impl AgentRenderer<'_> {
             service(&name, "clusterip", build!(ServiceSpec { ports: vec![traffic_port()] })),
             service(&names::child_name(&name, names::HEADLESS), names::HEADLESS, headless),
         ]
-    }
-
-    /// Closes every port of the pods but the broker's, so that no caller can go round the broker.
-    /// There is none if the broker refuses nobody.
-    pub(crate) fn network_policy(&self) -> Option<Value> {
-        self.deploy.spec.security.as_ref().filter(|it| it.rules.refuses_callers())?;
-        let tcp = |port: u16| {
-            build!(NetworkPolicyPort { port: IntOrString::Int(port.into()), protocol: "TCP" })
-        };
-        let activator = self.may_sleep().then(|| self.scope().activator_selector());
-        let brokers = [self.selector()].into_iter().chain(activator);
-        let from = Vec::from_iter(
-            brokers.map(|it| build!(NetworkPolicyPeer { pod_selector: meta::matching(it) })),
-        );
-        let spec = build!(NetworkPolicySpec {
-            pod_selector: meta::matching(self.selector()),
-            policy_types: vec!["Ingress".to_owned()],
-            ingress: vec![
-                build!(NetworkPolicyIngressRule {
-                    ports: vec![tcp(ports::BROKER), tcp(ports::BROKER_ADMIN)]
-                }),
-                build!(NetworkPolicyIngressRule { ports: vec![tcp(ports::BROKER_SIBLINGS)], from }),
-            ],
-        });
-        Some(self.scope().object(
-            &self.deploy.name_any(),
-            self.labels(&[]),
-            build!(NetworkPolicy { spec }),
-        ))
     }
 
     /// Allows one eviction at a time. While some pod cannot start, that would block a node's drain

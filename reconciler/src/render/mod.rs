@@ -9,6 +9,7 @@ pub(crate) mod credentials;
 mod daemon;
 mod deployment;
 pub(crate) mod meta;
+mod network_policy;
 mod objects;
 mod pod;
 
@@ -17,6 +18,7 @@ pub(crate) use self::{
     agent::AgentRenderer,
     daemon::daemon,
     deployment::CertificateRollout,
+    network_policy::set_policies,
     objects::{agent_deploy, ingress},
     pod::{LIVENESS, READINESS},
 };

@@ -14,6 +14,7 @@ use super::{
     daemon::daemon,
     deployment::CertificateRollout,
     meta::{self, Scope},
+    network_policy::set_policies,
 };
 
 /// Everything that a set becomes. Secrets are empty.
@@ -22,6 +23,7 @@ pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
     let mut objects = empty_authority_objects(&scope);
     objects.extend([ingress(&scope), json!(credentials::daemon_identity(&scope).empty_secret)]);
     objects.extend(daemon(set, image, 1));
+    objects.extend(set_policies(set).into_iter().filter_map(|(_, policy)| policy));
     let deploys = set.deploys();
     let sleepers: Vec<_> = deploys.iter().filter(|it| it.spec.agent.may_sleep()).collect();
     objects.extend((!sleepers.is_empty()).then(|| activator(set, &sleepers, None, image)));

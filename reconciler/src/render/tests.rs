@@ -231,3 +231,50 @@ fn pods_have_the_versions_that_the_release_gave_them() {
         ["8d21a840e49e947c", "1b4dd986084f8c8b", "abdce8981d2d7149", "de5669c27089ffe4"]
     );
 }
+
+#[test]
+fn policies_open_only_what_the_set_needs_and_what_is_named_and_change_no_pod() {
+    let secured = |security: Value| {
+        let mut set = set(json!({"scale": {"min": 0}}), Value::Null);
+        set.spec.security = serde_json::from_value(security).unwrap();
+        set
+    };
+    // Each rule's ports, and the name or else the component of each of its peers.
+    let rules = |set: &AgentSet, name| {
+        let policy = object(set, "NetworkPolicy", name);
+        let list = |it: &Value| it.as_array().unwrap().clone().into_iter();
+        let who = |peer: Value| {
+            let labels = &peer["podSelector"]["matchLabels"];
+            labels.get(meta::NAME).unwrap_or(&labels[meta::COMPONENT]).clone()
+        };
+        let rule = |it: Value| {
+            list(&it["ports"]).map(|it| it["port"].clone()).chain(list(&it["from"]).map(who))
+        };
+        Value::from_iter(list(&policy["spec"]["ingress"]).flat_map(rule))
+    };
+    let [gateway, scraper] = ["gateway", "scraper"]
+        .map(|it| json!([{"podSelector": {"matchLabels": {meta::NAME: it}}}]));
+    let closed = secured(json!({"topology": "Enforce", "allowFrom": {"traffic": []}}));
+    let open = secured(
+        json!({"topology": "Enforce", "allowFrom": {"traffic": gateway, "metrics": scraper}}),
+    );
+    assert_eq!(rules(&closed, "s-a"), json!([8490, "agent", 8492, "s-a", "s-activator"]));
+    assert_eq!(rules(&closed, "s.activator"), json!([8500, 8501, "agent"]));
+    assert_eq!(rules(&closed, "s.daemon"), json!([9432, "agent", "s-activator"]));
+    assert_eq!(
+        rules(&open, "s-b"),
+        json!([8490, "agent", "gateway", 8491, "scraper", 8492, "s-b", "s-activator"])
+    );
+    assert_eq!(
+        rules(&open, "s.activator"),
+        json!([8500, 8501, "agent", "gateway", 8491, "scraper"])
+    );
+    assert_eq!(
+        rules(&open, "s.daemon"),
+        json!([9432, "agent", "s-activator", 9432, 9433, "scraper"])
+    );
+    assert_eq!(rules(&secured(json!({"allowFrom": {}})), "s-a"), rules(&closed, "s-a"));
+    for name in ["s-a", "s-activator", "s-daemon"] {
+        assert_eq!(pod(&closed, name), pod(&open, name));
+    }
+}

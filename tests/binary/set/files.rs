@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{
     process::{kynomesh, one_line_failure, run},
-    set::{manifest, sample},
+    set::{Set, manifest, sample},
 };
 
 #[test]
@@ -128,4 +128,29 @@ fn bash_completes_commands_and_flags() {
     let mut bash = std::process::Command::new("bash");
     let output = bash.args(["-c", script, env!("CARGO_BIN_EXE_kynomesh")]).output().unwrap();
     assert_eq!(String::from_utf8(output.stdout).unwrap(), "--watch\n");
+}
+
+/// A set in YAML, with `security` exactly as it is given.
+fn with_security(security: &str) -> String {
+    let agent =
+        json!({"name": "a", "container": {"image": "a", "command": ["kynomesh", "sample-agent"]}});
+    manifest(&[agent]).replace(r#""entry""#, &format!(r#"security: {security}, "entry""#))
+}
+
+#[tokio::test]
+async fn off_needs_no_quotes() {
+    let off = with_security("{topology: Off}");
+    assert_eq!(["validate", "render"].map(|it| run(&[it, "-"], &off)), [(0, vec![]), (0, vec![])]);
+    assert_eq!(Set::of_manifest(&off).await.call().await, ["a"]);
+}
+
+#[tokio::test]
+async fn ports_that_a_policy_closes_get_a_warning_except_under_up() {
+    let closed = with_security("{topology: Enforce, allowFrom: {metrics: []}}");
+    for command in ["validate", "render"] {
+        let (code, said) = run(&[command, "-"], &closed);
+        assert_eq!((code, said.len()), (0, 1), "{said:?}");
+        assert!(said[0].contains("spec.security.allowFrom.traffic: is not set"), "{said:?}");
+    }
+    assert_eq!(Set::of_manifest(&closed).await.runner.lines_with("is not set"), [""; 0]);
 }
