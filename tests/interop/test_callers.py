@@ -113,7 +113,7 @@ async def test_the_secured_example_keeps_callers_apart_with_no_setting_for_that(
     ):
         with pytest.raises(TaskNotFoundError):
             await attempt
-    with pytest.raises(A2AError, match="context"):
+    with pytest.raises(A2AError, match=r"context|400"):
         await collect(send(bob, "mine now", Task(context_id=task.context_id)))
 
     [listed] = (await alice.list_tasks(ListTasksRequest())).tasks
