@@ -1,6 +1,6 @@
 //! `kynomesh call`. `tests/interop` has it talk to the Python SDK's agents too.
 
-use std::{fs, io::Write, process::Stdio};
+use std::fs;
 
 use axum::{
     Json, Router,
@@ -8,26 +8,11 @@ use axum::{
 };
 use http::HeaderMap;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
-use crate::support::{
-    process::kynomesh,
-    set::{Set, sample},
-};
+use crate::support::*;
 
-/// The exit code, standard output and standard error.
 fn call(args: &[&str], input: &str) -> (i32, String, String) {
-    let mut command = kynomesh(&[&["call"], args].concat());
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    (output.status.code().unwrap(), out, err)
+    output_of(&[&["call"], args].concat(), input)
 }
 
 #[tokio::test]
@@ -58,14 +43,6 @@ async fn it_holds_a_conversation_on_each_binding_and_its_code_tells_the_end() {
     assert_eq!(card["name"], "a");
 }
 
-/// Returns the address.
-async fn serve(routes: Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    address
-}
-
 /// An agent with no streaming and a tenant, which wants a key, and answers a send before its task ends.
 #[tokio::test(flavor = "multi_thread")]
 async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
@@ -85,7 +62,7 @@ async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
         .route("/snake.json", get(Json(json!({"supported_interfaces": [in_snake_case]}))))
         .route("/rest/t/message:send", post(send))
         .route("/rest/t/tasks/1", get(Json(task("TASK_STATE_COMPLETED", "half and half"))));
-    let address = serve(routes).await;
+    let address = serve_routes(|_| routes).await;
 
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("a.png");
@@ -106,7 +83,7 @@ async fn it_skips_the_pings_in_a_stream_and_fails_at_an_event_that_is_an_error()
     let routes = Router::new()
         .route("/card.json", get(Json(json!({"url": "/", "capabilities": {"streaming": true}}))))
         .route("/", post(([("content-type", "text/event-stream")], events)));
-    let card = format!("{}/card.json", serve(routes).await);
+    let card = format!("{}/card.json", serve_routes(|_| routes).await);
     let expected = (1, "hi\n".into(), "error: the agent answered: no more\n".into());
     assert_eq!(call(&[&card, "hello"], ""), expected);
 }
@@ -118,7 +95,7 @@ async fn a_whole_number_of_any_size_keeps_its_digits() {
     let routes = Router::new()
         .route("/card.json", get(Json(json!({"url": "/"}))))
         .route("/", post(([("content-type", "application/json")], reply)));
-    let card = format!("{}/card.json", serve(routes).await);
+    let card = format!("{}/card.json", serve_routes(|_| routes).await);
     let printed: Value = serde_json::from_str(&call(&[&card, "hello", "--json"], "").1).unwrap();
     assert_eq!(
         printed["parts"][0]["data"]["n"],

@@ -6,11 +6,7 @@ use reqwest::{Certificate, Client, StatusCode};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{
-    free_port,
-    process::{Process, kynomesh, run},
-    until,
-};
+use crate::support::*;
 
 const HEAD: &str = "apiVersion: config.kueue.x-k8s.io/v1beta1\nkind: Configuration\n";
 

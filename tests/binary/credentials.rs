@@ -13,14 +13,8 @@ use axum::{
 };
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
-use crate::support::{
-    agent::CARD,
-    broker::Broker,
-    keys::{ALICE, Keys},
-    process::{Process, kynomesh, one_line_failure},
-};
+use crate::support::*;
 
 /// A server on loopback that notes the method and the credentials of each request.
 struct Site {
@@ -30,8 +24,6 @@ struct Site {
 
 impl Site {
     async fn start(answer: impl Fn(&Request) -> Response + Clone + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let origin = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::<Mutex<Vec<String>>>::default();
         let noted = requests.clone();
         let routes = Router::new().fallback(async move |request: Request| {
@@ -41,8 +33,7 @@ impl Site {
             noted.lock().unwrap().push(words.collect::<Vec<_>>().join(" "));
             answer(&request)
         });
-        tokio::spawn(axum::serve(listener, routes).into_future());
-        Self { origin, requests }
+        Self { origin: format!("http://{}", serve_routes(|_| routes).await), requests }
     }
 
     /// An agent whose card lists these URLs and bindings.
@@ -114,10 +105,8 @@ fn call_tool(command: &mut Command, name: &str, arguments: Value) -> Value {
 
 #[tokio::test]
 async fn a_broker_takes_a_key_on_each_binding_by_any_of_its_names() {
-    let agent = Process::start(&mut kynomesh(&["sample-agent", "--port=0", "--grpc-port=0"]));
-    let (listening, keys) = (agent.logged("\"listening\"").await, Keys::new());
-    let agent_flag = format!("--agent=http://{}", listening["http"].as_str().unwrap());
-    let broker = Broker::start(&[&agent_flag, &keys.flag()]).await;
+    let ((_agent, [url, _]), keys) = (start_sample_agent(&[]).await, Keys::new());
+    let broker = Broker::start(&["--agent", &url, &keys.flag()]).await;
     assert_eq!(broker.probe("/readyz").await, 200);
     for address in [&broker.address, &broker.address.replace("127.0.0.1", "localhost")] {
         for binding in ["--binding=jsonrpc", "--binding=rest", "--binding=grpc"] {

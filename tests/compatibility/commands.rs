@@ -1,7 +1,7 @@
 //! Commands, arguments and flags, with their variables, defaults and choices, as `--help` has them.
 
 use super::record;
-use crate::support::process::kynomesh;
+use crate::support::*;
 
 const RECORD: &str = "commands.txt";
 /// Stands for `kynomesh` itself, with no command.

@@ -12,11 +12,7 @@ use tempfile::TempDir;
 use tokio::{sync::watch, task::JoinSet};
 
 use super::record;
-use crate::support::{
-    free_port,
-    process::{Process, kynomesh},
-    soon,
-};
+use crate::support::*;
 
 /// The image of the pod in which the controller is told that it runs.
 pub(super) const OWN_IMAGE: &str = "kynomesh:from-its-pod";

@@ -5,11 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::record;
-use crate::support::{
-    process::kynomesh,
-    set::{Set, sample},
-    until,
-};
+use crate::support::*;
 
 /// A line such as `.peers[].name string` for each value. A null has no type, and counts as absent.
 fn keys(path: &str, value: &Value) -> Vec<String> {

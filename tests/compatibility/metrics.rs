@@ -5,13 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{fake_cluster::Controller, record};
-use crate::support::{
-    agent::Agent,
-    broker::Broker,
-    caller::{client, fetch},
-    set::{Set, sample},
-    until,
-};
+use crate::support::*;
 
 /// Labels whose values are a fixed list, which queries and alerts may name.
 const FIXED_LABELS: [&str; 7] =
@@ -40,7 +34,7 @@ fn facts(scraped: &str) -> Vec<String> {
 async fn assert_kept(name: &str, url: &str, late: &[&str]) {
     let mut scraped = String::new();
     until(&format!("the series {late:?}"), async || {
-        scraped = fetch(client().build().unwrap().get(url)).await.text().to_owned();
+        scraped = fetch(plain_client().get(url)).await.text().to_owned();
         late.iter().all(|series| scraped.contains(series))
     })
     .await;

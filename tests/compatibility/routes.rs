@@ -5,11 +5,7 @@
 use serde_json::json;
 
 use super::{fake_cluster::Controller, record};
-use crate::support::{
-    broker::brokered,
-    caller::{client, fetch},
-    set::{Set, sample},
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn every_route_still_answers() {
@@ -28,7 +24,7 @@ async fn every_route_still_answers() {
             "daemon" => set.daemon.replace("http://", ""),
             _ => panic!("records/routes.txt names an unknown port: {line}"),
         };
-        let answer = fetch(client().build().unwrap().get(format!("http://{address}{path}"))).await;
+        let answer = fetch(plain_client().get(format!("http://{address}{path}"))).await;
         assert_eq!(answer.status.as_str(), status, "records/routes.txt promises {line}");
     }
 }

@@ -13,11 +13,7 @@ use super::{
     fake_cluster::{Controller, stored_objects},
     record,
 };
-use crate::support::{
-    process::kynomesh,
-    set::{Set, manifest, sample},
-    until,
-};
+use crate::support::*;
 
 fn parse(name: &str) -> Value {
     serde_saphyr::from_str(&record::sample(name)).unwrap()

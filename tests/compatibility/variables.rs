@@ -10,10 +10,7 @@ use super::{
     fake_cluster::{Controller, OWN_IMAGE},
     record,
 };
-use crate::support::{
-    process::{Process, kynomesh},
-    set::{manifest, sample},
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn an_agent_under_up_is_given_the_same_variables() {

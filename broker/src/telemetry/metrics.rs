@@ -71,71 +71,58 @@ impl Metrics {
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
 
-        let label = &["transport"];
-        let counter = |name, help| add(&registry, IntCounterVec::new(Opts::new(name, help), label));
-        let requests = counter("broker_requests_total", "Admitted requests that have ended.")?;
-        let rejected = counter("broker_rejected_total", "A2A calls refused at the cap.")?;
-        let failed = counter(
-            "broker_failed_total",
-            "Admitted requests that the broker had to end with an error of its own.",
-        )?;
-        let messages = counter("broker_stream_messages_total", "Messages relayed on A2A streams.")?;
-        let inflight =
-            Opts::new("broker_inflight_requests", "Admitted requests that have not ended.");
-        let inflight = add(&registry, IntGaugeVec::new(inflight, label))?;
-        let duration = HistogramOpts::new(
-            "broker_request_duration_seconds",
-            "Time from a request's admission to its end.",
-        );
-        let duration = duration.buckets(DURATION_BUCKETS.into());
-        let duration = add(&registry, HistogramVec::new(duration, label))?;
+        let counters = |name, help, labels: &[&str]| {
+            add(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
+        let gauges = |name, help, labels: &[&str]| {
+            add(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
+        };
+        let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let seconds = |name, help| HistogramOpts::new(name, help).buckets(DURATION_BUCKETS.into());
 
-        let errors = Opts::new(
-            "broker_errors_total",
-            "Requests that the broker has refused or ended with an error of its own.",
-        );
-        let errors = add(&registry, IntCounterVec::new(errors, &["reason"]))?;
+        let label = &["transport"];
+        let help = "Admitted requests that have ended.";
+        let requests = counters("broker_requests_total", help, label)?;
+        let rejected = counters("broker_rejected_total", "A2A calls refused at the cap.", label)?;
+        let help = "Admitted requests that the broker had to end with an error of its own.";
+        let failed = counters("broker_failed_total", help, label)?;
+        let help = "Messages relayed on A2A streams.";
+        let messages = counters("broker_stream_messages_total", help, label)?;
+        let help = "Admitted requests that have not ended.";
+        let inflight = gauges("broker_inflight_requests", help, label)?;
+        let help = "Time from a request's admission to its end.";
+        let duration = HistogramVec::new(seconds("broker_request_duration_seconds", help), label);
+        let duration = add(&registry, duration)?;
+        let help = "How admitted sends have turned out.";
+        let outcomes = counters("broker_task_outcomes_total", help, &["transport", "outcome"])?;
+
+        let help = "Requests that the broker has refused or ended with an error of its own.";
+        let errors = counters("broker_errors_total", help, &["reason"])?;
         // Each series starts at 0, so that its first error shows as an increase.
         for fault in Fault::EACH_REASON {
             errors.with_label_values(&[fault.reason()]);
         }
 
-        let forwarded = Opts::new("broker_forwarded_total", "Calls that a sibling has served.");
-        let forwarded = add(&registry, IntCounterVec::new(forwarded, &["reason"]))?;
-        let unowned = IntCounter::new(
-            "broker_unowned_total",
-            "Calls for a task whose replica is gone or unknown.",
-        );
+        let help = "Calls that a sibling has served.";
+        let forwarded = counters("broker_forwarded_total", help, &["reason"])?;
+        let help = "Calls for a task whose replica is gone or unknown.";
+        let unowned = counter("broker_unowned_total", help)?;
+        let help = "Waiting calls that were offered to a sibling.";
+        let handed_on = counter("broker_handed_on_total", help)?;
+        let help =
+            "Time until a call that found no free slot at this broker got one, or was refused.";
+        let queue_wait = Histogram::with_opts(seconds("broker_queue_wait_seconds", help));
+        let help = "Requests by who has made them, and by whether that caller was let in.";
+        let callers = counters("broker_caller_requests_total", help, &["caller", "decision"])?;
+
+        let help = "The Kynomesh SDK that the agent is built on.";
         let server_info =
-            Opts::new("broker_agent_server_info", "The Kynomesh SDK that the agent is built on.");
-        let server_info = IntGaugeVec::new(server_info, &["protocol", "language", "version"]);
-
-        let card_info = Opts::new("broker_agent_card_info", "The hash of the card that peers get.");
-        let outcomes =
-            Opts::new("broker_task_outcomes_total", "How admitted sends have turned out.");
-        let outcomes = add(&registry, IntCounterVec::new(outcomes, &["transport", "outcome"]))?;
-
-        let callers = Opts::new(
-            "broker_caller_requests_total",
-            "Requests by who has made them, and by whether that caller was let in.",
-        );
-        let callers = add(&registry, IntCounterVec::new(callers, &["caller", "decision"]))?;
-        let queue_wait = HistogramOpts::new(
-            "broker_queue_wait_seconds",
-            "Time until a call that found no free slot at this broker got one, or was refused.",
-        );
-        let handed_on = IntCounter::new(
-            "broker_handed_on_total",
-            "Waiting calls that were offered to a sibling.",
-        );
+            gauges("broker_agent_server_info", help, &["protocol", "language", "version"])?;
+        let help = "The hash of the card that peers get.";
         Ok(Self {
-            handed_on: add(&registry, handed_on)?,
-            queue_wait: add(
-                &registry,
-                Histogram::with_opts(queue_wait.buckets(DURATION_BUCKETS.into())),
-            )?,
+            card_info: gauges("broker_agent_card_info", help, &["hash"])?,
+            queue_wait: add(&registry, queue_wait)?,
             callers: CallerCounts::new(callers),
-            card_info: add(&registry, IntGaugeVec::new(card_info, &["hash"]))?,
             transports: TRANSPORTS.map(|transport| {
                 let value = &[transport];
                 Arc::new(TransportMetrics {
@@ -153,8 +140,9 @@ impl Metrics {
             forwarded_to_owner: forwarded.with_label_values(&["owner"]),
             forwarded_for_load: forwarded.with_label_values(&["load"]),
             errors,
-            unowned: add(&registry, unowned)?,
-            server_info: add(&registry, server_info)?,
+            unowned,
+            handed_on,
+            server_info,
             registry,
         })
     }
@@ -173,7 +161,7 @@ impl Metrics {
     pub(crate) fn record_error(&self, fault: Fault) {
         let counter = self.errors.with_label_values(&[fault.reason()]);
         let cause = match fault {
-            Fault::NotA2a => Some("--no-passthrough or --isolate-tasks"),
+            Fault::NotA2a => Some("--no-passthrough, or private tasks without --passthrough"),
             Fault::TlsRequired => Some("--require-tls"),
             Fault::TooManyConnections => Some("the limit on open files"),
             _ => None,

@@ -8,12 +8,7 @@ use proptest::{
 };
 use tokio::{runtime::Runtime, sync::Mutex};
 
-use crate::support::{
-    agent::{Agent, CARD},
-    broker::{Broker, brokered},
-    caller::{Binding, fetch, start},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_stream_on_one_binding_holds_the_slot_against_all_three() {

@@ -1,17 +1,10 @@
 //! Cards and redirects lead to the broker.
 
-use std::io::Write;
-
-use flate2::{Compression, write::GzEncoder};
 use http::{Method, Response};
 use prost::encoding::bytes::encode;
 use serde_json::{Value, json};
 
-use crate::support::{
-    agent::{CARD, card, local_card},
-    broker::brokered,
-    caller::{Binding, fetch, grpc_frame, start},
-};
+use crate::support::*;
 
 const PUBLIC: &str = "--public-base-url=https://pub.test";
 
@@ -121,10 +114,9 @@ async fn the_length_and_the_etag_describe_the_rewritten_bytes_on_every_replica()
     let mut etags = Vec::new();
     for port in [1000, 2000] {
         let (broker, agent) = brokered(&[PUBLIC]).await;
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-        write!(gzip, "{}", card(&format!("http://localhost:{port}"), "localhost:1")).unwrap();
+        let card = card(&format!("http://localhost:{port}"), "localhost:1").to_string();
         let head = Response::builder().header("content-encoding", "gzip").header("etag", "\"old\"");
-        agent.serve(CARD, head, gzip.finish().unwrap());
+        agent.serve(CARD, head, pack("gzip", card));
 
         let served = fetch(broker.get(CARD).header("if-none-match", "\"old\"")).await;
         assert_eq!(served.json(), public_card());

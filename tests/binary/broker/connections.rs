@@ -17,11 +17,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::support::{
-    broker::Broker,
-    caller::{client, fetch},
-    until,
-};
+use crate::support::*;
 
 /// An agent that closes a connection at the worst time, which is when a request has just come on
 /// it. It does so after `keep_alive`, and after it has answered `/raise` with a 500.
@@ -116,7 +112,7 @@ async fn an_agent_that_takes_one_connection_at_a_time_is_not_left_with_an_idle_o
 async fn a_close_after_one_callers_500_does_not_fail_the_next_caller() {
     let broker = Broker::start(&[]).await;
     AbruptAgent::start(&broker, LONG, true);
-    let client = client().build().unwrap();
+    let client = plain_client();
     for (path, status) in [("raise", 500), ("rpc", 200)].repeat(30) {
         assert_eq!(
             fetch(client.post(format!("http://{}/{path}", broker.address))).await.status,

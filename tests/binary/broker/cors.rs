@@ -2,10 +2,7 @@
 
 use http::{Method, Response};
 
-use crate::support::{
-    broker::brokered,
-    caller::{Binding, fetch, start},
-};
+use crate::support::*;
 
 const PAGE: &str = "https://page.test";
 

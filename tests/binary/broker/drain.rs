@@ -4,12 +4,7 @@ use http::Response;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::support::{
-    broker::{Broker, brokered, read_head},
-    caller::{Binding, start},
-    process::{Process, kynomesh, one_line_failure},
-    soon,
-};
+use crate::support::*;
 
 /// Longer than a test waits, so that a drain has to end by noticing that its calls have.
 const NO_DEADLINE: &str = "--grace-seconds=1000";

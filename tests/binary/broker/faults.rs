@@ -6,13 +6,7 @@ use http::Response;
 use tokio::io::AsyncWriteExt;
 use tonic::Code;
 
-use crate::support::{
-    agent::Agent,
-    broker::{Broker, FREE_PORTS, brokered, read_head},
-    caller::{Binding, client, fetch, start},
-    process::Process,
-    sum_of, until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn an_absent_agent_gives_503_and_recovery_needs_no_restart() {
@@ -103,12 +97,12 @@ async fn a_connection_past_the_limit_is_told_so() {
     let limit = listening["max_connections"].as_u64().unwrap();
     let _held: Vec<_> =
         (0..limit).map(|_| std::net::TcpStream::connect(address).unwrap()).collect();
-    let refused = fetch(client().build().unwrap().get(format!("http://{address}/"))).await;
+    let refused = fetch(plain_client().get(format!("http://{address}/"))).await;
     refused.assert_fault(Binding::Rest, 503, "TOO_MANY_CONNECTIONS");
 
     assert_eq!(broker.logged("TOO_MANY_CONNECTIONS").await["level"], "WARN");
     let metrics = format!("http://{}/metrics", listening["admin"].as_str().unwrap());
-    let metrics = fetch(client().build().unwrap().get(metrics)).await;
+    let metrics = fetch(plain_client().get(metrics)).await;
     assert_eq!(
         sum_of(metrics.text(), r#"broker_errors_total{reason="TOO_MANY_CONNECTIONS"}"#),
         1.0

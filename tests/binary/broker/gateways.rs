@@ -1,10 +1,6 @@
 //! A gateway's forwarded headers count only if it is trusted.
 
-use crate::support::{
-    agent::{CARD, card},
-    broker::{Broker, brokered},
-    caller::{Answer, fetch, start},
-};
+use crate::support::*;
 
 async fn card_through_a_gateway(broker: &Broker) -> Answer {
     fetch(broker.get(CARD).header("host", "pub.test").header("x-forwarded-proto", "https")).await

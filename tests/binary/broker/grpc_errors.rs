@@ -6,11 +6,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpListener;
 use tonic::Code;
 
-use crate::support::{
-    agent::{Agent, CARD},
-    broker::{Broker, brokered},
-    caller::{Binding, fetch},
-};
+use crate::support::*;
 
 const CARD_WITHOUT_GRPC: &str = r#"{"url":"http://localhost/rpc"}"#;
 const PUSHBACK: &str = "grpc-retry-pushback-ms";

@@ -2,12 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{
-    agent::Agent,
-    broker::{Broker, brokered, read_head},
-    caller::{Binding, Pending, fetch, start},
-    until,
-};
+use crate::support::*;
 
 const QUEUE: [&str; 2] = ["--max-in-flight=1", "--queue-seconds=600"];
 

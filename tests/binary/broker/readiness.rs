@@ -4,12 +4,7 @@ use http::{Response, Version};
 use serde_json::json;
 use tonic::Code;
 
-use crate::support::{
-    agent::{Agent, CARD, GRPC_HEALTH, local_card},
-    broker::{Broker, brokered},
-    caller::{Binding, fetch, grpc_frame, start},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn the_broker_is_ready_only_while_its_agent_answers() {

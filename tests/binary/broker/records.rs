@@ -3,12 +3,7 @@
 use http::Response;
 use serde_json::json;
 
-use crate::support::{
-    agent::{Agent, CARD},
-    broker::{Broker, brokered},
-    caller::{Binding, fetch, start},
-    until,
-};
+use crate::support::*;
 
 fn series(binding: Binding, outcome: &str) -> String {
     binding.series("broker_task_outcomes_total").replace('{', &format!("{{outcome=\"{outcome}\","))

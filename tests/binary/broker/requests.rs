@@ -7,11 +7,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::support::{
-    broker::{Broker, brokered, read_head},
-    caller::{client, fetch, start},
-    soon,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_request_must_name_one_host_and_have_no_coding_but_chunked() {

@@ -3,11 +3,7 @@
 use http::{Method, Response};
 use serde_json::json;
 
-use crate::support::{
-    agent::{Agent, CARD, OLD_CARD, card, local_card},
-    broker::{Broker, brokered, read_head},
-    caller::{Binding, fetch, start},
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_card_at_the_old_path_or_behind_a_redirect_gives_the_routes() {

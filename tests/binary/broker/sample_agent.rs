@@ -2,7 +2,7 @@
 
 use a2a_pb::{
     a2a_service_client::A2aServiceClient,
-    proto::{Message, Part, Role, SendMessageRequest, TaskState, part, stream_response::Payload},
+    proto::{TaskState, stream_response::Payload},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -12,11 +12,7 @@ use tonic_reflection::pb::v1::{
     server_reflection_request::MessageRequest, server_reflection_response::MessageResponse,
 };
 
-use crate::support::{
-    broker::Broker,
-    caller::fetch,
-    process::{Process, kynomesh},
-};
+use crate::support::*;
 
 async fn sample(flags: &[&str]) -> (Broker, Process) {
     let ports = [("PORT", "0"), ("GRPC_PORT", "0")];
@@ -64,16 +60,7 @@ async fn a_non_blocking_task_runs_on_until_it_is_cancelled() {
 async fn it_streams_over_grpc_and_the_broker_describes_the_service() {
     let (broker, _agent) = sample(&[]).await;
     let channel = Endpoint::new(format!("http://{}", broker.address)).unwrap().connect_lazy();
-    let part = Part { content: Some(part::Content::Text("hello".into())), ..Part::default() };
-    let message = Message {
-        message_id: "1".into(),
-        role: Role::User.into(),
-        parts: vec![part],
-        ..Message::default()
-    };
-    let mut request =
-        tonic::Request::new(SendMessageRequest { message: Some(message), ..Default::default() });
-    request.metadata_mut().insert("a2a-version", "1.0".parse().unwrap());
+    let request = grpc_send("hello", &Task::default());
     let events = A2aServiceClient::new(channel.clone()).send_streaming_message(request).await;
     let mut events: Vec<_> = events.unwrap().into_inner().try_collect().await.unwrap();
     let Some(Payload::StatusUpdate(last)) = events.pop().unwrap().payload else {

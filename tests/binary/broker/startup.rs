@@ -2,10 +2,7 @@
 
 use std::{fs, net::TcpListener};
 
-use crate::support::{
-    free_port,
-    process::{Process, kynomesh, one_line_failure},
-};
+use crate::support::*;
 
 #[test]
 fn each_bad_setting_is_named() {

@@ -4,11 +4,7 @@ use futures::future::join;
 use http::Response;
 use serde_json::{Value, json};
 
-use crate::support::{
-    broker::brokered,
-    caller::{Binding, fetch, start},
-    soon,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn each_piece_arrives_before_the_next_is_sent_even_inside_an_event() {

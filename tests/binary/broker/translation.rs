@@ -16,14 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tonic::{Code, Status};
 
-use crate::support::{
-    agent::{Agent, CARD, Stream},
-    broker::Broker,
-    caller::{Binding, Reply, fetch, start},
-    group::answer,
-    keys::{ALICE, BOB, Keys},
-    until,
-};
+use crate::support::*;
 
 /// The agent speaks only JSON-RPC of 0.3, at `/rpc`.
 async fn translating(flags: &[&str]) -> (Broker, Agent) {

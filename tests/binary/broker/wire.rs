@@ -11,12 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::support::{
-    agent::CARD,
-    broker::{brokered, read_head},
-    caller::{Binding, client, fetch},
-    soon,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn end_to_end_headers_arrive_unchanged_and_hop_by_hop_ones_go() {

@@ -7,13 +7,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::support::{
-    agent::Exchange,
-    broker::Broker,
-    caller::{Answer, Binding, grpc_frame, start},
-    group::{Group, answer},
-    keys::{ALICE, BOB, Keys},
-};
+use crate::support::*;
 
 const TASK: &str = "secret-task";
 const CONTEXT: &str = "secret-context";

@@ -8,15 +8,7 @@ use http_body_util::BodyExt;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{
-    agent::CARD,
-    broker::{Broker, brokered, read_head},
-    caller::{Binding, fetch, start},
-    group::Group,
-    keys::{ALICE, BOB, Keys},
-    process::{kynomesh, one_line_failure},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn the_agent_gets_the_callers_name_and_never_our_key_or_a_forged_name() {

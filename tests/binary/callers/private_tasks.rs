@@ -1,22 +1,14 @@
 //! What private tasks do beyond the table in `every_operation.rs`.
 
-use std::{fs, io::Write};
+use std::fs;
 
-use flate2::{Compression, write::GzEncoder};
 use http::{Method, Response};
 use reqwest::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::support::{
-    agent::Agent,
-    broker::{Broker, brokered, read_head},
-    caller::{Binding, fetch, grpc_frame, start},
-    group::{Group, answer, task},
-    keys::{ALICE, BOB, Keys},
-    until,
-};
+use crate::support::*;
 
 async fn make_task(broker: &Broker, agent: &mut Agent, key: &str, id: &str) {
     let send =
@@ -33,12 +25,6 @@ async fn with_two_tasks(flags: &[&str]) -> (Broker, Agent) {
     (broker, agent)
 }
 
-fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[tokio::test]
 async fn no_way_of_writing_a_request_gets_round_it() {
     let keys = Keys::new();
@@ -51,7 +37,10 @@ async fn no_way_of_writing_a_request_gets_round_it() {
         (rpc(get(r#"{"id":"a","id":"b"}"#).into()), "AMBIGUOUS_REQUEST"),
         (rpc(get(r#"{"\u0069d":"\u0061"}"#).into()), "TASK_NOT_FOUND"),
         (rpc(format!("[{}]", get(r#"{"id":"a"}"#)).into()), "AMBIGUOUS_REQUEST"),
-        (rpc(gzip(&get(r#"{"id":"a"}"#))).header("content-encoding", "gzip"), "TASK_NOT_FOUND"),
+        (
+            rpc(pack("gzip", get(r#"{"id":"a"}"#))).header("content-encoding", "gzip"),
+            "TASK_NOT_FOUND",
+        ),
         (rpc(get(r#"{"id":"b"}"#).into()).header("content-encoding", "br"), "AMBIGUOUS_REQUEST"),
         (broker.post("/rest/tasks/b:cancel").json(&json!({"id": "a"})), "AMBIGUOUS_REQUEST"),
         (broker.post("/rest/message:send").body(padded), "TASK_NOT_FOUND"),
@@ -66,7 +55,7 @@ async fn no_way_of_writing_a_request_gets_round_it() {
     }
     // A compressed request that is allowed arrives as the very bytes that were checked.
     let own = get(r#"{"id":"b"}"#);
-    let _call = start(rpc(gzip(&own)).header("content-encoding", "gzip").bearer_auth(BOB));
+    let _call = start(rpc(pack("gzip", &own)).header("content-encoding", "gzip").bearer_auth(BOB));
     let mut exchange = agent.next().await;
     assert_eq!(exchange.request.headers().get("content-encoding"), None);
     assert_eq!(exchange.body().await, own);

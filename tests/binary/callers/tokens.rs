@@ -13,12 +13,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header, encode, get_current_timestamp
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::support::{
-    agent::Agent,
-    broker::{Broker, brokered},
-    caller::{fetch, start},
-    until,
-};
+use crate::support::*;
 
 struct Issuer {
     url: String,

@@ -6,33 +6,14 @@ use kynomesh_daemon::Summary;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::support::{
-    agent::CARD,
-    caller::{Answer, client, fetch},
-    keys::ALICE,
-    process::{kynomesh, one_line_failure},
-    replica::{Task, message},
-    set::{Set, manifest, passed, sample},
-    until,
-};
+use crate::support::*;
 
 /// a calls b, and b calls c. A Secret has Alice's key.
 fn sequence(security: Value, key: &str) -> String {
     let agents =
         ["a", "b", "c"].map(|name| sample(name, &[&format!("--name={name}")], json!({"max": 1})));
-    let mut set: Value = serde_json::from_str(&manifest(&agents)).unwrap();
-    (set["spec"]["pattern"], set["spec"]["security"]) = (json!("Sequential"), security);
-    format!(
-        "{set}\n---\n{}",
-        json!({"kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"alice": key}})
-    )
-}
-
-async fn url_of(set: &Set, agent: &str) -> String {
-    set.runner.logged(&format!(r#""agent":"{agent}","url""#)).await["url"]
-        .as_str()
-        .unwrap()
-        .to_owned()
+    let spec = json!({"pattern": "Sequential", "security": security});
+    with_secret(&agents, spec, json!({"alice": key}))
 }
 
 fn send(client: &Client, url: &str) -> RequestBuilder {
@@ -41,14 +22,13 @@ fn send(client: &Client, url: &str) -> RequestBuilder {
 }
 
 async fn from_outside(set: &Set, agent: &str, key: &str) -> Answer {
-    fetch(send(&client().build().unwrap(), &url_of(set, agent).await).header("x-api-key", key))
-        .await
+    fetch(send(&plain_client(), &set.url_of(agent).await).header("x-api-key", key)).await
 }
 
 /// Calls `to` as the broker of `from` would.
 async fn from_agent(set: &Set, from: &str, to: &str) -> Answer {
     let (address, name) =
-        (url_of(set, to).await.replace("http://", ""), format!("{to}.broker.kynomesh.internal"));
+        (set.url_of(to).await.replace("http://", ""), format!("{to}.broker.kynomesh.internal"));
     let client = client().identity(set.identity(from)).tls_danger_accept_invalid_certs(true);
     let client = client.resolve(&name, address.parse().unwrap()).build().unwrap();
     fetch(send(&client, &format!("https://{name}"))).await
@@ -70,7 +50,7 @@ async fn under_enforce_only_the_pattern_gets_through_and_status_shows_the_rest()
     ] {
         assert_eq!(refused.status, 403, "{}", refused.text());
     }
-    let card = fetch(client().build().unwrap().get(url_of(&set, "c").await + CARD)).await;
+    let card = fetch(plain_client().get(set.url_of("c").await + CARD)).await;
     assert!(card.is_ok());
 
     set.until("c", "the denial", |it| it.callers.iter().any(|it| it.denied == 1)).await;

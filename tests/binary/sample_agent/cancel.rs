@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::client::{Client, NEVER_FINISH, id_of, message, state};
-use crate::support::{caller::Binding, until};
+use crate::support::*;
 
 on_each_binding!(
     a_running_or_waiting_task_is_canceled_once,

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::{Client, message};
-use crate::support::caller::{Binding, fetch};
+use crate::support::*;
 
 on_each_binding!(push_notifications_are_refused, the_extended_card_adds_a_skill);
 

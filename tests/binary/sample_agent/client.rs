@@ -7,11 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{errors::Reason, reply::Reply};
-use crate::support::{
-    caller::{Binding, client, grpc_frame},
-    process::{Process, kynomesh},
-    soon,
-};
+use crate::support::*;
 
 /// With this flag a task runs until the test cancels it.
 pub(super) const NEVER_FINISH: &str = "--work-time=1h";
@@ -51,11 +47,7 @@ pub(super) fn state(task: &Value) -> &str {
 
 impl Client {
     pub(super) async fn start(binding: Binding, flags: &[&str]) -> Self {
-        let mut command = kynomesh(&["sample-agent", "--port=0", "--grpc-port=0"]);
-        let agent = Process::start(command.args(flags));
-        let record = agent.logged("\"listening\"").await;
-        let [http_url, grpc_url] =
-            ["http", "grpc"].map(|field| format!("http://{}", record[field].as_str().unwrap()));
+        let (agent, [http_url, grpc_url]) = start_sample_agent(flags).await;
         Self { binding, version: Some("1.0"), http_url, grpc_url, _agent: agent }
     }
 
@@ -100,7 +92,7 @@ impl Client {
 
     pub(super) fn http(&self, verb: Method, path: &str) -> RequestBuilder {
         let url = format!("{}{path}", self.http_url);
-        self.with_version(client().build().unwrap().request(verb, url))
+        self.with_version(plain_client().request(verb, url))
     }
 
     pub(super) fn grpc(&self, method: &str, message: &[u8]) -> RequestBuilder {

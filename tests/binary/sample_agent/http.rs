@@ -7,7 +7,7 @@ use super::{
     client::{Client, message},
     errors,
 };
-use crate::support::caller::{Binding, fetch};
+use crate::support::*;
 
 const A2A_JSON: &str = "application/a2a+json";
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Client, follow_up, message};
-use crate::support::{caller::Binding, until};
+use crate::support::*;
 
 on_each_binding!(
     an_empty_page_has_every_required_field,

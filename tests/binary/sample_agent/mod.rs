@@ -6,7 +6,7 @@
 macro_rules! on_each_binding {
     ($($rule:ident),+ $(,)?) => {
         $(mod $rule {
-            use crate::support::caller::Binding;
+            use crate::support::Binding;
 
             #[tokio::test]
             async fn jsonrpc() {

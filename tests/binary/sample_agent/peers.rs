@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
 use super::client::{Client, message, state};
-use crate::support::caller::{Binding, fetch};
+use crate::support::*;
 
 on_each_binding!(artifacts_of_peers_get_ids_of_their_own, a_peer_that_fails_fails_the_task);
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::errors::{self, Reason};
-use crate::support::{caller::Binding, soon};
+use crate::support::*;
 
 /// A reply that has begun. Dropping it disconnects.
 pub(super) struct Reply {

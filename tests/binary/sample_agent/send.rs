@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Client, NEVER_FINISH, follow_up, id_of, message, state};
-use crate::support::{caller::Binding, until};
+use crate::support::*;
 
 on_each_binding!(
     a_send_waits_for_the_task_and_its_artifact,

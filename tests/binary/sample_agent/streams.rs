@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::client::{Client, NEVER_FINISH, follow_up, id_of, message, state};
-use crate::support::{caller::Binding, until};
+use crate::support::*;
 
 on_each_binding!(
     a_stream_is_the_task_and_then_its_updates,

@@ -5,7 +5,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use super::client::{Client, message, state};
-use crate::support::caller::Binding;
+use crate::support::*;
 
 on_each_binding!(
     a_message_needs_its_required_fields,

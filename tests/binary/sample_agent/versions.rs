@@ -6,7 +6,7 @@ use tonic::transport::Endpoint;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use super::client::{Client, message, state};
-use crate::support::caller::{Binding, client, fetch};
+use crate::support::*;
 
 on_each_binding!(every_operation_refuses_another_version, a_patch_number_is_ignored);
 
@@ -62,7 +62,7 @@ async fn over_http_the_version_may_be_in_the_query() {
 #[tokio::test]
 async fn health_checks_need_no_version() {
     let agent = Client::start(Binding::Grpc, &[]).await;
-    let http = client().build().unwrap().get(format!("{}/healthz", agent.http_url));
+    let http = plain_client().get(format!("{}/healthz", agent.http_url));
     assert!(fetch(http).await.is_ok());
     let channel = Endpoint::new(agent.grpc_url.clone()).unwrap().connect_lazy();
     HealthClient::new(channel).check(HealthCheckRequest::default()).await.unwrap();

@@ -6,11 +6,7 @@ use futures::future::try_join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{
-    caller::{Binding, client, fetch, start},
-    replica::{Replica, Task, grpc_send, message},
-    set::{Set, sample},
-};
+use crate::support::*;
 
 /// Each replica signs its artifacts with its own port.
 async fn replicas(count: u32, flags: &[&str]) -> (Set, Vec<Replica>) {
@@ -80,9 +76,8 @@ async fn an_id_is_found_at_the_end_of_a_large_body() {
     // More at once than a connection's window holds.
     let first = all[0].send(Binding::Rest, "hello", &nothing(), true).await;
     let (context, connection) = (Task { context: first.context, ..nothing() }, all[1].grpc());
-    let send = async |_| {
-        connection.clone().send_message(grpc_send(&"x".repeat(300_000), &context, true)).await
-    };
+    let send =
+        async |_| connection.clone().send_message(grpc_send(&"x".repeat(300_000), &context)).await;
     try_join_all((0..70).map(send)).await.unwrap();
     assert_eq!(all[1].metric("broker_forwarded_total{reason=\"owner\"}").await, 71.0);
 }

@@ -9,13 +9,7 @@ use rustix::process::{Signal, kill_process};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::support::{
-    caller::{Binding, client, fetch, start},
-    group::{Group, answer, task},
-    replica::Task,
-    set::{Set, passed, sample},
-    sum_of, until,
-};
+use crate::support::*;
 
 /// Keeps `callers` calls in flight until `done` is. Any call that fails, fails the test.
 async fn under_load<T>(set: &Set, callers: usize, done: impl Future<Output = T>) -> T {
@@ -82,7 +76,7 @@ async fn an_agent_that_refuses_its_fifth_call_is_found_to_take_four() {
         assert_eq!(fifth.answer().await.status, 503);
         answer(taken, &json!({"task": task("COMPLETED")})).await;
         fourth.answer().await;
-        let page = fetch(client().build().unwrap().get(&overview)).await.json();
+        let page = fetch(plain_client().get(&overview)).await.json();
         let agent = serde_json::from_value::<Overview>(page).unwrap().agentdeploys.remove(0);
         agent.knee_at_least.is_none() && agent.knee == 4.0
     })

@@ -4,12 +4,7 @@ use futures::future::join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{
-    caller::Binding,
-    replica::{Replica, Task, grpc_send},
-    set::{Set, sample},
-    until,
-};
+use crate::support::*;
 
 async fn each(all: &[Replica], series: &str) -> Vec<f64> {
     join_all(all.iter().map(|replica| replica.metric(series))).await
@@ -21,7 +16,7 @@ async fn calls_on_one_connection_spread_over_the_replicas_and_even_load_takes_no
     let all = set.replicas("a", 4).await;
     let connection = all[0].grpc();
     let open = async |mut client: a2a_pb::a2a_service_client::A2aServiceClient<_>| {
-        client.send_streaming_message(grpc_send("hello", &Task::default(), true)).await.unwrap()
+        client.send_streaming_message(grpc_send("hello", &Task::default())).await.unwrap()
     };
     let mut streams = Vec::new();
     for replica in all.iter().cycle().take(8) {
@@ -61,7 +56,7 @@ async fn a_stream_that_came_through_a_sibling_keeps_its_draining_replica_within_
     let set = Set::of(&[sample("a", &["--work-time=1h"], json!({"min": 2, "max": 2}))]).await;
     let all = set.replicas("a", 2).await;
     let asked = all[0].send(Binding::Rest, "ask", &Task::default(), true).await;
-    let stream = all[1].grpc().send_streaming_message(grpc_send("hello", &asked, true)).await;
+    let stream = all[1].grpc().send_streaming_message(grpc_send("hello", &asked)).await;
     kill_process(set.pids("a-1 broker")[0], Signal::TERM).unwrap();
     until("the news", async || all[1].metric("broker_ready_siblings").await == 0.0).await;
     assert_eq!(all[1].get(Binding::Rest, &asked.id).await.state, "WORKING");

@@ -10,43 +10,34 @@ use futures::future::join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::{
-    net::TcpListener,
     sync::watch,
     time::{Duration, sleep},
 };
 
-use crate::support::{
-    caller::{Binding, fetch},
-    replica::{Replica, Task, message},
-    set::{Set, manifest, sample},
-    until,
-};
+use crate::support::*;
 
 /// The calls that are at the model, the most that there have been, and how many have ended.
 type Usage = Arc<watch::Sender<(u32, u32, u32)>>;
 
 /// An external agent that stands for a model with a quota. Each of the set's tasks calls it.
 async fn model() -> (String, Usage) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, usage) = (format!("http://{}", listener.local_addr().unwrap()), Usage::default());
-    let card = json!({
-        "name": "", "description": "", "version": "", "capabilities": {}, "skills": [],
-        "defaultInputModes": [], "defaultOutputModes": [],
-        "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
-    });
+    let usage = Usage::default();
+    let card = |address: &str| {
+        json!({
+            "name": "", "description": "", "version": "", "capabilities": {}, "skills": [],
+            "defaultInputModes": [], "defaultOutputModes": [],
+            "supportedInterfaces": [{"url": format!("http://{address}"), "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+        })
+    };
     let counted = usage.clone();
     let work = async move || {
         counted.send_modify(|(now, peak, _)| (*now, *peak) = (*now + 1, (*now + 1).max(*peak)));
         sleep(Duration::from_millis(400)).await;
         counted.send_modify(|(now, _, ended)| (*now, *ended) = (*now - 1, *ended + 1));
-        Json(
-            json!({"result": {"task": {"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_COMPLETED"}}}}),
-        )
+        Json(json!({"result": {"task": task("COMPLETED")}}))
     };
-    let routes =
-        Router::new().route("/.well-known/agent-card.json", get(Json(card))).route("/", post(work));
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    (url, usage)
+    let routes = |at: &str| Router::new().route(CARD, get(Json(card(at)))).route("/", post(work));
+    (format!("http://{}", serve_routes(routes).await), usage)
 }
 
 async fn capped(limit: Value, replicas: u32) -> (Set, Vec<Replica>, Usage) {

@@ -1,35 +1,11 @@
 //! A compressed call or reply is routed as a plain one is.
 
-use std::io::Write;
-
-use flate2::{
-    Compression,
-    write::{GzEncoder, ZlibEncoder},
-};
 use http::Response;
 use serde_json::json;
 
-use crate::support::{
-    caller::{grpc_frame, start},
-    group::{Group, answer, task},
-};
+use crate::support::*;
 
 const CODINGS: [&str; 2] = ["gzip", "deflate"];
-
-fn pack(coding: &str, plain: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut packed = Vec::new();
-    let mut encoder: Box<dyn Write> = match coding {
-        "gzip" => Box::new(GzEncoder::new(&mut packed, Compression::fast())),
-        _ => Box::new(ZlibEncoder::new(&mut packed, Compression::fast())),
-    };
-    encoder.write_all(plain.as_ref()).unwrap();
-    drop(encoder);
-    packed
-}
-
-fn packed_frame(coding: &str, message: &[u8]) -> Vec<u8> {
-    [&[1], &grpc_frame(&pack(coding, message))[1..]].concat()
-}
 
 #[tokio::test]
 async fn the_ids_in_a_compressed_request_are_read_and_its_bytes_pass_unchanged() {

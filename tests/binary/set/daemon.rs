@@ -8,13 +8,7 @@ use prost::Message;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{
-    caller::{client, fetch, grpc_frame},
-    process::{Process, kynomesh, one_line_failure},
-    replica::{Task, message},
-    set::{Set, identity_in, sample},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn its_pages_show_what_the_brokers_have_carried() {
@@ -127,7 +121,7 @@ async fn it_counts_a_drain_that_was_cut() {
     until("a new broker", async || set.pids("a-1 broker").len() == 2).await;
     set.until("a", "it to serve", |it| it.replicas.iter().any(|it| it.state == "ready")).await;
     let body = json!({"message": message("hello", &Task::default()), "configuration": {"returnImmediately": true}});
-    let send = client().build().unwrap().post(format!("{}/a2a/rest/message:send", set.entry));
+    let send = plain_client().post(format!("{}/a2a/rest/message:send", set.entry));
     assert!(fetch(send.header("a2a-version", "1.0").json(&body)).await.is_ok());
     kill_process(set.pids("a-1 broker")[1], Signal::TERM).unwrap();
     until("the second cut", async || counted(2).await).await;

@@ -4,10 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::json;
 
-use crate::support::{
-    process::{kynomesh, one_line_failure, run},
-    set::{Set, manifest, sample},
-};
+use crate::support::*;
 
 #[test]
 fn validate_lists_the_faults_of_every_file() {

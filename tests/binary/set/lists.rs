@@ -4,10 +4,7 @@ use http::Response;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{
-    caller::{fetch, start},
-    group::{Group, task},
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_page_with_null_for_its_tasks_hides_no_other() {
@@ -42,7 +39,7 @@ async fn large_listings_take_turns_and_a_small_one_waits_for_none() {
     let held = group.agents[1].next().await;
     let second = start(group.brokers[0].get("/rest/tasks?large=1"));
     let is_stalled = async || group.brokers[0].metric("broker_inflight_requests").await == 1.0;
-    crate::support::until("the second to ask its agent", is_stalled).await;
+    until("the second to ask its agent", is_stalled).await;
     for _ in 0..20 {
         assert!(fetch(group.brokers[0].get("/rest/tasks")).await.is_ok());
     }

@@ -11,14 +11,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
-use crate::support::{
-    broker::read_head,
-    caller::{Binding, client, fetch, grpc_frame, start},
-    group::{Group, answer, task},
-    replica::Task,
-    set::{Set, sample},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_context_that_the_caller_chose_is_owned_while_its_first_send_blocks() {

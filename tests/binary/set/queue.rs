@@ -3,12 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{
-    caller::{Binding, Pending, start},
-    group::{Group, answer, task},
-    set::{Set, sample},
-    until,
-};
+use crate::support::*;
 
 fn queue(cap: u32) -> Value {
     json!({"maxInFlight": cap, "queue": {"maxWaitSeconds": 600}})

@@ -12,13 +12,7 @@ use kynomesh_daemon::LocalBackend;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{
-    caller::{client, fetch},
-    free_port,
-    process::{Process, kynomesh},
-    set::{Set, manifest, sample},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_set_runs_as_written_if_its_saved_state_cannot_be_read() {
@@ -54,14 +48,12 @@ async fn six_hundred_streams_fit_though_it_starts_with_1024_descriptors() {
     let set = Set::launch(command).await;
     set.until("a", "both replicas", |it| it.ready_replicas == 2).await;
     let mut streams = Vec::new();
-    let (client, message) = (
-        client().build().unwrap(),
-        json!({"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "a"}]}),
-    );
+    let (client, message) =
+        (plain_client(), json!({"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "a"}]}));
     for _ in 0..600 {
         let request = client.post(format!("{}/a2a/rest/message:stream", set.entry));
         let request = request.header("a2a-version", "1.0").json(&json!({"message": message}));
-        streams.push(crate::support::soon("a stream", request.send()).await.unwrap());
+        streams.push(soon("a stream", request.send()).await.unwrap());
     }
     set.until("a", "all streams", |it| it.inflight > 599.0 && it.ready_replicas == 2).await;
 }
@@ -105,10 +97,6 @@ async fn an_address_with_no_host_is_served_on_every_ip_version_that_there_is() {
     for host in
         ["127.0.0.1", "[::1]"].into_iter().filter(|it| TcpListener::bind(format!("{it}:0")).is_ok())
     {
-        assert!(
-            fetch(client().build().unwrap().get(format!("http://{host}:{port}/healthz")))
-                .await
-                .is_ok()
-        );
+        assert!(fetch(plain_client().get(format!("http://{host}:{port}/healthz"))).await.is_ok());
     }
 }

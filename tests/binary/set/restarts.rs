@@ -3,12 +3,7 @@
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{
-    caller::Binding,
-    replica::{Replica, Task},
-    set::{Set, sample},
-    until,
-};
+use crate::support::*;
 
 /// Returns when the first replica's new broker has found its agent.
 async fn restart_first_broker(set: &Set) {

@@ -4,15 +4,7 @@ use futures::future::join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{
-    broker::WORKING,
-    caller::{Binding, fetch, start},
-    group::{Group, answer},
-    process::kynomesh,
-    replica::{Replica, Task},
-    set::{Set, sample},
-    sum_of, until,
-};
+use crate::support::*;
 
 const GONE: &str = "has drained and gone";
 

@@ -2,11 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{
-    caller::{Binding, client, fetch},
-    replica::{Task, grpc_send, message},
-    set::{Set, sample},
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn an_offered_call_is_taken_only_by_a_replica_that_is_clearly_less_busy() {
@@ -44,7 +40,7 @@ async fn at_its_cap_a_replica_passes_new_work_on_and_refuses_calls_for_its_own_t
     let all = set.replicas("a", 2).await;
     let asked = all[0].send(Binding::Rest, "ask", &Task::default(), true).await;
     let open = async || {
-        let send = grpc_send("hello", &Task::default(), true);
+        let send = grpc_send("hello", &Task::default());
         all[0].grpc().send_streaming_message(send).await
     };
     let _first = open().await.unwrap();

@@ -4,11 +4,7 @@ use http::Response;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{
-    caller::start,
-    group::{Group, answer, task},
-    until,
-};
+use crate::support::*;
 
 /// Makes a send at `broker`, which fails if it reaches one of the `sick`. Returns who has got it.
 async fn send(group: &mut Group, broker: usize, sick: &[usize]) -> usize {

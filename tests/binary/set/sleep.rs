@@ -9,17 +9,7 @@ use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::support::{
-    agent::{CARD, GRPC_HEALTH},
-    broker::WORKING,
-    caller::{Answer, Binding, Pending, client, fetch, grpc_frame, start},
-    group::Group,
-    keys::ALICE,
-    process::{Process, kynomesh},
-    replica::{Replica, Task, message},
-    set::{Set, manifest, passed, sample},
-    sum_of, until,
-};
+use crate::support::*;
 
 fn sleeper(name: &str) -> Value {
     sample(name, &[&format!("--name={name}")], json!({"min": 0, "max": 1, "idleSeconds": 1}))
@@ -36,7 +26,7 @@ impl Set {
     }
 
     async fn get(&self, path: &str) -> Answer {
-        fetch(client().build().unwrap().get(format!("{}{path}", self.entry))).await
+        fetch(plain_client().get(format!("{}{path}", self.entry))).await
     }
 
     /// How often the activator has begun to hold calls.
@@ -90,13 +80,10 @@ async fn its_card_and_probes_are_answered_as_before_and_wake_nothing() {
 
 #[tokio::test]
 async fn a_stranger_wakes_nothing_and_a_known_caller_wakes_a_whole_chain() {
-    let mut spec: Value = serde_json::from_str(&manifest(&["a", "b", "c"].map(sleeper))).unwrap();
-    spec["spec"]["pattern"] = json!("Sequential");
-    spec["spec"]["security"] =
-        json!({"topology": "Enforce", "callers": {"apiKeys": {"secretName": "keys"}}});
-    let keys =
-        json!({"kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"alice": ALICE}});
-    let set = Set::of_manifest(&format!("{spec}\n---\n{keys}")).await;
+    let security = json!({"topology": "Enforce", "callers": {"apiKeys": {"secretName": "keys"}}});
+    let spec = json!({"pattern": "Sequential", "security": security});
+    let file = with_secret(&["a", "b", "c"].map(sleeper), spec, json!({"alice": ALICE}));
+    let set = Set::of_manifest(&file).await;
     for agent in ["a", "b", "c"] {
         set.until_asleep(agent).await;
     }
@@ -105,10 +92,8 @@ async fn a_stranger_wakes_nothing_and_a_known_caller_wakes_a_whole_chain() {
         fetch(Replica::at(url).rest("/message:send", Some(body)).header("x-api-key", key))
     };
     assert_eq!(send(&set.entry, "wrong").await.status, 401);
-    let inner = set.runner.logged(r#""agent":"b","url""#).await;
-    assert_eq!(send(inner["url"].as_str().unwrap(), ALICE).await.status, 403);
-    let preflight =
-        client().build().unwrap().request(Method::OPTIONS, format!("{}/a2a/jsonrpc", set.entry));
+    assert_eq!(send(&set.url_of("b").await, ALICE).await.status, 403);
+    let preflight = plain_client().request(Method::OPTIONS, format!("{}/a2a/jsonrpc", set.entry));
     assert_eq!(fetch(preflight.header("access-control-request-method", "POST")).await.status, 503);
     assert!(set.get(CARD).await.json()["securitySchemes"].is_object());
     assert_eq!(set.wakings(), 0);
@@ -163,7 +148,7 @@ async fn a_call_whose_agent_does_not_come_up_is_told_that_it_did_not_run() {
     let url =
         format!("http://{}/rpc", activator.logged("standing in").await["listen"].as_str().unwrap());
     let call = json!({"jsonrpc": "2.0", "method": "SendMessage", "id": "call-7"});
-    let answer = fetch(client().build().unwrap().post(url).json(&call)).await;
+    let answer = fetch(plain_client().post(url).json(&call)).await;
     answer.assert_fault(Binding::JsonRpc, 503, "AGENT_NOT_STARTED");
     assert_eq!(answer.json()["error"]["data"][0]["metadata"]["mayHaveRun"], "false");
 }
@@ -218,7 +203,7 @@ async fn a_stream_may_end_while_its_task_runs_on_through_the_activator_too() {
         Process::start(&mut kynomesh(&["activator", "--admin-listen=127.0.0.1:0", &agent]));
     let address = activator.logged("standing in").await["listen"].take();
     let url = format!("http://{}/rest/message:stream", address.as_str().unwrap());
-    let call = start(client().build().unwrap().post(url).body("{}"));
+    let call = start(plain_client().post(url).body("{}"));
     let stream = group.next().await.1.stream();
     stream.send(Binding::Rest.event(WORKING)).await;
     stream.end().await;

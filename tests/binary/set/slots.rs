@@ -2,11 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{
-    caller::{Binding, fetch, start},
-    group::{Group, answer, task},
-    until,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_blocking_send_whose_caller_has_left_keeps_its_slot_when_tasks_count() {

@@ -3,12 +3,7 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use crate::support::{
-    agent::CARD,
-    caller::{client, fetch, start},
-    group::{Group, answer, task},
-    set::{Set, sample},
-};
+use crate::support::*;
 
 fn in_0_3(request: RequestBuilder, method: &str, params: Value) -> RequestBuilder {
     request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
@@ -45,7 +40,7 @@ async fn a_task_is_followed_in_the_agents_dialect_and_found_from_any_replica_in_
 async fn a_sleeping_agent_has_the_same_card_and_is_woken_through_an_added_interface() {
     let mut agent = sample("a", &[], json!({"min": 0, "max": 1, "idleSeconds": 1}));
     agent["a2a"] = json!({"translate": true});
-    let (set, http) = (Set::of(&[agent]).await, client().build().unwrap());
+    let (set, http) = (Set::of(&[agent]).await, plain_client());
     let card = async || fetch(http.get(format!("{}{CARD}", set.entry))).await.json();
     let awake = card().await;
     set.until("a", "sleep", |it| it.desired_replicas + it.reporting_replicas == 0).await;

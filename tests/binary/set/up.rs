@@ -5,12 +5,7 @@ use std::{fs, net::TcpListener};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
-use crate::support::{
-    caller::{client, fetch},
-    process::{kynomesh, one_line_failure},
-    set::{Set, passed, sample},
-    until,
-};
+use crate::support::*;
 
 /// A process that has ended and that nobody has waited for counts as gone.
 fn is_running(pid: Pid) -> bool {
@@ -28,8 +23,7 @@ async fn a_request_crosses_each_pattern() {
     ] {
         let set = Set::start(&["up", &format!("examples/{pattern}.yaml")]).await;
         assert_eq!(set.call().await, expected);
-        let card =
-            client().build().unwrap().get(format!("{}/.well-known/agent-card.json", set.entry));
+        let card = plain_client().get(format!("{}/.well-known/agent-card.json", set.entry));
         let url = fetch(card).await.json()["supportedInterfaces"][0]["url"].take();
         assert_eq!(url, format!("{}/a2a/jsonrpc", set.entry));
     }
@@ -140,7 +134,7 @@ async fn the_demo_shows_its_calls_and_its_own_curl_line_works() {
     let [url, version, body] =
         [(' ', 3), ('\'', 1), ('\'', 5)].map(|(by, at)| curl.split(by).nth(at).unwrap());
     let (name, value) = version.split_once(": ").unwrap();
-    let request = client().build().unwrap().post(url).header(name, value);
+    let request = plain_client().post(url).header(name, value);
     let request = request.header("content-type", "application/json").body(body.to_owned());
     assert_eq!(passed(&fetch(request).await), ["coordinator", "searcher", "writer"]);
 

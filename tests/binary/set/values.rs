@@ -4,10 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{
-    process::{kynomesh, one_line_failure},
-    set::{Set, manifest},
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn the_clusters_references_get_their_values_and_none_is_printed() {

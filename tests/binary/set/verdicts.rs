@@ -5,11 +5,7 @@ use std::fs;
 use kynomesh_api::VerdictState::{Crashing, Failing, Healthy, Refusing, Saturated};
 use serde_json::json;
 
-use crate::support::{
-    process::{kynomesh, run},
-    set::{Set, manifest, sample},
-    sum_of,
-};
+use crate::support::*;
 
 /// The exit code of `status --check`, and what it says of trouble.
 fn check(set: &Set) -> (i32, String) {

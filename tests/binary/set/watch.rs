@@ -9,11 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
-use crate::support::{
-    caller::{Answer, client},
-    set::{Set, manifest, passed, sample},
-    until,
-};
+use crate::support::*;
 
 struct Watched {
     set: Set,
@@ -52,7 +48,7 @@ impl Watched {
     }
 
     async fn accepts(&self, key: &str) -> bool {
-        let tasks = client().build().unwrap().get(format!("{}/a2a/rest/tasks", self.set.entry));
+        let tasks = plain_client().get(format!("{}/a2a/rest/tasks", self.set.entry));
         let answer = tasks.header("a2a-version", "1.0").bearer_auth(key).send().await;
         answer.unwrap().status().is_success()
     }
@@ -78,12 +74,8 @@ impl Watched {
 
 /// A set, and then the Secret with its API keys.
 fn with_keys(agents: &[Value], keys: Value) -> String {
-    let mut set: Value = serde_json::from_str(&manifest(agents)).unwrap();
-    set["spec"]["security"] = json!({"callers": {"apiKeys": {"secretName": "keys"}}});
-    format!(
-        "{set}\n---\n{}",
-        json!({"kind": "Secret", "metadata": {"name": "keys"}, "stringData": keys})
-    )
+    let callers = json!({"apiKeys": {"secretName": "keys"}});
+    with_secret(agents, json!({"security": {"callers": callers}}), keys)
 }
 
 fn must_succeed(answer: Answer) {

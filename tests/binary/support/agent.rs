@@ -23,7 +23,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::soon;
+use super::*;
 
 pub(crate) const CARD: &str = "/.well-known/agent-card.json";
 pub(crate) const OLD_CARD: &str = "/.well-known/agent.json";

@@ -11,12 +11,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::{
-    agent::{Agent, Stream},
-    caller::{self, Binding, Reply, client, fetch, grpc_frame},
-    process::{Process, kynomesh},
-    soon, sum_of, until,
-};
+use super::*;
 
 pub(crate) const FREE_PORTS: [&str; 2] = ["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"];
 /// The first event of a stream whose task runs.
@@ -62,7 +57,7 @@ impl Broker {
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        client().build().unwrap().request(method, format!("http://{}{path}", self.address))
+        plain_client().request(method, format!("http://{}{path}", self.address))
     }
 
     pub(crate) fn get(&self, path: &str) -> RequestBuilder {
@@ -94,7 +89,7 @@ impl Broker {
 
     /// Sends `request` to the agent and back, and returns the URI with which it arrived there.
     pub(crate) async fn pass(&self, agent: &mut Agent, request: RequestBuilder) -> String {
-        let (call, exchange) = (caller::start(request), agent.next().await);
+        let (call, exchange) = (start(request), agent.next().await);
         let uri = exchange.request.uri().to_string();
         exchange.ok("{}").await;
         assert!(call.answer().await.is_ok());
@@ -108,7 +103,7 @@ impl Broker {
 
     /// Both ends of a stream whose first event has arrived.
     pub(crate) async fn open(&self, agent: &mut Agent, binding: Binding) -> (Reply, Stream) {
-        let pending = caller::start(self.call(binding));
+        let pending = start(self.call(binding));
         let mut exchange = agent.next().await;
         exchange.body().await;
         let stream = exchange.stream();
@@ -150,7 +145,7 @@ impl Broker {
         until("the broker to be idle", is_idle).await;
     }
 
-    async fn admin_page(&self, path: &str) -> caller::Answer {
+    async fn admin_page(&self, path: &str) -> Answer {
         let client = client().tls_danger_accept_invalid_certs(true).build().unwrap();
         fetch(client.get(format!("https://{}{path}", self.admin))).await
     }

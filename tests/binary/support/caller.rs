@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use super::soon;
+use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Binding {
@@ -37,6 +37,10 @@ impl Binding {
 
 pub(crate) fn client() -> ClientBuilder {
     Client::builder().no_proxy().redirect(Policy::none()).tls_certs_only([])
+}
+
+pub(crate) fn plain_client() -> Client {
+    client().build().unwrap()
 }
 
 pub(crate) fn grpc_frame(message: &[u8]) -> Bytes {

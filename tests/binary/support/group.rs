@@ -8,13 +8,7 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{
-    agent::{Agent, Exchange},
-    broker::Broker,
-    caller::start,
-    process::{Process, kynomesh},
-    until,
-};
+use super::*;
 
 pub(crate) struct Group {
     pub(crate) brokers: Vec<Broker>,

@@ -1,13 +1,14 @@
 //! Processes, a scripted agent and callers. Nothing here waits for a time, only for a condition.
 
-pub(crate) mod agent;
-pub(crate) mod broker;
-pub(crate) mod caller;
-pub(crate) mod group;
-pub(crate) mod keys;
-pub(crate) mod process;
-pub(crate) mod replica;
-pub(crate) mod set;
+mod agent;
+mod broker;
+mod caller;
+mod codings;
+mod group;
+mod keys;
+mod process;
+mod replica;
+mod set;
 
 use std::{
     net::{TcpListener, TcpStream},
@@ -15,6 +16,10 @@ use std::{
 };
 
 use tokio::time::{sleep, timeout};
+
+pub(crate) use self::{
+    agent::*, broker::*, caller::*, codings::*, group::*, keys::*, process::*, replica::*, set::*,
+};
 
 /// Turns a hang into a failure. No passing test comes near it.
 const PATIENCE: Duration = Duration::from_secs(150);
@@ -42,6 +47,14 @@ pub(crate) fn free_port() -> u16 {
     let _client = TcpStream::connect(address).unwrap();
     drop(listener.accept().unwrap());
     address.port()
+}
+
+/// Serves on loopback until the test ends. `routes` gets the address, which is also returned.
+pub(crate) async fn serve_routes(routes: impl FnOnce(&str) -> axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(axum::serve(listener, routes(&address)).into_future());
+    address
 }
 
 /// The sum of the samples in Prometheus's text format whose series begins with `series`.

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{soon, until};
+use super::*;
 
 pub(crate) fn kynomesh(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kynomesh"));
@@ -27,15 +27,21 @@ pub(crate) fn one_line_failure(command: &mut Command) -> String {
     said
 }
 
-/// The exit code, and the lines on standard error.
-pub(crate) fn run(args: &[&str], input: &str) -> (i32, Vec<String>) {
+/// The exit code, standard output and standard error.
+pub(crate) fn output_of(args: &[&str], input: &str) -> (i32, String, String) {
     let mut command = kynomesh(args);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    (output.status.code().unwrap(), said.lines().map(str::to_owned).collect())
+    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    (output.status.code().unwrap(), out, err)
+}
+
+/// The exit code, and the lines on standard error.
+pub(crate) fn run(args: &[&str], input: &str) -> (i32, Vec<String>) {
+    let (code, _, said) = output_of(args, input);
+    (code, said.lines().map(str::to_owned).collect())
 }
 
 pub(crate) struct Process {
@@ -101,4 +107,12 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// A sample agent on free ports, with the URLs of its HTTP and its gRPC.
+pub(crate) async fn start_sample_agent(flags: &[&str]) -> (Process, [String; 2]) {
+    let agent =
+        Process::start(kynomesh(&["sample-agent", "--port=0", "--grpc-port=0"]).args(flags));
+    let record = agent.logged("\"listening\"").await;
+    (agent, ["http", "grpc"].map(|field| format!("http://{}", record[field].as_str().unwrap())))
 }

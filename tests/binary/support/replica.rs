@@ -1,18 +1,12 @@
 //! One replica of a sample agent in a set, called past the set's own balancer.
 
-use a2a_pb::{
-    a2a_service_client::A2aServiceClient,
-    proto::{self, part::Content, send_message_response::Payload},
-};
+use a2a::{GetTaskRequest, ListTasksRequest, SendMessageRequest, SendMessageResponse};
+use a2a_pb::{a2a_service_client::A2aServiceClient, proto, protojson_conv::*};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tonic::transport::{Channel, Endpoint};
 
-use super::{
-    caller::{Binding, client, fetch},
-    set::Set,
-    sum_of, until,
-};
+use super::*;
 
 #[derive(Clone)]
 pub(crate) struct Replica {
@@ -80,22 +74,18 @@ impl Replica {
     }
 
     pub(crate) async fn metric(&self, series: &str) -> f64 {
-        sum_of(
-            fetch(client().build().unwrap().get(format!("http://{}/metrics", self.admin)))
-                .await
-                .text(),
-            series,
-        )
+        let page = fetch(plain_client().get(format!("http://{}/metrics", self.admin))).await;
+        sum_of(page.text(), series)
     }
 
     pub(crate) fn rest(&self, path: &str, body: Option<Value>) -> RequestBuilder {
-        let (client, url) = (client().build().unwrap(), format!("{}/a2a/rest{path}", self.url));
+        let (client, url) = (plain_client(), format!("{}/a2a/rest{path}", self.url));
         body.map_or(client.get(&url), |body| client.post(&url).json(&body))
             .header("a2a-version", "1.0")
     }
 
     pub(crate) async fn jsonrpc(&self, method: &str, params: Value) -> Value {
-        let request = client().build().unwrap().post(format!("{}/a2a/jsonrpc", self.url));
+        let request = plain_client().post(format!("{}/a2a/jsonrpc", self.url));
         let call = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         fetch(request.header("a2a-version", "1.0").json(&call)).await.json()["result"].take()
     }
@@ -105,81 +95,56 @@ impl Replica {
     }
 
     /// Only a blocking send waits for the end.
-    pub(crate) async fn send(
-        &self,
-        binding: Binding,
-        text: &str,
-        ids: &Task,
-        is_blocking: bool,
-    ) -> Task {
-        self.try_send(binding, text, ids, is_blocking).await.expect("the send has failed")
+    pub(crate) async fn send(&self, on: Binding, text: &str, ids: &Task, blocks: bool) -> Task {
+        self.try_send(on, text, ids, blocks).await.expect("the send has failed")
     }
 
     pub(crate) async fn try_send(
         &self,
-        binding: Binding,
+        on: Binding,
         text: &str,
         ids: &Task,
-        is_blocking: bool,
+        blocks: bool,
     ) -> Option<Task> {
-        let send = json!({"message": message(text, ids), "configuration": {"returnImmediately": !is_blocking}});
-        let reply = match binding {
+        let send = send_params(text, ids, blocks);
+        let reply = match on {
             Binding::JsonRpc => self.jsonrpc("SendMessage", send).await,
             Binding::Rest => fetch(self.rest("/message:send", Some(send))).await.json(),
-            Binding::Grpc => {
-                let reply = self.grpc().send_message(grpc_send(text, ids, is_blocking)).await;
-                let Payload::Task(task) = reply.ok()?.into_inner().payload? else { return None };
-                return Some(Task::of_grpc(task));
-            }
+            Binding::Grpc => from_grpc::<SendMessageResponse>(
+                self.grpc().send_message(to_grpc::<SendMessageRequest>(send)).await,
+            ),
         };
         reply.get("task").map(Task::of_json)
     }
 
     pub(crate) async fn get(&self, binding: Binding, id: &str) -> Task {
-        match binding {
-            Binding::JsonRpc => Task::of_json(&self.jsonrpc("GetTask", json!({"id": id})).await),
-            Binding::Rest => {
-                Task::of_json(&fetch(self.rest(&format!("/tasks/{id}"), None)).await.json())
-            }
-            Binding::Grpc => {
-                let request =
-                    versioned(proto::GetTaskRequest { id: id.into(), ..Default::default() });
-                self.grpc()
-                    .get_task(request)
-                    .await
-                    .map_or(Task::default(), |it| Task::of_grpc(it.into_inner()))
-            }
-        }
+        let params = json!({"id": id});
+        Task::of_json(&match binding {
+            Binding::JsonRpc => self.jsonrpc("GetTask", params).await,
+            Binding::Rest => fetch(self.rest(&format!("/tasks/{id}"), None)).await.json(),
+            Binding::Grpc => from_grpc::<a2a::Task>(
+                self.grpc().get_task(to_grpc::<GetTaskRequest>(params)).await,
+            ),
+        })
     }
 
     /// The ids on a page, the next page's token, and the total.
     pub(crate) async fn list(
         &self,
-        binding: Binding,
+        on: Binding,
         size: i32,
         token: &str,
     ) -> (Vec<String>, String, i64) {
-        let page = match binding {
-            Binding::JsonRpc => {
-                self.jsonrpc("ListTasks", json!({"pageSize": size, "pageToken": token})).await
-            }
-            Binding::Rest => {
-                fetch(self.rest(&format!("/tasks?pageSize={size}&pageToken={token}"), None))
-                    .await
-                    .json()
-            }
+        let params = json!({"pageSize": size, "pageToken": token});
+        let path = format!("/tasks?pageSize={size}&pageToken={token}");
+        let page = match on {
+            Binding::JsonRpc => self.jsonrpc("ListTasks", params).await,
+            Binding::Rest => fetch(self.rest(&path, None)).await.json(),
             Binding::Grpc => {
-                let request = proto::ListTasksRequest {
-                    page_size: Some(size),
-                    page_token: token.into(),
-                    ..Default::default()
-                };
-                let page = self.grpc().list_tasks(versioned(request)).await.unwrap().into_inner();
-                return (
-                    page.tasks.into_iter().map(|it| it.id).collect(),
-                    page.next_page_token,
-                    page.total_size.into(),
-                );
+                let request = to_grpc::<ListTasksRequest>(params);
+                let page = self.grpc().list_tasks(request).await.unwrap().into_inner();
+                let ids = page.tasks.into_iter().map(|it| it.id).collect();
+                return (ids, page.next_page_token, page.total_size.into());
             }
         };
         let ids =
@@ -188,37 +153,24 @@ impl Replica {
     }
 }
 
-pub(crate) fn grpc_send(
-    text: &str,
-    ids: &Task,
-    is_blocking: bool,
-) -> tonic::Request<proto::SendMessageRequest> {
-    let message = proto::Message {
-        message_id: "1".into(),
-        role: proto::Role::User.into(),
-        parts: vec![proto::Part {
-            content: Some(Content::Text(text.into())),
-            ..Default::default()
-        }],
-        task_id: ids.id.clone(),
-        context_id: ids.context.clone(),
-        ..Default::default()
-    };
-    let configuration = Some(proto::SendMessageConfiguration {
-        return_immediately: !is_blocking,
-        ..Default::default()
-    });
-    versioned(proto::SendMessageRequest {
-        message: Some(message),
-        configuration,
-        ..Default::default()
-    })
+fn send_params(text: &str, ids: &Task, blocks: bool) -> Value {
+    json!({"message": message(text, ids), "configuration": {"returnImmediately": !blocks}})
 }
 
-fn versioned<T>(message: T) -> tonic::Request<T> {
-    let mut request = tonic::Request::new(message);
+/// A send that waits for its task's end.
+pub(crate) fn grpc_send(text: &str, ids: &Task) -> tonic::Request<proto::SendMessageRequest> {
+    to_grpc::<SendMessageRequest>(send_params(text, ids, true))
+}
+
+fn to_grpc<T: ProtoJsonPayload>(params: Value) -> tonic::Request<T::Proto> {
+    let mut request = tonic::Request::new(T::to_proto(&from_value::<T>(params).unwrap()));
     request.metadata_mut().insert("a2a-version", "1.0".parse().unwrap());
     request
+}
+
+/// An error becomes null.
+fn from_grpc<T: ProtoJsonPayload>(reply: tonic::Result<tonic::Response<T::Proto>>) -> Value {
+    reply.map_or(Value::Null, |it| to_value(&T::try_from_proto(it.get_ref()).unwrap()).unwrap())
 }
 
 impl Task {
@@ -232,11 +184,5 @@ impl Task {
         ]
         .map(text);
         Self { id, context, state, by }
-    }
-
-    fn of_grpc(task: proto::Task) -> Self {
-        let state = task.status.unwrap().state().as_str_name().replace("TASK_STATE_", "");
-        let by = task.artifacts.first().map(|it| it.name.clone()).unwrap_or_default();
-        Self { id: task.id, context: task.context_id, state, by }
     }
 }

@@ -10,13 +10,7 @@ use rustix::process::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{
-    caller::{Answer, Pending, client, fetch, start},
-    process::{Process, kynomesh},
-    sum_of, until,
-};
-
-pub(crate) const FREE_PORTS: [&str; 2] = ["--port=0", "--daemon-port=0"];
+use super::*;
 
 pub(crate) struct Set {
     pub(crate) runner: Process,
@@ -32,6 +26,14 @@ pub(crate) fn manifest(agents: &[Value]) -> String {
     let version = "kynomesh.kyno.sh/v1alpha1";
     json!({"apiVersion": version, "kind": "AgentSet", "metadata": {"name": "s"}, "spec": spec})
         .to_string()
+}
+
+/// The set with these fields in its spec, and then the Secret "keys" with `keys`.
+pub(crate) fn with_secret(agents: &[Value], spec: Value, keys: Value) -> String {
+    let mut set: Value = serde_json::from_str(&manifest(agents)).unwrap();
+    set["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+    let secret = json!({"kind": "Secret", "metadata": {"name": "keys"}, "stringData": keys});
+    format!("{set}\n---\n{secret}")
 }
 
 pub(crate) fn sample(name: &str, args: &[&str], scale: Value) -> Value {
@@ -60,7 +62,8 @@ impl Set {
     /// Returns when the daemon listens, whether or not any agent gets ready.
     pub(crate) async fn launch(mut command: Command) -> Self {
         let directory = TempDir::new().unwrap();
-        command.args(FREE_PORTS).arg("--log-level=debug").env("TMPDIR", directory.path());
+        command.args(["--port=0", "--daemon-port=0", "--log-level=debug"]);
+        command.env("TMPDIR", directory.path());
         let runner = Process::start(&mut command);
         let entry = runner.logged("\"entry\":true").await["url"].as_str().unwrap().to_owned();
         let listening = runner.line_with("\"message\":\"listening\",\"address\"").await;
@@ -68,6 +71,11 @@ impl Set {
             serde_json::from_str(listening.trim_start_matches("[daemon] ")).unwrap();
         let daemon = format!("http://{}", listening["address"].as_str().unwrap());
         Self { runner, entry, daemon, directory }
+    }
+
+    pub(crate) async fn url_of(&self, agent: &str) -> String {
+        let record = self.runner.logged(&format!(r#""agent":"{agent}","url""#)).await;
+        record["url"].as_str().unwrap().to_owned()
     }
 
     /// Keeps `callers` calls in flight until `done` is, and gives each answer to `check`.
@@ -103,8 +111,7 @@ impl Set {
     /// `verb` is `send` or `stream`.
     pub(crate) fn send(&self, verb: &str) -> Pending {
         let message = json!({"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]});
-        let request =
-            client().build().unwrap().post(format!("{}/a2a/rest/message:{verb}", self.entry));
+        let request = plain_client().post(format!("{}/a2a/rest/message:{verb}", self.entry));
         start(request.header("a2a-version", "1.0").json(&json!({"message": message})))
     }
 
@@ -114,7 +121,7 @@ impl Set {
     }
 
     pub(crate) async fn page(&self, path: &str) -> Answer {
-        fetch(client().build().unwrap().get(format!("{}{path}", self.daemon))).await
+        fetch(plain_client().get(format!("{}{path}", self.daemon))).await
     }
 
     /// Waits, through a restart of the daemon too, until its view of an agent passes `test`.
@@ -124,7 +131,7 @@ impl Set {
         what: &str,
         test: impl Fn(&Summary) -> bool,
     ) -> Summary {
-        let (client, mut found) = (client().build().unwrap(), None);
+        let (client, mut found) = (plain_client(), None);
         let holds = async || {
             let Ok(answer) = client.get(format!("{}{AGENTS_PATH}", self.daemon)).send().await
             else {
