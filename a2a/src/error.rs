@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::{
     call_info::{CallInfo, ReplyForm},
+    error_codes::RpcCode,
     operations::Version,
 };
 
@@ -30,8 +31,8 @@ pub(crate) fn jsonrpc_code_for(status: StatusCode) -> i32 {
 pub struct ErrorReply {
     /// Its HTTP status.
     pub status: StatusCode,
-    /// The name of its `google.rpc.Code`, such as `UNAVAILABLE`.
-    pub code_name: &'static str,
+    /// The number of its `google.rpc.Code`.
+    pub code: i32,
     /// Its code on JSON-RPC, if A2A or JSON-RPC has one for it.
     pub jsonrpc_code: Option<i32>,
     /// For people.
@@ -47,7 +48,8 @@ pub struct ErrorReply {
 impl ErrorReply {
     /// The body of an answer to `call`.
     pub fn to_json(&self, call: &CallInfo) -> String {
-        let Self { status, code_name, jsonrpc_code, message, reason, domain, metadata } = self;
+        let Self { status, code, jsonrpc_code, message, reason, domain, metadata } = self;
+        let code_name = RpcCode::of_number(*code).name();
         let details = json!([{
             "@type": "type.googleapis.com/google.rpc.ErrorInfo",
             "reason": reason,

@@ -11,6 +11,7 @@ pub mod card;
 pub mod client;
 pub mod compression;
 mod error;
+mod error_codes;
 mod fields;
 pub mod framing;
 mod get_task;

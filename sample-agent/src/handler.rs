@@ -27,7 +27,8 @@ use crate::{
     work::Worker,
 };
 
-type EventStream = BoxStream<'static, Result<StreamResponse, A2AError>>;
+type Result<T> = std::result::Result<T, A2AError>;
+type EventStream = BoxStream<'static, Result<StreamResponse>>;
 
 pub(crate) struct Handler {
     store: Arc<Mutex<TaskStore>>,
@@ -41,7 +42,7 @@ impl Handler {
     }
 
     /// Starts the work on a message. It goes on even if the caller disconnects (§3.5.2).
-    fn spawn_work(&self, request: SendMessageRequest) -> Result<Subscription, A2AError> {
+    fn spawn_work(&self, request: SendMessageRequest) -> Result<Subscription> {
         validate::send_request(&request)?;
         let SendMessageRequest { message, configuration, .. } = request;
         let history_length = HistoryLength::new(configuration.and_then(|it| it.history_length))?;
@@ -70,7 +71,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         request: SendMessageRequest,
-    ) -> Result<SendMessageResponse, A2AError> {
+    ) -> Result<SendMessageResponse> {
         let return_immediately =
             request.configuration.as_ref().and_then(|it| it.return_immediately);
         let Subscription { mut task, mut updates } = self.spawn_work(request)?;
@@ -87,11 +88,11 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         request: SendMessageRequest,
-    ) -> Result<EventStream, A2AError> {
+    ) -> Result<EventStream> {
         self.spawn_work(request).map(event_stream)
     }
 
-    async fn get_task(&self, _: &ServiceParams, request: GetTaskRequest) -> Result<Task, A2AError> {
+    async fn get_task(&self, _: &ServiceParams, request: GetTaskRequest) -> Result<Task> {
         let history_length = HistoryLength::new(request.history_length)?;
         let task = self.store.lock().get(validate::task_id(&request.id)?)?.clone();
         Ok(history_length.trim(task))
@@ -101,15 +102,11 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         request: ListTasksRequest,
-    ) -> Result<ListTasksResponse, A2AError> {
+    ) -> Result<ListTasksResponse> {
         listing::page(self.store.lock().all(), &request)
     }
 
-    async fn cancel_task(
-        &self,
-        _: &ServiceParams,
-        request: CancelTaskRequest,
-    ) -> Result<Task, A2AError> {
+    async fn cancel_task(&self, _: &ServiceParams, request: CancelTaskRequest) -> Result<Task> {
         self.store.lock().cancel(validate::task_id(&request.id)?).cloned()
     }
 
@@ -117,7 +114,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         request: SubscribeToTaskRequest,
-    ) -> Result<EventStream, A2AError> {
+    ) -> Result<EventStream> {
         self.store.lock().subscribe(validate::task_id(&request.id)?).map(event_stream)
     }
 
@@ -125,7 +122,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         _: GetExtendedAgentCardRequest,
-    ) -> Result<AgentCard, A2AError> {
+    ) -> Result<AgentCard> {
         Ok(self.extended_card.clone())
     }
 
@@ -133,7 +130,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         _: TaskPushNotificationConfig,
-    ) -> Result<TaskPushNotificationConfig, A2AError> {
+    ) -> Result<TaskPushNotificationConfig> {
         Err(A2AError::push_notification_not_supported())
     }
 
@@ -141,7 +138,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         _: GetTaskPushNotificationConfigRequest,
-    ) -> Result<TaskPushNotificationConfig, A2AError> {
+    ) -> Result<TaskPushNotificationConfig> {
         Err(A2AError::push_notification_not_supported())
     }
 
@@ -149,7 +146,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         _: ListTaskPushNotificationConfigsRequest,
-    ) -> Result<ListTaskPushNotificationConfigsResponse, A2AError> {
+    ) -> Result<ListTaskPushNotificationConfigsResponse> {
         Err(A2AError::push_notification_not_supported())
     }
 
@@ -157,7 +154,7 @@ impl RequestHandler for Handler {
         &self,
         _: &ServiceParams,
         _: DeleteTaskPushNotificationConfigRequest,
-    ) -> Result<(), A2AError> {
+    ) -> Result<()> {
         Err(A2AError::push_notification_not_supported())
     }
 }

@@ -3,14 +3,12 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::{
+use super::field_error::FieldError;
+use crate::{
+    error::{A2A_DOMAIN, OWN_DOMAIN, jsonrpc_code_for},
     error_codes::{
         INVALID_AGENT_RESPONSE, INVALID_PARAMS, PROTOCOL_ERRORS, ProtocolError, RpcCode,
     },
-    field_error::FieldError,
-};
-use crate::{
-    error::{A2A_DOMAIN, OWN_DOMAIN, jsonrpc_code_for},
     framing::SplitError,
 };
 

@@ -3,12 +3,12 @@
 use super::{
     call_error::CallError,
     dialect::Dialect,
-    error_codes::METHOD_NOT_FOUND,
     field_error::Result as FieldResult,
     schema::{MessageType, types_of},
 };
 use crate::{
     call_info::CallInfo,
+    error_codes::METHOD_NOT_FOUND,
     grpc,
     limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES},
     operations::{Binding, Operation},

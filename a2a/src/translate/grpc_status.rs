@@ -12,11 +12,10 @@ use serde_json::{Value, json, value::to_raw_value};
 
 use super::{
     call_error::{ANY_JSON, CallError, ERROR_INFO},
-    error_codes::RpcCode,
     protobuf_json,
     wire::{self, put_bytes, put_varint},
 };
-use crate::{grpc, protobuf};
+use crate::{error_codes::RpcCode, grpc, protobuf};
 
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");

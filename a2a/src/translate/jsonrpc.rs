@@ -5,12 +5,15 @@ use serde_json::value::RawValue;
 
 use super::{
     call_error::CallError,
-    error_codes::{INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR},
     field_error::Result as FieldResult,
     json,
     model::{Object, Value},
 };
-use crate::{call_info::Endpoint, card::json::without_byte_order_mark};
+use crate::{
+    call_info::Endpoint,
+    card::json::without_byte_order_mark,
+    error_codes::{INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR},
+};
 
 #[derive(Deserialize)]
 struct Request<'a> {

@@ -17,7 +17,6 @@
 
 mod call_error;
 mod dialect;
-mod error_codes;
 mod exchange;
 mod extended_card;
 mod field_error;

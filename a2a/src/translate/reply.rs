@@ -9,7 +9,6 @@ use serde_json::value::RawValue;
 use super::{
     call_error::CallError,
     dialect::Dialect,
-    error_codes::UNSUPPORTED_OPERATION,
     exchange::{Exchange, append_grpc, buffer_for},
     extended_card,
     field_error::Result as FieldResult,
@@ -18,6 +17,7 @@ use super::{
     params, protobuf,
 };
 use crate::{
+    error_codes::UNSUPPORTED_OPERATION,
     grpc,
     operations::{Binding, Operation, Version},
 };

@@ -8,7 +8,6 @@ use http::{HeaderMap, Method, Request, request::Parts};
 use super::{
     call_error::CallError,
     dialect::{Dialect, Upstream},
-    error_codes::{INVALID_REQUEST, UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED},
     exchange::{Exchange, append_grpc, buffer_for},
     field_error::{FieldError, Result as FieldResult},
     headers, json, jsonrpc,
@@ -18,6 +17,7 @@ use super::{
 };
 use crate::{
     call_info::CallInfo,
+    error_codes::{INVALID_REQUEST, UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED},
     framing::only_message,
     headers::A2A_VERSION,
     operations::{Binding, Operation, Version},

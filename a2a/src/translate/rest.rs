@@ -7,7 +7,6 @@ use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
 use super::{
     call_error::CallError,
-    error_codes::METHOD_NOT_FOUND,
     field_error::{FieldError, Result},
     jsonrpc::parse_request,
     model::{Object, Value},
@@ -15,6 +14,7 @@ use super::{
 };
 use crate::{
     call_info::CallInfo,
+    error_codes::METHOD_NOT_FOUND,
     operations::{Operation, Version},
     path::ESCAPED,
 };

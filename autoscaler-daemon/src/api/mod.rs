@@ -4,6 +4,7 @@ mod activation;
 mod dashboard;
 mod metrics;
 pub(crate) mod overview;
+mod plan_stream;
 mod reports;
 pub(crate) mod routes;
 pub(crate) mod server;

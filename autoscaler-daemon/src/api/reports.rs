@@ -1,18 +1,14 @@
 //! The gRPC services that receive brokers' load reports, and answer with plans and likely owners.
 
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
 use kynomesh_proto::daemon::{
     LoadReport, OwnerHints, OwnerQuery, Plan, daemon_server::Daemon, directory_server::Directory,
 };
 use kynomesh_trust as trust;
 use rustls::pki_types::CertificateDer;
-use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{agents::AgentTable, planner::PlanSender};
+use super::plan_stream::{Plans, answer_with_plans};
+use crate::agents::AgentTable;
 
 /// The client certificate of a connection. TLS has verified that the set's authority signed it, and
 /// that the client holds its key.
@@ -23,26 +19,25 @@ pub(crate) struct ReportService(pub(crate) AgentTable);
 
 #[tonic::async_trait]
 impl Daemon for ReportService {
-    type ReportStream = BoxStream<'static, Result<Plan, Status>>;
+    type ReportStream = Plans<Plan>;
 
     async fn report(
         &self,
         mut request: Request<Streaming<LoadReport>>,
     ) -> Result<Response<Self::ReportStream>, Status> {
-        let Some(ClientCertificate(certificate)) = request.extensions_mut().remove() else {
-            return Err(Status::unauthenticated(
-                "reports need a certificate from this set's authority",
-            ));
-        };
-        let (plans, plan_receiver) = watch::channel(Plan::default());
-        let broker = BrokerStream {
-            agents: self.0.clone(),
-            certificate,
-            reports: request.into_inner(),
-            plans,
-            plan_receiver,
-        };
-        Ok(Response::new(stream::try_unfold(broker, BrokerStream::next_plan).boxed()))
+        let refusal = "reports need a certificate from this set's authority";
+        let ClientCertificate(certificate) =
+            request.extensions_mut().remove().ok_or(Status::unauthenticated(refusal))?;
+        let agents = self.0.clone();
+        Ok(answer_with_plans(request.into_inner(), move |report, plans| {
+            if !trust::is_broker_of(&certificate, &report.agent) {
+                return Err(Status::permission_denied(
+                    "a broker can report only for its own agent",
+                ));
+            }
+            agents.on_report(report, plans);
+            Ok(())
+        }))
     }
 }
 
@@ -59,39 +54,5 @@ impl Directory for ReportService {
         }
         let brokers = self.0.lock().get(agent).map(|it| it.directory.likely_owners(ids));
         Ok(Response::new(OwnerHints { brokers: brokers.unwrap_or_default() }))
-    }
-}
-
-/// One broker's stream of reports and plans.
-struct BrokerStream {
-    agents: AgentTable,
-    certificate: CertificateDer<'static>,
-    reports: Streaming<LoadReport>,
-    plans: PlanSender,
-    plan_receiver: watch::Receiver<Plan>,
-}
-
-impl BrokerStream {
-    async fn next_plan(mut self) -> Result<Option<(Plan, Self)>, Status> {
-        loop {
-            let report = tokio::select! {
-                biased;
-                _ = self.plan_receiver.changed() => break,
-                report = self.reports.message() => report?,
-            };
-            match report {
-                Some(report) if trust::is_broker_of(&self.certificate, &report.agent) => {
-                    self.agents.on_report(report, &self.plans)
-                }
-                Some(_) => {
-                    return Err(Status::permission_denied(
-                        "a broker can report only for its own agent",
-                    ));
-                }
-                None => return Ok(None),
-            }
-        }
-        let plan = self.plan_receiver.borrow_and_update().clone();
-        Ok(Some((plan, self)))
     }
 }

@@ -179,65 +179,50 @@ impl Fault {
     }
 
     pub(crate) fn http_status(self) -> StatusCode {
-        self.codes().0
+        StatusCode::from_u16(self.codes().0).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     pub(crate) fn reason(self) -> &'static str {
         self.codes().2
     }
 
-    fn codes(self) -> (StatusCode, Code, &'static str) {
-        use {Code::*, StatusCode as Http};
+    /// The HTTP status, the gRPC code and the reason.
+    fn codes(self) -> (u16, Code, &'static str) {
+        use Code::*;
         match self {
-            Self::Overloaded | Self::NoTurn(_) => {
-                (Http::TOO_MANY_REQUESTS, ResourceExhausted, "OVERLOADED")
-            }
-            Self::CallerAtLimit(_) => {
-                (Http::TOO_MANY_REQUESTS, ResourceExhausted, "CALLER_AT_LIMIT")
-            }
-            Self::AgentUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_UNREACHABLE"),
-            Self::AgentNotStarted => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_NOT_STARTED"),
-            Self::AgentAsleep => (Http::SERVICE_UNAVAILABLE, Unavailable, "AGENT_ASLEEP"),
-            Self::OwnerUnreachable => (Http::SERVICE_UNAVAILABLE, Unavailable, "OWNER_UNREACHABLE"),
-            Self::BuffersFull => (Http::SERVICE_UNAVAILABLE, Unavailable, "BUFFERS_FULL"),
-            Self::AgentFailed => (Http::BAD_GATEWAY, Unavailable, "AGENT_FAILED"),
-            Self::AgentReset(code) => (Http::BAD_GATEWAY, code, "AGENT_FAILED"),
-            Self::AgentCancelled => (Http::BAD_GATEWAY, Cancelled, "AGENT_CANCELLED"),
-            Self::GrpcNotServed => (Http::NOT_FOUND, Unimplemented, "GRPC_NOT_SERVED"),
-            Self::DrainDeadline | Self::DrainDeadlineUnsent => {
-                (Http::SERVICE_UNAVAILABLE, Unavailable, "DRAIN_DEADLINE")
-            }
-            Self::CardTooLarge => (Http::BAD_GATEWAY, Internal, "CARD_TOO_LARGE"),
-            Self::CardUnreadable => (Http::BAD_GATEWAY, Internal, "CARD_UNREADABLE"),
-            Self::ListTooLarge | Self::TooManyTasks => {
-                (Http::BAD_GATEWAY, Internal, "LIST_TOO_LARGE")
-            }
-            Self::NotA2a => (Http::NOT_FOUND, Unimplemented, "NOT_A2A"),
-            Self::BadRequest | Self::BadHost => (Http::BAD_REQUEST, InvalidArgument, "BAD_REQUEST"),
-            Self::HeadTooLarge => {
-                (Http::REQUEST_HEADER_FIELDS_TOO_LARGE, InvalidArgument, "HEAD_TOO_LARGE")
-            }
-            Self::UnsupportedCoding => (Http::NOT_IMPLEMENTED, Unimplemented, "UNSUPPORTED_CODING"),
-            Self::SlowRequest => (Http::REQUEST_TIMEOUT, DeadlineExceeded, "SLOW_REQUEST"),
-            Self::SlowReader => (Http::REQUEST_TIMEOUT, DeadlineExceeded, "SLOW_READER"),
-            Self::TlsRequired => (Http::BAD_REQUEST, FailedPrecondition, "TLS_REQUIRED"),
-            Self::TooManyConnections => {
-                (Http::SERVICE_UNAVAILABLE, Unavailable, "TOO_MANY_CONNECTIONS")
-            }
-            Self::NoCredential | Self::BadCredential => {
-                (Http::UNAUTHORIZED, Unauthenticated, "UNAUTHENTICATED")
-            }
-            Self::KeysUnavailable => (Http::SERVICE_UNAVAILABLE, Unavailable, "KEYS_UNAVAILABLE"),
-            Self::Forbidden => (Http::FORBIDDEN, PermissionDenied, "PERMISSION_DENIED"),
-            Self::Ambiguous(_) => (Http::BAD_REQUEST, InvalidArgument, "AMBIGUOUS_REQUEST"),
-            Self::TaskNotFound => (Http::NOT_FOUND, NotFound, "TASK_NOT_FOUND"),
-            Self::ContextUnavailable => (Http::BAD_REQUEST, InvalidArgument, "CONTEXT_UNAVAILABLE"),
-            Self::BadPageToken => (Http::BAD_REQUEST, InvalidArgument, "BAD_PAGE_TOKEN"),
-            Self::ListUnreadable => (Http::BAD_GATEWAY, Internal, "LIST_UNREADABLE"),
-            Self::TooLargeToTranslate => {
-                (Http::PAYLOAD_TOO_LARGE, InvalidArgument, "TOO_LARGE_TO_TRANSLATE")
-            }
-            Self::Untranslatable => (Http::BAD_REQUEST, InvalidArgument, "UNTRANSLATABLE"),
+            Self::Overloaded | Self::NoTurn(_) => (429, ResourceExhausted, "OVERLOADED"),
+            Self::CallerAtLimit(_) => (429, ResourceExhausted, "CALLER_AT_LIMIT"),
+            Self::AgentUnreachable => (503, Unavailable, "AGENT_UNREACHABLE"),
+            Self::AgentNotStarted => (503, Unavailable, "AGENT_NOT_STARTED"),
+            Self::AgentAsleep => (503, Unavailable, "AGENT_ASLEEP"),
+            Self::OwnerUnreachable => (503, Unavailable, "OWNER_UNREACHABLE"),
+            Self::BuffersFull => (503, Unavailable, "BUFFERS_FULL"),
+            Self::AgentFailed => (502, Unavailable, "AGENT_FAILED"),
+            Self::AgentReset(code) => (502, code, "AGENT_FAILED"),
+            Self::AgentCancelled => (502, Cancelled, "AGENT_CANCELLED"),
+            Self::GrpcNotServed => (404, Unimplemented, "GRPC_NOT_SERVED"),
+            Self::DrainDeadline | Self::DrainDeadlineUnsent => (503, Unavailable, "DRAIN_DEADLINE"),
+            Self::CardTooLarge => (502, Internal, "CARD_TOO_LARGE"),
+            Self::CardUnreadable => (502, Internal, "CARD_UNREADABLE"),
+            Self::ListTooLarge | Self::TooManyTasks => (502, Internal, "LIST_TOO_LARGE"),
+            Self::NotA2a => (404, Unimplemented, "NOT_A2A"),
+            Self::BadRequest | Self::BadHost => (400, InvalidArgument, "BAD_REQUEST"),
+            Self::HeadTooLarge => (431, InvalidArgument, "HEAD_TOO_LARGE"),
+            Self::UnsupportedCoding => (501, Unimplemented, "UNSUPPORTED_CODING"),
+            Self::SlowRequest => (408, DeadlineExceeded, "SLOW_REQUEST"),
+            Self::SlowReader => (408, DeadlineExceeded, "SLOW_READER"),
+            Self::TlsRequired => (400, FailedPrecondition, "TLS_REQUIRED"),
+            Self::TooManyConnections => (503, Unavailable, "TOO_MANY_CONNECTIONS"),
+            Self::NoCredential | Self::BadCredential => (401, Unauthenticated, "UNAUTHENTICATED"),
+            Self::KeysUnavailable => (503, Unavailable, "KEYS_UNAVAILABLE"),
+            Self::Forbidden => (403, PermissionDenied, "PERMISSION_DENIED"),
+            Self::Ambiguous(_) => (400, InvalidArgument, "AMBIGUOUS_REQUEST"),
+            Self::TaskNotFound => (404, NotFound, "TASK_NOT_FOUND"),
+            Self::ContextUnavailable => (400, InvalidArgument, "CONTEXT_UNAVAILABLE"),
+            Self::BadPageToken => (400, InvalidArgument, "BAD_PAGE_TOKEN"),
+            Self::ListUnreadable => (502, Internal, "LIST_UNREADABLE"),
+            Self::TooLargeToTranslate => (413, InvalidArgument, "TOO_LARGE_TO_TRANSLATE"),
+            Self::Untranslatable => (400, InvalidArgument, "UNTRANSLATABLE"),
         }
     }
 
@@ -304,23 +289,11 @@ impl Fault {
     }
 
     pub(crate) fn to_error_reply(self) -> ErrorReply {
-        let (status, code, reason) = self.codes();
-        let code_name = match code {
-            _ if status == StatusCode::NOT_FOUND => "NOT_FOUND",
-            Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
-            Code::Unavailable => "UNAVAILABLE",
-            Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
-            Code::Cancelled => "CANCELLED",
-            Code::Unimplemented => "UNIMPLEMENTED",
-            Code::InvalidArgument => "INVALID_ARGUMENT",
-            Code::FailedPrecondition => "FAILED_PRECONDITION",
-            Code::Unauthenticated => "UNAUTHENTICATED",
-            Code::PermissionDenied => "PERMISSION_DENIED",
-            _ => "INTERNAL",
-        };
+        let (status, (_, code, reason)) = (self.http_status(), self.codes());
+        let code = if status == StatusCode::NOT_FOUND { Code::NotFound } else { code } as i32;
         let (message, metadata) = (self.to_string(), self.metadata());
         let (jsonrpc_code, domain) = (self.jsonrpc_code(), self.domain());
-        ErrorReply { status, code_name, jsonrpc_code, message, reason, domain, metadata }
+        ErrorReply { status, code, jsonrpc_code, message, reason, domain, metadata }
     }
 
     /// The `metadata` of its `ErrorInfo`.

@@ -3,7 +3,7 @@
 use http::{HeaderMap, StatusCode};
 
 use super::*;
-use crate::translate::error_codes::{PARSE_ERROR, PROTOCOL_ERRORS};
+use crate::error_codes::{PARSE_ERROR, PROTOCOL_ERRORS};
 
 /// Writes it for a caller of `dialect`, and reads that as if it came from an agent.
 fn through(error: &CallError, dialect: Dialect) -> CallError {

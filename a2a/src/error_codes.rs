@@ -4,7 +4,7 @@ use http::StatusCode;
 
 /// A `google.rpc.Code`, which REST writes by name and gRPC by number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct RpcCode(usize);
+pub(crate) struct RpcCode(usize);
 
 /// Each is at the index of its number, with the HTTP status that stands for it.
 const RPC_CODES: [(&str, u16); 17] = [
@@ -35,16 +35,16 @@ impl RpcCode {
     const INTERNAL: Self = Self(13);
     const UNAVAILABLE: Self = Self(14);
 
-    pub(super) fn of_number(number: i32) -> Self {
+    pub(crate) fn of_number(number: i32) -> Self {
         let is_error = |number: &usize| (1..RPC_CODES.len()).contains(number);
         number.try_into().ok().filter(is_error).map_or(Self::UNKNOWN, Self)
     }
 
-    pub(super) fn of_name(name: &str) -> Option<Self> {
+    pub(crate) fn of_name(name: &str) -> Option<Self> {
         Self::find(|it| it.0 == name)
     }
 
-    pub(super) fn of_http(status: StatusCode) -> Self {
+    pub(crate) fn of_http(status: StatusCode) -> Self {
         match status.as_u16() {
             413 | 415 | 422 => Self::INVALID_ARGUMENT,
             500 => Self::INTERNAL,
@@ -57,54 +57,54 @@ impl RpcCode {
         (1..RPC_CODES.len()).find(|at| is_wanted(&RPC_CODES[*at])).map(Self)
     }
 
-    pub(super) fn number(self) -> i32 {
+    pub(crate) fn number(self) -> i32 {
         self.0 as i32
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         RPC_CODES[self.0].0
     }
 
-    pub(super) fn http_status(self) -> StatusCode {
+    pub(crate) fn http_status(self) -> StatusCode {
         StatusCode::from_u16(RPC_CODES[self.0].1).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     /// The error that an agent means by this code, if it gives no reason.
-    pub(super) fn usual_error(self) -> Option<ProtocolError> {
+    pub(crate) fn usual_error(self) -> Option<ProtocolError> {
         [INVALID_PARAMS, INTERNAL_ERROR].into_iter().find(|it| it.rpc_code == self)
     }
 }
 
 /// An error that A2A or JSON-RPC defines.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct ProtocolError {
-    pub(super) jsonrpc_code: i64,
+pub(crate) struct ProtocolError {
+    pub(crate) jsonrpc_code: i64,
     /// In its `google.rpc.ErrorInfo`, by which REST and gRPC tell it from others with its code.
-    pub(super) reason: &'static str,
-    pub(super) rpc_code: RpcCode,
+    pub(crate) reason: &'static str,
+    pub(crate) rpc_code: RpcCode,
 }
 
 const fn error(jsonrpc_code: i64, reason: &'static str, rpc_code: RpcCode) -> ProtocolError {
     ProtocolError { jsonrpc_code, reason, rpc_code }
 }
 
-pub(super) const PARSE_ERROR: ProtocolError =
+pub(crate) const PARSE_ERROR: ProtocolError =
     error(-32700, "INVALID_REQUEST", RpcCode::INVALID_ARGUMENT);
-pub(super) const INVALID_REQUEST: ProtocolError =
+pub(crate) const INVALID_REQUEST: ProtocolError =
     error(-32600, "INVALID_REQUEST", RpcCode::INVALID_ARGUMENT);
-pub(super) const METHOD_NOT_FOUND: ProtocolError =
+pub(crate) const METHOD_NOT_FOUND: ProtocolError =
     error(-32601, "METHOD_NOT_FOUND", RpcCode::NOT_FOUND);
-pub(super) const INVALID_PARAMS: ProtocolError =
+pub(crate) const INVALID_PARAMS: ProtocolError =
     error(-32602, "INVALID_PARAMS", RpcCode::INVALID_ARGUMENT);
 const INTERNAL_ERROR: ProtocolError = error(-32603, "INTERNAL_ERROR", RpcCode::INTERNAL);
-pub(super) const UNSUPPORTED_OPERATION: ProtocolError =
+pub(crate) const UNSUPPORTED_OPERATION: ProtocolError =
     error(-32004, "UNSUPPORTED_OPERATION", RpcCode::FAILED_PRECONDITION);
-pub(super) const INVALID_AGENT_RESPONSE: ProtocolError =
+pub(crate) const INVALID_AGENT_RESPONSE: ProtocolError =
     error(-32006, "INVALID_AGENT_RESPONSE", RpcCode::INTERNAL);
-pub(super) const VERSION_NOT_SUPPORTED: ProtocolError =
+pub(crate) const VERSION_NOT_SUPPORTED: ProtocolError =
     error(-32009, "VERSION_NOT_SUPPORTED", RpcCode::FAILED_PRECONDITION);
 
-pub(super) const PROTOCOL_ERRORS: [ProtocolError; 14] = [
+pub(crate) const PROTOCOL_ERRORS: [ProtocolError; 14] = [
     error(-32001, "TASK_NOT_FOUND", RpcCode::NOT_FOUND),
     error(-32002, "TASK_NOT_CANCELABLE", RpcCode::FAILED_PRECONDITION),
     error(-32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", RpcCode::FAILED_PRECONDITION),
