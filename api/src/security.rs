@@ -83,7 +83,7 @@ impl Security {
     }
 
     /// `isolateTasks`, or its default.
-    pub fn isolates_tasks(&self) -> bool {
+    pub(crate) fn isolates_tasks(&self) -> bool {
         self.isolate_tasks.unwrap_or(self.callers.is_some())
     }
 

@@ -13,7 +13,7 @@ use kynomesh_proto::daemon::{AdmissionRules, LoadReport, QueueReport};
 use crate::share::REPORT_TIMEOUT;
 
 /// How long a leader stays after a call has last had to wait.
-pub const LEADER_HOLD: Duration = Duration::from_secs(10);
+const LEADER_HOLD: Duration = Duration::from_secs(10);
 
 /// Chooses the leader from brokers' reports. Times may be measured from any fixed point.
 #[derive(Debug, Default)]

@@ -21,7 +21,7 @@ const PENDING_MEAN_CALLS: f64 = 4.0;
 const PENDING_SECONDS: (u64, u64) = (120, 900);
 /// An agent may be slow at first, while it loads a model or fills a cache. So calls that begin within
 /// this time of a replica's first one say nothing of its capacity.
-pub const WARM_UP: Duration = Duration::from_secs(12);
+const WARM_UP: Duration = Duration::from_secs(12);
 /// An overloaded agent refuses at once. A refusal that takes longer comes from something behind it.
 const MAX_SHEDDING_TIME: Duration = Duration::from_secs(1);
 /// Keeps the logarithm of a duration finite.
@@ -72,7 +72,7 @@ impl StartedCall {
 }
 
 impl Meter {
-    /// A meter that leaves out the durations of the calls in a replica's [`WARM_UP`].
+    /// A meter that leaves out the durations of the calls in a replica's `WARM_UP`.
     pub fn for_new_replica() -> Self {
         Self { warm_up: WARM_UP, ..Self::default() }
     }

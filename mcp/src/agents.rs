@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result};
 use futures::future::join_all;
 use kynomesh_api::fingerprint;
+use kynomesh_client::{Card, Client, Transport};
 use parking_lot::Mutex;
 use reqwest::Url;
 use rmcp::model::Tool;
@@ -12,7 +13,6 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use crate::tools;
-use kynomesh_client::{Card, Client, Transport};
 
 /// Hosts give up on a list of tools that is slow, so one agent must not hold up the others.
 const CARD_TIMEOUT: Duration = Duration::from_secs(5);

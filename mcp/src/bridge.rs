@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use kynomesh_client::Progress;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -21,7 +22,6 @@ use crate::{
     runs::{Run, Runs, Start},
     tools::{self, Arguments, CANCEL, WAIT},
 };
-use kynomesh_client::Progress;
 
 type Host = RequestContext<RoleServer>;
 

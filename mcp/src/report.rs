@@ -7,7 +7,6 @@ use kynomesh_a2a::{
     client::{Artifact, Event, FilePart, Part, Status},
     scan::Outcome,
 };
-
 use kynomesh_client::Progress;
 
 /// How many status updates are kept for a host that is not waiting, or is slow to take them.

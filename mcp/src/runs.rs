@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use kynomesh_a2a::client::{Call, UserMessage};
+use kynomesh_client::{Client, Progress, Reply};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -13,7 +14,6 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::report::Report;
-use kynomesh_client::{Client, Progress, Reply};
 
 const MAX_RUNS: usize = 256;
 /// A run that nobody has waited for in this time is dropped. Its task can still be polled.

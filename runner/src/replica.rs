@@ -101,11 +101,8 @@ impl Replica {
             true => topology.route_through_broker(|| reserve().map(|at| at.port()))?,
             false => Vec::new(),
         };
-        kynomesh_init_peers::prepare(
-            &directory,
-            topology,
-            Some(&run_dir.serving_dir().join(CA_FILE)),
-        )?;
+        let authority = run_dir.serving_dir().join(CA_FILE);
+        kynomesh_init_peers::prepare(&directory, topology, Some(&authority))?;
 
         let topology_file = directory.join(TOPOLOGY_FILE).display().to_string();
         let settings =
@@ -143,22 +140,16 @@ impl Replica {
             // broker has drained.
             let drained = CancellationToken::new();
             let brokering = async {
-                broker
-                    .supervise(stop.clone(), grace + EXIT_TIMEOUT, |code| {
-                        on_exit(names::BROKER_CONTAINER, code)
-                    })
-                    .await;
+                let on_exit = |code| on_exit(names::BROKER_CONTAINER, code);
+                broker.supervise(stop.clone(), grace + EXIT_TIMEOUT, on_exit).await;
                 drained.cancel();
             };
             let serving = agent.supervise(drained.clone(), EXIT_TIMEOUT, |code| {
                 on_exit(names::AGENT_CONTAINER, code)
             });
             let probing = async {
-                retire
-                    .run_until_cancelled(probe(
-                        &name, at.admin, &endpoint, &history, &relay, &run_dir,
-                    ))
-                    .await;
+                let probes = probe(&name, at.admin, &endpoint, &history, &relay, &run_dir);
+                retire.run_until_cancelled(probes).await;
                 relay.set_ready(&endpoint, false);
                 // A broker that has outlasted all its time is stuck.
                 drained.run_until_cancelled(sleep(hold + grace)).await;

@@ -7,9 +7,9 @@ use kynomesh_a2a::{
     client::{Call, UserMessage},
     scan::Outcome,
 };
+use kynomesh_client::{Client, Progress, Reply};
 
 use super::printer::Printer;
-use kynomesh_client::{Client, Progress, Reply};
 
 pub(crate) struct Conversation {
     pub(crate) client: Client,

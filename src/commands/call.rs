@@ -12,6 +12,7 @@ use kynomesh_a2a::{
     Binding,
     client::{Content, File, UserMessage},
 };
+use kynomesh_client::Card;
 use reqwest::Url;
 
 use super::{
@@ -19,7 +20,6 @@ use super::{
     client_flags::{ClientArgs, local_entry},
 };
 use crate::call::{Conversation, Ending, Printer};
-use kynomesh_client::Card;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 

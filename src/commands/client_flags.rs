@@ -8,12 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use kynomesh_client::{Credentials, Transport};
 use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use kynomesh_proto::ports;
 use reqwest::{Certificate, Url};
 
 use super::address::{http_url, loopback};
-use kynomesh_client::{Credentials, Transport};
 
 #[derive(clap::Args)]
 pub(super) struct ClientArgs {

@@ -7,11 +7,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use kynomesh_api::Manifest;
 use kynomesh_api::{Configuration, Object};
 use kynomesh_reconciler::Config;
 use serde_json::json;
-
-use kynomesh_api::Manifest;
 
 const ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 

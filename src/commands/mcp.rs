@@ -4,6 +4,7 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
+use kynomesh_mcp::{self as mcp, Address, Bridge, HttpSettings};
 use kynomesh_proto::ports;
 use reqwest::Url;
 use tokio::runtime::Builder;
@@ -12,7 +13,6 @@ use super::{
     address::{http_url, loopback, socket_address},
     client_flags::{ClientArgs, headers_named, local_entry},
 };
-use kynomesh_mcp::{self as mcp, Address, Bridge, HttpSettings};
 
 #[derive(clap::Args)]
 #[command(after_help = "A URL that is written NAME=URL has its own credentials, and no others: \

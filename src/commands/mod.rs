@@ -22,11 +22,11 @@ mod validate;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::CommandFactory;
+use kynomesh_runner::cleanup;
 use tokio::runtime::{Builder, LocalOptions};
 
 use self::address::{loopback, socket_address};
 use crate::logging;
-use kynomesh_runner::cleanup;
 
 /// A runtime for teams of A2A agents.
 #[derive(clap::Parser)]

@@ -6,10 +6,8 @@ use std::{
 };
 
 use anyhow::ensure;
-use kynomesh_api::{Object, names, to_yaml};
+use kynomesh_api::{Manifest, Object, names, to_yaml};
 use kynomesh_reconciler::{Image, render_deploy, render_set};
-
-use kynomesh_api::Manifest;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

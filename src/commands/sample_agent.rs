@@ -9,7 +9,6 @@ use std::{
 };
 
 use kynomesh_proto::{ports, sdk};
-
 use kynomesh_sample_agent::{self as sample_agent, Address, Settings};
 
 #[derive(clap::Args)]

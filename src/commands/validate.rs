@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::ensure;
-
 use kynomesh_api::{Manifest, Object};
 
 #[derive(clap::Args)]

@@ -3,13 +3,12 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use a2a::{Message, Part, Role, TaskState};
+use kynomesh_sample_agent::send;
 use reqwest::Client;
 use tokio::{
     task,
     time::{Instant, sleep_until},
 };
-
-use kynomesh_sample_agent::send;
 
 /// The length of one rise and fall.
 pub(super) const PERIOD: Duration = Duration::from_secs(180);

@@ -26,10 +26,8 @@ async fn it_holds_a_conversation_on_each_binding_and_its_code_tells_the_end() {
 
         let (code, _, hint) = call(&[&set.entry, "ask", binding], "");
         let task = hint.split('"').nth(1).unwrap();
-        assert_eq!(
-            (code, call(&[&set.entry, "so", binding, "--task", task], "").1),
-            (4, "so\n".into())
-        );
+        assert_eq!(code, 4);
+        assert_eq!(call(&[&set.entry, "so", binding, "--task", task], "").1, "so\n");
         let (code, _, said) = call(&[&set.entry, "again", binding, "--task", task], "");
         assert!(code == 1 && said.starts_with("error: the agent answered"), "{said}");
 
@@ -51,10 +49,8 @@ async fn it_follows_the_card_and_asks_again_for_a_task_that_runs_on() {
     let task = |state: &str, text: &str| json!({"id": "1", "status": {"state": state}, "artifacts": [{"artifactId": "a", "parts": [{"text": text}]}]});
     let send = async move |headers: HeaderMap, Json(body): Json<Value>| {
         let file = json!({"raw": "AP8=", "filename": "a.png", "mediaType": "image/png"});
-        assert_eq!(
-            (&body["message"]["parts"][1], headers["x-key"].to_str().unwrap()),
-            (&file, "a: b")
-        );
+        assert_eq!(body["message"]["parts"][1], file);
+        assert_eq!(headers["x-key"], "a: b");
         Json(json!({"task": task("TASK_STATE_WORKING", "half")}))
     };
     let routes = Router::new()
@@ -97,8 +93,6 @@ async fn a_whole_number_of_any_size_keeps_its_digits() {
         .route("/", post(([("content-type", "application/json")], reply)));
     let card = format!("{}/card.json", serve_routes(|_| routes).await);
     let printed: Value = serde_json::from_str(&call(&[&card, "hello", "--json"], "").1).unwrap();
-    assert_eq!(
-        printed["parts"][0]["data"]["n"],
-        json!(["123456789012345678901234567890", 1e30, 7])
-    );
+    let numbers = json!(["123456789012345678901234567890", 1e30, 7]);
+    assert_eq!(printed["parts"][0]["data"]["n"], numbers);
 }

@@ -98,9 +98,8 @@ impl Backend for ClusterBackend {
             store.wait_until_ready().await?;
             // An AgentDeploy that has the right name but another owner is not this set's.
             let is_owned = |it: &AgentDeploy| {
-                it.owner_references()
-                    .iter()
-                    .any(|owner| owner.kind == "AgentSet" && owner.name == self.set)
+                let mut owners = it.owner_references().iter();
+                owners.any(|owner| owner.kind == "AgentSet" && owner.name == self.set)
             };
             agents.extend(store.find(is_owned).as_deref().cloned());
         }
@@ -151,22 +150,14 @@ impl Backend for ClusterBackend {
 
     async fn load(&self, name: &str) -> Result<Option<Vec<u8>>, BoxError> {
         let (api, state) = &self.state;
-        Ok(api
-            .get(state)
-            .await?
-            .data
-            .and_then(|mut data| data.remove(name))
-            .map(String::into_bytes))
+        let files = api.get(state).await?.data;
+        Ok(files.and_then(|mut files| files.remove(name)).map(String::into_bytes))
     }
 
     async fn store(&self, name: &str, contents: &[u8]) -> Result<(), BoxError> {
         let (api, state) = &self.state;
-        api.patch(
-            state,
-            &patch_params(),
-            &Patch::Merge(json!({"data": {name: str::from_utf8(contents)?}})),
-        )
-        .await?;
+        let patch = Patch::Merge(json!({"data": {name: str::from_utf8(contents)?}}));
+        api.patch(state, &patch_params(), &patch).await?;
         Ok(())
     }
 }

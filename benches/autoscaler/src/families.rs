@@ -203,9 +203,7 @@ mod tests {
         let growing = Family { trend: 9.0..9.0, ..exact.clone() }.trace(1);
         let (early, late) = growing.split_at(growing.partition_point(|it| it.at < 1800.0));
         assert!((2.8..3.2).contains(&(load(late) / load(early))));
-        assert!(
-            load(&exact.trace(1)) == load(&exact.trace(1))
-                && load(&exact.trace(1)) != load(&exact.trace(2))
-        );
+        assert_eq!(load(&exact.trace(1)), load(&exact.trace(1)));
+        assert_ne!(load(&exact.trace(1)), load(&exact.trace(2)));
     }
 }

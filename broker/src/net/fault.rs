@@ -267,9 +267,8 @@ impl Fault {
             reply.headers_mut().insert(header::RETRY_AFTER, seconds.into());
         }
         if let Some(challenge) = self.challenge() {
-            reply
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+            let challenge = HeaderValue::from_static(challenge);
+            reply.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
         }
         reply.extensions_mut().insert(self);
         reply

@@ -73,11 +73,8 @@ impl Socket {
         let mut io: Box<dyn Io> = match uses_tls {
             true => {
                 let stream = Box::pin(accept_tls(stream, tls_for)).await?;
-                certificate = stream
-                    .get_ref()
-                    .1
-                    .peer_certificates()
-                    .and_then(|it| it.first().cloned().map(Box::new));
+                let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+                certificate = chain.first().cloned().map(Box::new);
                 Box::new(stream)
             }
             false => Box::new(stream),

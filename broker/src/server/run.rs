@@ -199,10 +199,9 @@ async fn serve_traffic(
     let drain = &state.drain;
     let for_callers = async {
         callers.run(&drain.closing, |connection| workers.serve(Port::Callers, connection)).await;
-        wait_while(state.set.as_deref(), |it| {
-            it.background_tasks() > 0 || it.meter.load_with_waiting() > 0
-        })
-        .await;
+        let has_work =
+            |it: &SetState| it.background_tasks() > 0 || it.meter.load_with_waiting() > 0;
+        wait_while(state.set.as_deref(), has_work).await;
         if let Some(set) = &state.set {
             set.retirement.announce_leaving().await;
         }
@@ -210,11 +209,7 @@ async fn serve_traffic(
     };
     let for_siblings = async {
         if let Some(siblings) = siblings {
-            siblings
-                .run(&drain.closing_siblings, |connection| {
-                    workers.serve(Port::Siblings, connection)
-                })
-                .await;
+            siblings.run(&drain.closing_siblings, |it| workers.serve(Port::Siblings, it)).await;
         }
     };
     tokio::join!(for_callers, for_siblings);

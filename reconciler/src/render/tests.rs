@@ -29,6 +29,13 @@ fn names(list: &Value) -> Vec<&str> {
     list.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap()).collect()
 }
 
+#[track_caller]
+fn assert_has(object: &Value, fields: &Value) {
+    for (key, value) in fields.as_object().unwrap() {
+        assert_eq!(object[key], *value, "{key}");
+    }
+}
+
 #[test]
 fn every_pod_field_reaches_an_agents_pod_and_the_daemons() {
     let spread =
@@ -53,11 +60,7 @@ fn every_pod_field_reaches_an_agents_pod_and_the_daemons() {
     for (name, grace) in [("s-b", 907), ("s-daemon", 7)] {
         let pod = pod(&set, name);
         assert_eq!(pod["spec"]["terminationGracePeriodSeconds"], grace);
-        fields
-            .as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(key, value)| assert_eq!(pod["spec"][key], *value, "{key}"));
+        assert_has(&pod["spec"], &fields);
         let metadata = &pod["metadata"];
         let got = [
             &metadata["labels"]["team"],
@@ -94,30 +97,17 @@ fn every_container_field_reaches_the_agent_and_its_environment_goes_nowhere_else
     assert!(names(&spec["volumes"]).contains(&"v"));
 
     let agent = &spec["initContainers"][3];
-    fields
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(key, value)| assert_eq!(agent[key], *value, "{key}"));
+    assert_has(agent, &fields);
     assert_eq!(names(&agent["volumeMounts"]), ["kynomesh-run", "v"]);
     let values = |name| -> Vec<_> {
-        agent["env"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|it| it["name"] == name)
-            .map(|it| &it["value"])
-            .collect()
+        let variables = agent["env"].as_array().unwrap().iter();
+        variables.filter(|it| it["name"] == name).map(|it| &it["value"]).collect()
     };
-    assert_eq!(
-        [values("KEY"), values("PORT"), values("KYNOMESH_PEER_B_URL")].concat(),
-        ["hunter2", "80", "https://s-b.default.svc:8490"]
-    );
+    assert_eq!([values("KEY"), values("PORT")], [["hunter2"], ["80"]]);
+    assert_eq!(values("KYNOMESH_PEER_B_URL"), ["https://s-b.default.svc:8490"]);
     assert_eq!(spec.to_string().matches("hunter2").count(), 1);
-    assert_eq!(
-        [&agent["readinessProbe"]["periodSeconds"], &agent["livenessProbe"]["initialDelaySeconds"]],
-        [1, 300]
-    );
+    assert_eq!(agent["readinessProbe"]["periodSeconds"], 1);
+    assert_eq!(agent["livenessProbe"]["initialDelaySeconds"], 300);
     assert_eq!(agent["startupProbe"], Value::Null);
 }
 
@@ -130,17 +120,9 @@ fn a_template_changes_only_what_it_names_in_our_containers() {
     );
     let (agent, daemon) = (pod(&set, "s-a"), pod(&set, "s-daemon"));
     for container in [&agent, &daemon].map(|pod| &pod["spec"]["containers"][0]) {
-        assert_eq!(
-            container["resources"],
-            json!({"limits": {"memory": "16Mi"}, "requests": {"cpu": "10m"}})
-        );
-        assert_eq!(
-            [
-                &container["securityContext"]["runAsGroup"],
-                &container["securityContext"]["runAsUser"]
-            ],
-            [7, 65532]
-        );
+        let resources = json!({"limits": {"memory": "16Mi"}, "requests": {"cpu": "10m"}});
+        assert_eq!(container["resources"], resources);
+        assert_has(&container["securityContext"], &json!({"runAsGroup": 7, "runAsUser": 65532}));
         assert_eq!(container["imagePullPolicy"], "Never");
     }
     assert_eq!(agent["spec"]["initContainers"][0]["securityContext"]["runAsGroup"], 7);
@@ -151,10 +133,9 @@ fn a_template_changes_only_what_it_names_in_our_containers() {
 fn scale_changes_no_pod_and_the_set_applies_no_count() {
     let (plain, scaled) =
         (set(json!({}), Value::Null), set(json!({"scale": {"min": 3}}), Value::Null));
-    assert_eq!(
-        ["s-a", "s-daemon"].map(|it| pod(&plain, it)),
-        ["s-a", "s-daemon"].map(|it| pod(&scaled, it))
-    );
+    for name in ["s-a", "s-daemon"] {
+        assert_eq!(pod(&plain, name), pod(&scaled, name));
+    }
     assert_eq!(object(&scaled, "Deployment", "s-a")["spec"]["replicas"], 3);
     assert_eq!(object(&scaled, "AgentDeploy", "s-a")["spec"].get("replicas"), None);
 }

@@ -114,9 +114,7 @@ async fn a_close_after_one_callers_500_does_not_fail_the_next_caller() {
     AbruptAgent::start(&broker, LONG, true);
     let client = plain_client();
     for (path, status) in [("raise", 500), ("rpc", 200)].repeat(30) {
-        assert_eq!(
-            fetch(client.post(format!("http://{}/{path}", broker.address))).await.status,
-            status
-        );
+        let answer = fetch(client.post(format!("http://{}/{path}", broker.address))).await;
+        assert_eq!(answer.status, status);
     }
 }

@@ -33,10 +33,8 @@ async fn a_broker_that_has_seen_no_preflight_asks_the_agent_and_allows_no_more_t
     for (origin, expected) in [(PAGE, Some(PAGE)), ("https://other.test", None)] {
         let refused = fetch(broker.call(Binding::JsonRpc).header("origin", origin)).await;
         let allowed = refused.headers.get("access-control-allow-origin");
-        assert_eq!(
-            (refused.status.as_u16(), allowed.map(|it| it.to_str().unwrap())),
-            (429, expected)
-        );
+        assert_eq!(refused.status, 429);
+        assert_eq!(allowed.map(|it| it.to_str().unwrap()), expected);
         assert!(!refused.headers.contains_key("access-control-allow-credentials"));
     }
 }

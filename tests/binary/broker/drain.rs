@@ -25,9 +25,7 @@ async fn after_sigterm_streams_finish_latecomers_are_served_and_the_broker_exits
     assert_eq!((broker.probe("/healthz").await, broker.probe("/readyz").await), (200, 503));
 
     for binding in Binding::ALL {
-        let call = start(broker.call(binding));
-        agent.next().await.ok("{}").await;
-        assert!(call.answer().await.is_ok());
+        broker.pass(&mut agent, broker.call(binding)).await;
     }
     for (reply, stream) in streams {
         assert!(broker.process.is_running());

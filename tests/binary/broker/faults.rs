@@ -17,9 +17,7 @@ async fn an_absent_agent_gives_503_and_recovery_needs_no_restart() {
         }
         let mut agent = Agent::start(&broker.agent_socket());
         for binding in Binding::ALL {
-            let call = start(broker.call(binding));
-            agent.next().await.ok("{}").await;
-            assert!(call.answer().await.is_ok());
+            broker.pass(&mut agent, broker.call(binding)).await;
         }
         drop(agent);
         assert_eq!(broker.probe("/readyz").await, 503);
@@ -53,9 +51,7 @@ async fn a_request_that_is_still_arriving_holds_no_slot() {
         slow.push(socket);
     }
     for binding in Binding::ALL {
-        let call = start(broker.call(binding));
-        agent.next().await.ok("{}").await;
-        assert!(call.answer().await.is_ok());
+        broker.pass(&mut agent, broker.call(binding)).await;
     }
 }
 
@@ -73,9 +69,9 @@ async fn malformed_json_goes_to_the_agent_and_is_counted() {
 #[tokio::test]
 async fn a_large_token_passes_and_a_head_past_the_limit_gets_431() {
     let (broker, mut agent) = brokered(&[]).await;
-    let call = start(broker.get("/page").header("authorization", "x".repeat(48 << 10)));
-    agent.next().await.ok("ok").await;
-    assert!(call.answer().await.is_ok());
+    broker
+        .pass(&mut agent, broker.get("/page").header("authorization", "x".repeat(48 << 10)))
+        .await;
 
     let head = "GET /page HTTP/1.1\r\nauthorization: ";
     let mut socket =
@@ -103,8 +99,6 @@ async fn a_connection_past_the_limit_is_told_so() {
     assert_eq!(broker.logged("TOO_MANY_CONNECTIONS").await["level"], "WARN");
     let metrics = format!("http://{}/metrics", listening["admin"].as_str().unwrap());
     let metrics = fetch(plain_client().get(metrics)).await;
-    assert_eq!(
-        sum_of(metrics.text(), r#"broker_errors_total{reason="TOO_MANY_CONNECTIONS"}"#),
-        1.0
-    );
+    let refusals = sum_of(metrics.text(), r#"broker_errors_total{reason="TOO_MANY_CONNECTIONS"}"#);
+    assert_eq!(refusals, 1.0);
 }

@@ -10,18 +10,14 @@ async fn card_through_a_gateway(broker: &Broker) -> Answer {
 async fn a_trusted_proxy_names_the_scheme_and_the_host_for_cards_and_for_the_agent() {
     let flags = ["--trusted-proxies=192.0.2.1,127.0.0.0/8", "--service-name=agent.svc"];
     let (broker, mut agent) = brokered(&flags).await;
-    assert_eq!(
-        card_through_a_gateway(&broker).await.json(),
-        card("https://pub.test", "pub.test:443")
-    );
+    let served = card_through_a_gateway(&broker).await.json();
+    assert_eq!(served, card("https://pub.test", "pub.test:443"));
 
     let _call = start(broker.get("/page").header("forwarded", "proto=https;host=other.test"));
     let exchange = agent.next().await;
     let headers = exchange.request.headers();
-    assert_eq!(
-        [&headers["x-forwarded-proto"], &headers["x-forwarded-host"]],
-        ["https", "other.test"]
-    );
+    let forwarded = [&headers["x-forwarded-proto"], &headers["x-forwarded-host"]];
+    assert_eq!(forwarded, ["https", "other.test"]);
 }
 
 #[tokio::test]

@@ -43,10 +43,8 @@ async fn a_call_on_each_binding_waits_for_a_slot_and_a_cancel_does_not() {
         let (_reply, stream) = broker.open(&mut agent, Binding::Rest).await;
         let waiting = start(broker.call(binding).header("grpc-timeout", "9M"));
         until_length(&broker, 1).await;
-        assert_eq!(
-            broker.pass(&mut agent, broker.post("/rest/tasks/t:cancel")).await,
-            "/rest/tasks/t:cancel"
-        );
+        let arrived = broker.pass(&mut agent, broker.post("/rest/tasks/t:cancel")).await;
+        assert_eq!(arrived, "/rest/tasks/t:cancel");
         stream.end().await;
         let exchange = agent.next().await;
         let left = kynomesh_a2a::grpc::timeout(exchange.request.headers()).unwrap();

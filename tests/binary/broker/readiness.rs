@@ -93,10 +93,8 @@ async fn an_agent_that_has_only_grpc_is_ready_while_that_serves() {
     }
     broker.pass(&mut agent, broker.call(Binding::Grpc)).await;
     broker.pass(&mut agent, broker.grpc("/other.Service/Method")).await;
-    assert_eq!(
-        [broker.counted(Binding::Grpc).await, broker.counted(Binding::JsonRpc).await],
-        [1.0, 0.0]
-    );
+    let counts = [broker.counted(Binding::Grpc).await, broker.counted(Binding::JsonRpc).await];
+    assert_eq!(counts, [1.0, 0.0]);
 }
 
 #[tokio::test]

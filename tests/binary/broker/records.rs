@@ -71,10 +71,8 @@ async fn the_access_log_has_each_call_and_no_secret() {
         (broker.process.logged("GetTask").await, broker.process.logged("OVERLOADED").await);
     let fields = ["method", "status", "outcome", "task", "context"];
     assert_eq!(json!(fields.map(|it| &served[it])), json!(["GetTask", 200, "failed", "t\n1", "c"]));
-    assert_eq!(
-        json!(fields.map(|it| &refused[it])),
-        json!(["SendStreamingMessage", 429, "error", null, null])
-    );
+    let logged = json!(fields.map(|it| &refused[it]));
+    assert_eq!(logged, json!(["SendStreamingMessage", 429, "error", null, null]));
     assert_eq!(broker.process.lines_with("secret"), [""; 0]);
 }
 

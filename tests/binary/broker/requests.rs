@@ -51,10 +51,8 @@ async fn a_426_keeps_its_upgrade_header_where_the_version_of_http_allows_one() {
     let (broker, agent) = brokered(&[]).await;
     agent.serve("/live", Response::builder().status(426).header("upgrade", "websocket"), "");
     let answer = fetch(broker.get("/live")).await;
-    assert_eq!(
-        [&answer.headers["upgrade"], &answer.headers["connection"]],
-        ["websocket", "upgrade"]
-    );
+    assert_eq!(answer.headers["upgrade"], "websocket");
+    assert_eq!(answer.headers["connection"], "upgrade");
 
     let http2 = client().http2_prior_knowledge().build().unwrap();
     let answer = fetch(http2.get(format!("http://{}/live", broker.address))).await;

@@ -2,7 +2,7 @@
 
 use futures::future::join;
 use http::Response;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -74,10 +74,8 @@ async fn a_broken_rest_stream_of_0_3_ends_in_an_error_of_0_3() {
     let rest = reply.rest().await;
     let (_, error) = rest.text().split_once("event: error\ndata: ").unwrap();
     let error: Value = serde_json::from_str(error).unwrap();
-    assert_eq!(
-        (&error["code"], &error["data"][0]["reason"]),
-        (&json!(-32603), &json!("AGENT_FAILED"))
-    );
+    assert_eq!(error["code"], -32603);
+    assert_eq!(error["data"][0]["reason"], "AGENT_FAILED");
 }
 
 #[tokio::test]

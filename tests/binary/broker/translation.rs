@@ -74,9 +74,8 @@ async fn a_call_in_the_agents_dialect_passes_byte_for_byte_and_is_not_held_back(
     let call = start(broker.post("/rpc").body(Body::wrap_stream(endless)));
     let (mut exchange, mut arrived) = (agent.next().await, Vec::new());
     while arrived.len() < start_of_body.len() {
-        arrived.extend(
-            exchange.request.body_mut().frame().await.unwrap().unwrap().into_data().unwrap(),
-        );
+        let frame = exchange.request.body_mut().frame().await.unwrap().unwrap();
+        arrived.extend(frame.into_data().unwrap());
     }
     assert_eq!(arrived, start_of_body.as_bytes());
     let _request = exchange.answer(Response::builder(), "{ not A2A");
@@ -108,10 +107,8 @@ async fn what_cannot_be_read_or_is_too_large_never_reaches_the_agent() {
         assert_eq!((&refusal["id"], &refusal["error"]["code"]), (&json!(4), &json!(-32700)));
     }
     let refusal = fetch(broker.get("/kynomesh/rest/tasks/t?historyLength=many")).await;
-    assert_eq!(
-        refusal.json()["error"]["details"][1]["fieldViolations"][0]["field"],
-        "historyLength"
-    );
+    let details = refusal.json()["error"]["details"].take();
+    assert_eq!(details[1]["fieldViolations"][0]["field"], "historyLength");
     let refusal = fetch(broker.grpc("/lf.a2a.v1.A2AService/GetTask")).await;
     assert_eq!(Status::from_header_map(&refusal.headers).unwrap().code(), Code::InvalidArgument);
     assert_eq!(broker.errors("UNTRANSLATABLE").await, 4.0);
@@ -120,11 +117,8 @@ async fn what_cannot_be_read_or_is_too_large_never_reaches_the_agent() {
     let start_of_body =
         stream::iter([io::Result::Ok(vec![b' '; 100_000])]).chain(stream::pending());
     let large = broker.post("/kynomesh/rest/message:send").header("content-length", 33 << 20);
-    fetch(large.body(Body::wrap_stream(start_of_body))).await.assert_fault(
-        Binding::Rest,
-        413,
-        "TOO_LARGE_TO_TRANSLATE",
-    );
+    let refusal = fetch(large.body(Body::wrap_stream(start_of_body))).await;
+    refusal.assert_fault(Binding::Rest, 413, "TOO_LARGE_TO_TRANSLATE");
     assert!(agent.was_not_called());
 }
 
@@ -143,15 +137,12 @@ async fn events_go_on_one_at_a_time_and_an_error_ends_them_in_the_callers_form()
         let (reply, stream) = open(&broker, &mut agent, binding).await;
         stream.send("data: {\"jsonrpc\":\"2.0\",\"error\":{\"code\":-32005,\"message\":\"No PDF\"}}\n\n").await;
         let ended = reply.rest().await;
+        let text = String::from_utf8_lossy(&ended.body);
         match Status::from_header_map(&ended.headers) {
             Some(status) => {
                 assert_eq!((status.code(), status.message()), (Code::InvalidArgument, "No PDF"))
             }
-            None => assert!(
-                ended.text().contains(words) && ended.text().contains("No PDF"),
-                "{}",
-                ended.text()
-            ),
+            None => assert!(text.contains(words) && text.contains("No PDF"), "{text}"),
         }
     }
 }
@@ -201,11 +192,8 @@ async fn translated_calls_share_the_cap_and_its_queue_and_a_drain_waits_for_them
     let waiting = start(request(&broker, Binding::Rest, Call::Send(&hello())));
     until("a call to wait", async || broker.metric("broker_queue_length").await == 1.0).await;
     for binding in Binding::ALL {
-        fetch(request(&broker, binding, Call::Send(&hello()))).await.assert_fault(
-            binding,
-            429,
-            "OVERLOADED",
-        );
+        let refusal = fetch(request(&broker, binding, Call::Send(&hello()))).await;
+        refusal.assert_fault(binding, 429, "OVERLOADED");
     }
     stream.send(format!("data: {}\n\n", task("failed"))).await;
     stream.end().await;
@@ -214,10 +202,9 @@ async fn translated_calls_share_the_cap_and_its_queue_and_a_drain_waits_for_them
     let exchange = agent.next().await;
     assert_eq!(broker.counted(Binding::Grpc).await, 1.0);
     assert_eq!(broker.metric(&Binding::Grpc.series("broker_stream_messages_total")).await, 2.0);
-    assert_eq!(
-        broker.metric(r#"broker_task_outcomes_total{outcome="failed",transport="grpc"}"#).await,
-        1.0
-    );
+    let failed =
+        broker.metric(r#"broker_task_outcomes_total{outcome="failed",transport="grpc"}"#).await;
+    assert_eq!(failed, 1.0);
     broker.process.signal(Signal::TERM);
     broker.process.line_with("draining").await;
     answer(exchange, &task("completed")).await;
@@ -244,10 +231,8 @@ async fn a_private_task_begun_in_one_dialect_is_its_callers_alone_in_all() {
     };
     for (bobs, alices) in calls().zip(calls()) {
         let refusal = fetch(bobs.bearer_auth(BOB)).await;
-        assert!(
-            format!("{refusal:?}").contains("not%20found")
-                || refusal.text().contains("TASK_NOT_FOUND")
-        );
+        let is_in_grpc_status = format!("{refusal:?}").contains("not%20found");
+        assert!(is_in_grpc_status || refusal.text().contains("TASK_NOT_FOUND"));
         assert!(agent.was_not_called());
         let call = start(alices.bearer_auth(ALICE));
         answer(agent.next().await, &task("input-required")).await;
@@ -257,13 +242,8 @@ async fn a_private_task_begun_in_one_dialect_is_its_callers_alone_in_all() {
     assert_eq!(for_1_0.headers["vary"], "a2a-version");
     assert_eq!(for_1_0.json()["securitySchemes"]["kynomeshApiKey"].get("type"), None);
     let card = fetch(broker.get(CARD)).await.json();
-    assert_eq!(
-        (
-            &card["security"][0]["kynomeshApiKey"],
-            &card["securityRequirements"][0]["schemes"]["kynomeshApiKey"]
-        ),
-        (&json!([]), &json!({}))
-    );
+    assert_eq!(card["security"][0]["kynomeshApiKey"], json!([]));
+    assert_eq!(card["securityRequirements"][0]["schemes"]["kynomeshApiKey"], json!({}));
 }
 
 #[tokio::test]

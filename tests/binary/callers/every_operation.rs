@@ -193,10 +193,8 @@ async fn check_cell(group: &mut Group, broker: usize, row: Row, binding: Binding
 
     let (other, agents) = call(BOB, "key:bob", id).await;
     if names != Names::Card {
-        assert!(
-            !says_secret(&other) && !format!("{:?}", other.headers).contains("secret"),
-            "{cell}: {other:?}"
-        );
+        assert!(!says_secret(&other), "{cell}: {other:?}");
+        assert!(!format!("{:?}", other.headers).contains("secret"), "{cell}: {other:?}");
     }
     match names {
         Names::Card => assert!(other.is_ok(), "{cell}"),

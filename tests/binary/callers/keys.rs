@@ -84,10 +84,8 @@ async fn a_stranger_is_refused_before_its_body_and_before_the_cap() {
     ] {
         let head =
             read_head(&mut broker.connect(&format!("{request}\r\nhost: a\r\n\r\n")).await).await;
-        assert!(
-            head.starts_with("HTTP/1.1 401 ") && head.contains("www-authenticate: Bearer"),
-            "{request}: {head}"
-        );
+        assert!(head.starts_with("HTTP/1.1 401 "), "{request}: {head}");
+        assert!(head.contains("www-authenticate: Bearer"), "{request}: {head}");
     }
     assert!(agent.was_not_called());
 }

@@ -141,15 +141,12 @@ async fn a_message_may_refer_to_its_callers_task_on_another_replica() {
     let mut group = Group::with(2, json!({}), &keys.variable()).await;
     let send =
         |group: &Group, broker, key, message: Value| group.send(broker, message).bearer_auth(key);
-    assert_eq!(
-        group.serve(send(&group, 0, ALICE, json!({})), &json!({"task": task("COMPLETED")})).await,
-        0
-    );
+    let done = json!({"task": task("COMPLETED")});
+    assert_eq!(group.serve(send(&group, 0, ALICE, json!({})), &done).await, 0);
     for key in [ALICE, BOB] {
-        assert_eq!(
-            group.serve(send(&group, 1, key, json!({"contextId": key})), &json!({})).await,
-            1
-        );
+        let replica =
+            group.serve(send(&group, 1, key, json!({"contextId": key})), &json!({})).await;
+        assert_eq!(replica, 1);
     }
     let referring = |group: &Group, key| {
         send(group, 1, key, json!({"contextId": key, "referenceTaskIds": ["t"]}))
@@ -200,10 +197,8 @@ async fn a_call_cannot_pass_for_a_preflight() {
     let head = Response::builder().header("access-control-allow-origin", "*");
     agent.next().await.answer(head, r#"{"tasks":[{"id":"a"}]}"#);
     let answer = preflight.answer().await;
-    assert_eq!(
-        (answer.text(), answer.headers["access-control-allow-origin"].as_bytes()),
-        ("", &b"*"[..])
-    );
+    assert_eq!(answer.text(), "");
+    assert_eq!(answer.headers["access-control-allow-origin"], "*");
 }
 
 #[tokio::test]

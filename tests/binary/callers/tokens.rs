@@ -113,10 +113,8 @@ async fn only_a_token_that_is_right_in_every_way_lets_its_holder_in() {
     let (issuer, broker, mut agent) = Issuer::start(&[&key]).await;
     let good = key.sign(&issuer.claims());
     let (_call, exchange) = (start(broker.get("/x").bearer_auth(&good)), agent.next().await);
-    assert_eq!(
-        exchange.request.headers()["x-kynomesh-caller"],
-        format!("jwt:{}#al%20ice", issuer.url)
-    );
+    let caller = format!("jwt:{}#al%20ice", issuer.url);
+    assert_eq!(exchange.request.headers()["x-kynomesh-caller"], caller);
     assert_eq!(exchange.request.headers()["authorization"], format!("Bearer {good}"));
 
     let (now, encoded) =

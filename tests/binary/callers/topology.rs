@@ -62,10 +62,8 @@ async fn under_enforce_only_the_pattern_gets_through_and_status_shows_the_rest()
             .map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "))
             .find(|it| it.starts_with(start))
     };
-    assert!(
-        row("agent:a c no").unwrap().ends_with("1 in all 0") && row("agent:b c yes").is_some(),
-        "{status}"
-    );
+    assert!(row("agent:a c no").unwrap().ends_with("1 in all 0"), "{status}");
+    assert!(row("agent:b c yes").is_some(), "{status}");
 
     let call = || kynomesh(&["call", &set.entry, "hello"]);
     assert!(

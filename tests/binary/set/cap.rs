@@ -126,11 +126,8 @@ async fn at_the_cap_no_header_helps_and_tasks_can_be_read_and_cancelled() {
     for (replica, question) in all.iter().zip(["serve", "lend"]) {
         let send = replica
             .rest("/message:send", Some(json!({"message": message("hello", &Task::default())})));
-        fetch(send.header("kynomesh-sibling", question)).await.assert_fault(
-            Binding::Rest,
-            429,
-            "OVERLOADED",
-        );
+        let refusal = fetch(send.header("kynomesh-sibling", question)).await;
+        refusal.assert_fault(Binding::Rest, 429, "OVERLOADED");
         assert_eq!(replica.get(Binding::Grpc, &task.id).await.id, task.id);
     }
     all[1].jsonrpc("CancelTask", json!({"id": task.id})).await;

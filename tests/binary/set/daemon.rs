@@ -87,10 +87,8 @@ async fn status_says_why_an_agent_has_its_replicas() {
         &["a-3 ", "ready"],
         &["ago", "→ 3"],
     ] {
-        assert!(
-            text.lines().any(|line| words.iter().all(|word| line.contains(word))),
-            "{words:?}\n{text}"
-        );
+        let has_line = text.lines().any(|line| words.iter().all(|word| line.contains(word)));
+        assert!(has_line, "{words:?}\n{text}");
     }
     let watch = Process::start(&mut status(&["--json", "--watch"]));
     until("two lines", async || watch.lines_with("{").len() >= 2).await;

@@ -93,11 +93,8 @@ fn input_past_a_limit_is_refused_with_that_limit() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();
         let (code, said) = run(&["up", file.path().to_str().unwrap()], "");
-        assert!(
-            code == 1 && said.iter().any(|line| line.contains(words)),
-            "{words}: {:?}",
-            said.last_chunk::<2>()
-        );
+        let has_said = said.iter().any(|line| line.contains(words));
+        assert!(code == 1 && has_said, "{words}: {:?}", said.last_chunk::<2>());
     }
 }
 

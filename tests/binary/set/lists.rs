@@ -12,10 +12,8 @@ async fn a_page_with_null_for_its_tasks_hides_no_other() {
     for (agent, tasks) in group.agents.iter().zip([json!(null), json!([task("WORKING")])]) {
         agent.serve("/rest/tasks?", Response::builder(), json!({"tasks": tasks}).to_string());
     }
-    assert_eq!(
-        fetch(group.brokers[0].get("/rest/tasks")).await.json()["tasks"],
-        json!([task("WORKING")])
-    );
+    let page = fetch(group.brokers[0].get("/rest/tasks")).await.json();
+    assert_eq!(page["tasks"], json!([task("WORKING")]));
 }
 
 #[tokio::test]

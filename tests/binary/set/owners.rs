@@ -98,10 +98,8 @@ async fn a_task_whose_id_has_not_passed_its_broker_is_found_with_the_callers_cre
 async fn a_call_is_refused_while_its_owner_cannot_be_reached_or_found() {
     let mut group = Group::of(2).await;
     group.make_task(0, "INPUT_REQUIRED").await;
-    assert_eq!(
-        group.serve(group.brokers[1].get("/rest/tasks/t"), &task("INPUT_REQUIRED")).await,
-        0
-    );
+    let owner = group.serve(group.brokers[1].get("/rest/tasks/t"), &task("INPUT_REQUIRED")).await;
+    assert_eq!(owner, 0);
     group.brokers[0].process.signal(Signal::KILL);
     group.brokers[0].process.exit().await;
     // The first is known to be the other replica's, and the second may be.

@@ -28,10 +28,8 @@ async fn a_task_is_followed_in_the_agents_dialect_and_found_from_any_replica_in_
     let get = start(in_0_3(group.brokers[1].post("/rpc"), "tasks/get", json!({"id": "t"})));
     let (replica, exchange) = group.next().await;
     answer(exchange, &json!({"result": task("INPUT_REQUIRED")})).await;
-    assert_eq!(
-        (replica, &get.answer().await.json()["result"]["status"]["state"]),
-        (0, &json!("input-required"))
-    );
+    assert_eq!(replica, 0);
+    assert_eq!(get.answer().await.json()["result"]["status"]["state"], "input-required");
     let continuing = group.send(1, json!({"taskId": "t"}));
     assert_eq!(group.serve(continuing, &json!({"task": task("COMPLETED")})).await, 0);
 }

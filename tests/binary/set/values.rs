@@ -34,11 +34,8 @@ async fn the_clusters_references_get_their_values_and_none_is_printed() {
     let expected = "secret-a|secret-$(A)$$|secret c|secret-d|secret-é|secret-a+secret-d|\n";
     assert_eq!(fs::read_to_string(seen).unwrap(), expected);
     assert_eq!(set.runner.lines_with("secret-"), [""; 0]);
-    assert!(
-        !fs::read_to_string(set.run_directory().unwrap().join("agents.json"))
-            .unwrap()
-            .contains("secret-")
-    );
+    let agents = fs::read_to_string(set.run_directory().unwrap().join("agents.json")).unwrap();
+    assert!(!agents.contains("secret-"));
 }
 
 #[test]

@@ -26,16 +26,12 @@ async fn an_agent_whose_tasks_all_fail_is_failing_wherever_it_is_shown() {
     let recent = agent.recent_calls.unwrap();
     assert!(recent.failure_ratio == 1.0 && recent.median_seconds > 0.045, "{recent:?}");
     let (code, said) = check(&set);
-    assert!(
-        code == 1 && said.starts_with("error: a is failing: ") && !said.contains("b is"),
-        "{said}"
-    );
+    assert!(code == 1 && said.starts_with("error: a is failing: "), "{said}");
+    assert!(!said.contains("b is"), "{said}");
     let table = kynomesh(&["status", "--daemon", &set.daemon]).output().unwrap().stdout;
     let table = String::from_utf8(table).unwrap();
-    assert!(
-        table.lines().any(|row| row.contains(" 100% ") && row.contains(" failing ")),
-        "{table}"
-    );
+    let has_row = table.lines().any(|row| row.contains(" 100% ") && row.contains(" failing "));
+    assert!(has_row, "{table}");
     let series = r#"daemon_agent_verdict{agentdeploy="a",verdict="failing"}"#;
     assert_eq!(sum_of(set.page("/metrics").await.text(), series), 1.0);
 }

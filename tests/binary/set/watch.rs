@@ -160,10 +160,8 @@ async fn a_failing_version_is_halted_until_the_old_spec_is_back() {
             bad.get()
         };
         assert_eq!(more_calls().await, more_calls().await);
-        assert_eq!(
-            (set.pids("a-4"), set.runner.lines_with("has drained and gone")),
-            (vec![], vec![])
-        );
+        assert_eq!(set.pids("a-4"), []);
+        assert_eq!(set.runner.lines_with("has drained and gone"), [""; 0]);
 
         watched.write("set.json", &version(&[], 0));
         watched.rolled_to("a", "3").await;

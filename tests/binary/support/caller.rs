@@ -147,10 +147,8 @@ impl Answer {
     pub(crate) fn assert_grpc_error(&self, code: Code, reason: &str) {
         let status = Status::from_header_map(&self.headers).unwrap();
         let info = status.get_details_error_info().expect("an ErrorInfo");
-        assert_eq!(
-            (status.code(), &*info.reason, &*info.domain),
-            (code, reason, "kynomesh.kyno.sh")
-        );
+        assert_eq!((status.code(), &*info.reason), (code, reason));
+        assert_eq!(info.domain, "kynomesh.kyno.sh");
     }
 
     /// Checks that a stream ended in a way that no client can take for a clean end.

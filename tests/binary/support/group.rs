@@ -113,10 +113,8 @@ impl Group {
 
     /// Gives one replica the task "t" in the context "c", in this state.
     pub(crate) async fn make_task(&mut self, broker: usize, state: &str) {
-        assert_eq!(
-            self.serve(self.send(broker, json!({})), &json!({"task": task(state)})).await,
-            broker
-        );
+        let reply = json!({"task": task(state)});
+        assert_eq!(self.serve(self.send(broker, json!({})), &reply).await, broker);
     }
 }
 
