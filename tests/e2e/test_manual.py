@@ -26,6 +26,7 @@ PLACES = {
     "driftReload": "{}",
     "halt": "updateStrategy:\n  {}",
     "holdSeconds": "conversations:\n  {}",
+    "isolateTasks": "security:\n  {}",
     "scale.min": "scale:\n  {}",
     "scope": "rateLimit:\n  {}",
     "topology": "security:\n  {}",
