@@ -89,11 +89,10 @@ def test_an_upgrade_under_load_fails_no_call_passes_no_cap_and_loses_no_conversa
     with ns.no_call_fails("s-b"), ns.calling("overlap", "s-c", 8, 2) as overload:
         with ns.conversations("http://s-a:8490/rpc", CONVERSATIONS):
             install()
-            # A new broker learns of the retiring one only from the daemon, which is replaced too.
-            for name in ["s-daemon", "s-b", "s-c"]:
-                ns.replaced(name, old[name])
-            ns.kubectl("rollout", "status", "deploy/s-daemon", "--timeout=3m")
-            assert leaving(ns) == old["s-a"]
-        ns.replaced("s-a", old["s-a"])
+            until("the old replica to retire", lambda: leaving(ns) == old["s-a"])
+            pod = min(ns.pods("s-a") - old["s-a"])
+            ns.kubectl("wait", "--for=condition=Ready", f"pod/{pod}", "--timeout=3m")
+        for name, pods in old.items():
+            ns.replaced(name, pods)
     print(overload)
     assert set(overload["statuses"]) == {"200", "429"} and overload["peak"] == 4

@@ -7,7 +7,7 @@ import os
 import grpc
 import httpx
 import pytest
-from cluster import PYTHON_IMAGE, SEND, run, sample, until
+from cluster import PYTHON_IMAGE, SEND, agent_set, run, sample, until
 
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": SEND}
 CARD = "/.well-known/agent-card.json"
@@ -157,3 +157,20 @@ def test_a_changed_card_restarts_an_agent_that_has_read_the_old_one(ns):
     assert recorded(entry) == card("peer")["hash"]
     until("the restart to be over", lambda: "replacing" not in card("entry"))
     assert ns.pods("s-entry") == {entry}
+
+
+def test_a_rollout_waits_for_a_daemon_that_is_being_replaced_but_not_for_one_that_fails(ns):
+    def roll(version, daemon):
+        old = ns.pods("s-a")
+        ns.apply(agent_set(sample("a", f"--name={version}"), templates={"daemon": daemon}))
+        ns.replaced("s-a", old)
+        return [ns.get(f"pod/{min(ns.pods(name))}") for name in ["s-a", "s-daemon"]]
+
+    ns.run(sample("a"))
+    agent, daemon = roll("second", {"metadata": {"labels": {"version": "second"}}})
+    [ready] = [it for it in daemon["status"]["conditions"] if it["type"] == "Ready"]
+    assert ready["status"] == "True" and daemon["metadata"]["labels"]["version"] == "second"
+    assert ready["lastTransitionTime"] <= agent["metadata"]["creationTimestamp"]
+
+    _, daemon = roll("third", {"nodeSelector": {"no": "such"}})
+    assert daemon["status"]["phase"] == "Pending"

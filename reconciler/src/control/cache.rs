@@ -254,8 +254,7 @@ pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
         Kind::AgentSet | Kind::AgentDeploy => data["spec"].to_string().into(),
         Kind::Secret => data["data"].take(),
         Kind::Deployment => {
-            let hash = &data["spec"]["template"]["metadata"]["annotations"][meta::HASH];
-            json!({"replicas": data["spec"]["replicas"], "hash": hash})
+            json!({"replicas": data["spec"]["replicas"], "hash": meta::hash_of(data)})
         }
         _ => Value::Null,
     };

@@ -165,3 +165,8 @@ impl Scope {
 pub(crate) fn namespace_of(object: &impl ResourceExt) -> String {
     object.namespace().unwrap_or_else(|| names::DEFAULT_NAMESPACE.to_owned())
 }
+
+/// The version of a Deployment's pods.
+pub(crate) fn hash_of(deployment: &Value) -> &Value {
+    &deployment["spec"]["template"]["metadata"]["annotations"][HASH]
+}

@@ -30,7 +30,7 @@ pub(crate) struct ObservedPod {
 }
 
 impl ObservedPod {
-    pub(super) fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True")
     }
 
