@@ -83,11 +83,8 @@ fn headers(written: &[String]) -> Result<HeaderMap> {
         let (name, value) = text.split_once(':')?;
         Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
     };
-    written
-        .iter()
-        .map(header)
-        .collect::<Option<_>>()
-        .context("write each --header like 'Name: value'")
+    let headers: Option<_> = written.iter().map(header).collect();
+    headers.context("write each --header like 'Name: value'")
 }
 
 /// Space around a credential is dropped, since one that is read from a file often ends in a newline.

@@ -38,11 +38,8 @@ fn check(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings)
     }
     if let Some(message) = type_error(value, schema) {
         findings.fault(path, message);
-        *value = schema
-            .get("default")
-            .filter(|it| !it.is_null())
-            .cloned()
-            .unwrap_or_else(|| placeholder(schema));
+        let default = schema.get("default").filter(|it| !it.is_null());
+        *value = default.cloned().unwrap_or_else(|| placeholder(schema));
         return;
     }
     match value {

@@ -144,11 +144,8 @@ impl ReplicaTracker {
     /// than any number of contexts.
     pub(crate) fn costs(&self, now: Duration) -> Vec<ReplicaCost> {
         let cost = |report: &LoadReport| {
-            let tasks = report
-                .work
-                .as_ref()
-                .map_or(0, |work| work.inflight)
-                .saturating_add(report.interrupted_tasks);
+            let inflight = report.work.as_ref().map_or(0, |work| work.inflight);
+            let tasks = inflight.saturating_add(report.interrupted_tasks);
             ReplicaCost {
                 name: report.replica.clone(),
                 cost: 100 * tasks.min(1_000_000) + report.active_contexts.min(99),

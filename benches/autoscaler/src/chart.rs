@@ -24,11 +24,8 @@ pub fn draw(path: &Path, title: &str, runs: [(&str, &Outcome); 2]) -> Result<()>
     let areas = page.titled(title, ("sans-serif", 20))?.split_evenly((PANELS.len(), 1));
     for (area, (label, value)) in areas.iter().zip(PANELS) {
         let lines = runs.map(|(_, run)| {
-            let points = run
-                .timeline
-                .iter()
-                .zip(0..)
-                .map(|(it, second)| (f64::from(second) / 60.0, value(it)));
+            let seconds = run.timeline.iter().zip(0..);
+            let points = seconds.map(|(it, second)| (f64::from(second) / 60.0, value(it)));
             points.filter_map(|(minute, value)| Some((minute, value?))).collect::<Vec<_>>()
         });
         let (end, top) =

@@ -55,11 +55,8 @@ impl Policy for Production {
 }
 
 fn inflight(reports: &[LoadReport]) -> f64 {
-    reports
-        .iter()
-        .filter_map(|report| report.work.as_ref())
-        .map(|work| f64::from(work.inflight))
-        .sum()
+    let work = reports.iter().filter_map(|report| report.work.as_ref());
+    work.map(|work| f64::from(work.inflight)).sum()
 }
 
 fn bounded(replicas: u32) -> u32 {

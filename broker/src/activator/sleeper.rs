@@ -95,12 +95,8 @@ impl Sleeper {
         let Membership { agent, identity, .. } = &self.membership;
         let (time, deadline) = (limits::SIBLING_CONNECT_TIME, self.drain_deadline.clone());
         let new = || Http2Client::for_broker_of(agent, identity.clone(), time, deadline).into();
-        let client = self
-            .clients
-            .borrow_mut()
-            .entry(address.authority().to_string())
-            .or_insert_with(new)
-            .clone();
+        let authority = address.authority().to_string();
+        let client = self.clients.borrow_mut().entry(authority).or_insert_with(new).clone();
         (address, client)
     }
 }

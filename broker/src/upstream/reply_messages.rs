@@ -67,14 +67,8 @@ impl ReplyMessages {
                 None => {}
                 piece => return Ok(piece),
             }
-            match self
-                .body
-                .frame()
-                .await
-                .transpose()
-                .map_err(Failure::Broken)?
-                .map(|it| it.into_data())
-            {
+            let frame = self.body.frame().await.transpose().map_err(Failure::Broken)?;
+            match frame.map(|it| it.into_data()) {
                 Some(Ok(data)) => {
                     self.splitter.push(&data).map_err(CallError::of_split)?;
                     if self.splitter.held_bytes() > limits::READ_AHEAD_BYTES {

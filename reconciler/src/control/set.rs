@@ -52,11 +52,8 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
                 (lines(&findings.faults), lines(&findings.warnings));
             if observed.faults.is_empty() && !observed.is_deleting {
                 outcome = apply_objects(owner, &set, is_held, &mut deploys).await;
-                observed.deploy_problem = outcome
-                    .as_ref()
-                    .err()
-                    .map(Error::condition_state)
-                    .or_else(|| daemon_state(owner, &set, now));
+                let problem = outcome.as_ref().err().map(Error::condition_state);
+                observed.deploy_problem = problem.or_else(|| daemon_state(owner, &set, now));
             }
         }
     }

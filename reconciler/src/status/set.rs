@@ -83,11 +83,8 @@ fn health(observed: &ObservedSet) -> ConditionState {
             ConditionState::Pending(cause)
         })
     };
-    let worst = observed
-        .agents
-        .iter()
-        .filter_map(state)
-        .min_by_key(|it| !matches!(it, ConditionState::Failed(_)));
+    let states = observed.agents.iter().filter_map(state);
+    let worst = states.min_by_key(|it| !matches!(it, ConditionState::Failed(_)));
     worst.unwrap_or_else(|| match observed.agents.len() < observed.agent_count.max(1) {
         true => ConditionState::Pending(Cause::new("Progressing", "not every agent is deployed")),
         false => ConditionState::met("AgentsReady"),

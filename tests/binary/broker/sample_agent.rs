@@ -26,9 +26,7 @@ fn message(text: &str) -> Value {
 }
 
 async fn rpc(broker: &Broker, method: &str, params: Value) -> Value {
-    let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-    let request = broker.post("/a2a/jsonrpc").header("a2a-version", "1.0").json(&request);
-    fetch(request).await.json()["result"].take()
+    Replica::at(&format!("http://{}", broker.address)).jsonrpc(method, params).await
 }
 
 #[tokio::test]

@@ -8,11 +8,8 @@ use crate::support::*;
 /// Returns when the first replica's new broker has found its agent.
 async fn restart_first_broker(set: &Set) {
     let readies = || {
-        set.runner
-            .lines_with("[a-1 broker]")
-            .iter()
-            .filter(|it| it.contains("the agent is ready"))
-            .count()
+        let lines = set.runner.lines_with("[a-1 broker]");
+        lines.iter().filter(|it| it.contains("the agent is ready")).count()
     };
     let before = readies();
     kill_process(set.pids("a-1 broker")[0], Signal::KILL).unwrap();

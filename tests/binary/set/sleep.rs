@@ -66,11 +66,8 @@ async fn its_card_and_probes_are_answered_as_before_and_wake_nothing() {
     let asleep = set.get(CARD).await;
     assert_eq!((asleep.text(), &asleep.headers["etag"]), (awake.text(), &awake.headers["etag"]));
     assert!(set.get("/healthz").await.is_ok());
-    let check = client()
-        .http2_prior_knowledge()
-        .build()
-        .unwrap()
-        .post(format!("{}{GRPC_HEALTH}", set.entry));
+    let http2 = client().http2_prior_knowledge().build().unwrap();
+    let check = http2.post(format!("{}{GRPC_HEALTH}", set.entry));
     let serving =
         fetch(check.header("content-type", "application/grpc").body(grpc_frame(b""))).await;
     assert!(serving.is_ok() && serving.body.ends_with(&[8, 1]), "{serving:?}");

@@ -55,12 +55,8 @@ fn a_card_of_1_0_gets_all_that_0_3_requires_and_its_tenant_on_each_interface_of_
         "supportedInterfaces": [own], "skills": [{"id": "s"}], "securityRequirements": [{"schemes": {"o": {}}}],
         "securitySchemes": {"o": {"oauth2SecurityScheme": {"flows": {"password": {"tokenUrl": "u"}}}}},
     }));
-    let tenants: Vec<_> = card["supportedInterfaces"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["tenant"].as_str())
-        .collect();
+    let interfaces = card["supportedInterfaces"].as_array().unwrap();
+    let tenants: Vec<_> = interfaces.iter().map(|it| it["tenant"].as_str()).collect();
     assert_eq!(tenants, [Some("t"), Some("t"), Some("t"), None]);
     assert_eq!(card["url"], "https://pub.test/x/kynomesh/jsonrpc");
     assert_eq!((&card["skills"][0]["tags"], &card["defaultInputModes"]), (&json!([]), &json!([])));

@@ -148,11 +148,8 @@ fn check(
                         survivors.borrow_mut()[dialect as usize] += 1;
                     }
                     Err(CallError { message, .. }) => {
-                        let names_a_field = written
-                            .as_object()
-                            .unwrap()
-                            .keys()
-                            .any(|it| message.contains(&format!(": {it}")));
+                        let mut fields = written.as_object().unwrap().keys();
+                        let names_a_field = fields.any(|it| message.contains(&format!(": {it}")));
                         prop_assert!(
                             names_a_field
                                 && refusals(dialect).iter().any(|it| message.contains(it)),
@@ -206,9 +203,7 @@ fn any_reply_survives_each_codec_or_is_refused_by_name() {
 /// The tenant in a reply repeats the one that was added for a caller of 0.3.
 fn without_tenants(reply: &mut Value) {
     reply.as_object_mut().unwrap().remove("tenant");
-    reply
-        .get_mut("configs")
-        .into_iter()
-        .flat_map(|it| it.as_array_mut().unwrap())
-        .for_each(without_tenants);
+    if let Some(configs) = reply.get_mut("configs") {
+        configs.as_array_mut().unwrap().iter_mut().for_each(without_tenants);
+    }
 }

@@ -53,12 +53,8 @@ impl Simulation {
             self.second += 1;
             let reported: Vec<_> =
                 self.agents.iter().map(|(deploy, report)| (deploy, vec![report])).collect();
-            for (n, change) in self
-                .drift
-                .update(&reported, Duration::from_secs(self.second))
-                .into_iter()
-                .enumerate()
-            {
+            let changes = self.drift.update(&reported, Duration::from_secs(self.second));
+            for (n, change) in changes.into_iter().enumerate() {
                 let (deploy, report) = &mut self.agents[n];
                 let status = deploy.status.as_mut().unwrap();
                 status.card = change.or(status.card.take());
