@@ -15,3 +15,9 @@ mod work;
 pub mod daemon {
     include!(concat!(env!("OUT_DIR"), "/kynomesh.daemon.v1.rs"));
 }
+
+/// The journal's gRPC API, from `journal.proto`. The same holds for it.
+#[allow(missing_docs, reason = "generated")]
+pub mod journal {
+    include!(concat!(env!("OUT_DIR"), "/kynomesh.journal.v1.rs"));
+}

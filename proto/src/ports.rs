@@ -16,6 +16,8 @@ pub const FIRST_SLEEPING_AGENT: u16 = 8500;
 pub const DAEMON: u16 = 9432;
 /// The daemon's metrics, for monitors that expect a port of their own.
 pub const DAEMON_METRICS: u16 = 9433;
+/// The journal's API.
+pub const JOURNAL: u16 = 9434;
 /// An SDK agent's HTTP port outside a pod.
 pub const AGENT_HTTP: u16 = 8088;
 /// An SDK agent's gRPC port outside a pod.

@@ -33,6 +33,8 @@ pub const TLS_HANDSHAKE: u8 = 0x16;
 
 /// The name in the daemon's identity.
 pub const DAEMON_NAME: &str = "daemon.kynomesh.internal";
+/// The name in the journal's identity.
+pub const JOURNAL_NAME: &str = "journal.kynomesh.internal";
 const BROKER_SUFFIX: &str = ".broker.kynomesh.internal";
 /// The lifetime of certificates that clients pin, and that therefore should not change.
 pub const LONG_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
