@@ -3642,6 +3642,64 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              journal:
+                description: The set's record of its tasks. It is on by default.
+                properties:
+                  credentialHeaders:
+                    description: |-
+                      More headers by which the agents tell callers apart. A task is shown only to a reader that
+                      has the values that its sender had.
+                    items:
+                      type: string
+                    type: array
+                  enabled:
+                    description: >-
+                      Whether tasks are recorded. The default is true. Turning it off deletes no
+                      volume claim.
+                    type: boolean
+                  keySecretName:
+                    description: >-
+                      A Secret whose entry `key`, of 32 bytes or more, encrypts the records. By
+                      default one is made.
+                    type: string
+                  maxSize:
+                    description: |-
+                      How much the records may take. When it is reached, the oldest ended tasks of the caller with
+                      the most go first. The default is 1Gi.
+                    x-kubernetes-int-or-string: true
+                  postgres:
+                    description: A PostgreSQL database, in place of the embedded store and its volume.
+                    properties:
+                      key:
+                        description: Its entry in that Secret. The default is `url`.
+                        type: string
+                      secretName:
+                        description: The Secret that holds the URL.
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                  replicas:
+                    description: How many pods serve the journal. The default is 1, and more need `postgres`.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  retentionSeconds:
+                    description: How long a task is kept after its end. The default is 86400.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  storageClassName:
+                    description: The class of a new volume claim. The default is the cluster's.
+                    type: string
+                  webhookRanges:
+                    description: Private address ranges in which webhooks may be, such as 10.0.0.0/8.
+                    items:
+                      type: string
+                    type: array
+                type: object
               pattern:
                 description: Decides which peers each agent gets.
                 enum:
@@ -7602,6 +7660,16 @@ spec:
                   - name
                   type: object
                 type: array
+              journal:
+                description: Present if its set has a journal, in which its brokers then record their tasks.
+                properties:
+                  credentialHeaders:
+                    default: []
+                    description: As in the set.
+                    items:
+                      type: string
+                    type: array
+                type: object
               metadata:
                 description: The pod's labels and annotations. The labels that kynomesh sets take precedence.
                 properties:
@@ -9840,6 +9908,13 @@ spec:
               reason:
                 description: What is wrong or in progress, in one word.
                 type: string
+              replicaNames:
+                description: |-
+                  The names of all replicas that exist, starting and terminating ones too. The journal ends
+                  the tasks of any other. If it is absent, they are not known.
+                items:
+                  type: string
+                type: array
               replicas:
                 description: Pods that exist and are not being deleted.
                 format: int64

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Agent, AgentSecurity, HaltedRollout, ProcessExit, Topology, Verdict, names};
+use crate::{
+    Agent, AgentJournal, AgentSecurity, HaltedRollout, ProcessExit, Topology, Verdict, names,
+};
 
 /// One agent, with its set's templates applied and its peers worked out.
 #[skip_serializing_none]
@@ -49,6 +51,8 @@ pub struct AgentDeploySpec {
     pub topology: Option<Topology>,
     /// Who may call it. Without it, anyone may.
     pub security: Option<AgentSecurity>,
+    /// Present if its set has a journal, in which its brokers then record their tasks.
+    pub journal: Option<AgentJournal>,
 }
 
 impl AgentDeploySpec {
@@ -106,6 +110,9 @@ pub struct AgentDeployStatus {
     pub phase: Option<AgentDeployPhase>,
     /// Pods that exist and are not being deleted.
     pub replicas: Option<u32>,
+    /// The names of all replicas that exist, starting and terminating ones too. The journal ends
+    /// the tasks of any other. If it is absent, they are not known.
+    pub replica_names: Option<Vec<String>>,
     /// Pods that should exist.
     pub desired_replicas: Option<u32>,
     /// The label selector of the pods, for an HPA.

@@ -31,6 +31,7 @@ impl AgentSet {
                     .security
                     .clone()
                     .map(|rules| AgentSecurity { rules, called_by: callers_of(agent) }),
+                journal: self.spec.journal().for_agent(),
             };
             let mut deploy = AgentDeploy::new(&names::child_name(&set, &agent.name), spec);
             deploy.metadata.namespace = self.namespace();

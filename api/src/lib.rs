@@ -13,6 +13,7 @@ mod crd;
 mod deploy;
 mod expand;
 mod fingerprint;
+mod journal;
 mod manifest;
 mod manifest_file;
 mod merge;
@@ -43,10 +44,11 @@ pub use self::{
         CardStatus, ReplicaCost,
     },
     fingerprint::fingerprint,
+    journal::{AgentJournal, Journal, Postgres},
     manifest::{Document, Object, read_manifest, read_manifest_with, read_object, to_yaml},
     manifest_file::{FaultCount, Manifest},
     pod::{Metadata, PodTemplate},
-    quantity::parse_quantity,
+    quantity::{InvalidSize, parse_quantity, parse_size},
     scale::{PerCaller, Queue, RateLimit, RateLimitScope, Scale},
     security::{AgentSecurity, AllowFrom, ApiKeys, Callers, Security},
     set::{

@@ -15,6 +15,8 @@ pub const INGRESS: &str = "ingress";
 pub const DAEMON: &str = "daemon";
 /// The same for the activator, which only a set with an agent that may sleep has.
 pub const ACTIVATOR: &str = "activator";
+/// The journal's container, and the component in the labels of its objects.
+pub const JOURNAL: &str = "journal";
 /// The suffix, after an AgentDeploy's name, of its headless Service.
 pub const HEADLESS: &str = "headless";
 

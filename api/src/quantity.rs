@@ -14,3 +14,16 @@ pub fn parse_quantity(quantity: &str) -> Option<f64> {
     let (number, factor) = UNITS.iter().find_map(split).unwrap_or((quantity, 1.0));
     Some(number.parse::<f64>().ok()? * factor).filter(|it| it.is_finite() && *it >= 0.0)
 }
+
+/// A text that is no size.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is no size; write one such as 500Mi or 1Gi")]
+pub struct InvalidSize(String);
+
+/// The bytes that a size such as `1Gi`, `500M` or `4096` stands for.
+pub fn parse_size(size: &str) -> Result<u64, InvalidSize> {
+    // `500m` is half a byte, and always a slip for `500M`.
+    let bytes = parse_quantity(size).filter(|_| !size.ends_with(['m', 'u', 'n']));
+    let bytes = bytes.filter(|bytes| (1.0..i64::MAX as f64).contains(bytes));
+    bytes.map(|bytes| bytes.ceil() as u64).ok_or_else(|| InvalidSize(size.to_owned()))
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Agent, ContainerTemplate, DriftReload, Pattern, PodTemplate, Security};
+use crate::{Agent, ContainerTemplate, DriftReload, Journal, Pattern, PodTemplate, Security};
 
 /// The agents of a set, and who may call whom.
 #[skip_serializing_none]
@@ -46,6 +46,15 @@ pub struct AgentSetSpec {
     pub templates: Option<Templates>,
     /// Who may call the agents. Without it, anyone may.
     pub security: Option<Security>,
+    /// The set's record of its tasks. It is on by default.
+    pub journal: Option<Journal>,
+}
+
+impl AgentSetSpec {
+    /// `journal`, or its default.
+    pub fn journal(&self) -> Journal {
+        self.journal.clone().unwrap_or_default()
+    }
 }
 
 /// An agent that the set calls and does not run.

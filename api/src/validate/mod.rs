@@ -3,6 +3,7 @@
 mod agent;
 mod cluster;
 mod configuration;
+mod journal;
 mod pod;
 mod security;
 mod set;

@@ -26,6 +26,7 @@ impl AgentSet {
             spec.security.iter().for_each(|it| found.check_secured_agent(&path, agent, it));
         }
         spec.security.iter().for_each(|it| found.check_security(it));
+        spec.journal.iter().for_each(|it| found.check_journal(it));
         for (path, external) in items("spec.externalAgents", &spec.external_agents) {
             found.check(&format!("{path}.url"), Some(&external.url), text::url);
         }
@@ -63,6 +64,12 @@ impl AgentDeploy {
             found.check_secured_agent("spec", &spec.agent, rules);
             if set.is_none() && rules.topology() != TopologyMode::Off {
                 found.fault("spec.security.topology", "needs a set; remove it");
+            }
+        }
+        if let Some(journal) = &spec.journal {
+            found.check_credential_headers(&Some(journal.credential_headers.clone()));
+            if set.is_none() {
+                found.warn("spec.journal", "has no effect with no set");
             }
         }
         let limit = spec.agent.rate_limit.unwrap_or_default();

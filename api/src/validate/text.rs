@@ -96,3 +96,16 @@ pub(super) fn quantity(text: &str) -> Option<String> {
         .is_none()
         .then(|| format!("is {text:?}; write an amount like 2, 500m or 128Mi"))
 }
+
+/// The name of an entry in a Secret.
+pub(super) fn secret_entry(text: &str) -> Option<String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    (!(1..=253).contains(&text.len()) || !text.chars().all(is_allowed))
+        .then(|| format!("is {text:?}; use letters, digits, -, _ and ."))
+}
+
+pub(super) fn header_name(text: &str) -> Option<String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    (text.is_empty() || !text.chars().all(is_allowed))
+        .then(|| format!("is {text:?}; write one header's name, such as X-Forwarded-User"))
+}
