@@ -10,10 +10,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut compiler = protox::Compiler::new(["proto"])?;
     let files = ["a2a_v1_0.proto", "a2a_v0_3.proto", "google/rpc/status.proto"];
     compiler.include_imports(true).open_files(files)?;
-    let service = compiler.descriptor_pool().get_service_by_name("lf.a2a.v1.A2AService");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("a2a.descriptors"), compiler.encode_file_descriptor_set())?;
-    Ok(fs::write(out.join("schema.rs"), tables(&service.ok_or("the A2A service is missing")?))?)
+    for (file, service) in [("v1_0.rs", "lf.a2a.v1.A2AService"), ("v0_3.rs", "a2a.v1.A2AService")] {
+        let service = compiler.descriptor_pool().get_service_by_name(service);
+        fs::write(out.join(file), tables(&service.ok_or("an A2A service is missing")?))?;
+    }
+    Ok(())
 }
 
 /// The Rust code for each message type, by its name.
@@ -25,8 +28,10 @@ fn tables(service: &ServiceDescriptor) -> String {
         let [request, reply] = [method.input(), method.output()].map(|it| add(&it, &mut statics));
         methods.push(format!("({:?}, {request}, {reply})", method.name()));
     }
+    let types: String = statics.keys().map(|name| format!("&{},", name.to_uppercase())).collect();
     let (statics, methods) = (statics.into_values().collect::<String>(), methods.join(",\n"));
-    format!("{statics}static METHODS: &[(&str, &MessageType, &MessageType)] = &[{methods}];\n")
+    let schema = format!("Schema {{ types: &[{types}], methods: &[{methods}] }}");
+    format!("{statics}pub(super) static SCHEMA: Schema = {schema};\n")
 }
 
 /// Adds a type and those that it holds, and returns a reference to it.

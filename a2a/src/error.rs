@@ -9,13 +9,12 @@ use serde_json::json;
 
 use crate::{
     call_info::{CallInfo, ReplyForm},
-    error_codes::RpcCode,
+    error_codes::{INTERNAL_ERROR, RpcCode},
     operations::Version,
 };
 
 /// JSON-RPC's first code for a server's own errors. A2A's begin just below it.
 const JSONRPC_SERVER_ERROR: i32 = -32000;
-const JSONRPC_INTERNAL_ERROR: i32 = -32603;
 
 /// The `domain` of the `google.rpc.ErrorInfo` of an error that A2A defines.
 pub const A2A_DOMAIN: &str = "a2a-protocol.org";
@@ -24,7 +23,7 @@ pub const OWN_DOMAIN: &str = "kynomesh.kyno.sh";
 
 /// The JSON-RPC code of an error that has only an HTTP status.
 pub(crate) fn jsonrpc_code_for(status: StatusCode) -> i32 {
-    if status.is_server_error() { JSONRPC_INTERNAL_ERROR } else { JSONRPC_SERVER_ERROR }
+    if status.is_server_error() { INTERNAL_ERROR.jsonrpc_code as i32 } else { JSONRPC_SERVER_ERROR }
 }
 
 /// An error that a proxy gives in an agent's place.

@@ -30,8 +30,9 @@ const RPC_CODES: [(&str, u16); 17] = [
 impl RpcCode {
     const UNKNOWN: Self = Self(2);
     const INVALID_ARGUMENT: Self = Self(3);
-    const NOT_FOUND: Self = Self(5);
+    pub(crate) const NOT_FOUND: Self = Self(5);
     const FAILED_PRECONDITION: Self = Self(9);
+    pub(crate) const UNIMPLEMENTED: Self = Self(12);
     const INTERNAL: Self = Self(13);
     const UNAVAILABLE: Self = Self(14);
 
@@ -96,7 +97,11 @@ pub(crate) const METHOD_NOT_FOUND: ProtocolError =
     error(-32601, "METHOD_NOT_FOUND", RpcCode::NOT_FOUND);
 pub(crate) const INVALID_PARAMS: ProtocolError =
     error(-32602, "INVALID_PARAMS", RpcCode::INVALID_ARGUMENT);
-const INTERNAL_ERROR: ProtocolError = error(-32603, "INTERNAL_ERROR", RpcCode::INTERNAL);
+pub(crate) const INTERNAL_ERROR: ProtocolError = error(-32603, "INTERNAL_ERROR", RpcCode::INTERNAL);
+pub(crate) const TASK_NOT_FOUND: ProtocolError =
+    error(-32001, "TASK_NOT_FOUND", RpcCode::NOT_FOUND);
+pub(crate) const TASK_NOT_CANCELABLE: ProtocolError =
+    error(-32002, "TASK_NOT_CANCELABLE", RpcCode::FAILED_PRECONDITION);
 pub(crate) const UNSUPPORTED_OPERATION: ProtocolError =
     error(-32004, "UNSUPPORTED_OPERATION", RpcCode::FAILED_PRECONDITION);
 pub(crate) const INVALID_AGENT_RESPONSE: ProtocolError =
@@ -105,8 +110,8 @@ pub(crate) const VERSION_NOT_SUPPORTED: ProtocolError =
     error(-32009, "VERSION_NOT_SUPPORTED", RpcCode::FAILED_PRECONDITION);
 
 pub(crate) const PROTOCOL_ERRORS: [ProtocolError; 14] = [
-    error(-32001, "TASK_NOT_FOUND", RpcCode::NOT_FOUND),
-    error(-32002, "TASK_NOT_CANCELABLE", RpcCode::FAILED_PRECONDITION),
+    TASK_NOT_FOUND,
+    TASK_NOT_CANCELABLE,
     error(-32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", RpcCode::FAILED_PRECONDITION),
     UNSUPPORTED_OPERATION,
     error(-32005, "CONTENT_TYPE_NOT_SUPPORTED", RpcCode::INVALID_ARGUMENT),

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use percent_encoding::percent_encode;
+use prost::Message;
 use serde_json::json;
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
     headers::{A2A_EXTENSIONS, A2A_EXTENSIONS_0_3, A2A_VERSION},
     operations::{Binding, Operation, Version},
     path::ESCAPED,
-    translate::{Offer, request_headers},
+    translate::{Dialect, Offer, request_headers},
 };
 
 /// The headers without which an agent may refuse a call, apart from credentials.
@@ -21,6 +22,7 @@ static KEPT_HEADERS: [HeaderName; 4] =
 
 /// What is kept of a call, in order to ask about a task where that call went. It holds none of the
 /// caller's credentials, so an agent may refuse to answer.
+#[derive(Clone)]
 pub struct GetTask {
     binding: Binding,
     version: Version,
@@ -30,6 +32,36 @@ pub struct GetTask {
     version_parameter: Option<Box<str>>,
     headers: Vec<(HeaderName, HeaderValue)>,
 }
+
+/// The stored form of a [`GetTask`]. Fields may be added, and a number is never used again.
+#[derive(Message)]
+struct Stored {
+    /// [`STORED_FORMAT`].
+    #[prost(uint32, tag = "1")]
+    format: u32,
+    /// The index in [`Dialect::EACH`].
+    #[prost(uint32, tag = "2")]
+    dialect: u32,
+    #[prost(bytes, tag = "3")]
+    tenant: Vec<u8>,
+    #[prost(string, tag = "4")]
+    path: String,
+    #[prost(string, optional, tag = "5")]
+    version_parameter: Option<String>,
+    #[prost(message, repeated, tag = "6")]
+    headers: Vec<StoredHeader>,
+}
+
+#[derive(Message)]
+struct StoredHeader {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(bytes, tag = "2")]
+    value: Vec<u8>,
+}
+
+/// Raised only by a change that earlier readers would get wrong.
+const STORED_FORMAT: u32 = 1;
 
 impl GetTask {
     /// Follows the example of `request`, which is a send, a call about a task, or any JSON-RPC call.
@@ -79,14 +111,65 @@ impl GetTask {
         self.version_parameter = None;
     }
 
-    /// The request for the task with this id, unless the binding cannot express that id.
+    /// The dialect in which it asks, and so that of the reply.
+    pub fn dialect(&self) -> Dialect {
+        Dialect::new(self.binding, self.version)
+    }
+
+    /// The tenant that it names, or empty.
+    pub fn tenant(&self) -> &[u8] {
+        &self.tenant
+    }
+
+    /// The form in which it is stored.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let header = |(name, value): &(HeaderName, HeaderValue)| StoredHeader {
+            name: name.to_string(),
+            value: value.as_bytes().into(),
+        };
+        let stored = Stored {
+            format: STORED_FORMAT,
+            dialect: self.dialect() as u32,
+            tenant: self.tenant.clone(),
+            path: self.path.to_string(),
+            version_parameter: self.version_parameter.as_deref().map(String::from),
+            headers: self.headers.iter().map(header).collect(),
+        };
+        stored.encode_to_vec()
+    }
+
+    /// Reads what [`Self::to_bytes`] has written.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let stored = Stored::decode(bytes).ok().filter(|it| it.format == STORED_FORMAT)?;
+        let dialect = Dialect::EACH.get(stored.dialect as usize)?;
+        let header = |it: StoredHeader| Some((it.name.try_into().ok()?, it.value.try_into().ok()?));
+        Some(Self {
+            binding: dialect.binding(),
+            version: dialect.version(),
+            tenant: stored.tenant,
+            path: stored.path.into(),
+            version_parameter: stored.version_parameter.map(Box::from),
+            headers: stored.headers.into_iter().map(header).collect::<Option<_>>()?,
+        })
+    }
+
+    /// The request for the state of the task with this id, unless the binding cannot express that id.
     pub fn request(&self, task: &[u8]) -> Option<Request<Bytes>> {
+        self.write(task, (self.binding == Binding::JsonRpc).then_some(0))
+    }
+
+    /// The same for the task with all of its history.
+    pub fn whole_request(&self, task: &[u8]) -> Option<Request<Bytes>> {
+        self.write(task, None)
+    }
+
+    fn write(&self, task: &[u8], history_length: Option<i32>) -> Option<Request<Bytes>> {
         let mut params = json!({"id": str::from_utf8(task).ok()?});
+        if let Some(length) = history_length {
+            params["historyLength"] = length.into();
+        }
         let base = match self.binding {
-            Binding::JsonRpc => {
-                params["historyLength"] = 0.into();
-                &self.path
-            }
+            Binding::JsonRpc => &self.path,
             Binding::Rest => {
                 // The prefix, the tenant and the version all come before the example's route.
                 let lower = self.path.to_ascii_lowercase();
@@ -130,10 +213,22 @@ mod tests {
             .header("a2a-extensions", "two");
         let send = send.body(Bytes::new()).unwrap();
         let asked = GetTask::like(&read(&Routes::guessing(), &send), &send).unwrap();
-        let asked = asked.request(b"t").unwrap();
+        let asked = GetTask::from_bytes(&asked.to_bytes()).unwrap().request(b"t").unwrap();
         assert_eq!(asked.uri(), "/tasks/t?A2A-Version=1.0");
         assert!(asked.headers().get_all("a2a-extensions").iter().eq(["one", "two"]));
         assert!(!asked.headers().contains_key("authorization"));
+    }
+
+    #[test]
+    fn its_stored_form_may_have_later_fields_and_no_later_format() {
+        let stored =
+            |format: u8| [&[0x08, format][..], b"\x10\x04\x22\x0a/v1/tasks/\x78\x01"].concat();
+        let read = GetTask::from_bytes(&stored(1)).unwrap();
+        assert_eq!(
+            (read.dialect(), read.request(b"t").unwrap().uri().path()),
+            (Dialect::Rest0_3, "/v1/tasks/t")
+        );
+        assert!(GetTask::from_bytes(&stored(2)).is_none() && GetTask::from_bytes(b"").is_none());
     }
 
     #[test]
@@ -152,8 +247,18 @@ mod tests {
         ] {
             let send = Request::post(path).body(body).unwrap();
             let sent = read(&routes, &send);
-            let asked =
-                read(&routes, &GetTask::like(&sent, &send).unwrap().request(b"t 1").unwrap());
+            let stored = GetTask::like(&sent, &send).unwrap().to_bytes();
+            let get_task = GetTask::from_bytes(&stored).unwrap();
+            assert_eq!(
+                (Some(get_task.dialect()), get_task.tenant()),
+                (Dialect::of_call(&sent), tenant.as_bytes())
+            );
+            let whole = get_task.whole_request(b"t 1").unwrap();
+            assert_eq!(
+                crate::record::history_length(&read(&routes, &whole), whole.uri(), whole.body()),
+                None
+            );
+            let asked = read(&routes, &get_task.request(b"t 1").unwrap());
             let expected = crate::Endpoint { operation: Operation::GetTask, ..sent.endpoint };
             assert_eq!(asked.endpoint, expected, "{path}");
             assert_eq!(

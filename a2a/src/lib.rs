@@ -3,7 +3,8 @@
 //! Begin at `operations.rs`: its table says how each operation is written on each binding in each
 //! version. [`Routes`] finds the operation of a request, the scanners in [`scan`] read ids and
 //! states from bodies, and [`CallInfo`] holds the result. [`translate`] rewrites a whole call for
-//! an agent that speaks another binding or version.
+//! an agent that speaks another binding or version, and [`record`] makes a task of what its agent
+//! has said of it.
 
 mod call_info;
 mod caller;
@@ -22,6 +23,7 @@ pub mod list;
 mod operations;
 mod path;
 mod protobuf;
+pub mod record;
 mod routes;
 pub mod scan;
 pub mod strict;

@@ -14,6 +14,7 @@ use crate::operations::Version;
 
 /// The header in which an API key is sent.
 const API_KEY_HEADER: &str = "X-API-Key";
+const SCHEMES: [&str; 2] = ["securitySchemes", "security_schemes"];
 /// The fields of an `AgentCard` for its schemes and its alternatives, in both versions.
 const SCHEMES_FIELD: u32 = 8;
 const ALTERNATIVES_FIELD: u32 = 9;
@@ -67,6 +68,41 @@ impl Scheme {
     }
 }
 
+/// Where a card's API-key schemes put a credential. Each list is sorted, with no name twice.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CredentialPlaces {
+    /// In lower case.
+    pub headers: Vec<String>,
+    /// The names of cookies.
+    pub cookies: Vec<String>,
+    /// The names of parameters in the query.
+    pub query: Vec<String>,
+}
+
+/// Reads a card in JSON of either version, or of both. A body that is no card has no places.
+pub fn credential_places(card_json: &[u8]) -> CredentialPlaces {
+    let (card, mut places) = (parse(card_json).unwrap_or_default(), CredentialPlaces::default());
+    let declared =
+        SCHEMES.iter().filter_map(|name| read::<serde_json::Map<_, _>>(card.get(*name)?));
+    for (_, scheme) in declared.flatten() {
+        for key in [&scheme, &scheme["apiKeySecurityScheme"], &scheme["api_key_security_scheme"]] {
+            let place = key["in"].as_str().or(key["location"].as_str());
+            let Some((place, name)) = place.zip(key["name"].as_str()) else { continue };
+            match &*place.to_ascii_lowercase() {
+                "header" => places.headers.push(name.to_ascii_lowercase()),
+                "cookie" => places.cookies.push(name.to_owned()),
+                "query" => places.query.push(name.to_owned()),
+                _ => {}
+            }
+        }
+    }
+    for names in [&mut places.headers, &mut places.cookies, &mut places.query] {
+        names.sort();
+        names.dedup();
+    }
+    places
+}
+
 /// Adds `schemes` to a card in JSON, in the form of each version that it is written for, and
 /// drops its signatures. Returns nothing if the body is no card.
 pub fn add_to_card(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
@@ -75,7 +111,7 @@ pub fn add_to_card(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
     let is_for = [has_any(&["supportedInterfaces", "supported_interfaces"]), has_any(&["url"])];
     let versions: Vec<_> = Version::ALL.into_iter().filter(|it| is_for[*it as usize]).collect();
     versions.first()?;
-    let mut declared: Object = take(&mut card, &["securitySchemes", "security_schemes"]);
+    let mut declared: Object = take(&mut card, &SCHEMES);
     for scheme in schemes {
         let forms = versions.iter().filter_map(|it| scheme.to_json(*it).as_object().cloned());
         declared.insert(
@@ -170,6 +206,20 @@ mod tests {
         assert_eq!([&key["name"], &key["apiKeySecurityScheme"]["name"]], [API_KEY_HEADER; 2]);
         assert_eq!(card["securitySchemes"]["own"], json!({}));
         assert_eq!(add_to_card(br#"{"error": "starting"}"#, &BOTH), None);
+    }
+
+    #[test]
+    fn the_places_of_api_keys_are_found_in_each_versions_form() {
+        let card = json!({"url": "u", "supportedInterfaces": [], "securitySchemes": {
+            "old": {"type": "apiKey", "in": "cookie", "name": "Session"},
+            "new": {"apiKeySecurityScheme": {"location": "query", "name": "Key"}},
+            "snake": {"api_key_security_scheme": {"location": "Header", "name": "X-Team"}},
+            "bearer": {"type": "http", "scheme": "bearer"}, "odd": 1,
+        }});
+        let places = credential_places(&add_to_card(card.to_string().as_bytes(), &BOTH).unwrap());
+        assert_eq!(places.headers, ["x-api-key", "x-team"]);
+        assert_eq!([places.cookies, places.query], [["Session"], ["Key"]]);
+        assert_eq!(credential_places(b"<html>"), CredentialPlaces::default());
     }
 
     #[test]

@@ -49,6 +49,19 @@ impl Page {
         self.tasks.iter().map(|task| &task.bytes)
     }
 
+    /// Whether one of its tasks has this id.
+    pub fn has_task(&self, id: &[u8]) -> bool {
+        self.tasks.iter().any(|task| task.id.as_bytes() == id)
+    }
+
+    /// Drops the tasks that `other` has too, and lowers its total by as many.
+    pub fn remove_tasks_of(&mut self, other: &Page) {
+        let (ids, before): (HashSet<_>, _) =
+            (other.tasks.iter().map(|it| &it.id).collect(), self.tasks.len());
+        self.tasks.retain(|task| !ids.contains(&task.id));
+        self.total = self.total.saturating_sub((before - self.tasks.len()) as u64);
+    }
+
     /// Drops the tasks that come before a cursor, which has given the task `id` of this replica and
     /// last a task with the timestamp `time`. Those have been given, or have changed since.
     fn skip_past(&mut self, id: Option<&str>, time: Option<SystemTime>) {

@@ -190,6 +190,22 @@ pub fn read_page(binding: Binding, body: &[u8]) -> Option<Page> {
     })
 }
 
+impl Page {
+    /// A page of tasks that are written as in [`Self::tasks`]. Returns nothing if one is no task.
+    pub fn of_tasks(
+        binding: Binding,
+        tasks: Vec<Bytes>,
+        next_token: String,
+        total: u64,
+    ) -> Option<Self> {
+        let read = |task: Bytes| match binding {
+            Binding::Grpc => Some(grpc_task(task)).filter(|it| !it.id.is_empty()),
+            _ => json_task(serde_json::from_slice(&task).ok()?),
+        };
+        Some(Self { tasks: tasks.into_iter().map(read).collect::<Option<_>>()?, next_token, total })
+    }
+}
+
 fn grpc_task(bytes: Bytes) -> ListedTask {
     let (status, timestamp) = (3, 3);
     let time = field(field(&bytes, status), timestamp);
@@ -232,6 +248,23 @@ mod tests {
             assert_eq!(read, Some((0, total)), "{page}");
         }
         assert!(read_page(Binding::JsonRpc, br#"{"error":{"code":-32601}}"#).is_none());
+    }
+
+    #[test]
+    fn a_page_of_given_tasks_loses_those_that_another_has() {
+        for binding in [Binding::Rest, Binding::Grpc] {
+            let task = |id: char| match binding {
+                Binding::Grpc => Bytes::from(format!("\x0a\x01{id}")),
+                _ => Bytes::from(format!(r#"{{"id":"{id}"}}"#)),
+            };
+            let page = |ids: &str| {
+                Page::of_tasks(binding, ids.chars().map(task).collect(), "n".into(), 7).unwrap()
+            };
+            let mut ours = page("abc");
+            ours.remove_tasks_of(&page("bcd"));
+            assert_eq!((ours.has_task(b"a"), ours.has_task(b"b"), ours.total()), (true, false, 5));
+            assert!(Page::of_tasks(binding, vec!["{}".into()], String::new(), 1).is_none());
+        }
     }
 
     #[test]

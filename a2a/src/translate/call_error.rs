@@ -26,10 +26,10 @@ const MAX_TEXT_CHARACTERS: usize = 500;
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallError {
     /// Absent for an error from below the protocol, such as a 401 or a 503.
-    pub(super) jsonrpc_code: Option<i64>,
-    pub(super) rpc_code: RpcCode,
+    pub(crate) jsonrpc_code: Option<i64>,
+    pub(crate) rpc_code: RpcCode,
     pub(super) http_status: StatusCode,
-    pub(super) message: String,
+    pub(crate) message: String,
     /// Each is a protobuf `Any` in JSON, with its `@type`.
     pub(super) details: Vec<Value>,
     /// Whether the translation has failed, and not the agent's handling of the call.
@@ -37,7 +37,7 @@ pub struct CallError {
 }
 
 impl CallError {
-    pub(super) fn new(error: ProtocolError, message: impl Into<String>) -> Self {
+    pub(crate) fn new(error: ProtocolError, message: impl Into<String>) -> Self {
         Self {
             jsonrpc_code: Some(error.jsonrpc_code),
             rpc_code: error.rpc_code,
@@ -70,7 +70,7 @@ impl CallError {
     }
 
     /// Reads the body of a reply that has failed, or the data of an event that is an error.
-    pub(super) fn of_http(status: StatusCode, body: &[u8]) -> Self {
+    pub(crate) fn of_http(status: StatusCode, body: &[u8]) -> Self {
         let json = Some(body).filter(|body| body.len() <= MAX_JSON_BYTES);
         let json: Value = json.and_then(|it| serde_json::from_slice(it).ok()).unwrap_or_default();
         let error = &json["error"];

@@ -1,6 +1,9 @@
-//! The bindings and versions that are translated.
+//! The bindings and versions in which a message can be written.
 
-use crate::operations::{Binding, Version};
+use crate::{
+    call_info::CallInfo,
+    operations::{Binding, Version},
+};
 
 /// A binding in one version of A2A.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,29 +16,55 @@ pub enum Dialect {
     Grpc,
     /// JSON-RPC of 0.3.
     JsonRpc0_3,
+    /// REST of 0.3, which is the JSON form of its protobuf.
+    Rest0_3,
+    /// gRPC of 0.3.
+    Grpc0_3,
 }
 
 impl Dialect {
-    /// In the order in which a card lists those that are added to it.
+    /// Every dialect, at the index of its number.
+    pub const EACH: [Self; 6] =
+        [Self::JsonRpc, Self::Rest, Self::Grpc, Self::JsonRpc0_3, Self::Rest0_3, Self::Grpc0_3];
+    /// Those in which calls are translated, in the order in which they are added to a card.
     pub const ALL: [Self; 4] = [Self::JsonRpc, Self::Rest, Self::Grpc, Self::JsonRpc0_3];
 
     /// REST and gRPC of 0.3 are not translated, and so have none.
     pub fn of(binding: Binding, version: Version) -> Option<Self> {
-        Self::ALL.into_iter().find(|it| (it.binding(), it.version()) == (binding, version))
+        Some(Self::new(binding, version)).filter(|it| Self::ALL.contains(it))
+    }
+
+    /// The dialect of any A2A call, whether or not it can be translated.
+    pub fn of_call(call: &CallInfo) -> Option<Self> {
+        Some(Self::new(call.endpoint.binding?, call.endpoint.version))
+    }
+
+    pub(crate) fn new(binding: Binding, version: Version) -> Self {
+        match (binding, version) {
+            (Binding::JsonRpc, Version::V1_0) => Self::JsonRpc,
+            (Binding::Rest, Version::V1_0) => Self::Rest,
+            (Binding::Grpc, Version::V1_0) => Self::Grpc,
+            (Binding::JsonRpc, Version::V0_3) => Self::JsonRpc0_3,
+            (Binding::Rest, Version::V0_3) => Self::Rest0_3,
+            (Binding::Grpc, Version::V0_3) => Self::Grpc0_3,
+        }
     }
 
     /// Its binding.
     pub fn binding(self) -> Binding {
         match self {
             Self::JsonRpc | Self::JsonRpc0_3 => Binding::JsonRpc,
-            Self::Rest => Binding::Rest,
-            Self::Grpc => Binding::Grpc,
+            Self::Rest | Self::Rest0_3 => Binding::Rest,
+            Self::Grpc | Self::Grpc0_3 => Binding::Grpc,
         }
     }
 
     /// Its version.
     pub fn version(self) -> Version {
-        if self == Self::JsonRpc0_3 { Version::V0_3 } else { Version::V1_0 }
+        match self {
+            Self::JsonRpc | Self::Rest | Self::Grpc => Version::V1_0,
+            Self::JsonRpc0_3 | Self::Rest0_3 | Self::Grpc0_3 => Version::V0_3,
+        }
     }
 }
 

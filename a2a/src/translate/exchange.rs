@@ -11,7 +11,7 @@ use crate::{
     error_codes::METHOD_NOT_FOUND,
     grpc,
     limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES},
-    operations::{Binding, Operation},
+    operations::{Binding, Operation, Version},
 };
 
 /// What is kept of a call while its reply is translated.
@@ -38,6 +38,12 @@ impl Exchange {
         }
     }
 
+    /// For a call in any dialect that is answered in its agent's place.
+    pub(crate) fn without_agent(call: &CallInfo) -> Self {
+        let dialect = Dialect::of_call(call).unwrap_or(Dialect::Rest);
+        Self { caller: dialect, ..Self::new(call, dialect) }
+    }
+
     /// The caller's dialect.
     pub fn caller(&self) -> Dialect {
         self.caller
@@ -50,7 +56,7 @@ impl Exchange {
 
     pub(super) fn types(&self) -> Result<(&'static MessageType, &'static MessageType), CallError> {
         let unknown = || CallError::new(METHOD_NOT_FOUND, "this is not an operation of A2A 1.0");
-        types_of(self.operation).ok_or_else(unknown)
+        types_of(self.operation, Version::V1_0).ok_or_else(unknown)
     }
 }
 

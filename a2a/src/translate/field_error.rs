@@ -7,36 +7,36 @@ use crate::limits::TRANSLATED_BYTES;
 /// The most that is shown of a name which a caller or an agent has chosen.
 const NAME_CHARACTERS: usize = 64;
 
-pub(super) type Result<T> = std::result::Result<T, FieldError>;
+pub(crate) type Result<T> = std::result::Result<T, FieldError>;
 
 #[derive(Debug)]
-pub(super) struct FieldError {
+pub(crate) struct FieldError {
     /// Such as `message.parts[0].data`. It is empty for the whole of a request or a reply.
-    pub(super) path: String,
+    pub(crate) path: String,
     /// Continues a sentence that begins with the path.
-    pub(super) problem: String,
+    pub(crate) problem: String,
 }
 
 impl FieldError {
-    pub(super) fn new(problem: impl Into<String>) -> Self {
+    pub(crate) fn new(problem: impl Into<String>) -> Self {
         Self { path: String::new(), problem: problem.into() }
     }
 
-    pub(super) fn of(name: &str, problem: impl Into<String>) -> Self {
+    pub(crate) fn of(name: &str, problem: impl Into<String>) -> Self {
         Self::new(problem).in_field(name)
     }
 
-    pub(super) fn too_large() -> Self {
+    pub(crate) fn too_large() -> Self {
         Self::new(format!("would be over {} MiB once translated", TRANSLATED_BYTES >> 20))
     }
 
     /// Says in which field of the message around it the error is.
-    pub(super) fn in_field(self, name: &str) -> Self {
+    pub(crate) fn in_field(self, name: &str) -> Self {
         self.below(format!("{name:.NAME_CHARACTERS$}"))
     }
 
     /// The same for an item of a list.
-    pub(super) fn in_item(self, index: usize) -> Self {
+    pub(crate) fn in_item(self, index: usize) -> Self {
         self.below(format!("[{index}]"))
     }
 

@@ -41,6 +41,11 @@ pub(super) fn reshape<'a>(written: Value<'a>, message_type: &MessageType) -> Res
 
 /// 0.3 says what a result is by its `kind`, which some agents leave out. 1.0 wraps it in a field.
 fn wrap_result(result: Object) -> Result<Object> {
+    Ok(Object::of(field_for_result(&result)?, Value::Object(result)))
+}
+
+/// The field of a `StreamResponse` in which 1.0 would have this result.
+pub(crate) fn field_for_result(result: &Object) -> Result<&'static str> {
     let has = |name| result.get(name).is_some();
     let by_members = match () {
         _ if has("artifact") => "artifact-update",
@@ -51,8 +56,7 @@ fn wrap_result(result: Object) -> Result<Object> {
     };
     let kind = result.get("kind").and_then(Value::as_text).unwrap_or(by_members.into());
     let field = KINDS.iter().find(|(_, old)| *old == kind).map(|(field, _)| *field);
-    let field = field.ok_or_else(|| FieldError::of("kind", "must be one that A2A defines"))?;
-    Ok(Object::of(field, Value::Object(result)))
+    field.ok_or_else(|| FieldError::of("kind", "must be one that A2A defines"))
 }
 
 fn rename_variant(message: &mut Object, field: &str, names: &[(&'static str, &str)]) {
@@ -77,7 +81,7 @@ fn part(part: &mut Object) -> Result<()> {
 }
 
 /// Takes out of a part's metadata what `to_0_3.rs` has put there.
-fn restore_from_metadata(part: &mut Object) -> Result<()> {
+pub(super) fn restore_from_metadata(part: &mut Object) -> Result<()> {
     let mut keys = PART_FIELDS_IN_METADATA.iter().map(|(_, key)| *key).chain([WRAPPED_DATA]);
     let Some(Value::Json(json)) = part.get("metadata") else { return Ok(()) };
     if !keys.any(|key| json.get().contains(key)) {

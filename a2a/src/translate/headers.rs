@@ -69,13 +69,13 @@ pub(super) fn of_reply(agents: &HeaderMap, caller: Dialect, is_stream: bool) -> 
         (HeaderMap::with_capacity(agents.len() + 2), HeaderValue::from_static);
     carry(agents, &mut headers, caller);
     let media_type = match caller {
-        Dialect::Grpc => GRPC_MEDIA_TYPE,
+        Dialect::Grpc | Dialect::Grpc0_3 => GRPC_MEDIA_TYPE,
         _ if is_stream => {
             headers.entry(header::CACHE_CONTROL).or_insert(text("no-store"));
             EVENT_STREAM
         }
         Dialect::Rest => "application/a2a+json",
-        Dialect::JsonRpc | Dialect::JsonRpc0_3 => "application/json",
+        Dialect::JsonRpc | Dialect::JsonRpc0_3 | Dialect::Rest0_3 => "application/json",
     };
     headers.insert(header::CONTENT_TYPE, text(media_type));
     headers

@@ -36,6 +36,11 @@ pub(super) fn read<'a>(
     Reader { version, values: 0 }.message(written, message_type)
 }
 
+/// Reads the value of one field that is no message.
+pub(super) fn read_scalar(written: Value<'_>, kind: Kind) -> Result<Value<'_>> {
+    Reader { version: Version::V1_0, values: 0 }.single(written, kind)
+}
+
 /// The tree that [`append`] writes as a message in `version`.
 pub(super) fn in_version<'a>(
     mut message: Object<'a>,
@@ -55,7 +60,7 @@ pub(super) fn in_version<'a>(
     Ok(Value::Object(message))
 }
 
-pub(super) fn append(value: &Value, out: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn append(value: &Value, out: &mut Vec<u8>) -> Result<()> {
     serde_json::to_writer(Limited(out), value).map_err(|_| FieldError::too_large())
 }
 
@@ -212,7 +217,7 @@ fn time(text: Cow<str>) -> Option<Value<'static>> {
     time_value(text.parse().ok().or_else(without_offset)?)
 }
 
-pub(super) fn time_value(time: Timestamp) -> Option<Value<'static>> {
+pub(crate) fn time_value(time: Timestamp) -> Option<Value<'static>> {
     let is_in_range = time >= Timestamp::constant(FIRST_SECOND, 0);
     is_in_range.then(|| Value::text(time.to_string()))
 }

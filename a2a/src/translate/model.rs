@@ -20,7 +20,7 @@ use super::{
 use crate::limits::TRANSLATED_VALUES;
 
 #[derive(Clone, Debug)]
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     Bool(bool),
     Int(i32),
     /// Also an enum, a time, or bytes that are in standard base64 already.
@@ -33,19 +33,19 @@ pub(super) enum Value<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Object<'a>(pub(super) Vec<(Cow<'a, str>, Value<'a>)>);
+pub(crate) struct Object<'a>(pub(crate) Vec<(Cow<'a, str>, Value<'a>)>);
 
 impl<'a> Value<'a> {
-    pub(super) fn text(text: impl Into<Cow<'a, str>>) -> Self {
+    pub(crate) fn text(text: impl Into<Cow<'a, str>>) -> Self {
         Self::Text(text.into())
     }
 
-    pub(super) fn json(json: &'a RawValue) -> Self {
+    pub(crate) fn json(json: &'a RawValue) -> Self {
         Self::Json(Cow::Borrowed(json))
     }
 
     /// Its text, if it is a string in JSON or has been read as one.
-    pub(super) fn as_text(&self) -> Option<Cow<'_, str>> {
+    pub(crate) fn as_text(&self) -> Option<Cow<'_, str>> {
         match self {
             Self::Text(text) => Some(Cow::Borrowed(text)),
             Self::Json(json) => string_in(json),
@@ -54,21 +54,27 @@ impl<'a> Value<'a> {
     }
 
     /// Whether it is JSON that is written exactly so.
-    pub(super) fn is_json(&self, written: &str) -> bool {
+    pub(crate) fn is_json(&self, written: &str) -> bool {
         matches!(self, Self::Json(json) if json.get() == written)
     }
 
-    pub(super) fn is_json_object(&self) -> bool {
+    pub(crate) fn is_json_object(&self) -> bool {
         matches!(self, Self::Json(json) if json.get().starts_with('{'))
     }
 
     /// Reads one level of a JSON object. Its members stay as they are written.
-    pub(super) fn into_object(self) -> Result<Object<'a>> {
+    pub(crate) fn into_object(self) -> Result<Object<'a>> {
         let mut object = Object(Vec::with_capacity(8));
         match self {
             Self::Object(object) => return Ok(object),
             Self::Json(Cow::Borrowed(json)) => for_each_member(json.get(), |name, value| {
                 object.0.push((name, Value::json(value)));
+                check_count(object.0.len())
+            })?,
+            Self::Json(Cow::Owned(json)) => for_each_member(json.get(), |name, value| {
+                object
+                    .0
+                    .push((name.into_owned().into(), Value::Json(Cow::Owned(value.to_owned()))));
                 check_count(object.0.len())
             })?,
             _ => return Err(FieldError::new("must be an object")),
@@ -77,7 +83,7 @@ impl<'a> Value<'a> {
     }
 
     /// The same for a list.
-    pub(super) fn into_list(self) -> Result<Vec<Self>> {
+    pub(crate) fn into_list(self) -> Result<Vec<Self>> {
         let mut list = Vec::new();
         match self {
             Self::List(list) => return Ok(list),
@@ -103,25 +109,65 @@ impl<'a> Value<'a> {
 
 impl<'a> Object<'a> {
     /// An object with one member.
-    pub(super) fn of(name: &'static str, value: Value<'a>) -> Self {
+    pub(crate) fn of(name: &'static str, value: Value<'a>) -> Self {
         Self(vec![(name.into(), value)])
     }
 
     /// The member with this name, in either spelling, unless it is null.
-    pub(super) fn get(&self, name: &str) -> Option<&Value<'a>> {
+    pub(crate) fn get(&self, name: &str) -> Option<&Value<'a>> {
         self.position(name).map(|at| &self.0[at].1)
     }
 
-    pub(super) fn get_mut(&mut self, name: &str) -> Option<&mut Value<'a>> {
+    pub(crate) fn get_mut(&mut self, name: &str) -> Option<&mut Value<'a>> {
         self.position(name).map(|at| &mut self.0[at].1)
     }
 
-    pub(super) fn take(&mut self, name: &str) -> Option<Value<'a>> {
+    pub(crate) fn take(&mut self, name: &str) -> Option<Value<'a>> {
         self.position(name).map(|at| self.0.remove(at).1)
     }
 
+    /// The text of a member, or an empty one.
+    pub(crate) fn text(&self, name: &str) -> Cow<'_, str> {
+        self.get(name).and_then(Value::as_text).unwrap_or_default()
+    }
+
+    /// Takes a message that has been read.
+    pub(crate) fn take_object(&mut self, name: &str) -> Option<Self> {
+        self.take(name)?.into_object().ok()
+    }
+
+    /// Takes the messages of a list that has been read.
+    pub(crate) fn take_objects(&mut self, name: &str) -> Vec<Self> {
+        let items = self.take(name).and_then(|it| it.into_list().ok()).unwrap_or_default();
+        items.into_iter().filter_map(|it| it.into_object().ok()).collect()
+    }
+
+    /// Shows `visit` each message that has been read within this one, and then this one.
+    pub(crate) fn visit(
+        &mut self,
+        message_type: &MessageType,
+        visit: &impl Fn(&mut Self, &MessageType) -> Result<()>,
+    ) -> Result<()> {
+        for (name, value) in &mut self.0 {
+            let Some(Field { kind: Kind::Message(inner), .. }) = message_type.field_named(name)
+            else {
+                continue;
+            };
+            let values = match value {
+                Value::List(items) => &mut items[..],
+                single => std::slice::from_mut(single),
+            };
+            for value in values {
+                if let Value::Object(message) = value {
+                    message.visit(inner, visit).map_err(|it| it.in_field(name))?;
+                }
+            }
+        }
+        visit(self, message_type)
+    }
+
     /// Adds a member. If it is there already, that was written for another version or binding.
-    pub(super) fn add(&mut self, name: &'static str, value: Value<'a>) -> Result<()> {
+    pub(crate) fn add(&mut self, name: &'static str, value: Value<'a>) -> Result<()> {
         if self.get(name).is_some() {
             return Err(FieldError::of(name, "is not a field of this version of A2A"));
         }
@@ -130,29 +176,29 @@ impl<'a> Object<'a> {
     }
 
     /// Adds a member, unless it is there.
-    pub(super) fn add_default(&mut self, name: &'static str, value: Value<'a>) {
+    pub(crate) fn add_default(&mut self, name: &'static str, value: Value<'a>) {
         if self.get(name).is_none() {
             self.0.push((name.into(), value));
         }
     }
 
-    pub(super) fn rename(&mut self, from: &str, to: &'static str) -> Result<()> {
+    pub(crate) fn rename(&mut self, from: &str, to: &'static str) -> Result<()> {
         self.take(from).map_or(Ok(()), |value| self.add(to, value))
     }
 
     /// Fails if it has this member.
-    pub(super) fn refuse(&self, name: &str, problem: &str) -> Result<()> {
+    pub(crate) fn refuse(&self, name: &str, problem: &str) -> Result<()> {
         self.get(name).map_or(Ok(()), |_| Err(FieldError::of(name, problem)))
     }
 
     /// The same as JSON that is not read any further, which is how metadata is kept.
-    pub(super) fn into_json(self) -> Result<Value<'static>> {
+    pub(crate) fn into_json(self) -> Result<Value<'static>> {
         let json = to_raw_value(&Value::Object(self)).map_err(|it| FieldError::new(it.to_string()));
         Ok(Value::Json(Cow::Owned(json?)))
     }
 
     /// Sets a field that a codec has read, unless its value means the same as its absence.
-    pub(super) fn set(&mut self, field: &Field, value: Value<'a>) {
+    pub(crate) fn set(&mut self, field: &Field, value: Value<'a>) {
         let is_default = match (field.kind, &value) {
             (Kind::Enum(names), Value::Text(name)) => names.first() == Some(&&**name),
             _ => value.is_default(),
@@ -163,11 +209,11 @@ impl<'a> Object<'a> {
     }
 
     /// How many of the fields are set of which there must be exactly one.
-    pub(super) fn choices(&self, message_type: &MessageType) -> usize {
+    pub(crate) fn choices(&self, message_type: &MessageType) -> usize {
         message_type.one_of().filter(|name| self.0.iter().any(|it| it.0 == *name)).count()
     }
 
-    pub(super) fn check_choice(&self, message_type: &MessageType) -> Result<()> {
+    pub(crate) fn check_choice(&self, message_type: &MessageType) -> Result<()> {
         if message_type.one_of().next().is_none() || self.choices(message_type) == 1 {
             return Ok(());
         }
@@ -181,7 +227,7 @@ impl<'a> Object<'a> {
 }
 
 /// Bounds the memory of a tree, which can be many times that of its JSON.
-pub(super) fn check_count(values: usize) -> Result<()> {
+pub(crate) fn check_count(values: usize) -> Result<()> {
     match values <= TRANSLATED_VALUES {
         true => Ok(()),
         false => Err(FieldError::new(format!("makes over {TRANSLATED_VALUES} fields and items"))),

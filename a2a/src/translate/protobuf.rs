@@ -19,21 +19,35 @@ use crate::protobuf::{self, Field as WireField};
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 pub(super) fn read<'a>(bytes: &'a [u8], message_type: &MessageType) -> Result<Object<'a>> {
-    read_message(bytes, message_type, &mut 0)
+    read_message(bytes, message_type, &mut Reading::default())
 }
 
-/// `values` counts all that have been read.
+/// The same without the fields that the schema lacks, which [`read`] refuses.
+pub(super) fn read_known<'a>(bytes: &'a [u8], message_type: &MessageType) -> Result<Object<'a>> {
+    read_message(bytes, message_type, &mut Reading { skips_unknown: true, values: 0 })
+}
+
+#[derive(Default)]
+pub(super) struct Reading {
+    skips_unknown: bool,
+    /// How many have been read.
+    values: usize,
+}
+
 fn read_message<'a>(
     bytes: &'a [u8],
     message_type: &MessageType,
-    values: &mut usize,
+    reading: &mut Reading,
 ) -> Result<Object<'a>> {
     let (mut message, mut seen_numbers) = (Object::default(), 0_u32);
     for written in wire::fields(bytes) {
         let written = written?;
-        *values += 1;
-        check_count(*values)?;
+        reading.values += 1;
+        check_count(reading.values)?;
         let Some(field) = message_type.fields.iter().find(|it| it.number == written.number) else {
+            if reading.skips_unknown {
+                continue;
+            }
             return Err(FieldError::of(
                 &format!("#{}", written.number),
                 "is not a field of A2A 1.0",
@@ -41,7 +55,7 @@ fn read_message<'a>(
         };
         let is_first = seen_numbers & 1 << field.number == 0;
         seen_numbers |= 1 << field.number;
-        let value = read_single(&written, field.kind, values);
+        let value = read_single(&written, field.kind, reading);
         if field.label != Label::Repeated {
             if !is_first {
                 // Protobuf would merge two messages, and no writer of A2A relies on that.
@@ -63,7 +77,11 @@ fn read_message<'a>(
     Ok(message)
 }
 
-fn read_single<'a>(written: &WireField<'a>, kind: Kind, values: &mut usize) -> Result<Value<'a>> {
+pub(super) fn read_single<'a>(
+    written: &WireField<'a>,
+    kind: Kind,
+    reading: &mut Reading,
+) -> Result<Value<'a>> {
     let is_varint = matches!(kind, Kind::Bool | Kind::Int32 | Kind::Enum(_));
     if written.wire_type != if is_varint { WireType::Varint } else { WireType::LengthDelimited } {
         return Err(not_protobuf());
@@ -79,7 +97,7 @@ fn read_single<'a>(written: &WireField<'a>, kind: Kind, values: &mut usize) -> R
         }
         Kind::String => Value::text(wire::text(bytes)?),
         Kind::Bytes => Value::Bytes(bytes.into()),
-        Kind::Message(inner) => Value::Object(read_message(bytes, inner, values)?),
+        Kind::Message(inner) => Value::Object(read_message(bytes, inner, reading)?),
         Kind::Timestamp => {
             read_time(bytes).ok_or_else(|| FieldError::new("is not a valid time"))?
         }

@@ -143,7 +143,8 @@ impl Exchange {
 
     /// The trailers that end a reply which has succeeded. Only gRPC has any.
     pub fn trailers(&self) -> Option<HeaderMap> {
-        (self.caller == Dialect::Grpc).then(|| HeaderMap::from_iter([(grpc::STATUS, 0.into())]))
+        (self.caller.binding() == Binding::Grpc)
+            .then(|| HeaderMap::from_iter([(grpc::STATUS, 0.into())]))
     }
 
     /// A whole reply that says `error`, with those of the agent's headers that still apply.
@@ -156,6 +157,7 @@ impl Exchange {
         *reply.headers_mut() = headers::of_reply(agents, self.caller, is_event);
         match self.caller {
             Dialect::Grpc => reply.headers_mut().extend(error.to_grpc()),
+            Dialect::Grpc0_3 => reply.headers_mut().extend(error.to_grpc_0_3()),
             _ if is_event => *reply.body_mut() = self.error_event(error),
             _ => (*reply.status_mut(), *reply.body_mut()) = (status, json.into()),
         }
@@ -175,7 +177,10 @@ impl Exchange {
 
     fn error_json(&self, error: &CallError) -> (StatusCode, String) {
         if self.caller.binding() != Binding::JsonRpc {
-            let (status, body) = error.to_rest();
+            let (status, body) = match self.caller.version() {
+                Version::V1_0 => error.to_rest(),
+                Version::V0_3 => error.to_rest_0_3(),
+            };
             return (status, body.to_string());
         }
         let (status, error) = error.to_jsonrpc();

@@ -107,7 +107,7 @@ impl Exchange {
         callers_query: &[&str],
         source_bytes: usize,
     ) -> FieldResult<Request<Bytes>> {
-        let ((request_type, _), row) = types_of(operation)
+        let ((request_type, _), row) = types_of(operation, Version::V1_0)
             .zip(operation.row())
             .ok_or_else(|| FieldError::new("is no call"))?;
         let (path, own_query) = agent.path.split_once('?').unwrap_or((&agent.path, ""));
@@ -128,6 +128,9 @@ impl Exchange {
                     rest::write_request(operation, params, request_type, &mut query)?;
                 content.map_or(Ok(()), |it| json::append(&it, &mut body))?;
                 (method, format!("{}{route}", path.trim_end_matches('/')))
+            }
+            Dialect::Rest0_3 | Dialect::Grpc0_3 => {
+                return Err(FieldError::new("is not translated into REST or gRPC of A2A 0.3"));
             }
             Dialect::JsonRpc | Dialect::JsonRpc0_3 => {
                 // With no id the request would be a notification, which gets no reply.

@@ -1,25 +1,41 @@
-//! The messages of A2A 1.0, as tables that `build.rs` makes of `proto/a2a_v1_0.proto`.
+//! The messages of each version of A2A, as tables that `build.rs` makes of the files in `proto/`.
 
-use crate::operations::Operation;
+use crate::operations::{Operation, Version};
 
-include!(concat!(env!("OUT_DIR"), "/schema.rs"));
-
-pub(super) struct MessageType {
-    pub(super) name: &'static str,
-    pub(super) fields: &'static [Field],
+mod v1_0 {
+    use super::{Field, Kind, Label, MessageType, Schema};
+    include!(concat!(env!("OUT_DIR"), "/v1_0.rs"));
 }
 
-pub(super) struct Field {
+mod v0_3 {
+    use super::{Field, Kind, Label, MessageType, Schema};
+    include!(concat!(env!("OUT_DIR"), "/v0_3.rs"));
+}
+
+static SCHEMAS: [&Schema; 2] = [&v1_0::SCHEMA, &v0_3::SCHEMA];
+
+struct Schema {
+    types: &'static [&'static MessageType],
+    /// Each with its name on gRPC, the type of its request and that of its reply.
+    methods: &'static [(&'static str, &'static MessageType, &'static MessageType)],
+}
+
+pub(crate) struct MessageType {
+    pub(crate) name: &'static str,
+    pub(crate) fields: &'static [Field],
+}
+
+pub(crate) struct Field {
     /// As JSON writes it.
-    pub(super) name: &'static str,
-    pub(super) number: u32,
-    pub(super) kind: Kind,
-    pub(super) label: Label,
+    pub(crate) name: &'static str,
+    pub(crate) number: u32,
+    pub(crate) kind: Kind,
+    pub(crate) label: Label,
 }
 
 /// Protobuf's name for what a field holds.
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Bool,
     Int32,
     String,
@@ -35,7 +51,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Label {
+pub(crate) enum Label {
     /// Its default, such as 0, means the same as its absence.
     Implicit,
     Optional,
@@ -45,26 +61,32 @@ pub(super) enum Label {
 }
 
 /// The types of an operation's request, and of each message of its reply.
-pub(super) fn types_of(
+pub(crate) fn types_of(
     operation: Operation,
+    version: Version,
 ) -> Option<(&'static MessageType, &'static MessageType)> {
-    let name = operation.name()?;
-    METHODS.iter().find(|method| method.0 == name).map(|&(_, request, reply)| (request, reply))
+    let name = operation.row()?.grpc[version as usize].0;
+    let method = SCHEMAS[version as usize].methods.iter().find(|method| method.0 == name);
+    method.map(|&(_, request, reply)| (request, reply))
+}
+
+pub(crate) fn type_named(name: &str, version: Version) -> Option<&'static MessageType> {
+    SCHEMAS[version as usize].types.iter().copied().find(|it| it.name == name)
 }
 
 impl MessageType {
-    pub(super) fn field_named(&self, written: &str) -> Option<&'static Field> {
+    pub(crate) fn field_named(&self, written: &str) -> Option<&'static Field> {
         self.fields.iter().find(|field| is_spelling_of(written, field.name))
     }
 
     /// The names of the fields of which exactly one is set.
-    pub(super) fn one_of(&self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn one_of(&self) -> impl Iterator<Item = &'static str> {
         self.fields.iter().filter(|field| field.label == Label::OneOf).map(|field| field.name)
     }
 }
 
 /// Whether `written` is the camel-case `name`, or the same in snake case. Parsers take both.
-pub(super) fn is_spelling_of(written: &str, name: &str) -> bool {
+pub(crate) fn is_spelling_of(written: &str, name: &str) -> bool {
     let snake_case = name.bytes().flat_map(|letter| {
         letter.is_ascii_uppercase().then_some(b'_').into_iter().chain([letter.to_ascii_lowercase()])
     });

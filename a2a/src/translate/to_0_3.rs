@@ -10,7 +10,7 @@ use super::{
 
 /// Each of these tables pairs a name in 1.0 with that in 0.3.
 pub(super) const ROLES: [(&str, &str); 2] = [("ROLE_USER", "user"), ("ROLE_AGENT", "agent")];
-pub(super) const STATES: [(&str, &str); 9] = [
+pub(crate) const STATES: [(&str, &str); 9] = [
     ("TASK_STATE_UNSPECIFIED", "unknown"),
     ("TASK_STATE_SUBMITTED", "submitted"),
     ("TASK_STATE_WORKING", "working"),
@@ -145,12 +145,14 @@ fn unknown_status() -> Value<'static> {
     Value::Object(Object::of("state", Value::text("unknown")))
 }
 
-fn is_final(update: &Object) -> bool {
+/// Takes an update whose state has the name that JSON-RPC of 0.3 has for it, or that of 1.0.
+pub(super) fn is_final(update: &Object) -> bool {
     let Some(Value::Object(status)) = update.get("status") else { return false };
-    status.get("state").and_then(Value::as_text).is_some_and(|it| FINAL_STATES.contains(&&*it))
+    let state = status.text("state");
+    STATES.iter().any(|(new, old)| [*new, *old].contains(&&*state) && FINAL_STATES.contains(old))
 }
 
-fn part(part: &mut Object) -> Result<()> {
+pub(super) fn part(part: &mut Object) -> Result<()> {
     part.refuse("file", "is not a field of this version of A2A")?;
     if part.get("raw").or(part.get("url")).is_some() {
         let fields =

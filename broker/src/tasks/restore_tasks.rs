@@ -52,7 +52,8 @@ async fn list_all(
     let (binding, path) = discovery.endpoint_of_latest_version()?;
     let (mut token, mut count) = (String::new(), 0);
     loop {
-        let request = own_request(own_list_request(binding, &path, &token)?);
+        let request =
+            own_request(own_list_request(binding, &path, &token, serde_json::Value::Null)?);
         let reply = match binding {
             Binding::Grpc => agent.grpc.send(&address, request).await,
             _ => agent.http.send(request).await,

@@ -20,7 +20,7 @@ use crate::{
 /// All that a dialect may refuse of what is generated here.
 fn refusals(dialect: Dialect) -> &'static [&'static str] {
     match dialect {
-        JsonRpc => &[],
+        JsonRpc | Rest0_3 | Grpc0_3 => &[],
         Rest => &["would change the route"],
         Grpc => &["beyond 2^53"],
         JsonRpc0_3 => {
@@ -175,7 +175,7 @@ fn check(
 #[test]
 fn any_request_survives_each_codec_or_is_refused_by_name() {
     check(
-        |operation| types_of(operation).unwrap().0,
+        |operation| types_of(operation, Version::V1_0).unwrap().0,
         |operation, params, dialect| {
             let there = send(&jsonrpc(operation.name().unwrap(), params), dialect)?;
             Ok(params_of(&send(&there, JsonRpc).unwrap()))
@@ -186,7 +186,7 @@ fn any_request_survives_each_codec_or_is_refused_by_name() {
 #[test]
 fn any_reply_survives_each_codec_or_is_refused_by_name() {
     check(
-        |operation| types_of(operation).unwrap().1,
+        |operation| types_of(operation, Version::V1_0).unwrap().1,
         |operation, written, dialect| {
             let there = reply(operation, &result(&written), JsonRpc, dialect)?;
             if dialect == Grpc {
