@@ -99,7 +99,7 @@ function kneeInWords({ knee, kneeAtLeast, confidence }) {
 }
 
 /** @param {{label: string, value: string, isBad?: boolean}} fact @returns {HTMLElement} */
-function figure({ label, value, isBad }) {
+export function figure({ label, value, isBad }) {
   const span = Object.assign(document.createElement("span"), { className: isBad ? "bad" : "" });
   span.append(Object.assign(document.createElement("b"), { textContent: value }), ` ${label}`);
   return span;

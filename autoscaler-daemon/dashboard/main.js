@@ -2,6 +2,7 @@
 
 import { Panel, part } from "./agent.js";
 import { drawGraph, inCallOrder } from "./graph.js";
+import { showJournal } from "./journal.js";
 import { headline, isInTrouble } from "./verdict.js";
 
 // Relative, so that it works behind a proxy that adds a prefix.
@@ -24,13 +25,14 @@ async function get(path) {
 /** @returns {Promise<void>} */
 async function refresh() {
   /** @type {Overview} */
-  const { set, namespace, agentdeploys } = await get(AGENTS);
+  const { set, namespace, agentdeploys, journal } = await get(AGENTS);
   document.title = `${set} · kynomesh`;
   part(document, "#set").textContent = `${namespace} / ${set}`;
   // A screen reader speaks this line whenever it is set.
   const [line, text] = [part(document, "#headline"), headline(agentdeploys)];
   if (line.textContent !== text) line.textContent = text;
   line.classList.toggle("bad", agentdeploys.some(isInTrouble));
+  showJournal(part(document, "#journal"), journal);
   part(document, "#calls").hidden = !drawGraph(part(document, "#graph"), agentdeploys);
 
   for (const [name, panel] of panels) {

@@ -5,6 +5,26 @@ interface Overview {
   namespace: string;
   at: number;
   agentdeploys: Summary[];
+  journal: JournalSummary | null;
+}
+
+interface JournalSummary {
+  state: string;
+  cause: string;
+  sizeBytes: number | null;
+  maxBytes: number | null;
+  agents: AgentRecords[];
+  warnings: string[];
+}
+
+interface AgentRecords {
+  tasks: number;
+  unfinished: number;
+  replicaLost: number;
+  holdExpired: number;
+  droppedByBrokers: number;
+  droppedByJournal: number;
+  lagSeconds: number;
 }
 
 interface Summary {

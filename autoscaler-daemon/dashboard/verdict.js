@@ -33,6 +33,6 @@ export function figures(agent) {
 }
 
 /** @param {number} seconds @returns {string} */
-function duration(seconds) {
+export function duration(seconds) {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }

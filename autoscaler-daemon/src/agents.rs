@@ -30,6 +30,7 @@ use crate::{
     callers::CallerTracker,
     directory::OwnerDirectory,
     health::monitor::{Health, HealthMonitor},
+    journal::tracker::JournalTracker,
     losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
 };
@@ -38,6 +39,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct AgentTable {
     by_name: Arc<Mutex<BTreeMap<String, AgentState>>>,
+    journal: Arc<Mutex<JournalTracker>>,
     /// The start time on the monotonic clock, and since 1970. The wall clock is read only once, so
     /// that a later change to it cannot disturb any time window.
     started: (Instant, Duration),
@@ -77,6 +79,7 @@ impl AgentTable {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             by_name: Arc::default(),
+            journal: Arc::default(),
             started: (Instant::now(), since_1970),
             wake_up: Arc::default(),
         }
@@ -91,6 +94,11 @@ impl AgentTable {
         self.by_name.lock()
     }
 
+    /// Never call [`Self::lock`] while this is held.
+    pub(crate) fn journal(&self) -> MutexGuard<'_, JournalTracker> {
+        self.journal.lock()
+    }
+
     /// Records a broker's report, and replies with a plan. A report is ignored until the backend
     /// has listed its agent, because the plan must carry the cap from the agent's spec.
     pub(crate) fn on_report(&self, mut report: LoadReport, plans: &PlanSender) {
@@ -100,6 +108,7 @@ impl AgentTable {
             agent.cut_drains +=
                 u64::from(agent.autoscaler.replicas.is_first_report_of_cut_drain(&report));
             agent.losses.on_report(&report, self.now());
+            self.journal().on_report(&report, self.now());
             agent.callers.on_report(&report, self.now());
             agent.monitor.on_report(&report, self.now());
             agent.planner.on_report(&report, plans, self.now());
@@ -134,6 +143,7 @@ impl AgentTable {
     pub(crate) fn assess(&self, deploys: &[AgentDeploy]) -> Vec<Assessment> {
         let (mut agents, now) = (self.lock(), self.now());
         agents.retain(|name, _| deploys.iter().any(|deploy| deploy.spec.agent.name == *name));
+        self.journal().expire(now);
         let assess = |deploy: &AgentDeploy| {
             let waits_for_peer = has_slow_peer(deploy, &agents);
             let agent = agents.entry(deploy.spec.agent.name.clone()).or_default();

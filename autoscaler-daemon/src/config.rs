@@ -17,4 +17,6 @@ pub struct Config {
     pub metrics_listen: Option<SocketAddr>,
     /// The daemon's certificate, and the authority that signs its brokers' certificates.
     pub identity: Identity,
+    /// The `HOST:PORT` of the set's journal, if it has one.
+    pub journal: Option<String>,
 }

@@ -69,6 +69,9 @@ impl<B: Backend> ControlLoop<'_, B> {
         let (mut outcome, mut period) = (self.load_once().await, B::STORE_PERIOD);
         outcome = outcome.and(self.load_or_save_cards().await);
         let deploys = self.backend.agents().await?;
+        if self.backend.is_current() {
+            self.agents.journal().on_listing(&deploys, self.agents.now());
+        }
         // Nor does an error for one agent stop the others from being scaled.
         for (deploy, assessment) in deploys.iter().zip(self.agents.assess(&deploys)) {
             if assessment.decision.replicas != deploy.spec.replicas() {

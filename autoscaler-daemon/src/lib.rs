@@ -5,8 +5,8 @@
 //! [`Backend`].
 //!
 //! A module imports only those before it in this list: `config`, `autoscaler`, `health`,
-//! `backend`, `directory`, `planner`, `activators`, `losses`, `callers`, `agents`, `api`,
-//! `control_loop`, `run`.
+//! `backend`, `directory`, `planner`, `activators`, `losses`, `callers`, `journal`, `agents`,
+//! `api`, `journal_link`, `control_loop`, `run`.
 
 mod activators;
 mod agents;
@@ -18,6 +18,8 @@ mod config;
 mod control_loop;
 mod directory;
 mod health;
+mod journal;
+mod journal_link;
 mod losses;
 mod planner;
 mod run;
@@ -39,5 +41,6 @@ pub use self::{
     callers::CallerTraffic,
     config::Config,
     health::calls::RecentCalls,
+    journal::summary::{AgentRecordsSummary, JournalState, JournalSummary},
     run::{StartError, run},
 };

@@ -15,6 +15,7 @@ use crate::{
     backend::Backend,
     config::Config,
     control_loop::control_loop,
+    journal_link::sync_with_journal,
 };
 
 /// Why a daemon did not start.
@@ -45,6 +46,9 @@ pub async fn run(config: Config, backend: impl Backend) -> Result<(), StartError
         let listener = listener.map_err(|cause| StartError::Listen(address, cause))?;
         info!(address = %listener.local_addr()?, "listening");
         tokio::spawn(server::serve(listener, routes, config.clone()));
+    }
+    if let Some(address) = config.journal.clone() {
+        tokio::spawn(sync_with_journal(address, config.identity.clone(), agents.clone()));
     }
     control_loop(&backend, &agents, terminate.recv()).await;
     Ok(())

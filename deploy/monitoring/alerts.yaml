@@ -93,3 +93,80 @@ spec:
             summary: >-
               {{ $labels.agentDeploy }} is {{ $labels.verdict }}. For the cause, run
               kubectl -n {{ $labels.namespace }} get agentdeploy {{ $labels.agentSet }}-{{ $labels.agentDeploy }}.
+
+        # As above, the wait is for trouble of any kind.
+        - alert: KynomeshJournalInTrouble
+          expr: |
+            max by (namespace, agentSet, state) (daemon_journal_state == 1)
+            and on (namespace, agentSet)
+            max by (namespace, agentSet) (
+              max_over_time(daemon_journal_state{state=~"healthy|starting"}[2m])
+              and daemon_journal_state offset 2m
+            ) == 0
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The journal of {{ $labels.agentSet }} is {{ $labels.state }}, so tasks may not outlive
+              their replicas. For the cause, run kynomesh status.
+
+        # The journal keeps this count, so a new daemon's series begins where the old one's ended.
+        # It is therefore compared with that of any daemon, or with 0 if there was none.
+        - alert: KynomeshTasksLost
+          expr: |
+            max by (namespace, agentSet, agentDeploy, reason) (daemon_journal_lost_tasks_total)
+            >
+            max by (namespace, agentSet, agentDeploy, reason) (
+              last_over_time(daemon_journal_lost_tasks_total[1h] offset 15m)
+              or daemon_journal_lost_tasks_total * 0
+            )
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Tasks of {{ $labels.agentDeploy }} have failed with {{ $labels.reason }}. For HOLD_EXPIRED,
+              raise its conversations.holdSeconds. For REPLICA_LOST, see why its pod stopped.
+
+        # The daemon keeps the first count, and the journal the second.
+        - alert: KynomeshJournalDropping
+          expr: |
+            group by (namespace, agentSet, agentDeploy) (
+              increase(daemon_journal_dropped_tasks_total[15m]) > 0
+              or (
+                daemon_journal_dropped_tasks_total > 0
+                unless last_over_time(daemon_journal_dropped_tasks_total[1h] offset 15m)
+              )
+              or
+              max by (namespace, agentSet, agentDeploy) (daemon_journal_dropped_changes_total)
+              >
+              max by (namespace, agentSet, agentDeploy) (
+                last_over_time(daemon_journal_dropped_changes_total[1h] offset 15m)
+                or daemon_journal_dropped_changes_total * 0
+              )
+            )
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Some tasks of {{ $labels.agentDeploy }} are missing from the journal, and will go with
+              their replica. Run kynomesh status, and read the journal's log.
+
+        - alert: KynomeshJournalEvicting
+          expr: |
+            max by (namespace, agentSet, agentDeploy) (daemon_journal_evicted_tasks_total)
+            >
+            max by (namespace, agentSet, agentDeploy) (
+              last_over_time(daemon_journal_evicted_tasks_total[1h] offset 15m)
+              or daemon_journal_evicted_tasks_total * 0
+            )
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The journal of {{ $labels.agentSet }} is full, and removes tasks of {{ $labels.agentDeploy }}
+              early. Raise journal.maxSize, or lower journal.retentionSeconds.
+
+        - alert: KynomeshTasksHidden
+          expr: max by (namespace, agentSet, agentDeploy) (daemon_journal_hidden_tasks) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The journal shows some tasks of {{ $labels.agentDeploy }} to no caller. If the agent tells
+              callers apart by a header, name that in journal.credentialHeaders.

@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// Holds ca.crt, tls.crt and tls.key for mutual TLS with the brokers
     #[arg(long, value_name = "DIRECTORY")]
     identity_dir: PathBuf,
+    /// The set's journal, which is told which replicas exist [default: none]
+    #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
+    journal: Option<String>,
     /// On Kubernetes: the short names of the set's agents, with commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',', required_unless_present = "run_dir")]
     agents: Vec<String>,
@@ -39,6 +42,14 @@ pub(crate) struct Args {
     state_dir: Option<PathBuf>,
 }
 
+/// The host is looked up for each connection, since it may not exist yet.
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
+        _ => Err("write HOST:PORT, such as 127.0.0.1:9434"),
+    }
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let config = Config {
         set: args.set,
@@ -46,6 +57,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         listen: args.listen,
         metrics_listen: args.metrics_listen,
         identity: Identity(args.identity_dir),
+        journal: args.journal,
     };
     let Some(run) = args.run_dir else {
         let cluster = ClusterBackend::connect(&config.namespace, &config.set, &args.agents).await;

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// Print JSON; with --watch, a line each second
     #[arg(long)]
     json: bool,
-    /// Exit with 1 if any agent is in trouble
+    /// Exit with 1 if any agent or the journal is in trouble
     #[arg(long, conflicts_with = "watch")]
     check: bool,
 }
@@ -64,10 +64,12 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     }
 }
 
-fn check(Overview { agentdeploys: agents, .. }: &Overview) -> Result<()> {
+fn check(overview: &Overview) -> Result<()> {
+    let agents = &overview.agentdeploys;
     let is_judged = !agents.is_empty() && agents.iter().all(|agent| agent.verdict.is_some());
     ensure!(is_judged, "the daemon has yet to find the set's agents");
-    let troubles: Vec<_> = agents.iter().filter_map(table::trouble).collect();
+    let of_agents = agents.iter().filter_map(table::trouble);
+    let troubles: Vec<_> = of_agents.chain(table::journal_trouble(overview)).collect();
     ensure!(troubles.is_empty(), "{}", troubles.join("; "));
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! A running set in a terminal, for `status` and for the demo.
 
+mod journal;
 pub(crate) mod table;
+mod text;
 
 use std::{
     io::{self, IsTerminal, Write},

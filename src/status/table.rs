@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use kynomesh_daemon::{Overview, RecentCalls, Summary};
 
+use super::{
+    journal,
+    text::{duration, printable},
+};
+
 /// How many changes of the replica count are shown for each agent.
 const MAX_DECISIONS: usize = 3;
 
@@ -59,13 +64,15 @@ pub(crate) fn trouble(agent: &Summary) -> Option<String> {
     Some(printable(&format!("{} is {}: {}", agent.name, verdict.state.label(), verdict.cause)))
 }
 
-fn duration(seconds: f64) -> String {
-    if seconds < 1.0 { format!("{:.0}ms", seconds * 1e3) } else { format!("{seconds:.1}s") }
+/// The same for the set's journal.
+pub(crate) fn journal_trouble(overview: &Overview) -> Option<String> {
+    Some(printable(&overview.journal.as_ref()?.trouble()?))
 }
 
-/// The table of agents, followed by who may call whom and who does, each replica's load, and the
-/// latest scaling.
-pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Overview) -> String {
+/// The table of agents, followed by the journal, who may call whom and who does, each replica's
+/// load, and the latest scaling.
+pub(crate) fn overview(overview: &Overview) -> String {
+    let Overview { set, namespace, at, agentdeploys: all, journal } = overview;
     let calls = all.iter().filter(|agent| agent.is_entry || !agent.peers.is_empty()).map(|agent| {
         let peers: Vec<_> = agent.peers.iter().map(|peer| &*peer.name).collect();
         [
@@ -104,7 +111,9 @@ pub(crate) fn overview(Overview { set, namespace, at, agentdeploys: all }: &Over
     });
     let parts = [
         printable(&format!("AgentSet {namespace}/{set}")),
+        journal_trouble(overview).unwrap_or_default(),
         agents(all),
+        journal.as_ref().map(journal::describe).unwrap_or_default(),
         table(["AGENT", "CALLS"], calls),
         table(["CALLER", "AGENT", "IN PATTERN", "REQUESTS", "DENIED", "WOULD BE DENIED"], callers),
         table(["REPLICA", "IN FLIGHT", "VERSION", "STATE"], replicas),
@@ -131,12 +140,6 @@ fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]
     } else {
         rows.iter().map(line).collect::<Vec<_>>().join("\n")
     }
-}
-
-/// Replaces control characters, so that text from a daemon cannot send escape codes to the
-/// terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 #[cfg(test)]

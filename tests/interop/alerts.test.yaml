@@ -142,3 +142,91 @@ tests:
             exp_annotations:
               summary: a is crashing. For the cause, run kubectl -n n get agentdeploy s-a.
       - {alertname: KynomeshAgentInTrouble, eval_time: 5m, exp_alerts: []}
+
+  - name: a journal's trouble fires once it has lasted, whatever its kind
+    interval: 1m
+    input_series:
+      - {series: 'daemon_journal_state{namespace="n", agentSet="s", state="healthy"}', values: 1 0 0 0 0 1}
+      - {series: 'daemon_journal_state{namespace="n", agentSet="s", state="unreachable"}', values: 0 1 1 1 0 0}
+      - {series: 'daemon_journal_state{namespace="n", agentSet="s", state="failing"}', values: 0 0 0 0 1 0}
+      - {series: 'daemon_journal_state{namespace="n", agentSet="fine", state="healthy"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: KynomeshJournalInTrouble, eval_time: 1m, exp_alerts: []}
+      - alertname: KynomeshJournalInTrouble
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, state: failing}
+            exp_annotations:
+              summary: The journal of s is failing, so tasks may not outlive their replicas. For the cause, run kynomesh status.
+      - {alertname: KynomeshJournalInTrouble, eval_time: 5m, exp_alerts: []}
+
+  - name: a lost task fires with its reason, and a new daemon repeats no old loss
+    interval: 1m
+    input_series:
+      - {series: 'daemon_journal_lost_tasks_total{namespace="n", agentSet="s", agentDeploy="a", reason="REPLICA_LOST", pod="old"}', values: 0 2x17 stale}
+      - {series: 'daemon_journal_lost_tasks_total{namespace="n", agentSet="s", agentDeploy="a", reason="REPLICA_LOST", pod="new"}', values: _x20 2x30}
+      # This one is lost while no daemon runs.
+      - {series: 'daemon_journal_lost_tasks_total{namespace="n", agentSet="s", agentDeploy="a", reason="HOLD_EXPIRED", pod="old"}', values: 0x18 stale}
+      - {series: 'daemon_journal_lost_tasks_total{namespace="n", agentSet="s", agentDeploy="a", reason="HOLD_EXPIRED", pod="new"}', values: _x20 1x30}
+    alert_rule_test:
+      - alertname: KynomeshTasksLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a, reason: REPLICA_LOST}
+            exp_annotations:
+              summary: Tasks of a have failed with REPLICA_LOST. For HOLD_EXPIRED, raise its conversations.holdSeconds. For REPLICA_LOST, see why its pod stopped.
+      - {alertname: KynomeshTasksLost, eval_time: 18m, exp_alerts: []}
+      - alertname: KynomeshTasksLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a, reason: HOLD_EXPIRED}
+            exp_annotations:
+              summary: Tasks of a have failed with HOLD_EXPIRED. For HOLD_EXPIRED, raise its conversations.holdSeconds. For REPLICA_LOST, see why its pod stopped.
+      - {alertname: KynomeshTasksLost, eval_time: 37m, exp_alerts: []}
+
+  - name: a drop fires, whether a broker or the journal has made it
+    interval: 1m
+    input_series:
+      - {series: 'daemon_journal_dropped_tasks_total{namespace="n", agentSet="s", agentDeploy="a"}', values: 0x19 5x30}
+      - {series: 'daemon_journal_dropped_changes_total{namespace="n", agentSet="s", agentDeploy="a"}', values: 0x50}
+      - {series: 'daemon_journal_dropped_tasks_total{namespace="n", agentSet="s", agentDeploy="b"}', values: 0x50}
+      - {series: 'daemon_journal_dropped_changes_total{namespace="n", agentSet="s", agentDeploy="b"}', values: 3x19 4x30}
+      - {series: 'daemon_journal_dropped_tasks_total{namespace="n", agentSet="s", agentDeploy="early"}', values: _x20 1x30}
+    alert_rule_test:
+      - {alertname: KynomeshJournalDropping, eval_time: 19m, exp_alerts: []}
+      - alertname: KynomeshJournalDropping
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a}
+            exp_annotations:
+              summary: Some tasks of a are missing from the journal, and will go with their replica. Run kynomesh status, and read the journal's log.
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: b}
+            exp_annotations:
+              summary: Some tasks of b are missing from the journal, and will go with their replica. Run kynomesh status, and read the journal's log.
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: early}
+            exp_annotations:
+              summary: Some tasks of early are missing from the journal, and will go with their replica. Run kynomesh status, and read the journal's log.
+      - {alertname: KynomeshJournalDropping, eval_time: 37m, exp_alerts: []}
+
+  - name: early removals fire for a quarter of an hour, and hidden tasks for as long as there are any
+    interval: 1m
+    input_series:
+      - {series: 'daemon_journal_evicted_tasks_total{namespace="n", agentSet="s", agentDeploy="a"}', values: 0x19 900x30}
+      - {series: 'daemon_journal_hidden_tasks{namespace="n", agentSet="s", agentDeploy="a"}', values: 0x9 4x30 0x9}
+    alert_rule_test:
+      - {alertname: KynomeshJournalEvicting, eval_time: 19m, exp_alerts: []}
+      - alertname: KynomeshJournalEvicting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a}
+            exp_annotations:
+              summary: The journal of s is full, and removes tasks of a early. Raise journal.maxSize, or lower journal.retentionSeconds.
+      - {alertname: KynomeshJournalEvicting, eval_time: 37m, exp_alerts: []}
+      - {alertname: KynomeshTasksHidden, eval_time: 14m, exp_alerts: []}
+      - alertname: KynomeshTasksHidden
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: a}
+            exp_annotations:
+              summary: The journal shows some tasks of a to no caller. If the agent tells callers apart by a header, name that in journal.credentialHeaders.
+      - {alertname: KynomeshTasksHidden, eval_time: 41m, exp_alerts: []}

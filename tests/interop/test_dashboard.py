@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)></td></svg>"
 STRANGER = {"isInPattern": False, "requestsPerSecond": 1, "denied": 0, "audited": 1}
+JOURNAL = {"state": "Failing", "sizeBytes": 0, "maxBytes": 1, "agents": []}
 # Whether a canvas has the colour of the first series.
 BLUE = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -95,6 +96,7 @@ def test_text_stays_text(demo, page):
             agent["replicas"] = [{"name": MARKUP, "inflight": 0, "state": MARKUP}]
             agent["callers"] = [STRANGER | {"name": MARKUP}]
             agent["decisions"] = [{"at": 0, "from": 1, "to": 2, "reason": MARKUP}]
+        overview["journal"] = JOURNAL | {"cause": MARKUP, "warnings": [MARKUP]}
         route.fulfill(body=json.dumps(overview))
 
     page.route("**/agentdeploys", with_markup)
@@ -108,6 +110,8 @@ def test_text_stays_text(demo, page):
         ".callers",
         ".decisions",
         "#graph .external",
+        "#journal.trouble .cause",
+        "#journal li",
     ]:
         expect(page.locator(place).first).to_contain_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)

@@ -36,7 +36,7 @@ const BROKER_ORDER: [&str; 17] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 13] = [
+const DAEMON_ORDER: [&str; 15] = [
     "config",
     "autoscaler",
     "health",
@@ -46,8 +46,10 @@ const DAEMON_ORDER: [&str; 13] = [
     "activators",
     "losses",
     "callers",
+    "journal",
     "agents",
     "api",
+    "journal_link",
     "control_loop",
     "run",
 ];
@@ -113,7 +115,7 @@ fn a_daemon_module_imports_only_earlier_modules() {
 #[test]
 fn the_daemons_decisions_do_no_io() {
     let banned = ["tokio", "axum", "kube", "tonic", "std::fs", "std::net", "std::time::SystemTime"];
-    for folder in ["autoscaler/", "health/"] {
+    for folder in ["autoscaler/", "health/", "journal/"] {
         assert_none(&rules::banned_paths(&with_folder(daemon(), folder), folder, &banned));
     }
 }

@@ -16,13 +16,14 @@ macro_rules! built_in {
     };
 }
 
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: [(&str, &str, &str); 10] = [
     built_in!("index.html", "text/html"),
     built_in!("style.css", "text/css"),
     built_in!("main.js", "text/javascript"),
     built_in!("agent.js", "text/javascript"),
     built_in!("charts.js", "text/javascript"),
     built_in!("graph.js", "text/javascript"),
+    built_in!("journal.js", "text/javascript"),
     built_in!("verdict.js", "text/javascript"),
     built_in!("vendor/uPlot.min.css", "text/css"),
     built_in!("vendor/uPlot.iife.min.js", "text/javascript"),

@@ -3,7 +3,7 @@
 use kynomesh_api::VerdictState;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
-use super::overview::Summary;
+use super::{journal_metrics, overview::Summary};
 use crate::{agents::AgentTable, autoscaler::replicas::ReplicaLoad, config::Config};
 
 type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
@@ -92,6 +92,9 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
             let is_it = summary.verdict.as_ref().is_some_and(|it| it.state == state);
             verdicts.with_label_values(&[name, state.label()]).set(is_it.into());
         }
+    }
+    if config.journal.is_some() {
+        journal_metrics::register(&registry, &agents.journal().summary())?;
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }

@@ -2,6 +2,7 @@
 
 mod activation;
 mod dashboard;
+mod journal_metrics;
 mod metrics;
 pub(crate) mod overview;
 mod plan_stream;

@@ -11,6 +11,7 @@ use crate::{
     callers::CallerTraffic,
     config::Config,
     health::calls::RecentCalls,
+    journal::summary::JournalSummary,
 };
 
 /// A whole set at one moment.
@@ -24,6 +25,8 @@ pub struct Overview {
     pub at: u64,
     /// Its agents, by name.
     pub agentdeploys: Vec<Summary>,
+    /// Its journal, if it has one.
+    pub journal: Option<JournalSummary>,
 }
 
 /// One agent at one moment.
@@ -85,6 +88,7 @@ impl Overview {
                 .iter()
                 .filter_map(|(name, agent)| Summary::of(name, agent, now))
                 .collect(),
+            journal: config.journal.as_ref().map(|_| agents.journal().summary()),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The Kubernetes backend: a set's AgentDeploys, and a ConfigMap for the saved state.
 
-use std::{cell::RefCell, collections::HashMap, time::Duration};
+use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, future};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, Client, ResourceExt,
@@ -10,10 +10,11 @@ use kube::{
     runtime::{
         WatchStreamExt,
         reflector::{self, Store},
-        watcher,
+        watcher::{self, Event, watcher},
     },
 };
 use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, HaltedRollout, Verdict, names};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower::BoxError;
@@ -25,16 +26,25 @@ const FIELD_MANAGER: &str = "kynomesh-daemon";
 /// The least time between writes of the status or the saved state. Under load both change every
 /// second, which would be too many writes.
 const WRITE_PERIOD: Duration = Duration::from_secs(10);
+/// A watch resumes with no event, so it counts as sound once it has not failed for this long. That
+/// is longer than its backoff.
+const RECOVERY_TIME: Duration = Duration::from_secs(70);
 
 /// The backend on Kubernetes. It uses only the rights in the daemon's Role.
 pub struct ClusterBackend {
     set: String,
     deploys: Api<AgentDeploy>,
     /// One watch for each agent, because the Role grants access to AgentDeploys by name.
-    watched: Vec<Store<AgentDeploy>>,
+    watched: Vec<Watch>,
     state: (Api<ConfigMap>, String),
     /// When each field of each agent's status was last written.
     written: RefCell<HashMap<(String, &'static str), Instant>>,
+}
+
+struct Watch {
+    store: Store<AgentDeploy>,
+    /// When it last failed, unless it has delivered the agent since.
+    failed_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl ClusterBackend {
@@ -51,12 +61,20 @@ impl ClusterBackend {
             let only_this = watcher::Config::default()
                 .fields(&format!("metadata.name={}", names::child_name(set, agent)));
             let events = watcher(deploys.clone(), only_this).default_backoff().reflect(writer);
-            tokio::spawn(events.for_each(async |event| {
-                if let Err(error) = event {
-                    warn!(%error, "cannot watch an agent; trying again");
+            let watch = Watch { store, failed_at: Arc::default() };
+            let failed_at = watch.failed_at.clone();
+            tokio::spawn(events.for_each(move |event| {
+                match event {
+                    Ok(Event::Init | Event::InitApply(_)) => {}
+                    Ok(_) => *failed_at.lock() = None,
+                    Err(error) => {
+                        warn!(%error, "cannot watch an agent; trying again");
+                        *failed_at.lock() = Some(Instant::now());
+                    }
                 }
+                future::ready(())
             }));
-            store
+            watch
         };
         Ok(Self {
             set: set.to_owned(),
@@ -94,7 +112,7 @@ impl Backend for ClusterBackend {
 
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
         let mut agents = Vec::new();
-        for store in &self.watched {
+        for Watch { store, .. } in &self.watched {
             store.wait_until_ready().await?;
             // An AgentDeploy that has the right name but another owner is not this set's.
             let is_owned = |it: &AgentDeploy| {
@@ -104,6 +122,11 @@ impl Backend for ClusterBackend {
             agents.extend(store.find(is_owned).as_deref().cloned());
         }
         Ok(agents)
+    }
+
+    fn is_current(&self) -> bool {
+        let mut failures = self.watched.iter().filter_map(|watch| *watch.failed_at.lock());
+        failures.all(|at| at.elapsed() >= RECOVERY_TIME)
     }
 
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError> {

@@ -31,6 +31,11 @@ impl LocalBackend {
         file::replace(&self.run.join(AGENTS_FILE), &serde_json::to_vec(agents)?)
     }
 
+    /// Called by the runner: writes the names of the agent's replicas that have a process.
+    pub fn list_replicas(&self, agent: &AgentDeploy, names: &[String]) -> io::Result<()> {
+        file::replace(&self.names_file(agent), &serde_json::to_vec(names)?)
+    }
+
     /// The agent with what the daemon has decided: its replica count, and its halted rollout. What
     /// the daemon has not written stays as it is, and what cannot be read is an error.
     pub fn with_decisions(&self, mut agent: AgentDeploy) -> io::Result<AgentDeploy> {
@@ -57,6 +62,10 @@ impl LocalBackend {
         self.run.join(format!("{}.replicas", agent.spec.agent.name))
     }
 
+    fn names_file(&self, agent: &AgentDeploy) -> PathBuf {
+        self.replicas_file(agent).with_extension("names")
+    }
+
     fn halted_file(&self, agent: &AgentDeploy) -> PathBuf {
         self.replicas_file(agent).with_extension("halted")
     }
@@ -76,7 +85,12 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
 impl Backend for LocalBackend {
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
         let agents: Vec<_> = serde_json::from_slice(&fs::read(self.run.join(AGENTS_FILE))?)?;
-        agents.into_iter().map(|agent| Ok(self.with_decisions(agent)?)).collect()
+        let complete = |mut agent: AgentDeploy| {
+            let names = read_json(&self.names_file(&agent))?;
+            agent.status.get_or_insert_default().replica_names = names;
+            Ok(self.with_decisions(agent)?)
+        };
+        agents.into_iter().map(complete).collect()
     }
 
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError> {

@@ -21,6 +21,11 @@ pub trait Backend {
     /// The set's agents as they are now. It is called every second.
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError>;
 
+    /// False while [`Self::agents`] may be giving an old list.
+    fn is_current(&self) -> bool {
+        true
+    }
+
     /// Sets the agent's desired replica count.
     async fn scale(&self, agent: &AgentDeploy, replicas: u32) -> Result<(), BoxError>;
 

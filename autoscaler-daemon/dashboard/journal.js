@@ -1,0 +1,38 @@
+// How the set's journal stands. Data from the daemon is inserted as text, never as HTML.
+
+import { figure, part } from "./agent.js";
+import { duration } from "./verdict.js";
+
+/** @param {HTMLElement} box @param {JournalSummary | null} journal @returns {void} */
+export function showJournal(box, journal) {
+  box.hidden = !journal;
+  if (!journal) return;
+  box.classList.toggle("trouble", !["Healthy", "Starting"].includes(journal.state));
+  part(box, ".verdict").textContent = journal.state.toLowerCase();
+  part(box, ".cause").textContent = journal.cause;
+  part(box, ".figures").replaceChildren(...figures(journal).map(figure));
+  const item = (/** @type {string} */ textContent) => Object.assign(document.createElement("li"), { textContent });
+  part(box, "ul").replaceChildren(...journal.warnings.map(item));
+}
+
+/** @param {JournalSummary} journal @returns {{label: string, value: string, isBad?: boolean}[]} */
+function figures({ sizeBytes, maxBytes, agents }) {
+  const sum = (/** @type {(agent: AgentRecords) => number} */ of) => agents.reduce((all, it) => all + of(it), 0);
+  const lost = sum((it) => it.replicaLost + it.holdExpired);
+  const dropped = sum((it) => it.droppedByBrokers + it.droppedByJournal);
+  const lag = { label: "lag", value: duration(Math.max(0, ...agents.map((it) => it.lagSeconds))) };
+  if (sizeBytes === null || maxBytes === null) return [lag];
+  return [
+    { label: "tasks", value: `${sum((it) => it.tasks)}` },
+    { label: "unfinished", value: `${sum((it) => it.unfinished)}` },
+    { label: `of ${bytes(maxBytes)}`, value: bytes(sizeBytes) },
+    lag,
+    { label: "lost", value: `${lost}`, isBad: lost > 0 },
+    { label: "dropped", value: `${dropped}`, isBad: dropped > 0 },
+  ];
+}
+
+/** @param {number} count @returns {string} In the units of `maxSize`. */
+function bytes(count) {
+  return count < 2 ** 30 ? `${(count / 2 ** 20).toFixed(1)}Mi` : `${(count / 2 ** 30).toFixed(1)}Gi`;
+}
