@@ -1,8 +1,10 @@
-//! Gives any bytes to the scanners, the routes, the card editors, the translator and the reader of
-//! HTTP/1.1 replies. None may panic, a split may change no result, and an edited card has to be a card.
+//! Gives any bytes to the scanners, the routes, the card editors, the translator, the records of
+//! tasks and the reader of HTTP/1.1 replies. None may panic, a split may change no result, and an
+//! edited card has to be a card.
 
 #![no_main]
 
+mod records;
 mod translation;
 
 /// The reader is private to the broker, so its file is compiled in here.
@@ -120,5 +122,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Ok(base) = "https://example.com/team".parse() {
         check_card(bytes, &base);
         translation::check(*piece, bytes, &base);
+        records::check(*piece, bytes);
     }
 });

@@ -25,3 +25,6 @@ pub use self::{
     webhook::{Webhook, webhook_change},
     write::{Ending, REASON_KEY, Record},
 };
+
+#[cfg(test)]
+mod tests;

@@ -200,6 +200,64 @@ fn any_reply_survives_each_codec_or_is_refused_by_name() {
     );
 }
 
+#[test]
+fn any_task_or_event_survives_each_dialect_of_a_record() {
+    let config = Config {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(24),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    for operation in [Operation::GetTask, Operation::SendMessage, Operation::SendStreamingMessage] {
+        let message_type = types_of(operation, Version::V1_0).unwrap().1;
+        let convert = |message: &[u8], from: Dialect, to| {
+            let written = match from.binding() {
+                Binding::Grpc => model::Value::Bytes(message.into()),
+                _ => model::Value::json(serde_json::from_slice(message).unwrap()),
+            };
+            let read = codec::read(written, message_type.name, from).unwrap();
+            codec::write(read, message_type.name, to).unwrap()
+        };
+        let test = |written: Value| {
+            for dialect in Dialect::EACH {
+                let there = convert(written.to_string().as_bytes(), Rest, dialect);
+                let [mut back, mut expected] =
+                    [parse(&convert(&there, dialect, Rest)), written.clone()];
+                [&mut back, &mut expected].into_iter().for_each(|it| as_kept_by(dialect, it));
+                prop_assert_eq!(back, expected, "{:?}", dialect);
+                if dialect == Grpc0_3 {
+                    let mut by_another_library =
+                        decode_grpc(operation, Version::V0_3, &there).unwrap();
+                    let mut json = parse(&convert(&there, dialect, Rest0_3));
+                    [&mut json, &mut by_another_library]
+                        .into_iter()
+                        .for_each(|it| as_kept_by(dialect, it));
+                    prop_assert_eq!(json, by_another_library);
+                }
+            }
+            Ok(())
+        };
+        TestRunner::new(config.clone()).run(&any_message(message_type), test).unwrap();
+    }
+}
+
+/// gRPC has only doubles, and the protobuf of 0.3 has no referenced tasks.
+fn as_kept_by(dialect: Dialect, json: &mut Value) {
+    match json {
+        Value::Number(number) if dialect.binding() == Binding::Grpc => {
+            *json = number.as_f64().into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(|it| as_kept_by(dialect, it)),
+        Value::Object(members) => {
+            if matches!(dialect, Rest0_3 | Grpc0_3) {
+                members.remove("referenceTaskIds");
+            }
+            members.values_mut().for_each(|it| as_kept_by(dialect, it));
+        }
+        _ => {}
+    }
+}
+
 /// The tenant in a reply repeats the one that was added for a caller of 0.3.
 fn without_tenants(reply: &mut Value) {
     reply.as_object_mut().unwrap().remove("tenant");
