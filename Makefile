@@ -44,7 +44,7 @@ E2E_MARKS ?= not long
 RELEASE = b4349a3
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop e2e scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
+.PHONY: test lint interop journal-postgres e2e scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
 .PHONY: bench proxy-bench replay bench-controller
 
 test:
@@ -64,12 +64,17 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 	shellcheck .ci/run tests/e2e/*.sh
 
 interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
+	$(MAKE) journal-postgres
 	cargo test --no-run
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring translation mcp)
 	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
 	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation)
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
 	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
+
+# The half of the journal's tests that `cargo test` lists as ignored.
+journal-postgres: $(POSTGRES)
+	cargo test --test stores -- --ignored postgres
 
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
 e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)

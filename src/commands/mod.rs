@@ -12,6 +12,7 @@ mod daemon;
 mod demo;
 mod drain;
 mod init_peers;
+mod journal;
 mod mcp;
 mod render;
 mod sample_agent;
@@ -62,6 +63,8 @@ pub(crate) enum Command {
     Drain(drain::Args),
     /// Learn the capacity of a set's agents, and set their replicas
     Daemon(daemon::Args),
+    /// Keep a set's tasks, so that they outlive the replicas that ran them
+    Journal(journal::Args),
     /// Stand in for a set's sleeping agents: hold their calls, and have them woken
     Activator(activator::Args),
     /// Prepare a replica's run directory, and write its topology file
@@ -90,6 +93,7 @@ impl Command {
             Self::Broker(args) => broker::run(*args),
             Self::Drain(args) => drain::run(args),
             Self::Daemon(args) => block_on(daemon::run(args)),
+            Self::Journal(args) => block_on(journal::run(args)),
             Self::Activator(args) => activator::run(args),
             Self::InitPeers(args) => init_peers::run(args),
             Self::SampleAgent(args) => block_on(sample_agent::run(args)),

@@ -59,7 +59,16 @@ pub fn agent_of(certificate: &CertificateDer) -> Option<String> {
 
 /// Whether a client certificate, which TLS has already verified, belongs to a broker of `agent`.
 pub fn is_broker_of(certificate: &CertificateDer, agent: &str) -> bool {
-    match (ParsedCertificate::try_from(certificate), ServerName::try_from(broker_name(agent))) {
+    has_name(certificate, &broker_name(agent))
+}
+
+/// Whether a client certificate, which TLS has already verified, is the daemon's.
+pub fn is_daemon(certificate: &CertificateDer) -> bool {
+    has_name(certificate, DAEMON_NAME)
+}
+
+fn has_name(certificate: &CertificateDer, name: &str) -> bool {
+    match (ParsedCertificate::try_from(certificate), ServerName::try_from(name)) {
         (Ok(certificate), Ok(name)) => verify_server_name(&certificate, &name).is_ok(),
         _ => false,
     }

@@ -1,0 +1,13 @@
+//! The work of each call and of housekeeping, written once for both stores.
+
+pub(crate) mod deliveries;
+mod eviction;
+mod fair_share;
+pub(crate) mod housekeeping;
+pub(crate) mod list;
+pub(crate) mod owners;
+pub(crate) mod read;
+pub(crate) mod replicas;
+pub(crate) mod status;
+mod telling_headers;
+pub(crate) mod write;

@@ -1,0 +1,7 @@
+//! Runs a journal: its threads, its gRPC service and its background work.
+
+mod background;
+mod server;
+mod service;
+pub(crate) mod start;
+mod workers;

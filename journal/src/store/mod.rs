@@ -1,0 +1,10 @@
+//! Opens the store, and reads and writes its rows in transactions.
+
+pub(crate) mod counters;
+pub(crate) mod directory;
+pub(crate) mod location;
+pub(crate) mod schema;
+pub(crate) mod session;
+pub(crate) mod task_row;
+pub(crate) mod tasks;
+pub(crate) mod transaction;
