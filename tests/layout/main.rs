@@ -53,6 +53,8 @@ const DAEMON_ORDER: [&str; 15] = [
     "control_loop",
     "run",
 ];
+const JOURNAL_ORDER: [&str; 9] =
+    ["error", "settings", "keys", "sql", "task", "store", "operations", "webhooks", "serving"];
 
 #[test]
 fn no_crate_has_an_import_cycle() {
@@ -110,6 +112,12 @@ fn the_a2a_crate_depends_on_no_runtime() {
 #[test]
 fn a_daemon_module_imports_only_earlier_modules() {
     assert_none(&rules::against_order(&daemon(), &DAEMON_ORDER));
+}
+
+#[test]
+fn a_journal_module_imports_only_earlier_modules() {
+    let journal = read(&in_workspace("journal/src/lib.rs"));
+    assert_none(&rules::against_order(&journal, &JOURNAL_ORDER));
 }
 
 #[test]

@@ -19,6 +19,7 @@ use crate::{
 const MAX_ATTEMPTS: i64 = 11;
 /// No other journal takes a delivery for this long. It is well above the timeout of an attempt.
 const LEASE: i64 = 30 * SECOND;
+const RESCHEDULE: &str = "UPDATE deliveries SET attempts = $2, due = $3 WHERE id = $1";
 
 /// A row of the queue.
 pub(crate) struct Attempt {
@@ -72,8 +73,6 @@ pub(crate) fn take(tx: &mut Transaction, limit: i64, mut max_bytes: i64) -> Resu
     settle(tx, &settled)?;
     Ok(taken)
 }
-
-const RESCHEDULE: &str = "UPDATE deliveries SET attempts = $2, due = $3 WHERE id = $1";
 
 pub(crate) fn settle(tx: &mut Transaction, attempts: &[(Attempt, Verdict)]) -> Result<()> {
     let (mut retried, mut over) = (Vec::new(), Vec::new());

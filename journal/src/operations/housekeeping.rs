@@ -47,12 +47,6 @@ pub(crate) fn round(session: &mut Session, hearing: &mut Hearing) -> Result<Left
         Ok((has_gone, !expired(tx, 1)?.is_empty(), tx.free_bytes()? < 0, deliveries::is_due(tx)?))
     })?;
     let mut has_more_work = has_gone;
-    if has_gone {
-        session.write(|tx| match replicas::find_gone(tx, now, hearing.since)? {
-            Some(replica) => replicas::end_some_tasks(tx, replica, Cause::Silence),
-            None => Ok(true),
-        })?;
-    }
     if has_expired {
         has_more_work |= session.write(|tx| {
             let rows = expired(tx, tx.limits.rows)?;
@@ -63,6 +57,12 @@ pub(crate) fn round(session: &mut Session, hearing: &mut Hearing) -> Result<Left
         has_more_work |= session.write(|tx| {
             let free = tx.free_bytes()?;
             Ok(free < 0 && eviction::evict(tx, -free)?)
+        })?;
+    }
+    if has_gone {
+        session.write(|tx| match replicas::find_gone(tx, now, hearing.since)? {
+            Some(replica) => replicas::end_some_tasks(tx, replica, i64::MAX, Cause::Silence),
+            None => Ok(true),
         })?;
     }
     has_more_work |= session.shrink()?;

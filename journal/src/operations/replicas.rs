@@ -76,16 +76,26 @@ pub(crate) fn find_gone(tx: &mut Transaction, now: i64, hearing_since: i64) -> R
     Ok(tx.select(query, values![now, heard_since], |row| row.int())?.pop())
 }
 
-/// Ends as many of a replica's tasks as one transaction may. Returns whether that was all.
-pub(crate) fn end_some_tasks(tx: &mut Transaction, replica: i64, cause: Cause) -> Result<bool> {
-    let (unfinished, limit) = ("replica = $1 AND phase < 2 AND phase = 0 LIMIT $2", tx.limits.rows);
-    let found = tasks::load(tx, unfinished, vec![values![replica, limit]])?;
+/// Ends a replica's tasks up to `last_run`, as many as one transaction may. Returns whether that
+/// was all.
+pub(crate) fn end_some_tasks(
+    tx: &mut Transaction,
+    replica: i64,
+    last_run: i64,
+    cause: Cause,
+) -> Result<bool> {
+    // The first test of the phase is the one that the index has.
+    let unfinished =
+        "replica = $1 AND phase < 2 AND phase = 0 AND run <= $2 ORDER BY serial LIMIT $3";
+    let limit = tx.limits.rows;
+    let found = tasks::load(tx, unfinished, vec![values![replica, last_run, limit]])?;
     let is_all = (found.len() as i64) < limit;
     let mut edits: Vec<Edit> = found.into_iter().map(Edit::from).collect();
     edits.iter_mut().for_each(|edit| edit.task.end(cause, tx.now));
     tasks::save(tx, edits)?;
     if is_all {
-        tx.sql.execute("DELETE FROM replicas WHERE id = $1", vec![values![replica]])?;
+        let forget = "DELETE FROM replicas WHERE id = $1 AND run <= $2";
+        tx.sql.execute(forget, vec![values![replica, last_run]])?;
     }
     Ok(is_all)
 }

@@ -65,7 +65,7 @@ pub(crate) fn write(session: &mut Session, batches: &[Batch]) -> Result<(), Prob
     for Batch { writer, .. } in batches.iter().filter(|batch| batch.is_last) {
         while !session.write(|tx| {
             let replica = tx.keys.replica(&writer.agent, &writer.replica);
-            replicas::end_some_tasks(tx, replica, Cause::HoldExpired)
+            replicas::end_some_tasks(tx, replica, writer.run.cast_signed(), Cause::HoldExpired)
         })? {}
     }
     Ok(())
@@ -123,8 +123,8 @@ fn apply_one(
     let mut outcome = read.apply(&mut edit.task, max_bytes, tx.now);
     let details = &mut edit.task.details;
     if details.id.len() + details.context.len() + details.sender.encoded_len() > MAX_NAMES_BYTES {
-        (details.context, details.sender) = Default::default();
-        details.visibility = 0;
+        (details.context, details.sender.query, details.sender.private_context) =
+            Default::default();
         edit.task.remove();
         outcome = Outcome::Dropped;
     }

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc},
     thread,
 };
@@ -64,7 +65,7 @@ impl Workers {
             }
             waiting.push((batch, (reply, permit)));
         }
-        committed.await.map_err(|_| stopped())?
+        committed.await.map_err(|_| failed())?
     }
 }
 
@@ -86,7 +87,8 @@ impl Queue {
             let next = move || jobs.lock().recv();
             thread::Builder::new().name(name.into()).spawn(move || {
                 while let Ok(job) = next() {
-                    job(&mut session);
+                    // A panic drops the connection, which undoes the job. Others go on.
+                    let _ = catch_unwind(AssertUnwindSafe(|| job(&mut session)));
                 }
             })?;
         }
@@ -104,13 +106,13 @@ impl Queue {
                 let _ = reply.send(work(session));
             }
         })?;
-        result.await.map_err(|_| stopped())?
+        result.await.map_err(|_| failed())?
     }
 
     fn push(&self, job: impl FnOnce(&mut Session) + Send + 'static) -> Result<(), Problem> {
         self.0.try_send(Box::new(job)).map_err(|error| match error {
             mpsc::TrySendError::Full(_) => overloaded(),
-            mpsc::TrySendError::Disconnected(_) => stopped(),
+            mpsc::TrySendError::Disconnected(_) => failed(),
         })
     }
 }
@@ -119,6 +121,6 @@ fn overloaded() -> Problem {
     Problem("the journal's store cannot keep up; give it a faster disk or more CPU".into())
 }
 
-fn stopped() -> Problem {
-    Problem("the journal's thread has stopped; restart the journal".into())
+fn failed() -> Problem {
+    Problem("the journal has failed at this call; its log has the cause".into())
 }

@@ -65,9 +65,12 @@ impl<'a> Transaction<'a> {
         Ok(self.sql.used_bytes()?.unwrap_or(estimate))
     }
 
-    /// Negative while the store is over its bound.
+    /// The room for tasks, which is negative while the store is over its bound. Once there are
+    /// owners, no task may take their room.
     pub(crate) fn free_bytes(&mut self) -> Result<i64> {
-        Ok(self.limits.records - self.used_bytes()?)
+        let unused = (self.limits.owners - self.totals.owners).max(0);
+        let reserved = if self.totals.owners > 0 { unused * OWNER_BYTES } else { 0 };
+        Ok(self.limits.records - reserved - self.used_bytes()?)
     }
 
     pub(crate) fn commit(mut self) -> Result<()> {

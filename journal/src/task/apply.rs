@@ -40,7 +40,7 @@ impl<'a> ReadChange<'a> {
         let Self { writer, change, .. } = *self;
         let details = &mut task.details;
         let is_from_elsewhere = details.replica != writer.replica;
-        if !note_number(details, &writer.replica, change.number) {
+        if !note_change(details, &writer.replica, change) {
             return Outcome::Skipped;
         }
         if let Some(sender) = &change.sender {
@@ -82,6 +82,7 @@ impl<'a> ReadChange<'a> {
             if is_reused || details.context != self.change.context {
                 details.webhooks.clear();
             }
+            details.last_changes.iter_mut().skip(1).for_each(|it| it.is_superseded = true);
             details.context.clear();
             details.set_visibility(Visibility::Unchecked);
             task.start_anew();
@@ -106,14 +107,16 @@ impl<'a> ReadChange<'a> {
     }
 }
 
-/// Returns whether the number is new.
-fn note_number(details: &mut Details, replica: &str, number: u64) -> bool {
-    let known = &mut details.last_changes;
-    if known.iter().any(|last| last.replica == replica && last.number >= number) {
+/// Returns whether the change is new, and is of the task that the record now holds.
+fn note_change(details: &mut Details, replica: &str, change: &Change) -> bool {
+    let (known, number) = (&mut details.last_changes, change.number);
+    if let Some(last) = known.iter().find(|last| last.replica == replica)
+        && (last.number >= number || last.is_superseded && change.sender.is_none())
+    {
         return false;
     }
     known.retain(|last| last.replica != replica);
-    known.insert(0, LastChange { replica: replica.into(), number });
+    known.insert(0, LastChange { replica: replica.into(), number, is_superseded: false });
     known.truncate(MAX_WRITERS);
     true
 }

@@ -3,5 +3,3 @@
 pub(crate) mod apply;
 pub(crate) mod pieces;
 pub(crate) mod record;
-#[cfg(test)]
-mod tests;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use kynomesh_a2a::record::Status;
-use kynomesh_proto::journal::{Piece, Sender, Visibility, WebhookChange};
+use kynomesh_proto::journal::{Change, Piece, Sender, Visibility, WebhookChange};
 use prost::Message;
 
 /// What a task's row takes in the store beside its details, with its indexes.
@@ -45,6 +45,9 @@ pub(crate) struct LastChange {
     pub(crate) replica: String,
     #[prost(uint64, tag = "2")]
     pub(crate) number: u64,
+    /// Whether the record was started anew since. That replica then speaks of another task.
+    #[prost(bool, tag = "3")]
+    pub(crate) is_superseded: bool,
 }
 
 /// How far the task has come, and how much of that the pieces hold.
@@ -169,6 +172,6 @@ pub(crate) fn piece_size(piece: &Piece) -> i64 {
 }
 
 /// The most that a change can add to the store.
-pub(crate) fn change_size(change: &kynomesh_proto::journal::Change) -> i64 {
+pub(crate) fn change_size(change: &Change) -> i64 {
     ROW_BYTES + change.encoded_len() as i64 + PIECE_BYTES * (change.pieces.len() as i64 + 2)
 }

@@ -3,9 +3,16 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "all of it is a test")]
 
 mod database;
+mod embedded;
+mod ending;
 mod messages;
+mod owners;
 mod reading;
+mod room;
 mod support;
+mod trouble;
+mod webhooks;
+mod writing;
 
 /// Makes two tests of each `async fn(Store)`.
 macro_rules! on_both_stores {

@@ -83,3 +83,19 @@ pub(crate) fn reader(scope: &str) -> Reader {
 pub(crate) fn all_of(scope: &str) -> ListQuery {
     ListQuery { reader: Some(reader(scope)), of: Some(Of::All(true)), ..Default::default() }
 }
+
+pub(crate) fn webhook(id: &str, url: &str) -> WebhookChange {
+    WebhookChange { id: id.into(), url: url.into(), ..Default::default() }
+}
+
+/// A finished private task in a context of its own name.
+pub(crate) fn private(caller: &str, id: &str) -> Change {
+    let mut change = sent(caller, id, vec![whole(&task(id, "COMPLETED", 0, "text"))]);
+    change.sender.as_mut().unwrap().private_context = Some(bytes(id));
+    change
+}
+
+pub(crate) fn owners_of(caller: &str, id: &str) -> OwnersQuery {
+    let (agent, caller) = (AGENT.into(), caller.into());
+    OwnersQuery { agent, caller, tasks: vec![bytes(id)], context: bytes(id), claims_context: false }
+}

@@ -24,6 +24,8 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::{database::Database, messages::*};
 
+const IN_SCHEMA: &str = "SET search_path = kynomesh_test_team";
+
 pub(crate) type Client = JournalClient<Channel>;
 
 pub(crate) struct Store {
@@ -105,16 +107,16 @@ impl Store {
     /// Changes the store behind the journal's back.
     pub(crate) fn alter(&self, script: &str) {
         match &self.database {
-            Some(it) => drop(it.sql(&format!("SET search_path = kynomesh_test_team; {script}"))),
+            Some(it) => drop(it.sql(&format!("{IN_SCHEMA}; {script}"))),
             None => self.open_sqlite().execute_batch(script).unwrap(),
         }
     }
 
     pub(crate) fn count(&self, table: &str) -> i64 {
-        let query = |schema| format!("SELECT count(*) FROM {schema}.{table}");
+        let query = format!("SELECT count(*) FROM {table}");
         match &self.database {
-            Some(database) => database.sql(&query("kynomesh_test_team")).parse().unwrap(),
-            None => self.open_sqlite().query_row(&query("main"), [], |row| row.get(0)).unwrap(),
+            Some(database) => database.sql(&format!("{IN_SCHEMA}; {query}")).parse().unwrap(),
+            None => self.open_sqlite().query_row(&query, [], |row| row.get(0)).unwrap(),
         }
     }
 
