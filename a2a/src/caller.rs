@@ -56,6 +56,11 @@ impl Caller {
         self.name.split_once('#').map_or(&self.name, |(group, _)| group)
     }
 
+    /// Whether the caller has proved its name with a token.
+    pub fn has_token(&self) -> bool {
+        self.name.starts_with("jwt:")
+    }
+
     /// The agent's short name, if the caller is an agent.
     pub fn agent(&self) -> Option<&str> {
         self.name.strip_prefix("agent:")

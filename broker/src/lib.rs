@@ -14,6 +14,8 @@
 //! | `upstream` | HTTP clients for the agent and for siblings |
 //! | `discovery` | The agent's card, routes and health |
 //! | `load` | The agent's work, and its failures |
+//! | `queries` | The broker's own questions about a task, with its sender's credentials |
+//! | `journal` | Recording tasks, and reading those whose process has gone |
 //! | `tasks` | All that is known about tasks: which are here, how they stand, and whose they are |
 //! | `siblings` | The agent's other brokers |
 //! | `owners` | The search for the replica that has a task or a context |
@@ -30,10 +32,12 @@ mod config;
 mod daemon_link;
 mod discovery;
 mod drain;
+mod journal;
 mod load;
 mod net;
 mod owners;
 mod proxy;
+mod queries;
 mod server;
 mod siblings;
 mod slots;
@@ -43,7 +47,7 @@ mod upstream;
 
 pub use config::{
     ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, Frontend, IpRange,
-    Membership, PeerPort, Security, TlsFiles,
+    JournalAddress, Membership, PeerPort, Security, TlsFiles,
 };
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};

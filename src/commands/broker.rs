@@ -9,9 +9,11 @@ use std::{
 
 use anyhow::ensure;
 use clap::{builder::BoolishValueParser, value_parser};
+use http::HeaderName;
 use kynomesh_api::PodTemplate;
 use kynomesh_broker::{
-    AgentAddress, AgentPath, BaseUrl, Config, Frontend, IpRange, Membership, TlsFiles,
+    AgentAddress, AgentPath, BaseUrl, Config, Frontend, IpRange, JournalAddress, Membership,
+    TlsFiles,
 };
 use kynomesh_proto::{
     admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS},
@@ -116,6 +118,9 @@ pub(crate) struct Args {
     /// The Unix socket for `kynomesh drain` [default: one in a private temporary directory]
     #[arg(long, env = "KYNOMESH_CONTROL_SOCKET", value_name = "PATH")]
     control_socket: Option<PathBuf>,
+    /// A header by which the agent tells callers apart; the journal shows a task only to the same value
+    #[arg(long, env = "KYNOMESH_CREDENTIAL_HEADERS", value_name = "NAME", value_delimiter = ',')]
+    credential_header: Vec<HeaderName>,
     #[command(flatten)]
     security: SecurityArgs,
     #[command(flatten)]
@@ -129,6 +134,9 @@ struct SetArgs {
     /// The daemon to report to
     #[arg(long, env = "KYNOMESH_DAEMON", value_name = "HOST:PORT", required = false)]
     daemon: AgentAddress,
+    /// The journal that records the agent's tasks
+    #[arg(long, env = "KYNOMESH_JOURNAL", value_name = "HOST:PORT")]
+    journal: Option<AgentAddress>,
     /// The agent's short name
     #[arg(long, env = "KYNOMESH_AGENT_NAME", value_name = "NAME", required = false)]
     agent_name: String,
@@ -180,6 +188,8 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
         security,
         translate: args.translate,
         access_log: args.access_log,
+        journal: args.set.as_ref().and_then(|set| set.journal.clone()).map(JournalAddress::Remote),
+        credential_headers: args.credential_header,
     };
     Ok(Config {
         frontend: frontend.into(),

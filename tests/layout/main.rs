@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::imports::Graph;
 
 /// A folder may import only those before it.
-const BROKER_ORDER: [&str; 17] = [
+const BROKER_ORDER: [&str; 19] = [
     "config",
     "net",
     "drain",
@@ -27,6 +27,8 @@ const BROKER_ORDER: [&str; 17] = [
     "upstream",
     "discovery",
     "load",
+    "queries",
+    "journal",
     "tasks",
     "siblings",
     "owners",

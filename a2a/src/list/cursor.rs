@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// How a page token of ours begins. Any other is an agent's own.
 const TOKEN_PREFIX: &str = "kynomesh1.";
 /// A2A's, when neither the caller nor the agent says.
-pub(super) const DEFAULT_PAGE_SIZE: usize = 50;
+pub const DEFAULT_PAGE_SIZE: usize = 50;
 /// The key of a cursor under which it has the timestamp of the last task given. That is written as
 /// a position, like the others.
 const LAST_TIMESTAMP: u64 = 0;
@@ -37,6 +37,19 @@ impl Page {
     /// The token for the page after this one, or empty.
     pub fn next_token(&self) -> &str {
         &self.next_token
+    }
+
+    /// Puts `prefix` before that token, if there is one.
+    pub fn with_token_prefix(mut self, prefix: &str) -> Self {
+        if !self.next_token.is_empty() {
+            self.next_token.insert_str(0, prefix);
+        }
+        self
+    }
+
+    /// Its tasks' ids.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.tasks.iter().map(|task| &*task.id)
     }
 
     /// How many tasks the agent says that there are on all pages.

@@ -64,6 +64,11 @@ impl Outcome {
         matches!(self, Self::Running | Self::UnknownState)
     }
 
+    /// Whether there is a task that has ended for good.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Canceled | Self::Failed)
+    }
+
     /// Takes a state as 1.0 or 0.3 writes it. Protobuf's JSON allows a state's number for its name.
     pub(crate) fn of_state(state: &[u8]) -> Self {
         match state.strip_prefix(b"TASK_STATE_").unwrap_or(state) {

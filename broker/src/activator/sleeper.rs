@@ -26,7 +26,7 @@ use crate::{
 const JOIN_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) struct Sleeper {
-    pub(super) membership: Membership,
+    pub(crate) membership: Membership,
     pub(crate) frontend: Frontend,
     /// What follows from the card that the agent last gave.
     pub(crate) view: watch::Sender<Arc<AgentView>>,

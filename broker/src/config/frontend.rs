@@ -2,10 +2,11 @@
 
 use std::{net::SocketAddr, path::PathBuf, str::FromStr};
 
-use http::uri::PathAndQuery;
+use http::{HeaderName, uri::PathAndQuery};
 use kynomesh_a2a::url::{BaseUrl, InvalidValue};
+use tokio::{io::DuplexStream, sync::mpsc::UnboundedSender};
 
-use super::{ip_range::IpRange, security::Security};
+use super::{agent_address::AgentAddress, ip_range::IpRange, security::Security};
 
 /// One agent's port, its public address, its routes, and who may call it.
 #[derive(Clone, Debug)]
@@ -37,6 +38,19 @@ pub struct Frontend {
     pub translate: bool,
     /// Whether each call is logged.
     pub access_log: bool,
+    /// Where tasks are recorded. When absent, they last only as long as the agent keeps them.
+    pub journal: Option<JournalAddress>,
+    /// Headers by which the agent tells callers apart, beside those that its card names.
+    pub credential_headers: Vec<HeaderName>,
+}
+
+/// How a journal is reached.
+#[derive(Clone, Debug)]
+pub enum JournalAddress {
+    /// A set's, over mutual TLS.
+    Remote(AgentAddress),
+    /// One in this process. It serves each stream that it is sent.
+    Embedded(UnboundedSender<DuplexStream>),
 }
 
 impl Frontend {
@@ -66,6 +80,8 @@ impl Frontend {
             security: Security::default(),
             translate: false,
             access_log: false,
+            journal: None,
+            credential_headers: Vec::new(),
         }
     }
 }

@@ -76,8 +76,8 @@ pub(crate) const SEND_ATTEMPTS: usize = 3;
 pub(crate) const ROUTED_BYTES: usize = 32 * MIB;
 /// What such bodies may take together, beyond [`READ_AHEAD_BYTES`] each.
 pub(crate) const ROUTING_BUDGET: usize = 128 * MIB;
-/// The same for the large messages of replies that are being translated.
-pub(crate) const TRANSLATED_REPLY_BUDGET: usize = 128 * MIB;
+/// The same for the large messages of replies that are being translated or recorded.
+pub(crate) const REPLY_BUDGET: usize = 128 * MIB;
 /// The wait for a share of that budget. It is short, because a waiting body fills the window of its
 /// HTTP/2 connection, and so holds up the other calls on it.
 pub(crate) const ROUTING_BUDGET_TIME: Duration = Duration::from_secs(5);
@@ -116,9 +116,16 @@ pub(crate) const HELD_CALLS: usize = 1000;
 pub(crate) const KNOWN_CARD_BYTES: usize = 96 * KIB;
 /// Tasks that are polled after their requests have ended.
 pub(crate) const BACKGROUND_TASKS: usize = 10_000;
-/// How long such a task counts as running while the agent will not say whether it is.
+/// How long such a task counts as load while the agent will not say whether it runs.
 pub(crate) const UNCONFIRMED_TASK_TIME: Duration = Duration::from_secs(60);
-/// How long its caller gets to fetch the result: from a replica that drains, and one that retires.
+/// The same as running, for a broker that runs alone. In a set, that is the hold.
+pub(crate) const LONE_HOLD: Duration = Duration::from_secs(900);
+/// The broker's own `GetTask` or `ListTasks`.
+pub(crate) const OWN_CALL_TIME: Duration = Duration::from_secs(10);
+/// Sends that each worker reads on after their callers have left, and for how long.
+pub(crate) const ABANDONED_SENDS: usize = 1000;
+pub(crate) const ABANDONED_TIME: Duration = Duration::from_secs(3600);
+/// How long a task's caller gets to fetch the result: from a replica that drains, and one that retires.
 pub(crate) const FETCH_TIME: Duration = Duration::from_secs(10);
 pub(crate) const UNFETCHED_TIME: Duration = Duration::from_secs(60);
 /// Tasks that wait for input, and also contexts that callers have returned to.
@@ -142,3 +149,18 @@ pub(crate) const CALLER_LABELS: usize = 128;
 pub(crate) const PRIVATE_IDS: usize = 200_000;
 /// With private tasks: how many of the agent's tasks one `ListTasks` may have to look through.
 pub(crate) const SEARCHED_TASKS: u64 = 50_000;
+/// With private tasks and a journal: an agent that has more tasks is not asked for all its pages.
+pub(crate) const SEARCHED_TASKS_WITH_JOURNAL: u64 = 1000;
+
+/// How long a change waits for others, to go to the journal with them.
+pub(crate) const BATCH_TIME: Duration = Duration::from_millis(80);
+/// How long a caller waits for a task's end to be committed.
+pub(crate) const COMMIT_TIME: Duration = Duration::from_millis(250);
+/// The changes that the journal has yet to commit.
+pub(crate) const JOURNAL_BUFFER_BYTES: usize = 16 * MIB;
+/// A task or a page from the journal.
+pub(crate) const JOURNAL_REPLY_BYTES: usize = 64 * MIB;
+/// Tasks of which the journal needs more, such as their end.
+pub(crate) const OPEN_TASKS: usize = 60_000;
+/// A larger reply is not taken for "task not found".
+pub(crate) const ERROR_BYTES: usize = 16 * KIB;

@@ -228,7 +228,7 @@ impl Reporter {
             number,
             held: if has_ended { cap.usage().0 } else { held },
             has_ended,
-            journal: None,
+            journal: tasks.journal.as_ref().map(|it| it.report()),
             sibling_address: member.membership.sibling_listen.to_string(),
             ready: discovery.takes_new_work(),
             interrupted_tasks: tasks.table.waiting_tasks() as u32,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Method, uri::PathAndQuery};
 use kynomesh_a2a::{
     Binding, CARD_PATHS, CallInfo, Endpoint, Operation, Routes, Version,
-    card::{self, FixedPaths, Interface},
+    card::{self, FixedPaths, Interface, security::CredentialPlaces},
     translate::{Offer, Upstream},
     url::BaseUrl,
 };
@@ -52,6 +52,14 @@ pub(crate) struct AgentView {
     pub(crate) seen: Vec<Interface>,
     /// What `--translate` offers, once the broker's own fetch of the card has found a dialect.
     pub(crate) offer: Option<Offer>,
+    /// Where callers put credentials, by that card and by the settings.
+    pub(crate) credential_places: CredentialPlaces,
+}
+
+fn credential_places(card: &[u8], frontend: &Frontend) -> CredentialPlaces {
+    let mut places = card::security::credential_places(card);
+    places.headers.extend(frontend.credential_headers.iter().map(ToString::to_string));
+    places
 }
 
 impl AgentView {
@@ -68,6 +76,7 @@ impl AgentView {
             fetched: Vec::new(),
             seen: Vec::new(),
             offer: None,
+            credential_places: credential_places(&[], frontend),
         };
         view.with_routes(frontend)
     }
@@ -179,6 +188,7 @@ impl AgentView {
             self.seen.clear();
         }
         (self.card, self.fetched) = (card.clone(), interfaces);
+        self.credential_places = credential_places(card, frontend);
         let base = frontend.public_base_url.as_ref().filter(|_| self.serves_prefix);
         let path_of = |interface: &Interface| self.path_of(interface, frontend).into_owned();
         let offer = || Offer::of_card(card, base.map_or("", BaseUrl::prefix), path_of);

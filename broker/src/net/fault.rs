@@ -33,6 +33,10 @@ pub(crate) enum Fault {
     AgentAsleep,
     #[error("the replica that may have this conversation does not answer; the call was not sent")]
     OwnerUnreachable,
+    #[error(
+        "no live replica has this task or context, and the journal cannot be reached; try again shortly"
+    )]
+    JournalUnavailable,
     #[error("the broker holds as many large bodies as it may; try again shortly")]
     BuffersFull,
     #[error("the agent broke off; the call may have run")]
@@ -104,13 +108,14 @@ pub(crate) enum Fault {
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 32] = [
+    pub(crate) const EACH_REASON: [Self; 33] = [
         Self::Overloaded,
         Self::CallerAtLimit(1),
         Self::AgentUnreachable,
         Self::AgentNotStarted,
         Self::AgentAsleep,
         Self::OwnerUnreachable,
+        Self::JournalUnavailable,
         Self::BuffersFull,
         Self::AgentFailed,
         Self::AgentCancelled,
@@ -165,6 +170,7 @@ impl Fault {
     fn retry_seconds(self) -> Option<u16> {
         match self {
             Self::NoTurn(seconds) | Self::CallerAtLimit(seconds) => Some(seconds),
+            Self::JournalUnavailable => Some(1),
             _ => self.is_retryable().then_some(1),
         }
     }
@@ -196,6 +202,7 @@ impl Fault {
             Self::AgentNotStarted => (503, Unavailable, "AGENT_NOT_STARTED"),
             Self::AgentAsleep => (503, Unavailable, "AGENT_ASLEEP"),
             Self::OwnerUnreachable => (503, Unavailable, "OWNER_UNREACHABLE"),
+            Self::JournalUnavailable => (503, Unavailable, "JOURNAL_UNAVAILABLE"),
             Self::BuffersFull => (503, Unavailable, "BUFFERS_FULL"),
             Self::AgentFailed => (502, Unavailable, "AGENT_FAILED"),
             Self::AgentReset(code) => (502, code, "AGENT_FAILED"),

@@ -15,6 +15,7 @@ mod list_page;
 mod listener;
 mod origin;
 mod outgoing_body;
+mod peek;
 mod read_ahead;
 mod reply_body;
 mod request_body;
@@ -38,6 +39,7 @@ pub(crate) use self::{
     list_page::{ListMemory, WholeReply, request_for_page},
     listener::{Accepted, Listener, connection_limit},
     origin::{RequestOrigin, ViaTrustedProxy},
+    peek::peek_for_not_found,
     read_ahead::ReadAhead,
     reply_body::{PolledFrame, ReplyBody, SharedScan, scan_reply, scan_reply_for},
     request_body::{RequestBody, fault_of_upload},

@@ -2,8 +2,10 @@
 
 pub(crate) mod add_cors_to_errors;
 pub(crate) mod admit;
+pub(crate) mod answer_for_gone_replica;
 pub(crate) mod answer_for_sleeper;
 pub(crate) mod answer_siblings;
+pub(crate) mod answer_without_waking;
 pub(crate) mod check_caller;
 pub(crate) mod check_connection;
 pub(crate) mod check_request;
@@ -14,11 +16,14 @@ pub(crate) mod end_broken_grpc_streams;
 pub(crate) mod filter_task_lists;
 pub(crate) mod forwarding_headers;
 pub(crate) mod isolate_tasks;
+pub(crate) mod list_gone_tasks;
 pub(crate) mod name_caller;
 pub(crate) mod outlast_callers;
 pub(crate) mod read_call;
 pub(crate) mod read_peer_call;
+pub(crate) mod recall_owners;
 pub(crate) mod record_calls;
+pub(crate) mod record_tasks;
 pub(crate) mod refuse_late_sends;
 pub(crate) mod refuse_passthrough;
 pub(crate) mod render_errors;

@@ -55,9 +55,11 @@ pub(crate) fn layer(router: Router) -> FnLayer {
 /// sibling has sent is never sent on.
 fn can_be_routed(request: &Request) -> bool {
     let call = request.info();
-    let is_from_sibling =
-        || request.extensions().get().is_some_and(|it: &Question| *it != Question::Route);
-    call.is_a2a() && !call.operation().is_card() && request.body().is_whole() && !is_from_sibling()
+
+    call.is_a2a()
+        && !call.operation().is_card()
+        && request.body().is_whole()
+        && !Question::is_from_sibling(request)
 }
 
 impl Router {

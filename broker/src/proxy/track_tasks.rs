@@ -1,4 +1,4 @@
-//! Counts how each send turns out. In a set, it also records what this replica owns and works on.
+//! Counts how each send turns out. In a set or with a journal, it also records what this replica owns and works on.
 
 use std::{rc::Rc, sync::Arc};
 
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Handles {
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) in_set: Option<Rc<TaskPoller>>,
+    pub(crate) poller: Option<Rc<TaskPoller>>,
     /// Whether a layer further out needs the ids in replies. This layer begins a send's scan.
     pub(crate) others_want_ids: bool,
 }
@@ -36,16 +36,16 @@ pub(crate) fn layer<S: UnboxedService>(
 impl Handles {
     fn begin(&self, request: &mut Request) -> TrackedCall {
         let call = request.info();
-        let in_set = self.in_set.as_ref().filter(|_| call.ids_in_reply() != IdsInReply::NoIds);
-        let wants_ids = in_set.is_some() || self.others_want_ids;
+        let poller = self.poller.as_ref().filter(|_| call.ids_in_reply() != IdsInReply::NoIds);
+        let wants_ids = poller.is_some() || self.others_want_ids;
         let tracked = TrackedCall {
             ids: if wants_ids { call.ids_in_reply() } else { IdsInReply::NoIds },
             counter: call
                 .is_send()
                 .then(|| OutcomeCounter::new(self.metrics.of(call.endpoint.binding))),
-            tracker: in_set.map(|poller| Box::new(TaskTracker::begin(poller, request))),
+            tracker: poller.map(|poller| Box::new(TaskTracker::begin(poller, request))),
         };
-        if in_set.is_some() {
+        if poller.is_some() {
             // The caller may accept a coding in which the reply's ids could not be read.
             let name = if call.is_grpc { grpc::ACCEPT_ENCODING } else { header::ACCEPT_ENCODING };
             request.headers_mut().remove(name);
@@ -58,7 +58,7 @@ struct TrackedCall {
     ids: IdsInReply,
     /// Present for a send.
     counter: Option<OutcomeCounter>,
-    /// Present in a set.
+    /// Present if tasks are followed.
     tracker: Option<Box<TaskTracker>>,
 }
 

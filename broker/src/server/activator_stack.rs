@@ -1,4 +1,4 @@
-//! The layers that a call passes in the activator. All but the last two are the broker's own.
+//! The layers that a call passes in the activator. All but the last three are the broker's own.
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
@@ -9,10 +9,11 @@ use crate::{
     activator::Sleeper,
     callers::{AccessControl, Source},
     drain::Drain,
-    net::{ReadAhead, SharedService},
+    journal::JournalLink,
+    net::{ReadAhead, SharedService, optional},
     proxy::{
-        answer_for_sleeper, end_broken_event_streams, end_broken_grpc_streams, forwarding_headers,
-        name_caller,
+        answer_for_sleeper, answer_without_waking, end_broken_event_streams,
+        end_broken_grpc_streams, forwarding_headers, name_caller,
         read_call::{self, CallReader, ReadWhole},
         send_to_broker,
     },
@@ -36,6 +37,9 @@ pub(super) fn build(
     let frontend = &sleeper.frontend;
     let access_control = AccessControl::new(&frontend.security, metrics).map(Arc::new);
     access_control.iter().for_each(|it| it.start_loading_keys());
+    let journal =
+        frontend.journal.as_ref().map(|it| JournalLink::new(it, Some(&sleeper.membership)));
+    let journal = journal.filter(|it| !it.has_shared_store);
     ServiceBuilder::new()
         .layer(read_call::layer(CallReader {
             view: sleeper.view.subscribe(),
@@ -58,6 +62,7 @@ pub(super) fn build(
         .layer(end_broken_grpc_streams::layer(metrics.clone()))
         .layer(end_broken_event_streams::layer(None, metrics.clone()))
         .layer(answer_for_sleeper::layer(sleeper.clone()))
+        .layer(optional(journal.map(|link| answer_without_waking::layer(sleeper.clone(), link))))
         .service(send_to_broker::service(send_to_broker::Handles {
             sleeper: sleeper.clone(),
             wake_time,

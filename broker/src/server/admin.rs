@@ -70,7 +70,7 @@ async fn metrics(State(all): State<Arc<Metrics>>) -> Response {
 async fn alive(State(state): State<Arc<BrokerState>>) -> (StatusCode, String) {
     let mut health = pin!(state.discovery.check_health());
     let early = timeout(BUSY_ANSWER_TIME, &mut health).await.ok();
-    let tasks = state.set.as_ref().map_or(0, |set| set.background_tasks());
+    let tasks = state.background_tasks();
     let has_work = state.metrics.inflight() > 0 || tasks > 0;
     if early != Some(Ok(())) && has_work && state.discovery.may_be_busy(state.config.grace) {
         return (StatusCode::OK, "the agent is busy\n".to_owned());

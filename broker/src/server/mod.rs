@@ -10,6 +10,7 @@ mod signals;
 mod stacks;
 mod start_error;
 mod state;
+mod work_state;
 mod workers;
 
 pub use self::{activator::run_activator, run::run, start_error::StartError};

@@ -10,7 +10,6 @@ use tracing::{info, warn};
 
 use super::{
     admin::serve_admin,
-    set_state::SetState,
     signals::Signals,
     start_error::StartError,
     state::BrokerState,
@@ -128,15 +127,24 @@ async fn retire_and_drain(
         propagation = retired.await.unwrap_or(propagation);
     }
     drain.started.cancel();
-    let tasks = || set.as_ref().map_or(0, |it| it.background_tasks() as u64);
+    let recorded = async {
+        connections_closed.await;
+        if let Some(journal) = state.journal() {
+            drain.deadline.run_until_cancelled(journal.settle()).await;
+        }
+    };
     let draining = drain.run(
         (propagation, config.grace),
-        wait_while(set.as_deref(), |it| it.background_tasks() > 0),
-        connections_closed,
+        wait_while(|| state.background_tasks() > 0),
+        recorded,
         force_deadline.cancelled(),
-        || metrics.inflight() + tasks(),
+        || metrics.inflight() + state.background_tasks() as u64,
     );
     draining.await;
+    if let Some(journal) = state.journal() {
+        // The agent of a broker that runs alone may well run on.
+        journal.close(set.is_some()).await;
+    }
     if let Some(set) = set {
         set.retirement.end();
     }
@@ -199,9 +207,8 @@ async fn serve_traffic(
     let drain = &state.drain;
     let for_callers = async {
         callers.run(&drain.closing, |connection| workers.serve(Port::Callers, connection)).await;
-        let has_work =
-            |it: &SetState| it.background_tasks() > 0 || it.meter.load_with_waiting() > 0;
-        wait_while(state.set.as_deref(), has_work).await;
+        let load = || state.work.as_ref().map_or(0, |it| it.meter.load_with_waiting());
+        wait_while(|| state.background_tasks() > 0 || load() > 0).await;
         if let Some(set) = &state.set {
             set.retirement.announce_leaving().await;
         }
@@ -215,9 +222,8 @@ async fn serve_traffic(
     tokio::join!(for_callers, for_siblings);
 }
 
-/// A broker that runs alone knows of no tasks, and so does not wait.
-async fn wait_while(set: Option<&SetState>, has_tasks: impl Fn(&SetState) -> bool) {
-    while set.is_some_and(&has_tasks) {
+async fn wait_while(has_tasks: impl Fn() -> bool) {
+    while has_tasks() {
         sleep(TASKS_PERIOD).await;
     }
 }

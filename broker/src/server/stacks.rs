@@ -1,6 +1,6 @@
 //! The layers that a call passes, in order. A reply passes them in reverse.
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use tower::{Layer, ServiceBuilder};
 
@@ -9,22 +9,23 @@ use crate::{
     admission::Admission,
     callers::Source,
     config::{PeerPort, limits},
+    journal::Journal,
     net::{FnLayer, SharedService, optional},
     owners::OwnerFinder,
     proxy::{
-        admit, answer_siblings, check_connection, check_request, count_requests,
-        decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
-        filter_task_lists, forwarding_headers, isolate_tasks, name_caller, outlast_callers,
+        admit, answer_for_gone_replica, answer_siblings, check_connection, check_request,
+        count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
+        filter_task_lists, forwarding_headers, isolate_tasks, list_gone_tasks, name_caller,
+        outlast_callers,
         read_call::{self, CallReader, ReadWhole},
-        read_peer_call, refuse_late_sends, refuse_passthrough, render_errors, rewrite_cards,
-        rewrite_redirects,
+        read_peer_call, recall_owners, record_tasks, refuse_late_sends, refuse_passthrough,
+        render_errors, rewrite_cards, rewrite_redirects,
         route::{self, Router},
         send_to_agent, send_to_peer, serve_reflection, track_tasks, translate, tunnel_upgrades,
         warn_of_missed_routes,
     },
     siblings::SiblingClient,
     slots::{Balancer, SlotBorrower, SlotWaiter},
-    tasks::TaskPoller,
     upstream::{AgentClient, Http2Client, ReplyHandles},
 };
 
@@ -89,7 +90,7 @@ impl Worker<'_> {
     fn for_callers(&self) -> SharedService {
         let frontend = &self.state.config.frontend;
         let read_whole = match &self.set {
-            _ if frontend.security.isolate_tasks => ReadWhole::Always,
+            _ if frontend.security.isolate_tasks || frontend.journal.is_some() => ReadWhole::Always,
             Some(set) => ReadWhole::IfAnyOf(set.shared.member.siblings.clone()),
             None => ReadWhole::Never,
         };
@@ -176,6 +177,9 @@ impl Worker<'_> {
             // Outside routing, so that a sibling's stream that breaks looks broken too.
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(Some(config.agent.clone()), metrics.clone()))
+            // Outside routing, so that a replica that is silent counts as not having the task.
+            .layer(optional(self.gone_tasks()))
+            .layer(optional(self.gone_lists()))
             // Before admission, so that a call counts only at the replica that serves it.
             .layer(optional(self.routing()))
             .service(self.to_local_agent())
@@ -191,17 +195,22 @@ impl Worker<'_> {
                 is_in_set.then(|| refuse_late_sends::layer(drain.refusing_sends.clone())),
             ))
             // Outside admission, so that the permit lasts as long as the call at the agent.
-            .layer(optional(is_in_set.then(|| outlast_callers::layer(cap.clone()))))
+            .layer(optional(is_in_set.then(|| outlast_callers::layer(cap.clone(), true))))
             .layer(optional(self.admission()))
+            .layer(optional(
+                self.state.work.as_ref().map(|_| outlast_callers::layer(cap.clone(), false)),
+            ))
+            .layer(optional(self.owner_recall()))
             // After admission, so that only an admitted send takes a context, and a list takes one slot.
             .layer(optional(self.isolation()))
             .layer(optional(self.list_filter()))
+            .layer(optional(self.recording()))
             .layer_fn(SharedService::boxing)
             // After admission, so that refusals do not show as fast calls.
             .layer(count_requests::layer(metrics.clone()))
             .layer(track_tasks::layer(track_tasks::Handles {
                 metrics: metrics.clone(),
-                in_set: self.task_poller(),
+                poller: self.state.task_poller(self.agent.clone()),
                 others_want_ids: self.state.traces.is_some()
                     || frontend.access_log
                     || frontend.security.isolate_tasks,
@@ -273,20 +282,45 @@ impl Worker<'_> {
     fn list_filter(&self) -> Option<FnLayer> {
         Some(filter_task_lists::layer(filter_task_lists::Handles {
             callers: self.state.task_callers.clone()?,
+            journal: self.state.journal().cloned(),
+            discovery: self.state.discovery.clone(),
             large_list: self.state.large_filtered_list.clone(),
         }))
     }
 
-    fn task_poller(&self) -> Option<Rc<TaskPoller>> {
-        let set = self.state.set.as_ref()?;
-        Some(Rc::new(TaskPoller {
-            tasks: set.tasks.clone(),
-            meter: set.meter.clone(),
-            failures: set.failures.clone(),
-            cap: self.state.cap.clone(),
-            agent: self.agent.clone(),
+    fn owner_recall(&self) -> Option<FnLayer> {
+        Some(recall_owners::layer(recall_owners::Handles {
+            journal: self.state.journal()?.clone(),
+            callers: self.state.task_callers.clone()?,
+        }))
+    }
+
+    fn recording(&self) -> Option<FnLayer> {
+        Some(record_tasks::layer(record_tasks::Handles {
+            journal: self.state.journal()?.clone(),
             discovery: self.state.discovery.clone(),
-            timeout: self.state.config.probe_time,
+            reply_budget: self.state.reply_budget.clone(),
+            are_private: self.state.task_callers.is_some(),
+        }))
+    }
+
+    /// A shared store has the last word on its tasks.
+    fn journal_that_answers(&self) -> Option<Arc<Journal>> {
+        self.state.journal().filter(|it| !it.link.has_shared_store).cloned()
+    }
+
+    fn gone_tasks(&self) -> Option<FnLayer> {
+        Some(answer_for_gone_replica::layer(answer_for_gone_replica::Handles {
+            journal: self.journal_that_answers()?,
+            asker: self.state.asker(self.agent.clone()),
+        }))
+    }
+
+    fn gone_lists(&self) -> Option<FnLayer> {
+        Some(list_gone_tasks::layer(list_gone_tasks::Handles {
+            journal: self.journal_that_answers()?,
+            discovery: self.state.discovery.clone(),
+            large_list: self.state.large_gone_list.clone(),
         }))
     }
 
@@ -300,13 +334,13 @@ impl Worker<'_> {
     }
 
     fn translation(&self) -> FnLayer {
-        let BrokerState { config, metrics, discovery, translated_replies, .. } = self.state;
+        let BrokerState { config, metrics, discovery, reply_budget, .. } = self.state;
         translate::layer(translate::Handles {
             discovery: discovery.clone(),
             for_replies: Rc::new(ReplyHandles {
                 metrics: metrics.clone(),
                 agent: config.agent.clone(),
-                reply_budget: translated_replies.clone(),
+                reply_budget: reply_budget.clone(),
             }),
         })
     }

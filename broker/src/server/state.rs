@@ -1,10 +1,10 @@
 //! Makes the parts that all threads share. No layer sees this whole: each is given its own handles.
 
-use std::{io, sync::Arc};
+use std::{io, rc::Rc, sync::Arc};
 
 use tokio::{sync::Semaphore, task};
 
-use super::set_state::SetState;
+use super::{set_state::SetState, work_state::WorkState};
 use crate::{
     admission::Cap,
     callers::AccessControl,
@@ -12,11 +12,13 @@ use crate::{
     daemon_link::Reporter,
     discovery::{AgentProber, Discovery, PeerCardHashes, measure_keep_alive},
     drain::Drain,
+    journal::{Journal, spawn_fetchers},
     net::{FaultListener, ReadAhead},
     proxy::warn_of_missed_routes::WarnedPaths,
+    queries::Asker,
     siblings::share_interfaces,
     slots::SavedCap,
-    tasks::{TaskCallers, restore_tasks},
+    tasks::{TaskCallers, TaskPoller, restore_tasks},
     telemetry::{Metrics, Traces},
     upstream::{AgentClient, ReuseTime},
 };
@@ -38,8 +40,12 @@ pub(super) struct BrokerState {
     /// Absent unless tasks are private.
     pub(super) task_callers: Option<Arc<TaskCallers>>,
     pub(super) large_filtered_list: Arc<Semaphore>,
-    pub(super) translated_replies: Arc<Semaphore>,
+    pub(super) large_gone_list: Arc<Semaphore>,
+    /// A permit for each byte of the large messages that are being translated or recorded.
+    pub(super) reply_budget: Arc<Semaphore>,
     pub(super) peer_card_hashes: Arc<PeerCardHashes>,
+    /// Absent if the broker runs alone, with no journal.
+    pub(super) work: Option<WorkState>,
     /// Absent if the broker runs alone.
     pub(super) set: Option<Arc<SetState>>,
 }
@@ -55,14 +61,17 @@ impl BrokerState {
         let (config, drain) = (Arc::new(config), Arc::default());
         let (discovery, prober) = AgentProber::new(&config, &drain);
         let saved_cap = SavedCap::open(&config).and_then(|saved| saved.calls());
-        let is_private = config.frontend.security.isolate_tasks;
-        let set = config.membership.clone().map(|it| SetState::new(it, is_private, is_restart));
+
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
+        let work = WorkState::new(&config, &metrics, is_restart);
+        let set =
+            config.membership.clone().zip(work.clone()).map(|(own, work)| SetState::new(own, work));
         let state = Self {
             access_control: AccessControl::new(&config.frontend.security, &metrics).map(Arc::new),
             task_callers: task_callers.map(Arc::new),
             large_filtered_list: Semaphore::new(1).into(),
-            translated_replies: Semaphore::new(limits::TRANSLATED_REPLY_BUDGET).into(),
+            large_gone_list: Semaphore::new(1).into(),
+            reply_budget: Semaphore::new(limits::REPLY_BUDGET).into(),
             peer_card_hashes: Arc::default(),
             reuse_time: Arc::default(),
             warned_paths: WarnedPaths::default(),
@@ -73,6 +82,7 @@ impl BrokerState {
             traces: traces.map(Arc::new),
             cap: Arc::new(Cap::new(saved_cap.or(config.max_in_flight))),
             discovery: Arc::new(discovery),
+            work,
             set: set.map(Arc::new),
             config,
         };
@@ -113,17 +123,62 @@ impl BrokerState {
             };
             task::spawn_local(reporter.run());
             let deadline = state.drain.deadline.clone();
-            let agent = AgentClient::new(&state.config.agent, None, Arc::default(), &deadline);
-            task::spawn_local(restore_tasks(set.tasks.clone(), state.discovery.clone(), agent));
-            task::spawn_local(set.tasks.clone().watch_for_crashes(state.discovery.clone()));
             task::spawn_local(share_interfaces(
                 set.member.clone(),
                 state.discovery.clone(),
                 deadline,
             ));
-            task::spawn_local(set.clone().expire_tables());
         }
+        state.start_following_work();
         Ok(Arc::new(state))
+    }
+
+    fn start_following_work(&self) {
+        let agent = AgentClient::new(
+            &self.config.agent,
+            None,
+            self.reuse_time.clone(),
+            &self.drain.deadline,
+        );
+        let (Some(work), Some(poller)) = (&self.work, self.task_poller(Rc::new(agent))) else {
+            return;
+        };
+        if let Some(journal) = self.journal() {
+            task::spawn_local(journal.clone().write_batches());
+            spawn_fetchers(journal, &poller.asker);
+        }
+        task::spawn_local(restore_tasks(poller));
+        task::spawn_local(work.tasks.clone().watch_for_crashes(self.discovery.clone()));
+        task::spawn_local(
+            work.tasks
+                .clone()
+                .watch_for_quick_restarts(self.config.agent.clone(), self.discovery.clone()),
+        );
+        let search = self.set.as_ref().map(|it| it.search.clone());
+        task::spawn_local(
+            work.clone().expire_tables(move || search.iter().for_each(|it| it.expire())),
+        );
+    }
+
+    pub(super) fn journal(&self) -> Option<&Arc<Journal>> {
+        self.work.as_ref()?.tasks.journal.as_ref()
+    }
+
+    pub(super) fn background_tasks(&self) -> usize {
+        self.work.as_ref().map_or(0, WorkState::background_tasks)
+    }
+
+    /// For the thread to which `agent` belongs.
+    pub(super) fn asker(&self, agent: Rc<AgentClient>) -> Asker {
+        Asker { agent, discovery: self.discovery.clone(), reply_budget: self.reply_budget.clone() }
+    }
+
+    /// The same.
+    pub(super) fn task_poller(&self, agent: Rc<AgentClient>) -> Option<Rc<TaskPoller>> {
+        let WorkState { meter, failures, tasks } = self.work.clone()?;
+        let (cap, asker) = (self.cap.clone(), self.asker(agent).into());
+        let has_access_log = self.config.frontend.access_log;
+        Some(Rc::new(TaskPoller { tasks, meter, failures, cap, asker, has_access_log }))
     }
 
     pub(super) fn fault_listener(&self) -> FaultListener {
@@ -152,6 +207,14 @@ impl BrokerState {
         let (cap, help) = (self.cap.clone(), "Calls that wait for one of this broker's slots.");
         self.metrics.add_gauge("broker_queue_length", help, move || cap.queue_length() as f64)?;
 
+        let of_journal = |name, help, read: fn(&Journal) -> f64| {
+            let journal = self.journal().cloned();
+            self.metrics.add_gauge(name, help, move || journal.as_deref().map_or(0.0, read))
+        };
+        let help = "The age of the oldest change that the journal has yet to commit.";
+        of_journal("broker_journal_lag_seconds", help, |it| it.lag().as_secs_f64())?;
+        let help = "The size of the changes that the journal has yet to commit.";
+        of_journal("broker_journal_buffer_bytes", help, |it| it.buffered_bytes() as f64)?;
         let of_set = |name, help, read: fn(&SetState) -> usize| {
             let set = self.set.clone();
             self.metrics.add_gauge(name, help, move || set.as_deref().map_or(0, read) as f64)
@@ -160,7 +223,10 @@ impl BrokerState {
             it.member.siblings.ready()
         })?;
         let help = "Tasks that run on after their request, or have yet to be fetched.";
-        of_set("broker_background_tasks", help, SetState::background_tasks)?;
+        let work = self.work.clone();
+        self.metrics.add_gauge("broker_background_tasks", help, move || {
+            work.as_ref().map_or(0, WorkState::background_tasks) as f64
+        })?;
         let help = "Conversations that would be lost with this replica.";
         of_set("broker_live_conversations", help, |it| it.tasks.table.live_conversations())?;
         let help = "1 while new work is kept away from this replica, because its sends fail.";

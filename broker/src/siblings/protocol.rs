@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName};
 
 use crate::{
     admission::{CallerKey, Refusal},
+    net::Request,
     tasks::IdHash,
 };
 
@@ -126,6 +127,11 @@ pub(crate) fn read_refusal(headers: &HeaderMap) -> Option<Refusal> {
 }
 
 impl Question {
+    /// Whether a sibling has chosen this replica for the request. The activator chooses none.
+    pub(crate) fn is_from_sibling(request: &Request) -> bool {
+        request.extensions().get().is_some_and(|it: &Self| *it != Self::Route)
+    }
+
     pub(crate) fn write_to(self, headers: &mut HeaderMap) {
         let text = match self {
             Self::Lend => "lend".to_owned(),

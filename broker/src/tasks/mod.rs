@@ -7,6 +7,7 @@
 mod caller_table;
 mod callers_file;
 mod id_hash;
+mod recall_owners;
 mod replica_tasks;
 mod restore_tasks;
 mod task_callers;
@@ -16,6 +17,7 @@ mod task_tracker;
 
 pub(crate) use self::{
     id_hash::IdHash,
+    recall_owners::recall_owners,
     replica_tasks::ReplicaTasks,
     restore_tasks::restore_tasks,
     task_callers::{IdKind, TaskCallers},

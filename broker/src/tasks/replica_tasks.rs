@@ -10,18 +10,21 @@ use std::{
 
 use kynomesh_a2a::strict::normalize_context_id;
 use kynomesh_proto::daemon::Conversations;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::{id_hash::IdHash, task_table::TaskTable};
-use crate::discovery::Discovery;
+use crate::{config::AgentAddress, discovery::Discovery, journal::Journal, net};
 
 const POLLS_AT_ONCE: usize = 8;
+/// Shorter than the restart of a process takes.
+const DIAL_PERIOD: Duration = Duration::from_millis(500);
 
 /// All workers share it.
 pub(crate) struct ReplicaTasks {
     pub(crate) table: Arc<TaskTable>,
+    pub(crate) journal: Option<Arc<Journal>>,
     are_private: bool,
     /// A permit for each `GetTask` that the broker itself has in flight.
     pub(super) polls: Semaphore,
@@ -34,13 +37,19 @@ pub(crate) struct ReplicaTasks {
 }
 
 impl ReplicaTasks {
-    pub(crate) fn new(hold: Duration, are_private: bool, is_restart: bool) -> Self {
+    pub(crate) fn new(
+        hold: Duration,
+        are_private: bool,
+        is_restart: bool,
+        journal: Option<Arc<Journal>>,
+    ) -> Self {
         let (is_restart, restored) = (is_restart && !hold.is_zero(), CancellationToken::new());
         if !is_restart {
             restored.cancel();
         }
         Self {
             table: Arc::new(TaskTable::new(hold)),
+            journal,
             are_private,
             polls: Semaphore::new(POLLS_AT_ONCE),
             is_restart,
@@ -89,11 +98,44 @@ impl ReplicaTasks {
 
     /// Call it when nothing listens at the agent's address any more.
     pub(super) fn count_crash(&self) {
+        self.journal.iter().for_each(|it| it.note_agent_gone());
         if !self.table.hold.is_zero()
             && let lost @ 1.. = self.table.end_conversations() as u64
         {
             self.lost_to_crash.fetch_add(lost, Relaxed);
             warn!(lost, "the agent has stopped, and its live conversations have ended with it");
+        }
+    }
+
+    /// Call it when the agent has been found to have forgotten a task that was running.
+    pub(super) fn count_lost_task(&self) {
+        self.lost_to_crash.fetch_add((!self.table.hold.is_zero()).into(), Relaxed);
+    }
+
+    /// Call it when the agent has refused a connection. Returns whether it has gone.
+    pub(super) async fn check_for_crash(&self, discovery: &Discovery) -> bool {
+        discovery.refresh_card().await;
+        let is_absent = discovery.view().is_absent;
+        if is_absent {
+            self.count_crash();
+        }
+        is_absent
+    }
+
+    /// Runs for the life of the broker. A restart can fall between two probes. For some tasks no
+    /// answer of the agent's would show that afterwards, so while there are any, it is dialled more often.
+    pub(crate) async fn watch_for_quick_restarts(
+        self: Arc<Self>,
+        agent: AgentAddress,
+        discovery: Arc<Discovery>,
+    ) {
+        let Some(journal) = &self.journal else { return };
+        loop {
+            journal.until_a_task_is_guarded().await;
+            sleep(DIAL_PERIOD).await;
+            if net::connect(&agent).await.is_err() {
+                self.check_for_crash(&discovery).await;
+            }
         }
     }
 

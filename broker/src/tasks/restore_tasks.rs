@@ -1,44 +1,76 @@
-//! After a broker was killed, its successor learns from `ListTasks` what the agent still has.
+//! A broker that has restarted learns what its agent still has: from `ListTasks`, and from the journal.
 
-use std::{sync::Arc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
 use kynomesh_a2a::{
-    Binding,
+    Binding, Ids,
     limits::LIST_BYTES,
     list::{own_list_request, read_page, summarize_task},
     scan::Outcome,
 };
-use tokio::time::timeout;
+use tokio::{task, time::timeout};
 use tracing::{info, warn};
 
-use super::{id_hash::IdHash, replica_tasks::ReplicaTasks};
+use super::{
+    id_hash::IdHash,
+    replica_tasks::ReplicaTasks,
+    task_poller::{RunningTask, TaskPoller},
+};
 use crate::{
     discovery::Discovery,
+    load::WorkTimer,
     net::Fault,
+    queries::Asker,
     upstream::{AgentClient, own_request},
 };
 
 /// Until the listing ends, no replica can take a new context. So it is cut short after this time.
 const LIST_TIME: Duration = Duration::from_secs(5);
 
-pub(crate) async fn restore_tasks(
-    tasks: Arc<ReplicaTasks>,
-    discovery: Arc<Discovery>,
-    agent: AgentClient,
-) {
-    if tasks.restored.is_cancelled() {
-        return;
+/// A drain waits so long for the journal to say which tasks still run.
+const RESUME_TIME: Duration = Duration::from_secs(2);
+
+pub(crate) async fn restore_tasks(poller: Rc<TaskPoller>) {
+    let (tasks, Asker { agent, discovery, .. }) = (&poller.tasks, &*poller.asker);
+    if tasks.is_restart {
+        restore_from_list(tasks, discovery, agent).await;
     }
-    let _restored = tasks.restored.clone().drop_guard();
+    let resuming = task::spawn_local(follow_unfinished(poller.clone()));
+    let _ = timeout(RESUME_TIME, resuming).await;
+    tasks.restored.cancel();
+}
+
+async fn restore_from_list(tasks: &ReplicaTasks, discovery: &Discovery, agent: &AgentClient) {
     discovery.refresh_card().await;
     if discovery.view().is_absent {
         return;
     }
-    match timeout(LIST_TIME, list_all(&tasks, &discovery, &agent)).await {
+    match timeout(LIST_TIME, list_all(tasks, discovery, agent)).await {
         Ok(Some(tasks)) => info!(tasks, "found the agent's tasks again after a restart"),
         _ => warn!(
             "cannot list all of the agent's tasks after a restart; a call that names a task still finds it, and one that names only a context may not"
         ),
+    }
+}
+
+/// Follows each task that the journal has as unfinished, as the earlier broker did.
+async fn follow_unfinished(poller: Rc<TaskPoller>) {
+    let (tasks, Some(journal)) = (&poller.tasks, &poller.tasks.journal) else { return };
+    let unfinished = journal.resume().await;
+    if unfinished.is_empty() || tasks.check_for_crash(&poller.asker.discovery).await {
+        return;
+    }
+    for (asked, is_waiting) in unfinished {
+        let ids = Ids { task: asked.task.into(), context: asked.context.into() };
+        let (task, context) = (IdHash::of_task(&ids.task), tasks.hash_context(&ids.context));
+        [task, context].into_iter().flatten().for_each(|id| tasks.table.own(id));
+        match task {
+            Some(task) if is_waiting => tasks.table.restore_waiting(task, context),
+            _ => {
+                let timer = Some(WorkTimer::start(&poller.meter));
+                poller.clone().spawn(RunningTask { ids, query: asked.query, timer, counter: None });
+            }
+        }
     }
 }
 

@@ -64,6 +64,11 @@ impl TaskCallers {
         self.has(self.record(caller, IdKind::Context, context))
     }
 
+    /// Whether the id is known to be anybody's.
+    pub(crate) fn knows(&self, kind: IdKind, id: &[u8]) -> bool {
+        self.state.lock().table().caller_of(self.hash_id(kind, id)).is_some()
+    }
+
     fn has(&self, Record { id, caller }: Record) -> bool {
         self.state.lock().table().caller_of(id) == Some(caller)
     }

@@ -193,6 +193,10 @@ impl TaskTable {
         }
     }
 
+    pub(crate) fn release_permit(&self, task: IdHash) {
+        self.tables.lock().running.get_mut(&task).map(|running| running.permit.take());
+    }
+
     pub(crate) fn running_tasks(&self) -> usize {
         self.tables.lock().running.len()
     }

@@ -1,9 +1,9 @@
 //! Learns from one call's reply what this replica owns, and when the agent's work on it is over.
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use kynomesh_a2a::{
-    GetTask, Operation,
+    Operation,
     scan::{Outcome, ReplyScanner},
 };
 
@@ -14,6 +14,7 @@ use super::{
 use crate::{
     load::WorkTimer,
     net::{Request, RequestExt},
+    queries::TaskQuery,
     telemetry::OutcomeCounter,
 };
 
@@ -21,7 +22,7 @@ pub(crate) struct TaskTracker {
     poller: Rc<TaskPoller>,
     operation: Operation,
     /// Present for a send, until the agent's work on it is over.
-    work: Option<(WorkTimer, GetTask)>,
+    work: Option<(WorkTimer, Arc<TaskQuery>)>,
     task: Option<IdHash>,
     context: Option<IdHash>,
     /// What the table was last told of the task.
@@ -34,7 +35,8 @@ impl TaskTracker {
     /// A send counts as load from now on, and the context that it names is this replica's.
     pub(crate) fn begin(poller: &Rc<TaskPoller>, request: &Request) -> Self {
         let call = request.info();
-        let query = call.is_send().then(|| GetTask::like(call, request)).flatten();
+        let query =
+            call.is_send().then(|| TaskQuery::of(request, &poller.asker.discovery)).flatten();
         if call.is_send()
             && call.ids.task.is_empty()
             && let Some(context) = poller.tasks.hash_context(&call.ids.context)
@@ -77,6 +79,8 @@ impl TaskTracker {
             // that stream has ended cleanly, the agent may be at work again.
             Outcome::Interrupted => is_stream && (!scan.has_ended() || is_broken),
             Outcome::Done | Outcome::Canceled | Outcome::Failed => false,
+            // One frame has had both the task and an error, which says nothing of that task.
+            Outcome::Error if is_stream && self.last_seen.0 == Outcome::Unknown => true,
             Outcome::Unknown | Outcome::Error => self.outlives_call,
         };
         if let Some(task) = self.task.filter(|_| self.last_seen != (summary.outcome, self.context))
@@ -109,19 +113,9 @@ impl TaskTracker {
             Outcome::Done | Outcome::Interrupted => self.poller.failures.record_success(),
             _ => {}
         }
-        if let (Some((timer, query)), Some(hash), true) = (self.work, self.task, self.outlives_call)
-        {
-            let id = scan.summary().ids.task.clone();
-            let context = self.context;
-            self.poller.spawn(RunningTask {
-                hash,
-                context,
-                id,
-                reply_bytes: 0,
-                query,
-                timer,
-                counter,
-            });
+        if let Some((timer, query)) = self.work.filter(|_| self.outlives_call) {
+            let (ids, timer, counter) = (scan.summary().ids.clone(), Some(timer), Some(counter));
+            self.poller.spawn(RunningTask { ids, query, timer, counter });
         }
     }
 }

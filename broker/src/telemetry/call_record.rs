@@ -1,6 +1,6 @@
 //! One call's span and its line in the access log.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
 use kynomesh_a2a::{CallInfo, Ids, IdsInReply, scan::Outcome};
@@ -66,6 +66,12 @@ fn ids(replied: &Ids, requested: &Ids) -> [Option<String>; 2] {
         let id = ids.into_iter().find(|id| !id.is_empty())?;
         Some(String::from_utf8_lossy(id).chars().take(TEXT_CHARACTERS).collect())
     })
+}
+
+/// The line for a task that has outlived its call. `took` is the time since that call's end.
+pub(crate) fn log_task_end(of: &Ids, outcome: &str, took: Duration) {
+    let [task, context] = ids(of, of);
+    info!(outcome, task, context, seconds = took.as_secs_f64(), "task");
 }
 
 impl Drop for CallRecord {

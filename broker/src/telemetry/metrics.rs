@@ -27,6 +27,7 @@ pub(crate) struct Metrics {
     pub(crate) forwarded_to_owner: IntCounter,
     pub(crate) forwarded_for_load: IntCounter,
     pub(crate) unowned: IntCounter,
+    pub(crate) dropped_tasks: IntCounter,
     pub(crate) queue_wait: Histogram,
     pub(crate) handed_on: IntCounter,
     pub(crate) callers: CallerCounts,
@@ -107,6 +108,8 @@ impl Metrics {
         let forwarded = counters("broker_forwarded_total", help, &["reason"])?;
         let help = "Calls for a task whose replica is gone or unknown.";
         let unowned = counter("broker_unowned_total", help)?;
+        let help = "Tasks of which the journal has not got the latest, and never will.";
+        let dropped_tasks = counter("broker_journal_dropped_tasks_total", help)?;
         let help = "Waiting calls that were offered to a sibling.";
         let handed_on = counter("broker_handed_on_total", help)?;
         let help =
@@ -141,6 +144,7 @@ impl Metrics {
             forwarded_for_load: forwarded.with_label_values(&["load"]),
             errors,
             unowned,
+            dropped_tasks,
             handed_on,
             server_info,
             registry,

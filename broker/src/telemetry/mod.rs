@@ -7,7 +7,7 @@ mod metrics;
 mod traces;
 
 pub(crate) use self::{
-    call_record::CallRecord,
+    call_record::{CallRecord, log_task_end},
     caller_counts::Decision,
     metrics::{Metrics, OutcomeCounter, TransportMetrics},
     traces::Traces,

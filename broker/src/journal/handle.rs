@@ -1,0 +1,179 @@
+//! What the rest of the broker holds of the journal. All threads share it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use kynomesh_proto::{
+    daemon::JournalReport,
+    journal::{WebhookChange, Writer},
+};
+use parking_lot::Mutex;
+use prometheus::IntCounter;
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
+
+use super::{
+    link::JournalLink,
+    recorder::{Inquiry, Recorder},
+};
+use crate::{
+    config::{Config, limits},
+    queries::Answer,
+};
+
+/// What the journal calls the replica of a broker that runs alone.
+const LONE_REPLICA: &str = "alone";
+/// The least time after which the journal takes a silent replica for gone: three idle heartbeats.
+const LEAST_SILENCE: Duration = Duration::from_secs(90);
+/// With a change this old, the journal is not waited for.
+const STALLED: Duration = Duration::from_secs(1);
+const SETTLE_PERIOD: Duration = Duration::from_millis(10);
+
+pub(crate) struct Journal {
+    pub(crate) link: JournalLink,
+    /// All of it but the run.
+    writer: Writer,
+    recorder: Mutex<Recorder>,
+    /// The outbox is no longer empty, and one of its batches should go at once.
+    pub(super) has_changes: Notify,
+    pub(super) is_urgent: Notify,
+    pub(super) has_due_task: Notify,
+    has_guarded_task: Notify,
+    /// The number of the last batch that has been committed.
+    pub(super) committed: watch::Sender<u64>,
+}
+
+impl Journal {
+    pub(crate) fn new(config: &Config, dropped: IntCounter) -> Option<Self> {
+        let own = config.membership.as_ref();
+        let link = JournalLink::new(config.frontend.journal.as_ref()?, own);
+        let silence = own.map(|it| LEAST_SILENCE.max(it.hold + config.grace)).unwrap_or_default();
+        Some(Self {
+            writer: Writer {
+                agent: link.agent.clone(),
+                replica: own.map_or(LONE_REPLICA, |it| &it.replica).to_owned(),
+                run: 0,
+                version: own.map(|it| it.version.clone()).unwrap_or_default(),
+                has_shared_store: link.has_shared_store,
+                silence_seconds: silence.as_secs().try_into().unwrap_or(u32::MAX),
+            },
+            recorder: Recorder::new(link.has_shared_store, dropped).into(),
+            link,
+            has_changes: Notify::new(),
+            is_urgent: Notify::new(),
+            has_due_task: Notify::new(),
+            has_guarded_task: Notify::new(),
+            committed: watch::Sender::default(),
+        })
+    }
+
+    /// Runs `change` on the recorder, and wakes those who have work because of it.
+    pub(super) fn with_recorder<T>(&self, change: impl FnOnce(&mut Recorder) -> T) -> T {
+        let mut recorder = self.recorder.lock();
+        let signs = |it: &Recorder| {
+            [
+                it.outbox.newest().is_some(),
+                it.outbox.has_closed_batch(),
+                it.has_due_task(),
+                it.has_guarded_task,
+            ]
+        };
+        let before = signs(&recorder);
+        let result = change(&mut recorder);
+        let changes = before.into_iter().zip(signs(&recorder));
+        let waiters =
+            [&self.has_changes, &self.is_urgent, &self.has_due_task, &self.has_guarded_task];
+        for (change, waiter) in changes.zip(waiters) {
+            if change == (false, true) {
+                waiter.notify_one();
+            }
+        }
+        result
+    }
+
+    pub(super) fn writer_of(&self, run: u64) -> Writer {
+        Writer { run, ..self.writer.clone() }
+    }
+
+    /// This replica, and the agent's process as it is now.
+    pub(crate) fn writer(&self) -> Writer {
+        self.writer_of(self.recorder.lock().outbox.run)
+    }
+
+    /// Sends a batch at once, and waits briefly for its commit.
+    pub(super) async fn commit(&self, batch: u64) {
+        if self.link.is_down() || self.lag() > STALLED {
+            return;
+        }
+        self.is_urgent.notify_one();
+        let mut committed = self.committed.subscribe();
+        let _ = timeout(limits::COMMIT_TIME, committed.wait_for(|it| *it >= batch)).await;
+    }
+
+    /// The same for all changes so far, so that a read finds them.
+    pub(crate) async fn flush(&self) {
+        let newest = self.recorder.lock().outbox.newest();
+        if let Some(batch) = newest {
+            self.commit(batch).await;
+        }
+    }
+
+    /// Returns when the journal has all that the agent can say. A drain waits for this.
+    pub(crate) async fn settle(&self) {
+        self.with_recorder(Recorder::fetch_all_again);
+        while !self.recorder.lock().is_settled() {
+            self.is_urgent.notify_one();
+            sleep(SETTLE_PERIOD).await;
+        }
+    }
+
+    /// How to ask about a task now, if the journal needs more of it.
+    pub(crate) fn inquiry(&self, task: &[u8]) -> Option<Inquiry> {
+        self.recorder.lock().inquiry(task)
+    }
+
+    /// Returns whether the answer shows the task to be lost.
+    pub(crate) fn add_answer(&self, asked: &Inquiry, answer: &Answer) -> bool {
+        self.with_recorder(|it| it.add_answer(asked, answer))
+    }
+
+    pub(crate) fn add_webhook(&self, task: Bytes, webhook: WebhookChange) {
+        self.with_recorder(|it| it.add_webhook(task, webhook));
+    }
+
+    /// Call it when nothing listens at the agent's address any more.
+    pub(crate) fn note_agent_gone(&self) {
+        self.with_recorder(Recorder::lose_all);
+    }
+
+    /// Returns when the agent's process has had a task for which only its sender can ask.
+    pub(crate) async fn until_a_task_is_guarded(&self) {
+        while !self.recorder.lock().has_guarded_task {
+            self.has_guarded_task.notified().await;
+        }
+    }
+
+    pub(crate) fn lag(&self) -> Duration {
+        self.recorder.lock().outbox.lag().unwrap_or_default()
+    }
+
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.recorder.lock().outbox.bytes()
+    }
+
+    pub(crate) fn report(&self) -> JournalReport {
+        let dropped = self.recorder.lock().dropped.get();
+        JournalReport {
+            lag_seconds: self.lag().as_secs_f64(),
+            dropped,
+            is_unreachable: self.link.is_down(),
+        }
+    }
+
+    /// Call it every few seconds.
+    pub(crate) fn expire(&self) {
+        self.recorder.lock().expire();
+    }
+}

@@ -1,0 +1,27 @@
+//! The broker's side of the journal: it records each task, and reads those whose process has gone.
+//!
+//! A [`Recording`] copies one reply's messages. `recorder.rs` decides what the journal needs of
+//! them, and keeps the tasks of which it needs more. `outbox.rs` holds the changes until
+//! `writer.rs` has had them committed. `fetcher.rs` asks the agent for what no reply has shown.
+
+mod fetcher;
+mod handle;
+mod link;
+mod listing;
+mod open_task;
+mod outbox;
+mod reader;
+mod recorder;
+mod recording;
+mod visibility;
+mod writer;
+
+pub(crate) use self::{
+    fetcher::spawn_fetchers,
+    handle::Journal,
+    link::JournalLink,
+    listing::{GoneListing, ListRead},
+    reader::TaskRead,
+    recorder::Origin,
+    recording::{Recording, Source},
+};

@@ -1,0 +1,151 @@
+//! The changes that the journal has yet to commit, in batches and within a bound.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, SystemTime},
+};
+
+use kynomesh_proto::journal::{Change, Piece};
+use tokio::time::Instant;
+
+use crate::config::limits::JOURNAL_BUFFER_BYTES;
+
+/// A batch of this size goes at once.
+const BATCH_BYTES: usize = 1024 * 1024;
+/// About what a change takes beside its pieces, and a piece beside its message.
+const CHANGE_BYTES: usize = 512;
+const PIECE_BYTES: usize = 96;
+/// Changes with no pieces may take this much more, so that a loss is recorded even then.
+const RESERVE_BYTES: usize = JOURNAL_BUFFER_BYTES / 4;
+
+pub(super) struct Outbox {
+    batches: VecDeque<PendingBatch>,
+    bytes: usize,
+    last_batch: u64,
+    last_change: u64,
+    /// Names the life of the agent's process.
+    pub(super) run: u64,
+}
+
+pub(super) struct PendingBatch {
+    pub(super) number: u64,
+    pub(super) run: u64,
+    pub(super) changes: Vec<Change>,
+    began: Instant,
+    bytes: usize,
+    /// It may have been sent, or is to go at once, so nothing can be added.
+    is_closed: bool,
+}
+
+/// Where a change is.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Place {
+    pub(super) batch: u64,
+    index: usize,
+}
+
+/// So numbers rise from one broker to the next.
+fn micros_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(1, |it| it.as_micros() as u64)
+}
+
+fn size_of_pieces(pieces: &[Piece]) -> usize {
+    pieces.iter().map(|it| it.message.len() + PIECE_BYTES).sum()
+}
+
+impl Outbox {
+    pub(super) fn new() -> Self {
+        let now = micros_now();
+        Self { batches: VecDeque::new(), bytes: 0, last_batch: 0, last_change: now, run: now }
+    }
+
+    /// Gives the change back if there is no room. One that is larger than the whole bound gets in
+    /// while less than a batch is waiting.
+    pub(super) fn push(&mut self, mut change: Change) -> Result<Place, Box<Change>> {
+        let webhooks = change.webhooks.iter().map(prost::Message::encoded_len).sum::<usize>();
+        let ids = change.task.len() + change.context.len();
+        let bytes = CHANGE_BYTES + ids + webhooks + size_of_pieces(&change.pieces);
+        let reserve = if change.pieces.is_empty() { RESERVE_BYTES } else { 0 };
+        if self.bytes + bytes > JOURNAL_BUFFER_BYTES + reserve && self.bytes > BATCH_BYTES {
+            return Err(change.into());
+        }
+        self.last_change += 1;
+        change.number = self.last_change;
+        let mut batch =
+            self.batches.pop_back_if(|it| !it.is_closed).unwrap_or_else(|| self.begin());
+        let place = Place { batch: batch.number, index: batch.changes.len() };
+        batch.changes.push(change);
+        self.batches.push_back(batch);
+        self.grow(bytes);
+        Ok(place)
+    }
+
+    /// Adds pieces to an earlier change, if that has not gone. Returns whether it has taken them.
+    pub(super) fn append(&mut self, place: Place, pieces: &mut Vec<Piece>) -> bool {
+        let bytes = size_of_pieces(pieces);
+        let has_room = self.bytes + bytes <= JOURNAL_BUFFER_BYTES;
+        let batch = self.batches.back_mut().filter(|it| it.number == place.batch && !it.is_closed);
+        let Some(change) =
+            batch.filter(|_| has_room).and_then(|it| it.changes.get_mut(place.index))
+        else {
+            return false;
+        };
+        change.pieces.append(pieces);
+        self.grow(bytes);
+        true
+    }
+
+    fn begin(&mut self) -> PendingBatch {
+        self.last_batch += 1;
+        let (number, run, began) = (self.last_batch, self.run, Instant::now());
+        PendingBatch { number, run, changes: Vec::new(), began, bytes: 0, is_closed: false }
+    }
+
+    fn grow(&mut self, bytes: usize) {
+        if let Some(batch) = self.batches.back_mut() {
+            (self.bytes, batch.bytes) = (self.bytes + bytes, batch.bytes + bytes);
+            batch.is_closed = batch.bytes >= BATCH_BYTES;
+        }
+    }
+
+    /// Later changes are of a new process of the agent. A batch tells the journal so, even with none.
+    pub(super) fn begin_run(&mut self) {
+        self.run = micros_now().max(self.run + 1);
+        self.batches.pop_back_if(|it| it.changes.is_empty() && !it.is_closed);
+        self.batches.iter_mut().for_each(|it| it.is_closed = true);
+        let batch = self.begin();
+        self.batches.push_back(batch);
+    }
+
+    /// The oldest batch, which from now on is as the journal may have it.
+    pub(super) fn close_oldest(&mut self) -> Option<&PendingBatch> {
+        self.batches.front_mut()?.is_closed = true;
+        self.batches.front()
+    }
+
+    pub(super) fn remove_oldest(&mut self) -> Option<PendingBatch> {
+        self.batches.pop_front().inspect(|batch| self.bytes -= batch.bytes)
+    }
+
+    /// The number of the batch that has the latest change, unless all are committed.
+    pub(super) fn newest(&self) -> Option<u64> {
+        self.batches.back().map(|it| it.number)
+    }
+
+    pub(super) fn has_closed_batch(&self) -> bool {
+        self.batches.front().is_some_and(|it| it.is_closed)
+    }
+
+    /// The age of the oldest change.
+    pub(super) fn lag(&self) -> Option<Duration> {
+        self.batches.front().map(|it| it.began.elapsed())
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.batches.iter().flat_map(|it| &it.changes)
+    }
+}

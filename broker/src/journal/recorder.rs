@@ -1,0 +1,411 @@
+//! Turns what the agent says of its tasks into changes for the journal. It does no I/O.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use kynomesh_a2a::scan::Outcome;
+use kynomesh_proto::journal::{
+    Change, Piece, PieceKind, Sender, UnfinishedTask, Visibility, WebhookChange,
+};
+use kynomesh_recent_map::RecentMap;
+use prometheus::IntCounter;
+
+use super::{
+    open_task::{Lack, OpenTask, Update},
+    outbox::Outbox,
+    visibility::Check,
+};
+use crate::{
+    config::limits,
+    queries::{Answer, TaskQuery},
+};
+
+/// A fetch that fails is tried so often. The agent's refusal counts as three.
+const FETCH_TRIES: u32 = 9;
+/// How long the result of a check holds for further tasks.
+const CHECK_LIFETIME: Duration = Duration::from_secs(300);
+const CHECKED_SHAPES: usize = 10_000;
+
+pub(super) struct Recorder {
+    pub(super) outbox: Outbox,
+    open: HashMap<Bytes, OpenTask>,
+    /// The open tasks that need a fetcher, and how many more are with one.
+    due: VecDeque<Bytes>,
+    fetching: usize,
+    /// By the shape of the send's credentials.
+    checked: RecentMap<u64, Visibility>,
+    /// The first task of this run for which anyone can ask. While the agent has it, it has not restarted.
+    witness: Option<(Bytes, Arc<TaskQuery>)>,
+    /// Whether this run has a task for which only its sender can ask.
+    pub(super) has_guarded_task: bool,
+    has_shared_store: bool,
+    last_turn: u64,
+    hasher: RandomState,
+    pub(super) dropped: IntCounter,
+}
+
+/// The call whose reply has named a task, if that call may have made it.
+pub(crate) struct Origin {
+    pub(crate) query: Arc<TaskQuery>,
+    pub(crate) sender: Sender,
+    pub(crate) webhook: Option<WebhookChange>,
+    /// Whether the request has named the task itself, so that the journal may have it already.
+    pub(crate) continues: bool,
+    pub(crate) is_stream: bool,
+}
+
+/// A copy of what is needed to ask about an open task.
+#[derive(Clone)]
+pub(crate) struct Inquiry {
+    pub(crate) task: Bytes,
+    pub(crate) context: Bytes,
+    pub(crate) query: Arc<TaskQuery>,
+    pub(super) turn: u64,
+}
+
+impl Recorder {
+    pub(super) fn new(has_shared_store: bool, dropped: IntCounter) -> Self {
+        Self {
+            outbox: Outbox::new(),
+            open: HashMap::new(),
+            due: VecDeque::new(),
+            fetching: 0,
+            checked: RecentMap::in_generations(4, CHECKED_SHAPES, CHECK_LIFETIME),
+            witness: None,
+            has_guarded_task: false,
+            has_shared_store,
+            last_turn: 0,
+            hasher: RandomState::new(),
+            dropped,
+        }
+    }
+
+    /// Takes the first update from a send. Returns the batch for which its caller should wait, if any.
+    pub(super) fn begin(
+        &mut self,
+        (id, context): (&Bytes, Bytes),
+        Origin { query, sender, webhook, continues, is_stream }: Origin,
+        mut update: Update,
+    ) -> Option<u64> {
+        let earlier = if self.open.is_empty() { None } else { self.open.remove(id) };
+        if self.open.len() >= limits::OPEN_TASKS && (is_stream || !update.outcome.has_ended()) {
+            self.dropped.inc();
+            return None;
+        }
+        let mut task = OpenTask::new(query, sender, context);
+        self.last_turn += 1;
+        (task.turn, task.is_streaming) = (self.last_turn, is_stream);
+        task.visibility = self.checked.get(task.query.credentials.shape).unwrap_or_default();
+        task.first_batch = (continues || earlier.is_some()).then_some(0);
+        if let Some(earlier) = earlier {
+            task.is_due = earlier.is_due;
+            task.lack = task.lack.max(earlier.lack);
+        }
+        self.has_guarded_task |= !task.query.needs_no_credential;
+        self.offer_witness(id, &task);
+        update.webhooks.extend(webhook);
+        let wait_for = task.write(id, update, &mut self.outbox);
+        if task.needs_fetcher() || !task.outcome.has_ended() {
+            self.open.insert(id.clone(), task);
+            self.review(id);
+        }
+        wait_for
+    }
+
+    /// Takes a later update from the same send.
+    pub(super) fn add(&mut self, id: &Bytes, update: Update) -> Option<u64> {
+        let task = self.open.get_mut(id)?;
+        let before = (task.outcome, task.lack);
+        let wait_for = task.write(id, update, &mut self.outbox);
+        if (task.outcome, task.lack) != before {
+            self.review(id);
+        }
+        wait_for
+    }
+
+    /// Notes that nothing more will come of a send's stream.
+    pub(super) fn end_stream(&mut self, id: &Bytes) {
+        let Some(task) = self.open.get_mut(id) else { return };
+        task.is_streaming = false;
+        if task.has_outlived_agent { self.lose(id) } else { self.review(id) }
+    }
+
+    /// Takes what the agent has shown to a caller who has not sent the task.
+    pub(super) fn add_read(
+        &mut self,
+        (id, context): (&Bytes, &[u8]),
+        query: &Arc<TaskQuery>,
+        update: Update,
+    ) -> Option<u64> {
+        // An agent that lets callers choose ids may keep another caller's task under the same one.
+        let task = self.open.get_mut(id).filter(|it| it.context == context)?;
+        let is_news = update.outcome != task.outcome && task.takes_whole(update.outcome);
+        let mut wait_for = None;
+        if query.credentials.scope != task.sender.scope {
+            task.spare_query = Some(query.clone());
+            task.lack = if is_news { Lack::Content } else { task.lack };
+        } else {
+            if task.visibility != Visibility::Unchecked {
+                task.query = query.clone();
+            }
+            if is_news {
+                wait_for = task.write(id, update, &mut self.outbox);
+            }
+        }
+        self.review(id);
+        wait_for
+    }
+
+    pub(super) fn add_webhook(&mut self, task: Bytes, webhook: WebhookChange) {
+        if self.outbox.push(Change { task, webhooks: vec![webhook], ..Change::default() }).is_err()
+        {
+            self.dropped.inc();
+        }
+    }
+
+    /// Notes who has a context that the agent has named with no task.
+    pub(super) fn add_owner(&mut self, sender: Sender) {
+        if self.outbox.push(Change { sender: Some(sender), ..Change::default() }).is_err() {
+            self.dropped.inc();
+        }
+    }
+
+    pub(super) fn inquiry(&self, id: &[u8]) -> Option<Inquiry> {
+        let (task, OpenTask { context, query, turn, .. }) = self.open.get_key_value(id)?;
+        Some(Inquiry {
+            task: task.clone(),
+            context: context.clone(),
+            query: query.clone(),
+            turn: *turn,
+        })
+    }
+
+    /// Takes the answer to the broker's own `GetTask`. Returns whether it shows the task to be lost.
+    pub(super) fn add_answer(&mut self, asked: &Inquiry, answer: &Answer) -> bool {
+        let id = &asked.task;
+        let Some(task) = self.open.get_mut(id).filter(|it| it.turn == asked.turn) else {
+            return false;
+        };
+        match answer {
+            Answer::Shown { outcome, task: whole, .. } if task.takes_whole(*outcome) => {
+                let piece = whole.clone().map(|(dialect, message)| Piece {
+                    dialect: dialect as i32,
+                    kind: PieceKind::Task.into(),
+                    is_whole: true,
+                    message,
+                });
+                let hash = self.hasher.hash_one(piece.as_ref().map(|it| &it.message));
+                if hash != task.last_whole || task.lack != Lack::Nothing {
+                    let (has_gap, pieces) = (piece.is_none(), Vec::from_iter(piece));
+                    let update =
+                        Update { outcome: *outcome, pieces, has_gap, webhooks: Vec::new() };
+                    task.write(id, update, &mut self.outbox);
+                }
+                (task.last_whole, task.was_shown) = (hash, true);
+            }
+            Answer::NotFound if task.is_lost_if_not_found() => {
+                self.lose(id);
+                return true;
+            }
+            Answer::NotFound | Answer::Refused => {
+                task.was_missed = true;
+                if let Some(spare) = task.spare_query.take() {
+                    task.hand_to(spare);
+                }
+            }
+            Answer::Shown { .. } | Answer::Failed | Answer::Unreachable => {}
+        }
+        self.review(id);
+        false
+    }
+
+    /// Closes a task of which nothing more is needed, or gives it to a fetcher if it needs one.
+    fn review(&mut self, id: &Bytes) {
+        let Some(task) = self.open.get_mut(id) else { return };
+        if !task.needs_fetcher() && task.outcome.has_ended() {
+            self.open.remove(id);
+        } else if task.needs_fetcher() && !task.is_due && task.failed_fetches < FETCH_TRIES {
+            task.is_due = true;
+            self.due.push_back(id.clone());
+        }
+    }
+
+    /// Notes that the agent no longer has a task.
+    pub(super) fn lose(&mut self, id: &Bytes) {
+        let change = match self.open.remove(id) {
+            Some(task) if task.outcome.has_ended() && task.lack < Lack::Content => return,
+            Some(task) if task.outcome.has_ended() || task.first_batch.is_none() => {
+                self.dropped.inc();
+                Change { task: id.clone(), is_dropped: true, ..Change::default() }
+            }
+            _ if self.has_shared_store => return,
+            _ => Change { task: id.clone(), is_lost: true, ..Change::default() },
+        };
+        // With no room, the task ends when it is next read, or when this replica has gone.
+        let _ = self.outbox.push(change);
+    }
+
+    /// Notes that the agent's process has ended, and its tasks with it.
+    pub(super) fn lose_all(&mut self) {
+        self.open.values_mut().for_each(|task| task.has_outlived_agent = true);
+        let lost = self.open.iter().filter(|(_, task)| !task.is_streaming).map(|it| it.0.clone());
+        lost.collect::<Vec<_>>().iter().for_each(|id| self.lose(id));
+        self.begin_run();
+    }
+
+    /// Notes that the agent has restarted at some time, so that any of its open tasks may be lost.
+    pub(super) fn doubt_all(&mut self) {
+        self.begin_run();
+        self.fetch_all_again();
+    }
+
+    fn begin_run(&mut self) {
+        (self.witness, self.has_guarded_task) = (None, false);
+        self.outbox.begin_run();
+    }
+
+    /// Nothing polls a task that waits, and yet it may have gone on.
+    pub(super) fn fetch_all_again(&mut self) {
+        let waiting = self.open.iter_mut().filter(|(_, it)| it.outcome == Outcome::Interrupted);
+        let ids: Vec<_> = waiting
+            .map(|(id, task)| {
+                task.lack = task.lack.max(Lack::Details);
+                id.clone()
+            })
+            .collect();
+        ids.iter().for_each(|id| self.review(id));
+    }
+
+    fn offer_witness(&mut self, id: &Bytes, task: &OpenTask) {
+        if self.witness.is_none() && task.query.needs_no_credential && task.is_readable() {
+            self.witness = Some((id.clone(), task.query.clone()));
+        }
+    }
+
+    pub(super) fn witness(&self) -> Option<(Bytes, Arc<TaskQuery>)> {
+        self.witness.clone()
+    }
+
+    /// Takes over a task that an earlier broker of this replica has recorded.
+    pub(super) fn resume(&mut self, unfinished: UnfinishedTask) -> Option<Inquiry> {
+        let visibility = unfinished.visibility();
+        let UnfinishedTask { task: id, context, sender, is_waiting, .. } = unfinished;
+        let sender = sender.filter(|_| !self.open.contains_key(&id))?;
+        let mut task = OpenTask::new(TaskQuery::of_stored(&sender.query)?.into(), sender, context);
+        task.outcome = if is_waiting { Outcome::Interrupted } else { Outcome::Running };
+        (task.visibility, task.first_batch) = (visibility, Some(0));
+        self.has_guarded_task |= !task.query.needs_no_credential;
+        self.open.insert(id.clone(), task);
+        self.review(&id);
+        self.inquiry(&id)
+    }
+
+    /// Gives a fetcher its next task. It has to call [`Self::end_fetch`].
+    pub(super) fn begin_fetch(&mut self) -> Option<Bytes> {
+        self.due.pop_front().inspect(|_| self.fetching += 1)
+    }
+
+    /// What to ask with, unless the task's visibility is known or follows from an earlier check.
+    pub(super) fn inquiry_to_check(&mut self, id: &Bytes) -> Option<Inquiry> {
+        let task = self.open.get(id).filter(|it| it.visibility == Visibility::Unchecked)?;
+        let asked = self.inquiry(id)?;
+        let Some(known) = self.checked.get(task.query.credentials.shape) else {
+            return Some(asked);
+        };
+        self.set_visibility(&asked, known, Vec::new());
+        None
+    }
+
+    pub(super) fn inquiry_to_fetch(&self, id: &Bytes) -> Option<Inquiry> {
+        self.open.get(id).filter(|it| it.needs_whole()).and_then(|_| self.inquiry(id))
+    }
+
+    pub(super) fn add_check(&mut self, asked: &Inquiry, check: Check) {
+        let Some(task) = self.open.get_mut(&asked.task) else { return };
+        let (visibility, telling_headers) = match check {
+            Check::Done(visibility) => (visibility, Vec::new()),
+            Check::NeedsUnknown => (Visibility::Hidden, asked.query.credentials.unknown_headers()),
+            Check::NeverShown if task.failed_fetches + 3 >= FETCH_TRIES => {
+                (Visibility::Hidden, Vec::new())
+            }
+            Check::NeverShown => return task.failed_fetches += 2,
+            Check::Failed => return,
+        };
+        self.checked.insert(asked.query.credentials.shape, visibility);
+        self.set_visibility(asked, visibility, telling_headers);
+    }
+
+    fn set_visibility(&mut self, asked: &Inquiry, to: Visibility, telling_headers: Vec<String>) {
+        let id = &asked.task;
+        let is_asked = |task: &OpenTask| Arc::ptr_eq(&task.query, &asked.query);
+        let Some((id, mut task)) = self.open.remove_entry(id) else { return };
+        if is_asked(&task) {
+            (task.visibility, task.failed_fetches) = (to, 0);
+            if self.outbox.push(Change { telling_headers, ..task.change(&id) }).is_err() {
+                task.lack = Lack::Content;
+            }
+            self.offer_witness(&id, &task);
+        }
+        self.open.insert(id, task);
+    }
+
+    /// Returns how often fetches of the task have failed, if it is to be fetched again. It then has
+    /// to be given to [`Self::fetch_again`] after a pause.
+    pub(super) fn end_fetch(&mut self, id: &Bytes) -> Option<u32> {
+        let failures = self.open.get_mut(id).filter(|it| it.needs_fetcher()).map(|task| {
+            task.failed_fetches += 1;
+            task.failed_fetches
+        });
+        if failures.is_some_and(|it| it < FETCH_TRIES) {
+            return failures;
+        }
+        self.fetch_again(id);
+        if failures.is_some() && self.open.get(id).is_some_and(|it| it.outcome.has_ended()) {
+            self.lose(id);
+        }
+        None
+    }
+
+    pub(super) fn fetch_again(&mut self, id: &Bytes) {
+        self.fetching -= 1;
+        if let Some(task) = self.open.get_mut(id) {
+            task.is_due = false;
+        }
+        self.review(id);
+    }
+
+    pub(super) fn has_due_task(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    pub(super) fn has_open_task(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Whether the journal has all that the agent has said.
+    pub(super) fn is_settled(&self) -> bool {
+        self.due.is_empty() && self.fetching == 0 && self.outbox.changes().next().is_none()
+    }
+
+    /// Counts the tasks of which the journal will now never get the latest. Call it before the exit.
+    pub(super) fn count_unsent(&self) {
+        let behind = self.open.iter().filter(|it| it.1.lack == Lack::Content).map(|it| it.0);
+        let mut ids: Vec<_> = self.outbox.changes().map(|it| &it.task).chain(behind).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        self.dropped.inc_by(ids.len() as u64);
+    }
+
+    /// Call it every few seconds.
+    pub(super) fn expire(&mut self) {
+        self.checked.expire();
+        if self.open.len() > limits::OPEN_TASKS / 2 {
+            self.open.retain(|_, task| !task.is_spare());
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Copies one reply to the journal as it passes on to its caller.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::LocalBoxFuture};
+use http_body::{Body, Frame, SizeHint};
+use kynomesh_a2a::{scan::Outcome, strict::normalize_context_id};
+use kynomesh_proto::journal::Piece;
+
+use super::{handle::Journal, open_task::Update, recorder::Origin};
+use crate::{
+    net::{Fault, PolledFrame, ReplyBody, SharedScan},
+    queries::{MessageReader, TaskQuery},
+};
+
+/// The call whose reply it is.
+pub(crate) enum Source {
+    /// A send, or another call that changes a task of which the broker no longer knows.
+    Send(Origin),
+    /// A call about an open task. Of a subscription only the last state is taken, since its events
+    /// may overlap what is recorded.
+    Read(Arc<TaskQuery>),
+}
+
+/// What is done with the reply's messages.
+pub(crate) struct Recording {
+    journal: Arc<Journal>,
+    scan: SharedScan,
+    reader: MessageReader,
+    /// What each piece is like, but for its message.
+    form: Piece,
+    is_stream: bool,
+    /// Absent once a send's task is recorded.
+    source: Option<Source>,
+    /// Empty until then.
+    task: Bytes,
+}
+
+impl Recording {
+    pub(crate) fn new(
+        journal: Arc<Journal>,
+        source: Source,
+        (scan, reader): (SharedScan, MessageReader),
+        form: Piece,
+        is_stream: bool,
+    ) -> Self {
+        Self { journal, scan, reader, form, is_stream, source: Some(source), task: Bytes::new() }
+    }
+
+    pub(crate) fn around(self, body: ReplyBody) -> impl Body<Data = Bytes, Error = Fault> {
+        RecordedBody { body, recording: Some(self), held: None }
+    }
+
+    /// Returns the batch that should be committed before the caller gets this data, if any.
+    fn feed(&mut self, data: &[u8], is_end: bool) -> Option<u64> {
+        let mut pieces = Vec::new();
+        self.reader
+            .feed(data, is_end, |message| pieces.push(Piece { message, ..self.form.clone() }));
+        let outcome = self.scan.borrow().summary().outcome;
+        if outcome == Outcome::Error {
+            pieces.pop();
+        }
+        let has_gap = self.reader.has_missed_one();
+        if pieces.is_empty() && !has_gap {
+            return None;
+        }
+        self.record(Update { outcome, pieces, has_gap, webhooks: Vec::new() })
+    }
+
+    fn record(&mut self, mut update: Update) -> Option<u64> {
+        let Some(source) = &self.source else {
+            return self.journal.with_recorder(|it| it.add(&self.task, update));
+        };
+        let scan = self.scan.borrow();
+        let ids = &scan.summary().ids;
+        // A message may name a task, and is none.
+        if ids.task.is_empty() || update.outcome == Outcome::Unknown {
+            return None;
+        }
+        let task = Bytes::copy_from_slice(&ids.task);
+        if let Source::Read(query) = source {
+            if self.is_stream {
+                update.pieces = update
+                    .pieces
+                    .pop()
+                    .filter(|_| update.outcome.has_ended())
+                    .into_iter()
+                    .collect();
+            }
+            let is_wanted = !self.is_stream || update.outcome.has_ended();
+            let add = || {
+                self.journal.with_recorder(|it| it.add_read((&task, &ids.context), query, update))
+            };
+            return is_wanted.then(add)?;
+        }
+        let Some(Source::Send(mut origin)) = self.source.take() else { return None };
+        name_context(&mut origin, &ids.context);
+        let context = Bytes::copy_from_slice(&ids.context);
+        self.task = task;
+        self.journal.with_recorder(|it| it.begin((&self.task, context), origin, update))
+    }
+}
+
+fn name_context(origin: &mut Origin, context: &[u8]) {
+    if let Some(private) = &mut origin.sender.private_context {
+        *private = Bytes::copy_from_slice(&normalize_context_id(context));
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        // The reply has named its task, and has broken off or been left before a message was whole.
+        if matches!(self.source, Some(Source::Send(_))) {
+            let outcome = self.scan.borrow().summary().outcome;
+            self.record(Update { outcome, has_gap: true, ..Update::default() });
+        }
+        let scan = self.scan.borrow();
+        match self.source.take() {
+            None if self.is_stream => self.journal.with_recorder(|it| it.end_stream(&self.task)),
+            Some(Source::Send(mut origin))
+                if origin.sender.private_context.is_some()
+                    && !scan.summary().ids.context.is_empty() =>
+            {
+                name_context(&mut origin, &scan.summary().ids.context);
+                self.journal.with_recorder(|it| it.add_owner(origin.sender));
+            }
+            _ => {}
+        }
+    }
+}
+
+type NextFrame = Option<Result<Frame<Bytes>, Fault>>;
+
+struct RecordedBody {
+    body: ReplyBody,
+    /// Absent after the last frame.
+    recording: Option<Recording>,
+    /// The frame with a task's final state, and the wait for the commit of that.
+    held: Option<Box<(NextFrame, LocalBoxFuture<'static, ()>)>>,
+}
+
+impl Body for RecordedBody {
+    type Data = Bytes;
+    type Error = Fault;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        let this = self.get_mut();
+        if this.held.is_none() {
+            let next = ready!(this.body.poll_next(cx));
+            let Some(recording) = &mut this.recording else { return Poll::Ready(next) };
+            let data = next.as_ref().and_then(|it| it.as_ref().ok()?.data_ref());
+            let is_last = data.is_none() || this.body.is_end_stream();
+            let is_end = is_last && !matches!(next, Some(Err(_)));
+            let batch = recording.feed(data.map_or(&[], |it| it), is_end);
+            let wait = batch.map(|batch| (recording.journal.clone(), batch));
+            this.recording.take_if(|_| is_last);
+            let Some((journal, batch)) = wait else { return Poll::Ready(next) };
+            this.held =
+                Some(Box::new((next, Box::pin(async move { journal.commit(batch).await }))));
+        }
+        if let Some(held) = &mut this.held {
+            ready!(held.1.poll_unpin(cx));
+        }
+        Poll::Ready(this.held.take().and_then(|held| held.0))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.held.is_none() && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.held.is_some() { SizeHint::default() } else { self.body.size_hint() }
+    }
+}

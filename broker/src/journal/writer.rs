@@ -1,0 +1,118 @@
+//! Sends the outbox to the journal, one batch at a time, and tells it that the replica is there.
+
+use std::{sync::Arc, time::Duration};
+
+use kynomesh_proto::journal::{Batch, Change};
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::{
+    handle::Journal,
+    link::is_final,
+    recorder::{Inquiry, Recorder},
+};
+use crate::config::limits;
+
+/// Between empty batches: while tasks are open, and at rest.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const IDLE_HEARTBEAT: Duration = Duration::from_secs(30);
+const WRITE_TIME: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// A journal that restarts within so many tries is worth no warning.
+const QUIET_FAILURES: u32 = 60;
+const LAST_BATCH_TIME: Duration = Duration::from_millis(500);
+
+impl Journal {
+    /// Runs for the life of the broker.
+    pub(crate) async fn write_batches(self: Arc<Self>) {
+        loop {
+            let has_open_task = self.with_recorder(|it| it.has_open_task());
+            let heartbeat = if has_open_task { HEARTBEAT } else { IDLE_HEARTBEAT };
+            let Some(lag) = self.with_recorder(|it| it.outbox.lag()) else {
+                if timeout(heartbeat, self.has_changes.notified()).await.is_err() {
+                    let _ = self.write(self.batch_of(Vec::new())).await;
+                }
+                continue;
+            };
+            if !self.with_recorder(|it| it.outbox.has_closed_batch()) {
+                let _ = timeout(limits::BATCH_TIME.saturating_sub(lag), self.is_urgent.notified())
+                    .await;
+            }
+            self.write_oldest().await;
+        }
+    }
+
+    async fn write_oldest(&self) {
+        for failures in 1.. {
+            let oldest = |it: &mut Recorder| {
+                it.outbox.close_oldest().map(|batch| (batch.run, batch.changes.clone()))
+            };
+            let Some((run, changes)) = self.with_recorder(oldest) else { return };
+            let count = changes.len() as u64;
+            match self
+                .write(Batch { writer: Some(self.writer_of(run)), changes, is_last: false })
+                .await
+            {
+                Ok(()) if failures > QUIET_FAILURES => info!("the journal takes changes again"),
+                Ok(()) => {}
+                Err(status) if is_final(&status) => {
+                    warn!(cause = status.message(), count, "the journal has refused some changes");
+                    self.with_recorder(|it| it.dropped.inc_by(count));
+                }
+                Err(status) => {
+                    if failures == QUIET_FAILURES {
+                        let cause = status.message();
+                        warn!(
+                            cause,
+                            "cannot write to the journal; calls are served, and their tasks are recorded later"
+                        );
+                    }
+                    sleep(RETRY_PAUSE).await;
+                    continue;
+                }
+            }
+            // It is freed here, outside the lock.
+            if let Some(batch) = self.with_recorder(|it| it.outbox.remove_oldest()) {
+                self.committed.send_replace(batch.number);
+            }
+            return;
+        }
+    }
+
+    fn batch_of(&self, changes: Vec<Change>) -> Batch {
+        Batch { writer: Some(self.writer()), changes, is_last: false }
+    }
+
+    async fn write(&self, batch: Batch) -> tonic::Result<()> {
+        self.link.call(WRITE_TIME, async |client| client.write(batch).await).await.map(drop)
+    }
+
+    /// Call it when the drain is over. If `is_agent_leaving`, the journal ends what is unfinished.
+    pub(crate) async fn close(&self, is_agent_leaving: bool) {
+        self.flush().await;
+        self.with_recorder(|it| it.count_unsent());
+        if is_agent_leaving && !self.link.is_down() {
+            let last = Batch { is_last: true, ..self.batch_of(Vec::new()) };
+            let _ = timeout(LAST_BATCH_TIME, self.write(last)).await;
+        }
+    }
+
+    /// Takes over what an earlier broker of this replica has left unfinished, and returns each task
+    /// with whether it waits for its caller. It tries until the journal answers.
+    pub(crate) async fn resume(&self) -> Vec<(Inquiry, bool)> {
+        loop {
+            let asking =
+                self.link.call(WRITE_TIME, async |it| it.list_unfinished(self.writer()).await);
+            if let Ok(unfinished) = asking.await {
+                // The tasks of earlier runs count as gone once the journal knows of this one.
+                let _ = self.write(self.batch_of(Vec::new())).await;
+                let resume = |task: kynomesh_proto::journal::UnfinishedTask| {
+                    let is_waiting = task.is_waiting;
+                    Some((self.with_recorder(|it| it.resume(task))?, is_waiting))
+                };
+                return unfinished.tasks.into_iter().filter_map(resume).collect();
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}

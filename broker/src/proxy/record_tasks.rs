@@ -1,0 +1,154 @@
+//! Gives the journal a copy of each reply that tells of a task, and each change to a task's webhooks.
+
+use std::{rc::Rc, sync::Arc};
+
+use bytes::Bytes;
+use futures::TryFutureExt;
+use kynomesh_a2a::{
+    Operation, Version,
+    compression::PlainBody,
+    headers::is_event_stream,
+    limits::UNPACKED_REQUEST_BYTES,
+    record::{Webhook, history_length, webhook_change},
+    scan::Outcome,
+    translate::Dialect,
+};
+use kynomesh_proto::journal::{Piece, PieceKind, Sender, WebhookChange};
+use tokio::sync::Semaphore;
+
+use crate::{
+    discovery::Discovery,
+    journal::{Journal, Origin, Recording, Source},
+    net::{
+        FnLayer, Request, RequestExt, Response, ResponseFuture, SharedService, from_fn, scan_reply,
+    },
+    queries::{MessageReader, TaskQuery},
+};
+
+pub(crate) struct Handles {
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) discovery: Arc<Discovery>,
+    /// For large messages, with a permit for each byte.
+    pub(crate) reply_budget: Arc<Semaphore>,
+    pub(crate) are_private: bool,
+}
+
+/// What a request says beside its ids.
+struct Asked {
+    is_shortened: bool,
+    webhook: Option<WebhookChange>,
+}
+
+pub(crate) fn layer(handles: Handles) -> FnLayer {
+    use Operation::*;
+    let handles = Rc::new(handles);
+    from_fn(move |request, inner| match request.info().operation() {
+        SendMessage | SendStreamingMessage => handles.record(request, true, inner),
+        operation @ (GetTask | CancelTask | SubscribeToTask) => {
+            match handles.journal.inquiry(&request.info().ids.task) {
+                Some(_) => handles.record(request, false, inner),
+                None if operation == CancelTask => handles.record(request, true, inner),
+                None => inner.call(request),
+            }
+        }
+        CreatePushConfig | DeletePushConfig => handles.record_webhook(request, inner),
+        _ => inner.call(request),
+    })
+}
+
+fn read_request(request: &Request) -> Asked {
+    let (call, uri) = (request.info(), request.uri());
+    let plain = PlainBody::of(request.headers(), request.body().buffered(), UNPACKED_REQUEST_BYTES);
+    let is_read = request.body().is_read() && plain.error.is_none();
+    let is_0_3 = call.endpoint.version == Version::V0_3;
+    let to_change = |Webhook { id, url, token, authorization }| WebhookChange {
+        id,
+        url,
+        token,
+        authorization,
+        is_0_3,
+    };
+    Asked {
+        is_shortened: !is_read || history_length(call, uri, &plain.bytes).is_some(),
+        webhook: webhook_change(call, uri, &plain.bytes).map(to_change),
+    }
+}
+
+impl Handles {
+    /// `is_origin` says whether the reply begins the task's record, or takes that over.
+    fn record(
+        self: &Rc<Self>,
+        mut request: Request,
+        is_origin: bool,
+        inner: &SharedService,
+    ) -> ResponseFuture {
+        let call = request.info().clone();
+        let (Some(dialect), Some(query)) =
+            (Dialect::of_call(&call), TaskQuery::of(&request, &self.discovery))
+        else {
+            return inner.call(request);
+        };
+        let Asked { is_shortened, webhook } = read_request(&request);
+        request.extensions_mut().insert(query.clone());
+        let this = self.clone();
+        Box::pin(inner.call(request).map_ok(move |mut reply: Response| {
+            if !reply.status().is_success() {
+                return reply;
+            }
+            let is_stream =
+                is_event_stream(reply.headers()) || call.is_grpc && call.operation().is_streaming();
+            let kind = match call.operation() {
+                Operation::GetTask | Operation::CancelTask => PieceKind::Task,
+                _ if is_stream => PieceKind::Event,
+                _ => PieceKind::SendReply,
+            };
+            let is_whole = !is_stream && !is_shortened;
+            let form = Piece {
+                dialect: dialect as i32,
+                kind: kind.into(),
+                is_whole,
+                message: Bytes::new(),
+            };
+            let source = if is_origin {
+                let sender = Sender {
+                    scope: query.credentials.scope.clone(),
+                    caller: call
+                        .identity
+                        .as_ref()
+                        .map(|it| it.name().to_owned())
+                        .unwrap_or_default(),
+                    private_context: this.are_private.then(Bytes::new),
+                    query: Bytes::new(),
+                };
+                let continues = !call.ids.task.is_empty();
+                Source::Send(Origin { query, sender, webhook, continues, is_stream })
+            } else {
+                Source::Read(query)
+            };
+            let reader =
+                MessageReader::new(reply.status(), reply.headers(), this.reply_budget.clone());
+            let reply_parts = (scan_reply(&mut reply, &call), reader);
+            let recording =
+                Recording::new(this.journal.clone(), source, reply_parts, form, is_stream);
+            reply.map(|body| body.wrap(|body| recording.around(body)))
+        }))
+    }
+
+    /// Only what the agent has accepted counts.
+    fn record_webhook(&self, request: Request, inner: &SharedService) -> ResponseFuture {
+        let (call, mut webhook) = (request.info().clone(), read_request(&request).webhook);
+        let journal = self.journal.clone();
+        Box::pin(inner.call(request).map_ok(move |mut reply| {
+            let scan = scan_reply(&mut reply, &call);
+            let mut note = move || {
+                if let Some(webhook) = webhook.take_if(|_| scan.borrow().outcome() == Outcome::Done)
+                {
+                    journal.add_webhook(call.ids.task.clone().into(), webhook);
+                }
+            };
+            // A reply with no body has ended already.
+            note();
+            reply.map(|body| body.observe(move |_| note()))
+        }))
+    }
+}

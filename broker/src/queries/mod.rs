@@ -1,0 +1,13 @@
+//! The broker's own questions to its agent about a task, asked with its sender's credentials.
+
+mod asker;
+mod credentials;
+mod message_reader;
+mod task_query;
+
+pub(crate) use self::{
+    asker::{Answer, Asker, Detail},
+    credentials::{Credentials, Replay},
+    message_reader::MessageReader,
+    task_query::TaskQuery,
+};
