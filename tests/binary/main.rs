@@ -10,6 +10,7 @@ mod compatibility;
 mod controller;
 mod credentials;
 mod grpc_compression;
+mod journal;
 mod sample_agent;
 mod set;
 mod support;

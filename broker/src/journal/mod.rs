@@ -5,6 +5,7 @@
 //! `writer.rs` has had them committed. `fetcher.rs` asks the agent for what no reply has shown.
 
 mod fetcher;
+mod fetches;
 mod handle;
 mod link;
 mod listing;

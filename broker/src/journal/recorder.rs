@@ -18,7 +18,6 @@ use prometheus::IntCounter;
 use super::{
     open_task::{Lack, OpenTask, Update},
     outbox::Outbox,
-    visibility::Check,
 };
 use crate::{
     config::limits,
@@ -26,19 +25,19 @@ use crate::{
 };
 
 /// A fetch that fails is tried so often. The agent's refusal counts as three.
-const FETCH_TRIES: u32 = 9;
+pub(super) const FETCH_TRIES: u32 = 9;
 /// How long the result of a check holds for further tasks.
 const CHECK_LIFETIME: Duration = Duration::from_secs(300);
 const CHECKED_SHAPES: usize = 10_000;
 
 pub(super) struct Recorder {
     pub(super) outbox: Outbox,
-    open: HashMap<Bytes, OpenTask>,
+    pub(super) open: HashMap<Bytes, OpenTask>,
     /// The open tasks that need a fetcher, and how many more are with one.
-    due: VecDeque<Bytes>,
-    fetching: usize,
+    pub(super) due: VecDeque<Bytes>,
+    pub(super) fetching: usize,
     /// By the shape of the send's credentials.
-    checked: RecentMap<u64, Visibility>,
+    pub(super) checked: RecentMap<u64, Visibility>,
     /// The first task of this run for which anyone can ask. While the agent has it, it has not restarted.
     witness: Option<(Bytes, Arc<TaskQuery>)>,
     /// Whether this run has a task for which only its sender can ask.
@@ -225,7 +224,7 @@ impl Recorder {
     }
 
     /// Closes a task of which nothing more is needed, or gives it to a fetcher if it needs one.
-    fn review(&mut self, id: &Bytes) {
+    pub(super) fn review(&mut self, id: &Bytes) {
         let Some(task) = self.open.get_mut(id) else { return };
         if !task.needs_fetcher() && task.outcome.has_ended() {
             self.open.remove(id);
@@ -281,7 +280,7 @@ impl Recorder {
         ids.iter().for_each(|id| self.review(id));
     }
 
-    fn offer_witness(&mut self, id: &Bytes, task: &OpenTask) {
+    pub(super) fn offer_witness(&mut self, id: &Bytes, task: &OpenTask) {
         if self.witness.is_none() && task.query.needs_no_credential && task.is_readable() {
             self.witness = Some((id.clone(), task.query.clone()));
         }
@@ -303,84 +302,6 @@ impl Recorder {
         self.open.insert(id.clone(), task);
         self.review(&id);
         self.inquiry(&id)
-    }
-
-    /// Gives a fetcher its next task. It has to call [`Self::end_fetch`].
-    pub(super) fn begin_fetch(&mut self) -> Option<Bytes> {
-        self.due.pop_front().inspect(|_| self.fetching += 1)
-    }
-
-    /// What to ask with, unless the task's visibility is known or follows from an earlier check.
-    pub(super) fn inquiry_to_check(&mut self, id: &Bytes) -> Option<Inquiry> {
-        let task = self.open.get(id).filter(|it| it.visibility == Visibility::Unchecked)?;
-        let asked = self.inquiry(id)?;
-        let Some(known) = self.checked.get(task.query.credentials.shape) else {
-            return Some(asked);
-        };
-        self.set_visibility(&asked, known, Vec::new());
-        None
-    }
-
-    pub(super) fn inquiry_to_fetch(&self, id: &Bytes) -> Option<Inquiry> {
-        self.open.get(id).filter(|it| it.needs_whole()).and_then(|_| self.inquiry(id))
-    }
-
-    pub(super) fn add_check(&mut self, asked: &Inquiry, check: Check) {
-        let Some(task) = self.open.get_mut(&asked.task) else { return };
-        let (visibility, telling_headers) = match check {
-            Check::Done(visibility) => (visibility, Vec::new()),
-            Check::NeedsUnknown => (Visibility::Hidden, asked.query.credentials.unknown_headers()),
-            Check::NeverShown if task.failed_fetches + 3 >= FETCH_TRIES => {
-                (Visibility::Hidden, Vec::new())
-            }
-            Check::NeverShown => return task.failed_fetches += 2,
-            Check::Failed => return,
-        };
-        self.checked.insert(asked.query.credentials.shape, visibility);
-        self.set_visibility(asked, visibility, telling_headers);
-    }
-
-    fn set_visibility(&mut self, asked: &Inquiry, to: Visibility, telling_headers: Vec<String>) {
-        let id = &asked.task;
-        let is_asked = |task: &OpenTask| Arc::ptr_eq(&task.query, &asked.query);
-        let Some((id, mut task)) = self.open.remove_entry(id) else { return };
-        if is_asked(&task) {
-            (task.visibility, task.failed_fetches) = (to, 0);
-            if self.outbox.push(Change { telling_headers, ..task.change(&id) }).is_err() {
-                task.lack = Lack::Content;
-            }
-            self.offer_witness(&id, &task);
-        }
-        self.open.insert(id, task);
-    }
-
-    /// Returns how often fetches of the task have failed, if it is to be fetched again. It then has
-    /// to be given to [`Self::fetch_again`] after a pause.
-    pub(super) fn end_fetch(&mut self, id: &Bytes) -> Option<u32> {
-        let failures = self.open.get_mut(id).filter(|it| it.needs_fetcher()).map(|task| {
-            task.failed_fetches += 1;
-            task.failed_fetches
-        });
-        if failures.is_some_and(|it| it < FETCH_TRIES) {
-            return failures;
-        }
-        self.fetch_again(id);
-        if failures.is_some() && self.open.get(id).is_some_and(|it| it.outcome.has_ended()) {
-            self.lose(id);
-        }
-        None
-    }
-
-    pub(super) fn fetch_again(&mut self, id: &Bytes) {
-        self.fetching -= 1;
-        if let Some(task) = self.open.get_mut(id) {
-            task.is_due = false;
-        }
-        self.review(id);
-    }
-
-    pub(super) fn has_due_task(&self) -> bool {
-        !self.due.is_empty()
     }
 
     pub(super) fn has_open_task(&self) -> bool {

@@ -84,19 +84,13 @@ impl Recording {
         }
         let task = Bytes::copy_from_slice(&ids.task);
         if let Source::Read(query) = source {
-            if self.is_stream {
-                update.pieces = update
-                    .pieces
-                    .pop()
-                    .filter(|_| update.outcome.has_ended())
-                    .into_iter()
-                    .collect();
+            if self.is_stream && !update.outcome.has_ended() {
+                return None;
             }
-            let is_wanted = !self.is_stream || update.outcome.has_ended();
-            let add = || {
-                self.journal.with_recorder(|it| it.add_read((&task, &ids.context), query, update))
-            };
-            return is_wanted.then(add)?;
+            update.pieces = Vec::from_iter(update.pieces.pop());
+            return self
+                .journal
+                .with_recorder(|it| it.add_read((&task, &ids.context), query, update));
         }
         let Some(Source::Send(mut origin)) = self.source.take() else { return None };
         name_context(&mut origin, &ids.context);

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kynomesh_proto::journal::{Batch, Change};
+use kynomesh_proto::journal::{Batch, UnfinishedTask};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -30,7 +30,7 @@ impl Journal {
             let heartbeat = if has_open_task { HEARTBEAT } else { IDLE_HEARTBEAT };
             let Some(lag) = self.with_recorder(|it| it.outbox.lag()) else {
                 if timeout(heartbeat, self.has_changes.notified()).await.is_err() {
-                    let _ = self.write(self.batch_of(Vec::new())).await;
+                    let _ = self.write(self.empty_batch()).await;
                 }
                 continue;
             };
@@ -79,8 +79,8 @@ impl Journal {
         }
     }
 
-    fn batch_of(&self, changes: Vec<Change>) -> Batch {
-        Batch { writer: Some(self.writer()), changes, is_last: false }
+    fn empty_batch(&self) -> Batch {
+        Batch { writer: Some(self.writer()), ..Batch::default() }
     }
 
     async fn write(&self, batch: Batch) -> tonic::Result<()> {
@@ -92,7 +92,7 @@ impl Journal {
         self.flush().await;
         self.with_recorder(|it| it.count_unsent());
         if is_agent_leaving && !self.link.is_down() {
-            let last = Batch { is_last: true, ..self.batch_of(Vec::new()) };
+            let last = Batch { is_last: true, ..self.empty_batch() };
             let _ = timeout(LAST_BATCH_TIME, self.write(last)).await;
         }
     }
@@ -105,8 +105,8 @@ impl Journal {
                 self.link.call(WRITE_TIME, async |it| it.list_unfinished(self.writer()).await);
             if let Ok(unfinished) = asking.await {
                 // The tasks of earlier runs count as gone once the journal knows of this one.
-                let _ = self.write(self.batch_of(Vec::new())).await;
-                let resume = |task: kynomesh_proto::journal::UnfinishedTask| {
+                let _ = self.write(self.empty_batch()).await;
+                let resume = |task: UnfinishedTask| {
                     let is_waiting = task.is_waiting;
                     Some((self.with_recorder(|it| it.resume(task))?, is_waiting))
                 };

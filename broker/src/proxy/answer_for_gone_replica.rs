@@ -6,7 +6,10 @@ use kynomesh_a2a::CallInfo;
 
 use crate::{
     journal::{Journal, TaskRead},
-    net::{Fault, FnLayer, ProxyResult, RequestExt, ResponseFuture, from_fn, peek_for_not_found},
+    net::{
+        Fault, FnLayer, ProxyResult, RequestExt, Response, ResponseFuture, from_fn,
+        peek_for_not_found,
+    },
     queries::Asker,
     siblings::FromSibling,
 };
@@ -61,7 +64,7 @@ impl Handles {
     }
 
     /// The agent that may have the task has not been reached, so its last known state is all there is.
-    async fn answer_for_silent(&self, read: &TaskRead) -> Option<crate::net::Response> {
+    async fn answer_for_silent(&self, read: &TaskRead) -> Option<Response> {
         self.journal.flush().await;
         read.answer(&read.find(&self.journal.link).await.ok()??)
     }

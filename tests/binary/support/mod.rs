@@ -5,6 +5,7 @@ mod broker;
 mod caller;
 mod codings;
 mod group;
+mod issuer;
 mod keys;
 mod process;
 mod replica;
@@ -18,7 +19,8 @@ use std::{
 use tokio::time::{sleep, timeout};
 
 pub(crate) use self::{
-    agent::*, broker::*, caller::*, codings::*, group::*, keys::*, process::*, replica::*, set::*,
+    agent::*, broker::*, caller::*, codings::*, group::*, issuer::*, keys::*, process::*,
+    replica::*, set::*,
 };
 
 /// Turns a hang into a failure. No passing test comes near it.

@@ -1,0 +1,110 @@
+//! A task whose process has gone ends, and its webhook is told.
+
+use axum::{Json, Router, routing::post};
+use http::HeaderMap;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::keeper::*;
+use crate::support::*;
+
+pub(super) const REASON: &str = "kynomesh.kyno.sh/reason";
+const LOOPBACK: &str = "--webhook-range=127.0.0.0/8";
+
+/// A webhook's URL, and the token and the body of each notification.
+async fn webhook() -> (String, mpsc::UnboundedReceiver<(String, Value)>) {
+    let (to_test, notifications) = mpsc::unbounded_channel();
+    let take = async move |headers: HeaderMap, Json(body): Json<Value>| {
+        let token = headers["x-a2a-notification-token"].to_str().unwrap();
+        to_test.send((token.to_owned(), body)).unwrap();
+    };
+    let address = serve_routes(|_| Router::new().route("/", post(take))).await;
+    (format!("http://{address}/"), notifications)
+}
+
+#[track_caller]
+fn assert_lost(task: &Value, text: &str) {
+    assert_eq!(task["status"]["state"], "TASK_STATE_FAILED", "{task}");
+    assert_eq!(task["metadata"][REASON], "REPLICA_LOST");
+    assert_eq!(task["artifacts"][0]["parts"][0]["text"], text);
+}
+
+#[tokio::test]
+async fn after_a_crash_a_task_has_failed_and_its_webhook_is_told() {
+    let (mut keeper, (url, mut notifications)) =
+        (Keeper::start(ANYONE, &[LOOPBACK]).await, webhook().await);
+    let config = json!({"taskPushNotificationConfig": {"url": url, "token": "in the send"}});
+    let send = json!({"message": message("run", &Task::default()), "configuration": config});
+    let task = sent(keeper.broker.post("/rest/message:send").json(&send)).await;
+    let configs = format!("/rest/tasks/{}/pushNotificationConfigs", task["id"].as_str().unwrap());
+    for id in ["added", "deleted"] {
+        let config = json!({"id": id, "url": url, "token": id});
+        assert!(fetch(keeper.broker.post(&configs).json(&config)).await.is_ok());
+    }
+    let deletion = keeper.broker.request(http::Method::DELETE, &format!("{configs}/deleted"));
+    assert!(fetch(deletion).await.is_ok());
+    keeper.until_polled().await;
+
+    keeper.crash().await;
+    let mut tokens = Vec::new();
+    for _ in 0..2 {
+        let (token, body) = soon("a notification", notifications.recv()).await.unwrap();
+        assert_lost(&body["task"], "the answer to run");
+        tokens.push(token);
+    }
+    tokens.sort();
+    assert_eq!(tokens, ["added", "in the send"]);
+    assert_lost(&fetch(keeper.get(&task)).await.json(), "the answer to run");
+    assert!(notifications.is_empty());
+}
+
+#[tokio::test]
+async fn a_restart_between_two_polls_ends_the_tasks_that_ran_and_those_that_waited() {
+    let (keeper, (url, mut notifications)) =
+        (Keeper::start(ANYONE, &[LOOPBACK]).await, webhook().await);
+    let config = json!({"taskPushNotificationConfig": {"url": url, "token": "t"}});
+    for text in ["ask", "run"] {
+        let send = json!({"message": message(text, &Task::default()), "configuration": config});
+        sent(keeper.broker.post("/rest/message:send").json(&send)).await;
+    }
+    keeper.until_polled().await;
+    keeper.store().tasks.clear();
+    for text in ["the answer to run", "the answer to ask"] {
+        assert_lost(&soon("a notification", notifications.recv()).await.unwrap().1["task"], text);
+    }
+    assert_eq!(keeper.broker.metric("broker_background_tasks").await, 0.0);
+}
+
+#[tokio::test]
+async fn a_task_that_waited_when_both_were_stopped_has_failed_when_it_is_read() {
+    let mut keeper = Keeper::start(|it| header(it, "authorization"), &[]).await;
+    let task = sent(keeper.send("ask").bearer_auth("t")).await;
+    keeper.replace().await;
+    assert_lost(&fetch(keeper.get(&task).bearer_auth("t")).await.json(), "the answer to ask");
+}
+
+#[tokio::test]
+async fn a_stream_that_a_crash_cuts_leaves_its_output_so_far() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let (broker, mut agent) =
+        brokered(&[&format!("--journal-dir={}", directory.path().display())]).await;
+    let json = || http::Response::builder().header("content-type", "application/json");
+    agent.serve("/rest/tasks/t?historyLength=0", json(), task("WORKING").to_string());
+    agent.serve("/rest/tasks/t", json(), task("WORKING").to_string());
+    let (mut reply, stream) = broker.open(&mut agent, Binding::Rest).await;
+    // The check ends with a list.
+    answer(agent.next().await, &json!({"error": {"code": -32004}})).await;
+    for (text, append) in [("one ", false), ("two", true)] {
+        let artifact = json!({"artifactId": "a", "parts": [{"text": text}]});
+        let update =
+            json!({"artifactUpdate": {"taskId": "t", "artifact": artifact, "append": append}});
+        stream.send(Binding::Rest.event(&update.to_string())).await;
+        reply.expect(&Binding::Rest.event(&update.to_string())).await;
+    }
+    drop(agent);
+    assert!(reply.rest().await.was_aborted);
+    let read = async || fetch(broker.get("/rest/tasks/t")).await.json();
+    until("the task's end", async || read().await["metadata"].is_object()).await;
+    assert_lost(&read().await, "one ");
+    assert_eq!(read().await["artifacts"][0]["parts"][1]["text"], "two");
+}
