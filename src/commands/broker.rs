@@ -22,7 +22,7 @@ use kynomesh_proto::{
 };
 use kynomesh_trust::Identity;
 
-use super::{broker_security::SecurityArgs, loopback, socket_address};
+use super::{broker_journal::JournalArgs, broker_security::SecurityArgs, loopback, socket_address};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -124,6 +124,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     security: SecurityArgs,
     #[command(flatten)]
+    own_journal: JournalArgs,
+    #[command(flatten)]
     set: Option<SetArgs>,
 }
 
@@ -173,6 +175,7 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
         "no call waits with --queue-seconds=0; raise it, or remove --queue-length"
     );
     let security = args.security.into_security()?;
+    let of_set = args.set.as_ref().and_then(|set| set.journal.clone()).map(JournalAddress::Remote);
     let frontend = Frontend {
         listen: args.listen,
         trusted_proxies: args.trusted_proxies,
@@ -188,7 +191,7 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
         security,
         translate: args.translate,
         access_log: args.access_log,
-        journal: args.set.as_ref().and_then(|set| set.journal.clone()).map(JournalAddress::Remote),
+        journal: args.own_journal.start()?.or(of_set),
         credential_headers: args.credential_header,
     };
     Ok(Config {

@@ -3,6 +3,7 @@
 mod activator;
 mod address;
 mod broker;
+mod broker_journal;
 mod broker_security;
 mod call;
 mod client_flags;

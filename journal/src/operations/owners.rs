@@ -26,7 +26,8 @@ pub(crate) fn claims_of(keys: &Keys, agent: &str, change: &Change) -> Vec<Claim>
     let Some(sender) = &change.sender else { return vec![] };
     let Some(context) = &sender.private_context else { return vec![] };
     let caller = keys.caller(&sender.caller);
-    let ids = [keys.task(agent, &change.task)].into_iter().chain(context_id(keys, agent, context));
+    let task = (!change.task.is_empty()).then(|| keys.task(agent, &change.task));
+    let ids = task.into_iter().chain(context_id(keys, agent, context));
     ids.map(|id| Claim { id, caller }).collect()
 }
 

@@ -90,6 +90,10 @@ fn apply(tx: &mut Transaction, changes: &[ReadChange], mut free: i64) -> Result<
     let (mut changed, mut claims) = (Vec::new(), Vec::new());
     for (read, id) in changes.iter().zip(ids) {
         let ReadChange { writer, change, .. } = *read;
+        if change.task.is_empty() {
+            claims.extend(owners::claims_of(tx.keys, &writer.agent, change));
+            continue;
+        }
         let outcome = apply_one(tx, read, id, &mut edits, &mut free);
         if outcome == Outcome::Skipped {
             continue;
