@@ -91,6 +91,7 @@ impl Activator {
 
 fn settings(deploy: &AgentDeploy, run_dir: &RunDir) -> Result<AgentSettings> {
     let variables = broker_variables(deploy)?.into_iter();
+    let variables = variables.chain(run_dir.journal_variables(&deploy.spec));
     Ok(AgentSettings {
         flags: run_dir.broker_flags(&deploy.spec),
         variables: variables.filter(|(name, _)| AgentSettings::takes_variable(name)).collect(),

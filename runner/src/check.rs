@@ -6,6 +6,7 @@ use kynomesh_api::{AgentDeploy, AgentSet, ContainerTemplate, Findings, Security}
 use serde_json::{Value, json};
 
 use crate::{
+    journal::JournalSettings,
     program::{Program, ReplicaSettings, SELF_COMMANDS, broker_variables},
     values::ValueSources,
 };
@@ -21,6 +22,7 @@ const AGENT_FIELDS: [&str; 9] = [
     "brokerContainer",
     "terminationGracePeriodSeconds",
 ];
+const CLUSTER_JOURNAL_FIELDS: [&str; 2] = ["storageClassName", "replicas"];
 const CONTAINER_FIELDS: [&str; 5] = ["command", "args", "env", "envFrom", "ports"];
 
 pub(crate) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findings) {
@@ -54,6 +56,10 @@ pub(crate) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findin
             Some(None) => {}
         }
     }
+    let journal = set.spec.journal();
+    JournalSettings::read(&journal, values, findings);
+    let unused = CLUSTER_JOURNAL_FIELDS.into_iter().filter(|it| !json!(journal)[it].is_null());
+    warn_unused("spec.journal", unused.map(str::to_owned), findings);
     let allow_from = set.spec.security.iter().flat_map(|it| &it.allow_from);
     warn_unused("spec.security", allow_from.map(|_| "allowFrom".to_owned()), findings);
     warn_unused("spec", set.spec.drift_reload.iter().map(|_| "driftReload".to_owned()), findings);

@@ -1,4 +1,4 @@
-//! Runs an AgentSet as processes: the real brokers and the real daemon, with no cluster.
+//! Runs an AgentSet as processes: the real brokers, daemon and journal, with no cluster.
 //!
 //! A [`relay`] takes the place of each agent's Service, and a [`pool`] that of its Deployment.
 
@@ -9,6 +9,7 @@ pub mod cleanup;
 mod env_file;
 mod exits;
 mod files;
+mod journal;
 mod pool;
 mod pools;
 mod ports;
@@ -18,20 +19,19 @@ mod relay;
 mod replica;
 mod rollout;
 mod run_dir;
+mod services;
 mod values;
 mod watch;
 
-use std::{net::SocketAddr, path::PathBuf, rc::Rc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, rc::Rc};
 
 use anyhow::Result;
 use futures::{FutureExt, future::join_all};
 use kynomesh_os::net::raise_open_file_limit;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    task,
     time::{Instant, sleep},
 };
-use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 pub use self::{
@@ -47,7 +47,6 @@ use self::{
     watch::{Edit, RETRY_PERIOD},
 };
 
-const DAEMON_GRACE: Duration = Duration::from_secs(5);
 /// A relay needs two for each connection, and a broker takes up to 65,536 connections.
 const OPEN_FILES: u64 = 1 << 17;
 
@@ -70,7 +69,8 @@ struct UnappliedEdit {
 }
 
 impl Runner {
-    /// Binds the ports and makes the run directory. `state` keeps what the autoscaler learns.
+    /// Binds the ports and makes the run directory. `state` keeps the journal, and what the
+    /// autoscaler learns.
     pub async fn new(
         set: &LocalSet,
         ports: Ports,
@@ -102,10 +102,6 @@ impl Runner {
         let (mut terminate, mut hangup) =
             (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
         self.pools.publish()?;
-        let stop_daemon = CancellationToken::new();
-        let daemon =
-            self.run_dir.daemon_process().supervise(stop_daemon.clone(), DAEMON_GRACE, |_| ());
-        let daemon = task::spawn_local(daemon);
 
         let relays = self.pools.relays();
         let daemon_url = format!("http://{}", self.daemon());
@@ -123,14 +119,8 @@ impl Runner {
         }
 
         info!("draining; press Ctrl-C again to stop at once");
-        // The daemon stops last, because a draining broker still needs plans.
-        let in_order = async {
-            self.pools.drain().await;
-            stop_daemon.cancel();
-            daemon.await
-        };
         tokio::select! {
-            _ = in_order => info!("stopped"),
+            () = self.pools.drain() => info!("stopped"),
             _ = interrupt.recv() => warn!("stopped without a drain"),
         }
         self.run_dir.cleanup.finish();

@@ -1,6 +1,6 @@
 //! One agent's replicas, kept at the count that the daemon asks for, and on the latest version.
 
-use std::{cmp::Reverse, rc::Rc, time::Duration};
+use std::{cmp::Reverse, io, rc::Rc, time::Duration};
 
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, ProcessExit};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -27,6 +27,10 @@ pub(crate) struct Pool {
     /// Drains them all, the retiring ones too.
     stop: CancellationToken,
     started: usize,
+    /// The name of each replica that has a process, with a token that is cancelled once it has none.
+    names: Vec<(String, CancellationToken)>,
+    /// What the daemon was last told of those.
+    listed_names: Option<Vec<String>>,
     has_start_failed: bool,
     /// Whether an edit has taken it out of the set.
     pub(crate) is_removed: bool,
@@ -48,6 +52,8 @@ impl Pool {
             running: TaskTracker::new(),
             stop: CancellationToken::new(),
             started: 0,
+            names: Vec::new(),
+            listed_names: None,
             has_start_failed: false,
             is_removed: true,
             is_new_and_unready: false,
@@ -108,6 +114,17 @@ impl Pool {
         });
         (!self.is_removed || !self.running.is_empty())
             .then(|| AgentDeploy { status, ..self.deploy.clone() })
+    }
+
+    /// Tells the daemon which replicas exist, if that has changed.
+    pub(crate) fn publish_names(&mut self) -> io::Result<()> {
+        self.names.retain(|(_, gone)| !gone.is_cancelled());
+        let names: Vec<_> = self.names.iter().map(|(name, _)| name.clone()).collect();
+        if self.listed_names.as_ref() != Some(&names) {
+            self.run_dir.backend.list_replicas(&self.deploy, &names)?;
+            self.listed_names = Some(names);
+        }
+        Ok(())
     }
 
     /// Starts or stops replicas to match the daemon's count and the latest version. A rollout waits
@@ -177,7 +194,7 @@ impl Pool {
     }
 
     fn start_one(&mut self) -> Option<Replica> {
-        let name = format!("{}-{}", self.name(), self.started + 1);
+        let name = self.run_dir.replica_name(self.name(), self.started + 1);
         let started = Replica::start(
             &name,
             &self.spec,
@@ -191,6 +208,6 @@ impl Pool {
         }
         self.has_start_failed = started.is_err();
         self.started += usize::from(started.is_ok());
-        started.ok()
+        started.inspect(|it| self.names.push((name, it.gone.clone()))).ok()
     }
 }

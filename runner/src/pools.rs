@@ -8,8 +8,8 @@ use tokio::{net::TcpListener, time::sleep};
 use tracing::info;
 
 use crate::{
-    activator::Activator, api_keys, files::LocalSet, pool::Pool, ports, relay::TcpRelay,
-    run_dir::RunDir, values::ValueSources,
+    activator::Activator, api_keys, files::LocalSet, journal::JournalSettings, pool::Pool, ports,
+    relay::TcpRelay, run_dir::RunDir, services::Services, values::ValueSources,
 };
 
 /// How often the pools read the replica counts that the daemon wants.
@@ -20,6 +20,7 @@ pub(crate) struct Pools {
     all: Vec<Pool>,
     run_dir: Rc<RunDir>,
     activator: Activator,
+    services: Services,
     /// The set's name, namespace and entry, which no edit may change.
     identity: [Option<String>; 3],
     /// The Secret from which the API keys were last written. Old replicas use those keys even
@@ -41,6 +42,7 @@ impl Pools {
     ) -> Result<Self> {
         let mut pools = Self {
             all: Vec::new(),
+            services: Services::new(run_dir.clone()),
             run_dir,
             activator: Activator::default(),
             identity: identity_of(set),
@@ -73,6 +75,7 @@ impl Pools {
             identity_of(set) == self.identity,
             "a new name, namespace or entry needs a new `up`"
         );
+        self.services.set_journal(JournalSettings::of(set))?;
         let deploys = set.set.deploys();
         let names: Vec<_> = deploys.iter().map(|deploy| deploy.spec.agent.name.clone()).collect();
         for name in &names {
@@ -138,6 +141,7 @@ impl Pools {
                 true => pool.stop_replicas(),
             }
         }
+        self.services.sync(self.all.iter().any(Pool::has_old_processes));
         self.publish()
     }
 
@@ -150,12 +154,13 @@ impl Pools {
             self.run_dir.backend.list(&deploys).context("cannot tell the daemon of the agents")?;
             self.listed = deploys;
         }
-        Ok(())
+        let mut pools = self.all.iter_mut();
+        pools.try_for_each(Pool::publish_names).context("cannot tell the daemon of the replicas")
     }
 
     /// Drains the agents one at a time: the entry first, and then the others in the set's order. A
     /// call in flight may still need a peer, so callers stop before the agents they call, and a
-    /// peer that sleeps can still be woken.
+    /// peer that sleeps can still be woken. The daemon and the journal stop last.
     pub(crate) async fn drain(&mut self) {
         self.all.sort_by_key(|pool| (!pool.is_entry(), pool.is_removed));
         let mut rest = &mut self.all[..];
@@ -165,7 +170,10 @@ impl Pools {
                     sleep(POLL_PERIOD).await;
                     let sleepers =
                         later.iter_mut().filter(|it| !it.is_removed && it.as_sleeper().is_some());
-                    sleepers.for_each(|it| it.sync_replicas(true));
+                    for sleeper in sleepers {
+                        sleeper.sync_replicas(true);
+                        let _ = sleeper.publish_names();
+                    }
                 }
             };
             tokio::select! {
@@ -175,6 +183,7 @@ impl Pools {
             rest = later;
         }
         self.activator.stop().await;
+        self.services.stop().await;
     }
 
     fn add(&mut self, name: &str, listener: TcpListener, is_entry: bool) -> Result<()> {

@@ -41,9 +41,9 @@ impl ReplicaSpec {
     /// Whether a replica of `other` would be started in the same way.
     pub(crate) fn starts_like(&self, other: &AgentDeploy) -> bool {
         let [own, other] = [&self.deploy.spec, &other.spec].map(|spec| {
-            let AgentDeploySpec { agent, topology, .. } = spec;
+            let AgentDeploySpec { agent, topology, journal, .. } = spec;
             let flags = [agent.broker_flags(true), spec.security_flags("")];
-            (&agent.container, &agent.broker_container, flags, topology)
+            (&agent.container, &agent.broker_container, flags, topology, journal)
         });
         own == other
     }
@@ -55,6 +55,8 @@ pub(crate) struct Replica {
     pub(crate) name: String,
     pub(crate) version: u32,
     pub(crate) endpoint: Rc<Endpoint>,
+    /// Cancelled when its processes have ended for good.
+    pub(crate) gone: CancellationToken,
     history: Rc<History>,
     relay: TcpRelay,
     stop: CancellationToken,
@@ -121,10 +123,12 @@ impl Replica {
         let grace = Duration::from_secs(deploy.spec.agent.pod.grace_seconds().into());
 
         let (endpoint, history) = (relay.add(at.broker), Rc::new(History::default()));
+        let gone = CancellationToken::new();
         let replica = Self {
             name: name.to_owned(),
             version: spec.version,
             endpoint: endpoint.clone(),
+            gone: gone.clone(),
             history: history.clone(),
             relay: relay.clone(),
             stop: stop.clone(),
@@ -157,6 +161,7 @@ impl Replica {
             };
             tokio::join!(brokering, serving, probing);
             relay.remove(&endpoint);
+            gone.cancel();
             drop(ports);
             let _ = fs::remove_dir_all(directory);
             info!(replica = name, "has drained and gone");
@@ -192,7 +197,9 @@ fn broker(
     run_dir: &RunDir,
 ) -> Result<Command> {
     let (agent, mut command) = (&spec.deploy.spec.agent, run_dir.command("broker"));
-    command.envs(broker_variables(&spec.deploy)?);
+    command
+        .envs(broker_variables(&spec.deploy)?)
+        .envs(run_dir.journal_variables(&spec.deploy.spec));
     command
         .args(run_dir.broker_flags(&spec.deploy.spec))
         .arg(format!("--agent=http://{}", at.http));

@@ -1,8 +1,9 @@
 //! What all processes of a local set share: the run directory, a certificate authority and the
-//! daemon's address.
+//! addresses of the daemon and the journal.
 
 use std::{
-    env, fs,
+    cell::OnceCell,
+    env, fs, iter,
     net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -30,8 +31,11 @@ pub type LogVariables = [(&'static str, String); 2];
 /// The timeout of a readiness probe. A suspended broker accepts the connection, but never replies.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
+const REPLICA_TAG_LENGTH: usize = 6;
+
 pub(crate) struct RunDir {
     pub(crate) daemon: ReservedPort,
+    pub(crate) journal: ReservedPort,
     pub(crate) backend: LocalBackend,
     pub(crate) cleanup: Rc<Cleanup>,
     /// The path of the running binary.
@@ -39,6 +43,8 @@ pub(crate) struct RunDir {
     pub(crate) logging: LogVariables,
     set: String,
     namespace: String,
+    /// See [`Self::tag_replica_names`].
+    replica_tag: OnceCell<String>,
     authority: Credential,
     probes: reqwest::Client,
 }
@@ -62,6 +68,7 @@ impl RunDir {
         let run = run.keep();
         let run_dir = Self {
             daemon,
+            journal: ReservedPort::any()?,
             backend: LocalBackend { state: state.unwrap_or_else(|| run.clone()), run },
             cleanup,
             kynomesh,
@@ -72,6 +79,7 @@ impl RunDir {
                 .namespace
                 .clone()
                 .unwrap_or_else(|| names::DEFAULT_NAMESPACE.to_owned()),
+            replica_tag: OnceCell::new(),
             authority: trust::new_authority(SystemTime::now())?,
             probes: reqwest::Client::builder()
                 .no_proxy()
@@ -83,6 +91,11 @@ impl RunDir {
             run_dir.identity_dir(names::DAEMON),
             Purpose::Identity,
             &[trust::DAEMON_NAME.into()],
+        )?;
+        run_dir.issue(
+            run_dir.journal_identity_dir(),
+            Purpose::Identity,
+            &[trust::JOURNAL_NAME.into()],
         )?;
         run_dir.issue(
             run_dir.serving_dir(),
@@ -99,6 +112,29 @@ impl RunDir {
 
     pub(crate) fn identity_dir(&self, holder: &str) -> PathBuf {
         self.backend.run.join("identities").join(holder)
+    }
+
+    /// It is apart from the others, since an agent may be named `journal`.
+    pub(crate) fn journal_identity_dir(&self) -> PathBuf {
+        self.backend.run.join("journal-identity")
+    }
+
+    pub(crate) fn has_state_dir(&self) -> bool {
+        self.backend.state != self.backend.run
+    }
+
+    /// From now on, replicas' names have a tag that no other `up` gives. The journal knows that a
+    /// replica of an earlier `up` has gone only by its name being missing.
+    pub(crate) fn tag_replica_names(&self) {
+        let characters = iter::repeat_with(|| fastrand::digit(36));
+        self.replica_tag.get_or_init(|| characters.take(REPLICA_TAG_LENGTH).collect());
+    }
+
+    pub(crate) fn replica_name(&self, agent: &str, number: usize) -> String {
+        match self.replica_tag.get() {
+            Some(tag) => format!("{agent}-{tag}-{number}"),
+            None => format!("{agent}-{number}"),
+        }
     }
 
     /// The directory of the certificate that brokers present to callers. All brokers share one,
@@ -137,10 +173,23 @@ impl RunDir {
         [spec.agent.broker_flags(true), security, own.into()].concat()
     }
 
-    pub(crate) fn daemon_process(&self) -> Process {
-        let mut command = self.command("daemon");
+    /// The variables that lead an agent's brokers and its activator to the journal, if there is one.
+    pub(crate) fn journal_variables(&self, spec: &AgentDeploySpec) -> Vec<(String, String)> {
+        let address = self.journal.address.to_string();
+        spec.journal.iter().flat_map(|journal| journal.variables(&address)).collect()
+    }
+
+    /// A subcommand that serves the whole set at `address`.
+    pub(crate) fn set_command(&self, name: &str, address: SocketAddr) -> Command {
+        let mut command = self.command(name);
         command.args(["--set", &self.set, "--namespace", &self.namespace]);
-        command.arg("--listen").arg(self.daemon.address.to_string());
+        command.arg("--listen").arg(address.to_string());
+        command
+    }
+
+    pub(crate) fn daemon_process(&self, has_journal: bool) -> Process {
+        let mut command = self.set_command(names::DAEMON, self.daemon.address);
+        command.args(has_journal.then(|| format!("--journal={}", self.journal.address)));
         command.arg("--identity-dir").arg(self.identity_dir(names::DAEMON));
         command.arg("--run-dir").arg(&self.backend.run).arg("--state-dir").arg(&self.backend.state);
         Process::new(names::DAEMON.to_owned(), command, &self.cleanup)

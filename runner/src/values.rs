@@ -86,6 +86,18 @@ impl ValueSources {
         self.objects.get(&(SECRET, name.to_owned()))
     }
 
+    /// An entry of a Secret, found as for a variable of this name. If it is missing, that is a fault.
+    pub(crate) fn required(
+        &self,
+        path: &str,
+        (secret, key): (&str, &str),
+        variable: &str,
+        findings: &mut Findings,
+    ) -> Option<String> {
+        let value = self.entry(variable, SECRET, secret, key);
+        value.inspect_err(|what| findings.fault(path, needs(what))).ok().cloned()
+    }
+
     /// The agent with a plain `value` in place of each `valueFrom` and `envFrom`.
     pub(crate) fn resolve(&self, mut deploy: AgentDeploy) -> AgentDeploy {
         let agent = &mut deploy.spec.agent;
@@ -116,10 +128,7 @@ impl ValueSources {
         }
         let mut missing = |path: String, (what, is_optional): (String, bool)| match is_optional {
             true => findings.warn(&path, format!("has no effect, since nothing gives {what}")),
-            false => findings.fault(
-                &path,
-                format!("needs {what}; give it in a YAML file, or with --env-file FILE"),
-            ),
+            false => findings.fault(&path, needs(&what)),
         };
         let mut variables = Vec::new();
         for (index, source) in container.env_from.iter().flatten().enumerate() {
@@ -146,19 +155,31 @@ impl ValueSources {
         &self,
         EnvVar { name, value_from, .. }: &EnvVar,
     ) -> Result<&String, (String, bool)> {
-        let from_file = |name: &str| self.env_files.as_ref()?.get(name);
         let source = value_from.clone().unwrap_or_default();
         let (kind, object, key, optional) = match (source.secret_key_ref, source.config_map_key_ref)
         {
             (Some(it), _) => (SECRET, it.name, it.key, it.optional),
             (_, Some(it)) => (CONFIG_MAP, it.name, it.key, it.optional),
-            _ => return from_file(name).ok_or((format!("a value for {name:?}"), false)),
+            _ => return self.in_env_files(name).ok_or((format!("a value for {name:?}"), false)),
         };
-        let what = format!("the key {key:?} of the {kind} {object:?}");
-        let value = from_file(name).or(from_file(&key));
-        value
-            .or(self.objects.get(&(kind, object)).and_then(|all| all.get(&key)))
-            .ok_or((what, optional == Some(true)))
+        self.entry(name, kind, &object, &key).map_err(|what| (what, optional == Some(true)))
+    }
+
+    /// The error names what is missing.
+    fn entry(
+        &self,
+        variable: &str,
+        kind: &'static str,
+        object: &str,
+        key: &str,
+    ) -> Result<&String, String> {
+        let in_object = self.objects.get(&(kind, object.to_owned())).and_then(|all| all.get(key));
+        let value = self.in_env_files(variable).or(self.in_env_files(key)).or(in_object);
+        value.ok_or_else(|| format!("the key {key:?} of the {kind} {object:?}"))
+    }
+
+    fn in_env_files(&self, name: &str) -> Option<&String> {
+        self.env_files.as_ref()?.get(name)
     }
 
     /// The env files stand in for an object that is not given, and override the keys of one that is.
@@ -182,6 +203,10 @@ impl ValueSources {
         };
         Ok(object.iter().map(overridden).collect())
     }
+}
+
+fn needs(what: &str) -> String {
+    format!("needs {what}; give it in a YAML file, or with --env-file FILE")
 }
 
 /// Returns nothing for binary data, which no variable can hold.

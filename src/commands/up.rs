@@ -19,7 +19,7 @@ pub(crate) struct Args {
     watch_path: Vec<WatchedPath>,
     #[command(flatten)]
     ports: Ports,
-    /// Keep what the autoscaler learns here, for the next run [default: keep nothing]
+    /// Keep the journal and what the autoscaler learns here, for the next run [default: keep nothing]
     #[arg(long, value_name = "DIRECTORY")]
     state_dir: Option<PathBuf>,
 }

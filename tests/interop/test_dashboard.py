@@ -44,6 +44,8 @@ def test_it_shows_the_set_with_nothing_from_elsewhere_and_says_when_that_is_stal
     expect(page.locator("#graph > g")).to_have_count(3)
     expect(page.locator("#graph > path")).to_have_count(2)
 
+    expect(page.locator("#journal")).to_contain_text(re.compile(r"healthy\s*[1-9]\d* tasks"))
+
     searcher = page.locator("section").nth(1)
     expect(searcher.locator(".decisions tr").last).to_contain_text(re.compile("1 → .*calls needs"))
     expect(searcher.locator(".replicas")).to_contain_text("searcher-2")

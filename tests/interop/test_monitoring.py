@@ -136,6 +136,9 @@ def discover(team, controller):
     for deployment in (it for it in objects if it["kind"] == "Deployment"):
         name, pod = deployment["metadata"]["name"], deployment["spec"]["template"]
         labels = pod["metadata"]["labels"]
+        # The daemon has the journal's metrics.
+        if labels["app.kubernetes.io/component"] == "journal":
+            continue
         [monitor] = (
             it for it in MONITORS if it["spec"]["selector"]["matchLabels"].items() <= labels.items()
         )

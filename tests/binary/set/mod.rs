@@ -19,6 +19,7 @@ mod sleep;
 mod slots;
 mod translation;
 mod up;
+mod up_journal;
 mod values;
 mod verdicts;
 mod watch;

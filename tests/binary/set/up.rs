@@ -73,7 +73,7 @@ async fn ctrl_c_lets_a_call_cross_the_set_and_leaves_nothing() {
     let events = stream.rest().await;
     assert!(events.is_ok() && events.text().contains(r#""name":"b""#), "{}", events.text());
     assert!(set.runner.exit().await.success());
-    assert_eq!(set.pids("").len(), 5);
+    assert_eq!(set.pids("").len(), 6);
     assert!(!set.pids("").into_iter().any(is_running));
     assert_eq!(set.run_directory(), None);
 }

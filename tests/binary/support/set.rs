@@ -66,7 +66,12 @@ impl Set {
         command.env("TMPDIR", directory.path());
         let runner = Process::start(&mut command);
         let entry = runner.logged("\"entry\":true").await["url"].as_str().unwrap().to_owned();
-        let listening = runner.line_with("\"message\":\"listening\",\"address\"").await;
+        let find_listening = || {
+            let lines = runner.lines_with("\"message\":\"listening\"");
+            lines.into_iter().find(|line| line.starts_with("[daemon] "))
+        };
+        until("the daemon to listen", async || find_listening().is_some()).await;
+        let listening = find_listening().unwrap();
         let listening: Value =
             serde_json::from_str(listening.trim_start_matches("[daemon] ")).unwrap();
         let daemon = format!("http://{}", listening["address"].as_str().unwrap());
