@@ -37,6 +37,7 @@ TRAIN = LLVM_PROFILE_FILE=$(PGO)/raw/$(1)/%m.profraw $(PROXY_BENCH) --no-peers -
 COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 export SEED ?= 1
 export CALLS ?= 110000
+export TASKS ?= 100000
 FUZZ_SECONDS ?= 120
 # `make scenarios` runs the long ones.
 E2E_MARKS ?= not long
@@ -67,8 +68,8 @@ interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/in
 	$(MAKE) journal-postgres
 	cargo test --no-run
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring translation mcp)
-	$(call PYTEST,a2a-1) tests/interop/test_dashboard.py
-	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,dashboard kept_tasks)
+	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation kept_tasks)
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
 	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
 
@@ -82,15 +83,16 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 	$(call E2E,debug) env $(call PYTEST,kynomesh) -m '$(E2E_MARKS)' tests/e2e $(PYTEST_FLAGS)
 
 # Under `up` and on the same node: conversations through each change, each kind of trouble, Helm and the tutorial.
-scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 kynomesh) $(RELEASED) $(HELM)
+scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh) $(RELEASED) $(HELM)
 	cargo build
-	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios trouble long_task)
+	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios trouble long_task kept_tasks)
+	$(call PYTEST,a2a-0.3) -rP tests/interop/kept_tasks.py
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
 		$(patsubst %,tests/e2e/%.py,scenarios trouble installing) $(PYTEST_FLAGS)
 	$(MAKE) e2e E2E_MARKS=long
 
-# Needs Linux. Another run: make soak SEED=2 CALLS=200000
-soak: production $(PEERS)/a2a-1/installed
+# Needs Linux. Another run: make soak SEED=2 CALLS=200000 TASKS=5000
+soak: production $(PEERS)/a2a-1/installed $(POSTGRES)
 	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,production) -s tests/soak $(PYTEST_FLAGS)
 
 # Builds the release from this repository's history. Or: make upgrade RELEASED=path/to/kynomesh

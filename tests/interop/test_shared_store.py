@@ -3,36 +3,21 @@
 import json
 import os
 import signal
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import httpx
 import pytest
-from harness import KYNOMESH, free_port, until
+from harness import KYNOMESH, until
+from postgres import Postgres
 
-POSTGRES = Path(os.environ["POSTGRES"])
 REPLICAS = [f"greeter-{number}" for number in (1, 2, 3)]
 
 
 @pytest.fixture
 def database_url():
-    # PostgreSQL refuses to run as root.
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory() as directory:
-        os.chmod(directory, 0o777)
-        data, port = f"{directory}/data", str(free_port())
-        options = {"cwd": directory, "stdout": subprocess.DEVNULL} | user
-        subprocess.run([POSTGRES.with_name("initdb"), "-NUtest", data], check=True, **options)
-        flags = ["-D", data, "-p", port, "-h", "127.0.0.1", "-k", directory]
-        is_ready = [POSTGRES.with_name("pg_isready"), "-qh", "127.0.0.1", "-p", port]
-        with subprocess.Popen([POSTGRES, *flags], **options) as server:
-            try:
-                until("PostgreSQL", lambda: subprocess.run(is_ready, check=False).returncode == 0)
-                yield f"postgresql+asyncpg://test@127.0.0.1:{port}/postgres"
-            finally:
-                server.send_signal(signal.SIGINT)
+    with Postgres() as postgres:
+        yield f"postgresql+asyncpg://{postgres.database}"
 
 
 def call(url, method, **params):

@@ -3,8 +3,6 @@
 import collections
 import dataclasses
 import itertools
-import json
-import math
 import os
 import random
 import re
@@ -12,11 +10,10 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import httpx
 from callers import KINDS, Caller, VisibleFailure
-from harness import KYNOMESH, until
+from faults import Fault, Set
+from harness import until
 
 SEED, CALLS = int(os.environ["SEED"]), int(os.environ["CALLS"])
 LONGEST_SECONDS = 1200
@@ -30,17 +27,6 @@ NOTICE_SECONDS = 0.25
 
 
 @dataclasses.dataclass
-class Fault:
-    process: str
-    is_kill: bool
-    began: float
-    ended: float = math.inf
-
-    def overlaps(self, began, ended):
-        return self.began <= ended and began <= self.ended
-
-
-@dataclasses.dataclass
 class Failure:
     """For a look at a task, `id_` and `began` are those of its send."""
 
@@ -49,59 +35,6 @@ class Failure:
     began: float
     ended: float
     cause: str
-
-
-class Set:
-    def __init__(self, start, directory):
-        container = {"command": ["kynomesh", "sample-agent", "--work-time=10ms"]}
-        agent = {"name": "a", "container": container, "scale": {"min": 4, "max": 4}}
-        agent["rateLimit"] = {"maxInFlight": 200}
-        spec = {"pattern": "Supervisor", "entry": "a", "agents": [agent]}
-        manifest = {"apiVersion": "kynomesh.kyno.sh/v1alpha1", "kind": "AgentSet", "spec": spec}
-        (directory / "set.json").write_text(json.dumps(manifest | {"metadata": {"name": "s"}}))
-        ports = ["--port=0", "--daemon-port=0", "--log-level=debug"]
-        self.runner = start(KYNOMESH, "up", directory / "set.json", *ports)
-        self.daemon = json.loads(self.runner.line_with("every agent is ready"))["daemon"]
-        lines = {name: self.runner.line_with(f"[{name} broker]") for name in REPLICAS}
-        self.brokers = {name: json.loads(line.split("] ", 1)[1]) for name, line in lines.items()}
-        self.log, self.pids, self.runs = self.runner.log.open(), {}, collections.defaultdict(list)
-        self.client, self.unread = httpx.Client(), ""
-        self.restarted = collections.defaultdict(float)
-        until("the set", self.is_whole)
-
-    def read_log(self):
-        *lines, self.unread = (self.unread + self.log.read()).split("\n")
-        for line in lines:
-            if work := re.match(r'\[(a-\d)\] .*"working","id":"(\d+)"', line):
-                self.runs[work[2]].append(work[1])
-            elif '"message":"started"' in line:
-                self.pids[json.loads(line)["process"]] = json.loads(line)["pid"]
-        return self.pids
-
-    def metric(self, replica, series):
-        lines = self.client.get(
-            f"http://{self.brokers[replica]['admin']}/metrics"
-        ).text.splitlines()
-        return sum(float(line.split()[-1]) for line in lines if line.startswith(series))
-
-    def is_whole(self):
-        time.sleep(0.1)
-        try:
-            agents = self.client.get(f"{self.daemon}/api/v1/agentdeploys").json()["agentdeploys"]
-            return [it["reportingReplicas"] for it in agents] == [4] and all(
-                self.client.get(f"http://{broker['admin']}/readyz").is_success
-                and self.metric(name, "broker_ready_siblings") == 3
-                and self.metric(name, "broker_max_inflight_requests") > CALLERS
-                for name, broker in self.brokers.items()
-            )
-        except httpx.TransportError:
-            return False
-
-    def usage(self, process):
-        """Its RSS in MiB, and its descriptors."""
-        proc = Path(f"/proc/{self.read_log()[process]}")
-        rss = int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1])
-        return round(rss / 1024, 1), len(os.listdir(proc / "fd"))
 
 
 def keep_calling(the_set, numbers, chance, is_over):
@@ -144,8 +77,8 @@ def strike(the_set, chance):
     is_kill, seconds = chance.random() < 0.6 and process != WITNESS, chance.uniform(0.5, 6)
     pid, fault = the_set.read_log()[process], Fault(process, is_kill, time.monotonic())
     if is_kill:
-        os.kill(pid, signal.SIGKILL)
-        until("a restart", lambda: the_set.read_log()[process] != pid)
+        wait_for_restart = the_set.kill(process)
+        wait_for_restart()
     else:
         os.kill(pid, signal.SIGSTOP)
         time.sleep(seconds)
@@ -167,7 +100,8 @@ def is_excused(failure, fault, ran_on):
 
 
 def test_only_calls_on_a_struck_replica_fail_and_nothing_runs_twice_or_leaks(start, tmp_path):
-    the_set, numbers, chance = Set(start, tmp_path), itertools.count(), random.Random(SEED)
+    the_set = Set(start, tmp_path, ["--work-time=10ms"])
+    numbers, chance = itertools.count(), random.Random(SEED)
     began, faults, usage, over = time.monotonic(), [], [], threading.Event()
     _, idle_descriptors = the_set.usage(WITNESS)
     with ThreadPoolExecutor(CALLERS) as pool:
