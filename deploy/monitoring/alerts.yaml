@@ -125,7 +125,7 @@ spec:
               Tasks of {{ $labels.agentDeploy }} have failed with {{ $labels.reason }}. For HOLD_EXPIRED,
               raise its conversations.holdSeconds. For REPLICA_LOST, see why its pod stopped.
 
-        # The daemon keeps the first count, and the journal the second.
+        # The daemon keeps the first two counts, and the journal the third.
         - alert: KynomeshJournalDropping
           expr: |
             group by (namespace, agentSet, agentDeploy) (
@@ -133,6 +133,11 @@ spec:
               or (
                 daemon_journal_dropped_tasks_total > 0
                 unless last_over_time(daemon_journal_dropped_tasks_total[1h] offset 15m)
+              )
+              or increase(daemon_journal_vanished_brokers_total[15m]) > 0
+              or (
+                daemon_journal_vanished_brokers_total > 0
+                unless last_over_time(daemon_journal_vanished_brokers_total[1h] offset 15m)
               )
               or
               max by (namespace, agentSet, agentDeploy) (daemon_journal_dropped_changes_total)

@@ -41,7 +41,7 @@ mod tests {
             json!({
                 "name": "a", "tasks": 6, "unfinished": 1, "hidden": 0, "replicaLost": 0,
                 "holdExpired": 0, "evicted": 0, "droppedByJournal": 0, "droppedByBrokers": 0,
-                "undelivered": 0, "lagSeconds": lag, "failingBrokers": 0,
+                "vanishedBrokers": 0, "undelivered": 0, "lagSeconds": lag, "failingBrokers": 0,
             })
         };
         let journal = json!({

@@ -192,6 +192,7 @@ tests:
       - {series: 'daemon_journal_dropped_tasks_total{namespace="n", agentSet="s", agentDeploy="b"}', values: 0x50}
       - {series: 'daemon_journal_dropped_changes_total{namespace="n", agentSet="s", agentDeploy="b"}', values: 3x19 4x30}
       - {series: 'daemon_journal_dropped_tasks_total{namespace="n", agentSet="s", agentDeploy="early"}', values: _x20 1x30}
+      - {series: 'daemon_journal_vanished_brokers_total{namespace="n", agentSet="s", agentDeploy="c"}', values: 0x19 1x30}
     alert_rule_test:
       - {alertname: KynomeshJournalDropping, eval_time: 19m, exp_alerts: []}
       - alertname: KynomeshJournalDropping
@@ -206,6 +207,9 @@ tests:
           - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: early}
             exp_annotations:
               summary: Some tasks of early are missing from the journal, and will go with their replica. Run kynomesh status, and read the journal's log.
+          - exp_labels: {severity: warning, namespace: "n", agentSet: s, agentDeploy: c}
+            exp_annotations:
+              summary: Some tasks of c are missing from the journal, and will go with their replica. Run kynomesh status, and read the journal's log.
       - {alertname: KynomeshJournalDropping, eval_time: 37m, exp_alerts: []}
 
   - name: early removals fire for a quarter of an hour, and hidden tasks for as long as there are any

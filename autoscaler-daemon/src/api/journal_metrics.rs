@@ -22,6 +22,7 @@ pub(super) fn register(registry: &Registry, journal: &JournalSummary) -> Result<
 /// What is known even if the journal has never answered.
 fn register_health(registry: &Registry, journal: &JournalSummary) -> Result<()> {
     let gauge = |name, help, label| add(registry, GaugeVec::new(Opts::new(name, help), &[label])?);
+    let counter = |name, help| add(registry, CounterVec::new(Opts::new(name, help), &[AGENT])?);
     let help = "1 for the journal's state, and 0 for each other.";
     let states = gauge("daemon_journal_state", help, "state")?;
     for state in JournalState::ALL {
@@ -32,12 +33,14 @@ fn register_health(registry: &Registry, journal: &JournalSummary) -> Result<()> 
     let help = "Brokers whose last write to the journal has failed.";
     let failing = gauge("daemon_journal_failing_brokers", help, AGENT)?;
     let help = "Tasks that brokers could not write to the journal.";
-    let dropped = CounterVec::new(Opts::new("daemon_journal_dropped_tasks_total", help), &[AGENT])?;
-    let dropped = add(registry, dropped)?;
+    let dropped = counter("daemon_journal_dropped_tasks_total", help)?;
+    let help = "Brokers that have died with changes still to write.";
+    let vanished = counter("daemon_journal_vanished_brokers_total", help)?;
     for agent in &journal.agents {
         lag.with_label_values(&[&agent.name]).set(agent.lag_seconds);
         failing.with_label_values(&[&agent.name]).set(agent.failing_brokers.into());
         dropped.with_label_values(&[&agent.name]).inc_by(agent.dropped_by_brokers as f64);
+        vanished.with_label_values(&[&agent.name]).inc_by(agent.vanished_brokers as f64);
     }
     Ok(())
 }

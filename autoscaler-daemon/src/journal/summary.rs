@@ -57,6 +57,8 @@ pub struct AgentRecordsSummary {
     pub dropped_by_journal: u64,
     /// Tasks that brokers could not write, as far as this daemon has heard.
     pub dropped_by_brokers: u64,
+    /// Brokers that have died with changes still to write, as far as this daemon has seen.
+    pub vanished_brokers: u64,
     /// Endings that a webhook was not told of.
     pub undelivered: u64,
     /// The age of the oldest change that a broker has yet to see committed.
@@ -95,6 +97,7 @@ impl AgentRecordsSummary {
             (self.replica_lost, "task", "failed with a lost replica"),
             (self.hold_expired, "task", "failed at the end of conversations.holdSeconds"),
             (self.dropped_by_brokers, "task", "dropped by brokers that could not write in time"),
+            (self.vanished_brokers, "broker", "died with tasks still to write"),
             (self.dropped_by_journal, "change", "dropped by the journal; its log says why"),
             (self.evicted, "task", "removed early for room; raise journal.maxSize"),
             (self.undelivered, "webhook", "not told of a lost task; see journal.webhookRanges"),

@@ -79,6 +79,25 @@ fn each_drop_counts_once_and_outlasts_its_broker() {
 }
 
 #[test]
+fn a_broker_that_dies_while_it_is_behind_is_counted() {
+    let mut tracker = JournalTracker::default();
+    tracker.on_listing(&[deploy("a", None)], at(0));
+    for report in [
+        report("dies behind", 1, 3.0, 0),
+        report("dies with the usual lag", 2, 0.05, 0),
+        report("catches up", 3, 3.0, 0),
+        report("catches up", 3, 0.0, 0),
+        LoadReport { has_ended: true, ..report("counts its own drops", 4, 3.0, 2) },
+    ] {
+        tracker.on_report(&report, at(0));
+    }
+    for (second, expected) in [(14, 0), (15, 1), (16, 1)] {
+        tracker.expire(at(second));
+        assert_eq!(tracker.summary().agents[0].vanished_brokers, expected);
+    }
+}
+
+#[test]
 fn the_state_follows_the_answers_and_the_last_figures_stand() {
     use JournalState::*;
     let (mut tracker, refused) = (JournalTracker::default(), || Err("refused".to_owned()));

@@ -47,9 +47,9 @@ enum Contact {
 
 impl JournalTracker {
     pub(crate) fn on_report(&mut self, report: &LoadReport, now: Duration) {
-        if let Some(writes) = report.journal {
+        if report.journal.is_some() {
             self.replicas.on_report(&report.agent, &report.replica, now);
-            self.writers.entry(report.agent.clone()).or_default().on_report(report.id, writes, now);
+            self.writers.entry(report.agent.clone()).or_default().on_report(report, now);
         }
     }
 
@@ -115,6 +115,7 @@ impl JournalTracker {
             evicted: records.evicted,
             dropped_by_journal: records.dropped,
             dropped_by_brokers: writers.map_or(0, |it| it.dropped),
+            vanished_brokers: writers.map_or(0, |it| it.vanished),
             undelivered: records.undelivered,
             lag_seconds: writers.map_or(0.0, Writers::lag_seconds),
             failing_brokers: writers.map_or(0, Writers::failing),
