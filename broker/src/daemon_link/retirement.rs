@@ -64,7 +64,7 @@ impl Retirement {
                 // A send in flight may yet end in a question for its caller.
                 let is_in_use = self.meter.load_with_waiting() > 0
                     || self.tasks.table.has_live_conversation()
-                    || !self.tasks.restored.is_cancelled();
+                    || !self.tasks.resumed.is_cancelled();
                 if awaits_replacement {
                     gets_traffic_until = Instant::now() + propagation;
                 } else if !is_in_use && Instant::now() >= gets_traffic_until {

@@ -141,8 +141,9 @@ impl Handles {
         Box::pin(inner.call(request).map_ok(move |mut reply| {
             let scan = scan_reply(&mut reply, &call);
             let mut note = move || {
-                if let Some(webhook) = webhook.take_if(|_| scan.borrow().outcome() == Outcome::Done)
-                {
+                let is_accepted =
+                    scan.borrow().has_ended() && scan.borrow().outcome() != Outcome::Error;
+                if let Some(webhook) = webhook.take_if(|_| is_accepted) {
                     journal.add_webhook(call.ids.task.clone().into(), webhook);
                 }
             };

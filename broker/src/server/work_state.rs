@@ -33,7 +33,7 @@ impl WorkState {
 
     pub(super) fn background_tasks(&self) -> usize {
         // Until then it is not known which tasks an earlier broker has left running.
-        self.tasks.table.background_tasks() + usize::from(!self.tasks.restored.is_cancelled())
+        self.tasks.table.background_tasks() + usize::from(!self.tasks.resumed.is_cancelled())
     }
 
     /// Drops old entries from the tables, and has `more` do the same, for the life of the broker.

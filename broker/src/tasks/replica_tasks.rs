@@ -32,6 +32,8 @@ pub(crate) struct ReplicaTasks {
     pub(crate) is_restart: bool,
     /// Cancelled once the table has all that can be learned of those.
     pub(crate) restored: CancellationToken,
+    /// Cancelled once the journal has said which tasks still run, or has taken too long.
+    pub(crate) resumed: CancellationToken,
     lost_at_deadline: AtomicU64,
     lost_to_crash: AtomicU64,
 }
@@ -47,6 +49,7 @@ impl ReplicaTasks {
         if !is_restart {
             restored.cancel();
         }
+        let resumed = if journal.is_some() { CancellationToken::new() } else { restored.clone() };
         Self {
             table: Arc::new(TaskTable::new(hold)),
             journal,
@@ -54,6 +57,7 @@ impl ReplicaTasks {
             polls: Semaphore::new(POLLS_AT_ONCE),
             is_restart,
             restored,
+            resumed,
             lost_at_deadline: 0.into(),
             lost_to_crash: 0.into(),
         }

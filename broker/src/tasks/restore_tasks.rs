@@ -35,9 +35,10 @@ pub(crate) async fn restore_tasks(poller: Rc<TaskPoller>) {
     if tasks.is_restart {
         restore_from_list(tasks, discovery, agent).await;
     }
+    tasks.restored.cancel();
     let resuming = task::spawn_local(follow_unfinished(poller.clone()));
     let _ = timeout(RESUME_TIME, resuming).await;
-    tasks.restored.cancel();
+    tasks.resumed.cancel();
 }
 
 async fn restore_from_list(tasks: &ReplicaTasks, discovery: &Discovery, agent: &AgentClient) {

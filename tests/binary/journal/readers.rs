@@ -223,7 +223,8 @@ async fn a_caller_lists_its_tasks_with_one_page_of_an_agent_that_has_many() {
         fetch(keeper.broker.get(&path).bearer_auth(ALICE)).await.json()
     };
     until("the checks", async || page("").await["totalSize"] == 3).await;
-    let (before, first) = (keeper.store().lists, page("").await);
+    let before = keeper.store().lists;
+    let first = page("").await;
     let second = page(first["nextPageToken"].as_str().unwrap()).await;
     let listed = [&first, &second].into_iter().flat_map(|it| it["tasks"].as_array().unwrap());
     assert_eq!(listed.map(|it| it["id"].clone()).collect::<Vec<_>>(), own);
