@@ -4907,7 +4907,9 @@ spec:
                         type: array
                     type: object
                   daemon:
-                    description: The daemon's pod.
+                    description: >-
+                      The daemon's pod. The activator and the journal get it too, without its service
+                      account.
                     properties:
                       affinity:
                         description: Nodes and pods to be near or far from.
@@ -5780,9 +5782,9 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: >-
-                  Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate
-                  is on.
+                description: |-
+                  Configured, Deployed and AgentsHealthy; JournalReady and JournalStorage, which change no
+                  phase; and Admitted, while the start-up gate is on.
                 items:
                   properties:
                     lastTransitionTime:
@@ -9988,7 +9990,7 @@ metadata:
   name: kynomesh-controller
   labels:
     app.kubernetes.io/part-of: kynomesh
-# It deletes nothing but AgentDeploys: the garbage collector does the rest.
+# It deletes only what a spec no longer asks for, and never a Secret or a volume claim.
 rules:
   - apiGroups: [kynomesh.kyno.sh]
     resources: [agentsets]
@@ -10009,7 +10011,7 @@ rules:
     resources: [pods]
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts]
+    resources: [configmaps, persistentvolumeclaims, secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
@@ -10017,7 +10019,7 @@ rules:
   # `update` takes out what a hand edit has added to a spec.
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, patch, update]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, update, delete]

@@ -45,3 +45,9 @@ pub(crate) const VOLUME_PREFIX: &str = "kynomesh-";
 pub fn child_name(owner: &str, part: &str) -> String {
     format!("{owner}-{part}")
 }
+
+/// The name of a set's journal on a cluster. An agent may be named `journal`, but no agent's name
+/// begins with a hyphen.
+pub fn journal_name(set: &str) -> String {
+    format!("{set}--{JOURNAL}")
+}

@@ -72,7 +72,7 @@ pub struct ExternalAgent {
 pub struct Templates {
     /// Defaults for the fields that an agent leaves unset.
     pub agent: Option<AgentTemplate>,
-    /// The daemon's pod.
+    /// The daemon's pod. The activator and the journal get it too, without its service account.
     pub daemon: Option<DaemonTemplate>,
 }
 
@@ -106,7 +106,8 @@ pub struct DaemonTemplate {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSetStatus {
-    /// Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate is on.
+    /// Configured, Deployed and AgentsHealthy; JournalReady and JournalStorage, which change no
+    /// phase; and Admitted, while the start-up gate is on.
     pub conditions: Option<Vec<Condition>>,
     /// A one-word summary of the conditions.
     pub phase: Option<AgentSetPhase>,

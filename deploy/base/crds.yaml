@@ -4900,7 +4900,9 @@ spec:
                         type: array
                     type: object
                   daemon:
-                    description: The daemon's pod.
+                    description: >-
+                      The daemon's pod. The activator and the journal get it too, without its service
+                      account.
                     properties:
                       affinity:
                         description: Nodes and pods to be near or far from.
@@ -5773,9 +5775,9 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: >-
-                  Configured, Deployed and AgentsHealthy; and Admitted, while the start-up gate
-                  is on.
+                description: |-
+                  Configured, Deployed and AgentsHealthy; JournalReady and JournalStorage, which change no
+                  phase; and Admitted, while the start-up gate is on.
                 items:
                   properties:
                     lastTransitionTime:

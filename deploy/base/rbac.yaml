@@ -12,7 +12,7 @@ metadata:
   name: kynomesh-controller
   labels:
     app.kubernetes.io/part-of: kynomesh
-# It deletes nothing but AgentDeploys: the garbage collector does the rest.
+# It deletes only what a spec no longer asks for, and never a Secret or a volume claim.
 rules:
   - apiGroups: [kynomesh.kyno.sh]
     resources: [agentsets]
@@ -33,7 +33,7 @@ rules:
     resources: [pods]
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts]
+    resources: [configmaps, persistentvolumeclaims, secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
@@ -41,7 +41,7 @@ rules:
   # `update` takes out what a hand edit has added to a spec.
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, patch, update]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, update, delete]

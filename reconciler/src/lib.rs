@@ -11,6 +11,7 @@ mod metrics;
 mod render;
 mod sleep;
 mod status;
+mod storage;
 mod webhook;
 
 pub use manager::{Config, StartError, run};

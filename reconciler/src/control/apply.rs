@@ -48,30 +48,48 @@ impl<'a> Owner<'a> {
         kind: Kind,
         name: &str,
     ) -> Result<Option<CachedObject>, Error> {
-        let found = self.context.api(kind, &self.namespace).get_opt(name).await;
-        match found.map_err(Error::of(kind, name))? {
-            Some(object) if self.owns(&object) => Ok(Some(to_cached(kind, object))),
-            // It belongs to a deleted owner of the same name, and will be garbage-collected.
-            Some(object) if controller_of(&object).is_some_and(|it| self.is_named(it)) => {
-                Err(Error::Waiting(format!("the old {kind:?} {name} to be deleted")))
-            }
-            Some(_) => Err(Error::NotOurs(kind, name.to_owned())),
-            None => Ok(None),
+        match self.fetch_any(kind, name).await? {
+            Some(object) if !self.owns(&object) => Err(Error::NotOurs(kind, name.to_owned())),
+            found => Ok(found),
         }
     }
 
-    fn is_named(&self, owner: &OwnerReference) -> bool {
-        Kind::named(&owner.kind) == Some(self.kind) && owner.name == self.object.name_any()
+    /// The same for an object that anyone may own.
+    pub(super) async fn fetch_any(
+        &self,
+        kind: Kind,
+        name: &str,
+    ) -> Result<Option<CachedObject>, Error> {
+        let found = self.context.api(kind, &self.namespace).get_opt(name).await;
+        match found.map_err(Error::of(kind, name))? {
+            Some(object) if self.is_predecessors(&object) => {
+                Err(Error::Waiting(format!("the old {kind:?} {name} to be deleted")))
+            }
+            found => Ok(found.map(|object| to_cached(kind, object))),
+        }
+    }
+
+    /// Whether it belongs to a deleted owner of the same name, and so will be garbage-collected.
+    pub(super) fn is_predecessors(&self, child: &DynamicObject) -> bool {
+        let is_named = |owner: &OwnerReference| {
+            Kind::named(&owner.kind) == Some(self.kind) && owner.name == self.object.name_any()
+        };
+        !self.owns(child) && controller_of(child).is_some_and(is_named)
+    }
+
+    pub(super) fn with_owner(&self, mut child: Value) -> Value {
+        let reference = self.object.controller_owner_ref(&self.kind.resource());
+        let reference =
+            reference.map(|it| OwnerReference { block_owner_deletion: Some(true), ..it });
+        child["metadata"]["ownerReferences"] = json!([reference]);
+        child
     }
 
     /// Creates or updates an owned object, unless neither it nor `desired` has changed since the
     /// last apply.
-    pub(super) async fn apply(&self, mut desired: Value) -> Result<CachedObject, Error> {
+    pub(super) async fn apply(&self, desired: Value) -> Result<CachedObject, Error> {
         let (kind, name) = kind_and_name(&desired);
-        let reference = self.object.controller_owner_ref(&self.kind.resource());
-        let reference =
-            reference.map(|it| OwnerReference { block_owner_deletion: Some(true), ..it });
-        desired["metadata"]["ownerReferences"] = json!([reference]);
+        let mut desired = self.with_owner(desired);
         let desired_hash = fingerprint(&desired);
         let live = match self.cached(kind, &name) {
             Some(live)
@@ -131,18 +149,25 @@ impl<'a> Owner<'a> {
         replicas: u32,
     ) -> Result<(), Error> {
         if let Some(deployment) = deployment.filter(|it| it.data["kept"]["replicas"] != replicas) {
-            let (name, api) =
-                (deployment.name_any(), self.context.api(Kind::Deployment, &self.namespace));
-            let patch =
-                json!({"metadata": {"uid": deployment.uid()}, "spec": {"replicas": replicas}});
-            let params = PatchParams {
-                field_manager: Some(FIELD_MANAGER.to_owned()),
-                ..PatchParams::default()
-            };
-            let scaled = api.patch(&name, &params, &Patch::Merge(patch)).await;
-            scaled.map_err(Error::of(Kind::Deployment, &name))?;
+            self.merge(Kind::Deployment, deployment, json!({"spec": {"replicas": replicas}}))
+                .await?;
         }
         Ok(())
+    }
+
+    /// Changes only the fields in `patch`, and fails if another object has taken the name.
+    pub(super) async fn merge(
+        &self,
+        kind: Kind,
+        child: &DynamicObject,
+        mut patch: Value,
+    ) -> Result<(), Error> {
+        patch["metadata"]["uid"] = json!(child.uid());
+        let (name, api) = (child.name_any(), self.context.api(kind, &self.namespace));
+        let params =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let merged = api.patch(&name, &params, &Patch::Merge(patch)).await;
+        merged.map(drop).map_err(Error::of(kind, &name))
     }
 
     fn is_unchanged(&self, kind: Kind, name: &str, pair: (String, Value)) -> bool {
@@ -191,7 +216,7 @@ pub(super) fn controller_of(object: &DynamicObject) -> Option<&OwnerReference> {
     object.owner_references().iter().find(|owner| owner.controller == Some(true))
 }
 
-fn to_cached(kind: Kind, mut object: DynamicObject) -> CachedObject {
+pub(super) fn to_cached(kind: Kind, mut object: DynamicObject) -> CachedObject {
     compact(kind, &mut object);
     Arc::new(object)
 }

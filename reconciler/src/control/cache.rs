@@ -18,7 +18,7 @@ use kube::{
         watcher::{self, Event},
     },
 };
-use kynomesh_api::{fingerprint, names};
+use kynomesh_api::{AgentSet, fingerprint, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -187,6 +187,10 @@ impl Cache {
             (Kind::Pod, Some(set), _) if label(object, meta::COMPONENT) == Some(names::DAEMON) => {
                 self.queue(Kind::AgentSet, &namespace, set);
             }
+            // The journal's claim and key may have no owner, and no agent depends on any of these.
+            (_, Some(set), _) if label(object, meta::COMPONENT) == Some(names::JOURNAL) => {
+                self.queue(Kind::AgentSet, &namespace, set);
+            }
             (Kind::Pod | Kind::EndpointSlice, Some(set), _)
                 if label(object, meta::COMPONENT) == Some(names::ACTIVATOR) =>
             {
@@ -253,6 +257,7 @@ pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
     let kept = match kind {
         Kind::AgentSet | Kind::AgentDeploy => data["spec"].to_string().into(),
         Kind::Secret => data["data"].take(),
+        Kind::PersistentVolumeClaim => data["spec"].take(),
         Kind::Deployment => {
             json!({"replicas": data["spec"]["replicas"], "hash": meta::hash_of(data)})
         }
@@ -267,4 +272,11 @@ pub(super) fn status_of<T: Default + for<'a> Deserialize<'a>>(cached: &DynamicOb
 
 pub(super) fn spec_of<T: for<'a> Deserialize<'a>>(cached: &DynamicObject) -> serde_json::Result<T> {
     serde_json::from_str(cached.data["kept"].as_str().unwrap_or_default())
+}
+
+/// A cached AgentSet, with its name, its namespace and its spec.
+pub(super) fn set_of(cached: &DynamicObject) -> serde_json::Result<AgentSet> {
+    let mut set = AgentSet::new(&cached.name_any(), spec_of(cached)?);
+    set.metadata.namespace = cached.namespace();
+    Ok(set)
 }

@@ -8,7 +8,7 @@ use kube::{
     api::{Patch, PatchParams},
     runtime::events::EventType,
 };
-use kynomesh_api::{AgentDeploy, AgentDeployStatus, AgentSet, fingerprint, names};
+use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint, names};
 use kynomesh_trust::{self as trust, Credential};
 use serde_json::{Value, json};
 use tracing::warn;
@@ -21,8 +21,8 @@ use super::{
 use crate::{
     gate::GateDecision,
     render::{
-        self, AgentRenderer, CertificateRollout, credentials,
-        meta::{self, Kind, Scope, hash_of},
+        AgentRenderer, CertificateRollout, credentials,
+        meta::{Kind, hash_of},
     },
     status::{
         Cause, ObservedDeploy, ObservedPod, deploy_status, find_failure, ready_timeout_seconds,
@@ -111,6 +111,7 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         selector: Some(selector.join(",")),
         hash: hash.map(str::to_owned),
         pods,
+        replica_names: owner.replica_names(&name),
         pod_failure,
         halted: hash.and_then(|hash| deploy.halt_of(hash)).cloned(),
         verdict: stored.verdict.clone(),
@@ -129,22 +130,6 @@ fn has_ready_daemon(owner: &Owner, renderer: &AgentRenderer) -> bool {
     let name = renderer.scope().name(names::DAEMON);
     let daemon = owner.context.cache.get(Kind::Deployment, &owner.namespace, &name);
     daemon.is_some_and(|it| status_of::<DeploymentStatus>(&it).ready_replicas > Some(0))
-}
-
-/// Whether the daemon that its set now asks for is yet to be ready, and has not failed.
-fn is_daemon_starting(owner: &Owner) -> Option<bool> {
-    let (cache, set) = (&owner.context.cache, controller_of(owner.object)?);
-    let spec = spec_of(&*cache.get(Kind::AgentSet, &owner.namespace, &set.name)?).ok()?;
-    let mut set = AgentSet::new(&set.name, spec);
-    set.metadata.namespace = owner.object.namespace();
-    let wanted = render::daemon(&set, &owner.context.image, 1).pop()?;
-    let name = Scope::of_set(&set).name(names::DAEMON);
-    let status = status_of(&*cache.get(Kind::Deployment, &owner.namespace, &name)?);
-    let mut pods = owner.pods(&name, names::DAEMON);
-    pods.retain(|pod| pod.annotations[meta::HASH] == *hash_of(&wanted));
-    let has_failed = find_failure(&status, &pods, i64::MAX, Timestamp::now()).is_some()
-        || !set.validate_for_cluster().faults.is_empty();
-    Some(!has_failed && !pods.iter().any(ObservedPod::is_ready))
 }
 
 async fn ensure_deployment(
@@ -178,7 +163,7 @@ async fn ensure_deployment(
         (owner.cached(Kind::Deployment, &name), renderer.drifted_peers(&annotations(&name)));
     // New brokers learn of the retiring ones, which have the conversations, only from the daemon.
     let rolls = before.as_ref().is_some_and(|it| it.data["kept"]["hash"] != *hash_of(&deployment));
-    if rolls && !pods.is_empty() && is_daemon_starting(owner) == Some(true) {
+    if rolls && !pods.is_empty() && owner.is_daemon_starting() {
         return Err(Error::Waiting("the set's daemon, before its pods are replaced".to_owned()));
     }
     let applied = owner.apply(deployment).await?;

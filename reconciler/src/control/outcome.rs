@@ -28,6 +28,12 @@ pub(super) enum Error {
     TimedOut,
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
+    #[error("the Secret {0} with the journal's key is missing; {1}")]
+    KeyMissing(String, String),
+    #[error("the Secret {0} needs an entry `key` of 32 bytes or more, as the journal's key")]
+    KeyTooShort(String),
+    #[error("cannot make the journal's key, since the system gives no random numbers")]
+    NoRandomness,
 }
 
 impl Error {
@@ -60,6 +66,9 @@ impl Error {
             Self::NotOurs(..) => ConditionState::Failed(cause("NameTaken")),
             Self::Refused(..) => ConditionState::Failed(cause("Refused")),
             Self::Certificate(_) => ConditionState::Failed(cause("CertificateFailed")),
+            Self::KeyMissing(..) | Self::KeyTooShort(_) | Self::NoRandomness => {
+                ConditionState::Failed(cause("KeyMissing"))
+            }
             Self::Waiting(_) | Self::Transient(..) | Self::TimedOut => {
                 ConditionState::Pending(cause("Progressing"))
             }

@@ -2,21 +2,22 @@
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::ResourceExt;
-use kynomesh_api::{AgentSet, AgentSetSpec, AgentSetStatus, Finding, names};
+use kynomesh_api::{AgentSet, AgentSetStatus, Finding, names};
+use kynomesh_trust::Credential;
 use serde_json::json;
 
 use super::{
     apply::Owner,
-    cache::{CachedObject, spec_of, status_of},
+    cache::{CachedObject, set_of, status_of},
     outcome::{Error, Outcome},
 };
 use crate::{
     gate::{GateDecision, GateStatus},
     render::{
-        self, credentials,
+        self, JournalRenderer, credentials,
         meta::{self, Kind, Scope},
     },
-    status::{Cause, ConditionState, ObservedSet, find_failure, set_status},
+    status::{ObservedSet, set_status},
 };
 
 pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
@@ -38,28 +39,27 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         is_deleting: owner.object.metadata.deletion_timestamp.is_some(),
         ..ObservedSet::default()
     };
-    let mut outcome = Ok(());
-    match spec_of::<AgentSetSpec>(owner.object) {
+    let mut outcome = Ok(Outcome::Settled);
+    match set_of(owner.object) {
         Err(error) => observed.faults.push(format!("spec: {error}")),
-        Ok(spec) => {
+        Ok(set) => {
+            let spec = &set.spec;
             (observed.agent_count, observed.external_agent_count) =
                 (spec.agents.len(), spec.external_agents.iter().flatten().count());
-            let mut set = AgentSet::new(&name, spec);
-            set.metadata.namespace = owner.object.namespace();
             let findings = set.validate_for_cluster();
             let lines = |findings: &[Finding]| findings.iter().map(ToString::to_string).collect();
             (observed.faults, observed.warnings) =
                 (lines(&findings.faults), lines(&findings.warnings));
             if observed.faults.is_empty() && !observed.is_deleting {
-                outcome = apply_objects(owner, &set, is_held, &mut deploys).await;
-                let problem = outcome.as_ref().err().map(Error::condition_state);
-                observed.deploy_problem = problem.or_else(|| daemon_state(owner, &set, now));
+                outcome = deploy(owner, &set, &mut deploys, &mut observed).await;
             }
         }
     }
     if is_held && !observed.faults.is_empty() {
-        let daemon = owner.cached(Kind::Deployment, &names::child_name(&name, names::DAEMON));
-        outcome = owner.scale_only(daemon.as_ref(), 0).await;
+        for workload in [names::child_name(&name, names::DAEMON), names::journal_name(&name)] {
+            let deployment = owner.cached(Kind::Deployment, &workload);
+            outcome = owner.scale_only(deployment.as_ref(), 0).await.and(outcome);
+        }
     }
     observed.agents =
         deploys.iter().map(|it| (it.name_any(), it.metadata.generation, status_of(it))).collect();
@@ -67,21 +67,43 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     GateStatus::take(&mut old);
     let (status, failure) = set_status(&old, observed, &Time(now));
     owner.update_status(json!(old), json!(status), failure).await?;
-    outcome.map(|()| Outcome::Settled)
+    outcome
 }
 
-/// Applies the set's objects. An error for one does not stop the others. Afterwards, `deploys`
-/// holds the set's current AgentDeploys.
+/// Applies all that a valid set asks for, and notes how that stands. The journal comes last and has
+/// its own conditions, since nothing waits for it.
+async fn deploy(
+    owner: &Owner<'_>,
+    set: &AgentSet,
+    deploys: &mut Vec<CachedObject>,
+    observed: &mut ObservedSet,
+) -> Result<Outcome, Error> {
+    let authority = owner.ensure_authority(&Scope::of_set(set)).await;
+    let authority =
+        authority.inspect_err(|error| observed.deploy_problem = Some(error.condition_state()))?;
+    let applied = apply_objects(owner, set, &authority, observed.held.is_some(), deploys).await;
+    let problem = applied.as_ref().err().map(Error::condition_state);
+    observed.deploy_problem = problem.or_else(|| owner.daemon_problem(set, Timestamp::now()));
+
+    let journal = JournalRenderer::new(set);
+    let (journal, outcome) =
+        owner.ensure_journal(&journal, &authority, observed.held.as_ref()).await;
+    observed.journal = journal;
+    applied.and(outcome)
+}
+
+/// Applies all but the journal. An error for one object does not stop the others. Afterwards,
+/// `deploys` holds the set's current AgentDeploys.
 async fn apply_objects(
     owner: &Owner<'_>,
     set: &AgentSet,
+    authority: &Credential,
     is_held: bool,
     deploys: &mut Vec<CachedObject>,
 ) -> Result<(), Error> {
     let scope = Scope::of_set(set);
-    let authority = owner.ensure_authority(&scope).await?;
     let daemon = async {
-        owner.ensure_certificate(&credentials::daemon_identity(&scope), &authority).await?;
+        owner.ensure_certificate(&credentials::daemon_identity(&scope), authority).await?;
         for object in render::daemon(set, &owner.context.image, (!is_held).into()) {
             owner.apply(object).await?;
         }
@@ -103,22 +125,4 @@ async fn apply_objects(
         outcome = outcome.and(applied.map(|applied| deploys.push(applied)));
     }
     outcome.and(daemon.await).and(owner.ensure_activator(set, &wanted, is_held).await)
-}
-
-/// Why the daemon is not running, or `None` if it is.
-fn daemon_state(owner: &Owner, set: &AgentSet, now: Timestamp) -> Option<ConditionState> {
-    if !set.daemon_has_token() {
-        let message = "the daemon cannot scale agents with no service account token; remove \
-                       spec.templates.daemon.automountServiceAccountToken";
-        return Some(ConditionState::Failed(Cause::new("DaemonHasNoToken", message)));
-    }
-    let name = Scope::of_set(set).name(names::DAEMON);
-    let status = owner.cached(Kind::Deployment, &name).map(|it| status_of(&it)).unwrap_or_default();
-    match find_failure(&status, &owner.pods(&name, names::DAEMON), i64::MAX, now) {
-        Some(Cause { reason, message }) => {
-            Some(ConditionState::Failed(Cause::new(&reason, format!("the daemon: {message}"))))
-        }
-        None if status.ready_replicas > Some(0) => None,
-        None => Some(ConditionState::Pending(Cause::new("Progressing", "the daemon is starting"))),
-    }
 }

@@ -61,11 +61,9 @@ pub(crate) fn activator(
         agent_ports.insert(&deploy.spec.agent.name, port);
     }
     let keys = set.spec.security.as_ref().and_then(|it| it.api_keys_secret());
-    volumes.extend(keys.map(|secret| pod::api_keys_volume("api-keys", secret)));
+    volumes.extend(keys.map(|secret| pod::optional_secret_volume("api-keys", secret)));
 
-    let mut template = set.spec.templates.clone().and_then(|it| it.daemon).unwrap_or_default();
-    template.pod.service_account_name = None;
-    template.pod.automount_service_account_token = Some(false);
+    let template = pod::template_with_no_rights(set);
     let ours = build!(Container {
         name: names::ACTIVATOR,
         args,
@@ -115,9 +113,10 @@ fn settings(renderer: &AgentRenderer, port: u16) -> AgentSettings {
     flags.extend(spec.security_flags(&directory("api-keys")));
     let variables = spec.agent.broker_container.iter().flat_map(|it| &it.env).flatten();
     let variables = variables.filter(|it| AgentSettings::takes_variable(&it.name));
+    let variables = variables.filter_map(|it| Some((it.name.clone(), it.value.clone()?)));
     AgentSettings {
         flags,
-        variables: variables.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
+        variables: variables.chain(renderer.journal_variables()).collect(),
         wake_seconds: spec.agent.wake_seconds(),
     }
 }

@@ -67,6 +67,12 @@ impl AgentRenderer<'_> {
         (topology, flags.unwrap_or_default())
     }
 
+    /// What leads its brokers, and the activator, to the set's journal.
+    pub(super) fn journal_variables(&self) -> Vec<(String, String)> {
+        let journal = self.deploy.spec.journal.as_ref().filter(|_| self.is_in_set);
+        journal.map(|it| it.variables(&self.scope().journal_address())).unwrap_or_default()
+    }
+
     fn peer(&self, name: &str) -> String {
         names::child_name(self.deploy.spec.agent_set_name.as_deref().unwrap_or_default(), name)
     }

@@ -11,7 +11,7 @@ use super::build::build;
 
 pub(super) const BINARY: &str = "/bin/kynomesh";
 /// The user and group ID, unless the pod sets its own.
-const NON_ROOT_ID: i64 = 65532;
+pub(super) const NON_ROOT_ID: i64 = 65532;
 
 /// The image of the containers that kynomesh adds. It has the binary at `/bin/kynomesh`.
 #[derive(Clone, Debug)]
@@ -121,9 +121,17 @@ pub(crate) struct ProbeTiming {
 
 /// The probe uses TLS, which the port accepts whether or not it refuses plaintext.
 pub(super) fn http_probe(path: &str, port: u16, timing: ProbeTiming) -> Probe {
+    probe("HTTPS", path, port, timing)
+}
+
+pub(super) fn plain_http_probe(path: &str, port: u16, timing: ProbeTiming) -> Probe {
+    probe("HTTP", path, port, timing)
+}
+
+fn probe(scheme: &str, path: &str, port: u16, timing: ProbeTiming) -> Probe {
     let port = IntOrString::Int(port.into());
     build!(Probe {
-        http_get: build!(HTTPGetAction { path, port, scheme: "HTTPS" }),
+        http_get: build!(HTTPGetAction { path, port, scheme }),
         initial_delay_seconds: timing.delay,
         period_seconds: timing.period,
         timeout_seconds: timing.timeout,

@@ -23,7 +23,8 @@ use super::{
     meta::{self, Labels, Scope},
 };
 
-/// The version of these Secrets' layout: PEM under `tls.crt`, `tls.key` and `ca.crt`.
+/// The version of our Secrets' layout: PEM under `tls.crt`, `tls.key` and `ca.crt`, or the journal's
+/// key under `key`.
 pub(crate) const FORMAT: (&str, &str) = ("kynomesh.kyno.sh/format", "1");
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The lifetime of certificates that can be renewed without a restart.
@@ -54,13 +55,19 @@ pub(crate) fn ca_config_map(scope: &Scope, authority: Option<&Credential>) -> Va
 }
 
 pub(crate) fn daemon_identity(scope: &Scope) -> CertificateSpec {
-    let name = format!("{}-identity", scope.name(names::DAEMON));
-    let empty_secret =
-        empty_secret(scope, &name, scope.labels(&[(meta::COMPONENT, names::DAEMON)]));
+    identity(scope, &scope.name(names::DAEMON), names::DAEMON, trust::DAEMON_NAME)
+}
+
+pub(crate) fn journal_identity(scope: &Scope) -> CertificateSpec {
+    identity(scope, &scope.journal_name(), names::JOURNAL, trust::JOURNAL_NAME)
+}
+
+fn identity(scope: &Scope, workload: &str, component: &str, name: &str) -> CertificateSpec {
+    let labels = scope.labels(&[(meta::COMPONENT, component)]);
     CertificateSpec {
-        empty_secret,
+        empty_secret: empty_secret(scope, &names::child_name(workload, "identity"), labels),
         purpose: Purpose::Identity,
-        names: vec![trust::DAEMON_NAME.to_owned()],
+        names: vec![name.to_owned()],
     }
 }
 

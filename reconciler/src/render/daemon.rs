@@ -49,15 +49,19 @@ pub(crate) fn daemon(set: &AgentSet, image: &Image, replicas: u32) -> Vec<Value>
     let mut agents: Vec<_> = set.spec.agents.iter().map(|agent| agent.name.as_str()).collect();
     agents.sort_unstable();
     let variables = [("NAMESPACE", &scope.namespace), ("KYNOMESH_AGENTSET_NAME", &scope.prefix)];
+    let mut args = vec![
+        "daemon".to_owned(),
+        format!("--agents={}", agents.join(",")),
+        format!("--listen=:{}", ports::DAEMON),
+        format!("--metrics-listen=:{}", ports::DAEMON_METRICS),
+        format!("--identity-dir={}", IDENTITY.1),
+    ];
+    if set.spec.journal().is_enabled() {
+        args.push(format!("--journal={}", scope.journal_address()));
+    }
     let ours = build!(Container {
         name: names::DAEMON,
-        args: vec![
-            "daemon".to_owned(),
-            format!("--agents={}", agents.join(",")),
-            format!("--listen=:{}", ports::DAEMON),
-            format!("--metrics-listen=:{}", ports::DAEMON_METRICS),
-            format!("--identity-dir={}", IDENTITY.1),
-        ],
+        args,
         env: [&variables.map(variable)[..], &[pod_name()]].concat(),
         ports: ports.map(port).to_vec(),
         volume_mounts: vec![mount(IDENTITY)],

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount},
+    core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount},
     discovery::v1::EndpointSlice,
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
@@ -61,6 +61,7 @@ pub(crate) enum Kind {
     EndpointSlice,
     Namespace,
     NetworkPolicy,
+    PersistentVolumeClaim,
     Pod,
     PodDisruptionBudget,
     Role,
@@ -71,7 +72,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::AgentSet,
         Self::AgentDeploy,
         Self::ConfigMap,
@@ -79,6 +80,7 @@ impl Kind {
         Self::EndpointSlice,
         Self::Namespace,
         Self::NetworkPolicy,
+        Self::PersistentVolumeClaim,
         Self::Pod,
         Self::PodDisruptionBudget,
         Self::Role,
@@ -101,6 +103,7 @@ impl Kind {
             Self::EndpointSlice => ApiResource::erase::<EndpointSlice>(&()),
             Self::Namespace => ApiResource::erase::<Namespace>(&()),
             Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
+            Self::PersistentVolumeClaim => ApiResource::erase::<PersistentVolumeClaim>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::Role => ApiResource::erase::<Role>(&()),
@@ -136,6 +139,14 @@ impl Scope {
 
     pub(super) fn daemon_address(&self) -> String {
         format!("{}:{}", self.host(&self.name(names::DAEMON)), ports::DAEMON)
+    }
+
+    pub(crate) fn journal_name(&self) -> String {
+        names::journal_name(&self.prefix)
+    }
+
+    pub(super) fn journal_address(&self) -> String {
+        format!("{}:{}", self.host(&self.journal_name()), ports::JOURNAL)
     }
 
     pub(super) fn activator_selector(&self) -> Labels {

@@ -8,6 +8,7 @@ mod container;
 pub(crate) mod credentials;
 mod daemon;
 mod deployment;
+mod journal;
 pub(crate) mod meta;
 mod network_policy;
 mod objects;
@@ -18,6 +19,7 @@ pub(crate) use self::{
     agent::AgentRenderer,
     daemon::daemon,
     deployment::CertificateRollout,
+    journal::{JournalRenderer, recorded_storage},
     network_policy::set_policies,
     objects::{agent_deploy, ingress},
     pod::{LIVENESS, READINESS},

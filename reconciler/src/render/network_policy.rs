@@ -33,7 +33,7 @@ impl AgentRenderer<'_> {
         let spec = allow_only(
             self.selector(),
             [
-                (&[ports::BROKER], [agents, traffic].concat()),
+                (&[ports::BROKER][..], [agents, traffic].concat()),
                 (&[ports::BROKER_ADMIN], metrics),
                 (&[ports::BROKER_SIBLINGS], brokers),
             ],
@@ -42,12 +42,12 @@ impl AgentRenderer<'_> {
     }
 }
 
-/// The name of the daemon's policy and of the activator's, each with the policy if there is to be
-/// one. The names have a dot, so that no agent's policy can have them.
-pub(crate) fn set_policies(set: &AgentSet) -> [(String, Option<Value>); 2] {
+/// The names of the policies of the daemon, the activator and the journal, each with the policy if
+/// there is to be one. The names have a dot, so that no agent's policy can have them.
+pub(crate) fn set_policies(set: &AgentSet) -> [(String, Option<Value>); 3] {
     let scope = Scope::of_set(set);
     let named = set.spec.security.as_ref().and_then(named_peers);
-    let policy = |part, openings: [Opening; 2]| {
+    let policy = |part, openings: Vec<Opening>| {
         let name = format!("{}.{part}", scope.prefix);
         let spec = allow_only(scope.labels(&[(meta::COMPONENT, part)]), openings);
         let labels = scope.labels(&[(meta::MANAGED_BY, meta::SET_CONTROLLER)]);
@@ -57,21 +57,25 @@ pub(crate) fn set_policies(set: &AgentSet) -> [(String, Option<Value>); 2] {
     let [traffic, metrics] = named.clone().unwrap_or_default();
     let sleeper_ports: Vec<_> =
         (ports::FIRST_SLEEPING_AGENT..).take(set.spec.agents.len()).collect();
+    let daemon = pods(scope.labels(&[(meta::COMPONENT, names::DAEMON)]));
+    let clients = vec![agents(&scope), pods(scope.activator_selector()), daemon];
+    let (journal_name, journal_policy) = policy(names::JOURNAL, vec![(&[ports::JOURNAL], clients)]);
     [
         policy(
             names::DAEMON,
-            [
+            vec![
                 (&[ports::DAEMON], vec![agents(&scope), pods(scope.activator_selector())]),
                 (&[ports::DAEMON, ports::DAEMON_METRICS], metrics.clone()),
             ],
         ),
         policy(
             names::ACTIVATOR,
-            [
+            vec![
                 (&sleeper_ports, [vec![agents(&scope)], traffic].concat()),
                 (&[ports::BROKER_ADMIN], metrics),
             ],
         ),
+        (journal_name, journal_policy.filter(|_| set.spec.journal().is_enabled())),
     ]
 }
 
@@ -89,7 +93,7 @@ fn pods(labels: Labels) -> NetworkPolicyPeer {
     build!(NetworkPolicyPeer { pod_selector: meta::matching(labels) })
 }
 
-fn allow_only<const N: usize>(pods: Labels, openings: [Opening; N]) -> NetworkPolicy {
+fn allow_only<'a>(pods: Labels, openings: impl IntoIterator<Item = Opening<'a>>) -> NetworkPolicy {
     let tcp = |&port: &u16| {
         build!(NetworkPolicyPort { port: IntOrString::Int(port.into()), protocol: "TCP" })
     };

@@ -13,6 +13,7 @@ use super::{
     credentials,
     daemon::daemon,
     deployment::CertificateRollout,
+    journal::JournalRenderer,
     meta::{self, Scope},
     network_policy::set_policies,
 };
@@ -23,6 +24,9 @@ pub fn render_set(set: &AgentSet, image: &Image) -> Vec<Value> {
     let mut objects = empty_authority_objects(&scope);
     objects.extend([ingress(&scope), json!(credentials::daemon_identity(&scope).empty_secret)]);
     objects.extend(daemon(set, image, 1));
+    if set.spec.journal().is_enabled() {
+        objects.extend(JournalRenderer::new(set).objects(image));
+    }
     objects.extend(set_policies(set).into_iter().filter_map(|(_, policy)| policy));
     let deploys = set.deploys();
     let sleepers: Vec<_> = deploys.iter().filter(|it| it.spec.agent.may_sleep()).collect();

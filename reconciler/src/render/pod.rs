@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::{DeepMerge, api::core::v1::*};
 use kube::api::ObjectMeta;
-use kynomesh_api::{Agent, Metadata, PodTemplate, fingerprint, names};
+use kynomesh_api::{Agent, AgentSet, DaemonTemplate, Metadata, PodTemplate, fingerprint, names};
 use kynomesh_proto::{
     ports,
     sdk::{self, RUN_DIRECTORY},
@@ -74,6 +74,14 @@ pub(super) fn template(
     (template, hash)
 }
 
+/// The daemon's template without its service account, for the activator and the journal.
+pub(super) fn template_with_no_rights(set: &AgentSet) -> DaemonTemplate {
+    let mut template = set.spec.templates.clone().and_then(|it| it.daemon).unwrap_or_default();
+    template.pod.service_account_name = None;
+    template.pod.automount_service_account_token = Some(false);
+    template
+}
+
 pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> PodSpec {
     let (agent, (topology, peer_flags)) = (&renderer.deploy.spec.agent, renderer.topology());
     let mut variables: Vec<_> = renderer.deploy.variables().into_iter().map(variable).collect();
@@ -98,7 +106,8 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> PodSpec {
         credentials::serving(renderer).volume(SERVING.0),
         credentials::broker_identity(renderer).volume(IDENTITY.0),
     ];
-    volumes.extend(api_keys_secret(renderer).map(|secret| api_keys_volume(API_KEYS.0, secret)));
+    volumes
+        .extend(api_keys_secret(renderer).map(|secret| optional_secret_volume(API_KEYS.0, secret)));
     volumes.extend(agent.volumes.iter().flatten().cloned());
     // The pod is Terminating while it retires, and then while it drains.
     let grace = agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds());
@@ -111,8 +120,9 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> PodSpec {
     })
 }
 
-/// If the Secret is missing, the pod starts all the same, and its broker says so and is unready.
-pub(super) fn api_keys_volume(name: &str, secret_name: &str) -> Volume {
+/// If the Secret is missing, the pod goes on starting. With no API keys, its broker then says so and
+/// is unready.
+pub(super) fn optional_secret_volume(name: &str, secret_name: &str) -> Volume {
     build!(Volume { name, secret: build!(SecretVolumeSource { secret_name, optional: true }) })
 }
 
@@ -256,11 +266,12 @@ fn broker(
         [CONTROL, SERVING, IDENTITY].into_iter().chain(api_keys_secret(renderer).map(|_| API_KEYS));
     let version = format!("metadata.annotations['{}']", meta::HASH);
     let own = [field_variable("POD_IP", "status.podIP"), field_variable("POD_VERSION", &version)];
+    let journal: Vec<_> = renderer.journal_variables().into_iter().map(variable).collect();
     let exec = build!(ExecAction { command: vec![BINARY.to_owned(), "drain".to_owned(), control] });
     let ours = build!(Container {
         name: names::BROKER_CONTAINER,
         args,
-        env: [variables, &own].concat(),
+        env: [variables, &own, &journal].concat(),
         ports: vec![
             port((names::BROKER_PORT, ports::BROKER)),
             port((names::ADMIN_PORT, ports::BROKER_ADMIN)),

@@ -205,6 +205,7 @@ fn pods_have_the_versions_that_the_release_gave_them() {
     set.spec.security.get_or_insert_default().topology = Some(TopologyMode::Audit);
     let scale = set.spec.agents[0].scale.as_mut().unwrap();
     (scale.disabled, scale.min) = (Some(false), Some(0));
+    set.spec.journal.get_or_insert_default().enabled = Some(false);
     let hashes = ["team-daemon", "team-activator", "team-planner", "team-writer"]
         .map(|name| pod(&set, name)["metadata"]["annotations"][meta::HASH].take());
     assert_eq!(
@@ -254,8 +255,63 @@ fn policies_open_only_what_the_set_needs_and_what_is_named_and_change_no_pod() {
         rules(&open, "s.daemon"),
         json!([9432, "agent", "s-activator", 9432, 9433, "scraper"])
     );
+    assert_eq!(rules(&open, "s.journal"), json!([9434, "agent", "s-activator", "daemon"]));
     assert_eq!(rules(&secured(json!({"allowFrom": {}})), "s-a"), rules(&closed, "s-a"));
     for name in ["s-a", "s-activator", "s-daemon"] {
         assert_eq!(pod(&closed, name), pod(&open, name));
     }
+}
+
+fn with_journal(journal: Value) -> AgentSet {
+    let mut set = set(json!({"scale": {"min": 0}}), Value::Null);
+    set.spec.journal = serde_json::from_value(journal).unwrap();
+    set
+}
+
+#[test]
+fn only_what_a_broker_needs_of_the_journal_restarts_it() {
+    let plain = with_journal(Value::Null);
+    let tuned = with_journal(json!({
+        "retentionSeconds": 5, "maxSize": "9Gi", "postgres": {"secretName": "db"}, "replicas": 2,
+        "keySecretName": "mine", "webhookRanges": ["10.0.0.0/8"],
+    }));
+    let told_apart = with_journal(json!({"credentialHeaders": ["X-User", "X-Org"]}));
+    let off = with_journal(json!({"enabled": false}));
+    for name in ["s-a", "s-activator", "s-daemon"] {
+        let text = |set| pod(set, name).to_string();
+        assert_eq!(text(&plain), text(&tuned));
+        assert!(text(&plain).contains("s--journal.default.svc:9434"), "{name}");
+        assert_eq!(text(&told_apart).contains("X-User,X-Org"), name != "s-daemon");
+    }
+    let objects = render_set(&off, &Image { name: "ours".into(), pull_policy: None });
+    assert!(!json!(objects).to_string().to_lowercase().contains("journal"));
+}
+
+#[test]
+fn with_postgres_the_journal_has_no_volume_and_only_it_gets_the_url() {
+    let set = with_journal(json!({"postgres": {"secretName": "team-db"}, "replicas": 3}));
+    let spec = object(&set, "Deployment", "s--journal")["spec"].take();
+    assert_eq!(json!([spec["replicas"], spec["strategy"]["type"]]), json!([3, "RollingUpdate"]));
+    let url = &spec["template"]["spec"]["containers"][0]["env"][0];
+    assert_eq!(url["valueFrom"]["secretKeyRef"], json!({"name": "team-db", "key": "url"}));
+    assert_eq!(spec["template"]["spec"]["volumes"][2]["secret"]["secretName"], "team-db");
+    assert!(!spec.to_string().contains("--dir"));
+    for object in render_set(&set, &Image { name: "ours".into(), pull_policy: None }) {
+        assert_ne!(object["kind"], "PersistentVolumeClaim");
+        assert_eq!(object.to_string().contains("team-db"), object["spec"] == spec);
+    }
+}
+
+#[test]
+fn the_journal_shares_no_name_with_an_agent_and_none_of_the_daemons_rights() {
+    let daemon = json!({"serviceAccountName": "own", "nodeSelector": {"a": "b"}});
+    let set = set(json!({"name": "journal"}), json!({"daemon": daemon}));
+    let objects = render_set(&set, &Image { name: "ours".into(), pull_policy: None });
+    let keys = objects.iter().map(|it| json!([it["kind"], it["metadata"]["name"]]).to_string());
+    assert_eq!(std::collections::BTreeSet::from_iter(keys).len(), objects.len());
+    let expected = json!({
+        "serviceAccountName": null, "automountServiceAccountToken": false, "nodeSelector": {"a": "b"},
+        "securityContext": {"fsGroup": 65532, "fsGroupChangePolicy": "OnRootMismatch"},
+    });
+    assert_has(&pod(&set, "s--journal")["spec"], &expected);
 }

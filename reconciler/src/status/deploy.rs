@@ -21,6 +21,8 @@ pub(crate) struct ObservedDeploy {
     /// The hash of the Deployment's pod template.
     pub(crate) hash: Option<String>,
     pub(crate) pods: Vec<ObservedPod>,
+    /// Of the pods that are being deleted too.
+    pub(crate) replica_names: Vec<String>,
     pub(crate) pod_failure: Option<Cause>,
     /// Present if the Deployment's version is halted.
     pub(crate) halted: Option<HaltedRollout>,
@@ -87,6 +89,7 @@ pub(crate) fn deploy_status(
             AgentDeployPhase::Running
         }),
         replicas: Some(replicas),
+        replica_names: Some(observed.replica_names),
         desired_replicas: Some(desired),
         selector: observed.selector,
         reason: summary.as_ref().map(|it| it.reason.clone()),

@@ -1,6 +1,7 @@
 //! Computes the status of each kind from the observed state of the cluster.
 
 mod deploy;
+mod journal;
 mod pods;
 mod set;
 
@@ -8,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 pub(crate) use self::{
     deploy::{ObservedDeploy, deploy_status},
+    journal::{ObservedClaim, ObservedJournal, unclaimed_state},
     pods::{ObservedPod, find_failure, ready_timeout_seconds},
     set::{ObservedSet, set_status},
 };
@@ -43,7 +45,7 @@ pub(crate) enum ConditionState {
 }
 
 impl ConditionState {
-    fn met(reason: &str) -> Self {
+    pub(crate) fn met(reason: &str) -> Self {
         Self::Met(Cause::new(reason, ""))
     }
 

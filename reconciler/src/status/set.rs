@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kynomesh_api::{AgentDeployPhase, AgentDeployStatus, AgentSetPhase, AgentSetStatus};
 
-use super::{Cause, ConditionState, ConditionStates, first_unmet};
+use super::{Cause, ConditionState, ConditionStates, ObservedJournal, first_unmet};
 
 #[derive(Debug, Default)]
 pub(crate) struct ObservedSet {
@@ -19,9 +19,11 @@ pub(crate) struct ObservedSet {
     pub(crate) deploy_problem: Option<ConditionState>,
     /// The name, the generation and the status of each AgentDeploy that it has.
     pub(crate) agents: Vec<(String, Option<i64>, AgentDeployStatus)>,
+    pub(crate) journal: ObservedJournal,
 }
 
-/// The new status, without the gate's fields, and the failure that it reports, if any.
+/// The new status, without the gate's fields, and the failure that it reports, if any. One of the
+/// journal is returned only when it is new.
 pub(crate) fn set_status(
     old: &AgentSetStatus,
     observed: ObservedSet,
@@ -50,15 +52,18 @@ pub(crate) fn set_status(
         ("AgentsHealthy", health(&observed)),
     ]);
     let failure = states.failure().filter(|_| !observed.is_deleting);
+    let mut conditions = states.conditions(&old.conditions, observed.generation, now);
+    conditions.extend(observed.journal.conditions(&old.conditions, observed.generation, now));
+    let summary = states.summary().or_else(|| observed.journal.failures().next().cloned());
     let mut status = AgentSetStatus {
-        conditions: Some(states.conditions(&old.conditions, observed.generation, now)),
+        conditions: Some(conditions),
         phase: Some(match failure {
             _ if observed.is_deleting => AgentSetPhase::Deleting,
             Some(_) => AgentSetPhase::Failed,
             None if observed.held.is_some() => AgentSetPhase::Pending,
             None => AgentSetPhase::Running,
         }),
-        message: states.summary().map(|it| it.message),
+        message: summary.map(|it| it.message),
         last_updated: old.last_updated.clone(),
         agent_count: observed.agent_count.try_into().ok(),
         external_agent_count: observed.external_agent_count.try_into().ok(),
@@ -68,7 +73,9 @@ pub(crate) fn set_status(
     if status != *old {
         status.last_updated = Some(now.clone());
     }
-    (status, failure)
+    let is_new =
+        |cause: &&Cause| old.conditions.iter().flatten().all(|it| it.reason != cause.reason);
+    (status, failure.or_else(|| observed.journal.failures().find(is_new).cloned()))
 }
 
 fn health(observed: &ObservedSet) -> ConditionState {

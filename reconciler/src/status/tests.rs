@@ -156,3 +156,50 @@ fn the_verdict_is_a_condition_that_changes_neither_the_phase_nor_the_set() {
         assert_eq!((failure, first_unmet(&status.conditions, None)), (None, None));
     }
 }
+
+#[test]
+fn the_journals_trouble_is_told_once_and_fails_no_set() {
+    let after = |old: &AgentSetStatus, journal| {
+        let healthy = after(&AgentDeployStatus::default(), 1, "h", &[("h", true)], 0);
+        let agents = vec![("a".into(), None, healthy)];
+        set_status(old, ObservedSet { agents, journal, ..ObservedSet::default() }, &at(0))
+    };
+    let fallback = || ObservedJournal {
+        storage: Some(unclaimed_state(crate::storage::Storage::EmptyDir)),
+        ..ObservedJournal::default()
+    };
+    let (first, warning) = after(&AgentSetStatus::default(), fallback());
+    assert_eq!(first.phase, Some(AgentSetPhase::Running));
+    assert_eq!(first.message, Some(warning.unwrap().message));
+    assert_eq!(after(&first, fallback()), (first.clone(), None));
+    assert_eq!(after(&first, ObservedJournal::default()).0.conditions, first.conditions);
+
+    let off = after(&first, ObservedJournal::off(Some("c"))).0;
+    let reasons: Vec<_> = off.conditions.iter().flatten().map(|it| &it.reason).collect();
+    assert_eq!(reasons, ["Valid", "Deployed", "AgentsReady", "Disabled"]);
+    assert_eq!(off.message, None);
+}
+
+#[test]
+fn a_claim_needs_attention_only_if_waiting_will_not_mend_it() {
+    let bound = || ObservedClaim {
+        class: Some("fast".into()),
+        is_bound: true,
+        bytes: 2 << 30,
+        ..ObservedClaim::default()
+    };
+    let small = || ObservedClaim { bytes: 1 << 30, ..bound() };
+    for (claim, reason, has_failed) in [
+        (bound(), "ClaimBound", false),
+        (ObservedClaim { is_bound: false, age_seconds: 59, ..bound() }, "Progressing", false),
+        (ObservedClaim { is_bound: false, age_seconds: 60, ..bound() }, "ClaimUnbound", true),
+        (ObservedClaim { is_deleting: true, ..bound() }, "ClaimDeleted", true),
+        (small(), "ClaimGrowing", false),
+        (ObservedClaim { growth_problem: Some("no".into()), ..small() }, "ClaimTooSmall", true),
+        (ObservedClaim { class: Some("slow".into()), ..bound() }, "ClaimHasOtherClass", true),
+    ] {
+        let state = claim.state(1 << 30, Some(&"fast".to_owned()));
+        assert_eq!(state.cause().reason, reason);
+        assert_eq!(matches!(state, ConditionState::Failed(_)), has_failed, "{reason}");
+    }
+}
