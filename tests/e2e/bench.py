@@ -14,6 +14,8 @@ from cluster import Namespace, agent_set, install, kubectl, sample
 from controller import configure, leader, leaders_metric
 
 NOWHERE = {"nodeSelector": {"kynomesh.kyno.sh/nowhere": "true"}}
+# The claim of a pod that stays Pending is never bound, so such a set would not converge.
+NO_JOURNAL = {"enabled": False}
 
 
 def converged(ns: Namespace, sets: int) -> bool:
@@ -43,7 +45,8 @@ def measure(sets: int) -> None:
     configure(clientConnection={"qps": 1000, "burst": 1000})
     templates = {"agent": NOWHERE, "daemon": NOWHERE}
     items = [
-        agent_set(sample("a"), sample("b"), name=f"s{n}", templates=templates) for n in range(sets)
+        agent_set(sample("a"), sample("b"), name=f"s{n}", templates=templates, journal=NO_JOURNAL)
+        for n in range(sets)
     ]
     began, peak = time.monotonic(), 0.0
     ns.kubectl(

@@ -159,6 +159,13 @@ class Namespace:
         path = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction"
         kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction))
 
+    def caller(self):
+        """The name of a pod to call from. It is made when it is first needed."""
+        if not self.get("pod/caller"):
+            self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
+            self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
+        return "caller"
+
     @contextlib.contextmanager
     def calling(self, program, *args):
         """Runs one of `programs/` in a pod. Yields its tally, which is filled in at the end."""
@@ -168,11 +175,8 @@ class Namespace:
     @contextlib.contextmanager
     def talking_to(self, program, *args):
         """The same, but it yields the process too."""
-        if not self.get("pod/caller"):
-            self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
-            self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
         command = ["python", f"/programs/{program}.py", *map(str, args)]
-        with self._child("exec", "-i", "caller", "--", *command) as child:
+        with self._child("exec", "-i", self.caller(), "--", *command) as child:
             assert child.stdout.readline() == "started\n"
             tally = {}
             yield child, tally

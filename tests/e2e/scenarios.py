@@ -5,7 +5,8 @@ import os
 import time
 
 import pytest
-from cluster import DEPLOY, install, run, sample, stock, until
+from cluster import DEPLOY, agent_set, install, run, sample, stock, until
+from tasks import Tasks, Tasks03
 
 CONVERSATIONS = 100
 
@@ -74,6 +75,85 @@ def test_one_shot_calls_do_not_hold_up_a_scale_down(ns):
     print(f"pods gone {seconds:.1f} s after the scale-down")
     # A single live conversation would keep its pod for a minute at least.
     assert seconds < 60
+
+
+@pytest.mark.parametrize("sdk", [Tasks, Tasks03])
+def test_a_thousand_tasks_outlive_a_scale_down_a_rollout_a_sleep_and_the_journals_restart(ns, sdk):
+    tasks = sdk(ns)
+
+    def journal_is_ready():
+        ns.kubectl("rollout", "status", "deploy/s--journal", "--timeout=3m")
+
+    def restart_journal():
+        ns.kubectl("delete", "pod", *ns.pods("s--journal"))
+
+    ns.run(tasks.agent("1"))
+    assert "journal" not in ns.get("as/s")["spec"]
+    ns.kubectl("scale", "ad/s-a", "--replicas=4")
+    until("four replicas", lambda: ns.status("ad/s-a")["readyReplicas"] == 4)
+    journal_is_ready()
+    assert len(tasks.finish(250)) == 4
+    scale_down(ns)
+    until("three pods to go", lambda: len(ns.pods("s-a")) == 1)
+    tasks.assert_all_read_as_answered()
+
+    old = {*tasks.finish(250)}
+    ns.run(tasks.agent("2"))
+    ns.replaced("s-a", old)
+    tasks.assert_all_read_as_answered()
+
+    # These begin while the journal is down.
+    restart_journal()
+    tasks.finish(250)
+    journal_is_ready()
+    tasks.finish(250)
+    ns.apply(agent_set(tasks.agent("2", scale={"min": 0, "max": 1, "idleSeconds": 2})))
+    until("no pod", lambda: not ns.pods("s-a"))
+    with ns.watching("ad/s-a", "{.spec.replicas}", counts := []):
+        tasks.assert_all_read_as_answered()
+        restart_journal()
+        journal_is_ready()
+        one = [min(tasks.answered)]
+        until("the activator to reach it", lambda: "error" not in tasks.get(one)[one[0]])
+        tasks.assert_all_read_as_answered()
+        # Longer than the daemon takes to wake an agent.
+        time.sleep(5)
+    assert set(counts) == {"0"} and not ns.pods("s-a") and len(tasks.answered) == 1000
+
+
+def start_postgres(ns):
+    """Runs a database, whose URL is then in the Secret `db`."""
+    script = """
+        /postgres/bin/initdb -N /tmp/data && echo host all all all trust >> /tmp/data/pg_hba.conf &&
+        exec /postgres/bin/postgres -D /tmp/data -h '*' -k /tmp -c dynamic_shared_memory_type=mmap
+    """
+    container = {"name": "db", "image": "kynomesh-postgres:dev", "command": ["sh", "-c", script]}
+    container["readinessProbe"] = {"tcpSocket": {"port": 5432}, "periodSeconds": 1}
+    spec = {"containers": [container], "securityContext": {"runAsUser": 999}}
+    metadata = {"name": "db", "labels": {"app": "db"}}
+    ns.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    ns.kubectl("expose", "pod/db", "--port=5432")
+    url = "postgres://postgres@db/postgres?sslmode=disable"
+    ns.kubectl("create", "secret", "generic", "db", f"--from-literal=url={url}")
+    ns.kubectl("wait", "--for=condition=Ready", "pod/db", "--timeout=3m")
+
+
+def test_with_postgres_tasks_outlive_the_journals_pods_and_the_set(ns):
+    tasks = Tasks(ns)
+
+    def run_set():
+        ns.run(tasks.agent(), journal={"postgres": {"secretName": "db"}, "replicas": 2})
+        ns.kubectl("rollout", "status", "deploy/s--journal", "--timeout=3m")
+
+    start_postgres(ns)
+    run_set()
+    assert len(ns.pods("s--journal")) == 2 and not ns.get("pvc/s--journal")
+    tasks.finish(30)
+    ns.kubectl("delete", "pod", *ns.pods("s-a"))
+    ns.kubectl("delete", "as/s")
+    until("the pods to go", lambda: not ns.pods("s-a") and not ns.pods("s--journal"))
+    run_set()
+    tasks.assert_all_read_as_answered()
 
 
 def test_an_upgrade_under_load_fails_no_call_passes_no_cap_and_loses_no_conversation(ns):

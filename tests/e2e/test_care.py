@@ -17,7 +17,7 @@ from cluster import (
 )
 from controller import SYSTEM, uninstall
 
-KINDS = "ad,deploy,rs,pod,svc,pdb,secret,cm,sa,role,rolebinding"
+KINDS = "ad,deploy,rs,pod,svc,pdb,pvc,secret,cm,sa,role,rolebinding"
 
 
 def ours(ns):
@@ -28,6 +28,7 @@ def ours(ns):
 def writes():
     """Those that the API server has had for any kind of ours."""
     kinds = "agent|deployments|services|secrets|configmaps|roles|rolebindings|poddisruptionbudgets"
+    kinds += "|persistentvolumeclaims"
     series = rf'^apiserver_request_total.*resource="(?:{kinds}).*verb="(?:APPLY|PATCH|PUT|POST)".* (\d+)$'
     return sum(map(int, re.findall(series, kubectl("get", "--raw", "/metrics"), re.MULTILINE)))
 

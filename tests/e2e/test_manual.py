@@ -16,7 +16,7 @@ KYNOMESH = os.environ["KYNOMESH"]
 PAGES = [DEPLOY.parent / "README.md", *sorted((DEPLOY.parent / "docs").glob("*.md"))]
 HEAD = "apiVersion: kynomesh.kyno.sh/v1alpha1\nkind: {}\nmetadata: {{name: s}}\nspec:\n"
 AGENTS = "agents: [{name: a, container: {image: a}}, {name: b, container: {image: b}}]\n"
-OUTSIDE_AGENTS = ("spec:", "security:", "templates:")
+OUTSIDE_AGENTS = ("spec:", "journal:", "security:", "templates:")
 
 # Where each `field: value` in the manual's sentences belongs, or None if it is not a set's.
 PLACES = {
@@ -24,9 +24,12 @@ PLACES = {
     "enable": None,
     "a2a.passthrough": "a2a:\n  {}",
     "driftReload": "{}",
+    "enabled": "journal:\n  {}",
     "halt": "updateStrategy:\n  {}",
     "holdSeconds": "conversations:\n  {}",
     "isolateTasks": "security:\n  {}",
+    "journal": "{}",
+    "journal.enabled": "journal:\n  {}",
     "scale.min": "scale:\n  {}",
     "scope": "rateLimit:\n  {}",
     "topology": "security:\n  {}",

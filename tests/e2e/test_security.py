@@ -94,12 +94,16 @@ def test_a_sequence_of_stock_agents_works_under_enforce_and_no_step_can_be_skipp
     assert open_ports(ns, "s-a", labels_of(ns, "s-a")) == {8490, 8492}
     assert open_ports(ns, "s-daemon", labels_of(ns, "s-a")) == {9432}
     assert open_ports(ns, "s-a", {"app": "gateway"}) == set()
+    for client in ["s-a", "s-daemon"]:
+        assert open_ports(ns, "s--journal", labels_of(ns, client)) == {9434}
 
     named = {"traffic": "gateway", "metrics": "prometheus"}
     named = {use: [{"podSelector": {"matchLabels": {"app": app}}}] for use, app in named.items()}
     ns.patch("as/s", {"spec": {"security": {"allowFrom": named}}})
     until("the gateway's rule", lambda: open_ports(ns, "s-a", {"app": "gateway"}) == {8490})
     assert open_ports(ns, "s-a", {"app": "prometheus"}) == {8491}
+    for app in ["gateway", "prometheus"]:
+        assert open_ports(ns, "s--journal", {"app": app}) == set()
     ns.settle()
     until("the warning to go", lambda: "allowFrom" not in configured(ns))
     assert [ns.pods(f"s-{name}") for name in "abc"] == [{pod} for pod in pods]
