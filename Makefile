@@ -75,7 +75,7 @@ interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/in
 
 # The half of the journal's tests that `cargo test` lists as ignored.
 journal-postgres: $(POSTGRES)
-	cargo test --test stores -- --ignored postgres
+	cargo test --test stores -- --ignored
 
 # Needs root and Debian, for a node of its own. Or: make e2e E2E_CONTEXT=kind-kind E2E_LOAD='kind load image-archive'
 e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)

@@ -98,7 +98,8 @@ async fn lists_are_filtered_paged_and_counted(store: Store) {
     }
     let all = ListQuery { page_size: 7, ..all_of("ann") };
     let since_micros = (1_767_225_600 + 20) * 1_000_000;
-    let cases: [(ListQuery, fn(&u32) -> bool); 7] = [
+    type Filter = fn(&u32) -> bool;
+    let cases: [(ListQuery, Filter); 7] = [
         (all.clone(), |_| true),
         (ListQuery { state: 2, ..all.clone() }, |it| it % 4 == 0),
         (ListQuery { context: bytes("aside"), ..all.clone() }, |it| it % 5 == 0),
