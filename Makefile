@@ -92,9 +92,10 @@ scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh) $(RELEASED)
 		$(patsubst %,tests/e2e/%.py,scenarios trouble installing) $(PYTEST_FLAGS)
 	$(MAKE) e2e E2E_MARKS=long
 
+# gRPC's fork handlers can crash the child that restarts PostgreSQL.
 # Needs Linux. Another run: make soak SEED=2 CALLS=200000 TASKS=5000
 soak: production $(PEERS)/a2a-1/installed $(POSTGRES)
-	PYTHONPATH=tests/interop $(call PYTEST,a2a-1,production) -s tests/soak $(PYTEST_FLAGS)
+	GRPC_ENABLE_FORK_SUPPORT=0 PYTHONPATH=tests/interop $(call PYTEST,a2a-1,production) -s tests/soak $(PYTEST_FLAGS)
 
 # Builds the release from this repository's history. Or: make upgrade RELEASED=path/to/kynomesh
 upgrade: $(PEERS)/a2a-1/installed $(RELEASED)

@@ -119,10 +119,16 @@ class RecordedSet:
 
             async def read_all(binding):
                 for id_, (kind, replica, by_binding) in self.answered.items():
-                    read = await sdk.get_task(readers[binding], id_)
-                    assert read == by_binding[binding], f"{kind} on {replica}, read on {binding}"
+                    read, own = await sdk.get_task(readers[binding], id_), by_binding[binding]
+                    if read not in (own, sdk.as_told_on(kind[0], own)):
+                        wrong[kind, binding].append(f"{replica} had {own}\nbut it reads {read}")
 
+            wrong = collections.defaultdict(list)
             await asyncio.gather(*map(read_all, BINDINGS))
+        assert not wrong, "\n".join(
+            f"{len(found)} of {kind}, read on {binding}, such as:\n{found[0]}"
+            for (kind, binding), found in wrong.items()
+        )
         running = self.agent_urls()
         return sum(it.replica not in running for it in self.answered.values())
 

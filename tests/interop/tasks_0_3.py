@@ -45,3 +45,10 @@ def is_not_found(error):
 
 def is_completed(task):
     return task.status.state == TaskState.completed
+
+
+def as_told_on(binding, task):
+    """This SDK gives a status its time only on JSON-RPC, so no broker sees that on the others."""
+    if binding == "JSONRPC":
+        return task
+    return task.model_copy(update={"status": task.status.model_copy(update={"timestamp": None})})

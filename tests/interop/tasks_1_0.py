@@ -35,3 +35,8 @@ async def get_task(client, id_):
 
 def is_completed(task):
     return task.status.state == TaskState.TASK_STATE_COMPLETED
+
+
+def as_told_on(_binding, task):
+    """Each binding has all of a task."""
+    return task

@@ -72,10 +72,16 @@ def keep_calling(the_set, numbers, chance, tasks, is_over):
         caller.close()
 
 
-def has_caught_up(the_set):
-    """Whether the journal has all that the brokers had for it, but for the last moment's."""
-    lags = (the_set.metric(it, "broker_journal_lag_seconds") for it in the_set.brokers)
-    return max(lags) < 2 * WRITE_SECONDS and the_set.overview()["journal"]["state"] == "Healthy"
+def until_caught_up(the_set):
+    """Waits until the journal has all that the brokers have for it now."""
+    began = time.monotonic()
+
+    def has_it():
+        waited = time.monotonic() - began
+        lags = (the_set.metric(it, "broker_journal_lag_seconds") for it in the_set.brokers)
+        return max(lags) <= waited and the_set.overview()["journal"]["state"] == "Healthy"
+
+    until("the journal to catch up", has_it)
 
 
 def strike(the_set, database, chance):
@@ -92,7 +98,8 @@ def strike(the_set, database, chance):
         restarts.append(database.start if process == "postgres" else the_set.kill(process))
     for restart in restarts:
         restart()
-    until(f"a recovery from {faults}", lambda: the_set.is_whole() and has_caught_up(the_set))
+    until(f"a recovery from {faults}", the_set.is_whole)
+    until_caught_up(the_set)
     return [dataclasses.replace(fault, ended=time.monotonic()) for fault in faults]
 
 
@@ -121,6 +128,8 @@ def judge(task, state, replica, faults):
         since = task.known_at + WRITE_SECONDS
         if deaths and any(it.began < since and deaths[0].began < it.ended for it in outages):
             return "not found: its broker died while the journal was down"
+        if deaths and (gap := deaths[0].began - task.known_at) < 1:
+            return f"NOT FOUND, THOUGH ITS BROKER LIVED {gap:.1f} S MORE"
         return "NOT FOUND"
     if state not in (*FINAL, "REPLICA_LOST"):
         return "UNFINISHED"
@@ -148,7 +157,7 @@ def start_set(start, directory, database):
 def test_no_task_is_lost_changed_or_run_twice(database, start, tmp_path):
     the_set, numbers = start_set(start, tmp_path, database), itertools.count()
     chance, tasks, faults, over = random.Random(SEED), [], [], threading.Event()
-    until("the journal", lambda: has_caught_up(the_set))
+    until_caught_up(the_set)
     began = time.monotonic()
     with ThreadPoolExecutor(CALLERS) as pool:
         callers = [

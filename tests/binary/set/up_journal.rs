@@ -54,7 +54,10 @@ impl Files {
 }
 
 fn with_journal(journal: Value, secret: Value) -> String {
-    with_secret(&[sample("a", &[], json!({}))], json!({"journal": journal}), secret)
+    let mut agent = sample("a", &[], json!({}));
+    // A broker waits so long for a journal that takes no writes.
+    agent["terminationGracePeriodSeconds"] = json!(2);
+    with_secret(&[agent], json!({"journal": journal}), secret)
 }
 
 #[tokio::test]
@@ -94,6 +97,29 @@ async fn a_state_directory_has_a_private_key_and_no_replicas_name_comes_twice() 
     assert_ne!(names[0], names[1]);
     let key = fs::metadata(files.path("state/journal.key")).unwrap();
     assert_eq!(key.permissions().mode() & 0o777, 0o600);
+}
+
+#[tokio::test]
+async fn the_next_up_ends_and_counts_the_tasks_that_a_killed_one_has_left() {
+    let files = Files::of(&manifest(&[sample("a", &["--work-time=1h"], json!({}))]));
+    let killed = files.up().await;
+    let task = Replica::at(&killed.entry).send(Binding::Rest, "hi", &Task::default(), false).await;
+    let has_it = |it: JournalSummary| it.agents.iter().any(|agent| agent.unfinished == 1);
+    killed.until_journal("the task", |it| it.is_some_and(has_it)).await;
+    killed.runner.signal(Signal::KILL);
+    until("its cleanup", async || killed.run_directory().is_none()).await;
+
+    let set = files.up().await;
+    let has_failed =
+        async || Replica::at(&set.entry).get(Binding::Rest, &task.id).await.state == "FAILED";
+    until("the task to fail", has_failed).await;
+    set.until_journal("the loss", |it| it.is_some_and(|it| !it.warnings.is_empty())).await;
+    let (code, printed) = set.checked_status();
+    assert!(code == 0 && printed.contains("a: 1 task failed with a lost replica"), "{printed}");
+    let (metrics, overview) = (set.page("/metrics").await, set.page(AGENTS_PATH).await);
+    let series = r#"daemon_journal_lost_tasks_total{agentdeploy="a",reason="REPLICA_LOST"}"#;
+    assert_eq!(sum_of(metrics.text(), series), 1.0);
+    assert!(!metrics.text().contains(&task.id) && !overview.text().contains(&task.id));
 }
 
 #[tokio::test]
