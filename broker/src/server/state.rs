@@ -149,11 +149,7 @@ impl BrokerState {
         }
         task::spawn_local(restore_tasks(poller));
         task::spawn_local(work.tasks.clone().watch_for_crashes(self.discovery.clone()));
-        task::spawn_local(
-            work.tasks
-                .clone()
-                .watch_for_quick_restarts(self.config.agent.clone(), self.discovery.clone()),
-        );
+        task::spawn_local(work.tasks.clone().watch_for_quick_restarts(self.config.agent.clone()));
         let search = self.set.as_ref().map(|it| it.search.clone());
         task::spawn_local(
             work.clone().expire_tables(move || search.iter().for_each(|it| it.expire())),

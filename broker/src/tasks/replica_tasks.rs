@@ -1,6 +1,7 @@
 //! This replica's table of tasks, through a restart of its broker and the end of its agent.
 
 use std::{
+    io::ErrorKind,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -18,8 +19,8 @@ use super::{id_hash::IdHash, task_table::TaskTable};
 use crate::{config::AgentAddress, discovery::Discovery, journal::Journal, net};
 
 const POLLS_AT_ONCE: usize = 8;
-/// Shorter than the restart of a process takes.
-const DIAL_PERIOD: Duration = Duration::from_millis(500);
+/// Shorter than `kynomesh up` or a kubelet takes to restart a process.
+const DIAL_PERIOD: Duration = Duration::from_millis(200);
 
 /// All workers share it.
 pub(crate) struct ReplicaTasks {
@@ -128,17 +129,14 @@ impl ReplicaTasks {
 
     /// Runs for the life of the broker. A restart can fall between two probes. For some tasks no
     /// answer of the agent's would show that afterwards, so while there are any, it is dialled more often.
-    pub(crate) async fn watch_for_quick_restarts(
-        self: Arc<Self>,
-        agent: AgentAddress,
-        discovery: Arc<Discovery>,
-    ) {
+    pub(crate) async fn watch_for_quick_restarts(self: Arc<Self>, agent: AgentAddress) {
         let Some(journal) = &self.journal else { return };
         loop {
             journal.until_a_task_is_guarded().await;
             sleep(DIAL_PERIOD).await;
-            if net::connect(&agent).await.is_err() {
-                self.check_for_crash(&discovery).await;
+            let refusal = net::connect(&agent).await.err().map(|error| error.kind());
+            if matches!(refusal, Some(ErrorKind::ConnectionRefused | ErrorKind::NotFound)) {
+                self.count_crash();
             }
         }
     }

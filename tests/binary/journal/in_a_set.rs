@@ -105,8 +105,26 @@ async fn a_frozen_journal_holds_up_no_call_and_gets_each_task_later() {
     until("all tasks", async || recorded().await == 40.0).await;
     until("the commits", async || replica.metric("broker_journal_buffer_bytes").await == 0.0).await;
     kill_process(set.pids("a-1")[0], Signal::KILL).unwrap();
+    set.runner.line_with("starts again").await;
     for task in &tasks {
         assert_eq!(&replica.get(Binding::Rest, &task.id).await, task);
     }
     assert_eq!(replica.metric("broker_journal_dropped_tasks_total").await, 0.0);
+}
+
+#[tokio::test]
+async fn a_quick_restart_is_noticed_although_each_task_has_a_credential() {
+    let set = Set::of(&[sample("a", &[], json!({"min": 1, "max": 1}))]).await;
+    let replica = &set.replicas("a", 1).await[0];
+    let send = json!({"message": message("ask", &Task::default())});
+    let task = fetch(replica.rest("/message:send", Some(send)).bearer_auth("t")).await.json();
+    let path = format!("/tasks/{}", task["task"]["id"].as_str().unwrap());
+    until("the commit", async || replica.metric("broker_journal_buffer_bytes").await == 0.0).await;
+    kill_process(set.pids("a-1")[0], Signal::KILL).unwrap();
+    until("a new process", async || {
+        set.runner.lines_with("[a-1] ").iter().filter(|it| it.contains("listening")).count() == 2
+    })
+    .await;
+    let read = fetch(replica.rest(&path, None).bearer_auth("t")).await.json();
+    assert_eq!(read["metadata"][REASON], "REPLICA_LOST", "{read}");
 }
