@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kynomesh_proto::journal::{Change, Visibility};
 
 use super::{
-    open_task::{Lack, OpenTask},
+    open_task::Lack,
     recorder::{FETCH_TRIES, Inquiry, Recorder},
     visibility::Check,
 };
@@ -21,9 +21,10 @@ impl Recorder {
     pub(super) fn inquiry_to_check(&mut self, id: &Bytes) -> Option<Inquiry> {
         let task = self.open.get(id).filter(|it| it.visibility == Visibility::Unchecked)?;
         let asked = self.inquiry(id)?;
-        let Some(known) = self.checked.get(task.query.credentials.shape) else {
+        let known = self.checks.get(task.query.credentials.shape);
+        if known == Visibility::Unchecked {
             return Some(asked);
-        };
+        }
         self.set_visibility(&asked, known, Vec::new());
         None
     }
@@ -37,21 +38,19 @@ impl Recorder {
         let (visibility, telling_headers) = match check {
             Check::Done(visibility) => (visibility, Vec::new()),
             Check::NeedsUnknown => (Visibility::Hidden, asked.query.credentials.unknown_headers()),
-            Check::NeverShown if task.failed_fetches + 3 >= FETCH_TRIES => {
-                (Visibility::Hidden, Vec::new())
-            }
-            Check::NeverShown => return task.failed_fetches += 2,
             Check::Failed => return,
+            // These two may pass, so the agent is asked again.
+            _ if task.failed_fetches + 3 < FETCH_TRIES => return task.failed_fetches += 2,
+            Check::NeverShown => (Visibility::Hidden, Vec::new()),
+            Check::ListFailed => (Visibility::Readable, Vec::new()),
         };
-        self.checked.insert(asked.query.credentials.shape, visibility);
+        self.checks.add(asked.query.credentials.shape, check);
         self.set_visibility(asked, visibility, telling_headers);
     }
 
     fn set_visibility(&mut self, asked: &Inquiry, to: Visibility, telling_headers: Vec<String>) {
-        let id = &asked.task;
-        let is_asked = |task: &OpenTask| Arc::ptr_eq(&task.query, &asked.query);
-        let Some((id, mut task)) = self.open.remove_entry(id) else { return };
-        if is_asked(&task) {
+        let Some((id, mut task)) = self.open.remove_entry(&asked.task) else { return };
+        if Arc::ptr_eq(&task.query, &asked.query) {
             (task.visibility, task.failed_fetches) = (to, 0);
             if self.outbox.push(Change { telling_headers, ..task.change(&id) }).is_err() {
                 task.lack = Lack::Content;

@@ -59,7 +59,7 @@ impl Journal {
                 has_shared_store: link.has_shared_store,
                 silence_seconds: silence.as_secs().try_into().unwrap_or(u32::MAX),
             },
-            recorder: Recorder::new(link.has_shared_store, dropped).into(),
+            recorder: Recorder::new(link.has_shared_store, own.is_none(), dropped).into(),
             link,
             has_changes: Notify::new(),
             is_urgent: Notify::new(),
@@ -93,13 +93,14 @@ impl Journal {
         result
     }
 
-    pub(super) fn writer_of(&self, run: u64) -> Writer {
-        Writer { run, ..self.writer.clone() }
+    /// Names the agent's process as it is now.
+    pub(crate) fn run(&self) -> u64 {
+        self.recorder.lock().outbox.run
     }
 
     /// This replica, and the agent's process as it is now.
     pub(crate) fn writer(&self) -> Writer {
-        self.writer_of(self.recorder.lock().outbox.run)
+        Writer { run: self.run(), ..self.writer.clone() }
     }
 
     /// Sends a batch at once, and waits briefly for its commit.
@@ -122,7 +123,7 @@ impl Journal {
 
     /// Returns when the journal has all that the agent can say. A drain waits for this.
     pub(crate) async fn settle(&self) {
-        self.with_recorder(Recorder::fetch_all_again);
+        self.with_recorder(Recorder::doubt_open_tasks);
         while !self.recorder.lock().is_settled() {
             self.is_urgent.notify_one();
             sleep(SETTLE_PERIOD).await;

@@ -16,6 +16,8 @@ pub(super) struct OpenTask {
     pub(super) spare_query: Option<Arc<TaskQuery>>,
     pub(super) sender: Sender,
     pub(super) context: Bytes,
+    /// The life of the agent's process that has it.
+    pub(super) run: u64,
     pub(super) visibility: Visibility,
     pub(super) outcome: Outcome,
     pub(super) lack: Lack,
@@ -23,6 +25,8 @@ pub(super) struct OpenTask {
     pub(super) is_streaming: bool,
     /// Whether the agent has stopped, and that stream may still hold the task's end.
     pub(super) has_outlived_agent: bool,
+    /// Whether it may have changed or been lost with no poll to see that.
+    pub(super) is_doubted: bool,
     /// Whether the agent has ever shown it to the broker.
     pub(super) was_shown: bool,
     /// Whether it has ever failed to.
@@ -60,12 +64,14 @@ pub(super) struct Update {
 }
 
 impl OpenTask {
-    pub(super) fn new(query: Arc<TaskQuery>, sender: Sender, context: Bytes) -> Self {
+    pub(super) fn new(query: Arc<TaskQuery>, sender: Sender, context: Bytes, run: u64) -> Self {
         Self {
             query,
             spare_query: None,
             sender,
             context,
+            run,
+            is_doubted: false,
             visibility: Visibility::Unchecked,
             outcome: Outcome::UnknownState,
             lack: Lack::Details,
@@ -97,8 +103,8 @@ impl OpenTask {
     fn send(&mut self, id: &Bytes, update: Update, outbox: &mut Outbox) {
         let Update { outcome, mut pieces, has_gap, webhooks } = update;
         let is_whole = pieces.last().is_some_and(|it| it.is_whole);
-        if !matches!(outcome, Outcome::Unknown | Outcome::Error) {
-            self.outcome = outcome;
+        if !matches!(outcome, Outcome::Unknown | Outcome::Error) && outcome != self.outcome {
+            (self.outcome, self.failed_fetches) = (outcome, 0);
         }
         if has_gap || self.lack == Lack::Content && !is_whole {
             (self.lack, pieces) = (Lack::Content, Vec::new());
@@ -140,13 +146,13 @@ impl OpenTask {
         });
         let (task, context, visibility) =
             (id.clone(), self.context.clone(), self.visibility.into());
-        Change { task, context, sender, visibility, ..Change::default() }
+        Change { task, context, sender, visibility, run: self.run, ..Change::default() }
     }
 
     /// Makes it the task of whoever `query` asks as.
     pub(super) fn hand_to(&mut self, query: Arc<TaskQuery>) {
         self.sender.scope = query.credentials.scope.clone();
-        (self.query, self.last_change, self.last_whole) = (query, None, 0);
+        (self.query, self.last_change, self.failed_fetches) = (query, None, 0);
         (self.visibility, self.lack, self.was_shown) =
             (Visibility::Unchecked, Lack::Content, false);
     }
@@ -159,6 +165,7 @@ impl OpenTask {
 
     pub(super) fn needs_whole(&self) -> bool {
         match self.lack {
+            _ if self.is_doubted => true,
             Lack::Nothing => false,
             // A task that runs is polled, and one that is hidden may not be there to fetch.
             Lack::Details => {
@@ -183,9 +190,9 @@ impl OpenTask {
         matches!(self.visibility, Visibility::Readable | Visibility::Listed)
     }
 
-    /// Whether to forget it would leave its record right.
+    /// Whether there is little to learn of it but through its caller.
     pub(super) fn is_spare(&self) -> bool {
         let is_whole = self.lack < Lack::Content && self.visibility != Visibility::Unchecked;
-        is_whole && !self.is_streaming && !self.outcome.may_be_running()
+        is_whole && !self.is_streaming && (!self.outcome.may_be_running() || self.was_missed)
     }
 }

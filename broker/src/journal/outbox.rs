@@ -29,7 +29,6 @@ pub(super) struct Outbox {
 
 pub(super) struct PendingBatch {
     pub(super) number: u64,
-    pub(super) run: u64,
     pub(super) changes: Vec<Change>,
     began: Instant,
     bytes: usize,
@@ -97,8 +96,8 @@ impl Outbox {
 
     fn begin(&mut self) -> PendingBatch {
         self.last_batch += 1;
-        let (number, run, began) = (self.last_batch, self.run, Instant::now());
-        PendingBatch { number, run, changes: Vec::new(), began, bytes: 0, is_closed: false }
+        let (number, began) = (self.last_batch, Instant::now());
+        PendingBatch { number, changes: Vec::new(), began, bytes: 0, is_closed: false }
     }
 
     fn grow(&mut self, bytes: usize) {
@@ -108,13 +107,13 @@ impl Outbox {
         }
     }
 
-    /// Later changes are of a new process of the agent. A batch tells the journal so, even with none.
+    /// Notes that the agent has a new process. A batch tells the journal so, even with no change.
     pub(super) fn begin_run(&mut self) {
         self.run = micros_now().max(self.run + 1);
-        self.batches.pop_back_if(|it| it.changes.is_empty() && !it.is_closed);
-        self.batches.iter_mut().for_each(|it| it.is_closed = true);
-        let batch = self.begin();
-        self.batches.push_back(batch);
+        if self.batches.back().is_none_or(|it| it.is_closed) {
+            let batch = self.begin();
+            self.batches.push_back(batch);
+        }
     }
 
     /// The oldest batch, which from now on is as the journal may have it.

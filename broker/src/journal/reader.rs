@@ -123,8 +123,8 @@ impl Journal {
             let answer = asker.get_task(&query, &task, Detail::State, Replay::All).await;
             let is_news =
                 |it: &Recorder| matches!(answer, Answer::NotFound) && it.outbox.run == run;
-            self.with_recorder(|it| is_news(it).then(|| it.doubt_all()));
+            self.with_recorder(|it| is_news(it).then(|| it.note_restart()));
         }
-        self.writer().run != run
+        self.run() != run
     }
 }

@@ -4,7 +4,6 @@ use std::{
     collections::{HashMap, VecDeque},
     hash::{BuildHasher, RandomState},
     sync::Arc,
-    time::Duration,
 };
 
 use bytes::Bytes;
@@ -12,12 +11,13 @@ use kynomesh_a2a::scan::Outcome;
 use kynomesh_proto::journal::{
     Change, Piece, PieceKind, Sender, UnfinishedTask, Visibility, WebhookChange,
 };
-use kynomesh_recent_map::RecentMap;
+
 use prometheus::IntCounter;
 
 use super::{
     open_task::{Lack, OpenTask, Update},
     outbox::Outbox,
+    visibility::CheckResults,
 };
 use crate::{
     config::limits,
@@ -26,9 +26,6 @@ use crate::{
 
 /// A fetch that fails is tried so often. The agent's refusal counts as three.
 pub(super) const FETCH_TRIES: u32 = 9;
-/// How long the result of a check holds for further tasks.
-const CHECK_LIFETIME: Duration = Duration::from_secs(300);
-const CHECKED_SHAPES: usize = 10_000;
 
 pub(super) struct Recorder {
     pub(super) outbox: Outbox,
@@ -36,13 +33,14 @@ pub(super) struct Recorder {
     /// The open tasks that need a fetcher, and how many more are with one.
     pub(super) due: VecDeque<Bytes>,
     pub(super) fetching: usize,
-    /// By the shape of the send's credentials.
-    pub(super) checked: RecentMap<u64, Visibility>,
+    pub(super) checks: CheckResults,
     /// The first task of this run for which anyone can ask. While the agent has it, it has not restarted.
     witness: Option<(Bytes, Arc<TaskQuery>)>,
     /// Whether this run has a task for which only its sender can ask.
     pub(super) has_guarded_task: bool,
     has_shared_store: bool,
+    /// Whether the agent may come back as another program, which a set's never does.
+    may_change: bool,
     last_turn: u64,
     hasher: RandomState,
     pub(super) dropped: IntCounter,
@@ -51,6 +49,8 @@ pub(super) struct Recorder {
 /// The call whose reply has named a task, if that call may have made it.
 pub(crate) struct Origin {
     pub(crate) query: Arc<TaskQuery>,
+    /// As it was when the call began.
+    pub(crate) run: u64,
     pub(crate) sender: Sender,
     pub(crate) webhook: Option<WebhookChange>,
     /// Whether the request has named the task itself, so that the journal may have it already.
@@ -68,16 +68,17 @@ pub(crate) struct Inquiry {
 }
 
 impl Recorder {
-    pub(super) fn new(has_shared_store: bool, dropped: IntCounter) -> Self {
+    pub(super) fn new(has_shared_store: bool, may_change: bool, dropped: IntCounter) -> Self {
         Self {
             outbox: Outbox::new(),
             open: HashMap::new(),
             due: VecDeque::new(),
             fetching: 0,
-            checked: RecentMap::in_generations(4, CHECKED_SHAPES, CHECK_LIFETIME),
+            checks: CheckResults::new(),
             witness: None,
             has_guarded_task: false,
             has_shared_store,
+            may_change,
             last_turn: 0,
             hasher: RandomState::new(),
             dropped,
@@ -88,7 +89,7 @@ impl Recorder {
     pub(super) fn begin(
         &mut self,
         (id, context): (&Bytes, Bytes),
-        Origin { query, sender, webhook, continues, is_stream }: Origin,
+        Origin { query, run, sender, webhook, continues, is_stream }: Origin,
         mut update: Update,
     ) -> Option<u64> {
         let earlier = if self.open.is_empty() { None } else { self.open.remove(id) };
@@ -96,10 +97,10 @@ impl Recorder {
             self.dropped.inc();
             return None;
         }
-        let mut task = OpenTask::new(query, sender, context);
+        let mut task = OpenTask::new(query, sender, context, run);
         self.last_turn += 1;
         (task.turn, task.is_streaming) = (self.last_turn, is_stream);
-        task.visibility = self.checked.get(task.query.credentials.shape).unwrap_or_default();
+        task.visibility = self.checks.get(task.query.credentials.shape);
         task.first_batch = (continues || earlier.is_some()).then_some(0);
         if let Some(earlier) = earlier {
             task.is_due = earlier.is_due;
@@ -190,6 +191,10 @@ impl Recorder {
         let Some(task) = self.open.get_mut(id).filter(|it| it.turn == asked.turn) else {
             return false;
         };
+        if let Answer::Shown { .. } = answer {
+            (task.run, task.is_doubted, task.was_shown, task.was_missed) =
+                (self.outbox.run, false, true, false);
+        }
         match answer {
             Answer::Shown { outcome, task: whole, .. } if task.takes_whole(*outcome) => {
                 let piece = whole.clone().map(|(dialect, message)| Piece {
@@ -205,14 +210,16 @@ impl Recorder {
                         Update { outcome: *outcome, pieces, has_gap, webhooks: Vec::new() };
                     task.write(id, update, &mut self.outbox);
                 }
-                (task.last_whole, task.was_shown) = (hash, true);
+                task.last_whole = hash;
             }
             Answer::NotFound if task.is_lost_if_not_found() => {
                 self.lose(id);
                 return true;
             }
             Answer::NotFound | Answer::Refused => {
+                task.is_doubted &= !task.was_missed;
                 task.was_missed = true;
+                task.failed_fetches += if task.is_due { 2 } else { 0 };
                 if let Some(spare) = task.spare_query.take() {
                     task.hand_to(spare);
                 }
@@ -236,7 +243,15 @@ impl Recorder {
 
     /// Notes that the agent no longer has a task.
     pub(super) fn lose(&mut self, id: &Bytes) {
-        let change = match self.open.remove(id) {
+        let task = self.open.remove(id);
+        // Nobody will be shown it.
+        if task
+            .as_ref()
+            .is_some_and(|it| it.visibility == Visibility::Unchecked && it.lack < Lack::Content)
+        {
+            self.dropped.inc();
+        }
+        let change = match task {
             Some(task) if task.outcome.has_ended() && task.lack < Lack::Content => return,
             Some(task) if task.outcome.has_ended() || task.first_batch.is_none() => {
                 self.dropped.inc();
@@ -258,30 +273,31 @@ impl Recorder {
     }
 
     /// Notes that the agent has restarted at some time, so that any of its open tasks may be lost.
-    pub(super) fn doubt_all(&mut self) {
+    pub(super) fn note_restart(&mut self) {
         self.begin_run();
-        self.fetch_all_again();
+        self.doubt_open_tasks();
     }
 
     fn begin_run(&mut self) {
         (self.witness, self.has_guarded_task) = (None, false);
+        if self.may_change {
+            self.checks = CheckResults::new();
+        }
         self.outbox.begin_run();
     }
 
-    /// Nothing polls a task that waits, and yet it may have gone on.
-    pub(super) fn fetch_all_again(&mut self) {
-        let waiting = self.open.iter_mut().filter(|(_, it)| it.outcome == Outcome::Interrupted);
-        let ids: Vec<_> = waiting
-            .map(|(id, task)| {
-                task.lack = task.lack.max(Lack::Details);
-                id.clone()
-            })
-            .collect();
-        ids.iter().for_each(|id| self.review(id));
+    /// Has each fetched once more. Nothing polls a task that waits, and yet it may have gone on.
+    pub(super) fn doubt_open_tasks(&mut self) {
+        let ids: Vec<_> = self.open.keys().cloned().collect();
+        for id in &ids {
+            self.open.get_mut(id).into_iter().for_each(|task| task.is_doubted = !task.is_streaming);
+            self.review(id);
+        }
     }
 
     pub(super) fn offer_witness(&mut self, id: &Bytes, task: &OpenTask) {
-        if self.witness.is_none() && task.query.needs_no_credential && task.is_readable() {
+        let can_be_asked_for = task.query.needs_no_credential && task.is_readable();
+        if self.witness.is_none() && can_be_asked_for && task.run == self.outbox.run {
             self.witness = Some((id.clone(), task.query.clone()));
         }
     }
@@ -295,7 +311,12 @@ impl Recorder {
         let visibility = unfinished.visibility();
         let UnfinishedTask { task: id, context, sender, is_waiting, .. } = unfinished;
         let sender = sender.filter(|_| !self.open.contains_key(&id))?;
-        let mut task = OpenTask::new(TaskQuery::of_stored(&sender.query)?.into(), sender, context);
+        let mut task = OpenTask::new(
+            TaskQuery::of_stored(&sender.query)?.into(),
+            sender,
+            context,
+            self.outbox.run,
+        );
         task.outcome = if is_waiting { Outcome::Interrupted } else { Outcome::Running };
         (task.visibility, task.first_batch) = (visibility, Some(0));
         self.has_guarded_task |= !task.query.needs_no_credential;
@@ -324,9 +345,13 @@ impl Recorder {
 
     /// Call it every few seconds.
     pub(super) fn expire(&mut self) {
-        self.checked.expire();
+        self.checks.expire();
         if self.open.len() > limits::OPEN_TASKS / 2 {
             self.open.retain(|_, task| !task.is_spare());
+            // More of them may run than are polled.
+            if self.due.is_empty() {
+                self.doubt_open_tasks();
+            }
         }
     }
 }

@@ -6,11 +6,7 @@ use kynomesh_proto::journal::{Batch, UnfinishedTask};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::{
-    handle::Journal,
-    link::is_final,
-    recorder::{Inquiry, Recorder},
-};
+use super::{handle::Journal, link::is_final, recorder::Inquiry};
 use crate::config::limits;
 
 /// Between empty batches: while tasks are open, and at rest.
@@ -44,15 +40,11 @@ impl Journal {
 
     async fn write_oldest(&self) {
         for failures in 1.. {
-            let oldest = |it: &mut Recorder| {
-                it.outbox.close_oldest().map(|batch| (batch.run, batch.changes.clone()))
-            };
-            let Some((run, changes)) = self.with_recorder(oldest) else { return };
+            let oldest =
+                self.with_recorder(|it| it.outbox.close_oldest().map(|it| it.changes.clone()));
+            let Some(changes) = oldest else { return };
             let count = changes.len() as u64;
-            match self
-                .write(Batch { writer: Some(self.writer_of(run)), changes, is_last: false })
-                .await
-            {
+            match self.write(Batch { changes, ..self.empty_batch() }).await {
                 Ok(()) if failures > QUIET_FAILURES => info!("the journal takes changes again"),
                 Ok(()) => {}
                 Err(status) if is_final(&status) => {

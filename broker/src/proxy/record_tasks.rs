@@ -90,7 +90,7 @@ impl Handles {
         };
         let Asked { is_shortened, webhook } = read_request(&request);
         request.extensions_mut().insert(query.clone());
-        let this = self.clone();
+        let (this, run) = (self.clone(), self.journal.run());
         Box::pin(inner.call(request).map_ok(move |mut reply: Response| {
             if !reply.status().is_success() {
                 return reply;
@@ -121,7 +121,7 @@ impl Handles {
                     query: Bytes::new(),
                 };
                 let continues = !call.ids.task.is_empty();
-                Source::Send(Origin { query, sender, webhook, continues, is_stream })
+                Source::Send(Origin { query, run, sender, webhook, continues, is_stream })
             } else {
                 Source::Read(query)
             };

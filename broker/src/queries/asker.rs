@@ -127,7 +127,10 @@ impl Asker {
     async fn read_task(&self, request: Request<Bytes>, dialect: Dialect, detail: Detail) -> Answer {
         let (mut head, mut body) = match self.send(request).await {
             Ok(reply) => reply.into_parts(),
-            Err(error) if error.fault == Fault::AgentUnreachable => return Answer::Unreachable,
+            Err(error) if error.fault == Fault::AgentUnreachable => {
+                self.discovery.request_probes();
+                return Answer::Unreachable;
+            }
             Err(_) => return Answer::Failed,
         };
         let mut scanner = ReplyScanner::new(head.status, &head.headers, IdsInReply::Task);

@@ -161,7 +161,7 @@ impl TaskPoller {
             _ if is_lost => {
                 self.tasks.count_lost_task();
                 if let Some(journal) = journal {
-                    journal.has_agent_restarted(journal.writer().run, &self.asker).await;
+                    journal.has_agent_restarted(journal.run(), &self.asker).await;
                 }
                 None
             }

@@ -35,6 +35,10 @@ impl<'a> ReadChange<'a> {
         Self { writer, change, readings: change.pieces.iter().map(pieces::read).collect() }
     }
 
+    fn run(&self) -> u64 {
+        if self.change.run == 0 { self.writer.run } else { self.change.run }
+    }
+
     /// Changes `task`, whose pieces and webhooks may bring it to a size of `max_bytes`.
     pub(crate) fn apply(&self, task: &mut Task, max_bytes: i64, now: i64) -> Outcome {
         let Self { writer, change, .. } = *self;
@@ -73,7 +77,7 @@ impl<'a> ReadChange<'a> {
     /// Starts the record anew if the send has another scope, or uses an ended task's id again.
     fn take_sender(&self, task: &mut Task, sender: &Sender) {
         let details = &mut task.details;
-        let is_other_run = details.replica != self.writer.replica || details.run != self.writer.run;
+        let is_other_run = details.replica != self.writer.replica || details.run != self.run();
         let has_status = self.readings.iter().any(|it| matches!(it, Reading::Status(_)));
         let is_reused = details.progress.has_ended() && is_other_run && has_status;
         let is_taken_over = details.sender.scope != sender.scope;
@@ -101,7 +105,7 @@ impl<'a> ReadChange<'a> {
         // A process that says that it lacks a task is not where the task last was.
         if !change.is_lost || change.sender.is_some() {
             details.replica.clone_from(&writer.replica);
-            details.run = writer.run;
+            details.run = self.run();
             details.has_shared_store = writer.has_shared_store;
         }
     }
