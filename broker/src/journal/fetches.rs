@@ -21,7 +21,7 @@ impl Recorder {
     pub(super) fn inquiry_to_check(&mut self, id: &Bytes) -> Option<Inquiry> {
         let task = self.open.get(id).filter(|it| it.visibility == Visibility::Unchecked)?;
         let asked = self.inquiry(id)?;
-        let known = self.checks.get(task.query.credentials.shape);
+        let known = self.checks.get(&task.query.credentials);
         if known == Visibility::Unchecked {
             return Some(asked);
         }
@@ -44,7 +44,7 @@ impl Recorder {
             Check::NeverShown => (Visibility::Hidden, Vec::new()),
             Check::ListFailed => (Visibility::Readable, Vec::new()),
         };
-        self.checks.add(asked.query.credentials.shape, check);
+        self.checks.add(&asked.query.credentials, check);
         self.set_visibility(asked, visibility, telling_headers);
     }
 

@@ -1,6 +1,6 @@
 //! What the rest of the broker holds of the journal. All threads share it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use kynomesh_proto::{
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config::{Config, limits},
-    queries::Answer,
+    queries::{Answer, Credentials},
 };
 
 /// What the journal calls the replica of a broker that runs alone.
@@ -98,9 +98,40 @@ impl Journal {
         self.recorder.lock().outbox.run
     }
 
-    /// This replica, and the agent's process as it is now.
+    /// This replica, and the first of its runs that has not gone.
     pub(crate) fn writer(&self) -> Writer {
-        Writer { run: self.run(), ..self.writer.clone() }
+        let outbox = &self.recorder.lock().outbox;
+        Writer {
+            run: if outbox.may_continue_earlier_runs { 1 } else { outbox.run },
+            ..self.writer.clone()
+        }
+    }
+
+    /// Says whether the agent may have outlived an earlier broker of this replica.
+    pub(crate) fn set_continues_earlier_runs(&self, continues: bool) {
+        self.recorder.lock().outbox.may_continue_earlier_runs = continues;
+    }
+
+    /// Has these tasks fetched if they are open, since a list shows that they have ended. Returns
+    /// the wait for the commit of that.
+    pub(super) fn add_listed_ends(
+        self: &Arc<Self>,
+        mut tasks: Vec<Bytes>,
+        credentials: &Credentials,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        self.with_recorder(|it| tasks.retain(|task| it.add_listed_end(task, credentials)));
+        let this = (!tasks.is_empty()).then(|| self.clone())?;
+        let committing = async move {
+            while tasks.iter().any(|task| this.recorder.lock().is_doubted(task)) {
+                sleep(SETTLE_PERIOD).await;
+            }
+            this.flush().await;
+        };
+        Some(async { _ = timeout(limits::COMMIT_TIME, committing).await })
+    }
+
+    pub(crate) fn has_open_task(&self) -> bool {
+        self.recorder.lock().has_open_task()
     }
 
     /// Sends a batch at once, and waits briefly for its commit.
@@ -140,8 +171,8 @@ impl Journal {
         self.with_recorder(|it| it.add_answer(asked, answer))
     }
 
-    pub(crate) fn add_webhook(&self, task: Bytes, webhook: WebhookChange) {
-        self.with_recorder(|it| it.add_webhook(task, webhook));
+    pub(crate) fn add_webhook(&self, task: Bytes, scope: Bytes, webhook: WebhookChange) {
+        self.with_recorder(|it| it.add_webhook(task, scope, webhook));
     }
 
     /// Call it when nothing listens at the agent's address any more.

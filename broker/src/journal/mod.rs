@@ -9,6 +9,7 @@ mod fetches;
 mod handle;
 mod link;
 mod listing;
+mod losses;
 mod open_task;
 mod outbox;
 mod reader;

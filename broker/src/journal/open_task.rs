@@ -183,7 +183,7 @@ impl OpenTask {
     /// Whether "task not found" has to mean that the agent has lost it.
     pub(super) fn is_lost_if_not_found(&self) -> bool {
         // An agent may store a task just after it has named it, so one answer is not enough.
-        self.query.needs_no_credential && (self.was_shown || self.is_readable() && self.was_missed)
+        self.was_shown || self.is_readable() && self.was_missed
     }
 
     pub(super) fn is_readable(&self) -> bool {

@@ -25,6 +25,8 @@ pub(super) struct Outbox {
     last_change: u64,
     /// Names the life of the agent's process.
     pub(super) run: u64,
+    /// Whether the tasks that earlier brokers have recorded may be that same process's.
+    pub(super) may_continue_earlier_runs: bool,
 }
 
 pub(super) struct PendingBatch {
@@ -55,7 +57,14 @@ fn size_of_pieces(pieces: &[Piece]) -> usize {
 impl Outbox {
     pub(super) fn new() -> Self {
         let now = micros_now();
-        Self { batches: VecDeque::new(), bytes: 0, last_batch: 0, last_change: now, run: now }
+        Self {
+            batches: VecDeque::new(),
+            bytes: 0,
+            last_batch: 0,
+            last_change: now,
+            run: now,
+            may_continue_earlier_runs: false,
+        }
     }
 
     /// Gives the change back if there is no room. One that is larger than the whole bound gets in
@@ -109,7 +118,7 @@ impl Outbox {
 
     /// Notes that the agent has a new process. A batch tells the journal so, even with no change.
     pub(super) fn begin_run(&mut self) {
-        self.run = micros_now().max(self.run + 1);
+        (self.run, self.may_continue_earlier_runs) = (micros_now().max(self.run + 1), false);
         if self.batches.back().is_none_or(|it| it.is_closed) {
             let batch = self.begin();
             self.batches.push_back(batch);

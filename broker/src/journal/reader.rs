@@ -100,13 +100,13 @@ impl Journal {
         asker: &Asker,
     ) -> Result<Option<FoundTask>, Fault> {
         self.flush().await;
-        let (found, own) = (read.find(&self.link).await?, self.writer());
+        let (found, own_run) = (read.find(&self.link).await?, self.run());
         let Some(FoundTask { run, has_ended, .. }) =
-            found.as_ref().filter(|it| it.replica == own.replica)
+            found.as_ref().filter(|it| it.replica == self.writer().replica)
         else {
             return Ok(found);
         };
-        if *run == own.run && !self.has_agent_restarted(own.run, asker).await {
+        if *run == own_run && !self.has_agent_restarted(own_run, asker).await {
             return Ok(None);
         }
         if *has_ended {

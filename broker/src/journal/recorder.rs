@@ -12,6 +12,7 @@ use kynomesh_proto::journal::{
     Change, Piece, PieceKind, Sender, UnfinishedTask, Visibility, WebhookChange,
 };
 
+use kynomesh_recent_map::RecentMap;
 use prometheus::IntCounter;
 
 use super::{
@@ -21,11 +22,13 @@ use super::{
 };
 use crate::{
     config::limits,
-    queries::{Answer, TaskQuery},
+    queries::{Answer, Credentials, TaskQuery},
 };
 
 /// A fetch that fails is tried so often. The agent's refusal counts as three.
 pub(super) const FETCH_TRIES: u32 = 9;
+
+const LATEST_SENDS: usize = 1000;
 
 pub(super) struct Recorder {
     pub(super) outbox: Outbox,
@@ -34,13 +37,16 @@ pub(super) struct Recorder {
     pub(super) due: VecDeque<Bytes>,
     pub(super) fetching: usize,
     pub(super) checks: CheckResults,
-    /// The first task of this run for which anyone can ask. While the agent has it, it has not restarted.
-    witness: Option<(Bytes, Arc<TaskQuery>)>,
+    /// The latest send of each scope. Its credentials may work where those of an earlier one have
+    /// expired, or were lost with a broker.
+    latest_sends: RecentMap<Bytes, Arc<TaskQuery>>,
+    /// The first task of this run, or else the first for which anyone can ask. While the agent has it, it has not restarted.
+    pub(super) witness: Option<(Bytes, Arc<TaskQuery>)>,
     /// Whether this run has a task for which only its sender can ask.
     pub(super) has_guarded_task: bool,
-    has_shared_store: bool,
+    pub(super) has_shared_store: bool,
     /// Whether the agent may come back as another program, which a set's never does.
-    may_change: bool,
+    pub(super) may_change: bool,
     last_turn: u64,
     hasher: RandomState,
     pub(super) dropped: IntCounter,
@@ -75,6 +81,7 @@ impl Recorder {
             due: VecDeque::new(),
             fetching: 0,
             checks: CheckResults::new(),
+            latest_sends: RecentMap::new(LATEST_SENDS, limits::ABANDONED_TIME),
             witness: None,
             has_guarded_task: false,
             has_shared_store,
@@ -93,20 +100,24 @@ impl Recorder {
         mut update: Update,
     ) -> Option<u64> {
         let earlier = if self.open.is_empty() { None } else { self.open.remove(id) };
-        if self.open.len() >= limits::OPEN_TASKS && (is_stream || !update.outcome.has_ended()) {
+        let is_full = earlier.is_none() && self.open.len() >= limits::OPEN_TASKS;
+        if is_full && (is_stream || !update.outcome.has_ended()) {
             self.dropped.inc();
             return None;
         }
         let mut task = OpenTask::new(query, sender, context, run);
         self.last_turn += 1;
         (task.turn, task.is_streaming) = (self.last_turn, is_stream);
-        task.visibility = self.checks.get(task.query.credentials.shape);
+        task.visibility = self.checks.get(&task.query.credentials);
         task.first_batch = (continues || earlier.is_some()).then_some(0);
         if let Some(earlier) = earlier {
             task.is_due = earlier.is_due;
             task.lack = task.lack.max(earlier.lack);
         }
         self.has_guarded_task |= !task.query.needs_no_credential;
+        if !task.query.needs_no_credential && !self.open.is_empty() {
+            self.latest_sends.insert(task.sender.scope.clone(), task.query.clone());
+        }
         self.offer_witness(id, &task);
         update.webhooks.extend(webhook);
         let wait_for = task.write(id, update, &mut self.outbox);
@@ -161,18 +172,39 @@ impl Recorder {
         wait_for
     }
 
-    pub(super) fn add_webhook(&mut self, task: Bytes, webhook: WebhookChange) {
-        if self.outbox.push(Change { task, webhooks: vec![webhook], ..Change::default() }).is_err()
-        {
-            self.dropped.inc();
-        }
+    /// An agent may accept a webhook for a task that it would not show, so only the sender's counts.
+    pub(super) fn add_webhook(&mut self, task: Bytes, scope: Bytes, webhook: WebhookChange) {
+        let run = self.open.get(&task).map_or(0, |it| it.run);
+        let (webhooks, only_for_scope) = (vec![webhook], Some(scope));
+        self.push(Change { task, run, webhooks, only_for_scope, ..Change::default() });
     }
 
     /// Notes who has a context that the agent has named with no task.
     pub(super) fn add_owner(&mut self, sender: Sender) {
-        if self.outbox.push(Change { sender: Some(sender), ..Change::default() }).is_err() {
+        self.push(Change { sender: Some(sender), ..Change::default() });
+    }
+
+    pub(super) fn push(&mut self, change: Change) {
+        if self.outbox.push(change).is_err() {
             self.dropped.inc();
         }
+    }
+
+    /// Takes a task that a list shows as ended. Returns whether the journal has yet to get that end.
+    pub(super) fn add_listed_end(&mut self, id: &Bytes, credentials: &Credentials) -> bool {
+        let Some(task) = self.open.get_mut(id).filter(|it| !it.outcome.has_ended()) else {
+            return false;
+        };
+        if credentials.scope == task.sender.scope && task.is_readable() {
+            task.query = task.query.with_credentials(credentials).into();
+        }
+        (task.is_doubted, task.failed_fetches) = (true, 0);
+        self.review(id);
+        true
+    }
+
+    pub(super) fn is_doubted(&self, id: &Bytes) -> bool {
+        self.open.get(id).is_some_and(|it| it.is_doubted)
     }
 
     pub(super) fn inquiry(&self, id: &[u8]) -> Option<Inquiry> {
@@ -220,8 +252,11 @@ impl Recorder {
                 task.is_doubted &= !task.was_missed;
                 task.was_missed = true;
                 task.failed_fetches += if task.is_due { 2 } else { 0 };
+                let latest = self.latest_sends.get(task.sender.scope.clone());
                 if let Some(spare) = task.spare_query.take() {
                     task.hand_to(spare);
+                } else if let Some(latest) = latest.filter(|_| task.is_readable()) {
+                    task.query = task.query.with_credentials(&latest.credentials).into();
                 }
             }
             Answer::Shown { .. } | Answer::Failed | Answer::Unreachable => {}
@@ -239,71 +274,6 @@ impl Recorder {
             task.is_due = true;
             self.due.push_back(id.clone());
         }
-    }
-
-    /// Notes that the agent no longer has a task.
-    pub(super) fn lose(&mut self, id: &Bytes) {
-        let task = self.open.remove(id);
-        // Nobody will be shown it.
-        if task
-            .as_ref()
-            .is_some_and(|it| it.visibility == Visibility::Unchecked && it.lack < Lack::Content)
-        {
-            self.dropped.inc();
-        }
-        let change = match task {
-            Some(task) if task.outcome.has_ended() && task.lack < Lack::Content => return,
-            Some(task) if task.outcome.has_ended() || task.first_batch.is_none() => {
-                self.dropped.inc();
-                Change { task: id.clone(), is_dropped: true, ..Change::default() }
-            }
-            _ if self.has_shared_store => return,
-            _ => Change { task: id.clone(), is_lost: true, ..Change::default() },
-        };
-        // With no room, the task ends when it is next read, or when this replica has gone.
-        let _ = self.outbox.push(change);
-    }
-
-    /// Notes that the agent's process has ended, and its tasks with it.
-    pub(super) fn lose_all(&mut self) {
-        self.open.values_mut().for_each(|task| task.has_outlived_agent = true);
-        let lost = self.open.iter().filter(|(_, task)| !task.is_streaming).map(|it| it.0.clone());
-        lost.collect::<Vec<_>>().iter().for_each(|id| self.lose(id));
-        self.begin_run();
-    }
-
-    /// Notes that the agent has restarted at some time, so that any of its open tasks may be lost.
-    pub(super) fn note_restart(&mut self) {
-        self.begin_run();
-        self.doubt_open_tasks();
-    }
-
-    fn begin_run(&mut self) {
-        (self.witness, self.has_guarded_task) = (None, false);
-        if self.may_change {
-            self.checks = CheckResults::new();
-        }
-        self.outbox.begin_run();
-    }
-
-    /// Has each fetched once more. Nothing polls a task that waits, and yet it may have gone on.
-    pub(super) fn doubt_open_tasks(&mut self) {
-        let ids: Vec<_> = self.open.keys().cloned().collect();
-        for id in &ids {
-            self.open.get_mut(id).into_iter().for_each(|task| task.is_doubted = !task.is_streaming);
-            self.review(id);
-        }
-    }
-
-    pub(super) fn offer_witness(&mut self, id: &Bytes, task: &OpenTask) {
-        let can_be_asked_for = task.query.needs_no_credential && task.is_readable();
-        if self.witness.is_none() && can_be_asked_for && task.run == self.outbox.run {
-            self.witness = Some((id.clone(), task.query.clone()));
-        }
-    }
-
-    pub(super) fn witness(&self) -> Option<(Bytes, Arc<TaskQuery>)> {
-        self.witness.clone()
     }
 
     /// Takes over a task that an earlier broker of this replica has recorded.
@@ -346,6 +316,7 @@ impl Recorder {
     /// Call it every few seconds.
     pub(super) fn expire(&mut self) {
         self.checks.expire();
+        self.latest_sends.expire();
         if self.open.len() > limits::OPEN_TASKS / 2 {
             self.open.retain(|_, task| !task.is_spare());
             // More of them may run than are polled.

@@ -9,13 +9,18 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use http_body::{Body, Frame, SizeHint};
-use kynomesh_a2a::{scan::Outcome, strict::normalize_context_id};
+use kynomesh_a2a::{
+    Binding, grpc,
+    list::{read_page, summarize_task},
+    scan::Outcome,
+    strict::normalize_context_id,
+};
 use kynomesh_proto::journal::Piece;
 
 use super::{handle::Journal, open_task::Update, recorder::Origin};
 use crate::{
     net::{Fault, PolledFrame, ReplyBody, SharedScan},
-    queries::{MessageReader, TaskQuery},
+    queries::{Credentials, MessageReader, TaskQuery},
 };
 
 /// The call whose reply it is.
@@ -25,7 +30,12 @@ pub(crate) enum Source {
     /// A call about an open task. Of a subscription only the last state is taken, since its events
     /// may overlap what is recorded.
     Read(Arc<TaskQuery>),
+    /// A list, which may show an open task as ended.
+    List(Binding, Credentials),
 }
+
+/// What has to be done before the caller gets a frame.
+type Wait = LocalBoxFuture<'static, ()>;
 
 /// What is done with the reply's messages.
 pub(crate) struct Recording {
@@ -56,11 +66,15 @@ impl Recording {
         RecordedBody { body, recording: Some(self), held: None }
     }
 
-    /// Returns the batch that should be committed before the caller gets this data, if any.
-    fn feed(&mut self, data: &[u8], is_end: bool) -> Option<u64> {
+    /// A task's end should be committed before the caller gets it.
+    fn feed(&mut self, data: &[u8], is_end: bool) -> Option<Wait> {
         let mut pieces = Vec::new();
         self.reader
             .feed(data, is_end, |message| pieces.push(Piece { message, ..self.form.clone() }));
+        if let Some(Source::List(binding, credentials)) = &self.source {
+            let ended = ended_tasks(*binding, &pieces.pop()?.message)?;
+            return Some(Box::pin(self.journal.add_listed_ends(ended, credentials)?));
+        }
         let outcome = self.scan.borrow().summary().outcome;
         if outcome == Outcome::Error {
             pieces.pop();
@@ -69,7 +83,9 @@ impl Recording {
         if pieces.is_empty() && !has_gap {
             return None;
         }
-        self.record(Update { outcome, pieces, has_gap, webhooks: Vec::new() })
+        let batch = self.record(Update { outcome, pieces, has_gap, webhooks: Vec::new() })?;
+        let journal = self.journal.clone();
+        Some(Box::pin(async move { journal.commit(batch).await }))
     }
 
     fn record(&mut self, mut update: Update) -> Option<u64> {
@@ -98,6 +114,13 @@ impl Recording {
         self.task = task;
         self.journal.with_recorder(|it| it.begin((&self.task, context), origin, update))
     }
+}
+
+fn ended_tasks(binding: Binding, page: &Bytes) -> Option<Vec<Bytes>> {
+    let body = if binding == Binding::Grpc { grpc::frame(page) } else { page.clone() };
+    let page = read_page(binding, &body)?;
+    let summaries = page.tasks().map(|task| summarize_task(binding, task));
+    Some(summaries.filter(|it| it.outcome.has_ended()).map(|it| it.ids.task.into()).collect())
 }
 
 fn name_context(origin: &mut Origin, context: &[u8]) {
@@ -135,7 +158,7 @@ struct RecordedBody {
     /// Absent after the last frame.
     recording: Option<Recording>,
     /// The frame with a task's final state, and the wait for the commit of that.
-    held: Option<Box<(NextFrame, LocalBoxFuture<'static, ()>)>>,
+    held: Option<Box<(NextFrame, Wait)>>,
 }
 
 impl Body for RecordedBody {
@@ -150,12 +173,10 @@ impl Body for RecordedBody {
             let data = next.as_ref().and_then(|it| it.as_ref().ok()?.data_ref());
             let is_last = data.is_none() || this.body.is_end_stream();
             let is_end = is_last && !matches!(next, Some(Err(_)));
-            let batch = recording.feed(data.map_or(&[], |it| it), is_end);
-            let wait = batch.map(|batch| (recording.journal.clone(), batch));
+            let wait = recording.feed(data.map_or(&[], |it| it), is_end);
             this.recording.take_if(|_| is_last);
-            let Some((journal, batch)) = wait else { return Poll::Ready(next) };
-            this.held =
-                Some(Box::new((next, Box::pin(async move { journal.commit(batch).await }))));
+            let Some(wait) = wait else { return Poll::Ready(next) };
+            this.held = Some(Box::new((next, wait)));
         }
         if let Some(held) = &mut this.held {
             ready!(held.1.poll_unpin(cx));

@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use kynomesh_proto::journal::Visibility;
 use kynomesh_recent_map::RecentMap;
 
-use crate::queries::{Answer, Asker, Detail, Replay, TaskQuery};
+use crate::queries::{Answer, Asker, Credentials, Detail, Replay, TaskQuery};
 
 #[derive(Clone, Copy)]
 pub(super) enum Check {
@@ -22,45 +23,54 @@ pub(super) enum Check {
     Failed,
 }
 
-/// What the checks have found, by the shape of the send's credentials.
+/// What the checks have found. Only a full pass holds for other scopes, since anything less may be
+/// due to one caller's rights, or to a token that has just expired.
 pub(super) struct CheckResults {
-    shown: RecentMap<u64, Visibility>,
-    /// How many tasks in a row were hidden. That is soon forgotten, since it may have been a fault.
-    hidden: RecentMap<u64, u32>,
+    /// By the shape of the send's credentials.
+    listed: RecentMap<u64, ()>,
+    /// By that and their scope, with the number of tasks in a row that had this result.
+    others: RecentMap<(u64, Bytes), (Visibility, u32)>,
 }
 
 impl CheckResults {
     const SHAPES: usize = 10_000;
-    /// After so many, further tasks of the shape are hidden with no check. One may just have been lost.
+    /// After so many, further tasks are hidden with no check. One may just have been lost.
     const HIDDEN_IN_A_ROW: u32 = 3;
 
     pub(super) fn new() -> Self {
         Self {
-            shown: RecentMap::new(Self::SHAPES, Duration::from_secs(3600)),
-            hidden: RecentMap::new(Self::SHAPES, Duration::from_secs(60)),
+            listed: RecentMap::new(Self::SHAPES, Duration::from_secs(3600)),
+            others: RecentMap::new(Self::SHAPES, Duration::from_secs(300)),
         }
     }
 
-    pub(super) fn get(&self, shape: u64) -> Visibility {
-        let is_hidden = || self.hidden.get(shape) >= Some(Self::HIDDEN_IN_A_ROW);
-        self.shown
-            .get(shape)
-            .or_else(|| is_hidden().then_some(Visibility::Hidden))
-            .unwrap_or_default()
+    pub(super) fn get(&self, Credentials { shape, scope, .. }: &Credentials) -> Visibility {
+        if self.listed.get(*shape).is_some() {
+            return Visibility::Listed;
+        }
+        match self.others.get((*shape, scope.clone())) {
+            Some((Visibility::Hidden, ..Self::HIDDEN_IN_A_ROW)) | None => Visibility::Unchecked,
+            Some((visibility, _)) => visibility,
+        }
     }
 
-    pub(super) fn add(&mut self, shape: u64, check: Check) {
-        match check {
-            Check::Done(visibility) => self.shown.insert(shape, visibility),
-            Check::NeedsUnknown => self.hidden.insert(shape, Self::HIDDEN_IN_A_ROW),
-            Check::NeverShown => self.hidden.insert(shape, self.hidden.get(shape).unwrap_or(0) + 1),
-            Check::ListFailed | Check::Failed => {}
-        }
+    pub(super) fn add(&mut self, Credentials { shape, scope, .. }: &Credentials, check: Check) {
+        let key = (*shape, scope.clone());
+        let result = match check {
+            Check::Done(Visibility::Listed) => return self.listed.insert(*shape, ()),
+            Check::Done(visibility) => (visibility, 0),
+            Check::NeedsUnknown => (Visibility::Hidden, Self::HIDDEN_IN_A_ROW),
+            Check::NeverShown => {
+                (Visibility::Hidden, self.others.get(key.clone()).map_or(1, |it| it.1 + 1))
+            }
+            Check::ListFailed | Check::Failed => return,
+        };
+        self.others.insert(key, result);
     }
 
     pub(super) fn expire(&mut self) {
-        self.shown.expire();
-        self.hidden.expire();
+        self.listed.expire();
+        self.others.expire();
     }
 }
 

@@ -22,8 +22,7 @@ impl Journal {
     /// Runs for the life of the broker.
     pub(crate) async fn write_batches(self: Arc<Self>) {
         loop {
-            let has_open_task = self.with_recorder(|it| it.has_open_task());
-            let heartbeat = if has_open_task { HEARTBEAT } else { IDLE_HEARTBEAT };
+            let heartbeat = if self.has_open_task() { HEARTBEAT } else { IDLE_HEARTBEAT };
             let Some(lag) = self.with_recorder(|it| it.outbox.lag()) else {
                 if timeout(heartbeat, self.has_changes.notified()).await.is_err() {
                     let _ = self.write(self.empty_batch()).await;

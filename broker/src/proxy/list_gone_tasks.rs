@@ -52,6 +52,7 @@ impl Handles {
         let Some(read) = ListRead::of(request, &self.discovery.view().credential_places) else {
             return Ok(None);
         };
+        self.journal.flush().await;
         let Some(listing) = GoneListing::begin(&read, &self.journal.link).await? else {
             return Ok(None);
         };

@@ -5,12 +5,13 @@ use std::{rc::Rc, sync::Arc};
 use bytes::Bytes;
 use futures::TryFutureExt;
 use kynomesh_a2a::{
-    Operation, Version,
+    CallInfo, Operation, Version,
     compression::PlainBody,
     headers::is_event_stream,
     limits::UNPACKED_REQUEST_BYTES,
     record::{Webhook, history_length, webhook_change},
     scan::Outcome,
+    strict,
     translate::Dialect,
 };
 use kynomesh_proto::journal::{Piece, PieceKind, Sender, WebhookChange};
@@ -22,7 +23,7 @@ use crate::{
     net::{
         FnLayer, Request, RequestExt, Response, ResponseFuture, SharedService, from_fn, scan_reply,
     },
-    queries::{MessageReader, TaskQuery},
+    queries::{Credentials, MessageReader, TaskQuery},
 };
 
 pub(crate) struct Handles {
@@ -51,6 +52,7 @@ pub(crate) fn layer(handles: Handles) -> FnLayer {
                 None => inner.call(request),
             }
         }
+        ListTasks if handles.journal.has_open_task() => handles.watch_list(request, inner),
         CreatePushConfig | DeletePushConfig => handles.record_webhook(request, inner),
         _ => inner.call(request),
     })
@@ -91,7 +93,7 @@ impl Handles {
         let Asked { is_shortened, webhook } = read_request(&request);
         request.extensions_mut().insert(query.clone());
         let (this, run) = (self.clone(), self.journal.run());
-        Box::pin(inner.call(request).map_ok(move |mut reply: Response| {
+        Box::pin(inner.call(request).map_ok(move |reply: Response| {
             if !reply.status().is_success() {
                 return reply;
             }
@@ -125,26 +127,61 @@ impl Handles {
             } else {
                 Source::Read(query)
             };
-            let reader =
-                MessageReader::new(reply.status(), reply.headers(), this.reply_budget.clone());
-            let reply_parts = (scan_reply(&mut reply, &call), reader);
-            let recording =
-                Recording::new(this.journal.clone(), source, reply_parts, form, is_stream);
-            reply.map(|body| body.wrap(|body| recording.around(body)))
+            this.around(reply, &call, source, form, is_stream)
         }))
     }
 
-    /// Only what the agent has accepted counts.
+    fn around(
+        &self,
+        mut reply: Response,
+        call: &CallInfo,
+        source: Source,
+        form: Piece,
+        is_stream: bool,
+    ) -> Response {
+        let reader = MessageReader::new(reply.status(), reply.headers(), self.reply_budget.clone());
+        let reply_parts = (scan_reply(&mut reply, call), reader);
+        let recording = Recording::new(self.journal.clone(), source, reply_parts, form, is_stream);
+        reply.map(|body| body.wrap(|body| recording.around(body)))
+    }
+
+    fn watch_list(self: &Rc<Self>, request: Request, inner: &SharedService) -> ResponseFuture {
+        let (this, call) = (self.clone(), request.info().clone());
+        let Some(binding) = call.endpoint.binding else { return inner.call(request) };
+        let source = Source::List(
+            binding,
+            Credentials::of(&request, &self.discovery.view().credential_places),
+        );
+        Box::pin(
+            inner
+                .call(request)
+                .map_ok(move |reply| this.around(reply, &call, source, Piece::default(), false)),
+        )
+    }
+
+    /// Only what the agent has accepted counts, and only if it cannot have meant another task.
     fn record_webhook(&self, request: Request, inner: &SharedService) -> ResponseFuture {
-        let (call, mut webhook) = (request.info().clone(), read_request(&request).webhook);
-        let journal = self.journal.clone();
+        let (call, view) = (request.info().clone(), self.discovery.view());
+        let (uri, headers) = (request.uri(), request.headers());
+        let plain = PlainBody::of(headers, request.body().buffered(), UNPACKED_REQUEST_BYTES);
+        let strictly = strict::read_call(
+            &view.routes.classify(request.method(), uri.path()),
+            uri,
+            headers,
+            &plain.bytes,
+        );
+        let is_clear = strictly
+            .is_ok_and(|it| it.ids.task == call.ids.task && it.operation() == call.operation());
+        let mut webhook = read_request(&request).webhook.filter(|_| is_clear);
+        let (journal, scope) =
+            (self.journal.clone(), Credentials::of(&request, &view.credential_places).scope);
         Box::pin(inner.call(request).map_ok(move |mut reply| {
             let scan = scan_reply(&mut reply, &call);
             let mut note = move || {
                 let is_accepted =
                     scan.borrow().has_ended() && scan.borrow().outcome() != Outcome::Error;
                 if let Some(webhook) = webhook.take_if(|_| is_accepted) {
-                    journal.add_webhook(call.ids.task.clone().into(), webhook);
+                    journal.add_webhook(call.ids.task.clone().into(), scope.clone(), webhook);
                 }
             };
             // A reply with no body has ended already.

@@ -46,6 +46,7 @@ pub(crate) enum Answer {
         /// The reply's message, if the whole task was asked for and is not too large.
         task: Option<(Dialect, Bytes)>,
     },
+    /// It does not have the task.
     NotFound,
     /// It will not say, to this caller or to anyone.
     Refused,
@@ -55,7 +56,28 @@ pub(crate) enum Answer {
 }
 
 impl Asker {
+    /// An agent may take a caller whose credential is missing or has expired for a stranger, and say
+    /// "task not found". So that counts only if no credential is needed, or if strangers are refused.
     pub(crate) async fn get_task(
+        &self,
+        query: &TaskQuery,
+        task: &[u8],
+        detail: Detail,
+        replay: Replay,
+    ) -> Answer {
+        let answer = self.ask_once(query, task, detail, replay).await;
+        if !matches!(answer, Answer::NotFound) || query.needs_no_credential {
+            return answer;
+        }
+        let refuses_strangers = !query.credentials.is_empty()
+            && matches!(
+                self.ask_once(query, task, Detail::State, Replay::Nothing).await,
+                Answer::Refused
+            );
+        if refuses_strangers { Answer::NotFound } else { Answer::Refused }
+    }
+
+    async fn ask_once(
         &self,
         query: &TaskQuery,
         task: &[u8],

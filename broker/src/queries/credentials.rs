@@ -19,7 +19,7 @@ use crate::net::{Request, RequestExt};
 static SHAPES: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// They are kept in memory only, and only the scope leaves the broker.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Credentials {
     /// A digest of the verified caller, the tenant and the compared values. Empty if there are none.
     pub(crate) scope: Bytes,
@@ -32,14 +32,15 @@ pub(crate) struct Credentials {
     unknown: Values,
 }
 
-/// Which of the values a question carries.
+/// Which of the values a question carries. Each has those of the one before it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replay {
+    Nothing,
     Compared,
     All,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Values {
     headers: Vec<(HeaderName, HeaderValue)>,
     /// Each is `name=value`, as it was written.
@@ -53,10 +54,10 @@ enum Role {
     Verified,
     Cookies,
     Unknown,
-    /// Its value says where the call goes. The broker's own questions cannot repeat that.
-    Destination,
-    /// It names no caller, or does so in a way that the broker's own questions never match.
-    Harmless,
+    /// It says where the call comes from or goes to. The broker's own questions cannot repeat that.
+    Circumstance,
+    /// It differs from one call of a caller to the next, and so cannot name that caller.
+    OfOneCall,
 }
 
 impl Credentials {
@@ -64,19 +65,19 @@ impl Credentials {
         let (call, mut this, mut shape) = (request.info(), Self::default(), SHAPES.build_hasher());
         let (caller, mut token) = (call.identity.as_deref(), None);
         for (name, value) in request.headers() {
-            shape.write(name.as_str().as_bytes());
+            name.as_str().hash(&mut shape);
             match role_of(name.as_str(), places, caller) {
                 Role::Compared => this.compared.headers.push(copy(name, value)),
                 Role::Verified => token = Some(copy(name, value)),
                 Role::Cookies => this.add_cookies(value, places),
                 Role::Unknown => this.unknown.headers.push(copy(name, value)),
-                Role::Destination => value.hash(&mut shape),
-                Role::Harmless => {}
+                Role::Circumstance => value.hash(&mut shape),
+                Role::OfOneCall => {}
             }
         }
         request.uri().query().inspect(|query| this.add_query(query, places));
         let Values { headers, cookies, query } = &this.unknown;
-        (headers, cookies, query, call.tenant.is_empty()).hash(&mut shape);
+        (headers, cookies, query, call.tenant.is_empty(), request.uri().path()).hash(&mut shape);
         (this.compared.cookies.len(), this.compared.query.len()).hash(&mut shape);
         // A tenant may be in the part of the body that has not been read.
         this.shape = if request.body().is_read() { shape.finish() } else { fastrand::u64(..) };
@@ -123,7 +124,7 @@ impl Credentials {
     /// Returns nothing if the result would be no valid request.
     pub(super) fn add_to(&self, request: &mut http::Request<Bytes>, replay: Replay) -> Option<()> {
         let both = [&self.compared, &self.unknown];
-        let chosen = &both[..if replay == Replay::All { 2 } else { 1 }];
+        let chosen = &both[..replay as usize];
         for (name, value) in chosen.iter().flat_map(|it| &it.headers) {
             request.headers_mut().append(name, value.clone());
         }
@@ -148,38 +149,15 @@ impl Values {
 }
 
 fn role_of(name: &str, places: &CredentialPlaces, caller: Option<&Caller>) -> Role {
-    const HARMLESS_PREFIXES: [&str; 9] = [
-        "accept",
-        "content-",
-        "a2a-",
-        "x-a2a-",
-        "grpc-",
-        "sec-",
-        "x-b3-",
-        "x-envoy-",
-        "x-datadog-",
-    ];
+    let begins_with = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
     match name {
         "authorization" if caller.is_some_and(Caller::has_token) => Role::Verified,
         "authorization" | "x-api-key" => Role::Compared,
         _ if places.headers.iter().any(|it| it == name) => Role::Compared,
         "cookie" => Role::Cookies,
-        "host" | "x-forwarded-host" => Role::Destination,
-        "user-agent"
-        | "x-forwarded-for"
-        | "x-forwarded-proto"
-        | "x-forwarded-port"
-        | "x-forwarded-scheme"
-        | "x-real-ip"
-        | "forwarded"
-        | "via"
-        | "te"
+        "content-length"
         | "date"
-        | "origin"
-        | "referer"
-        | "cache-control"
-        | "pragma"
-        | "priority"
+        | "grpc-timeout"
         | "last-event-id"
         | "idempotency-key"
         | "traceparent"
@@ -190,9 +168,33 @@ fn role_of(name: &str, places: &CredentialPlaces, caller: Option<&Caller>) -> Ro
         | "x-request-id"
         | "x-correlation-id"
         | "x-amzn-trace-id"
-        | "x-cloud-trace-context"
-        | "x-kynomesh-caller" => Role::Harmless,
-        _ if HARMLESS_PREFIXES.iter().any(|it| name.starts_with(it)) => Role::Harmless,
+        | "x-cloud-trace-context" => Role::OfOneCall,
+        // The scope has this one.
+        "x-kynomesh-caller" => Role::OfOneCall,
+        "host"
+        | "accept"
+        | "user-agent"
+        | "a2a-version"
+        | "a2a-extensions"
+        | "x-a2a-extensions"
+        | "x-forwarded-for"
+        | "x-forwarded-host"
+        | "x-forwarded-proto"
+        | "x-forwarded-port"
+        | "x-forwarded-scheme"
+        | "x-real-ip"
+        | "forwarded"
+        | "via"
+        | "te"
+        | "grpc-encoding"
+        | "grpc-accept-encoding"
+        | "origin"
+        | "referer"
+        | "cache-control"
+        | "pragma"
+        | "priority" => Role::Circumstance,
+        _ if begins_with(&["x-b3-", "x-datadog-"]) => Role::OfOneCall,
+        _ if begins_with(&["accept-", "content-", "sec-", "x-envoy-"]) => Role::Circumstance,
         _ => Role::Unknown,
     }
 }

@@ -15,8 +15,7 @@ use crate::{
 pub(crate) struct TaskQuery {
     pub(super) get_task: GetTask,
     pub(crate) credentials: Credentials,
-    /// An agent may take a caller whose credential is missing or has expired for a stranger, and
-    /// say "task not found". Without credentials that answer can only mean that the task has gone.
+    /// Whether the call had none. A restarted broker no longer has those that it had.
     pub(crate) needs_no_credential: bool,
 }
 
@@ -38,6 +37,10 @@ impl TaskQuery {
         let credentials = Credentials::of(request, &discovery.view().credential_places);
         let get_task = GetTask::like(request.info(), request)?;
         Some(Arc::new(Self { get_task, needs_no_credential: credentials.is_empty(), credentials }))
+    }
+
+    pub(crate) fn with_credentials(&self, credentials: &Credentials) -> Self {
+        Self { get_task: self.get_task.clone(), credentials: credentials.clone(), ..*self }
     }
 
     /// All of it but the credentials.

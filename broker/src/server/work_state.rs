@@ -24,6 +24,7 @@ pub(super) struct WorkState {
 impl WorkState {
     pub(super) fn new(config: &Config, metrics: &Metrics, is_restart: bool) -> Option<Self> {
         let journal = Journal::new(config, metrics.dropped_tasks.clone()).map(Arc::new);
+        journal.iter().for_each(|it| it.set_continues_earlier_runs(is_restart));
         let hold = config.membership.as_ref().map(|it| it.hold);
         let hold = hold.or(journal.as_ref().map(|_| limits::LONE_HOLD))?;
         let are_private = config.frontend.security.isolate_tasks;

@@ -32,8 +32,8 @@ const RESUME_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) async fn restore_tasks(poller: Rc<TaskPoller>) {
     let (tasks, Asker { agent, discovery, .. }) = (&poller.tasks, &*poller.asker);
-    if tasks.is_restart {
-        restore_from_list(tasks, discovery, agent).await;
+    if !tasks.is_restart || restore_from_list(tasks, discovery, agent).await == 0 {
+        tasks.journal.iter().for_each(|it| it.set_continues_earlier_runs(false));
     }
     tasks.restored.cancel();
     let resuming = task::spawn_local(follow_unfinished(poller.clone()));
@@ -41,17 +41,24 @@ pub(crate) async fn restore_tasks(poller: Rc<TaskPoller>) {
     tasks.resumed.cancel();
 }
 
-async fn restore_from_list(tasks: &ReplicaTasks, discovery: &Discovery, agent: &AgentClient) {
+/// Returns how many tasks the agent is known to have.
+async fn restore_from_list(
+    tasks: &ReplicaTasks,
+    discovery: &Discovery,
+    agent: &AgentClient,
+) -> usize {
     discovery.refresh_card().await;
     if discovery.view().is_absent {
-        return;
+        return 0;
     }
-    match timeout(LIST_TIME, list_all(tasks, discovery, agent)).await {
-        Ok(Some(tasks)) => info!(tasks, "found the agent's tasks again after a restart"),
-        _ => warn!(
+    let listed = timeout(LIST_TIME, list_all(tasks, discovery, agent)).await.ok().flatten();
+    match listed {
+        Some(tasks) => info!(tasks, "found the agent's tasks again after a restart"),
+        None => warn!(
             "cannot list all of the agent's tasks after a restart; a call that names a task still finds it, and one that names only a context may not"
         ),
     }
+    listed.unwrap_or(0)
 }
 
 /// Follows each task that the journal has as unfinished, as the earlier broker did.

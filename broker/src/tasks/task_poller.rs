@@ -148,9 +148,7 @@ impl TaskPoller {
         let answer = self.asker.get_task(query, &task.ids.task, detail, Replay::All).await;
         let is_lost = match &recorded {
             Some((journal, asked)) => journal.add_answer(asked, &answer),
-            None => {
-                matches!(answer, Answer::NotFound) && polls.was_shown && query.needs_no_credential
-            }
+            None => matches!(answer, Answer::NotFound) && polls.was_shown,
         };
         polls.has_last_failed = !matches!(answer, Answer::Shown { .. });
         match answer {

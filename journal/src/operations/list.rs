@@ -122,7 +122,9 @@ fn groups(
     match &query.of {
         Some(Of::Run(writer)) => {
             let replica = tx.keys.replica(&reader.agent, &writer.replica);
-            groups.retain(|it| it.replica == replica && it.run == writer.run.cast_signed());
+            let current = replicas::current_runs(tx, &reader.agent)?.remove(&replica);
+            let first_live = writer.run.cast_signed().max(current.unwrap_or(0));
+            groups.retain(|it| it.replica == replica && it.run >= first_live);
         }
         Some(Of::Gone(_)) => {
             let current = replicas::current_runs(tx, &reader.agent)?;

@@ -44,7 +44,9 @@ impl<'a> ReadChange<'a> {
         let Self { writer, change, .. } = *self;
         let details = &mut task.details;
         let is_from_elsewhere = details.replica != writer.replica;
-        if !note_change(details, &writer.replica, change) {
+        let is_anothers =
+            change.only_for_scope.as_ref().is_some_and(|it| *it != details.sender.scope);
+        if is_anothers || !note_change(details, &writer.replica, change) {
             return Outcome::Skipped;
         }
         if let Some(sender) = &change.sender {

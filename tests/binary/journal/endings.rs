@@ -43,6 +43,11 @@ async fn after_a_crash_a_task_has_failed_and_its_webhook_is_told() {
     }
     let deletion = keeper.broker.request(http::Method::DELETE, &format!("{configs}/deleted"));
     assert!(fetch(deletion).await.is_ok());
+    // These must not replace the first: one is another caller's, and one may be for another task.
+    let other = json!({"id": "added", "url": url, "token": "another's"});
+    assert!(fetch(keeper.broker.post(&configs).json(&other).bearer_auth("bob")).await.is_ok());
+    let unclear = json!({"id": "added", "url": url, "token": "unclear", "task_id": "other"});
+    assert!(fetch(keeper.broker.post(&configs).json(&unclear)).await.is_ok());
     keeper.until_polled().await;
 
     keeper.crash().await;
@@ -107,4 +112,17 @@ async fn a_stream_that_a_crash_cuts_leaves_its_output_so_far() {
     until("the task's end", async || read().await["metadata"].is_object()).await;
     assert_lost(&read().await, "one ");
     assert_eq!(read().await["artifacts"][0]["parts"][1]["text"], "two");
+}
+
+#[tokio::test]
+async fn a_restart_behind_an_open_socket_is_noticed_at_an_agent_that_refuses_strangers() {
+    let keeper = Keeper::start(|it| header(it, "authorization"), &[]).await;
+    let done = sent(keeper.send("hello").bearer_auth("t")).await;
+    let running = sent(keeper.send("run").bearer_auth("t")).await;
+    keeper.until_polled().await;
+    until("the check", async || keeper.store().lists > 0).await;
+    keeper.until_polled().await;
+    keeper.store().tasks.clear();
+    assert_eq!(fetch(keeper.get(&done).bearer_auth("t")).await.json(), done);
+    assert_lost(&fetch(keeper.get(&running).bearer_auth("t")).await.json(), "the answer to run");
 }

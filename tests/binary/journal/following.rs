@@ -41,7 +41,8 @@ async fn an_agent_that_wants_a_token_is_asked_with_the_senders() {
 #[tokio::test]
 async fn a_token_that_has_expired_loses_no_task_and_its_successor_takes_over() {
     // It takes a caller whose token it does not know for a stranger, who has no tasks.
-    let mut keeper = Keeper::start(|it| header(it, "authorization"), &[]).await;
+    let user_of: UserOf = |it| Some(header(it, "authorization").unwrap_or_default());
+    let mut keeper = Keeper::start(user_of, &[]).await;
     sent(keeper.send("run").bearer_auth("old")).await;
     keeper.until_polled().await;
     keeper.store().tasks[0].0 = "Bearer new".into();
@@ -110,4 +111,40 @@ async fn with_no_journal_a_task_that_is_no_longer_found_frees_its_slot() {
         () = until("the slot", async || group.brokers[0].metric("broker_saturation_ratio").await == 0.0) => {}
         _ = group.agents[0].next() => panic!("the task is still followed"),
     }
+}
+
+#[tokio::test]
+async fn an_end_that_a_list_has_shown_outlasts_a_crash_also_after_the_broker_has_lost_the_token() {
+    let mut keeper = Keeper::start(|it| header(it, "authorization"), &[]).await;
+    sent(keeper.send("ask").bearer_auth("t")).await;
+    keeper.broker.process.signal(Signal::TERM);
+    keeper.broker.process.exit().await;
+    keeper.restart_broker().await;
+    until("the new broker", async || {
+        keeper.broker.probe("/readyz").await == 200
+            && keeper.broker.metric("broker_background_tasks").await == 0.0
+    })
+    .await;
+    let task = keeper.end_task("COMPLETED");
+    let listed = fetch(keeper.list().bearer_auth("t")).await.json();
+    assert_eq!(listed["tasks"][0]["status"], task["status"]);
+    keeper.replace().await;
+    assert_eq!(fetch(keeper.get(&task).bearer_auth("t")).await.json(), task);
+}
+
+#[tokio::test]
+async fn a_later_send_of_the_same_caller_lets_a_restarted_broker_follow_again() {
+    let mut keeper = Keeper::start(|it| header(it, "authorization"), &["--access-log"]).await;
+    sent(keeper.send("run").bearer_auth("t")).await;
+    keeper.until_polled().await;
+    keeper.until_polled().await;
+    keeper.restart_broker().await;
+    let task = keeper.end_task("COMPLETED");
+    until("the resumed task", async || {
+        keeper.broker.probe("/readyz").await == 200
+            && keeper.broker.metric("broker_background_tasks").await == 1.0
+    })
+    .await;
+    sent(keeper.send("hello").bearer_auth("t")).await;
+    assert_eq!(keeper.broker.process.logged("\"message\":\"task\"").await["task"], task["id"]);
 }

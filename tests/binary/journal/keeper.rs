@@ -1,6 +1,6 @@
 //! An agent on REST that keeps each user's tasks apart, behind a broker that has its own journal.
 //!
-//! Like the stock SDKs, it says "task not found" of another user's task.
+//! Like the stock SDKs, it says "task not found" of another user's task. It takes any webhook.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard},
@@ -40,6 +40,8 @@ pub(super) struct Store {
     pub(super) made: usize,
     pub(super) gets: usize,
     pub(super) lists: usize,
+    /// How many requests have got 401.
+    pub(super) refusals: usize,
     pub(super) refuses_lists: bool,
 }
 
@@ -163,7 +165,10 @@ pub(super) async fn sent(request: RequestBuilder) -> Value {
 async fn serve(store: Arc<Mutex<Store>>, user_of: UserOf, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let body = body.collect().await.unwrap().to_bytes();
-    let Some(user) = user_of(&head) else { return StatusCode::UNAUTHORIZED.into_response() };
+    let Some(user) = user_of(&head) else {
+        store.lock().unwrap().refusals += 1;
+        return StatusCode::UNAUTHORIZED.into_response();
+    };
     let path = head.uri.path();
     let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
     if path.ends_with("/message:send") && body["message"]["taskId"].is_null() {
@@ -184,6 +189,9 @@ async fn serve(store: Arc<Mutex<Store>>, user_of: UserOf, request: Request) -> R
             return StatusCode::FORBIDDEN.into_response();
         }
         return Json(page(own.collect(), head.uri.query().unwrap_or_default())).into_response();
+    }
+    if path.contains("/pushNotificationConfigs") {
+        return Json(body).into_response();
     }
     let is_named = |task: &&Value| path.split(['/', ':']).any(|it| task["id"] == it);
     let not_found = json!({"error": {"code": 404, "status": "NOT_FOUND", "message": "Task not found", "details": [

@@ -147,6 +147,39 @@ async fn an_agent_that_tells_callers_apart_by_an_unknown_header_has_their_tasks_
 }
 
 #[tokio::test]
+async fn a_stranger_cannot_pass_the_check_for_a_user_who_is_named_by_a_usual_header() {
+    let mut keeper =
+        Keeper::start(|it| Some(header(it, "x-real-ip").unwrap_or_default()), &[]).await;
+    sent(keeper.send("hello").header("x-real-ip", "")).await;
+    until("the check", async || keeper.store().lists > 0).await;
+    let task = sent(keeper.send("hello").header("x-real-ip", "192.0.2.1")).await;
+    keeper.replace().await;
+    assert_eq!(shown(&keeper, &task, &as_is).await, (false, false));
+}
+
+#[tokio::test]
+async fn one_callers_failed_checks_hide_no_task_of_another() {
+    let user_of: UserOf = |it| {
+        header(it, "authorization").filter(|token| it.method == "POST" || token.ends_with("good"))
+    };
+    let mut keeper = Keeper::start(user_of, &[]).await;
+    for _ in 0..4 {
+        sent(keeper.send("hello").bearer_auth("expiring")).await;
+    }
+    until("the checks", async || keeper.store().refusals >= 9).await;
+    until("their results", async || {
+        keeper.broker.metric("broker_journal_buffer_bytes").await == 0.0
+    })
+    .await;
+    let task = sent(keeper.send("hello").bearer_auth("good")).await;
+    keeper.replace().await;
+    assert_eq!(
+        shown(&keeper, &task, &with_header("authorization", "Bearer good")).await,
+        (true, true)
+    );
+}
+
+#[tokio::test]
 async fn an_unknown_header_that_the_agent_ignores_hides_nothing() {
     let mut keeper = Keeper::start(ANYONE, &[]).await;
     let task =

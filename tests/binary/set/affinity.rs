@@ -83,16 +83,15 @@ async fn an_id_is_found_at_the_end_of_a_large_body() {
 }
 
 #[tokio::test]
-async fn the_local_agent_answers_for_an_unknown_task_and_for_an_owner_that_has_gone() {
+async fn the_local_agent_answers_for_an_unknown_task_and_the_journal_for_an_owner_that_has_gone() {
     let (set, all) = replicas(2, &[]).await;
     let task = all[0].send(Binding::Rest, "hello", &nothing(), true).await;
     assert_eq!(all[1].get(Binding::Rest, &task.id).await, task);
     all[1].send(Binding::Rest, "ask", &nothing(), true).await;
     assert_eq!(set.scale_down(1).await, "a-1");
-    for id in [&task.id, "http:%2F%2F127.0.0.1:1"] {
-        let answer = fetch(all[1].rest(&format!("/tasks/{id}"), None)).await;
-        assert_eq!(answer.json()["error"]["details"][0]["reason"], "TASK_NOT_FOUND");
-    }
+    assert_eq!(all[1].get(Binding::Rest, &task.id).await, task);
+    let answer = fetch(all[1].rest("/tasks/http:%2F%2F127.0.0.1:1", None)).await;
+    assert_eq!(answer.json()["error"]["details"][0]["reason"], "TASK_NOT_FOUND");
     assert_eq!(all[1].metric("broker_unowned_total").await, 2.0);
 }
 

@@ -34,6 +34,7 @@ async fn it_finds_its_agents_conversations_again_and_each_task_is_listed_once() 
         let expected = [&other, &asked, &done].map(|task| task.id.clone());
         assert_eq!(replica.list(Binding::Rest, 9, "").await.0, expected);
     }
+    assert_eq!(all[0].list(Binding::Rest, 1, "").await.2, 3);
     let context = Task { context: done.context, ..nothing };
     assert_eq!(all[1].send(Binding::Rest, "next", &context, true).await.by, done.by);
     assert_eq!(all[1].send(Binding::Grpc, "answer", &asked, true).await.by, done.by);

@@ -41,6 +41,7 @@ async fn calls_on_every_binding_wake_it_and_each_runs_once_within_the_cap() {
     agent["rateLimit"] = json!({"maxInFlight": 9});
     agent["container"]["args"] = json!(["--work-time=300ms"]);
     let set = Set::of(&[agent]).await;
+    let mut ids = Vec::new();
     for gone in 1..=3 {
         // At once after the last broker has gone, and when the daemon has forgotten it.
         until("no replica", async || set.runner.lines_with("drained and gone").len() == gone).await;
@@ -50,7 +51,7 @@ async fn calls_on_every_binding_wake_it_and_each_runs_once_within_the_cap() {
         let (entry, new) = (Replica::at(&set.entry), Task::default());
         let sends =
             Binding::ALL.repeat(3).into_iter().map(|it| entry.send(it, "hello", &new, true));
-        let mut ids: Vec<_> = join_all(sends).await.into_iter().map(|task| task.id).collect();
+        ids.extend(join_all(sends).await.into_iter().map(|task| task.id));
         let mut listed = entry.list(Binding::Rest, 50, "").await.0;
         ids.sort();
         listed.sort();
