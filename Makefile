@@ -59,6 +59,7 @@ lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo
 	$(PEERS)/lint/bin/ruff check .
 	for example in a2a-sdk kynomesh-sdk postgres; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
 	for example in adk langgraph; do $(call MYPY,frameworks) examples/$$example/agent.py || exit; done
+	$(call MYPY,kynomesh) benches/proxy/stock_agent.py
 	$(call MYPY,lint) benches/order_functions.py
 	cd $(DASHBOARD) && npx eslint && npx tsc
 	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
@@ -158,8 +159,8 @@ bench-controller: $(BUILD) $(PEERS)/kynomesh/installed
 
 # Needs Linux, two cores, haproxy, nginx, h2load, strace and valgrind. To compare two builds:
 # make bench BENCH_FLAGS='--baseline path/to/kynomesh --no-peers'
-bench: $(BUILD) proxy-bench
-	$(PROXY_BENCH) --broker target/$(BUILD)/kynomesh $(BENCH_FLAGS)
+bench: $(BUILD) proxy-bench $(PEERS)/kynomesh/installed $(POSTGRES)
+	PYTHON=$(PEERS)/kynomesh/bin/python $(PROXY_BENCH) --broker target/$(BUILD)/kynomesh $(BENCH_FLAGS)
 
 proxy-bench:
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench

@@ -1,19 +1,11 @@
 //! An agent that costs as little as possible, on Unix sockets.
 
-use std::{
-    convert::Infallible,
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{convert::Infallible, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::{HeaderMap, HeaderValue, Request, Response, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{
@@ -22,7 +14,16 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use serde_json::Value;
 use tokio::{net::UnixListener, time::sleep};
+
+use crate::{
+    agent_streams::{self, Events},
+    agent_tasks::{
+        BODY_BYTES, CONTEXT_ID, LONG_TEXT_BYTES, State, TASK_ID, Task, number_in, tasks,
+        with_number,
+    },
+};
 
 pub(crate) const HTTP_SOCKET: &str = "http.sock";
 pub(crate) const GRPC_SOCKET: &str = "grpc.sock";
@@ -30,8 +31,11 @@ pub(crate) const CALL_PATH: &str = "/rpc";
 pub(crate) const STREAM_PATH: &str = "/stream";
 /// A stream of small events, as of a model's tokens.
 pub(crate) const TOKENS_PATH: &str = "/tokens";
-pub(crate) const TOKEN_PERIOD: Duration = Duration::from_millis(50);
-const TOKEN_EVENT: &str = "data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"artifactUpdate\":{\"taskId\":\"3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11\",\"contextId\":\"8d1f4a52-0c7e-4d0b-b6a3-2e9c5f7d1a40\",\"artifact\":{\"artifactId\":\"a\",\"parts\":[{\"text\":\" word\"}]},\"append\":true}}}\n\n";
+/// A task with [`LONG_TEXT_BYTES`] of text: in one reply, and as a stream.
+pub(crate) const LONG_TASK_PATH: &str = "/long-task";
+pub(crate) const CHUNKS_PATH: &str = "/chunks";
+/// A request here makes it forget all its tasks.
+pub(crate) const FORGET_PATH: &str = "/forget";
 pub(crate) const UPLOAD_PATH: &str = "/upload";
 /// Where it serves the other dialects.
 const PATH_0_3: &str = "/rpc-0.3";
@@ -45,9 +49,7 @@ pub(crate) const CARD_GRPC: &str = "/card/grpc";
 pub(crate) const WANTS_FILE: &str = "x-wants-file";
 pub(crate) const FILE_BYTES: usize = 20 << 20;
 pub(crate) const GRPC_PATH: &str = "/lf.a2a.v1.A2AService/SendMessage";
-/// The size of each request, reply and event.
-pub(crate) const BODY_BYTES: usize = 500;
-pub(crate) const EVENT_PERIOD: Duration = Duration::from_secs(1);
+const GRPC_GET_TASK_PATH: &str = "/lf.a2a.v1.A2AService/GetTask";
 const ID: &str = "3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11";
 
 /// `template`, with its `@` grown until it is [`BODY_BYTES`] long.
@@ -59,6 +61,12 @@ fn padded(template: &str) -> Bytes {
 pub(crate) fn jsonrpc_request() -> Bytes {
     padded(
         r#"{"jsonrpc":"2.0","params":{"message":{"messageId":"3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11","role":"ROLE_USER","parts":[{"text":"@"}]}},"id":"8d1f4a52-0c7e-4d0b-b6a3-2e9c5f7d1a40","method":"SendMessage"}"#,
+    )
+}
+
+pub(crate) fn jsonrpc_stream_request() -> Bytes {
+    padded(
+        r#"{"jsonrpc":"2.0","params":{"message":{"messageId":"1","role":"ROLE_USER","parts":[{"text":"@"}]}},"id":1,"method":"SendStreamingMessage"}"#,
     )
 }
 
@@ -108,18 +116,6 @@ pub(crate) fn jsonrpc_request_naming(field: &str, id: &str) -> Bytes {
     ))
 }
 
-/// Writes a new number over each run of `#`, so that every task and context has its own id.
-fn with_new_ids(template: &[u8]) -> Bytes {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    let (mut reply, number) = (template.to_vec(), NEXT.fetch_add(1, Relaxed));
-    for id in reply.split_mut(|byte| *byte != b'#').filter(|run| !run.is_empty()) {
-        id.iter_mut()
-            .zip((0..64).step_by(4))
-            .for_each(|(byte, shift)| *byte = b"0123456789abcdef"[(number >> shift & 15) as usize]);
-    }
-    reply.into()
-}
-
 /// A `SendMessageRequest` from a user.
 pub(crate) fn grpc_request() -> Bytes {
     let role = vec![4 << 3, 1];
@@ -128,11 +124,24 @@ pub(crate) fn grpc_request() -> Bytes {
 
 /// A `SendMessageResponse` with a completed task.
 fn grpc_reply() -> Bytes {
-    padded_grpc(|part| {
-        let [id, context] = [1, 2].map(|number| field(number, &[ID.into()]));
-        let (status, artifact) = (field(3, &[vec![1 << 3, 3]]), field(4, &[field(4, &[part])]));
-        field(1, &[id, context, status, artifact])
-    })
+    padded_grpc(|part| field(1, &[grpc_task(State::Completed, part)]))
+}
+
+/// A `Task` whose ids are yet to be numbered.
+fn grpc_task(state: State, part: Vec<u8>) -> Vec<u8> {
+    let (id, context) = (field(1, &[TASK_ID.into()]), field(2, &[CONTEXT_ID.into()]));
+    let artifact = field(4, &[field(1, &["a".into()]), field(4, &[part])]);
+    [id, context, field(3, &[vec![1 << 3, state as u8]]), artifact].concat()
+}
+
+/// The reply to a `GetTaskRequest`, unless there is no such task.
+fn grpc_task_for(request: &[u8]) -> Option<Bytes> {
+    let prefix = TASK_ID.trim_end_matches('#').as_bytes();
+    let at = request.windows(prefix.len()).position(|it| it == prefix)?;
+    let number = number_in(str::from_utf8(request.get(at..at + TASK_ID.len())?).ok()?)?;
+    let Task { state, text_bytes } = *tasks().get(number)?;
+    let task = grpc_task(state, field(1, &[vec![b'x'; text_bytes.into()]]));
+    Some(framed(&with_number(&task, number)))
 }
 
 /// A message around a text part, which is grown until the frame is [`BODY_BYTES`] long.
@@ -148,29 +157,47 @@ fn field(number: u32, pieces: &[Vec<u8>]) -> Vec<u8> {
     bytes
 }
 
+/// A reply with a completed task.
+struct Reply {
+    template: Bytes,
+    task: Task,
+}
+
+impl Reply {
+    fn new(template: Bytes) -> Self {
+        let text = template.split(|byte| *byte != b'x').map(<[u8]>::len).max().unwrap_or(0);
+        Self { template, task: Task { state: State::Completed, text_bytes: text as u16 } }
+    }
+
+    fn of_new_task(&self) -> Bytes {
+        with_number(&self.template, tasks().add(self.task)).into()
+    }
+}
+
 struct Bodies {
-    reply: Bytes,
-    reply_0_3: Bytes,
-    rest_reply: Bytes,
-    event: Bytes,
-    message: Bytes,
+    jsonrpc: Reply,
+    long: Reply,
+    jsonrpc_0_3: Reply,
+    rest: Reply,
+    grpc: Reply,
 }
 
 pub(crate) async fn serve(directory: &Path) -> Result<()> {
+    let ids = format!(r#""id":"{TASK_ID}","contextId":"{CONTEXT_ID}""#);
+    let in_jsonrpc = |result: &str| format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#);
+    let result = format!(
+        r#"{{"task":{{{ids},"status":{{"state":"TASK_STATE_COMPLETED"}},"artifacts":[{{"artifactId":"a","parts":[{{"text":"@"}}]}}]}}}}"#
+    );
+    let result_0_3 = format!(
+        r#"{{"kind":"task",{ids},"status":{{"state":"completed"}},"artifacts":[{{"artifactId":"a","parts":[{{"kind":"text","text":"@"}}]}}]}}"#
+    );
+    let long = in_jsonrpc(&result).replace('@', &"x".repeat(LONG_TEXT_BYTES.into()));
     let bodies = Bodies {
-        reply: padded(
-            r##"{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"parts":[{"text":"@"}]}]}}}"##,
-        ),
-        reply_0_3: padded(
-            r##"{"jsonrpc":"2.0","id":1,"result":{"kind":"task","id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"completed"},"artifacts":[{"parts":[{"kind":"text","text":"@"}]}]}}"##,
-        ),
-        rest_reply: padded(
-            r##"{"task":{"id":"3f6c1e0a-5b1d-4c55-9d0e-############","contextId":"8d1f4a52-0c7e-4d0b-b6a3-############","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[{"parts":[{"text":"@"}]}]}}"##,
-        ),
-        event: padded(
-            "data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"statusUpdate\":{\"taskId\":\"t\",\"status\":{\"state\":\"TASK_STATE_WORKING\",\"message\":{\"parts\":[{\"text\":\"@\"}]}}}}}\n\n",
-        ),
-        message: grpc_reply(),
+        jsonrpc: Reply::new(padded(&in_jsonrpc(&result))),
+        long: Reply::new(long.into()),
+        jsonrpc_0_3: Reply::new(padded(&in_jsonrpc(&result_0_3))),
+        rest: Reply::new(padded(&result)),
+        grpc: Reply::new(grpc_reply()),
     };
     let bodies = Arc::new(bodies);
     let service = service_fn(move |request| answer(request, bodies.clone()));
@@ -199,7 +226,15 @@ async fn answer(
         // The agent is slow to read, so that every buffer between it and the caller fills up.
         sleep(Duration::from_secs(2)).await;
     }
-    while body.frame().await.transpose()?.is_some() {}
+    // No send is shorter than `BODY_BYTES` unless it was translated, so few requests need parsing.
+    let mut start = Vec::new();
+    while let Some(frame) = body.frame().await.transpose()? {
+        let room = BODY_BYTES - start.len();
+        start.extend(frame.data_ref().map_or(&[][..], |it| &it[..room.min(it.len())]));
+    }
+    let read = (start.len() < BODY_BYTES).then(|| serde_json::from_slice::<Value>(&start).ok());
+    let is_read = |it: &Value| it["method"] == "GetTask" || it["method"] == "ListTasks";
+    let read = read.flatten().filter(is_read).unwrap_or_default();
     let wants_file = head.headers.contains_key(WANTS_FILE);
     let json = |body: Bytes| ("application/json", Full::new(body).boxed_unsync());
     let card = |url: &str, binding: &str| {
@@ -211,43 +246,45 @@ async fn answer(
         )
     };
 
+    let events = |events| {
+        let frames = agent_streams::of_new_task(events).map(Frame::data).map(Ok);
+        ("text/event-stream", StreamBody::new(frames).boxed_unsync())
+    };
+    let grpc = |message: Option<Bytes>| {
+        let status = HeaderValue::from_static(if message.is_some() { "0" } else { "5" });
+        let trailers = HeaderMap::from_iter([(HeaderName::from_static("grpc-status"), status)]);
+        let frames = message.map(Frame::data).into_iter().chain([Frame::trailers(trailers)]);
+        ("application/grpc", StreamBody::new(stream::iter(frames.map(Ok))).boxed_unsync())
+    };
+
     let (content_type, body) = match path {
-        CALL_PATH | UPLOAD_PATH => json(with_new_ids(&bodies.reply)),
+        _ if !read.is_null() => json(tasks().answer(&read).to_string().into()),
+        CALL_PATH | UPLOAD_PATH => json(bodies.jsonrpc.of_new_task()),
+        LONG_TASK_PATH => json(bodies.long.of_new_task()),
         PATH_0_3 if wants_file => json(with_file(
             r#"{"result":{"kind":"message","role":"agent","parts":[{"file":{"bytes":"@"}}]}}"#,
         )),
-        PATH_0_3 => json(with_new_ids(&bodies.reply_0_3)),
-        REST_PATH => json(with_new_ids(&bodies.rest_reply)),
+        PATH_0_3 => json(bodies.jsonrpc_0_3.of_new_task()),
+        REST_PATH => json(bodies.rest.of_new_task()),
         CARD_0_3 => json(format!(r#"{{"url":"{PATH_0_3}"}}"#).into()),
         CARD_JSONRPC => card(CALL_PATH, "JSONRPC"),
         CARD_REST => card("/rest", "HTTP+JSON"),
         CARD_GRPC => card("localhost", "GRPC"),
-        STREAM_PATH | TOKENS_PATH => {
-            let (event, period) = match path {
-                TOKENS_PATH => (Bytes::from(TOKEN_EVENT), TOKEN_PERIOD),
-                _ => (bodies.event.clone(), EVENT_PERIOD),
-            };
-            let first = stream::iter([event.clone()]);
-            let later = stream::repeat(event).then(move |event| async move {
-                sleep(period).await;
-                event
-            });
-            (
-                "text/event-stream",
-                StreamBody::new(first.chain(later).map(Frame::data).map(Ok)).boxed_unsync(),
-            )
-        }
-        GRPC_PATH => {
-            let status =
-                HeaderMap::from_iter([("grpc-status".try_into()?, HeaderValue::from_static("0"))]);
-            let message =
-                if wants_file { framed(&field(2, &[file_part()])) } else { bodies.message.clone() };
-            let frames = [Ok(Frame::data(message)), Ok(Frame::trailers(status))];
-            ("application/grpc", StreamBody::new(stream::iter(frames)).boxed_unsync())
+        STREAM_PATH => events(Events::Statuses),
+        TOKENS_PATH => events(Events::Tokens),
+        CHUNKS_PATH => events(Events::Chunks),
+        GRPC_PATH if wants_file => grpc(Some(framed(&field(2, &[file_part()])))),
+        GRPC_PATH => grpc(Some(bodies.grpc.of_new_task())),
+        GRPC_GET_TASK_PATH => grpc(grpc_task_for(&start)),
+        FORGET_PATH => {
+            tasks().forget_all();
+            json(Bytes::new())
         }
         _ => {
-            let interfaces = [CALL_PATH, STREAM_PATH, TOKENS_PATH, UPLOAD_PATH].map(|path| {
-                format!(r#"{{"url":"http://localhost{path}","protocolBinding":"JSONRPC"}}"#)
+            let paths =
+                [CALL_PATH, STREAM_PATH, TOKENS_PATH, UPLOAD_PATH, LONG_TASK_PATH, CHUNKS_PATH];
+            let interfaces = paths.map(|path| {
+                format!(r#"{{"url":"http://localhost{path}","protocolBinding":"JSONRPC","protocolVersion":"1.0"}}"#)
             });
             let card = format!(r#"{{"supportedInterfaces":[{}]}}"#, interfaces.join(","));
             json(card.into())

@@ -49,11 +49,13 @@ pub(crate) async fn connect(proxy: &Proxy, protocol: Protocol) -> Result<Caller>
     }
 }
 
-/// The value of one series on the `/metrics` page at `port`.
+/// The value of a series on the `/metrics` page at `port`, or with no labels the sum over all labels.
 pub(crate) async fn metric(port: u16, series: &str) -> Result<f64> {
     let page = metrics_page(port).await?;
-    let value = page.lines().find_map(|line| line.strip_prefix(series));
-    Ok(value.with_context(|| format!("there is no series {series}"))?.trim().parse()?)
+    let rests = page.lines().filter_map(|line| line.strip_prefix(series));
+    let values = rests.filter(|it| it.starts_with([' ', '{']));
+    let values = values.filter_map(|it| it.rsplit(' ').next()?.parse::<f64>().ok());
+    values.reduce(|sum, it| sum + it).with_context(|| format!("there is no series {series}"))
 }
 
 pub(crate) async fn metrics_page(port: u16) -> Result<String> {
@@ -88,6 +90,7 @@ impl Caller {
     ) -> Result<Incoming> {
         let media_type = if path == GRPC_PATH { "application/grpc" } else { "application/json" };
         let request = Request::post(path).header(header::CONTENT_TYPE, media_type);
+        let request = request.header("a2a-version", "1.0");
         let request =
             more.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let reply = match self {

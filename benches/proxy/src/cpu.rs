@@ -37,7 +37,7 @@ async fn report_bindings(
         kinds.retain(|kind| *kind != ProxyKind::BareHyper || matches!(binding, Binding::JsonRpc));
         let load = Load::on(binding);
         let measure = async |it: &Subject| {
-            Ok([load.cpu_per_call(testbed, it.proxy(), &[&it.proxy().process])?])
+            Ok([load.cpu_per_call(testbed, it.proxy(), &[&it.proxy().process]).await?])
         };
         let [micros] = cpu_medians(&kinds, rounds, &start, measure).await?;
         table.row(&format!("{binding:?}"), &micros);

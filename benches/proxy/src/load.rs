@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 
 use crate::{
-    agent::{self, BODY_BYTES, CALL_PATH, GRPC_PATH},
+    agent::{self, CALL_PATH, GRPC_PATH},
+    agent_tasks::BODY_BYTES,
     process::{LOAD_CORE, Process, pinned},
     proxy::Proxy,
     testbed::Testbed,
@@ -15,6 +16,8 @@ use crate::{
 /// In one round.
 pub(crate) const CALLS: usize = 30_000;
 pub(crate) const CONCURRENCY: usize = 64;
+/// So many fit in a broker's buffer for the journal, which may be slower than the load.
+pub(crate) const CALLS_IN_A_BURST: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Binding {
@@ -50,25 +53,41 @@ impl Load {
     }
 
     /// Sends the calls to `proxy`, and returns the microseconds that `processes` spend on each.
-    pub(crate) fn cpu_per_call(
+    pub(crate) async fn cpu_per_call(
         &self,
         testbed: &Testbed,
         proxy: &Proxy,
         processes: &[&Process],
     ) -> Result<f64> {
         let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
-        let micros = |calls| -> Result<f64> {
+        let micros = async |calls| -> Result<f64> {
             let before = total()?;
-            Self { calls, ..self.clone() }.send(testbed, proxy)?;
-            Ok(total()? - before)
+            self.send_burst(testbed, proxy, calls)?;
+            Ok(proxy.read_when_recorded(total).await? - before)
         };
         // A run of one call on each connection gives the cost of the handshakes, which is left out.
-        let handshakes = micros(CONCURRENCY)?;
-        Ok((micros(self.calls + CONCURRENCY)? - handshakes) / self.calls as f64)
+        let (handshakes, mut sum) = (micros(CONCURRENCY).await?, 0.0);
+        for calls in self.bursts(proxy) {
+            sum += micros(calls + CONCURRENCY).await? - handshakes;
+        }
+        Ok(sum / self.calls as f64)
     }
 
     /// Fails unless the agent answers every call.
-    pub(crate) fn send(&self, testbed: &Testbed, proxy: &Proxy) -> Result<()> {
+    pub(crate) async fn send(&self, testbed: &Testbed, proxy: &Proxy) -> Result<()> {
+        for calls in self.bursts(proxy) {
+            self.send_burst(testbed, proxy, calls)?;
+            proxy.wait_until_recorded().await?;
+        }
+        Ok(())
+    }
+
+    fn bursts(&self, proxy: &Proxy) -> impl Iterator<Item = usize> {
+        let most = if proxy.recorders.is_empty() { self.calls } else { CALLS_IN_A_BURST };
+        (0..self.calls).step_by(most).map(move |done| most.min(self.calls - done))
+    }
+
+    fn send_burst(&self, testbed: &Testbed, proxy: &Proxy, calls: usize) -> Result<()> {
         let Proxy { plain_port, tls_port, grpc_port, .. } = proxy;
         let http1 = ["--h1", "-c64", "-Hcontent-type: application/json", "-Ha2a-version: 1.0"];
         let grpc = ["-c4", "-m16", "-Hcontent-type: application/grpc", "-Hte: trailers"];
@@ -79,7 +98,7 @@ impl Load {
             }
             Binding::Grpc => (grpc, format!("http://127.0.0.1:{grpc_port}{GRPC_PATH}")),
         };
-        let (calls, file) = (self.calls, testbed.directory.path().join("body"));
+        let file = testbed.directory.path().join("body");
         fs::write(&file, &self.body)?;
 
         let mut h2load = pinned(LOAD_CORE, "h2load");

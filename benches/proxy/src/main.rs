@@ -2,12 +2,19 @@
 //! `docs/benchmarks.md` has the method.
 
 mod agent;
+mod agent_streams;
+mod agent_tasks;
 mod bare_hyper;
 mod callers;
 mod callgrind;
 mod cpu;
+mod journal;
+mod journal_broker;
+mod journal_keeping;
+mod journal_reads;
 mod load;
 mod memory;
+mod postgres;
 mod process;
 mod proxy;
 mod queue;
@@ -50,6 +57,21 @@ struct Args {
     /// Rounds of each measurement of memory under load, which takes longer
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     memory_rounds: u8,
+    /// Rounds of each measurement of the journal. What keeping a task adds has half as many
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..))]
+    journal_rounds: u8,
+    /// Calls at full speed in each of those rounds
+    #[arg(long, default_value_t = load::CALLS_IN_A_BURST)]
+    journal_calls: usize,
+    /// Tasks a second at the stock agent, whole and streamed, and then the same at a high rate
+    #[arg(long, num_args = 4, default_values_t = [40, 5, 2000, 100], value_parser = clap::value_parser!(u32).range(1..))]
+    task_rates: Vec<u32>,
+    /// For how long tasks begin at such a rate in each round
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    task_seconds: u32,
+    /// Tasks in the smaller journal that is read, and in the larger
+    #[arg(long, num_args = 2, default_values_t = [10_000, 1_000_000])]
+    stored_tasks: Vec<usize>,
     /// Run only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
@@ -79,6 +101,11 @@ enum Part {
     Idle,
     Streams,
     Uploads,
+    /// The next three
+    Journal,
+    JournalBroker,
+    JournalKeeping,
+    JournalReads,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -147,6 +174,18 @@ async fn main() -> Result<()> {
     }
     if wants(Part::Uploads) {
         memory::report_uploads(&testbed, args.memory_rounds).await?;
+    }
+    if wants(Part::Journal) || wants(Part::JournalBroker) {
+        journal_broker::report(&testbed, args.journal_rounds, args.journal_calls).await?;
+    }
+    if wants(Part::Journal) || wants(Part::JournalKeeping) {
+        let rates = [0, 2].map(|at| [args.task_rates[at], args.task_rates[at + 1]]);
+        let rounds = args.journal_rounds.div_ceil(2);
+        journal_keeping::report(&testbed, rounds, rates, args.task_seconds).await?;
+    }
+    if wants(Part::Journal) || wants(Part::JournalReads) {
+        let tasks = [args.stored_tasks[0], args.stored_tasks[1]];
+        journal_reads::report(&testbed, args.journal_rounds, tasks).await?;
     }
     Ok(())
 }

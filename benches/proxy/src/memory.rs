@@ -10,7 +10,8 @@ use hyper::body::Incoming;
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    agent::{self, EVENT_PERIOD, STREAM_PATH, UPLOAD_PATH},
+    agent::{self, STREAM_PATH, UPLOAD_PATH},
+    agent_streams::EVENT_PERIOD,
     callers::{self, Protocol},
     proxy::{Proxy, ProxyKind},
     rounds::medians,
@@ -94,7 +95,7 @@ async fn open_streams(proxy: &Proxy, protocol: Protocol, count: u64) -> Result<V
     let mut caller = callers::connect(proxy, protocol).await?;
     let mut bodies = Vec::new();
     for _ in 0..count {
-        let mut body = caller.post(STREAM_PATH, agent::jsonrpc_request()).await?;
+        let mut body = caller.post(STREAM_PATH, agent::jsonrpc_stream_request()).await?;
         body.frame().await.context("a stream had no event")??;
         bodies.push(body);
     }

@@ -55,22 +55,12 @@ impl Process {
 
     /// Time on a CPU, over all its threads.
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
-        Ok(self.schedstat(0)? / 1000.0)
+        Ok(schedstat(&self.id().to_string(), 0)? / 1000.0)
     }
 
     /// How often one of its threads has been given a CPU.
     pub(crate) fn wake_ups(&self) -> Result<f64> {
-        self.schedstat(2)
-    }
-
-    fn schedstat(&self, column: usize) -> Result<f64> {
-        let mut sum = 0.0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.id()))? {
-            let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
-            sum +=
-                stat.split_whitespace().nth(column).context("short schedstat")?.parse::<f64>()?;
-        }
-        Ok(sum)
+        schedstat(&self.id().to_string(), 2)
     }
 
     /// Has strace write down its system calls, in `directory`.
@@ -89,13 +79,28 @@ impl Process {
 
     /// The proportional set size of this process and all below it, which counts shared pages once.
     pub(crate) fn tree_pss_kib(&self) -> Result<f64> {
-        let (mut ids, mut kib) = (vec![self.id().to_string()], 0.0);
-        while let Some(id) = ids.pop() {
-            kib += number_in(&format!("/proc/{id}/smaps_rollup"), "Pss:")?;
-            let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
-            ids.extend(children.split_whitespace().map(str::to_owned));
+        let pss = |id: &String| number_in(&format!("/proc/{id}/smaps_rollup"), "Pss:");
+        self.tree().iter().map(pss).sum()
+    }
+
+    /// The time on a CPU of this process and all below it, with children that have ended.
+    pub(crate) fn tree_cpu_micros(&self) -> Result<f64> {
+        let living: f64 = self.tree().iter().filter_map(|id| schedstat(id, 0).ok()).sum();
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
+        // `cutime` and `cstime`, which are in hundredths of a second.
+        let ended = stat.rsplit(')').take(1).flat_map(str::split_whitespace).skip(13).take(2);
+        Ok(living / 1000.0 + ended.map(str::parse::<f64>).sum::<Result<f64, _>>()? * 10_000.0)
+    }
+
+    fn tree(&self) -> Vec<String> {
+        let (mut unread, mut all) = (vec![self.id().to_string()], Vec::new());
+        while let Some(id) = unread.pop() {
+            // It may have just ended.
+            let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"));
+            unread.extend(children.unwrap_or_default().split_whitespace().map(str::to_owned));
+            all.push(id);
         }
-        Ok(kib)
+        all
     }
 
     /// The part of that which no other process can share.
@@ -127,6 +132,16 @@ impl Trace {
         Ok(fs::read_to_string(&self.file)?.lines().filter(|it| !it.contains(" resumed>")).count()
             as f64)
     }
+}
+
+/// The sum over a process's threads.
+fn schedstat(id: &str, column: usize) -> Result<f64> {
+    let mut sum = 0.0;
+    for thread in fs::read_dir(format!("/proc/{id}/task"))? {
+        let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
+        sum += stat.split_whitespace().nth(column).context("short schedstat")?.parse::<f64>()?;
+    }
+    Ok(sum)
 }
 
 fn number_in(file: &str, field: &str) -> Result<f64> {

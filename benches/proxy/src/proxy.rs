@@ -1,20 +1,23 @@
 //! The proxies under test, each with one worker in front of the same agent.
 
-use std::{fs, net::TcpListener};
+use std::{fs, net::TcpListener, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use tokio::time::sleep;
 use tokio_rustls::TlsConnector;
 
 use crate::{
     agent::{self, GRPC_SOCKET, HTTP_SOCKET},
-    callers::{self, Protocol},
+    callers::{self, Protocol, metric},
     process::Process,
     testbed::{PEM_FILE, SPARE_DESCRIPTORS, Testbed},
-    wait::until,
+    wait::{POLL_PERIOD, until},
 };
 
 /// A cap that no measurement reaches. It is set so that its cost is measured too.
 pub(crate) const MAX_IN_FLIGHT: u32 = 20_000;
+/// Long enough for a broker to send its last batch to a journal that keeps up.
+const LAST_BATCH_TIME: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ProxyKind {
@@ -43,6 +46,7 @@ impl ProxyKind {
 }
 
 pub(crate) struct Proxy {
+    pub(crate) kind: ProxyKind,
     pub(crate) process: Process,
     pub(crate) plain_port: u16,
     pub(crate) tls_port: u16,
@@ -52,6 +56,8 @@ pub(crate) struct Proxy {
     pub(crate) connector: TlsConnector,
     /// The header that each call needs, if any.
     pub(crate) credential: Option<(&'static str, String)>,
+    /// The admin ports of the brokers that write its calls' tasks to a journal.
+    pub(crate) recorders: Vec<u16>,
 }
 
 impl Proxy {
@@ -94,13 +100,13 @@ impl Proxy {
                         "--log-level=error",
                         &format!("--listen=127.0.0.1:{plain_port}"),
                         &format!("--admin-listen=127.0.0.1:{admin_port}"),
-                        &format!("--agent=unix:{directory}/{HTTP_SOCKET}"),
                         &format!("--agent-grpc=unix:{directory}/{GRPC_SOCKET}"),
                         &format!("--tls-cert={directory}/{PEM_FILE}"),
                         &format!("--tls-key={directory}/{PEM_FILE}"),
                         &format!("--control-socket={directory}/control-{plain_port}.sock"),
                     ])
-                    // As a variable, so that `flags` may set another.
+                    // As variables, so that `flags` may set others.
+                    .env("KYNOMESH_AGENT", format!("unix:{directory}/{HTTP_SOCKET}"))
                     .env("KYNOMESH_MAX_IN_FLIGHT", MAX_IN_FLIGHT.to_string())
                     .args(flags),
             ),
@@ -123,14 +129,58 @@ impl Proxy {
         let (tls_port, grpc_port) =
             if kind.is_broker() { (plain_port, plain_port) } else { (tls_port, grpc_port) };
         let connector = testbed.connector.clone();
-        let proxy =
-            Self { process, plain_port, tls_port, grpc_port, admin_port, connector, credential };
+        let proxy = Self {
+            kind,
+            process,
+            plain_port,
+            tls_port,
+            grpc_port,
+            admin_port,
+            connector,
+            credential,
+            recorders: Vec::new(),
+        };
         let call = async || {
             let mut caller = callers::connect(&proxy, Protocol::Http1).await?;
             caller.post_with(agent::CALL_PATH, agent::jsonrpc_request(), &proxy.credential).await
         };
         until(&format!("{} carries a call", kind.name()), async || call().await.is_ok()).await?;
         Ok(proxy)
+    }
+
+    /// Calls `read` once the journal, if there is one, has all changes. Serving its metrics costs a
+    /// broker CPU, so the first try reads before it looks at them.
+    pub(crate) async fn read_when_recorded<T>(&self, read: impl Fn() -> Result<T>) -> Result<T> {
+        if !self.recorders.is_empty() {
+            sleep(LAST_BATCH_TIME).await;
+        }
+        let mut reading = read()?;
+        while self.has_buffered_changes().await? {
+            sleep(LAST_BATCH_TIME).await;
+            reading = read()?;
+        }
+        Ok(reading)
+    }
+
+    pub(crate) async fn wait_until_recorded(&self) -> Result<()> {
+        while self.has_buffered_changes().await? {
+            sleep(POLL_PERIOD).await;
+        }
+        Ok(())
+    }
+
+    /// Fails if a task has been dropped, or if the journal takes no changes.
+    async fn has_buffered_changes(&self) -> Result<bool> {
+        for &port in &self.recorders {
+            let dropped = metric(port, "broker_journal_dropped_tasks_total").await?;
+            ensure!(dropped == 0.0, "a broker has dropped {dropped} tasks");
+            let lag = metric(port, "broker_journal_lag_seconds").await?;
+            ensure!(lag < 30.0, "the journal is {lag} s behind");
+            if lag > 0.0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

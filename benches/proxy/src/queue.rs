@@ -9,7 +9,7 @@ use crate::{
     callers::{self, Caller, Protocol, metric},
     load::{Binding, Load},
     proxy::{Proxy, ProxyKind},
-    replicas::Replicas,
+    replicas::{Replicas, Setup},
     rounds::{cpu_medians, medians},
     testbed::Testbed,
     wait::until,
@@ -22,15 +22,16 @@ const CALLS_PER_HTTP2_CONNECTION: u64 = 100;
 pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
     let (load, kind) = (Load::on(Binding::JsonRpc), ProxyKind::ThisBuild);
     let start = async |flags: &Vec<String>| Proxy::start(testbed, kind, flags).await;
-    let measure = async |it: &Proxy| Ok([load.cpu_per_call(testbed, it, &[&it.process])?]);
+    let measure = async |it: &Proxy| Ok([load.cpu_per_call(testbed, it, &[&it.process]).await?]);
     let flags = [Vec::new(), vec!["--queue-seconds=30".to_owned()]];
     let [alone] = cpu_medians(&flags, rounds, start, measure).await?;
 
     let start = async |queue: &Value| {
-        Replicas::start_with_queue(testbed, kind, (1, 2), queue.clone()).await
+        let setup = Setup { queue: queue.clone(), ..Setup::usual(kind) };
+        Replicas::start_with(testbed, kind, (1, 2), setup).await
     };
     let measure = async |it: &Replicas| {
-        Ok([load.cpu_per_call(testbed, &it.serving[0], &it.broker_processes())?])
+        Ok([load.cpu_per_call(testbed, &it.serving[0], &it.broker_processes()).await?])
     };
     let [in_set] = cpu_medians(&[Value::Null, json!({})], rounds, start, measure).await?;
 
@@ -54,7 +55,7 @@ pub(crate) async fn report_memory(testbed: &Testbed, rounds: u8) -> Result<()> {
     let measure = async |&(protocol, count): &(Protocol, u64)| {
         let broker = Proxy::start(testbed, ProxyKind::ThisBuild, &flags).await?;
         let mut holder = callers::connect(&broker, Protocol::Http1).await?;
-        let _stream = holder.post(STREAM_PATH, agent::jsonrpc_request()).await?;
+        let _stream = holder.post(STREAM_PATH, agent::jsonrpc_stream_request()).await?;
         let idle = broker.process.rss_kib()?;
         let _calls = fill_queue(&broker, protocol, count).await?;
         let rss = broker.process.rss_kib()?;

@@ -19,13 +19,15 @@ use tokio::{
 
 use crate::{
     agent::{self, CALL_PATH, TOKENS_PATH},
-    callers::{self, Protocol},
+    agent_streams::TOKEN_PERIOD,
+    callers::{self, Protocol, metric},
     callgrind,
     proxy::{Proxy, ProxyKind},
     rounds::{cpu_medians, medians},
     subject::Subject,
     table::Table,
     testbed::Testbed,
+    wait::until,
 };
 
 const CALL_PERIOD: Duration = Duration::from_millis(25);
@@ -36,6 +38,7 @@ const CALLS: usize = 120;
 const EVENTS_IN_A_STREAM: u32 = 40;
 /// A broker's longest timers come round once in this time.
 const REST_SECONDS: u64 = 5;
+const MAX_LAG_SECONDS: f64 = 1.0;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Pace {
@@ -83,8 +86,19 @@ pub(crate) async fn report_counts(testbed: &Testbed, under_callgrind: &Testbed) 
     Ok(())
 }
 
+/// A broker asks after the tasks whose callers have left, which must not fall into the next round.
+async fn wait_until_tasks_have_ended(proxy: &Proxy) -> Result<()> {
+    for series in ["broker_inflight_requests", "broker_background_tasks"] {
+        let is_zero = async || metric(proxy.admin_port, series).await.is_ok_and(|it| it == 0.0);
+        if proxy.kind.is_broker() {
+            until("the streams' tasks have ended", is_zero).await?;
+        }
+    }
+    proxy.wait_until_recorded().await
+}
+
 impl Pace {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Calls => "Call, at 40 a second",
             Self::Events => "Event",
@@ -93,7 +107,7 @@ impl Pace {
     }
 
     /// How much each of `totals` grows for each call, event or second.
-    async fn measure<const N: usize>(
+    pub(crate) async fn measure<const N: usize>(
         self,
         proxy: &Proxy,
         totals: impl Fn() -> Result<[f64; N]>,
@@ -112,24 +126,28 @@ impl Pace {
                 let (mut ticks, mut before) = (interval(CALL_PERIOD), None);
                 for number in 0..CONNECTIONS + CALLS {
                     if number == CONNECTIONS {
-                        before = Some(read()?);
+                        before = Some(proxy.read_when_recorded(&read).await?);
+                        ticks.reset_immediately();
                     }
                     ticks.tick().await;
                     let caller = &mut callers[number % CONNECTIONS];
                     caller.post(CALL_PATH, agent::jsonrpc_request()).await?.collect().await?;
                 }
-                Ok((before.context("no call was made")?, CALLS as f64, read()?))
+                let after = proxy.read_when_recorded(&read).await?;
+                Ok((before.context("no call was made")?, CALLS as f64, after))
             }
             Self::Events => {
                 // They begin one after another, so that their events do not all come at once.
                 let (mut ticks, mut streams) =
-                    (interval(agent::TOKEN_PERIOD * 3 / STREAMS), JoinSet::new());
+                    (interval(TOKEN_PERIOD * 3 / STREAMS), JoinSet::new());
                 let events = Arc::new(AtomicU32::new(0));
                 for _ in 0..STREAMS {
                     ticks.tick().await;
                     let mut caller = connect().await?;
-                    let (mut body, events) =
-                        (caller.post(TOKENS_PATH, agent::jsonrpc_request()).await?, events.clone());
+                    let (mut body, events) = (
+                        caller.post(TOKENS_PATH, agent::jsonrpc_stream_request()).await?,
+                        events.clone(),
+                    );
                     streams.spawn(async move {
                         while let Some(Ok(frame)) = body.frame().await {
                             let ends = frame
@@ -140,9 +158,17 @@ impl Pace {
                     });
                 }
                 let (before, first) = (read()?, events.load(Relaxed));
-                sleep(agent::TOKEN_PERIOD * EVENTS_IN_A_STREAM).await;
+                sleep(TOKEN_PERIOD * EVENTS_IN_A_STREAM).await;
                 ensure!(streams.try_join_next().is_none(), "a stream ended early");
-                Ok((before, (events.load(Relaxed) - first).into(), read()?))
+                // The buffer for the journal is never empty here, and is as full at both readings.
+                let measured = (before, (events.load(Relaxed) - first).into(), read()?);
+                for port in &proxy.recorders {
+                    let lag = metric(*port, "broker_journal_lag_seconds").await?;
+                    ensure!(lag < MAX_LAG_SECONDS, "the journal is {lag} s behind the events");
+                }
+                streams.shutdown().await;
+                wait_until_tasks_have_ended(proxy).await?;
+                Ok(measured)
             }
             Self::Rest => {
                 let before = read()?;

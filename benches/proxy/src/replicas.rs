@@ -1,13 +1,14 @@
-//! The brokers of one agent and their daemon, all from one binary.
+//! The brokers of one agent with their daemon and their journal, all from one binary.
 
 use std::{fs, path::PathBuf, time::SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use kynomesh_trust::{self as trust, Identity, LONG_LIFETIME, Purpose};
 use serde_json::{Value, json};
 
 use crate::{
     callers::metric,
+    journal::{Journal, Store},
     process::{LOAD_CORE, PROXY_CORE, Process, pinned},
     proxy::{MAX_IN_FLIGHT, Proxy, ProxyKind, free_ports},
     testbed::Testbed,
@@ -20,6 +21,27 @@ pub(crate) struct Replicas {
     /// Brokers with no agent. They take no work, and only answer their siblings' questions.
     unready: Vec<Process>,
     pub(crate) daemon: Process,
+    pub(crate) journal: Option<Journal>,
+    daemon_port: u16,
+    /// Those of the first broker.
+    flags: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Setup {
+    /// The agent's `rateLimit.queue`.
+    pub(crate) queue: Value,
+    /// With none, there is no journal.
+    pub(crate) store: Option<Store>,
+    /// That of another agent than the benchmark's own.
+    pub(crate) agent_port: Option<u16>,
+}
+
+impl Setup {
+    /// This build has a journal, as a set does by default. The baseline may be too old for one.
+    pub(crate) fn usual(kind: ProxyKind) -> Self {
+        Self { store: (kind == ProxyKind::ThisBuild).then_some(Store::Sqlite), ..Self::default() }
+    }
 }
 
 impl Replicas {
@@ -30,15 +52,14 @@ impl Replicas {
         serving: usize,
         unready: usize,
     ) -> Result<Self> {
-        Self::start_with_queue(testbed, kind, (serving, unready), Value::Null).await
+        Self::start_with(testbed, kind, (serving, unready), Setup::usual(kind)).await
     }
 
-    /// The same with this `rateLimit.queue`.
-    pub(crate) async fn start_with_queue(
+    pub(crate) async fn start_with(
         testbed: &Testbed,
         kind: ProxyKind,
         (serving, unready): (usize, usize),
-        queue: Value,
+        Setup { queue, store, agent_port }: Setup,
     ) -> Result<Self> {
         let [port] = free_ports()?;
         let (directory, now) = (testbed.directory.path().join(port.to_string()), SystemTime::now());
@@ -50,6 +71,12 @@ impl Replicas {
         };
         let (for_daemon, for_brokers) =
             (identity(trust::DAEMON_NAME.to_owned())?, identity(trust::broker_name("a"))?);
+        let mut journal = None;
+        if let Some(store) = store {
+            let identity = identity(trust::JOURNAL_NAME.to_owned())?;
+            journal = Some(Journal::start(testbed, store, &identity).await?);
+        }
+        let journal_flag = journal.as_ref().map(|it| it.flag.clone());
         let spec = json!({
             "name": "a",
             "container": {},
@@ -62,19 +89,29 @@ impl Replicas {
         daemon.args(["daemon", "--set=s", "--log-level=error"]);
         daemon.arg(format!("--listen=127.0.0.1:{port}"));
         daemon.arg("--run-dir").arg(&directory).arg("--identity-dir").arg(for_daemon);
-        let daemon = Process::spawn(&mut daemon)?;
+        let daemon = Process::spawn(daemon.args(&journal_flag))?;
 
         let flags = |number: usize| {
-            vec![
+            let mut flags = vec![
                 format!("--daemon=127.0.0.1:{port}"),
                 format!("--replica-name={number}"),
                 format!("--identity-dir={}", for_brokers.display()),
                 "--agent-name=a".to_owned(),
                 "--sibling-listen=127.0.0.1:0".to_owned(),
                 "--hold-seconds=900".to_owned(),
-            ]
+            ];
+            flags.extend(journal_flag.clone());
+            flags.extend(agent_port.map(|port| format!("--agent=http://127.0.0.1:{port}")));
+            flags
         };
-        let mut replicas = Self { serving: Vec::new(), unready: Vec::new(), daemon };
+        let mut replicas = Self {
+            serving: Vec::new(),
+            unready: Vec::new(),
+            daemon,
+            journal,
+            daemon_port: port,
+            flags: flags(0),
+        };
         for number in 0..serving {
             replicas.serving.push(Proxy::start(testbed, kind, &flags(number)).await?);
         }
@@ -86,7 +123,42 @@ impl Replicas {
             replicas.unready.push(Process::spawn(broker.env("TMPDIR", &directory))?);
         }
         until("the brokers have joined", async || replicas.have_joined().await).await?;
+        if store.is_some() {
+            let ports: Vec<_> = replicas.serving.iter().map(|it| it.admin_port).collect();
+            replicas.serving.iter_mut().for_each(|it| it.recorders.clone_from(&ports));
+            replicas.check_recorded().await?;
+        }
         Ok(replicas)
+    }
+
+    /// Stops the only broker, and starts another under its name.
+    pub(crate) async fn replace_broker(&mut self, testbed: &Testbed) -> Result<()> {
+        self.serving.clear();
+        self.serving.push(Proxy::start(testbed, ProxyKind::ThisBuild, &self.flags).await?);
+        until("the broker has joined", async || self.have_joined().await).await
+    }
+
+    /// Fails unless the journal, if there is one, has an ended and readable task for each send.
+    pub(crate) async fn check_recorded(&self) -> Result<()> {
+        if self.journal.is_none() {
+            return Ok(());
+        }
+        let mut sends = 0.0;
+        for broker in &self.serving {
+            broker.wait_until_recorded().await?;
+            sends += metric(broker.admin_port, "broker_task_outcomes_total").await?;
+        }
+        let count = async |name| metric(self.daemon_port, &format!("daemon_journal_{name}")).await;
+        for (name, expected) in [("tasks", sends), ("unfinished_tasks", 0.0), ("hidden_tasks", 0.0)]
+        {
+            let is_expected = async || count(name).await.is_ok_and(|it| it == expected);
+            if until(name, is_expected).await.is_err() {
+                bail!("daemon_journal_{name} is {}, not {expected}", count(name).await?);
+            }
+        }
+        let dropped = count("dropped_changes_total").await?;
+        ensure!(dropped == 0.0, "the journal has dropped {dropped} changes");
+        Ok(())
     }
 
     pub(crate) fn broker_processes(&self) -> Vec<&Process> {

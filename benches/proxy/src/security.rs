@@ -49,7 +49,7 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
     };
     let load = Load::on(Binding::JsonRpc);
     let measure =
-        async |broker: &Proxy| Ok([load.cpu_per_call(testbed, broker, &[&broker.process])?]);
+        async |broker: &Proxy| Ok([load.cpu_per_call(testbed, broker, &[&broker.process]).await?]);
     let [micros] = cpu_medians(&kinds, rounds, start, measure).await?;
     println!(
         "\nMicroseconds of CPU for each JSON-RPC call, as the median of {rounds} interleaved rounds\n"

@@ -73,7 +73,9 @@ pub(crate) async fn report_memory(testbed: &Testbed, rounds: u8) -> Result<()> {
         let replicas = Replicas::start(testbed, *kind, 1, 1).await?;
         let (broker, mut seen, mut mib) = (&replicas.serving[0], 0, TASKS_SEEN.map(|_| 0.0));
         for (tasks, mib) in TASKS_SEEN.into_iter().zip(&mut mib) {
-            Load { calls: tasks - seen, ..Load::on(Binding::JsonRpc) }.send(testbed, broker)?;
+            Load { calls: tasks - seen, ..Load::on(Binding::JsonRpc) }
+                .send(testbed, broker)
+                .await?;
             (seen, *mib) = (tasks, broker.process.rss_kib()? / 1024.0);
         }
         Ok(mib)
@@ -109,7 +111,7 @@ impl RouteUnderLoad {
     async fn cpu_per_call(&self, testbed: &Testbed) -> Result<f64> {
         match self {
             Self::Brokers(replicas, load) => {
-                load.cpu_per_call(testbed, &replicas.serving[0], &replicas.broker_processes())
+                load.cpu_per_call(testbed, &replicas.serving[0], &replicas.broker_processes()).await
             }
             Self::Finding(replicas) => cpu_per_found_owner(replicas).await,
         }
@@ -120,12 +122,17 @@ impl RouteUnderLoad {
 /// daemon's CPU counts too, since it may help with the search.
 async fn cpu_per_found_owner(replicas: &Replicas) -> Result<f64> {
     let mut owner = callers::connect(&replicas.serving[1], Protocol::Http1).await?;
-    let mut callers = Vec::new();
+    let mut batches = Vec::new();
     for _ in 0..CONCURRENCY {
         let mut follow_ups = Vec::new();
         for _ in 0..CONVERSATIONS / CONCURRENCY {
             follow_ups.push(follow_up_to_new_context(&mut owner).await?);
         }
+        batches.push(follow_ups);
+    }
+    // Only now, since a broker closes a connection that stays unused.
+    let mut callers = Vec::new();
+    for follow_ups in batches {
         callers.push((callers::connect(&replicas.serving[0], Protocol::Http1).await?, follow_ups));
     }
     sleep(TIME_BETWEEN_TURNS).await;
@@ -139,7 +146,7 @@ async fn cpu_per_found_owner(replicas: &Replicas) -> Result<f64> {
         anyhow::Ok(())
     };
     try_join_all(callers.iter_mut().map(follow_up)).await?;
-    Ok((total()? - before) / CONVERSATIONS as f64)
+    Ok((replicas.serving[0].read_when_recorded(total).await? - before) / CONVERSATIONS as f64)
 }
 
 /// Makes a call, and returns the body of another that names the context which the first has made.

@@ -5,9 +5,9 @@ use http_body_util::BodyExt;
 
 use crate::{
     agent::{
-        self, BODY_BYTES, CARD_0_3, CARD_GRPC, CARD_JSONRPC, CARD_REST, FILE_BYTES, GRPC_PATH,
-        WANTS_FILE,
+        self, CARD_0_3, CARD_GRPC, CARD_JSONRPC, CARD_REST, FILE_BYTES, GRPC_PATH, WANTS_FILE,
     },
+    agent_tasks::BODY_BYTES,
     callers::{self, Protocol},
     load::{Binding, Load},
     proxy::{Proxy, ProxyKind},
@@ -52,7 +52,7 @@ pub(crate) async fn report_cpu(testbed: &Testbed, rounds: u8) -> Result<()> {
         Ok((start(testbed, *card).await?, load.clone()))
     };
     let measure = async |(broker, load): &(Proxy, Load)| {
-        let micros = load.cpu_per_call(testbed, broker, &[&broker.process])?;
+        let micros = load.cpu_per_call(testbed, broker, &[&broker.process]).await?;
         ensure!(
             callers::metric(broker.admin_port, UNTRANSLATABLE).await? == 0.0,
             "a call was refused"

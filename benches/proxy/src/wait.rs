@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 
-const POLL_PERIOD: Duration = Duration::from_millis(20);
+pub(crate) const POLL_PERIOD: Duration = Duration::from_millis(20);
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn until(what: &str, holds: impl AsyncFn() -> bool) -> Result<()> {

@@ -27,7 +27,7 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
         let load = Load::on(binding);
         let measure = async |broker: &Proxy| {
             let began = Instant::now();
-            let micros = load.cpu_per_call(testbed, broker, &[&broker.process])?;
+            let micros = load.cpu_per_call(testbed, broker, &[&broker.process]).await?;
             Ok([load.calls as f64 / began.elapsed().as_secs_f64(), micros])
         };
         let [rates, micros] = cpu_medians(&all, rounds, &start, measure).await?;
