@@ -16,7 +16,7 @@ trap 'rm -rf "$work"' EXIT
 
 # Copies the libraries that some programs need into an image's directory.
 add_libraries() {
-    { ldd "${@:2}" 2>/dev/null || true; } | grep -oP '^\s+(\S+ => )?\K/\S+' | sort -u |
+    { ldd "${@:2}" 2>/dev/null || true; } | grep -oP '^\s+(\S+ => )?\K/\S+' | sed 's,/\./,/,' | sort -u |
         xargs cp --dereference --parents --no-clobber --target-directory "$1"
 }
 
