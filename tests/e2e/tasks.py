@@ -51,12 +51,12 @@ class Tasks:
         replies = self._call([(self.get_method, {"id": it}) for it in ids], pod)
         return {task: it.get("result", it) for task, it in zip(ids, replies, strict=True)}
 
-    def finish(self, count):
+    def finish(self, count, kinds=KINDS):
         """Runs more tasks. Returns how many each pod has had.
 
         Their ends are read past the brokers, which therefore have to find those out themselves.
         """
-        ids, counts = self.send([f"task {at} \u00e9" for at in range(count)]), {}
+        ids, counts = self.send([f"task {at} \u00e9" for at in range(count)], kinds), {}
 
         def have_finished():
             for pod in self.ns.pods("s-a"):

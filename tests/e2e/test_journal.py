@@ -78,12 +78,11 @@ def test_tasks_are_read_after_their_pod_has_gone_and_a_killed_pods_task_fails(ns
     tasks = Tasks(ns)
     ns.run(tasks.agent())
     ready(ns)
-    tasks.finish(6)
-    replace_agent(ns)
+    # The broker learns of a non-blocking task's end by a poll, which the kill could come before.
+    tasks.finish(6, ["blocking", "streamed"])
     [running] = tasks.send(["wait"], ["non-blocking"])
-    tasks.assert_all_read_as_answered()
-
     replace_agent(ns, "--grace-period=1")
+    tasks.assert_all_read_as_answered()
 
     def failed():
         task = tasks.get([running])[running]
