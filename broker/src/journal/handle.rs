@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::{
     sync::{Notify, watch},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
+use tracing::info;
 
 use super::{
     link::JournalLink,
@@ -100,16 +101,13 @@ impl Journal {
 
     /// This replica, and the first of its runs that has not gone.
     pub(crate) fn writer(&self) -> Writer {
-        let outbox = &self.recorder.lock().outbox;
-        Writer {
-            run: if outbox.may_continue_earlier_runs { 1 } else { outbox.run },
-            ..self.writer.clone()
-        }
+        Writer { run: self.recorder.lock().outbox.first_live_run, ..self.writer.clone() }
     }
 
     /// Says whether the agent may have outlived an earlier broker of this replica.
     pub(crate) fn set_continues_earlier_runs(&self, continues: bool) {
-        self.recorder.lock().outbox.may_continue_earlier_runs = continues;
+        let outbox = &mut self.recorder.lock().outbox;
+        outbox.first_live_run = if continues { 1 } else { outbox.run };
     }
 
     /// Has these tasks fetched if they are open, since a list shows that they have ended. Returns
@@ -155,7 +153,11 @@ impl Journal {
     /// Returns when the journal has all that the agent can say. A drain waits for this.
     pub(crate) async fn settle(&self) {
         self.with_recorder(Recorder::doubt_open_tasks);
+        let mut tell_at = Some(Instant::now() + STALLED);
         while !self.recorder.lock().is_settled() {
+            if tell_at.take_if(|at| *at < Instant::now()).is_some() {
+                info!("waiting for the journal to get the last tasks");
+            }
             self.is_urgent.notify_one();
             sleep(SETTLE_PERIOD).await;
         }

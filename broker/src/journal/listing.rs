@@ -7,9 +7,10 @@ use kynomesh_a2a::{
     list::{Cursor, DEFAULT_PAGE_SIZE, ListRequest, MAX_PAGE_SIZE, Page},
     record::{ListFilter, answer_with, list_filter},
 };
-use kynomesh_proto::journal::{ListQuery, Reader, list_query::Of};
+use kynomesh_proto::journal::{ListQuery, Reader, TaskQuery, list_query::Of};
 
 use super::{
+    handle::Journal,
     link::JournalLink,
     reader::{into_reply, plain_body, reader},
 };
@@ -117,6 +118,29 @@ impl GoneListing {
     /// The token for the live tasks' part, unless they have all been given.
     pub(crate) fn live_token(&self) -> Option<&str> {
         self.cursor.token_for(Self::LIVE)
+    }
+
+    /// Looks for a task of this replica that counts as gone, and yet is on the `live` page. If there is
+    /// one, its run has not gone, and the journal's part is read again without that.
+    pub(crate) async fn correct(
+        self,
+        live: &Page,
+        read: &ListRead<'_>,
+        journal: &Journal,
+    ) -> Result<Self, Fault> {
+        let common =
+            self.gone.iter().flat_map(Page::ids).filter(|id| live.has_task(id.as_bytes())).last();
+        let (Some(id), Some(token)) = (common, self.cursor.token_for(Self::GONE)) else {
+            return Ok(self);
+        };
+        let reader = Some(reader(&journal.link, read.request.info(), &read.credentials));
+        let query = TaskQuery { reader, task: id.to_owned().into() };
+        let found = journal.link.ask(async |client| client.find_task(query).await).await?;
+        if found.replica != journal.writer().replica {
+            return Ok(self);
+        }
+        journal.revive(found.run).await;
+        Ok(Self { gone: Some(read.page(&journal.link, Of::Gone(true), token).await?), ..self })
     }
 
     /// A live agent's word on a task comes before the journal's.

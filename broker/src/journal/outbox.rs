@@ -25,8 +25,8 @@ pub(super) struct Outbox {
     last_change: u64,
     /// Names the life of the agent's process.
     pub(super) run: u64,
-    /// Whether the tasks that earlier brokers have recorded may be that same process's.
-    pub(super) may_continue_earlier_runs: bool,
+    /// It is an earlier one if the agent has outlived a broker, or keeps its tasks when it restarts.
+    pub(super) first_live_run: u64,
 }
 
 pub(super) struct PendingBatch {
@@ -63,7 +63,7 @@ impl Outbox {
             last_batch: 0,
             last_change: now,
             run: now,
-            may_continue_earlier_runs: false,
+            first_live_run: now,
         }
     }
 
@@ -118,7 +118,8 @@ impl Outbox {
 
     /// Notes that the agent has a new process. A batch tells the journal so, even with no change.
     pub(super) fn begin_run(&mut self) {
-        (self.run, self.may_continue_earlier_runs) = (micros_now().max(self.run + 1), false);
+        self.run = micros_now().max(self.run + 1);
+        self.first_live_run = self.run;
         if self.batches.back().is_none_or(|it| it.is_closed) {
             let batch = self.begin();
             self.batches.push_back(batch);

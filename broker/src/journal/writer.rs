@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kynomesh_proto::journal::{Batch, UnfinishedTask};
+use kynomesh_proto::journal::{Batch, UnfinishedTask, Writer};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -78,12 +78,20 @@ impl Journal {
         self.link.call(WRITE_TIME, async |client| client.write(batch).await).await.map(drop)
     }
 
+    /// Notes that the agent still has the tasks of this run, and of those after it.
+    pub(super) async fn revive(&self, run: u64) {
+        self.with_recorder(|it| it.outbox.first_live_run = it.outbox.first_live_run.min(run));
+        let batch = Batch { revives_run: true, ..self.empty_batch() };
+        let _ = self.link.ask(async |client| client.write(batch).await).await;
+    }
+
     /// Call it when the drain is over. If `is_agent_leaving`, the journal ends what is unfinished.
     pub(crate) async fn close(&self, is_agent_leaving: bool) {
         self.flush().await;
         self.with_recorder(|it| it.count_unsent());
         if is_agent_leaving && !self.link.is_down() {
-            let last = Batch { is_last: true, ..self.empty_batch() };
+            let writer = Some(Writer { run: self.run(), ..self.writer() });
+            let last = Batch { writer, is_last: true, ..Batch::default() };
             let _ = timeout(LAST_BATCH_TIME, self.write(last)).await;
         }
     }

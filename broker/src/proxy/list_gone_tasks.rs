@@ -66,7 +66,9 @@ impl Handles {
         let page =
             read_page(asked.binding(), &reply.body).filter(|_| reply.head.status == StatusCode::OK);
         let Some(page) = page else { return Ok(Some(reply.into_response(memory))) };
-        let live = token.map(|_| page);
+        let has_live_part = token.is_some();
+        let listing = listing.correct(&page, &read, &self.journal).await?;
+        let live = has_live_part.then_some(page);
         let body = asked.reply(listing.merge(live, asked.size));
         Ok(Some(WholeReply { body, ..reply }.into_response(memory)))
     }

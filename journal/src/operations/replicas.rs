@@ -45,6 +45,12 @@ pub(crate) fn note_heard<'a>(
     tx.sql.execute(NOTE_HEARD, rows.collect())
 }
 
+/// Otherwise a replica's run only rises, since a batch of a broker that has been killed may be late.
+pub(crate) fn revive_run(tx: &mut Transaction, writer: &Writer) -> Result<()> {
+    let row = values![tx.keys.replica(&writer.agent, &writer.replica), writer.run.cast_signed()];
+    tx.sql.execute("UPDATE replicas SET run = $2 WHERE id = $1", vec![row])
+}
+
 /// Takes the daemon's word for which replicas exist.
 pub(crate) fn note_existing(tx: &mut Transaction, set: &SetReplicas) -> Result<()> {
     let existing = set.agents.iter().flat_map(|(agent, replicas)| {

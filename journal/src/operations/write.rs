@@ -30,6 +30,7 @@ pub(crate) struct Batch {
     pub(crate) writer: Writer,
     pub(crate) changes: Vec<Change>,
     pub(crate) is_last: bool,
+    pub(crate) revives_run: bool,
 }
 
 /// Commits `batches`, in as few transactions as the size bound allows.
@@ -61,6 +62,9 @@ pub(crate) fn write(session: &mut Session, batches: &[Batch]) -> Result<(), Prob
                 break;
             }
         }
+    }
+    for Batch { writer, .. } in batches.iter().filter(|batch| batch.revives_run) {
+        session.write(|tx| replicas::revive_run(tx, writer))?;
     }
     for Batch { writer, .. } in batches.iter().filter(|batch| batch.is_last) {
         while !session.write(|tx| {

@@ -35,13 +35,13 @@ pub(crate) struct Service(pub(crate) Workers);
 #[tonic::async_trait]
 impl Journal for Service {
     async fn write(&self, request: Request<Batch>) -> Reply<Committed> {
-        let (peer, Batch { writer, changes, is_last }) = split(request)?;
+        let (peer, Batch { writer, changes, is_last, revives_run }) = split(request)?;
         let writer = writer.ok_or_else(|| Status::invalid_argument("the batch has no writer"))?;
         peer.must_be_broker_of(&writer.agent)?;
         if writer.agent.len() + writer.replica.len() > MAX_NAME_BYTES {
             return Err(Status::invalid_argument("the replica's name is too long"));
         }
-        self.0.write(write::Batch { writer, changes, is_last }).await?;
+        self.0.write(write::Batch { writer, changes, is_last, revives_run }).await?;
         Ok(Response::new(Committed {}))
     }
 

@@ -17,7 +17,11 @@ pub(crate) fn writer(replica: &str) -> Writer {
 }
 
 pub(crate) fn batch(writer: &Writer, changes: impl IntoIterator<Item = Change>) -> Batch {
-    Batch { writer: Some(writer.clone()), changes: changes.into_iter().collect(), is_last: false }
+    Batch {
+        writer: Some(writer.clone()),
+        changes: changes.into_iter().collect(),
+        ..Batch::default()
+    }
 }
 
 /// A change with a new number, and no sender.

@@ -148,3 +148,25 @@ async fn a_later_send_of_the_same_caller_lets_a_restarted_broker_follow_again() 
     sent(keeper.send("hello").bearer_auth("t")).await;
     assert_eq!(keeper.broker.process.logged("\"message\":\"task\"").await["task"], task["id"]);
 }
+
+#[tokio::test]
+async fn a_new_broker_lists_each_task_of_its_live_agent_once() {
+    let mut keeper = Keeper::start(|it| header(it, "authorization"), &[]).await;
+    let mut tasks = vec![sent(keeper.send("hello").bearer_auth("t")).await["id"].take()];
+    keeper.replace().await;
+    for _ in 0..3 {
+        tasks.insert(0, sent(keeper.send("hello").bearer_auth("t")).await["id"].take());
+    }
+    keeper.broker.process.signal(Signal::TERM);
+    keeper.broker.process.exit().await;
+    keeper.restart_broker().await;
+    let mut token = String::new();
+    for expected in tasks.chunks(2) {
+        let path = format!("/rest/tasks?pageSize=2&pageToken={token}");
+        let page = fetch(keeper.broker.get(&path).bearer_auth("t")).await.json();
+        let ids = page["tasks"].as_array().unwrap().iter().map(|it| it["id"].clone());
+        assert_eq!((ids.collect::<Vec<_>>(), &page["totalSize"]), (expected.into(), &json!(4)));
+        token = page["nextPageToken"].as_str().unwrap().into();
+    }
+    assert_eq!(token, "");
+}
