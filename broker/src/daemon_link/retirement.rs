@@ -81,6 +81,11 @@ impl Retirement {
         gets_traffic_until.saturating_duration_since(Instant::now())
     }
 
+    /// Returns if the set seems to have been deleted, and so its journal too.
+    pub(crate) async fn until_set_has_gone(&self) {
+        until_set_has_gone(&self.member).await;
+    }
+
     /// Tells the siblings that this replica has left, so that none waits for it to answer.
     pub(crate) async fn announce_leaving(&self) {
         let left = Question::Left(self.member.id);

@@ -129,9 +129,7 @@ async fn retire_and_drain(
     drain.started.cancel();
     let recorded = async {
         connections_closed.await;
-        if let Some(journal) = state.journal() {
-            drain.deadline.run_until_cancelled(journal.settle()).await;
-        }
+        drain.deadline.run_until_cancelled(settle_journal(state)).await;
     };
     let draining = drain.run(
         (propagation, config.grace),
@@ -147,6 +145,18 @@ async fn retire_and_drain(
     }
     if let Some(set) = set {
         set.retirement.end();
+    }
+}
+
+/// Returns when the journal has all of this replica's tasks, or has gone with its set.
+async fn settle_journal(state: &BrokerState) {
+    match (state.journal(), &state.set) {
+        (Some(journal), Some(set)) => tokio::select! {
+            () = journal.settle() => {}
+            () = set.retirement.until_set_has_gone() => {}
+        },
+        (Some(journal), None) => journal.settle().await,
+        (None, _) => {}
     }
 }
 
