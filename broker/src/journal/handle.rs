@@ -37,7 +37,7 @@ pub(crate) struct Journal {
     /// All of it but the run.
     writer: Writer,
     recorder: Mutex<Recorder>,
-    /// The outbox is no longer empty, and one of its batches should go at once.
+    /// The outbox has a new time at which to send, and one of its batches should go at once.
     pub(super) has_changes: Notify,
     pub(super) is_urgent: Notify,
     pub(super) has_due_task: Notify,
@@ -76,6 +76,7 @@ impl Journal {
         let signs = |it: &Recorder| {
             [
                 it.outbox.newest().is_some(),
+                it.outbox.has_news(),
                 it.outbox.has_closed_batch(),
                 it.has_due_task(),
                 it.has_guarded_task,
@@ -84,8 +85,13 @@ impl Journal {
         let before = signs(&recorder);
         let result = change(&mut recorder);
         let changes = before.into_iter().zip(signs(&recorder));
-        let waiters =
-            [&self.has_changes, &self.is_urgent, &self.has_due_task, &self.has_guarded_task];
+        let waiters = [
+            &self.has_changes,
+            &self.has_changes,
+            &self.is_urgent,
+            &self.has_due_task,
+            &self.has_guarded_task,
+        ];
         for (change, waiter) in changes.zip(waiters) {
             if change == (false, true) {
                 waiter.notify_one();

@@ -93,8 +93,12 @@ impl OpenTask {
     /// If it ends a task that the journal may know as unfinished, returns its batch. Were the broker to
     /// die before that is committed, the journal would call the task lost, so its caller waits.
     pub(super) fn write(&mut self, id: &Bytes, update: Update, outbox: &mut Outbox) -> Option<u64> {
-        let had_ended = self.outcome.has_ended();
+        let (had_ended, before) = (self.outcome.has_ended(), self.outcome);
+        let is_news = self.last_change.is_none() || !update.webhooks.is_empty();
         self.send(id, update, outbox);
+        if is_news || self.outcome != before || had_ended {
+            outbox.note_news();
+        }
         let batch = self.last_change?.batch;
         let is_known = *self.first_batch.get_or_insert(batch) < batch;
         (is_known && !had_ended && self.outcome.has_ended()).then_some(batch)
@@ -122,7 +126,7 @@ impl OpenTask {
             self.lack = lack;
             return;
         }
-        self.lack = match outbox.push(Change { pieces, webhooks, ..self.change(id) }) {
+        self.lack = match outbox.push_output(Change { pieces, webhooks, ..self.change(id) }) {
             Ok(place) => {
                 self.last_change = Some(place);
                 lack

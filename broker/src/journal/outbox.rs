@@ -8,7 +8,7 @@ use std::{
 use kynomesh_proto::journal::{Change, Piece};
 use tokio::time::Instant;
 
-use crate::config::limits::JOURNAL_BUFFER_BYTES;
+use crate::config::limits::{BATCH_TIME, JOURNAL_BUFFER_BYTES, OUTPUT_BATCH_TIME};
 
 /// A batch of this size goes at once.
 const BATCH_BYTES: usize = 1024 * 1024;
@@ -32,7 +32,9 @@ pub(super) struct Outbox {
 pub(super) struct PendingBatch {
     pub(super) number: u64,
     pub(super) changes: Vec<Change>,
-    began: Instant,
+    /// When it is to be sent, and whether that is because it has more than a running task's output.
+    due: Instant,
+    has_news: bool,
     bytes: usize,
     /// It may have been sent, or is to go at once, so nothing can be added.
     is_closed: bool,
@@ -69,7 +71,12 @@ impl Outbox {
 
     /// Gives the change back if there is no room. One that is larger than the whole bound gets in
     /// while less than a batch is waiting.
-    pub(super) fn push(&mut self, mut change: Change) -> Result<Place, Box<Change>> {
+    pub(super) fn push(&mut self, change: Change) -> Result<Place, Box<Change>> {
+        self.push_output(change).inspect(|_| self.note_news())
+    }
+
+    /// The same for more output of a task whose state is as it was. That can wait longer.
+    pub(super) fn push_output(&mut self, mut change: Change) -> Result<Place, Box<Change>> {
         let webhooks = change.webhooks.iter().map(prost::Message::encoded_len).sum::<usize>();
         let ids = change.task.len() + change.context.len();
         let bytes = CHANGE_BYTES + ids + webhooks + size_of_pieces(&change.pieces);
@@ -103,10 +110,24 @@ impl Outbox {
         true
     }
 
+    /// Has the latest change sent soon.
+    pub(super) fn note_news(&mut self) {
+        if let Some(batch) = self.batches.back_mut().filter(|it| !it.has_news) {
+            (batch.due, batch.has_news) = (batch.due.min(Instant::now() + BATCH_TIME), true);
+        }
+    }
+
     fn begin(&mut self) -> PendingBatch {
         self.last_batch += 1;
-        let (number, began) = (self.last_batch, Instant::now());
-        PendingBatch { number, changes: Vec::new(), began, bytes: 0, is_closed: false }
+        let (number, due) = (self.last_batch, Instant::now() + OUTPUT_BATCH_TIME);
+        PendingBatch {
+            number,
+            changes: Vec::new(),
+            due,
+            has_news: false,
+            bytes: 0,
+            is_closed: false,
+        }
     }
 
     fn grow(&mut self, bytes: usize) {
@@ -124,6 +145,7 @@ impl Outbox {
             let batch = self.begin();
             self.batches.push_back(batch);
         }
+        self.note_news();
     }
 
     /// The oldest batch, which from now on is as the journal may have it.
@@ -145,9 +167,18 @@ impl Outbox {
         self.batches.front().is_some_and(|it| it.is_closed)
     }
 
-    /// The age of the oldest change.
+    pub(super) fn has_news(&self) -> bool {
+        self.batches.front().is_some_and(|it| it.has_news)
+    }
+
+    /// When the oldest batch is to be sent.
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.batches.front().map(|it| it.due)
+    }
+
+    /// The age of the oldest change, apart from the longer time for which output may wait.
     pub(super) fn lag(&self) -> Option<Duration> {
-        self.batches.front().map(|it| it.began.elapsed())
+        self.due().map(|due| (Instant::now() + BATCH_TIME).saturating_duration_since(due))
     }
 
     pub(super) fn bytes(&self) -> usize {

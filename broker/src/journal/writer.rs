@@ -3,11 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use kynomesh_proto::journal::{Batch, UnfinishedTask, Writer};
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::{handle::Journal, link::is_final, recorder::Inquiry};
-use crate::config::limits;
 
 /// Between empty batches: while tasks are open, and at rest.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -23,15 +22,18 @@ impl Journal {
     pub(crate) async fn write_batches(self: Arc<Self>) {
         loop {
             let heartbeat = if self.has_open_task() { HEARTBEAT } else { IDLE_HEARTBEAT };
-            let Some(lag) = self.with_recorder(|it| it.outbox.lag()) else {
+            let Some(due) = self.with_recorder(|it| it.outbox.due()) else {
                 if timeout(heartbeat, self.has_changes.notified()).await.is_err() {
                     let _ = self.write(self.empty_batch()).await;
                 }
                 continue;
             };
             if !self.with_recorder(|it| it.outbox.has_closed_batch()) {
-                let _ = timeout(limits::BATCH_TIME.saturating_sub(lag), self.is_urgent.notified())
-                    .await;
+                tokio::select! {
+                    () = sleep_until(due) => {}
+                    () = self.is_urgent.notified() => {}
+                    () = self.has_changes.notified() => continue,
+                }
             }
             self.write_oldest().await;
         }
