@@ -3,11 +3,17 @@
 import { figure, part } from "./agent.js";
 import { duration } from "./verdict.js";
 
+/** @param {JournalSummary | null} journal @returns {string} A sentence, or nothing if it is fine. */
+export function journalTrouble(journal) {
+  const isFine = !journal || ["Healthy", "Starting"].includes(journal.state);
+  return isFine ? "" : `The journal is ${journal.state.toLowerCase()}.`;
+}
+
 /** @param {HTMLElement} box @param {JournalSummary | null} journal @returns {void} */
 export function showJournal(box, journal) {
   box.hidden = !journal;
   if (!journal) return;
-  box.classList.toggle("trouble", !["Healthy", "Starting"].includes(journal.state));
+  box.classList.toggle("trouble", journalTrouble(journal) !== "");
   part(box, ".verdict").textContent = journal.state.toLowerCase();
   part(box, ".cause").textContent = journal.cause;
   part(box, ".figures").replaceChildren(...figures(journal).map(figure));

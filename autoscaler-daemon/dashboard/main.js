@@ -2,7 +2,7 @@
 
 import { Panel, part } from "./agent.js";
 import { drawGraph, inCallOrder } from "./graph.js";
-import { showJournal } from "./journal.js";
+import { journalTrouble, showJournal } from "./journal.js";
 import { headline, isInTrouble } from "./verdict.js";
 
 // Relative, so that it works behind a proxy that adds a prefix.
@@ -29,9 +29,9 @@ async function refresh() {
   document.title = `${set} · kynomesh`;
   part(document, "#set").textContent = `${namespace} / ${set}`;
   // A screen reader speaks this line whenever it is set.
-  const [line, text] = [part(document, "#headline"), headline(agentdeploys)];
+  const [line, text] = [part(document, "#headline"), `${headline(agentdeploys)} ${journalTrouble(journal)}`.trim()];
   if (line.textContent !== text) line.textContent = text;
-  line.classList.toggle("bad", agentdeploys.some(isInTrouble));
+  line.classList.toggle("bad", agentdeploys.some(isInTrouble) || journalTrouble(journal) !== "");
   showJournal(part(document, "#journal"), journal);
   part(document, "#calls").hidden = !drawGraph(part(document, "#graph"), agentdeploys);
 

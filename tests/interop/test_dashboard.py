@@ -116,6 +116,7 @@ def test_text_stays_text(demo, page):
         "#journal li",
     ]:
         expect(page.locator(place).first).to_contain_text(MARKUP)
+    expect(page.get_by_role("status")).to_contain_text("The journal is failing.")
     expect(page.locator("img")).to_have_count(0)
     page.unroute_all(behavior="ignoreErrors")
 
