@@ -45,7 +45,7 @@ pub async fn run(config: Config, backend: impl Backend) -> Result<(), StartError
         let listener = TcpListener::bind(address).await;
         let listener = listener.map_err(|cause| StartError::Listen(address, cause))?;
         info!(address = %listener.local_addr()?, "listening");
-        tokio::spawn(server::serve(listener, routes, config.clone()));
+        tokio::spawn(kynomesh_trust::serve_port(listener, routes, config.identity.clone()));
     }
     if let Some(address) = config.journal.clone() {
         tokio::spawn(sync_with_journal(address, config.identity.clone(), agents.clone()));

@@ -5,10 +5,10 @@
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use kynomesh_api::{Findings, Journal, names};
+use kynomesh_api::{AgentSet, Findings, Journal, names};
 use tempfile::NamedTempFile;
 
-use crate::{files::LocalSet, process::Process, run_dir::RunDir, values::ValueSources};
+use crate::{process::Process, run_dir::RunDir, values::ValueSources};
 
 /// The line of an env file that stands in for the Secret of `keySecretName`.
 const KEY_VARIABLE: &str = "KYNOMESH_JOURNAL_KEY";
@@ -27,7 +27,7 @@ pub(crate) struct JournalSettings {
 
 impl JournalSettings {
     /// Absent if the set has no journal.
-    pub(crate) fn of(LocalSet { set, values }: &LocalSet) -> Option<Self> {
+    pub(crate) fn of(set: &AgentSet, values: &ValueSources) -> Option<Self> {
         // Any faults were reported when the set was read.
         Self::read(&set.spec.journal(), values, &mut Findings::default())
     }

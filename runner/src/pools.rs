@@ -75,7 +75,7 @@ impl Pools {
             identity_of(set) == self.identity,
             "a new name, namespace or entry needs a new `up`"
         );
-        self.services.set_journal(JournalSettings::of(set))?;
+        self.services.set_journal(JournalSettings::of(&set.set, &set.values))?;
         let deploys = set.set.deploys();
         let names: Vec<_> = deploys.iter().map(|deploy| deploy.spec.agent.name.clone()).collect();
         for name in &names {

@@ -1,13 +1,10 @@
 //! The gRPC service that hears of the calls which the activator holds, and says where to send them.
 
 use kynomesh_proto::daemon::{ActivatorPlan, HeldCalls, activation_server::Activation};
-use kynomesh_trust as trust;
+use kynomesh_trust::{self as trust, ClientCertificate};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{
-    plan_stream::{Plans, answer_with_plans},
-    reports::ClientCertificate,
-};
+use super::plan_stream::{Plans, answer_with_plans};
 use crate::agents::AgentTable;
 
 pub(crate) struct ActivationService(pub(crate) AgentTable);

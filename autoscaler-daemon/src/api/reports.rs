@@ -3,17 +3,11 @@
 use kynomesh_proto::daemon::{
     LoadReport, OwnerHints, OwnerQuery, Plan, daemon_server::Daemon, directory_server::Directory,
 };
-use kynomesh_trust as trust;
-use rustls::pki_types::CertificateDer;
+use kynomesh_trust::{self as trust, ClientCertificate};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::plan_stream::{Plans, answer_with_plans};
 use crate::agents::AgentTable;
-
-/// The client certificate of a connection. TLS has verified that the set's authority signed it, and
-/// that the client holds its key.
-#[derive(Clone)]
-pub(crate) struct ClientCertificate(pub(crate) CertificateDer<'static>);
 
 pub(crate) struct ReportService(pub(crate) AgentTable);
 

@@ -5,6 +5,7 @@ use kynomesh_proto::journal::{
     Batch, Committed, FoundTask, JournalStatus, ListQuery, Owners, OwnersQuery, Ownership, Reader,
     SetReplicas, TaskPage, TaskQuery, UnfinishedTasks, Writer, journal_server::Journal,
 };
+use kynomesh_trust::ClientCertificate;
 use rustls::pki_types::CertificateDer;
 use tonic::{Request, Response, Status};
 
@@ -95,9 +96,11 @@ impl Journal for Service {
 
 impl Peer {
     /// Checked before a request's body is read, and so before a stranger can make us hold one.
-    pub(crate) fn of<T>(request: &Request<T>) -> Result<&Self, Status> {
+    pub(crate) fn of<T>(request: &Request<T>) -> Result<Self, Status> {
         let refusal = || Status::unauthenticated("the journal needs a certificate of its set");
-        request.extensions().get().ok_or_else(refusal)
+        let certified =
+            request.extensions().get().map(|ClientCertificate(it)| Self::Certified(it.clone()));
+        certified.or_else(|| request.extensions().get().cloned()).ok_or_else(refusal)
     }
 
     fn must_be_broker_of(&self, agent: &str) -> Result<(), Status> {
@@ -115,7 +118,7 @@ impl Peer {
 }
 
 fn split<T>(request: Request<T>) -> Result<(Peer, T), Status> {
-    Ok((Peer::of(&request)?.clone(), request.into_inner()))
+    Ok((Peer::of(&request)?, request.into_inner()))
 }
 
 fn check_reader(

@@ -84,7 +84,7 @@ pub async fn serve(config: Config, listener: TcpListener) -> Result<Infallible, 
     info!(address = %listener.local_addr()?, store = %location, "listening");
     let (routes, background) = start(location, key_file, &settings)?;
     tokio::select! {
-        never = server::serve_port(listener, routes, identity) => Ok(never),
+        never = kynomesh_trust::serve_port(listener, routes, identity) => Ok(never),
         never = background => Ok(never),
     }
 }

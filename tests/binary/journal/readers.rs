@@ -11,6 +11,9 @@ use crate::support::*;
 
 type Dress<'a> = &'a dyn Fn(RequestBuilder) -> RequestBuilder;
 
+/// Its name, how the agent names users, the broker's flags, the card's schemes, and Alice and Bob.
+type Case<'a> = (&'a str, UserOf, &'a [&'a str], Value, [Dress<'a>; 2]);
+
 /// What the broker shows of `task` to a caller: whether it gets it, and whether it lists it.
 async fn shown(keeper: &Keeper, task: &Value, dress: Dress<'_>) -> (bool, bool) {
     let id = task["id"].as_str().unwrap();
@@ -81,7 +84,7 @@ async fn only_the_credential_of_the_send_reads_its_task() {
     let by_tenant: UserOf = |it| Some(it.uri.path().contains("/alice/").to_string());
     let none = json!({});
     #[rustfmt::skip]
-    let table: [(&str, UserOf, &[&str], Value, [Dress; 2]); 9] = [
+    let table: [Case; 9] = [
         ("a token", |it| of(it, "authorization"), &[], none.clone(), [&token[0], &token[1]]),
         ("the agent's key", |it| of(it, "x-api-key"), &[], none.clone(), [&api_key[0], &api_key[1]]),
         ("the card's header", |it| of(it, "x-session"), &[], key_in("header", "X-Session"), [&named[0], &named[1]]),
