@@ -1,6 +1,10 @@
 //! The proxies under test, each with one worker in front of the same agent.
 
-use std::{fs, net::TcpListener, time::Duration};
+use std::{
+    fs,
+    net::{TcpListener, TcpStream},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use tokio::time::sleep;
@@ -184,12 +188,15 @@ impl Proxy {
     }
 }
 
-/// Different ports that were free a moment ago.
+/// Different ports that are free. A closed connection is left on each, in TIME_WAIT, so that the
+/// kernel gives it to no other socket for a minute.
 pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
     let (mut ports, mut held) = ([0; N], Vec::new());
     for port in &mut ports {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         *port = listener.local_addr()?.port();
+        let _client = TcpStream::connect(listener.local_addr()?)?;
+        drop(listener.accept()?);
         held.push(listener);
     }
     Ok(ports)

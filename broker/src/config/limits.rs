@@ -154,7 +154,7 @@ pub(crate) const SEARCHED_TASKS_WITH_JOURNAL: u64 = 1000;
 
 /// How long a change waits for others, to go to the journal with them.
 pub(crate) const BATCH_TIME: Duration = Duration::from_millis(50);
-/// The same for more output of a task whose state is as it was.
+/// The same for more output of a task whose state is as it was. A stream holds that as long first.
 pub(crate) const OUTPUT_BATCH_TIME: Duration = Duration::from_secs(1);
 /// How long a caller waits for a task's end to be committed.
 pub(crate) const COMMIT_TIME: Duration = Duration::from_millis(250);

@@ -8,17 +8,20 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
+use http::{HeaderMap, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use kynomesh_a2a::{
-    Binding, grpc,
+    Binding, IdsInReply, grpc,
     list::{read_page, summarize_task},
-    scan::Outcome,
+    scan::{Outcome, ReplyScanner},
     strict::normalize_context_id,
 };
 use kynomesh_proto::journal::Piece;
+use tokio::time::{Sleep, sleep};
 
 use super::{handle::Journal, open_task::Update, recorder::Origin};
 use crate::{
+    config::limits,
     net::{Fault, PolledFrame, ReplyBody, SharedScan},
     queries::{Credentials, MessageReader, TaskQuery},
 };
@@ -49,6 +52,10 @@ pub(crate) struct Recording {
     source: Option<Source>,
     /// Empty until then.
     task: Bytes,
+    /// As of the last update.
+    outcome: Outcome,
+    /// Present while the reader holds output that is yet to be recorded, until that is due.
+    deferred: Option<Pin<Box<Sleep>>>,
 }
 
 impl Recording {
@@ -59,16 +66,45 @@ impl Recording {
         form: Piece,
         is_stream: bool,
     ) -> Self {
-        Self { journal, scan, reader, form, is_stream, source: Some(source), task: Bytes::new() }
+        Self {
+            journal,
+            scan,
+            reader,
+            form,
+            is_stream,
+            source: Some(source),
+            task: Bytes::new(),
+            outcome: Outcome::Unknown,
+            deferred: None,
+        }
     }
 
     pub(crate) fn around(self, body: ReplyBody) -> impl Body<Data = Bytes, Error = Fault> {
         RecordedBody { body, recording: Some(self), held: None }
     }
 
+    /// Most events are more output of a task that runs. At an agent's pace each finds the CPU's cache
+    /// cold, so it is only copied, and many are recorded together.
+    fn defer(&mut self, data: &[u8]) -> bool {
+        let is_output =
+            self.source.is_none() && self.scan.borrow().summary().outcome == self.outcome;
+        let is_deferred = is_output && self.outcome.may_be_running() && self.reader.defer(data);
+        if is_deferred {
+            self.deferred.get_or_insert_with(|| Box::pin(sleep(limits::OUTPUT_BATCH_TIME)));
+        }
+        is_deferred
+    }
+
+    fn record_deferred_when_due(&mut self, cx: &mut Context<'_>) {
+        if self.deferred.as_mut().is_some_and(|it| it.poll_unpin(cx).is_ready()) {
+            self.feed(&[], false);
+        }
+    }
+
     /// A task's end should be committed before the caller gets it.
     fn feed(&mut self, data: &[u8], is_end: bool) -> Option<Wait> {
         let mut pieces = Vec::new();
+        self.deferred = None;
         self.reader
             .feed(data, is_end, |message| pieces.push(Piece { message, ..self.form.clone() }));
         if let Some(Source::List(binding, credentials)) = &self.source {
@@ -76,13 +112,15 @@ impl Recording {
             return Some(Box::pin(self.journal.add_listed_ends(ended, credentials)?));
         }
         let outcome = self.scan.borrow().summary().outcome;
+        // An error that is a message is the last one. One that is an event of that name is no piece.
         if outcome == Outcome::Error {
-            pieces.pop();
+            pieces.pop_if(|it| is_error(it));
         }
         let has_gap = self.reader.has_missed_one();
         if pieces.is_empty() && !has_gap {
             return None;
         }
+        self.outcome = outcome;
         let batch = self.record(Update { outcome, pieces, has_gap, webhooks: Vec::new() })?;
         let journal = self.journal.clone();
         Some(Box::pin(async move { journal.commit(batch).await }))
@@ -116,6 +154,12 @@ impl Recording {
     }
 }
 
+fn is_error(piece: &Piece) -> bool {
+    let mut scanner = ReplyScanner::new(StatusCode::OK, &HeaderMap::new(), IdsInReply::NoIds);
+    scanner.feed(&piece.message);
+    scanner.outcome() == Outcome::Error
+}
+
 fn ended_tasks(binding: Binding, page: &Bytes) -> Option<Vec<Bytes>> {
     let body = if binding == Binding::Grpc { grpc::frame(page) } else { page.clone() };
     let page = read_page(binding, &body)?;
@@ -131,6 +175,9 @@ fn name_context(origin: &mut Origin, context: &[u8]) {
 
 impl Drop for Recording {
     fn drop(&mut self) {
+        if self.deferred.is_some() {
+            self.feed(&[], false);
+        }
         // The reply has named its task, and has broken off or been left before a message was whole.
         if matches!(self.source, Some(Source::Send(_))) {
             let outcome = self.scan.borrow().summary().outcome;
@@ -168,10 +215,16 @@ impl Body for RecordedBody {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
         let this = self.get_mut();
         if this.held.is_none() {
-            let next = ready!(this.body.poll_next(cx));
+            let Poll::Ready(next) = this.body.poll_next(cx) else {
+                this.recording.iter_mut().for_each(|it| it.record_deferred_when_due(cx));
+                return Poll::Pending;
+            };
             let Some(recording) = &mut this.recording else { return Poll::Ready(next) };
             let data = next.as_ref().and_then(|it| it.as_ref().ok()?.data_ref());
             let is_last = data.is_none() || this.body.is_end_stream();
+            if !is_last && data.is_some_and(|it| recording.defer(it)) {
+                return Poll::Ready(next);
+            }
             let is_end = is_last && !matches!(next, Some(Err(_)));
             let wait = recording.feed(data.map_or(&[], |it| it), is_end);
             this.recording.take_if(|_| is_last);

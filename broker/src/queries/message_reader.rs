@@ -12,6 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::config::limits;
 
+const DEFERRED_BYTES: usize = 16 * 1024;
+
 pub(crate) struct MessageReader {
     /// Absent once a message has been missed.
     splitter: Option<ReplySplitter>,
@@ -29,6 +31,19 @@ impl MessageReader {
     /// Whether a message was too large, found no room or could not be unpacked. None follows that.
     pub(crate) fn has_missed_one(&self) -> bool {
         self.splitter.is_none()
+    }
+
+    /// Keeps these bytes for the next [`Self::feed`], unless it holds many already.
+    pub(crate) fn defer(&mut self, data: &[u8]) -> bool {
+        let Some(splitter) =
+            self.splitter.as_mut().filter(|it| it.held_bytes() + data.len() <= DEFERRED_BYTES)
+        else {
+            return false;
+        };
+        if splitter.push(data).is_err() {
+            self.splitter = None;
+        }
+        true
     }
 
     /// Calls `take` with each message that is complete. `is_end` says that the body has ended well.

@@ -88,30 +88,55 @@ async fn a_task_that_waited_when_both_were_stopped_has_failed_when_it_is_read() 
     assert_lost(&fetch(keeper.get(&task).bearer_auth("t")).await.json(), "the answer to ask");
 }
 
-#[tokio::test]
-async fn a_stream_that_a_crash_cuts_leaves_its_output_so_far() {
-    let directory = tempfile::TempDir::new().unwrap();
-    let (broker, mut agent) =
-        brokered(&[&format!("--journal-dir={}", directory.path().display())]).await;
+async fn stream_some_output(broker: &Broker, agent: &mut Agent) -> (Reply, Stream) {
     let json = || http::Response::builder().header("content-type", "application/json");
     agent.serve("/rest/tasks/t?historyLength=0", json(), task("WORKING").to_string());
     agent.serve("/rest/tasks/t", json(), task("WORKING").to_string());
-    let (mut reply, stream) = broker.open(&mut agent, Binding::Rest).await;
+    let (mut reply, stream) = broker.open(agent, Binding::Rest).await;
     // The check ends with a list.
     answer(agent.next().await, &json!({"error": {"code": -32004}})).await;
-    for (text, append) in [("one ", false), ("two", true)] {
+    for (text, append) in [("one ", false), ("two", true), (&"x".repeat(3000), true)] {
         let artifact = json!({"artifactId": "a", "parts": [{"text": text}]});
         let update =
             json!({"artifactUpdate": {"taskId": "t", "artifact": artifact, "append": append}});
         stream.send(Binding::Rest.event(&update.to_string())).await;
         reply.expect(&Binding::Rest.event(&update.to_string())).await;
     }
-    drop(agent);
-    assert!(reply.rest().await.was_aborted);
+    (reply, stream)
+}
+
+async fn assert_output_is_kept(broker: &Broker) {
     let read = async || fetch(broker.get("/rest/tasks/t")).await.json();
     until("the task's end", async || read().await["metadata"].is_object()).await;
     assert_lost(&read().await, "one ");
     assert_eq!(read().await["artifacts"][0]["parts"][1]["text"], "two");
+}
+
+#[tokio::test]
+async fn a_stream_that_a_crash_cuts_leaves_its_output_so_far() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let (broker, mut agent) =
+        brokered(&[&format!("--journal-dir={}", directory.path().display())]).await;
+    let (reply, _stream) = stream_some_output(&broker, &mut agent).await;
+    drop(agent);
+    assert!(reply.rest().await.was_aborted);
+    assert_output_is_kept(&broker).await;
+}
+
+#[tokio::test]
+async fn a_quiet_streams_output_outlasts_a_kill_of_the_broker() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let flag = format!("--journal-dir={}", directory.path().display());
+    let (mut broker, mut agent) = brokered(&[&flag]).await;
+    let (_reply, _stream) = stream_some_output(&broker, &mut agent).await;
+    let waiting = async || broker.metric("broker_journal_buffer_bytes").await;
+    // Changes with no output take less. On a busy machine this may miss the second that it waits.
+    let recorded = until("the output to be recorded", async || waiting().await > 3000.0);
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(5), recorded).await;
+    until("its commit", async || waiting().await == 0.0).await;
+    broker.process.signal(rustix::process::Signal::KILL);
+    broker.process.exit().await;
+    assert_output_is_kept(&Broker::start(&[&flag]).await).await;
 }
 
 #[tokio::test]
