@@ -80,7 +80,7 @@ async fn an_end_that_a_caller_has_seen_outlasts_a_kill_of_the_broker() {
         .await;
     let task = keeper.end_task("COMPLETED");
     assert_eq!(fetch(keeper.get(&task)).await.json(), task);
-    keeper.restart_broker().await;
+    keeper.broker.process.signal(Signal::KILL);
     keeper.replace().await;
     assert_eq!(fetch(keeper.get(&task)).await.json(), task);
 }
