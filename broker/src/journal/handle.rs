@@ -124,7 +124,7 @@ impl Journal {
         credentials: &Credentials,
     ) -> Option<impl Future<Output = ()> + use<>> {
         self.with_recorder(|it| tasks.retain(|task| it.add_listed_end(task, credentials)));
-        let this = (!tasks.is_empty()).then(|| self.clone())?;
+        let this = (!tasks.is_empty() || self.pending_end().is_some()).then(|| self.clone())?;
         let committing = async move {
             while tasks.iter().any(|task| this.recorder.lock().is_doubted(task)) {
                 sleep(SETTLE_PERIOD).await;
@@ -132,6 +132,11 @@ impl Journal {
             this.flush().await;
         };
         Some(async { _ = timeout(limits::COMMIT_TIME, committing).await })
+    }
+
+    /// The batch with an end that no caller should see before it is committed, if there is one.
+    pub(crate) fn pending_end(&self) -> Option<u64> {
+        self.recorder.lock().outbox.pending_end()
     }
 
     pub(crate) fn has_open_task(&self) -> bool {

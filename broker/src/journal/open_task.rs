@@ -101,7 +101,8 @@ impl OpenTask {
         }
         let batch = self.last_change?.batch;
         let is_known = *self.first_batch.get_or_insert(batch) < batch;
-        (is_known && !had_ended && self.outcome.has_ended()).then_some(batch)
+        let is_end = is_known && !had_ended && self.outcome.has_ended();
+        is_end.then_some(batch).inspect(|batch| outbox.last_end = *batch)
     }
 
     fn send(&mut self, id: &Bytes, update: Update, outbox: &mut Outbox) {

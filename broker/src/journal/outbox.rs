@@ -23,6 +23,8 @@ pub(super) struct Outbox {
     bytes: usize,
     last_batch: u64,
     last_change: u64,
+    /// The latest batch with the end of a task that the journal may know as unfinished.
+    pub(super) last_end: u64,
     /// Names the life of the agent's process.
     pub(super) run: u64,
     /// It is an earlier one if the agent has outlived a broker, or keeps its tasks when it restarts.
@@ -64,6 +66,7 @@ impl Outbox {
             bytes: 0,
             last_batch: 0,
             last_change: now,
+            last_end: 0,
             run: now,
             first_live_run: now,
         }
@@ -161,6 +164,11 @@ impl Outbox {
     /// The number of the batch that has the latest change, unless all are committed.
     pub(super) fn newest(&self) -> Option<u64> {
         self.batches.back().map(|it| it.number)
+    }
+
+    /// That batch, until it is committed.
+    pub(super) fn pending_end(&self) -> Option<u64> {
+        self.batches.front().filter(|it| it.number <= self.last_end).map(|_| self.last_end)
     }
 
     pub(super) fn has_closed_batch(&self) -> bool {

@@ -121,7 +121,11 @@ impl Recording {
             return None;
         }
         self.outcome = outcome;
-        let batch = self.record(Update { outcome, pieces, has_gap, webhooks: Vec::new() })?;
+        let is_first = matches!(self.source, Some(Source::Send(_)));
+        let batch = self.record(Update { outcome, pieces, has_gap, webhooks: Vec::new() });
+        // A poll or another caller may have been the first to see this end.
+        let is_later = outcome.has_ended() && !is_first;
+        let batch = batch.or_else(|| is_later.then(|| self.journal.pending_end())?)?;
         let journal = self.journal.clone();
         Some(Box::pin(async move { journal.commit(batch).await }))
     }

@@ -49,10 +49,15 @@ pub(crate) fn layer(handles: Handles) -> FnLayer {
             match handles.journal.inquiry(&request.info().ids.task) {
                 Some(_) => handles.record(request, false, inner),
                 None if operation == CancelTask => handles.record(request, true, inner),
+                None if handles.journal.pending_end().is_some() => {
+                    handles.record(request, false, inner)
+                }
                 None => inner.call(request),
             }
         }
-        ListTasks if handles.journal.has_open_task() => handles.watch_list(request, inner),
+        ListTasks if handles.journal.has_open_task() || handles.journal.pending_end().is_some() => {
+            handles.watch_list(request, inner)
+        }
         CreatePushConfig | DeletePushConfig => handles.record_webhook(request, inner),
         _ => inner.call(request),
     })

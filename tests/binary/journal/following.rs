@@ -86,6 +86,20 @@ async fn an_end_that_a_caller_has_seen_outlasts_a_kill_of_the_broker() {
 }
 
 #[tokio::test]
+async fn an_end_that_a_poll_has_seen_just_before_its_caller_outlasts_a_kill_too() {
+    let mut keeper = Keeper::start(ANYONE, &["--access-log"]).await;
+    sent(keeper.send("run")).await;
+    keeper.until_polled().await;
+    let task = keeper.end_task("COMPLETED");
+    let read = keeper.get(&task);
+    keeper.broker.process.line_with("\"message\":\"task\"").await;
+    assert_eq!(fetch(read).await.json(), task);
+    keeper.broker.process.signal(Signal::KILL);
+    keeper.replace().await;
+    assert_eq!(fetch(keeper.get(&task)).await.json(), task);
+}
+
+#[tokio::test]
 async fn a_reply_that_leaves_out_the_history_takes_none_from_the_record() {
     let mut keeper = Keeper::start(ANYONE, &[]).await;
     let send = json!({"message": message("hello", &Task::default()), "configuration": {"historyLength": 0}});
