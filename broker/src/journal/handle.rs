@@ -112,8 +112,9 @@ impl Journal {
 
     /// Says whether the agent may have outlived an earlier broker of this replica.
     pub(crate) fn set_continues_earlier_runs(&self, continues: bool) {
-        let outbox = &mut self.recorder.lock().outbox;
-        outbox.first_live_run = if continues { 1 } else { outbox.run };
+        self.with_recorder(|it| {
+            it.outbox.set_first_live_run(if continues { 1 } else { it.outbox.run })
+        });
     }
 
     /// Has these tasks fetched if they are open, since a list shows that they have ended. Returns

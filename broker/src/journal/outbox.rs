@@ -140,10 +140,15 @@ impl Outbox {
         }
     }
 
-    /// Notes that the agent has a new process. A batch tells the journal so, even with no change.
+    /// Notes that the agent has a new process.
     pub(super) fn begin_run(&mut self) {
         self.run = micros_now().max(self.run + 1);
-        self.first_live_run = self.run;
+        self.set_first_live_run(self.run);
+    }
+
+    /// A batch tells the journal so, even with no change.
+    pub(super) fn set_first_live_run(&mut self, run: u64) {
+        self.first_live_run = run;
         if self.batches.back().is_none_or(|it| it.is_closed) {
             let batch = self.begin();
             self.batches.push_back(batch);

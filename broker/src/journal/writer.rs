@@ -105,8 +105,6 @@ impl Journal {
             let asking =
                 self.link.call(WRITE_TIME, async |it| it.list_unfinished(self.writer()).await);
             if let Ok(unfinished) = asking.await {
-                // The tasks of earlier runs count as gone once the journal knows of this one.
-                let _ = self.write(self.empty_batch()).await;
                 let resume = |task: UnfinishedTask| {
                     let is_waiting = task.is_waiting;
                     Some((self.with_recorder(|it| it.resume(task))?, is_waiting))

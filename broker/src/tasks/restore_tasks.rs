@@ -32,7 +32,7 @@ const RESUME_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) async fn restore_tasks(poller: Rc<TaskPoller>) {
     let (tasks, Asker { agent, discovery, .. }) = (&poller.tasks, &*poller.asker);
-    if !tasks.is_restart || restore_from_list(tasks, discovery, agent).await == 0 {
+    if tasks.is_restart && restore_from_list(tasks, discovery, agent).await == 0 {
         tasks.journal.iter().for_each(|it| it.set_continues_earlier_runs(false));
     }
     tasks.restored.cancel();
