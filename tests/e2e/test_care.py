@@ -75,9 +75,9 @@ def test_hand_edits_are_repaired_and_a_restart_is_let_be(ns):
         kinds = ("AgentDeploy", "Deployment", "Service", "PodDisruptionBudget", "Role", "ConfigMap")
         objects = {name: it for name, it in ours(ns).items() if it["kind"] in kinds}
         objects.pop("ConfigMap/s-daemon", None)
-        return {
-            name: it.get("spec") or it.get("rules") or it["data"] for name, it in objects.items()
-        }
+        # Until it is repaired, an emptied object has none of these parts.
+        parts = ("spec", "rules", "data")
+        return {name: [it.get(part) for part in parts] for name, it in objects.items()}
 
     before = contents()
     ns.kubectl("set", "env", "deploy/s-a", "-c", "broker", "KYNOMESH_MAX_IN_FLIGHT=1")
