@@ -1,18 +1,17 @@
 //! Tells the journal which replicas exist, and hears how it stands. It runs beside the control
 //! loop, so a journal that is stopped or frozen holds nothing up.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, time::Duration};
 
-use hyper_util::rt::TokioIo;
 use kynomesh_proto::journal::{JournalStatus, SetReplicas, journal_client::JournalClient};
-use kynomesh_trust::{Identity, JOURNAL_NAME};
+use kynomesh_trust::{Identity, JOURNAL_NAME, grpc_channel};
 use tokio::{
     net::TcpStream,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsConnector;
-use tonic::transport::{Channel, Endpoint};
-use tower::{BoxError, service_fn};
+
+use tonic::transport::Channel;
+
 use tracing::{info, warn};
 
 use crate::{
@@ -59,15 +58,15 @@ impl Link {
     async fn sync(&mut self, replicas: SetReplicas) -> Result<JournalStatus, String> {
         match timeout(TIMEOUT, self.call(replicas)).await {
             Ok(Ok(status)) => Ok(status),
-            Ok(Err(error)) => Err(format!("{}: {}", self.address, root_cause(&*error))),
+            Ok(Err(error)) => Err(format!("{}: {}", self.address, root_cause(&error))),
             Err(_) => Err(format!("{} has not answered in {} s", self.address, TIMEOUT.as_secs())),
         }
     }
 
-    async fn call(&mut self, replicas: SetReplicas) -> Result<JournalStatus, BoxError> {
+    async fn call(&mut self, replicas: SetReplicas) -> tonic::Result<JournalStatus> {
         let mut client = match self.client.take() {
             Some(client) => client,
-            None => JournalClient::new(connect(&self.address, &self.identity).await?),
+            None => JournalClient::new(channel(&self.address, &self.identity)),
         };
         let status = client.sync(replicas).await?.into_inner();
         self.client = Some(client);
@@ -75,17 +74,16 @@ impl Link {
     }
 }
 
-async fn connect(address: &str, identity: &Identity) -> Result<Channel, BoxError> {
-    let (address, tls) = (address.to_owned(), TlsConnector::from(Arc::new(identity.client()?)));
-    let connector = service_fn(move |_| {
-        let (address, tls) = (address.clone(), tls.clone());
+fn channel(address: &str, identity: &Identity) -> Channel {
+    let (address, identity) = (address.to_owned(), identity.clone());
+    grpc_channel(move || {
+        let (address, identity) = (address.clone(), identity.clone());
         async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;
-            Ok::<_, BoxError>(TokioIo::new(tls.connect(JOURNAL_NAME.try_into()?, stream).await?))
+            identity.handshake(JOURNAL_NAME, stream).await
         }
-    });
-    Ok(Endpoint::new(format!("http://{JOURNAL_NAME}"))?.connect_with_connector(connector).await?)
+    })
 }
 
 /// The errors around it say only "transport error".

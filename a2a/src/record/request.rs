@@ -2,8 +2,10 @@
 //!
 //! Each function takes all of the body, uncompressed. That of gRPC has its prefix.
 
+use std::sync::LazyLock;
+
 use http::{Method, Uri};
-use memchr::memmem;
+use memchr::memmem::Finder;
 
 use super::{status::state_in, view::shortens};
 use crate::{
@@ -17,6 +19,9 @@ use crate::{
         shallow::Shallow,
     },
 };
+
+/// It is in both `historyLength` and `history_length`.
+static HISTORY: LazyLock<Finder> = LazyLock::new(|| Finder::new("history"));
 
 /// Which tasks a `ListTasks` request asks for, and how much of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,8 +42,7 @@ pub struct ListFilter {
 pub fn history_length(call: &CallInfo, uri: &Uri, body: &[u8]) -> Option<i32> {
     let params = match call.operation() {
         Operation::GetTask | Operation::ListTasks => read_params(call, uri, body)?,
-        // Its spellings are `historyLength` and `history_length`.
-        _ => send_configuration(call, uri, body, "history")?,
+        _ => send_configuration(call, uri, body, &HISTORY)?,
     };
     params.int("historyLength").ok()?.filter(|it| shortens(*it, call.endpoint.version))
 }
@@ -69,10 +73,10 @@ pub(super) fn send_configuration<'a>(
     call: &CallInfo,
     uri: &'a Uri,
     body: &'a [u8],
-    word: &str,
+    word: &Finder,
 ) -> Option<Shallow<'a>> {
     let is_protobuf = call.endpoint.binding == Some(Binding::Grpc);
-    if !call.is_send() || !is_protobuf && memmem::find(body, word.as_bytes()).is_none() {
+    if !call.is_send() || !is_protobuf && word.find(body).is_none() {
         return None;
     }
     read_params(call, uri, body)?.child("configuration").ok()

@@ -1,6 +1,9 @@
 //! What a request does to its task's push configurations.
 
+use std::sync::LazyLock;
+
 use http::Uri;
+use memchr::memmem::Finder;
 use percent_encoding::percent_decode_str;
 
 use super::request::{read_params, send_configuration};
@@ -9,6 +12,9 @@ use crate::{
     operations::{Operation, Version},
     translate::{Dialect, shallow::Shallow},
 };
+
+/// It is in each spelling of each name that a send has for its push configuration.
+static NOTIFICATION: LazyLock<Finder> = LazyLock::new(|| Finder::new("otification"));
 
 /// A push configuration that is set, or removed. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -40,8 +46,8 @@ pub fn webhook_change(call: &CallInfo, uri: &Uri, body: &[u8]) -> Option<Webhook
                 Dialect::JsonRpc0_3 => "pushNotificationConfig",
                 Dialect::Rest0_3 | Dialect::Grpc0_3 => "pushNotification",
             };
-            // Each spelling of each of those names has this in it.
-            read(&send_configuration(call, uri, body, "otification")?.child(field).ok()?)?
+
+            read(&send_configuration(call, uri, body, &NOTIFICATION)?.child(field).ok()?)?
         }
     };
     if webhook.id.as_bytes() == call.ids.task {

@@ -9,7 +9,7 @@ use tower::BoxError;
 use tracing::{info, warn};
 
 use super::sleeper::Sleeper;
-use crate::daemon_link::connect_to_daemon;
+use crate::daemon_link::daemon_channel;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Between reports while calls are held. With none, nothing is sent until one arrives.
@@ -32,7 +32,7 @@ pub(crate) async fn report_held_calls(sleeper: Rc<Sleeper>) {
 }
 
 async fn stream_reports(sleeper: &Sleeper, failures: &mut u32) -> Result<(), BoxError> {
-    let mut client = ActivationClient::new(connect_to_daemon(&sleeper.membership).await?);
+    let mut client = ActivationClient::new(daemon_channel(&sleeper.membership));
     let start = (
         sleeper.membership.agent.clone(),
         sleeper.held.clone(),

@@ -5,5 +5,5 @@ mod reporter;
 mod retirement;
 
 pub(crate) use self::{
-    daemon_connection::connect_to_daemon, reporter::Reporter, retirement::Retirement,
+    daemon_connection::daemon_channel, reporter::Reporter, retirement::Retirement,
 };

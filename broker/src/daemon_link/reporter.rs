@@ -23,7 +23,7 @@ use tokio::{
 use tower::BoxError;
 use tracing::warn;
 
-use super::{daemon_connection::connect_to_daemon, retirement::Retirement};
+use super::{daemon_connection::daemon_channel, retirement::Retirement};
 use crate::{
     admission::{Cap, Leader},
     config::AgentAddress,
@@ -88,7 +88,7 @@ impl Reporter {
     }
 
     async fn stream_reports(self: Arc<Self>) -> Result<(), BoxError> {
-        let connection = connect_to_daemon(&self.member.membership).await?;
+        let connection = daemon_channel(&self.member.membership);
         let mut client = DaemonClient::new(connection.clone());
 
         let plan_is_urgent = Arc::new(Notify::new());

@@ -52,7 +52,7 @@ impl Recorder {
         let Some((id, mut task)) = self.open.remove_entry(&asked.task) else { return };
         if Arc::ptr_eq(&task.query, &asked.query) {
             (task.visibility, task.failed_fetches) = (to, 0);
-            if self.outbox.push(Change { telling_headers, ..task.change(&id) }).is_err() {
+            if self.outbox.push(Change { telling_headers, ..task.change(&id) }).is_none() {
                 task.lack = Lack::Content;
             }
             self.offer_witness(&id, &task);

@@ -46,6 +46,27 @@ pub(crate) struct Journal {
     pub(super) committed: watch::Sender<u64>,
 }
 
+/// What the writer, the fetchers and the prober wait for.
+struct Signs {
+    has_batch: bool,
+    has_news: bool,
+    has_closed_batch: bool,
+    has_due_task: bool,
+    has_guarded_task: bool,
+}
+
+impl Signs {
+    fn of(recorder: &Recorder) -> Self {
+        Self {
+            has_batch: recorder.outbox.newest().is_some(),
+            has_news: recorder.outbox.has_news(),
+            has_closed_batch: recorder.outbox.has_closed_batch(),
+            has_due_task: recorder.has_due_task(),
+            has_guarded_task: recorder.has_guarded_task,
+        }
+    }
+}
+
 impl Journal {
     pub(crate) fn new(config: &Config, dropped: IntCounter) -> Option<Self> {
         let own = config.membership.as_ref();
@@ -73,30 +94,19 @@ impl Journal {
     /// Runs `change` on the recorder, and wakes those who have work because of it.
     pub(super) fn with_recorder<T>(&self, change: impl FnOnce(&mut Recorder) -> T) -> T {
         let mut recorder = self.recorder.lock();
-        let signs = |it: &Recorder| {
-            [
-                it.outbox.newest().is_some(),
-                it.outbox.has_news(),
-                it.outbox.has_closed_batch(),
-                it.has_due_task(),
-                it.has_guarded_task,
-            ]
-        };
-        let before = signs(&recorder);
+        let before = Signs::of(&recorder);
         let result = change(&mut recorder);
-        let changes = before.into_iter().zip(signs(&recorder));
-        let waiters = [
-            &self.has_changes,
-            &self.has_changes,
-            &self.is_urgent,
-            &self.has_due_task,
-            &self.has_guarded_task,
-        ];
-        for (change, waiter) in changes.zip(waiters) {
-            if change == (false, true) {
+        let after = Signs::of(&recorder);
+        let wake_if = |sign: fn(&Signs) -> bool, waiter: &Notify| {
+            if sign(&after) && !sign(&before) {
                 waiter.notify_one();
             }
-        }
+        };
+        wake_if(|it| it.has_batch, &self.has_changes);
+        wake_if(|it| it.has_news, &self.has_changes);
+        wake_if(|it| it.has_closed_batch, &self.is_urgent);
+        wake_if(|it| it.has_due_task, &self.has_due_task);
+        wake_if(|it| it.has_guarded_task, &self.has_guarded_task);
         result
     }
 
@@ -138,6 +148,10 @@ impl Journal {
     /// The batch with an end that no caller should see before it is committed, if there is one.
     pub(crate) fn pending_end(&self) -> Option<u64> {
         self.recorder.lock().outbox.pending_end()
+    }
+
+    pub(crate) fn is_open(&self, task: &[u8]) -> bool {
+        self.recorder.lock().open.contains_key(task)
     }
 
     pub(crate) fn has_open_task(&self) -> bool {

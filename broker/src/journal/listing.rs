@@ -70,7 +70,7 @@ impl<'a> ListRead<'a> {
             page_size: asked.size.unwrap_or(DEFAULT_PAGE_SIZE).min(MAX_PAGE_SIZE as usize) as u32,
             page_token: token.to_owned(),
         };
-        let page = link.ask(async |client| client.list_tasks(query).await).await?;
+        let page = link.list(query).await?;
         Page::of_tasks(asked.binding(), page.tasks, page.next_page_token, page.total)
             .ok_or(Fault::JournalUnavailable)
     }

@@ -4,6 +4,7 @@
 //! them, and keeps the tasks of which it needs more. `outbox.rs` holds the changes until
 //! `writer.rs` has had them committed. `fetcher.rs` asks the agent for what no reply has shown.
 
+mod encoded_changes;
 mod fetcher;
 mod fetches;
 mod handle;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kynomesh_a2a::scan::Outcome;
 use kynomesh_proto::journal::{Change, Piece, Sender, Visibility, WebhookChange};
 
-use super::outbox::{Outbox, Place};
+use super::outbox::Outbox;
 use crate::queries::TaskQuery;
 
 pub(super) struct OpenTask {
@@ -37,8 +37,8 @@ pub(super) struct OpenTask {
     pub(super) last_whole: u64,
     pub(super) is_due: bool,
     pub(super) failed_fetches: u32,
-    /// Absent until the journal is sure to hear who has sent it.
-    pub(super) last_change: Option<Place>,
+    /// The batch with its latest change. Absent until the journal is sure to hear who has sent it.
+    pub(super) last_batch: Option<u64>,
     /// The batch that has first told the journal of it, or 0 if an earlier send or broker has.
     pub(super) first_batch: Option<u64>,
 }
@@ -83,7 +83,7 @@ impl OpenTask {
             last_whole: 0,
             is_due: false,
             failed_fetches: 0,
-            last_change: None,
+            last_batch: None,
             first_batch: None,
         }
     }
@@ -94,12 +94,12 @@ impl OpenTask {
     /// die before that is committed, the journal would call the task lost, so its caller waits.
     pub(super) fn write(&mut self, id: &Bytes, update: Update, outbox: &mut Outbox) -> Option<u64> {
         let (had_ended, before) = (self.outcome.has_ended(), self.outcome);
-        let is_news = self.last_change.is_none() || !update.webhooks.is_empty();
+        let is_news = self.last_batch.is_none() || !update.webhooks.is_empty();
         self.send(id, update, outbox);
         if is_news || self.outcome != before || had_ended {
             outbox.note_news();
         }
-        let batch = self.last_change?.batch;
+        let batch = self.last_batch?;
         let is_known = *self.first_batch.get_or_insert(batch) < batch;
         let is_end = is_known && !had_ended && self.outcome.has_ended();
         is_end.then_some(batch).inspect(|batch| outbox.last_end = *batch)
@@ -122,29 +122,21 @@ impl OpenTask {
             _ if is_whole => Lack::Nothing,
             _ => Lack::Details,
         };
-        let may_append = webhooks.is_empty() && !is_whole;
-        if may_append && self.last_change.is_some_and(|it| outbox.append(it, &mut pieces)) {
-            self.lack = lack;
+        let mut change = Change { pieces, webhooks, ..self.change(id) };
+        if let Some(batch) = outbox.push_output(&mut change) {
+            (self.last_batch, self.lack) = (Some(batch), lack);
             return;
         }
-        self.lack = match outbox.push_output(Change { pieces, webhooks, ..self.change(id) }) {
-            Ok(place) => {
-                self.last_change = Some(place);
-                lack
-            }
-            Err(change) => {
-                // The agent can be asked for the task again, and not for its webhooks.
-                if !change.webhooks.is_empty() {
-                    let _ = outbox.push(Change { pieces: Vec::new(), ..*change });
-                }
-                Lack::Content
-            }
-        };
+        self.lack = Lack::Content;
+        // The agent can be asked for the task again, and not for its webhooks.
+        if !change.webhooks.is_empty() {
+            outbox.push(Change { pieces: Vec::new(), ..change });
+        }
     }
 
     /// A change that says no more than what is known here.
     pub(super) fn change(&self, id: &Bytes) -> Change {
-        let sender = self.last_change.is_none().then(|| Sender {
+        let sender = self.last_batch.is_none().then(|| Sender {
             // Only for an unfinished task will a later broker have to ask.
             query: if self.outcome.has_ended() { Bytes::new() } else { self.query.to_stored() },
             ..self.sender.clone()
@@ -157,7 +149,7 @@ impl OpenTask {
     /// Makes it the task of whoever `query` asks as.
     pub(super) fn hand_to(&mut self, query: Arc<TaskQuery>) {
         self.sender.scope = query.credentials.scope.clone();
-        (self.query, self.last_change, self.failed_fetches) = (query, None, 0);
+        (self.query, self.last_batch, self.failed_fetches) = (query, None, 0);
         (self.visibility, self.lack, self.was_shown) =
             (Visibility::Unchecked, Lack::Content, false);
     }

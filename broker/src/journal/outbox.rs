@@ -5,22 +5,23 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kynomesh_proto::journal::{Change, Piece};
+use kynomesh_proto::journal::Change;
+use prost::Message;
 use tokio::time::Instant;
 
+use super::encoded_changes::EncodedChanges;
 use crate::config::limits::{BATCH_TIME, JOURNAL_BUFFER_BYTES, OUTPUT_BATCH_TIME};
 
 /// A batch of this size goes at once.
 const BATCH_BYTES: usize = 1024 * 1024;
-/// About what a change takes beside its pieces, and a piece beside its message.
-const CHANGE_BYTES: usize = 512;
-const PIECE_BYTES: usize = 96;
 /// Changes with no pieces may take this much more, so that a loss is recorded even then.
 const RESERVE_BYTES: usize = JOURNAL_BUFFER_BYTES / 4;
 
 pub(super) struct Outbox {
     batches: VecDeque<PendingBatch>,
     bytes: usize,
+    /// The room with which a batch begins, so that it is seldom copied as it grows.
+    usual_bytes: usize,
     last_batch: u64,
     last_change: u64,
     /// The latest batch with the end of a task that the journal may know as unfinished.
@@ -33,29 +34,17 @@ pub(super) struct Outbox {
 
 pub(super) struct PendingBatch {
     pub(super) number: u64,
-    pub(super) changes: Vec<Change>,
+    pub(super) changes: EncodedChanges,
     /// When it is to be sent, and whether that is because it has more than a running task's output.
     due: Instant,
     has_news: bool,
-    bytes: usize,
     /// It may have been sent, or is to go at once, so nothing can be added.
     is_closed: bool,
-}
-
-/// Where a change is.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Place {
-    pub(super) batch: u64,
-    index: usize,
 }
 
 /// So numbers rise from one broker to the next.
 fn micros_now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(1, |it| it.as_micros() as u64)
-}
-
-fn size_of_pieces(pieces: &[Piece]) -> usize {
-    pieces.iter().map(|it| it.message.len() + PIECE_BYTES).sum()
 }
 
 impl Outbox {
@@ -64,6 +53,7 @@ impl Outbox {
         Self {
             batches: VecDeque::new(),
             bytes: 0,
+            usual_bytes: 0,
             last_batch: 0,
             last_change: now,
             last_end: 0,
@@ -72,45 +62,30 @@ impl Outbox {
         }
     }
 
-    /// Gives the change back if there is no room. One that is larger than the whole bound gets in
-    /// while less than a batch is waiting.
-    pub(super) fn push(&mut self, change: Change) -> Result<Place, Box<Change>> {
-        self.push_output(change).inspect(|_| self.note_news())
+    /// Returns the number of the change's batch, or nothing if there is no room. One that is larger
+    /// than the whole bound gets in while less than a batch is waiting.
+    pub(super) fn push(&mut self, mut change: Change) -> Option<u64> {
+        self.push_output(&mut change).inspect(|_| self.note_news())
     }
 
     /// The same for more output of a task whose state is as it was. That can wait longer.
-    pub(super) fn push_output(&mut self, mut change: Change) -> Result<Place, Box<Change>> {
-        let webhooks = change.webhooks.iter().map(prost::Message::encoded_len).sum::<usize>();
-        let ids = change.task.len() + change.context.len();
-        let bytes = CHANGE_BYTES + ids + webhooks + size_of_pieces(&change.pieces);
+    pub(super) fn push_output(&mut self, change: &mut Change) -> Option<u64> {
         let reserve = if change.pieces.is_empty() { RESERVE_BYTES } else { 0 };
-        if self.bytes + bytes > JOURNAL_BUFFER_BYTES + reserve && self.bytes > BATCH_BYTES {
-            return Err(change.into());
+        if self.bytes > BATCH_BYTES
+            && self.bytes + change.encoded_len() > JOURNAL_BUFFER_BYTES + reserve
+        {
+            return None;
         }
         self.last_change += 1;
         change.number = self.last_change;
         let mut batch =
             self.batches.pop_back_if(|it| !it.is_closed).unwrap_or_else(|| self.begin());
-        let place = Place { batch: batch.number, index: batch.changes.len() };
+        let before = batch.changes.size();
         batch.changes.push(change);
+        self.bytes += batch.changes.size() - before;
+        batch.is_closed = batch.changes.size() >= BATCH_BYTES;
         self.batches.push_back(batch);
-        self.grow(bytes);
-        Ok(place)
-    }
-
-    /// Adds pieces to an earlier change, if that has not gone. Returns whether it has taken them.
-    pub(super) fn append(&mut self, place: Place, pieces: &mut Vec<Piece>) -> bool {
-        let bytes = size_of_pieces(pieces);
-        let has_room = self.bytes + bytes <= JOURNAL_BUFFER_BYTES;
-        let batch = self.batches.back_mut().filter(|it| it.number == place.batch && !it.is_closed);
-        let Some(change) =
-            batch.filter(|_| has_room).and_then(|it| it.changes.get_mut(place.index))
-        else {
-            return false;
-        };
-        change.pieces.append(pieces);
-        self.grow(bytes);
-        true
+        self.newest()
     }
 
     /// Has the latest change sent soon.
@@ -125,18 +100,10 @@ impl Outbox {
         let (number, due) = (self.last_batch, Instant::now() + OUTPUT_BATCH_TIME);
         PendingBatch {
             number,
-            changes: Vec::new(),
+            changes: EncodedChanges::with_capacity(self.usual_bytes),
             due,
             has_news: false,
-            bytes: 0,
             is_closed: false,
-        }
-    }
-
-    fn grow(&mut self, bytes: usize) {
-        if let Some(batch) = self.batches.back_mut() {
-            (self.bytes, batch.bytes) = (self.bytes + bytes, batch.bytes + bytes);
-            batch.is_closed = batch.bytes >= BATCH_BYTES;
         }
     }
 
@@ -163,7 +130,10 @@ impl Outbox {
     }
 
     pub(super) fn remove_oldest(&mut self) -> Option<PendingBatch> {
-        self.batches.pop_front().inspect(|batch| self.bytes -= batch.bytes)
+        let batch = self.batches.pop_front()?;
+        self.bytes -= batch.changes.size();
+        self.usual_bytes = batch.changes.size().min(BATCH_BYTES) * 5 / 4;
+        Some(batch)
     }
 
     /// The number of the batch that has the latest change, unless all are committed.
@@ -198,7 +168,7 @@ impl Outbox {
         self.bytes
     }
 
-    pub(super) fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.batches.iter().flat_map(|it| &it.changes)
+    pub(super) fn changes(&self) -> impl Iterator<Item = Change> {
+        self.batches.iter().flat_map(|it| it.changes.decode())
     }
 }

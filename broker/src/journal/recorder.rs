@@ -185,7 +185,7 @@ impl Recorder {
     }
 
     pub(super) fn push(&mut self, change: Change) {
-        if self.outbox.push(change).is_err() {
+        if self.outbox.push(change).is_none() {
             self.dropped.inc();
         }
     }
@@ -301,13 +301,14 @@ impl Recorder {
 
     /// Whether the journal has all that the agent has said.
     pub(super) fn is_settled(&self) -> bool {
-        self.due.is_empty() && self.fetching == 0 && self.outbox.changes().next().is_none()
+        self.due.is_empty() && self.fetching == 0 && self.outbox.bytes() == 0
     }
 
     /// Counts the tasks of which the journal will now never get the latest. Call it before the exit.
     pub(super) fn count_unsent(&self) {
-        let behind = self.open.iter().filter(|it| it.1.lack == Lack::Content).map(|it| it.0);
-        let mut ids: Vec<_> = self.outbox.changes().map(|it| &it.task).chain(behind).collect();
+        let behind =
+            self.open.iter().filter(|it| it.1.lack == Lack::Content).map(|it| it.0.clone());
+        let mut ids: Vec<_> = self.outbox.changes().map(|it| it.task).chain(behind).collect();
         ids.sort_unstable();
         ids.dedup();
         self.dropped.inc_by(ids.len() as u64);

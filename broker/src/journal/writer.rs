@@ -6,7 +6,7 @@ use kynomesh_proto::journal::{Batch, UnfinishedTask, Writer};
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use super::{handle::Journal, link::is_final, recorder::Inquiry};
+use super::{encoded_changes::EncodedChanges, handle::Journal, link::is_final, recorder::Inquiry};
 
 /// Between empty batches: while tasks are open, and at rest.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -44,8 +44,8 @@ impl Journal {
             let oldest =
                 self.with_recorder(|it| it.outbox.close_oldest().map(|it| it.changes.clone()));
             let Some(changes) = oldest else { return };
-            let count = changes.len() as u64;
-            match self.write(Batch { changes, ..self.empty_batch() }).await {
+            let count = changes.count();
+            match self.link.write(WRITE_TIME, self.empty_batch(), changes).await {
                 Ok(()) if failures > QUIET_FAILURES => info!("the journal takes changes again"),
                 Ok(()) => {}
                 Err(status) if is_final(&status) => {
@@ -77,7 +77,7 @@ impl Journal {
     }
 
     async fn write(&self, batch: Batch) -> tonic::Result<()> {
-        self.link.call(WRITE_TIME, async |client| client.write(batch).await).await.map(drop)
+        self.link.write(WRITE_TIME, batch, EncodedChanges::default()).await
     }
 
     /// Notes that the agent still has the tasks of this run, and of those after it.

@@ -1,13 +1,12 @@
 //! Opens connections to the agent, to siblings and to the daemon.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use kynomesh_trust::Identity;
 use tokio::{
     net::{TcpStream, UnixStream},
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsConnector;
 
 use super::{socket::Io, unix_connection::UnixConnection};
 use crate::config::{AgentAddress, limits};
@@ -26,11 +25,9 @@ pub(crate) async fn connect(address: &AgentAddress) -> io::Result<Box<dyn Io>> {
 pub(crate) async fn connect_tls(
     address: &AgentAddress,
     identity: &Identity,
-    server_name: String,
+    server_name: &str,
 ) -> io::Result<Box<dyn Io>> {
-    let tls = TlsConnector::from(Arc::new(identity.client().map_err(io::Error::other)?));
-    let server_name = server_name.try_into().map_err(io::Error::other)?;
-    Ok(Box::new(tls.connect(server_name, connect(address).await?).await?))
+    Ok(Box::new(identity.handshake(server_name, connect(address).await?).await?))
 }
 
 /// Whether an agent that has just ended a stream is still there, and did not do so in order to stop.

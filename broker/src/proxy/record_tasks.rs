@@ -8,7 +8,6 @@ use kynomesh_a2a::{
     CallInfo, Operation, Version,
     compression::PlainBody,
     headers::is_event_stream,
-    limits::UNPACKED_REQUEST_BYTES,
     record::{Webhook, history_length, webhook_change},
     scan::Outcome,
     strict,
@@ -18,6 +17,7 @@ use kynomesh_proto::journal::{Piece, PieceKind, Sender, WebhookChange};
 use tokio::sync::Semaphore;
 
 use crate::{
+    config::limits,
     discovery::Discovery,
     journal::{Journal, Origin, Recording, Source},
     net::{
@@ -45,15 +45,14 @@ pub(crate) fn layer(handles: Handles) -> FnLayer {
     let handles = Rc::new(handles);
     from_fn(move |request, inner| match request.info().operation() {
         SendMessage | SendStreamingMessage => handles.record(request, true, inner),
-        operation @ (GetTask | CancelTask | SubscribeToTask) => {
-            match handles.journal.inquiry(&request.info().ids.task) {
-                Some(_) => handles.record(request, false, inner),
-                None if operation == CancelTask => handles.record(request, true, inner),
-                None if handles.journal.pending_end().is_some() => {
-                    handles.record(request, false, inner)
-                }
-                None => inner.call(request),
-            }
+        GetTask | CancelTask | SubscribeToTask
+            if handles.journal.is_open(&request.info().ids.task) =>
+        {
+            handles.record(request, false, inner)
+        }
+        CancelTask => handles.record(request, true, inner),
+        GetTask | SubscribeToTask if handles.journal.pending_end().is_some() => {
+            handles.record(request, false, inner)
         }
         ListTasks if handles.journal.has_open_task() || handles.journal.pending_end().is_some() => {
             handles.watch_list(request, inner)
@@ -63,9 +62,13 @@ pub(crate) fn layer(handles: Handles) -> FnLayer {
     })
 }
 
-fn read_request(request: &Request) -> Asked {
+/// A webhook may come after a large message. The call is admitted, so the cap bounds this work.
+fn unpack(request: &Request) -> PlainBody<'_> {
+    PlainBody::of(request.headers(), request.body().buffered(), limits::ROUTED_BYTES)
+}
+
+fn read_request(request: &Request, plain: &PlainBody) -> Asked {
     let (call, uri) = (request.info(), request.uri());
-    let plain = PlainBody::of(request.headers(), request.body().buffered(), UNPACKED_REQUEST_BYTES);
     let is_read = request.body().is_read() && plain.error.is_none();
     let is_0_3 = call.endpoint.version == Version::V0_3;
     let to_change = |Webhook { id, url, token, authorization }| WebhookChange {
@@ -95,7 +98,7 @@ impl Handles {
         else {
             return inner.call(request);
         };
-        let Asked { is_shortened, webhook } = read_request(&request);
+        let Asked { is_shortened, webhook } = read_request(&request, &unpack(&request));
         request.extensions_mut().insert(query.clone());
         let (this, run) = (self.clone(), self.journal.run());
         Box::pin(inner.call(request).map_ok(move |reply: Response| {
@@ -168,7 +171,7 @@ impl Handles {
     fn record_webhook(&self, request: Request, inner: &SharedService) -> ResponseFuture {
         let (call, view) = (request.info().clone(), self.discovery.view());
         let (uri, headers) = (request.uri(), request.headers());
-        let plain = PlainBody::of(headers, request.body().buffered(), UNPACKED_REQUEST_BYTES);
+        let plain = unpack(&request);
         let strictly = strict::read_call(
             &view.routes.classify(request.method(), uri.path()),
             uri,
@@ -177,7 +180,7 @@ impl Handles {
         );
         let is_clear = strictly
             .is_ok_and(|it| it.ids.task == call.ids.task && it.operation() == call.operation());
-        let mut webhook = read_request(&request).webhook.filter(|_| is_clear);
+        let mut webhook = read_request(&request, &plain).webhook.filter(|_| is_clear);
         let (journal, scope) =
             (self.journal.clone(), Credentials::of(&request, &view.credential_places).scope);
         Box::pin(inner.call(request).map_ok(move |mut reply| {

@@ -64,6 +64,20 @@ async fn after_a_crash_a_task_has_failed_and_its_webhook_is_told() {
 }
 
 #[tokio::test]
+async fn a_webhook_after_a_large_compressed_message_is_told() {
+    let (mut keeper, (url, mut notifications)) =
+        (Keeper::start(ANYONE, &[LOOPBACK]).await, webhook().await);
+    let (message, padding) = (message("run", &Task::default()), " ".repeat(2 << 20));
+    let config = json!({"taskPushNotificationConfig": {"url": url, "token": "t"}});
+    let send = format!(r#"{{"message": {message}{padding}, "configuration": {config}}}"#);
+    let request = keeper.broker.post("/rest/message:send").header("content-encoding", "gzip");
+    sent(request.header("content-type", "application/json").body(pack("gzip", send))).await;
+    keeper.until_polled().await;
+    keeper.crash().await;
+    assert_eq!(soon("a notification", notifications.recv()).await.unwrap().0, "t");
+}
+
+#[tokio::test]
 async fn a_restart_between_two_polls_ends_the_tasks_that_ran_and_those_that_waited() {
     let (keeper, (url, mut notifications)) =
         (Keeper::start(ANYONE, &[LOOPBACK]).await, webhook().await);

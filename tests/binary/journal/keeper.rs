@@ -3,6 +3,7 @@
 //! Like the stock SDKs, it says "task not found" of another user's task. It takes any webhook.
 
 use std::{
+    io::BufReader,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -12,6 +13,7 @@ use axum::{
     extract::Request,
     response::{IntoResponse, Response},
 };
+use flate2::read::GzDecoder;
 use http::{Method, StatusCode, request::Parts};
 use http_body_util::BodyExt;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
@@ -170,7 +172,11 @@ async fn serve(store: Arc<Mutex<Store>>, user_of: UserOf, request: Request) -> R
         return StatusCode::UNAUTHORIZED.into_response();
     };
     let path = head.uri.path();
-    let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let body = match head.headers.get("content-encoding") {
+        Some(_) => serde_json::from_reader(BufReader::new(GzDecoder::new(&body[..]))),
+        None => serde_json::from_slice(&body),
+    };
+    let mut body: Value = body.unwrap_or_default();
     if path.ends_with("/message:send") && body["message"]["taskId"].is_null() {
         let mut task = send(&store, user, body["message"].take()).await;
         if body["configuration"]["historyLength"] == 0 {

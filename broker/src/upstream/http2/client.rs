@@ -94,7 +94,7 @@ impl Http2Client {
         let io = match &self.mutual_tls {
             _ if self.drain_deadline.is_cancelled() => return Err(io::ErrorKind::TimedOut.into()),
             Some((own, name)) => {
-                let io = net::connect_tls(address, own, name.clone());
+                let io = net::connect_tls(address, own, name);
                 timeout(self.connect_time, io).await??
             }
             None => net::connect(address).await?,
