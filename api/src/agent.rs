@@ -57,6 +57,11 @@ impl Agent {
         if is_in_set { own.unwrap_or(Conversations::HOLD_SECONDS) } else { 0 }
     }
 
+    /// `conversations.holdIdle`, or its default.
+    pub fn hold_idle(&self) -> HoldIdle {
+        self.conversations.and_then(|it| it.hold_idle).unwrap_or_default()
+    }
+
     /// Whether it goes to zero replicas when it is idle.
     pub fn may_sleep(&self) -> bool {
         self.scale.is_some_and(|scale| scale.may_sleep())
@@ -130,9 +135,24 @@ impl Agent {
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Conversations {
-    /// How long an unused conversation stays live, and how long a replica that is to go waits for
+    /// How long an unused conversation stays live, and how long a replica that retires waits for
     /// its live ones. The default is 900. Write 0 for an agent whose replicas share a task store.
     pub hold_seconds: Option<u32>,
+    /// Whether a context with no unfinished task is live, in case its caller comes back. The
+    /// default is Auto.
+    pub hold_idle: Option<HoldIdle>,
+}
+
+/// Whether idle contexts keep their replica.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
+pub enum HoldIdle {
+    /// They do, until the daemon has seen that the agent's callers do not come back.
+    #[default]
+    Auto,
+    /// They do.
+    Always,
+    /// They do not. It suits an agent that remembers nothing between tasks.
+    Never,
 }
 
 impl Conversations {

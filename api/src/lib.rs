@@ -33,7 +33,7 @@ pub use kynomesh_proto::{
 
 pub use self::{
     agent::{
-        A2a, Agent, Conversations, DriftReload, Halt, RollingUpdate, UpdateStrategy,
+        A2a, Agent, Conversations, DriftReload, Halt, HoldIdle, RollingUpdate, UpdateStrategy,
         UpdateStrategyType,
     },
     configuration::Configuration,

@@ -191,6 +191,7 @@ impl AgentTable {
             let agent = agents.entry(name).or_default();
             agent.autoscaler.decider.last_scaled = saved.last_scaled().map(|at| at.min(self.now()));
             agent.autoscaler.learner.penalties = saved.penalties;
+            agent.autoscaler.returns = saved.returns;
             agent.container = saved.container;
         }
     }
@@ -214,6 +215,7 @@ impl AgentTable {
         let saved = |AgentState { autoscaler, container, .. }: &AgentState| SavedAgent {
             container: container.clone(),
             penalties: autoscaler.learner.penalties.clone(),
+            returns: autoscaler.returns,
             last_scaled_millis: autoscaler
                 .decider
                 .last_scaled
@@ -224,6 +226,11 @@ impl AgentTable {
 }
 
 impl AgentState {
+    /// Whether an idle context keeps its replica.
+    pub(crate) fn holds_idle(&self) -> bool {
+        self.planner.holds_idle
+    }
+
     fn assess(&mut self, deploy: &AgentDeploy, now: Duration) -> Assessment {
         let container = fingerprint(&deploy.spec.agent.container);
         if container != self.container {
@@ -235,6 +242,8 @@ impl AgentState {
         let ready = deploy.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
         (self.planner.limit, self.planner.desired, self.planner.ready) =
             (deploy.spec.agent.rate_limit.unwrap_or_default(), deploy.spec.replicas(), ready);
+        self.planner.hold_idle = deploy.spec.agent.hold_idle();
+        self.planner.holds_idle = self.autoscaler.returns.holds_idle(self.planner.hold_idle);
         self.losses.count_missing(now);
         self.callers.assess(&deploy.spec, now);
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use kynomesh_api::{RateLimit, RateLimitScope};
+use kynomesh_api::{HoldIdle, RateLimit, RateLimitScope};
 use kynomesh_load::{
     leader::LeaderChoice,
     meter::SIBLING_TIMEOUT,
@@ -29,6 +29,9 @@ pub(crate) struct BrokerPlanner {
     pub(crate) desired: u32,
     pub(crate) ready: u32,
     pub(crate) wants_card: bool,
+    pub(crate) hold_idle: HoldIdle,
+    /// What that setting comes to, with what has been learned.
+    pub(crate) holds_idle: bool,
     pub(crate) capacity_test: Option<CapacityTest>,
     /// By version, and also updated at each assessment.
     pub(crate) roles: BTreeMap<String, RolloutRole>,
@@ -38,7 +41,6 @@ struct Broker {
     sibling: Sibling,
     last_report: u64,
     is_draining: bool,
-    callers_return: bool,
     role: RolloutRole,
     extra_load: u32,
     reported_at: Duration,
@@ -90,7 +92,6 @@ impl BrokerPlanner {
             sibling,
             last_report: number,
             is_draining: gives_up_share,
-            callers_return: conversations.callers_return,
             role,
             extra_load,
             reported_at: now,
@@ -123,7 +124,6 @@ impl BrokerPlanner {
         let shares = shared_cap.map(|cap| self.allocator.shares(cap.get(), self.ready, now));
         let given = shares.as_ref().map(|all| all.values().map(|(_, share)| share).sum());
         let has_slots_in_transit = given < shared_cap.map(|cap| cap.get());
-        let callers_return = self.brokers.values().any(|broker| broker.callers_return);
         for (to, broker) in &self.brokers {
             let cap = match (&shares, self.limit.cap()) {
                 (Some(shares), _) => shares.get(to).map(|(_, share)| Cap::Share(*share)),
@@ -158,7 +158,8 @@ impl BrokerPlanner {
             broker.plans.send_replace(Plan {
                 answers: broker.last_report,
                 siblings,
-                callers_return,
+                callers_return: self.holds_idle,
+                never_holds_idle: self.hold_idle == HoldIdle::Never,
                 is_only_replica: self.desired > 0 && !has_other,
                 lists_all,
                 left: self.left.clone(),

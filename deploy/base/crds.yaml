@@ -973,9 +973,16 @@ spec:
                     conversations:
                       description: How a replica that is to go treats the conversations that only it has.
                       properties:
+                        holdIdle:
+                          description: Whether idle contexts keep their replica.
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
                         holdSeconds:
                           description: |-
-                            How long an unused conversation stays live, and how long a replica that is to go waits for
+                            How long an unused conversation stays live, and how long a replica that retires waits for
                             its live ones. The default is 900. Write 0 for an agent whose replicas share a task store.
                           format: int64
                           maximum: 4294967295
@@ -6818,9 +6825,16 @@ spec:
               conversations:
                 description: How a replica that is to go treats the conversations that only it has.
                 properties:
+                  holdIdle:
+                    description: Whether idle contexts keep their replica.
+                    enum:
+                    - Auto
+                    - Always
+                    - Never
+                    type: string
                   holdSeconds:
                     description: |-
-                      How long an unused conversation stays live, and how long a replica that is to go waits for
+                      How long an unused conversation stays live, and how long a replica that retires waits for
                       its live ones. The default is 900. Write 0 for an agent whose replicas share a task store.
                     format: int64
                     maximum: 4294967295

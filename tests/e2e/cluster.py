@@ -59,10 +59,14 @@ def wait_for_controller():
 
 
 def sample(name, *args, container=None, **fields):
-    """An agent that is `kynomesh sample-agent`, on the SDK's sockets."""
+    """An agent that is `kynomesh sample-agent`, on the SDK's sockets.
+
+    Its idle contexts keep no pod. For the default, pass `conversations={}`.
+    """
     program = {"image": "kynomesh:dev", "args": ["sample-agent", *args]}
     quick = {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 10}}
-    return {"name": name, "container": program | quick | (container or {})} | fields
+    agent = {"name": name, "container": program | quick | (container or {})}
+    return agent | {"conversations": {"holdIdle": "Never"}} | fields
 
 
 def stock(version="1", **fields):

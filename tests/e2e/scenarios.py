@@ -163,12 +163,15 @@ def test_an_upgrade_under_load_fails_no_call_passes_no_cap_and_loses_no_conversa
     busy = sample("b", "--work-time=700ms", scale=three)
     capped = sample("c", "--work-time=2s", scale=three, rateLimit={"maxInFlight": 4})
     # The first is the entry, so that the others call nobody.
-    ns.run(sample("entry"), stock(), busy, capped, security={"topology": "Audit"})
+    agents, security = [sample("entry"), stock(), busy, capped], {"topology": "Audit"}
+    # The released CRD has no `holdIdle`.
+    ns.run(*(it | {"conversations": {}} for it in agents), security=security)
     old = {name: ns.pods(name) for name in ["s-a", "s-b", "s-c", "s-daemon"]}
     assert "kynomesh:released" in json.dumps(ns.get(f"pod/{min(old['s-c'])}"))
     with ns.no_call_fails("s-b"), ns.calling("overlap", "s-c", 8, 2) as overload:
         with ns.conversations("http://s-a:8490/rpc", CONVERSATIONS):
             install()
+            ns.apply(agent_set(*agents, security=security))
             until("the old replica to retire", lambda: leaving(ns) == old["s-a"])
             pod = min(ns.pods("s-a") - old["s-a"])
             ns.kubectl("wait", "--for=condition=Ready", f"pod/{pod}", "--timeout=3m")

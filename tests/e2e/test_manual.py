@@ -26,6 +26,7 @@ PLACES = {
     "driftReload": "{}",
     "enabled": "journal:\n  {}",
     "halt": "updateStrategy:\n  {}",
+    "holdIdle": "conversations:\n  {}",
     "holdSeconds": "conversations:\n  {}",
     "isolateTasks": "security:\n  {}",
     "journal": "{}",
@@ -100,6 +101,7 @@ def test_every_choice_is_accepted_with_no_quotes():
         "name: a\ncontainer: {image: a}\ntopology: {peers: [{name: b, url: 'http://b', kind: @}]}"
     )
     manifests = {
+        "holdIdle": whole("conversations: {holdIdle: @}"),
         "kind": document("AgentDeploy", peer),
         "pattern": document("AgentSet", f"pattern: @\nentry: a\n{AGENTS}"),
         "scope": whole("rateLimit: {scope: @}"),

@@ -44,6 +44,7 @@ class RecordedSet:
         command = [sys.executable, str(Path(__file__).parent / "agents" / sdk.AGENT)]
         container = {"command": command, "ports": [{"name": "a2a", "containerPort": 80}]}
         self.file, self.agent = directory / "set.json", {"name": "a", "container": container}
+        self.agent["conversations"] = {"holdIdle": "Never"}
         self.edit(**fields)
         flags = ["--watch", "--port=0", "--daemon-port=0", "--log-level=debug"]
         self.runner = start(KYNOMESH, "up", self.file, *flags)

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kynomesh_proto::admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS};
 
 use super::{Findings, items, text};
-use crate::{Agent, Conversations, Halt, RateLimit, RollingUpdate, Scale};
+use crate::{Agent, Conversations, Halt, HoldIdle, RateLimit, RollingUpdate, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -45,6 +45,10 @@ impl Findings {
                 &at("conversations.holdSeconds"),
                 format!("is {hold}; write {most} (a day) or less"),
             );
+        }
+
+        if hold == 0 && agent.hold_idle() == HoldIdle::Always {
+            self.warn(&at("conversations.holdIdle"), "has no effect while holdSeconds is 0");
         }
 
         self.check(&at("publicBaseURL"), agent.public_url().as_ref(), text::base_url);

@@ -71,6 +71,9 @@ pub struct Summary {
     pub reason: String,
     /// The upper bound on that count. Absent when autoscaling is disabled.
     pub max_replicas: Option<u32>,
+    /// Whether an idle context keeps its replica, by `conversations.holdIdle` and what is learned.
+    #[serde(default)]
+    pub holds_idle: bool,
     /// The replicas that are reporting, sorted by name.
     pub replicas: Vec<ReplicaLoad>,
     /// Recent changes of the replica count, latest first.
@@ -126,6 +129,7 @@ impl Summary {
             reporting_replicas: load.reporting,
             reason: assessment.decision.reason.clone(),
             max_replicas: agent.scale.is_enabled().then(|| agent.scale.max()),
+            holds_idle: agent.holds_idle(),
             replicas: agent.autoscaler.replicas.loads(now),
             decisions: agent.history.changes.iter().cloned().collect(),
         })

@@ -12,6 +12,7 @@ use super::{
     knee::{Knee, KneeBasis},
     learner::Learner,
     replicas::{ReplicaTracker, TotalLoad},
+    returns::CallerReturns,
     shedding::Shedding,
 };
 
@@ -33,6 +34,7 @@ pub struct Autoscaler {
     pub(crate) recent: RecentCalls,
     pub(crate) shedding: Shedding,
     pub(crate) decider: Decider,
+    pub(crate) returns: CallerReturns,
     /// The calls that the activator holds for the agent.
     pub(crate) held_calls: u32,
     /// Whether an agent that this one calls [may be slow](Assessment::may_be_slow).
@@ -57,7 +59,9 @@ pub struct Assessment {
 impl Autoscaler {
     /// Records a report, and returns each transport's traffic since that replica's last report.
     pub fn on_report(&mut self, report: LoadReport, now: Duration) -> Vec<(String, Traffic)> {
+        let has_seen_return = report.conversations.is_some_and(|it| it.callers_return);
         let delta = self.replicas.on_report(report, now);
+        self.returns.add(has_seen_return, delta.abandoned_contexts);
         for cohort in &delta.cohorts {
             self.learner.add(cohort, now);
             self.recent.add(cohort);

@@ -12,6 +12,7 @@ pub(crate) mod history;
 pub(crate) mod knee;
 mod learner;
 pub(crate) mod replicas;
+pub(crate) mod returns;
 mod shedding;
 pub(crate) mod sleep;
 pub(crate) mod windows;

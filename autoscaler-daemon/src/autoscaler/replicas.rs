@@ -55,6 +55,7 @@ pub(crate) struct ReportDelta {
     pub(crate) begun: Loads,
     pub(crate) shed: Loads,
     pub(crate) transports: Vec<(String, Traffic)>,
+    pub(crate) abandoned_contexts: u64,
 }
 
 /// The sum over the replicas that are reporting.
@@ -238,7 +239,9 @@ impl Replica {
 fn delta_between(before: &LoadReport, now: &LoadReport) -> ReportDelta {
     let idle = Work::default();
     let [old, new] = [before, now].map(|report| report.work.as_ref().unwrap_or(&idle));
+    let abandoned = |it: &LoadReport| it.conversations.unwrap_or_default().abandoned_contexts;
     ReportDelta {
+        abandoned_contexts: abandoned(now).saturating_sub(abandoned(before)),
         cohorts: new_cohorts(new, old),
         begun: new.begun.unwrap_or_default().minus(old.begun.unwrap_or_default()),
         shed: new.shed.unwrap_or_default().minus(old.shed.unwrap_or_default()),

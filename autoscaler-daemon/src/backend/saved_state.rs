@@ -7,7 +7,7 @@ use tower::BoxError;
 use tracing::warn;
 
 use super::Backend;
-use crate::autoscaler::knee::KneePenalties;
+use crate::autoscaler::{knee::KneePenalties, returns::CallerReturns};
 
 const FILE: &str = "autoscaler.json";
 const DAMAGED_FILE: &str = "autoscaler.json.damaged";
@@ -27,6 +27,8 @@ pub(crate) struct SavedAgent {
     /// The time of the last scaling, since 1970. It is saved so that a restart does not end a
     /// cooldown early.
     pub(crate) last_scaled_millis: Option<u64>,
+    #[serde(default)]
+    pub(crate) returns: CallerReturns,
 }
 
 impl SavedAgent {

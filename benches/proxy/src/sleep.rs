@@ -20,7 +20,7 @@ const IDLE_SECONDS: u32 = 20;
 pub(crate) async fn report(testbed: &Testbed) -> Result<()> {
     let agent = |number| {
         let container = json!({"command": ["kynomesh", "sample-agent"]});
-        json!({"name": format!("a{number}"), "container": container, "scale": {"min": 0, "idleSeconds": IDLE_SECONDS}})
+        json!({"name": format!("a{number}"), "container": container, "conversations": {"holdIdle": "Never"}, "scale": {"min": 0, "idleSeconds": IDLE_SECONDS}})
     };
     let spec = json!({"pattern": "Supervisor", "entry": "a0", "agents": Vec::from_iter((0..AGENTS).map(agent))});
     let set = json!({"apiVersion": "kynomesh.kyno.sh/v1alpha1", "kind": "AgentSet", "metadata": {"name": "s"}, "spec": spec});

@@ -157,7 +157,7 @@ impl Reporter {
     }
 
     fn apply_plan(&self, plan: &Plan) {
-        self.tasks.table.set_callers_return_elsewhere(plan.callers_return);
+        self.tasks.table.set_idle_rule(plan);
         self.tasks.table.set_reports_ids(plan.uses_directory);
         self.member.apply_plan(plan);
         self.cap.set_counts_tasks(plan.count_tasks);

@@ -7,6 +7,7 @@
 mod caller_table;
 mod callers_file;
 mod id_hash;
+mod idle_contexts;
 mod recall_owners;
 mod replica_tasks;
 mod restore_tasks;

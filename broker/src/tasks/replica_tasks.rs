@@ -89,6 +89,7 @@ impl ReplicaTasks {
             lost_at_deadline: self.lost_at_deadline.load(Relaxed),
             lost_to_crash: self.lost_to_crash.load(Relaxed),
             callers_return: self.table.has_seen_callers_return(),
+            abandoned_contexts: self.table.abandoned_contexts(),
             ..Conversations::default()
         }
     }

@@ -104,7 +104,9 @@ async fn list_all(
         for summary in page.tasks().map(|task| summarize_task(binding, task)) {
             let (task, context) =
                 (IdHash::of_task(&summary.ids.task)?, tasks.hash_context(&summary.ids.context));
-            [Some(task), context].into_iter().flatten().for_each(|id| table.own(id));
+            table.own(task);
+            // When it was last used is not known, so its hold begins again.
+            context.into_iter().for_each(|context| table.use_context(context));
             if matches!(summary.outcome, Outcome::Running | Outcome::Interrupted) {
                 table.restore_waiting(task, context);
             }

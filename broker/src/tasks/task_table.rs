@@ -6,22 +6,22 @@
 //! - a task of it runs;
 //! - a task of it waits for input, and was used within the hold;
 //! - a result has not been fetched, and is less than a minute old; or
-//! - its context was used within the hold, and the agent's callers are seen to return to contexts.
+//! - its context was used within the hold, and idle contexts are held.
 
 use std::{collections::HashMap, mem, time::Duration};
 
 use kynomesh_a2a::scan::Outcome;
+use kynomesh_proto::daemon::Plan;
 use kynomesh_recent_map::RecentMap;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
-use super::id_hash::IdHash;
+use super::{
+    id_hash::IdHash,
+    idle_contexts::{ACTIVE_TIME, IdleContexts},
+};
 use crate::{admission::Permit, config::limits};
 
-/// A context that was used within this time counts against removing the replica. So many are
-/// counted at most.
-const ACTIVE_TIME: Duration = Duration::from_secs(300);
-const ACTIVE_CONTEXTS: usize = 50;
 /// The most ids in one report to the daemon.
 const REPORTED_IDS: usize = 4096;
 /// The owned ids are most of a busy broker's memory.
@@ -43,16 +43,11 @@ struct Tables {
     waiting: HashMap<IdHash, IdleTask>,
     /// Tasks that have stopped running, and whose new state no caller has seen.
     unfetched: RecentMap<IdHash, IdleTask>,
-    /// When each of the latest contexts was last used.
-    contexts: RecentMap<IdHash, Instant>,
-    /// The same for those that a caller has returned to.
-    revisited: RecentMap<IdHash, Instant>,
+    contexts: IdleContexts,
     /// Contexts that are owned, and whose first send has yet to be admitted.
     unused: RecentMap<IdHash, ()>,
     /// The ids for the next report, if the daemon keeps a directory of them.
     unreported: Option<Vec<u64>>,
-    last_return: Option<Instant>,
-    callers_return_elsewhere: bool,
 }
 
 /// When the ids of live conversations are next renewed in `owned`: halfway to their being dropped.
@@ -82,7 +77,6 @@ struct IdleTask {
 
 impl TaskTable {
     pub(crate) fn new(hold: Duration) -> Self {
-        let contexts = |capacity| RecentMap::new(capacity, hold.max(ACTIVE_TIME));
         let tables = Tables {
             owned: RecentMap::in_generations(
                 OWNED_GENERATIONS,
@@ -93,12 +87,9 @@ impl TaskTable {
             running: HashMap::new(),
             waiting: HashMap::new(),
             unfetched: RecentMap::new(limits::BACKGROUND_TASKS, limits::UNFETCHED_TIME),
-            contexts: contexts(limits::NEW_CONTEXTS),
-            revisited: contexts(limits::IDLE_CONVERSATIONS),
+            contexts: IdleContexts::new(hold),
             unused: RecentMap::new(limits::BACKGROUND_TASKS, ACTIVE_TIME),
             unreported: None,
-            last_return: None,
-            callers_return_elsewhere: false,
         };
         Self { hold, tables: tables.into() }
     }
@@ -122,8 +113,7 @@ impl TaskTable {
     pub(crate) fn begin_send(&self, context: IdHash) {
         let (mut tables, now) = (self.tables.lock(), Instant::now());
         if !tables.unused.remove(context) && tables.owned.get(context).is_some() {
-            tables.last_return = Some(now);
-            tables.revisited.insert(context, now);
+            tables.contexts.note_return(context, now);
         }
         tables.use_context(context, now);
     }
@@ -178,6 +168,8 @@ impl TaskTable {
         let Some(RunningTask { context, seen_by_caller, .. }) = tables.running.remove(&task) else {
             return;
         };
+        // However long the task has run, its context is idle only from now.
+        context.into_iter().for_each(|it| tables.use_context(it, Instant::now()));
         if *seen_by_caller.borrow() == Outcome::Running {
             tables.unfetched.insert(task, IdleTask { context, since: Instant::now() });
             if outcome == Outcome::Interrupted {
@@ -214,9 +206,11 @@ impl TaskTable {
 
     /// About how many contexts have been used lately.
     pub(crate) fn active_contexts(&self) -> usize {
-        let tables = self.tables.lock();
-        let active = tables.contexts.iter().filter(|(_, used)| used.elapsed() < ACTIVE_TIME);
-        active.take(ACTIVE_CONTEXTS).count()
+        self.tables.lock().contexts.active()
+    }
+
+    pub(crate) fn abandoned_contexts(&self) -> u64 {
+        self.tables.lock().contexts.abandoned
     }
 
     pub(crate) fn has_live_conversation(&self) -> bool {
@@ -237,17 +231,16 @@ impl TaskTable {
         tables.waiting.clear();
         tables.unfetched.clear();
         tables.contexts.clear();
-        tables.revisited.clear();
         live
     }
 
     /// Whether a caller has lately come back to a context of this replica.
     pub(crate) fn has_seen_callers_return(&self) -> bool {
-        self.tables.lock().has_seen_callers_return()
+        self.tables.lock().contexts.has_seen_callers_return()
     }
 
-    pub(crate) fn set_callers_return_elsewhere(&self, callers_return: bool) {
-        self.tables.lock().callers_return_elsewhere = callers_return;
+    pub(crate) fn set_idle_rule(&self, plan: &Plan) {
+        self.tables.lock().contexts.apply_plan(plan);
     }
 
     pub(crate) fn set_reports_ids(&self, reports_ids: bool) {
@@ -265,8 +258,9 @@ impl TaskTable {
         let kept = if self.hold.is_zero() { limits::INTERRUPTED_TIME } else { self.hold };
         tables.waiting.retain(|_, task| now - task.since < kept);
         tables.unfetched.expire();
-        tables.contexts.expire();
-        tables.revisited.expire();
+        let Tables { contexts, running, waiting, .. } = &mut *tables;
+        let running = running.values().map(|task| task.context);
+        contexts.expire(running.chain(waiting.values().map(|task| task.context)).flatten());
         tables.unused.expire();
         tables.owned.expire();
         if now >= tables.renewal.at {
@@ -292,27 +286,20 @@ impl Tables {
         let running = self.running.iter().map(|(task, it)| (task, it.context));
         let waiting = self.waiting.iter().map(|(task, it)| (task, it.context));
         let of_tasks = running.chain(waiting).flat_map(|(task, context)| [Some(*task), context]);
-        for id in of_tasks.flatten().chain(self.revisited.iter().map(|(context, _)| *context)) {
+        for id in of_tasks.flatten().chain(self.contexts.revisited()) {
             self.owned.insert(id, ());
         }
     }
 
     fn use_context(&mut self, context: IdHash, now: Instant) {
         self.own(context);
-        match self.revisited.get(context) {
-            Some(_) => self.revisited.insert(context, now),
-            None => self.contexts.insert(context, now),
-        }
+        self.contexts.note_use(context, now);
     }
 
     fn note_waiting(&mut self, task: IdHash, context: Option<IdHash>) {
         if self.waiting.len() < limits::IDLE_CONVERSATIONS || self.waiting.contains_key(&task) {
             self.waiting.insert(task, IdleTask { context, since: Instant::now() });
         }
-    }
-
-    fn has_seen_callers_return(&self) -> bool {
-        self.last_return.is_some_and(|at| at.elapsed() < limits::RETURN_MEMORY)
     }
 
     /// Each live conversation, once or more: its context, or its task if it has no context.
@@ -324,13 +311,10 @@ impl Tables {
             }
         };
         let running = self.running.iter().filter(move |_| !hold.is_zero());
-        let callers_return = self.callers_return_elsewhere || self.has_seen_callers_return();
-        let idle = self.contexts.iter().take_while(move |_| callers_return);
-        let contexts = self.revisited.iter().chain(idle);
         (running.map(|(task, it)| it.context.unwrap_or(*task)))
             .chain(self.waiting.iter().filter_map(within(hold)))
             .chain(self.unfetched.iter().filter_map(within(limits::UNFETCHED_TIME)))
-            .chain(contexts.filter(move |(_, used)| now - **used < hold).map(|it| *it.0))
+            .chain(self.contexts.live(hold))
     }
 }
 

@@ -113,6 +113,10 @@ impl TaskTracker {
             Outcome::Done | Outcome::Interrupted => self.poller.failures.record_success(),
             _ => {}
         }
+        // A stream names its context at its start, which may be long ago.
+        if let Some(context) = self.context.filter(|_| self.operation.is_streaming()) {
+            self.poller.tasks.table.use_context(context);
+        }
         if let Some((timer, query)) = self.work.filter(|_| self.outlives_call) {
             let (ids, timer, counter) = (scan.summary().ids.clone(), Some(timer), Some(counter));
             self.poller.spawn(RunningTask { ids, query, timer, counter });

@@ -7,6 +7,7 @@ mod cap;
 mod codings;
 mod daemon;
 mod files;
+mod idle_contexts;
 mod lists;
 mod owners;
 mod queue;

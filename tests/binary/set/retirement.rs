@@ -42,7 +42,7 @@ async fn lost(set: &Set, cause: &str) -> f64 {
 
 #[tokio::test]
 async fn it_serves_its_conversations_takes_no_new_one_and_goes_after_the_last() {
-    let (set, all, asked) = waiting(json!({})).await;
+    let (set, all, asked) = waiting(json!({"holdIdle": "Never"})).await;
     retire_first(&set).await;
     let status = kynomesh(&["status", "--daemon", &set.daemon]).output().unwrap();
     let status = String::from_utf8(status.stdout).unwrap();

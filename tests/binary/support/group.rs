@@ -43,7 +43,7 @@ impl Group {
             let written = Identity::write(&directory.path().join(&name), &authority, &own).unwrap();
             format!("--identity-dir={}", written.0.display())
         };
-        let spec = json!({"name": "a", "container": {}, "scale": {"disabled": true}, "rateLimit": rate_limit});
+        let spec = json!({"name": "a", "container": {}, "scale": {"disabled": true}, "rateLimit": rate_limit, "conversations": {"holdIdle": "Never"}});
         let deploys = json!([{"metadata": {}, "spec": spec, "status": {"readyReplicas": count}}]);
         fs::write(directory.path().join("agents.json"), deploys.to_string()).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

@@ -36,9 +36,10 @@ pub(crate) fn with_secret(agents: &[Value], spec: Value, keys: Value) -> String 
     format!("{set}\n---\n{secret}")
 }
 
+/// Its idle contexts keep no replica, so a test need not wait out their hold.
 pub(crate) fn sample(name: &str, args: &[&str], scale: Value) -> Value {
     let container = json!({"command": ["kynomesh", "sample-agent"], "args": args});
-    json!({"name": name, "container": container, "scale": scale})
+    json!({"name": name, "container": container, "scale": scale, "conversations": {"holdIdle": "Never"}})
 }
 
 impl Set {

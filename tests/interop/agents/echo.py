@@ -2,7 +2,8 @@
 
 Each task fails while the file exists that FAIL_IF_EXISTS names. On "work FILE" it works for a
 second, and notes the start and the end in that file. On "tell HOST PORT" it sends the message's id
-there over UDP, with the seconds since `started` if this is its first task.
+there over UDP, with the seconds since `started` if this is its first task. On "remember WORD" it
+keeps that word for the context, and on "recall" it answers with it.
 """
 
 import asyncio
@@ -23,6 +24,9 @@ def append(path, text):
 
 class Echo(AgentExecutor):
     started = None
+
+    def __init__(self):
+        self.remembered = {}
 
     def tell(self, message_id, host, port):
         age = f"{time.monotonic() - self.started}" if self.started else ""
@@ -53,6 +57,10 @@ class Echo(AgentExecutor):
                 append(path, "-")
             case ["tell", host, port]:
                 self.tell(context.message.message_id, host, port)
+            case ["remember", word]:
+                self.remembered[task.context_id] = word
+            case ["recall"]:
+                text = self.remembered.get(task.context_id, "nothing")
         await updater.add_artifact([new_text_part(text)])
         await updater.complete()
 

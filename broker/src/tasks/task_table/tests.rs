@@ -5,6 +5,13 @@ use super::*;
 const HOLD: Duration = Duration::from_secs(900);
 const SECOND: Duration = Duration::from_secs(1);
 
+/// The table of an agent that has proved to be one-shot.
+fn one_shot() -> TaskTable {
+    let table = TaskTable::new(HOLD);
+    table.set_idle_rule(&Plan::default());
+    table
+}
+
 /// A send whose reply has shown this task, in the context with the next number.
 fn reply(table: &TaskTable, task: u64, outcome: Outcome) {
     table.own(IdHash(task));
@@ -14,7 +21,7 @@ fn reply(table: &TaskTable, task: u64, outcome: Outcome) {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_waits_is_live_until_it_ends_or_has_been_unused_for_the_hold() {
-    let table = TaskTable::new(HOLD);
+    let table = one_shot();
     [10, 20, 30].into_iter().for_each(|task| reply(&table, task, Outcome::Interrupted));
     advance(HOLD - SECOND).await;
     assert_eq!(table.live_conversations(), 3);
@@ -29,16 +36,16 @@ async fn a_task_that_waits_is_live_until_it_ends_or_has_been_unused_for_the_hold
 }
 
 #[tokio::test(start_paused = true)]
-async fn idle_contexts_are_live_only_once_a_caller_has_returned_to_one() {
-    let table = TaskTable::new(HOLD);
+async fn a_one_shot_agents_idle_contexts_are_live_only_once_a_caller_has_returned_to_one() {
+    let table = one_shot();
     reply(&table, 10, Outcome::Done);
     table.own_new_context(IdHash(21));
     table.begin_send(IdHash(21));
     reply(&table, 20, Outcome::Done);
     assert_eq!(table.live_conversations(), 0);
-    table.set_callers_return_elsewhere(true);
+    table.set_idle_rule(&Plan { callers_return: true, ..Plan::default() });
     assert_eq!((table.live_conversations(), table.has_seen_callers_return()), (2, false));
-    table.set_callers_return_elsewhere(false);
+    table.set_idle_rule(&Plan::default());
 
     table.begin_send(IdHash(21));
     assert_eq!((table.live_conversations(), table.has_seen_callers_return()), (2, true));
@@ -80,4 +87,54 @@ fn a_flood_of_one_shot_calls_pushes_out_no_live_conversation() {
     assert_eq!([10, 11, 20, 21].map(|id| table.owns(IdHash(id))), [true, true, false, true]);
     let live: Vec<_> = table.tables.lock().live(HOLD).collect();
     assert!(live.contains(&IdHash(11)) && live.contains(&IdHash(21)));
+}
+
+#[test]
+fn a_first_message_is_live_before_any_plan_and_with_never_not_even_a_second() {
+    let table = TaskTable::new(HOLD);
+    reply(&table, 10, Outcome::Done);
+    assert_eq!(table.live_conversations(), 1);
+    table.set_idle_rule(&Plan { never_holds_idle: true, ..Plan::default() });
+    table.begin_send(IdHash(11));
+    assert_eq!(table.live_conversations(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_context_is_idle_only_from_the_end_of_its_task() {
+    let table = TaskTable::new(HOLD);
+    reply(&table, 10, Outcome::Running);
+    let _seen = table.add_running(IdHash(10), Some(IdHash(11)));
+    advance(2 * HOLD).await;
+    table.stop_running(IdHash(10), Outcome::Done);
+    advance(HOLD - SECOND).await;
+    assert_eq!(table.live_conversations(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_context_is_abandoned_once_after_five_minutes_with_no_use_and_no_task() {
+    let table = TaskTable::new(HOLD);
+    [10, 20, 30].into_iter().for_each(|task| reply(&table, task, Outcome::Done));
+    let _seen = table.add_running(IdHash(30), Some(IdHash(31)));
+    let mut counts = Vec::new();
+    for minute in 0..12 {
+        if minute == 2 {
+            reply(&table, 20, Outcome::Done);
+        }
+        advance(SECOND).await;
+        table.expire();
+        counts.push(table.abandoned_contexts());
+        advance(60 * SECOND).await;
+    }
+    assert_eq!(counts, [0, 0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_replica_finds_a_hundred_abandoned_contexts_in_five_minutes() {
+    let table = TaskTable::new(HOLD);
+    for minute in 0..6 {
+        (0..5000).for_each(|call| reply(&table, 2 * (5000 * minute + call), Outcome::Done));
+        table.expire();
+        advance(60 * SECOND).await;
+    }
+    assert_eq!(table.abandoned_contexts(), 100);
 }
