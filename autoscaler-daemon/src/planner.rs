@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kynomesh_api::{HoldIdle, RateLimit, RateLimitScope};
 use kynomesh_load::{
-    leader::LeaderChoice,
+    cap_planner::{CapPlanner, Limit},
     meter::SIBLING_TIMEOUT,
-    share::{REPORT_TIMEOUT, ShareAllocator},
+    share::REPORT_TIMEOUT,
 };
-use kynomesh_proto::daemon::{Leader, LoadReport, Plan, RolloutRole, Sibling, plan::Cap};
+use kynomesh_proto::daemon::{LoadReport, Plan, RolloutRole, Sibling};
 use tokio::sync::watch;
 
 use crate::{autoscaler::capacity_test::CapacityTest, directory};
@@ -19,8 +19,7 @@ pub(crate) type PlanSender = watch::Sender<Plan>;
 #[derive(Default)]
 pub(crate) struct BrokerPlanner {
     brokers: BTreeMap<u64, Broker>,
-    allocator: ShareAllocator,
-    leader: LeaderChoice,
+    slots: CapPlanner,
     first_report_at: Option<Duration>,
     /// Brokers that have left, for as long as a plan's silence on one does not show that.
     left: Vec<u64>,
@@ -66,7 +65,7 @@ impl BrokerPlanner {
 
     /// Call it while the agent sleeps, so that its next broker gets a share of the cap at once.
     pub(crate) fn note_asleep(&mut self) {
-        self.allocator.note_no_brokers();
+        self.slots.note_no_brokers();
     }
 
     /// Returns whether the list of siblings has changed.
@@ -75,11 +74,7 @@ impl BrokerPlanner {
         let conversations = report.conversations.unwrap_or_default();
         // A broker that retires still serves calls, so it keeps a share until its drain.
         let gives_up_share = draining && conversations.retiring_seconds_left.is_none();
-        self.allocator.on_report(id, (number, report.held), gives_up_share, now);
-        if report.has_ended {
-            self.allocator.note_end(id);
-        }
-        self.leader.on_report(report, gives_up_share, now);
+        self.slots.on_report(report, gives_up_share, now);
         let extra_load =
             self.capacity_test.as_ref().map_or(0, |it| it.extra_load_of(&report.replica));
         let load = report.work.as_ref().map_or(0, |work| work.inflight).saturating_sub(extra_load);
@@ -116,32 +111,17 @@ impl BrokerPlanner {
         let lists_all = now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT;
         self.left.retain(|_| !lists_all);
 
-        let (rules, is_shared) =
-            (self.limit.admission_rules(), self.limit.scope != Some(RateLimitScope::Replica));
-        let shared_cap = self.limit.cap().filter(|_| is_shared);
-        let leader = self.leader.choose(if is_shared { rules } else { Default::default() }, now);
-        self.allocator.set_leader(leader);
-        let shares = shared_cap.map(|cap| self.allocator.shares(cap.get(), self.ready, now));
-        let given = shares.as_ref().map(|all| all.values().map(|(_, share)| share).sum());
-        let has_slots_in_transit = given < shared_cap.map(|cap| cap.get());
+        let limit = Limit {
+            cap: self.limit.cap().map(|cap| cap.get()),
+            is_shared: self.limit.scope != Some(RateLimitScope::Replica),
+            rules: self.limit.admission_rules(),
+        };
+        let slots_of = self.slots.plan(limit, self.ready, now);
         for (to, broker) in &self.brokers {
-            let cap = match (&shares, self.limit.cap()) {
-                (Some(shares), _) => shares.get(to).map(|(_, share)| Cap::Share(*share)),
-                (None, Some(cap)) => Some(Cap::Own(cap.get())),
-                (None, None) => Some(Cap::Unlimited(true)),
-            };
-            let leader = leader.map(|id| Leader {
-                id,
-                cap: shared_cap.map_or(0, |cap| cap.get()),
-                held_elsewhere: if id == *to {
-                    self.leader.held_elsewhere()
-                } else {
-                    Default::default()
-                },
-            });
+            let slots = slots_of(*to);
             let is_current = |it: &Plan| {
                 (it.cap, it.has_slots_in_transit, &it.leader)
-                    == (cap, has_slots_in_transit, &leader)
+                    == (slots.cap, slots.has_slots_in_transit, &slots.leader)
             };
             if *to != id && !siblings_changed && is_current(&broker.plans.borrow()) {
                 continue;
@@ -164,14 +144,11 @@ impl BrokerPlanner {
                 lists_all,
                 left: self.left.clone(),
                 count_tasks: self.limit.count_tasks == Some(true),
-                cap,
                 rollout_role: broker.role.into(),
                 uses_directory: self.brokers.len() >= directory::MIN_BROKERS,
-                has_slots_in_transit,
-                rules: Some(rules),
-                leader,
                 wants_card: self.wants_card,
                 extra_load: broker.extra_load,
+                ..slots
             });
         }
     }

@@ -2,6 +2,8 @@
 //! measured, how one cap is split among replicas, and when a call is worth passing on.
 
 pub mod balance;
+pub mod cap_planner;
+pub mod division;
 pub mod leader;
 pub mod meter;
 pub mod share;

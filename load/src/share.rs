@@ -14,7 +14,9 @@ use std::{collections::BTreeMap, time::Duration};
 pub const REPORT_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a new daemon collects reports before it raises any share. The longer time applies while
 /// fewer brokers report than are ready.
-const WARM_UP: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(15)];
+const WARM_UP: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(10)];
+/// With no report from any broker for this long, it may be the daemon that was silent.
+const DEAF_TIME: Duration = Duration::from_secs(2);
 
 /// A broker's side: its share of the cap, and the slots in use.
 #[derive(Debug)]
@@ -119,6 +121,12 @@ impl ShareAllocator {
         is_draining: bool,
         now: Duration,
     ) {
+        // A daemon that has stalled must not drop the brokers whose reports it has yet to read.
+        let latest = self.brokers.values().map(|record| record.reported_at).max();
+        let gap = now.saturating_sub(latest.unwrap_or(now));
+        if (DEAF_TIME..REPORT_TIMEOUT).contains(&gap) {
+            self.brokers.values_mut().for_each(|record| record.reported_at += gap);
+        }
         self.brokers.retain(|_, record| now.saturating_sub(record.reported_at) < REPORT_TIMEOUT);
         // If every broker timed out, the daemon itself may have been cut off, so warm up again.
         if self.brokers.is_empty() {
@@ -315,6 +323,18 @@ mod tests {
         }
         allocator.on_report(1, (9, 5), false, at(60));
         assert_eq!(allocator.shares(10, 2, at(60))[&1].1, 5);
+    }
+
+    #[test]
+    fn a_daemon_that_has_stalled_gives_away_no_share_of_a_broker_that_it_has_yet_to_hear() {
+        let (mut allocator, at) = (ShareAllocator::default(), Duration::from_millis);
+        for second in 0..5 {
+            allocator.on_report(1, (second, 5), false, at(1000 * second));
+            allocator.on_report(2, (second, 5), false, at(1000 * second + 900));
+            allocator.shares(10, 2, at(1000 * second + 900));
+        }
+        allocator.on_report(2, (5, 5), false, at(8500));
+        assert_eq!(allocator.shares(10, 2, at(8500))[&2].1, 5);
     }
 
     #[test]

@@ -5,8 +5,6 @@ mod applicant;
 mod cap;
 mod fair_queue;
 mod scheduler;
-#[cfg(test)]
-mod simulation;
 
 pub(crate) use self::{
     acquire::{Admission, Lender},

@@ -109,6 +109,15 @@ pub(crate) const SIBLING_CONNECT_TIME: Duration = Duration::from_secs(2);
 pub(crate) const BORROW_TIME: Duration = Duration::from_millis(100);
 /// The leader's answer, beyond the time for which the call may wait in its queue.
 pub(crate) const LEADER_TIME: Duration = Duration::from_millis(500);
+/// How often a broker renews its leases. The next three are counted in these periods.
+pub(crate) const RENEWAL_PERIOD: Duration = Duration::from_millis(500);
+/// A sibling that is silent for longer loses its loans, and with no daemon its share and its lead.
+pub(crate) const LEASE_PERIODS: u32 = 10;
+/// A borrower counts the slots of a lender that is silent for longer as its own. The daemon has
+/// to hear of that before it gives the lender's share to others.
+pub(crate) const SILENT_LENDER_PERIODS: u32 = 3;
+/// [`PLAN_TIMEOUT`].
+pub(crate) const PLAN_PERIODS: u32 = PLAN_TIMEOUT.div_duration_f32(RENEWAL_PERIOD) as u32;
 /// Waiting for a slot that may be moving between brokers.
 pub(crate) const SLOT_TRANSIT_TIME: Duration = Duration::from_millis(400);
 /// The calls that the activator holds for one agent, and the largest card that it can serve.

@@ -2,18 +2,14 @@
 //! never waits for this.
 
 use std::{
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use futures::stream;
 use kynomesh_load::meter::REPORT_PERIOD;
 use kynomesh_proto::daemon::{
-    self, Conversations, LoadReport, Plan, QueueReport, Results, Traffic,
-    daemon_client::DaemonClient,
+    Conversations, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -32,7 +28,7 @@ use crate::{
     load::{FailureBackoff, WorkMeter},
     owners::SearchState,
     siblings::Member,
-    slots::SavedCap,
+    slots::{Leases, SavedCap},
     tasks::ReplicaTasks,
     telemetry::{Metrics, TransportMetrics},
 };
@@ -63,8 +59,7 @@ pub(crate) struct Reporter {
     pub(crate) saved_cap: Mutex<Option<SavedCap>>,
     /// The number of the first report that was made after the replica had ended.
     pub(crate) last_report: OnceLock<u64>,
-    /// The whole cap, as of the last plan that named a leader. It is 0 if there is none.
-    pub(crate) agent_cap: AtomicU32,
+    pub(crate) leases: Arc<Leases>,
 }
 
 impl Reporter {
@@ -76,7 +71,6 @@ impl Reporter {
             let failure = this.clone().stream_reports().await.err();
             this.search.directory.set_connection(None);
             this.cap.set_has_slots_in_transit(false);
-            this.divide_cap_if_leader_has_left();
             if began.elapsed() > WARN_AFTER {
                 warn_at = Some(Instant::now() + WARN_AFTER);
             } else if warn_at.take_if(|at| *at < Instant::now()).is_some() {
@@ -160,41 +154,12 @@ impl Reporter {
         self.tasks.table.set_idle_rule(plan);
         self.tasks.table.set_reports_ids(plan.uses_directory);
         self.member.apply_plan(plan);
-        self.cap.set_counts_tasks(plan.count_tasks);
-        plan.rules.into_iter().for_each(|rules| self.cap.set_rules(rules));
-        let daemon::Leader { id, cap, held_elsewhere } = plan.leader.clone().unwrap_or_default();
-        let leader = match id {
-            0 => Leader::Nobody,
-            _ if id == self.member.id => Leader::ThisBroker,
-            _ => Leader::Sibling(id),
-        };
-        self.cap.set_leader(leader, held_elsewhere);
-        self.agent_cap.store(cap, Relaxed);
-        // Set before the share and cleared after it, so that no call finds neither.
-        if plan.has_slots_in_transit {
-            self.cap.set_has_slots_in_transit(true);
-        }
-        if let Some(planned) = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it)) {
+        if let Some(planned) = self.leases.apply_plan(plan) {
             self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.member.joined.cancel();
         }
-        self.cap.set_has_slots_in_transit(plan.has_slots_in_transit);
         if self.last_report.get().is_some_and(|last| plan.answers >= *last) {
             self.retirement.end_reported.cancel();
-        }
-    }
-
-    /// A leader takes the whole cap with it, and no daemon is there to share that out again.
-    fn divide_cap_if_leader_has_left(&self) {
-        let (Leader::Sibling(id), all) = (self.cap.leader(), &self.member.siblings) else {
-            return;
-        };
-        if all.get(id).is_none_or(|leader| leader.has_left()) {
-            let brokers = 1 + all.all().iter().filter(|it| !it.has_left()).count() as u32;
-            if let cap @ 1.. = self.agent_cap.load(Relaxed) {
-                self.cap.assume_share((cap / brokers).max(1));
-            }
-            self.cap.set_leader(Leader::Nobody, Default::default());
         }
     }
 

@@ -9,7 +9,7 @@ use kynomesh_a2a::limits::CARD_BYTES;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admission::{Applicant, CallerKey, Cap},
+    admission::{Applicant, CallerKey},
     config::limits::LEARNED_INTERFACES,
     discovery::Discovery,
     net::{
@@ -17,15 +17,15 @@ use crate::{
         from_fn,
     },
     owners::SearchState,
-    siblings::{LOAD, MAX_IDS, Member, Question, UNSENT, Waited},
-    slots::{AdvertisedLoad, lend_slot, lend_slot_in_turn},
+    siblings::{Borrower, LOAD, MAX_IDS, Member, Question, UNSENT, Waited},
+    slots::{AdvertisedLoad, Leases, lend_slot, lend_slot_in_turn, renew_lease},
 };
 
 pub(crate) struct Handles {
     pub(crate) member: Arc<Member>,
     pub(crate) search: Arc<SearchState>,
     pub(crate) load: AdvertisedLoad,
-    pub(crate) cap: Arc<Cap>,
+    pub(crate) leases: Arc<Leases>,
     pub(crate) discovery: Arc<Discovery>,
     /// Cancelled when a drain closes the siblings' connections.
     pub(crate) closing: CancellationToken,
@@ -42,6 +42,9 @@ impl Handles {
             Some(question @ (Question::Serve | Question::Offer(_) | Question::Route)) => {
                 return self.clone().serve(question, request, inner);
             }
+            Some(Question::Renew(asker)) => {
+                return Box::pin(future::ok(renew_lease(&self.leases, asker)));
+            }
             _ if request.client().refusal.is_some() => {
                 return Box::pin(future::ok(
                     Fault::TooManyConnections.to_response(request.info()).map(ReplyBody::whole),
@@ -55,7 +58,7 @@ impl Handles {
                 self.member.siblings.note_drained(id);
                 Some(ReplyBody::default())
             }
-            Some(Question::Lend) => lend_slot(&self.cap, self.closing.clone()),
+            Some(Question::Lend) => lend_slot(&self.leases, &request, self.closing.clone()),
             None => None,
         };
         let status = if yes.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
@@ -81,8 +84,9 @@ impl Handles {
         let Waited(waited) = Waited::take_from(request.headers_mut()).unwrap_or_default();
         let max_wait = waited.saturating_add(Duration::from_millis(millis.into()));
         let applicant = Applicant::new(caller, waited, max_wait, None);
-        let (cap, closing) = (self.cap.clone(), self.closing.clone());
-        Box::pin(async move { Ok(lend_slot_in_turn(&cap, &applicant, closing).await) })
+        let (leases, closing) = (self.leases.clone(), self.closing.clone());
+        let borrower = Borrower::id_in(request.headers());
+        Box::pin(async move { Ok(lend_slot_in_turn(&leases, borrower, &applicant, closing).await) })
     }
 
     fn learn(&self, request: Request) -> ResponseFuture {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::work_state::WorkState;
 use crate::{
+    admission::Cap,
     config::Membership,
     daemon_link::Retirement,
     load::{FailureBackoff, WorkMeter},
     owners::SearchState,
     siblings::Member,
-    slots::AdvertisedLoad,
+    slots::{AdvertisedLoad, Leases},
     tasks::ReplicaTasks,
 };
 
@@ -18,6 +19,7 @@ pub(super) struct SetState {
     pub(super) failures: Arc<FailureBackoff>,
     pub(super) tasks: Arc<ReplicaTasks>,
     pub(super) member: Arc<Member>,
+    pub(super) leases: Arc<Leases>,
     pub(super) search: Arc<SearchState>,
     pub(super) retirement: Arc<Retirement>,
 }
@@ -26,11 +28,13 @@ impl SetState {
     pub(super) fn new(
         membership: Membership,
         WorkState { meter, failures, tasks }: WorkState,
+        cap: Arc<Cap>,
     ) -> Self {
         let member = Arc::new(Member::new(membership));
         let search = SearchState::new(member.clone(), tasks.clone(), meter.clone()).into();
         let retirement = Retirement::new(member.clone(), tasks.clone(), meter.clone()).into();
-        Self { meter, failures, tasks, member, search, retirement }
+        let leases = Leases::new(member.id, cap).into();
+        Self { meter, failures, tasks, member, leases, search, retirement }
     }
 
     pub(super) fn advertised_load(&self) -> AdvertisedLoad {

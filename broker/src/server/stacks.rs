@@ -108,13 +108,13 @@ impl Worker<'_> {
 
     /// For calls from a sibling or from the activator, which has prepared their headers.
     fn for_siblings(&self, set: &WorkerInSet) -> SharedService {
-        let BrokerState { drain, cap, discovery, .. } = self.state;
+        let BrokerState { drain, discovery, .. } = self.state;
         ServiceBuilder::new()
             .layer(answer_siblings::layer(answer_siblings::Handles {
                 member: set.shared.member.clone(),
                 search: set.shared.search.clone(),
                 load: set.shared.advertised_load(),
-                cap: cap.clone(),
+                leases: set.shared.leases.clone(),
                 discovery: discovery.clone(),
                 closing: drain.closing_siblings.clone(),
             }))
@@ -255,7 +255,10 @@ impl Worker<'_> {
     fn admission(&self) -> Option<FnLayer> {
         let (BrokerState { config, cap, drain, metrics, .. }, set) =
             (self.state, self.set.as_ref());
-        let lender = set.map(|it| SlotBorrower { siblings: it.siblings.clone(), cap: cap.clone() });
+        let lender = set.map(|it| SlotBorrower {
+            siblings: it.siblings.clone(),
+            leases: it.shared.leases.clone(),
+        });
         let handles = admit::Handles {
             waiter: SlotWaiter {
                 admission: Admission::new(cap.clone(), lender),

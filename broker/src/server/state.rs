@@ -16,8 +16,8 @@ use crate::{
     net::{FaultListener, ReadAhead},
     proxy::warn_of_missed_routes::WarnedPaths,
     queries::Asker,
-    siblings::share_interfaces,
-    slots::SavedCap,
+    siblings::{SiblingClient, share_interfaces},
+    slots::{SavedCap, SlotBorrower, renew_leases},
     tasks::{TaskCallers, TaskPoller, restore_tasks},
     telemetry::{Metrics, Traces},
     upstream::{AgentClient, ReuseTime},
@@ -64,8 +64,12 @@ impl BrokerState {
 
         let metrics = Arc::new(Metrics::new().map_err(io::Error::other)?);
         let work = WorkState::new(&config, &metrics, is_restart);
-        let set =
-            config.membership.clone().zip(work.clone()).map(|(own, work)| SetState::new(own, work));
+        let cap = Arc::new(Cap::new(saved_cap.or(config.max_in_flight)));
+        let set = config
+            .membership
+            .clone()
+            .zip(work.clone())
+            .map(|(own, work)| SetState::new(own, work, cap.clone()));
         let state = Self {
             access_control: AccessControl::new(&config.frontend.security, &metrics).map(Arc::new),
             task_callers: task_callers.map(Arc::new),
@@ -80,7 +84,7 @@ impl BrokerState {
             drain,
             metrics,
             traces: traces.map(Arc::new),
-            cap: Arc::new(Cap::new(saved_cap.or(config.max_in_flight))),
+            cap,
             discovery: Arc::new(discovery),
             work,
             set: set.map(Arc::new),
@@ -119,10 +123,13 @@ impl BrokerState {
                 card_hashes: state.peer_card_hashes.clone(),
                 saved_cap: SavedCap::open(&state.config).into(),
                 last_report: Default::default(),
-                agent_cap: 0.into(),
+                leases: set.leases.clone(),
             };
             task::spawn_local(reporter.run());
             let deadline = state.drain.deadline.clone();
+            let siblings = SiblingClient::new(set.member.clone(), deadline.clone()).into();
+            let renewer = SlotBorrower { siblings, leases: set.leases.clone() };
+            task::spawn_local(renew_leases(set.leases.clone(), renewer));
             task::spawn_local(share_interfaces(
                 set.member.clone(),
                 state.discovery.clone(),

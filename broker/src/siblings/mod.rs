@@ -13,8 +13,8 @@ pub(crate) use self::{
     list_tasks::list_on_all_replicas,
     member::Member,
     protocol::{
-        Answer, Answers, LOAD, MAX_IDS, Question, UNSENT, Waited, read_ids, read_refusal,
-        write_ids, write_refusal,
+        Answer, Answers, Borrower, LOAD, MAX_IDS, Question, UNSENT, Waited, read_ids, read_refusal,
+        read_standing, write_ids, write_refusal, write_standing,
     },
     share_interfaces::share_interfaces,
     sibling_client::{FromSibling, SiblingClient, answers_within},

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
+use kynomesh_load::division::Standing;
 
 use crate::{
     admission::{CallerKey, Refusal},
@@ -22,6 +23,10 @@ pub(crate) const UNSENT: HeaderName = HeaderName::from_static("kynomesh-sibling-
 const WAITED: HeaderName = HeaderName::from_static("kynomesh-sibling-waited");
 /// On a reply to [`Question::Queue`]: why the call gets no slot.
 const REFUSAL: HeaderName = HeaderName::from_static("kynomesh-sibling-refusal");
+/// On a request for a slot: the id of the broker that asks.
+const BORROWER: HeaderName = HeaderName::from_static("kynomesh-sibling-borrower");
+/// On a reply to [`Question::Renew`]: the id of the broker that answers, and its [`Standing`].
+const STANDING: HeaderName = HeaderName::from_static("kynomesh-sibling-standing");
 /// The most ids in one [`Question::Find`].
 pub(crate) const MAX_IDS: usize = 1024;
 
@@ -32,6 +37,8 @@ pub(crate) enum Question {
     Lend,
     /// As the leader, lend me one for this caller, who can wait for so many milliseconds more.
     Queue(CallerKey, u32),
+    /// The broker with this id still runs, and keeps what it has borrowed. How do your slots stand?
+    Renew(u64),
     /// Serve this call.
     Serve,
     /// Serve this call, if your load is clearly less than this.
@@ -107,6 +114,37 @@ impl Waited {
     }
 }
 
+/// The broker whose lease covers a loan.
+pub(crate) struct Borrower(pub(crate) u64);
+
+impl Borrower {
+    pub(crate) fn write_to(self, headers: &mut HeaderMap) {
+        headers.insert(BORROWER, self.0.into());
+    }
+
+    pub(crate) fn id_in(headers: &HeaderMap) -> Option<u64> {
+        headers.get(BORROWER)?.to_str().ok()?.parse().ok()
+    }
+}
+
+pub(crate) fn write_standing(id: u64, standing: Standing, headers: &mut HeaderMap) {
+    let Standing { held, leader, takes_part, has_daemon } = standing;
+    let text = format!("{id} {held} {} {takes_part} {has_daemon}", leader.unwrap_or(0));
+    headers.extend(text.try_into().map(|value| (STANDING, value)));
+}
+
+pub(crate) fn read_standing(headers: &HeaderMap) -> Option<(u64, Standing)> {
+    let mut words = headers.get(STANDING)?.to_str().ok()?.split(' ');
+    let id = words.next()?.parse().ok()?;
+    let standing = Standing {
+        held: words.next()?.parse().ok()?,
+        leader: Some(words.next()?.parse().ok()?).filter(|id| *id != 0),
+        takes_part: words.next()?.parse().ok()?,
+        has_daemon: words.next()?.parse().ok()?,
+    };
+    Some((id, standing))
+}
+
 pub(crate) fn write_refusal(refusal: Refusal, headers: &mut HeaderMap) {
     let text = match refusal {
         Refusal::CapReached => "cap 1".to_owned(),
@@ -136,6 +174,7 @@ impl Question {
         let text = match self {
             Self::Lend => "lend".to_owned(),
             Self::Queue(CallerKey(caller), millis) => format!("queue {caller} {millis}"),
+            Self::Renew(asker) => format!("renew {asker}"),
             Self::Learn => "learn".to_owned(),
             Self::Find(asker) => format!("find {asker}"),
             Self::Ping => "ping".to_owned(),
@@ -159,6 +198,7 @@ impl Question {
                 let (caller, millis) = rest.split_once(' ')?;
                 Some(Self::Queue(CallerKey(caller.parse().ok()?), millis.parse().ok()?))
             }
+            ("renew", asker) => asker.parse().ok().map(Self::Renew),
             ("learn", _) => Some(Self::Learn),
             ("find", asker) => asker.parse().ok().map(Self::Find),
             ("ping", _) => Some(Self::Ping),

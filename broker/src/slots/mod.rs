@@ -3,13 +3,22 @@
 mod advertised_load;
 mod balancer;
 mod borrow_slot;
+mod leases;
+mod lend_slot;
+mod loans;
+mod renewals;
 mod saved_cap;
+#[cfg(test)]
+mod simulation;
 mod slot_waiter;
 
 pub(crate) use self::{
     advertised_load::AdvertisedLoad,
     balancer::Balancer,
-    borrow_slot::{SlotBorrower, lend_slot, lend_slot_in_turn},
+    borrow_slot::SlotBorrower,
+    leases::Leases,
+    lend_slot::{lend_slot, lend_slot_in_turn, renew_lease},
+    renewals::renew_leases,
     saved_cap::SavedCap,
     slot_waiter::{SlotWaiter, WaitEnd},
 };

@@ -8,6 +8,7 @@ mod codings;
 mod daemon;
 mod files;
 mod idle_contexts;
+mod leases;
 mod lists;
 mod owners;
 mod queue;

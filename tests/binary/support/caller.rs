@@ -64,6 +64,11 @@ impl Pending {
         Reply(soon("a reply", &mut self.0).await.unwrap().unwrap().into())
     }
 
+    /// Unlike the others it can be cancelled, and the call then goes on.
+    pub(crate) async fn until_answered(&mut self) {
+        let _ = (&mut self.0).await;
+    }
+
     pub(crate) async fn answer(self) -> Answer {
         self.head().await.rest().await
     }

@@ -84,6 +84,20 @@ impl Group {
         }
     }
 
+    /// Starts a new broker at the sibling address of one that has been killed.
+    pub(crate) async fn restart(&mut self, number: usize) {
+        let killed = &mut self.brokers[number].process;
+        killed.exit().await;
+        let address = killed.logged("\"listening\"").await["siblings"].take();
+        let own = [
+            format!("--replica-name={number}"),
+            format!("--sibling-listen={}", address.as_str().unwrap()),
+        ];
+        let flags: Vec<_> = self.membership.iter().chain(&own).map(String::as_str).collect();
+        self.brokers[number] = Broker::start(&flags).await;
+        self.agents[number] = Agent::start(&self.brokers[number].agent_socket());
+    }
+
     /// A metric's value at each broker.
     pub(crate) async fn metric(&self, series: &str) -> Vec<f64> {
         futures::future::join_all(self.brokers.iter().map(|it| it.metric(series))).await
