@@ -7,7 +7,7 @@ use std::{
 };
 
 use kynomesh_api::{AgentDeploy, CardStatus, Pattern, Scale, Topology, fingerprint};
-use kynomesh_proto::daemon::{HeldCalls, LoadReport};
+use kynomesh_proto::daemon::{HeldCalls, LoadReport, OwnerHints, OwnerQuery};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
 use tracing::{info, warn};
@@ -58,7 +58,7 @@ pub(crate) struct AgentState {
     planner: BrokerPlanner,
     sleep: SleepDecider,
     activators: Activators,
-    pub(crate) directory: OwnerDirectory,
+    directory: OwnerDirectory,
     /// The fingerprint of the agent's container. When it changes, the learned knee is dropped.
     container: String,
     /// The last assessment. Absent until the backend has listed the agent.
@@ -113,12 +113,22 @@ impl AgentTable {
             agent.monitor.on_report(&report, self.now());
             agent.planner.on_report(&report, plans, self.now());
             agent.sleep.on_report(&report, self.now());
+            // Its filter may be large, and the autoscaler keeps reports.
+            report.promise = None;
             for (transport, new) in agent.autoscaler.on_report(report, self.now()) {
                 agent.sleep.on_traffic(&transport, &new, self.now());
                 agent.windows.add(&transport, &new);
             }
             agent.tell_activators(self.now());
         }
+    }
+
+    /// Says who may own the ids, and records the asker's claims.
+    pub(crate) fn find_owners(&self, query: &OwnerQuery) -> OwnerHints {
+        let mut agents = self.lock();
+        let Some(agent) = agents.get_mut(&query.agent) else { return OwnerHints::default() };
+        let brokers = agent.directory.likely_owners(&query.ids);
+        OwnerHints { brokers, ..agent.planner.arbiter.answer(query, self.now()) }
     }
 
     /// Records an activator's report, and replies with a plan. Returns false if the backend has not

@@ -1,9 +1,12 @@
 //! Pure rules about load, which brokers, the daemon and the autoscaler's simulator share: how it is
-//! measured, how one cap is split among replicas, and when a call is worth passing on.
+//! measured, how one cap is split among replicas, when a call is worth passing on, and who may
+//! have a context.
 
+pub mod arbiter;
 pub mod balance;
 pub mod cap_planner;
 pub mod division;
+pub mod context_filter;
 pub mod leader;
 pub mod meter;
 pub mod share;

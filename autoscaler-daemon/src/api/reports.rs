@@ -41,12 +41,11 @@ impl Directory for ReportService {
         &self,
         request: Request<OwnerQuery>,
     ) -> Result<Response<OwnerHints>, Status> {
-        let OwnerQuery { agent, ids } = request.get_ref();
+        let query = request.get_ref();
         let certificate = request.extensions().get::<ClientCertificate>();
-        if !certificate.is_some_and(|it| trust::is_broker_of(&it.0, agent)) {
+        if !certificate.is_some_and(|it| trust::is_broker_of(&it.0, &query.agent)) {
             return Err(Status::permission_denied("a broker can ask only about its own agent"));
         }
-        let brokers = self.0.lock().get(agent).map(|it| it.directory.likely_owners(ids));
-        Ok(Response::new(OwnerHints { brokers: brokers.unwrap_or_default() }))
+        Ok(Response::new(self.0.find_owners(query)))
     }
 }

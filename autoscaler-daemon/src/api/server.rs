@@ -1,6 +1,7 @@
 //! The daemon's gRPC services.
 
 use axum::Router;
+use kynomesh_load::context_filter;
 use kynomesh_proto::daemon::{
     activation_server::{self, ActivationServer},
     daemon_server::{self, DaemonServer},
@@ -15,7 +16,7 @@ const MAX_REPORT_BYTES: usize = 256 << 10;
 /// Adds the gRPC services for brokers and the activator to `routes`.
 pub(crate) fn with_reports(routes: Router, agents: &AgentTable) -> Router {
     let reports = DaemonServer::new(ReportService(agents.clone()))
-        .max_decoding_message_size(MAX_REPORT_BYTES);
+        .max_decoding_message_size(MAX_REPORT_BYTES + context_filter::MAX_BYTES);
     let directory = DirectoryServer::new(ReportService(agents.clone()))
         .max_decoding_message_size(MAX_REPORT_BYTES);
     let activation = ActivationServer::new(ActivationService(agents.clone()))

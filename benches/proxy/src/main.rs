@@ -14,6 +14,7 @@ mod journal_keeping;
 mod journal_reads;
 mod load;
 mod memory;
+mod new_contexts;
 mod postgres;
 mod process;
 mod proxy;

@@ -76,13 +76,19 @@ pub(crate) const SEND_ATTEMPTS: usize = 3;
 pub(crate) const ROUTED_BYTES: usize = 32 * MIB;
 /// What such bodies may take together, beyond [`READ_AHEAD_BYTES`] each.
 pub(crate) const ROUTING_BUDGET: usize = 128 * MIB;
-/// The same for the large messages of replies that are being translated or recorded.
+/// One caller's part of that. It leaves room for the largest body of another.
+pub(crate) const ROUTING_BUDGET_PER_CALLER: usize = 80 * MIB;
+/// How long such a body waits for room.
+pub(crate) const ROUTING_BUDGET_TIME: Duration = Duration::from_secs(60);
+/// While another waits for room, a body is given up if it has stalled or has taken so long.
+pub(crate) const STALLED_BODY_TIME: Duration = Duration::from_secs(5);
+pub(crate) const SLOW_BODY_TIME: Duration = Duration::from_secs(60);
+/// While another waits for room, a forwarded body is kept only so long for a second try.
+pub(crate) const FORWARDED_BODY_TIME: Duration = Duration::from_millis(500);
+/// What the large messages of replies that are being translated or recorded may take together.
 pub(crate) const REPLY_BUDGET: usize = 128 * MIB;
-/// The wait for a share of that budget. It is short, because a waiting body fills the window of its
-/// HTTP/2 connection, and so holds up the other calls on it.
-pub(crate) const ROUTING_BUDGET_TIME: Duration = Duration::from_secs(5);
-/// How long such a body may take to arrive.
-pub(crate) const ROUTING_TIME: Duration = Duration::from_secs(60);
+/// The wait for a share of that.
+pub(crate) const REPLY_BUDGET_TIME: Duration = Duration::from_secs(5);
 /// A replica remembers at least this many of its latest tasks and contexts, for at least this long.
 pub(crate) const OWNED_IDS: usize = 450_000;
 pub(crate) const OWNED_TIME: Duration = Duration::from_secs(24 * 3600);
@@ -90,6 +96,11 @@ pub(crate) const OWNED_TIME: Duration = Duration::from_secs(24 * 3600);
 pub(crate) const REMOTE_IDS: usize = 50_000;
 /// Finding an owner, and waiting for one that is silent.
 pub(crate) const LOOKUP_TIME: Duration = Duration::from_secs(3);
+/// The same for a context that nobody is known to have. A sibling that is silent has left by then.
+pub(crate) const NEW_CONTEXT_TIME: Duration =
+    SIBLING_TIMEOUT.saturating_add(Duration::from_secs(10));
+/// How long a new conversation at a replica that drains waits for another replica.
+pub(crate) const OTHER_REPLICA_TIME: Duration = Duration::from_secs(10);
 /// Waiting for a silent sibling, when another replica would do.
 pub(crate) const OFFER_PING_TIME: Duration = Duration::from_millis(500);
 /// A sibling that has been silent for so long has left the set.

@@ -40,7 +40,7 @@ const WARN_AFTER: Duration = Duration::from_secs(15);
 /// one is likely.
 const CHANGE_PERIOD: Duration = Duration::from_millis(100);
 
-type UrgentState = ([bool; 2], [bool; 3], Leader, u32, u64);
+type UrgentState = ([bool; 3], [bool; 3], Leader, u32, u64);
 
 /// The parts of the broker that a report describes, and that a plan changes.
 pub(crate) struct Reporter {
@@ -70,6 +70,7 @@ impl Reporter {
             let began = Instant::now();
             let failure = this.clone().stream_reports().await.err();
             this.search.directory.set_connection(None);
+            this.tasks.promise.note_cut_off();
             this.cap.set_has_slots_in_transit(false);
             if began.elapsed() > WARN_AFTER {
                 warn_at = Some(Instant::now() + WARN_AFTER);
@@ -95,8 +96,8 @@ impl Reporter {
             Some((this.next_report(), (this, plan_is_urgent, last)))
         });
         let mut plans = client.report(reports).await?.into_inner();
+        self.search.directory.set_connection(Some(connection));
         while let Some(plan) = plans.message().await? {
-            self.search.directory.set_connection(plan.uses_directory.then(|| connection.clone()));
             let before = self.urgent_state();
             self.apply_plan(&plan);
             if self.urgent_state() != before || self.cap.is_unsettled() {
@@ -125,6 +126,7 @@ impl Reporter {
                 () = plan_is_urgent.notified() => {}
                 () = self.cap.unsettled.notified() => {}
                 () = self.discovery.health_changed.notified() => {}
+                () = self.tasks.promise.withdrawn.notified() => {}
                 () = retiring.cancelled() => {}
             }
         }
@@ -141,7 +143,7 @@ impl Reporter {
             [&drain.retiring, &drain.started, &retirement.ended].map(|it| it.is_cancelled());
         let needs_leader = cap.queue_length() > 0 && cap.leader() == Leader::Nobody;
         (
-            [discovery.takes_new_work(), needs_leader],
+            [discovery.takes_new_work(), needs_leader, self.tasks.promise.is_withdrawn()],
             phases,
             cap.leader(),
             // Without a shared cap this is just the calls in flight, for which nobody waits.
@@ -152,8 +154,7 @@ impl Reporter {
 
     fn apply_plan(&self, plan: &Plan) {
         self.tasks.table.set_idle_rule(plan);
-        self.tasks.table.set_reports_ids(plan.uses_directory);
-        self.member.apply_plan(plan);
+        self.tasks.table.set_reports_ids(!plan.siblings.is_empty()); self.member.apply_plan(plan); self.tasks.promise.apply_plan(plan);
         if let Some(planned) = self.leases.apply_plan(plan) {
             self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.member.joined.cancel();
@@ -217,6 +218,7 @@ impl Reporter {
                 .then(|| discovery.view().to_known_card()),
             version: member.membership.version.clone(),
             new_ids: tasks.table.take_unreported_ids(),
+            promise: self.search.promise(number),
             conversations: Some(Conversations {
                 retiring_seconds_left: retires_by.map(seconds_until),
                 ..tasks.report()

@@ -1,5 +1,6 @@
 //! Sockets, TLS, bodies and timeouts, and the types that pass between the layers.
 
+mod body_budget;
 mod card_body;
 mod client;
 mod connection;

@@ -7,25 +7,26 @@ use kynomesh_a2a::{
     limits::{LARGE_BUFFER_BYTES, SMALL_BUFFER_BYTES},
 };
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+    sync::Semaphore,
+    time::{Instant, sleep_until, timeout},
 };
 
-use super::{fault::Fault, request_body::RequestBody};
+use super::{
+    body_budget::{BodyBudget, Room},
+    fault::Fault,
+    request_body::RequestBody,
+};
 use crate::config::limits;
 
-/// Each budget has a permit for each byte.
 pub(crate) struct ReadAhead {
+    /// It has a permit for each byte.
     starts: Semaphore,
-    whole_bodies: Arc<Semaphore>,
+    whole_bodies: Arc<BodyBudget>,
 }
 
 impl Default for ReadAhead {
     fn default() -> Self {
-        Self {
-            starts: Semaphore::new(limits::READ_AHEAD_BUDGET),
-            whole_bodies: Arc::new(Semaphore::new(limits::ROUTING_BUDGET)),
-        }
+        Self { starts: Semaphore::new(limits::READ_AHEAD_BUDGET), whole_bodies: Arc::default() }
     }
 }
 
@@ -41,39 +42,51 @@ impl ReadAhead {
         }
     }
 
-    /// Reads to the end of a large body, unless it is too large or too slow to be routed. If the
-    /// budget has no room for it, the body fails.
-    pub(crate) async fn read_rest(&self, body: &mut RequestBody, is_grpc: bool) {
-        let declared = http_body::Body::size_hint(body).exact();
-        let mut held: Option<OwnedSemaphorePermit> = None;
-        let read = async {
-            while !body.is_read() {
-                let buffered = body.buffered();
-                let framed = buffered.first_chunk().filter(|_| is_grpc).map(framed_length);
-                let most = declared.or(framed).unwrap_or(limits::ROUTED_BYTES as u64);
-                if most > limits::ROUTED_BYTES as u64 || buffered.len() as u64 > most {
-                    break;
-                }
-                if buffered.len() >= SMALL_BUFFER_BYTES {
-                    body.reserve(LARGE_BUFFER_BYTES);
-                }
-                body.buffer_more().await;
-                let paid =
-                    limits::READ_AHEAD_BYTES + held.as_ref().map_or(0, |it| it.num_permits());
-                let owed = body.buffered().len().saturating_sub(paid) as u32;
-                // Bodies that fill the budget between them wait for each other, until one gives up.
-                let room = self.whole_bodies.clone().acquire_many_owned(owed);
-                match (timeout(limits::ROUTING_BUDGET_TIME, room).await, &mut held) {
-                    (Ok(Ok(room)), Some(held)) => held.merge(room),
-                    (Ok(Ok(room)), None) => held = Some(room),
-                    _ => return Err(Fault::BuffersFull),
-                }
-            }
-            Ok(())
-        };
-        match timeout(limits::ROUTING_TIME, read).await {
-            Ok(Err(fault)) => body.fail(fault),
-            _ => body.keep_with_buffer(held),
+    /// Reads to the end of a large body, unless it is too large to be routed. `caller` is a hash
+    /// of whose it is. If it gets no room, or holds room that it does not fill, the body fails.
+    pub(crate) async fn read_rest(&self, body: &mut RequestBody, is_grpc: bool, caller: u64) {
+        let mut room = self.whole_bodies.room_for(caller);
+        match self.read_into(&mut room, body, is_grpc).await {
+            Ok(()) => body.keep_in(room, self.whole_bodies.clone()),
+            Err(fault) => body.fail(fault),
         }
+    }
+
+    async fn read_into(
+        &self,
+        room: &mut Room,
+        body: &mut RequestBody,
+        is_grpc: bool,
+    ) -> Result<(), Fault> {
+        let declared = http_body::Body::size_hint(body).exact();
+        let slow_at = Instant::now() + limits::SLOW_BODY_TIME;
+        while !body.is_read() {
+            let buffered = body.buffered().len();
+            let framed = body.buffered().first_chunk().filter(|_| is_grpc).map(framed_length);
+            let size = declared.or(framed).map(|it| it.try_into().unwrap_or(usize::MAX));
+            let most = size.unwrap_or(limits::ROUTED_BYTES);
+            if most > limits::ROUTED_BYTES || buffered > most {
+                break;
+            }
+            // A body whose size is known gets all its room at once, and so never waits halfway.
+            let [needed, most] = [size.unwrap_or(buffered), most]
+                .map(|it| it.saturating_sub(limits::READ_AHEAD_BYTES));
+            timeout(limits::ROUTING_BUDGET_TIME, room.grow_to(needed, most))
+                .await
+                .map_err(|_| Fault::BuffersFull)?;
+            if buffered >= SMALL_BUFFER_BYTES {
+                body.reserve(LARGE_BUFFER_BYTES);
+            }
+            let has_to_give_way = async {
+                sleep_until(slow_at.min(Instant::now() + limits::STALLED_BODY_TIME)).await;
+                self.whole_bodies.until_wanted().await;
+            };
+            tokio::select! {
+                biased;
+                () = body.buffer_more() => {}
+                () = has_to_give_way, if needed > 0 => return Err(Fault::SlowRequest),
+            }
+        }
+        Ok(())
     }
 }

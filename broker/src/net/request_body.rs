@@ -3,22 +3,30 @@
 use std::{
     future::poll_fn,
     mem,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
 };
 
 use bytes::{Bytes, BytesMut};
+use futures::future::{Either, select};
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use kynomesh_a2a::{CallInfo, scan::RequestScanner};
-use tokio::{task, time::timeout};
+use tokio::{
+    task,
+    time::{sleep, timeout},
+};
 use tower::BoxError;
 
 use super::{
-    connection_timeouts::BusyGuard, fault::Fault, guarded_bytes::guarded_bytes, headers,
+    body_budget::{BodyBudget, Room},
+    connection_timeouts::BusyGuard,
+    fault::Fault,
+    guarded_bytes::guarded_bytes,
+    headers,
     upload_timeout::UploadTimeout,
 };
 use crate::config::limits;
@@ -31,6 +39,8 @@ pub(crate) struct RequestBody {
     /// Trailers or an error that came after the buffered bytes.
     buffered_end: Option<Box<FrameResult>>,
     unread: Option<Unread>,
+    /// Present if the buffered bytes hold room in it.
+    budget: Option<Arc<BodyBudget>>,
 }
 
 /// The part that the caller has yet to send.
@@ -44,7 +54,7 @@ struct Unread {
 
 impl From<Bytes> for RequestBody {
     fn from(buffered: Bytes) -> Self {
-        Self { buffered, buffered_end: None, unread: None }
+        Self { buffered, buffered_end: None, unread: None, budget: None }
     }
 }
 
@@ -53,7 +63,7 @@ impl RequestBody {
         let has_more = !body.is_end_stream();
         let unread =
             has_more.then_some(Unread { body, version, timeout: None, scan: None, _busy: busy });
-        Self { buffered: Bytes::new(), buffered_end: None, unread }
+        Self { buffered: Bytes::new(), buffered_end: None, unread, budget: None }
     }
 
     /// What has been read ahead.
@@ -124,9 +134,34 @@ impl RequestBody {
         self.buffered = buffer.freeze();
     }
 
-    /// Keeps `guard` for as long as any copy of the buffered bytes lives.
-    pub(super) fn keep_with_buffer<G: Send + 'static>(&mut self, guard: G) {
-        self.buffered = guarded_bytes(mem::take(&mut self.buffered), guard);
+    /// Keeps `room` for as long as any copy of the buffered bytes lives.
+    pub(super) fn keep_in(&mut self, room: Room, budget: Arc<BodyBudget>) {
+        self.buffered = guarded_bytes(mem::take(&mut self.buffered), room);
+        self.budget = Some(budget);
+    }
+
+    /// Has `send` send this body on. If that comes to nothing, the body can be sent again, unless it
+    /// has a [`Self::fault`] by then: it was not whole, or others have needed its room meanwhile.
+    pub(crate) async fn send_on<T>(&mut self, send: impl AsyncFnOnce(Self) -> T) -> T {
+        let body = if self.is_whole() { self.buffered.clone().into() } else { self.take() };
+        let mut sending = pin!(send(body));
+        if let Some(budget) = self.budget.clone() {
+            let is_wanted = Box::pin(async {
+                sleep(limits::FORWARDED_BODY_TIME).await;
+                budget.until_wanted().await;
+            });
+            match select(&mut sending, is_wanted).await {
+                Either::Left((result, _)) => return result,
+                Either::Right(_) => self.fail(Fault::BuffersFull),
+            }
+        }
+        sending.await
+    }
+
+    fn take(&mut self) -> Self {
+        let body = mem::take(self);
+        self.fail(Fault::BuffersFull);
+        body
     }
 
     /// Puts other bytes in the place of a body that is whole.

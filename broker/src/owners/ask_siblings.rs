@@ -4,10 +4,11 @@ use std::{rc::Rc, sync::Arc};
 
 use bytes::Bytes;
 use http::{Method, StatusCode};
+use kynomesh_proto::daemon::{OwnerHints, OwnerQuery};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    owner_search::{NoAnswer, SiblingNetwork},
+    search_round::{NoAnswer, SiblingNetwork},
     search_state::SearchState,
 };
 use crate::{
@@ -31,9 +32,14 @@ impl SiblingNetwork for AskSiblings {
         (self.state.can_search() || !member.has_own_store()).then(|| members.collect())
     }
 
-    async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>> {
-        self.client.member.recent_plan()?;
-        self.state.directory.likely_owners(&self.client.member.membership.agent, ids).await
+    /// In a small set it costs less to ask all. There the daemon is asked only while a sibling is
+    /// silent, to learn whether that one has the id.
+    async fn hints(&self, ids: Vec<u64>, claims: Vec<u64>) -> Option<OwnerHints> {
+        let member = &self.client.member;
+        let is_any_silent = || member.siblings.all().iter().any(|it| it.is_in_backoff());
+        member.recent_plan().filter(|plan| plan.uses_directory || is_any_silent())?;
+        let agent = member.membership.agent.clone();
+        self.state.directory.ask(OwnerQuery { agent, ids, asker: member.id, claims }).await
     }
 
     async fn ask(&self, sibling: u64, ids: &[IdHash]) -> Result<Answers, NoAnswer> {

@@ -23,6 +23,10 @@ impl Claims {
         self.0.lock().len() as u32
     }
 
+    pub(super) fn ids(&self) -> Vec<u64> {
+        self.0.lock().keys().map(|id| id.0).collect()
+    }
+
     pub(super) fn has(&self, context: IdHash) -> bool {
         self.0.lock().contains_key(&context)
     }

@@ -6,6 +6,7 @@ mod directory;
 mod early_askers;
 mod owner_finder;
 mod owner_search;
+mod search_round;
 mod search_state;
 
 pub(crate) use self::{

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::{
     ask_siblings::AskSiblings,
-    owner_search::{Owner, OwnerSearch},
+    owner_search::{Goal, Owner, OwnerSearch},
     search_state::SearchState,
 };
 use crate::{
@@ -26,7 +26,9 @@ const AGENTS_AT_ONCE: usize = 4;
 /// What to do if no broker knows an id.
 #[derive(Clone, Copy)]
 pub(crate) enum IfUnknown<'a> {
+    /// The id is a context's.
     GiveUp,
+
     /// The id is a context's, and this replica takes it.
     Take,
     /// The id is that of this task. It may have reached the caller in a list or in a push
@@ -51,7 +53,13 @@ impl OwnerFinder {
     pub(crate) fn new(client: Rc<SiblingClient>, state: Arc<SearchState>) -> Self {
         let network = AskSiblings { client: client.clone(), state: state.clone() };
         let (tasks, claims) = (state.tasks.table.clone(), state.claims.clone());
-        let search = Rc::new(OwnerSearch::new(network, client.member.id, tasks, claims));
+        let search = Rc::new(OwnerSearch::new(
+            network,
+            client.member.id,
+            tasks,
+            claims,
+            state.tasks.promise.clone(),
+        ));
         Self { state, client, search }
     }
 
@@ -70,12 +78,21 @@ impl OwnerFinder {
         if let Some(owner) = known.and_then(|id| siblings.get(id)).filter(|it| !it.has_left()) {
             return Ok(Placement::Sibling(owner));
         }
-        let owner = match if_unknown {
-            IfUnknown::Take => self.search.find_or_take(id).await,
-            _ => self.search.find(id).await,
+        let goal = match if_unknown {
+            IfUnknown::Take => Goal::TakeContext,
+            IfUnknown::GiveUp => Goal::FindContext,
+            IfUnknown::AskAgents(_) => Goal::FindTask,
         };
-        let owner = match (owner, if_unknown) {
-            (Owner::ThisReplica, _) => return Ok(Placement::ThisReplica),
+        let owner = match (self.search.search(id, goal).await, if_unknown) {
+            (Owner::ThisReplica, _) => {
+                // The arbiter has to know of the spelling by which other replicas may ask.
+                let as_written =
+                    self.state.tasks.hash_context_as_written(&request.info().ids.context);
+                if let Some(context) = as_written.filter(|_| goal == Goal::TakeContext) {
+                    Box::pin(self.search.search(context, goal)).await;
+                }
+                return Ok(Placement::ThisReplica);
+            }
             (Owner::Unknown, _) => return Err(Fault::OwnerUnreachable),
             (Owner::Sibling(owner), _) => Some(owner),
             (Owner::Nobody { unsure }, IfUnknown::AskAgents(task)) => {
@@ -94,7 +111,7 @@ impl OwnerFinder {
         &self,
         id: IdHash,
         owner: &Arc<Sibling>,
-        request: &Request,
+        request: &mut Request,
     ) -> Option<ProxyResult> {
         let result = self.client.forward(owner, Question::Serve, request).await;
         if result.is_none() {
@@ -151,7 +168,8 @@ impl OwnerFinder {
     /// Returns nothing if the question has not reached that agent.
     async fn has_task(&self, sibling: u64, task: &[u8], get_task: &Request) -> Option<bool> {
         let Some(sibling) = self.client.member.siblings.get(sibling) else { return Some(false) };
-        let reply = self.client.forward(&sibling, Question::Serve, get_task).await?.ok()?;
+        let mut copy = get_task.copy_with(get_task.body().buffered().clone());
+        let reply = self.client.forward(&sibling, Question::Serve, &mut copy).await?.ok()?;
         let (head, mut body) = reply.into_parts();
         let is_refused = head.status == StatusCode::TOO_MANY_REQUESTS
             || grpc::status(&head.headers) == Some(tonic::Code::ResourceExhausted as i32);

@@ -5,30 +5,31 @@
 //! least one sees the other's claim, and the one with the higher id withdraws. A broker gives no
 //! answer to one that it does not know, because it would not ask that one in turn.
 //!
-//! The ids of all calls that wait at one time go in one question, so under load a search costs each
-//! sibling little more than a lookup in its table. In a large set the daemon names a likely owner,
-//! and if that one confirms it, no other is asked.
+//! In a large set the daemon is asked first. It names a likely owner, and as the arbiter of contexts
+//! it answers for most siblings (`kynomesh_load::arbiter`). The ids of all calls that wait at one
+//! time go in one round of questions.
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeMap,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::{
     sync::oneshot,
     task,
     time::{Instant, sleep, timeout},
 };
 
-use super::claims::Claims;
+use super::{
+    claims::Claims,
+    search_round::{Finding, NoAnswer, Search, SiblingNetwork, run_round},
+};
 use crate::{
-    config::limits::LOOKUP_TIME,
-    siblings::{Answer, Answers, MAX_IDS},
-    tasks::{IdHash, TaskTable},
+    config::limits::{LOOKUP_TIME, NEW_CONTEXT_TIME, SIBLING_TIMEOUT},
+    siblings::{Answer, MAX_IDS},
+    tasks::{ContextPromise, IdHash, TaskTable},
 };
 
 /// How long a round of questions may hold up the next, and how much longer for each sibling. If
@@ -40,23 +41,6 @@ const MIN_GATHER_TIME: Duration = Duration::from_millis(1);
 /// Between two rounds for one id. The pause doubles from the first to the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const MAX_PAUSE: Duration = Duration::from_millis(100);
-
-/// The siblings, as a search sees them.
-pub(crate) trait SiblingNetwork: 'static {
-    /// The ids of those to ask, or nothing while this broker cannot tell what it has itself.
-    fn members(&self) -> Option<Vec<u64>>;
-    /// A guess for each id, if there are any. They may be wrong, and may name no member.
-    async fn likely_owners(&self, ids: &[IdHash]) -> Option<Vec<u64>>;
-    async fn ask(&self, sibling: u64, ids: &[IdHash]) -> Result<Answers, NoAnswer>;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum NoAnswer {
-    /// It may well answer in a moment.
-    NotYet,
-    /// It has been silent for so long that no call should wait for it.
-    Silent,
-}
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Owner {
@@ -70,17 +54,14 @@ pub(crate) enum Owner {
     Unknown,
 }
 
-/// What one round of questions has shown of one id.
-enum Finding {
-    Sibling(u64),
-    Nobody(Rc<[u64]>),
-    /// With the lowest id of those who claim it.
-    Claimed(u64),
-    Incomplete(NoAnswer),
+/// What a search is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    FindTask,
+    FindContext,
+    /// A context that nobody owns becomes this replica's.
+    TakeContext,
 }
-
-/// Ids, each with the search that waits to hear of it.
-type Waiting = Vec<(IdHash, oneshot::Sender<Finding>)>;
 
 /// Each worker has one.
 pub(crate) struct OwnerSearch<N> {
@@ -88,7 +69,8 @@ pub(crate) struct OwnerSearch<N> {
     own_id: u64,
     tasks: Arc<TaskTable>,
     claims: Arc<Claims>,
-    queue: RefCell<Waiting>,
+    promise: Arc<ContextPromise>,
+    queue: RefCell<Vec<Search>>,
     is_asking: Cell<bool>,
 }
 
@@ -102,27 +84,43 @@ pub(super) fn answer(id: IdHash, tasks: &TaskTable, claims: &Claims) -> Answer {
     }
 }
 
+/// All that this broker claims or owns. As in [`answer`], the claims are read first.
+pub(super) fn all_ids(tasks: &TaskTable, claims: &Claims) -> Vec<u64> {
+    [claims.ids(), tasks.owned_ids()].concat()
+}
+
 impl<N: SiblingNetwork> OwnerSearch<N> {
-    pub(super) fn new(network: N, own_id: u64, tasks: Arc<TaskTable>, claims: Arc<Claims>) -> Self {
-        Self { network, own_id, tasks, claims, queue: RefCell::default(), is_asking: false.into() }
+    pub(super) fn new(
+        network: N,
+        own_id: u64,
+        tasks: Arc<TaskTable>,
+        claims: Arc<Claims>,
+        promise: Arc<ContextPromise>,
+    ) -> Self {
+        Self {
+            network,
+            own_id,
+            tasks,
+            claims,
+            promise,
+            queue: RefCell::default(),
+            is_asking: false.into(),
+        }
     }
 
-    pub(crate) async fn find(self: &Rc<Self>, id: IdHash) -> Owner {
-        self.search(id, false).await
-    }
-
-    /// The same, except that a context which nobody owns becomes this replica's.
-    pub(crate) async fn find_or_take(self: &Rc<Self>, context: IdHash) -> Owner {
-        self.search(context, true).await
-    }
-
-    async fn search(self: &Rc<Self>, id: IdHash, takes: bool) -> Owner {
-        let (deadline, mut pause) = (Instant::now() + LOOKUP_TIME, FIRST_PAUSE);
-        let mut claim = takes.then(|| self.claims.begin(id));
+    /// A context that no sibling is known to have may well be new. So that search outwaits a silent
+    /// sibling, which either answers or ceases to count.
+    pub(super) async fn search(self: &Rc<Self>, id: IdHash, goal: Goal) -> Owner {
+        let (takes, is_context) = (goal == Goal::TakeContext, goal != Goal::FindTask);
+        let deadline = Instant::now() + if is_context { NEW_CONTEXT_TIME } else { LOOKUP_TIME };
+        let (mut claim, mut pause) = (takes.then(|| self.claims.begin(id)), FIRST_PAUSE);
         while !self.tasks.owns(id) {
-            match self.next_round(id).await {
+            let began = Instant::now();
+            match self.next_round(id, is_context).await {
                 Finding::Sibling(owner) => return Owner::Sibling(owner),
                 _ if self.tasks.owns(id) => break,
+                // This broker was frozen. Its siblings may have given it up, and its claim with it.
+                _ if began.elapsed() >= SIBLING_TIMEOUT => {}
                 Finding::Nobody(unsure) if !takes => return Owner::Nobody { unsure },
                 Finding::Nobody(_) if claim.is_some() => {
                     self.tasks.own_new_context(id);
@@ -130,8 +128,9 @@ impl<N: SiblingNetwork> OwnerSearch<N> {
                 }
                 Finding::Nobody(_) => claim = Some(self.claims.begin(id)),
                 Finding::Claimed(by) if by < self.own_id => claim = None,
-                Finding::Incomplete(NoAnswer::Silent) => return Owner::Unknown,
-                Finding::Claimed(_) | Finding::Incomplete(NoAnswer::NotYet) => {}
+                Finding::SilentOwner => return Owner::Unknown,
+                Finding::Incomplete(NoAnswer::Silent) if !is_context => return Owner::Unknown,
+                Finding::Claimed(_) | Finding::Incomplete(_) => {}
             }
             if Instant::now() >= deadline {
                 return Owner::Unknown;
@@ -143,13 +142,13 @@ impl<N: SiblingNetwork> OwnerSearch<N> {
     }
 
     /// The finding of a round that begins after now.
-    async fn next_round(self: &Rc<Self>, id: IdHash) -> Finding {
-        let (sender, finding) = oneshot::channel();
-        self.queue.borrow_mut().push((id, sender));
+    async fn next_round(self: &Rc<Self>, id: IdHash, is_context: bool) -> Finding {
+        let (finding, found) = oneshot::channel();
+        self.queue.borrow_mut().push(Search { id, is_context, finding });
         if !self.is_asking.replace(true) {
             task::spawn_local(self.clone().ask_while_any_wait());
         }
-        finding.await.unwrap_or(Finding::Incomplete(NoAnswer::NotYet))
+        found.await.unwrap_or(Finding::Incomplete(NoAnswer::NotYet))
     }
 
     async fn ask_while_any_wait(self: Rc<Self>) {
@@ -158,80 +157,22 @@ impl<N: SiblingNetwork> OwnerSearch<N> {
             *self.queue.borrow_mut() = waiting.split_off(waiting.len().min(MAX_IDS));
             let Some(members) = self.network.members() else { continue };
             let wait = ROUND_WAIT + ROUND_WAIT_PER_SIBLING * members.len() as u32;
-            let began = Instant::now();
-            let round =
-                timeout(wait, task::spawn_local(self.clone().run_round(members, waiting))).await;
+            let (this, began) = (self.clone(), Instant::now());
+            let round = task::spawn_local(async move {
+                run_round(&this.network, (&this.claims, &this.promise), waiting).await;
+            });
+            let is_over = timeout(wait, round).await.is_ok();
             // A slow round is costly, so while searches keep coming, more are gathered for the next.
             let gather_time = began.elapsed() / 2;
-            if round.is_ok() && gather_time >= MIN_GATHER_TIME && !self.queue.borrow().is_empty() {
+            if is_over && gather_time >= MIN_GATHER_TIME && !self.queue.borrow().is_empty() {
                 sleep(gather_time).await;
             }
         }
         self.is_asking.set(false);
     }
-
-    async fn run_round(self: Rc<Self>, members: Vec<u64>, waiting: Waiting) {
-        let ids: Vec<_> = waiting.iter().map(|(id, _)| *id).collect();
-        let mut guesses = self.network.likely_owners(&ids).await.into_iter().flatten();
-        let mut by_guess = BTreeMap::<_, Waiting>::new();
-        for search in waiting {
-            let guess = guesses.next().filter(|sibling| members.contains(sibling));
-            by_guess.entry(guess).or_default().push(search);
-        }
-        let ask = async |(guess, mut waiting): (Option<u64>, Waiting)| {
-            if let Some(sibling) = guess {
-                waiting = self.ask_likely_owner(sibling, waiting).await;
-            }
-            if !waiting.is_empty() {
-                self.ask_all(&members, waiting).await;
-            }
-        };
-        join_all(by_guess.into_iter().map(ask)).await;
-    }
-
-    /// Returns those that it has not confirmed.
-    async fn ask_likely_owner(&self, sibling: u64, mut waiting: Waiting) -> Waiting {
-        let ids: Vec<_> = waiting.iter().map(|(id, _)| *id).collect();
-        let mut answers = self.network.ask(sibling, &ids).await.into_iter().flat_map(|it| it.each);
-        for (_, search) in waiting.extract_if(.., |_| answers.next() == Some(Answer::Owns)) {
-            let _ = search.send(Finding::Sibling(sibling));
-        }
-        waiting
-    }
-
-    /// An id's owner is passed on as soon as it has answered. All else needs every answer.
-    async fn ask_all(&self, members: &[u64], waiting: Waiting) {
-        let (ids, mut senders): (Vec<_>, Vec<_>) =
-            waiting.into_iter().map(|(id, sender)| (id, Some(sender))).unzip();
-        let ask = async |sibling| (sibling, self.network.ask(sibling, &ids).await);
-        let mut replies: FuturesUnordered<_> = members.iter().copied().map(ask).collect();
-        let (mut claimants, mut unsure, mut missing) = (vec![None; ids.len()], Vec::new(), None);
-        while let Some((sibling, reply)) = replies.next().await {
-            let answers = match reply {
-                Ok(answers) => answers,
-                Err(why) => {
-                    missing = missing.max(Some(why));
-                    continue;
-                }
-            };
-            unsure.extend(answers.may_have_unseen_tasks.then_some(sibling));
-            for ((answer, sender), claimant) in
-                answers.each.iter().zip(&mut senders).zip(&mut claimants)
-            {
-                match answer {
-                    Answer::Owns => _ = sender.take().map(|it| it.send(Finding::Sibling(sibling))),
-                    Answer::Claims => *claimant = Some(sibling.min(claimant.unwrap_or(u64::MAX))),
-                    Answer::No => {}
-                }
-            }
-        }
-        let unsure: Rc<[u64]> = unsure.into();
-        for (sender, claimant) in senders.into_iter().zip(claimants) {
-            let finding = missing.map(Finding::Incomplete).or(claimant.map(Finding::Claimed));
-            sender.map(|it| it.send(finding.unwrap_or_else(|| Finding::Nobody(unsure.clone()))));
-        }
-    }
 }
 
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod world;

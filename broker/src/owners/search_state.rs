@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use kynomesh_proto::daemon::Promise;
 use kynomesh_recent_map::RecentMap;
 use parking_lot::Mutex;
 
 use super::{
-    claims::Claims, directory::Directory, early_askers::EarlyAskers, owner_search::answer,
+    claims::Claims,
+    directory::Directory,
+    early_askers::EarlyAskers,
+    owner_search::{all_ids, answer},
 };
 use crate::{
     config::limits,
@@ -64,6 +68,13 @@ impl SearchState {
             each: read_ids(body).map(|id| answer(id, &self.tasks.table, &self.claims)).collect(),
         };
         (is_known && self.tasks.restored.is_cancelled()).then(|| answers().to_bytes())
+    }
+
+    /// What the report of this number promises to the arbiter.
+    pub(crate) fn promise(&self, number: u64) -> Option<Promise> {
+        let ReplicaTasks { table, promise, restored, resumed, .. } = &*self.tasks;
+        let knows_all = restored.is_cancelled() && resumed.is_cancelled();
+        knows_all.then(|| promise.for_report(number, || all_ids(table, &self.claims)))?
     }
 
     /// Drops what is too old. Call it every few seconds.

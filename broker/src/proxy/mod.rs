@@ -38,3 +38,4 @@ pub(crate) mod track_tasks;
 pub(crate) mod translate;
 pub(crate) mod tunnel_upgrades;
 pub(crate) mod warn_of_missed_routes;
+pub(crate) mod withdraw_promise;

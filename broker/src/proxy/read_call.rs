@@ -23,11 +23,14 @@ use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admission::Cap,
+    admission::{CallerKey, Cap},
     callers::{Access, AccessControl, Source},
-    config::limits,
+    config::{IpRange, limits},
     discovery::{AgentView, Discovery},
-    net::{Fault, FnLayer, ReadAhead, Refused, Request, RequestBody, RequestExt, from_fn},
+    net::{
+        Fault, FnLayer, ReadAhead, Refused, Request, RequestBody, RequestExt, caller_address,
+        from_fn,
+    },
     siblings::Siblings,
 };
 
@@ -57,6 +60,7 @@ pub(crate) struct CallReader {
     /// Absent if anyone may call.
     pub(crate) access_control: Option<Arc<AccessControl>>,
     pub(crate) source: Source,
+    pub(crate) trusted_proxies: Vec<IpRange>,
     /// Whether tasks are private, so that a call has to read in only one way.
     pub(crate) is_strict: bool,
 }
@@ -88,7 +92,8 @@ impl CallReader {
         if is_read {
             self.read_start(request.body_mut()).await;
             if !request.body().is_read() && self.wants_whole(request, &route, &view) {
-                let reading = self.read_ahead.read_rest(request.body_mut(), is_grpc);
+                let CallerKey(whose) = self.caller_of(request, identity.clone());
+                let reading = self.read_ahead.read_rest(request.body_mut(), is_grpc, whose);
                 Box::pin(self.drain_deadline.run_until_cancelled(reading)).await;
             }
         }
@@ -125,6 +130,16 @@ impl CallReader {
         };
         let is_public = is_public(request, route);
         control.check(known, request.headers_mut(), is_public, self.source).await
+    }
+
+    /// Its body is unread, so a tenant does not count. Nor is the client in `X-Forwarded-For` yet.
+    fn caller_of(&self, request: &Request, identity: Option<Arc<Caller>>) -> CallerKey {
+        let (client, trusted) = (request.client().ip, &self.trusted_proxies);
+        let is_proxy =
+            matches!(self.source, Source::Sibling) || trusted.iter().any(|it| it.contains(client));
+        let address =
+            || caller_address(request.headers(), trusted).filter(|_| is_proxy).or(Some(client));
+        CallerKey::of(&CallInfo { identity, ..CallInfo::default() }, address)
     }
 
     fn find_route(&self, request: &mut Request, view: &AgentView) -> RouteMatch {

@@ -51,6 +51,7 @@ pub(super) fn build(
             public_base: frontend.public_base_url.clone(),
             access_control,
             source: Source::Caller,
+            trusted_proxies: frontend.trusted_proxies.clone(),
             is_strict: false,
         }))
         .layer(checks::layers(frontend, metrics, None, None))

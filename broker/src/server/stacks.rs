@@ -22,7 +22,7 @@ use crate::{
         render_errors, rewrite_cards, rewrite_redirects,
         route::{self, Router},
         send_to_agent, send_to_peer, serve_reflection, track_tasks, translate, tunnel_upgrades,
-        warn_of_missed_routes,
+        warn_of_missed_routes, withdraw_promise,
     },
     siblings::SiblingClient,
     slots::{Balancer, SlotBorrower, SlotWaiter},
@@ -204,6 +204,9 @@ impl Worker<'_> {
             // After admission, so that only an admitted send takes a context, and a list takes one slot.
             .layer(optional(self.isolation()))
             .layer(optional(self.list_filter()))
+            .layer(optional(
+                self.set.as_ref().map(|it| withdraw_promise::layer(it.shared.tasks.clone())),
+            ))
             .layer(optional(self.recording()))
             .layer_fn(SharedService::boxing)
             // After admission, so that refusals do not show as fast calls.
@@ -235,6 +238,7 @@ impl Worker<'_> {
             public_base: config.frontend.public_base_url.clone(),
             access_control: self.state.access_control.clone(),
             source: Source::Caller,
+            trusted_proxies: config.frontend.trusted_proxies.clone(),
             is_strict: config.frontend.security.isolate_tasks,
         }
     }
@@ -247,6 +251,7 @@ impl Worker<'_> {
             owners: set.owners.clone(),
             balancer: set.balancer.clone(),
             discovery: self.state.discovery.clone(),
+            drain: self.state.drain.clone(),
             metrics: self.state.metrics.clone(),
         }))
     }

@@ -49,14 +49,14 @@ pub(crate) async fn list_on_all_replicas(
     let mut memory = ListMemory::new(client.member.large_list.clone());
     for sibling in [None].into_iter().chain(siblings.into_iter().map(Some)) {
         let id = sibling.map_or(client.member.id, |sibling| sibling.id);
-        let Some(copy) =
+        let Some(mut copy) =
             cursor.token_for(id).and_then(|token| request_for_page(request, &asked, token, None))
         else {
             continue;
         };
         let result = match sibling {
             Some(sibling) if sibling.is_in_backoff() => None,
-            Some(sibling) => client.forward(sibling, Question::Serve, &copy).await,
+            Some(sibling) => client.forward(sibling, Question::Serve, &mut copy).await,
             None => Some(local.call(copy).await),
         };
         // The tasks of a replica that is known to be down are gone. Any other has to answer.

@@ -35,6 +35,7 @@ pub(crate) struct LastPlan {
     pub(crate) at: Instant,
     is_only_replica: bool,
     pub(crate) wants_card: bool,
+    pub(crate) uses_directory: bool,
     pub(crate) rollout_role: RolloutRole,
     pub(crate) extra_load: u32,
 }
@@ -87,6 +88,7 @@ impl Member {
             at: Instant::now(),
             is_only_replica: plan.is_only_replica,
             wants_card: plan.wants_card,
+            uses_directory: plan.uses_directory,
             rollout_role: plan.rollout_role(),
             extra_load: plan.extra_load,
         });

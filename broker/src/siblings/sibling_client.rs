@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use tokio::{
     task,
     time::{Instant, sleep, timeout_at},
@@ -51,13 +52,23 @@ impl SiblingClient {
         reply.ok().filter(|reply| reply.status().is_success())
     }
 
-    /// Sends a copy of a request whose body is whole. Returns nothing if the call has not run and
+    /// Sends a copy of a request. Returns nothing if the call has not run and
     /// may go elsewhere: the sibling cannot be reached, or has declined an offer.
     pub(crate) async fn forward(
         self: &Rc<Self>,
         sibling: &Arc<Sibling>,
         question: Question,
-        request: &Request,
+        request: &mut Request,
+    ) -> Option<ProxyResult> {
+        let result = self.try_forward(sibling, question, request).await;
+        result.or_else(|| Some(Err(request.body().fault()?.into())))
+    }
+
+    async fn try_forward(
+        self: &Rc<Self>,
+        sibling: &Arc<Sibling>,
+        question: Question,
+        request: &mut Request,
     ) -> Option<ProxyResult> {
         let (recent, patience) = match question {
             Question::Serve => (RECENT_FOR_AN_OWNER, self.patience_with_owners()),
@@ -70,8 +81,9 @@ impl SiblingClient {
         if !answers_within(sibling, patience).await {
             return None;
         }
-        let copy = request.copy_with(request.body().buffered().clone());
-        let mut reply = match self.send(sibling, question, copy).await? {
+        let head = request.copy_with(Bytes::new());
+        let send = async |body| self.send(sibling, question, head.map(|_| body)).await;
+        let mut reply = match request.body_mut().send_on(send).await? {
             Ok(reply) => reply,
             failed => return Some(failed),
         };

@@ -33,7 +33,7 @@ impl Balancer {
     }
 
     /// Offers a new conversation to the least busy sibling, and returns nothing if none takes it.
-    pub(crate) async fn offer(&self, request: &Request) -> Option<ProxyResult> {
+    pub(crate) async fn offer(&self, request: &mut Request) -> Option<ProxyResult> {
         self.offer_below(self.load_to_compare(), request).await
     }
 
@@ -57,11 +57,11 @@ impl Balancer {
     ) -> Option<ProxyResult> {
         self.metrics.handed_on.inc();
         Waited(waited).write_to(request.headers_mut());
-        self.offer_below(load, &request).await
+        self.offer_below(load, &mut request).await
     }
 
     /// A replica that should not take the call itself goes on to the next sibling.
-    async fn offer_below(&self, load: u32, request: &Request) -> Option<ProxyResult> {
+    async fn offer_below(&self, load: u32, request: &mut Request) -> Option<ProxyResult> {
         let (all, mut declined) = (&self.siblings.member.siblings, Vec::new());
         while declined.len() < if load == u32::MAX { OFFERS } else { 1 } {
             let sibling = all.least_loaded_below(load, &declined)?;

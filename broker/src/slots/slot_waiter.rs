@@ -53,7 +53,8 @@ impl SlotWaiter {
         let can_move = starts_new_conversation(request);
         // That a caller has left shows only after all that it has sent.
         if !request.body().is_read() {
-            let reading = self.read_ahead.read_rest(request.body_mut(), call.is_grpc);
+            let whose = CallerKey::of(&call, || call.caller).0;
+            let reading = self.read_ahead.read_rest(request.body_mut(), call.is_grpc, whose);
             if timeout_at(applicant.until, reading).await.is_err() {
                 return WaitEnd::Refused(Refusal::NoTurn { retry_seconds: 1 });
             }

@@ -6,6 +6,7 @@
 
 mod caller_table;
 mod callers_file;
+mod context_promise;
 mod id_hash;
 mod idle_contexts;
 mod recall_owners;
@@ -17,6 +18,7 @@ mod task_table;
 mod task_tracker;
 
 pub(crate) use self::{
+    context_promise::ContextPromise,
     id_hash::IdHash,
     recall_owners::recall_owners,
     replica_tasks::ReplicaTasks,
@@ -24,5 +26,5 @@ pub(crate) use self::{
     task_callers::{IdKind, TaskCallers},
     task_poller::TaskPoller,
     task_table::TaskTable,
-    task_tracker::TaskTracker,
+    task_tracker::{TaskTracker, is_unnamed_send},
 };

@@ -15,7 +15,7 @@ use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{id_hash::IdHash, task_table::TaskTable};
+use super::{context_promise::ContextPromise, id_hash::IdHash, task_table::TaskTable};
 use crate::{config::AgentAddress, discovery::Discovery, journal::Journal, net};
 
 const POLLS_AT_ONCE: usize = 8;
@@ -25,6 +25,7 @@ const DIAL_PERIOD: Duration = Duration::from_millis(200);
 /// All workers share it.
 pub(crate) struct ReplicaTasks {
     pub(crate) table: Arc<TaskTable>,
+    pub(crate) promise: Arc<ContextPromise>,
     pub(crate) journal: Option<Arc<Journal>>,
     are_private: bool,
     /// A permit for each `GetTask` that the broker itself has in flight.
@@ -53,6 +54,7 @@ impl ReplicaTasks {
         let resumed = if journal.is_some() { CancellationToken::new() } else { restored.clone() };
         Self {
             table: Arc::new(TaskTable::new(hold)),
+            promise: Arc::default(),
             journal,
             are_private,
             polls: Semaphore::new(POLLS_AT_ONCE),
@@ -73,6 +75,13 @@ impl ReplicaTasks {
     /// kinds run side by side while privacy is rolled out.
     pub(crate) fn hash_context_as_written(&self, id: &[u8]) -> Option<IdHash> {
         (self.are_private && *normalize_context_id(id) != *id).then(|| IdHash::of_context(id))?
+    }
+
+    /// Call it before a context is recorded that may not have been claimed.
+    pub(super) fn pause_promise_unless_owned(&self, context: IdHash) {
+        if !self.table.owns(context) {
+            self.promise.pause();
+        }
     }
 
     /// Lets those replicas find a context of this one.

@@ -68,6 +68,8 @@ async fn follow_unfinished(poller: Rc<TaskPoller>) {
     if unfinished.is_empty() || tasks.check_for_crash(&poller.asker.discovery).await {
         return;
     }
+    // The journal may have been so slow that a promise was made without these.
+    tasks.promise.withdraw();
     for (asked, is_waiting) in unfinished {
         let ids = Ids { task: asked.task.into(), context: asked.context.into() };
         let (task, context) = (IdHash::of_task(&ids.task), tasks.hash_context(&ids.context));

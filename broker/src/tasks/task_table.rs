@@ -98,6 +98,10 @@ impl TaskTable {
         self.tables.lock().owned.get(id).is_some()
     }
 
+    pub(crate) fn owned_ids(&self) -> Vec<u64> {
+        self.tables.lock().owned.iter().map(|(id, ())| id.0).collect()
+    }
+
     pub(crate) fn own(&self, id: IdHash) {
         self.tables.lock().own(id);
     }

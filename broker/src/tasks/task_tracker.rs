@@ -3,7 +3,7 @@
 use std::{rc::Rc, sync::Arc};
 
 use kynomesh_a2a::{
-    Operation,
+    CallInfo, Operation,
     scan::{Outcome, ReplyScanner},
 };
 
@@ -25,10 +25,33 @@ pub(crate) struct TaskTracker {
     work: Option<(WorkTimer, Arc<TaskQuery>)>,
     task: Option<IdHash>,
     context: Option<IdHash>,
+    /// Present until the context that the agent makes for this send is known.
+    unnamed_send: Option<UnnamedSend>,
     /// What the table was last told of the task.
     last_seen: (Outcome, Option<IdHash>),
     /// Whether the task would still be running if the call ended now.
     outlives_call: bool,
+}
+
+/// Whether the agent will make a context of its own for this call.
+pub(crate) fn is_unnamed_send(call: &CallInfo) -> bool {
+    call.is_send() && call.ids.context.is_empty() && call.ids.task.is_empty()
+}
+
+/// The broker makes no promise to the arbiter until this is dropped.
+struct UnnamedSend(Rc<TaskPoller>);
+
+impl UnnamedSend {
+    fn begin(poller: &Rc<TaskPoller>) -> Self {
+        poller.tasks.promise.begin_unnamed_send();
+        Self(poller.clone())
+    }
+}
+
+impl Drop for UnnamedSend {
+    fn drop(&mut self) {
+        self.0.tasks.promise.end_unnamed_send();
+    }
 }
 
 impl TaskTracker {
@@ -41,6 +64,7 @@ impl TaskTracker {
             && call.ids.task.is_empty()
             && let Some(context) = poller.tasks.hash_context(&call.ids.context)
         {
+            poller.tasks.pause_promise_unless_owned(context);
             poller.tasks.table.begin_send(context);
             poller.tasks.own_as_written(&call.ids.context);
         }
@@ -50,6 +74,7 @@ impl TaskTracker {
             work: query.map(|query| (WorkTimer::start(&poller.meter), query)),
             task: None,
             context: None,
+            unnamed_send: is_unnamed_send(call).then(|| UnnamedSend::begin(poller)),
             last_seen: (Outcome::Unknown, None),
             outlives_call: false,
         }
@@ -69,7 +94,12 @@ impl TaskTracker {
         if self.context.is_none()
             && let Some(context) = self.poller.tasks.hash_context(&summary.ids.context)
         {
+            // A2A lets no agent put a context of its own in place of the caller's, but one may.
+            if self.unnamed_send.is_none() {
+                self.poller.tasks.pause_promise_unless_owned(context);
+            }
             tasks.use_context(*self.context.insert(context));
+            self.unnamed_send = None;
             self.poller.tasks.own_as_written(&summary.ids.context);
         }
         let is_stream = self.operation.is_streaming() || scan.is_event_stream();

@@ -99,7 +99,7 @@ impl ReplyMessages {
         let paid = limits::READ_AHEAD_BYTES + self.room.as_ref().map_or(0, |it| it.num_permits());
         let owed = self.splitter.held_bytes().saturating_sub(paid) as u32;
         let more = self.budget.clone().acquire_many_owned(owed);
-        match (timeout(limits::ROUTING_BUDGET_TIME, more).await, &mut self.room) {
+        match (timeout(limits::REPLY_BUDGET_TIME, more).await, &mut self.room) {
             (Ok(Ok(more)), Some(room)) => room.merge(more),
             (Ok(Ok(more)), None) => self.room = Some(more),
             _ => {

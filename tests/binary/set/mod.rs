@@ -9,6 +9,7 @@ mod daemon;
 mod files;
 mod idle_contexts;
 mod leases;
+mod large_bodies;
 mod lists;
 mod owners;
 mod queue;

@@ -1,6 +1,6 @@
 //! Each conversation has one replica, however its id came about.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use futures::future::join_all;
@@ -9,7 +9,6 @@ use kynomesh_proto::daemon::{OwnerHints, OwnerQuery};
 use prost::Message;
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 
@@ -95,14 +94,15 @@ async fn a_task_whose_id_has_not_passed_its_broker_is_found_with_the_callers_cre
 }
 
 #[tokio::test]
-async fn a_call_is_refused_while_its_owner_cannot_be_reached_or_found() {
+async fn a_call_is_refused_while_its_owner_cannot_be_reached() {
     let mut group = Group::of(2).await;
     group.make_task(0, "INPUT_REQUIRED").await;
     let owner = group.serve(group.brokers[1].get("/rest/tasks/t"), &task("INPUT_REQUIRED")).await;
     assert_eq!(owner, 0);
+    assert_eq!(group.serve(group.send(1, json!({"contextId": "c"})), &json!({})).await, 0);
     group.brokers[0].process.signal(Signal::KILL);
     group.brokers[0].process.exit().await;
-    // The first is known to be the other replica's, and the second may be.
+
     let calls =
         [json!({"taskId": "t"}), json!({"contextId": "c"})].map(|it| fetch(group.send(1, it)));
     tokio::select! {
@@ -127,8 +127,10 @@ async fn in_a_large_set_the_daemon_learns_who_owns_each_id_and_tells_only_that_a
         let url =
             set.daemon.replace("http:", "https:") + "/kynomesh.daemon.v1.Directory/FindOwners";
         let request = client.build().unwrap().post(url).header("content-type", "application/grpc");
-        fetch(request.body(grpc_frame(&OwnerQuery { agent: "a".into(), ids }.encode_to_vec())))
-            .await
+        fetch(request.body(grpc_frame(
+            &OwnerQuery { agent: "a".into(), ids, ..OwnerQuery::default() }.encode_to_vec(),
+        )))
+        .await
     };
     let task = all[0].send(Binding::Rest, "hello", &Task::default(), true).await;
     until("the directory to have the task", async || {
@@ -153,32 +155,82 @@ async fn with_a_shared_store_any_replica_stands_in_for_an_owner() {
 }
 
 #[tokio::test]
-async fn open_uploads_hold_room_only_for_their_bytes_and_with_no_room_a_call_is_refused() {
-    let mut group = Group::of(2).await;
-    group.make_task(0, "INPUT_REQUIRED").await;
-    let head = "POST /rest/message:send HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n";
-    let chunk = |bytes: usize| format!("{bytes:x}\r\n{}\r\n", " ".repeat(bytes));
-    let mut uploads = Vec::new();
-    for _ in 0..4 {
-        uploads.push(group.brokers[1].connect(&format!("{head}{}", chunk(100_000))).await);
-    }
-    let follow_up = json!({"parts": [{"text": "x".repeat(300_000)}], "taskId": "t"});
-    assert_eq!(group.serve(group.send(1, follow_up), &json!({})).await, 0);
+async fn while_a_broker_is_frozen_new_contexts_are_served_and_its_own_are_refused() {
+    let mut group = Group::of(3).await;
+    group.make_task(0, "COMPLETED").await;
+    // The next report tells the daemon of its context.
+    let metrics = format!("{}/metrics", group.daemon_url);
+    let reports = async || {
+        sum_of(fetch(plain_client().get(&metrics)).await.text(), "autoscaler_samples_total")
+    };
+    let before = reports().await;
+    until("two reports of each", async || reports().await >= before + 9.0).await;
+    group.brokers[0].process.signal(Signal::STOP);
 
-    // Five of these are more than the broker holds.
-    uploads.push(group.brokers[1].connect(head).await);
-    let large = chunk(30 << 20);
-    let refusals = uploads.iter_mut().map(|upload| {
-        Box::pin(async {
-            let (mut reader, mut writer) = upload.split();
-            let _ = writer.write_all(large.as_bytes()).await;
-            let _ = reader.peek(&mut [0]).await;
-            read_head(upload).await
-        })
-    });
-    let (refusal, ..) = futures::future::select_all(refusals).await;
-    assert!(refusal.starts_with("HTTP/1.1 503 "), "{refusal}");
-    assert!(
-        group.brokers[1].errors("BUFFERS_FULL").await >= 1.0 && group.agents[1].was_not_called()
-    );
+    let new = start(group.send(1, json!({"contextId": "new"})));
+    let known = fetch(group.send(2, json!({"contextId": "c"}))).await;
+    known.assert_fault(Binding::Rest, 503, "OWNER_UNREACHABLE");
+    answer(group.agents[1].next().await, &json!({})).await;
+    assert!(new.answer().await.is_ok());
+}
+
+#[tokio::test]
+async fn a_replica_that_drains_begins_no_conversation_while_its_sibling_restarts() {
+    let mut group = Group::with(2, json!({}), &[("KYNOMESH_GRACE_SECONDS", "1000")]).await;
+    // This task keeps the drain open.
+    let head = Response::builder().header("content-type", "application/json");
+    group.agents[0].serve("/rest/tasks/t?historyLength=0", head, task("WORKING").to_string());
+    group.make_task(0, "WORKING").await;
+    let socket = group.brokers[1].agent_socket();
+    drop(group.agents.pop());
+    until("its sibling to be unready", async || {
+        group.brokers[1].probe("/readyz").await != 200
+            && group.metric("broker_ready_siblings").await[0] == 0.0
+    })
+    .await;
+
+    group.brokers[0].process.signal(Signal::TERM);
+    group.brokers[0].process.line_with("draining").await;
+
+    let sends = || [json!({}), json!({"contextId": "new"})].map(|it| group.send(0, it));
+    for refused in join_all(sends().map(fetch)).await {
+        refused.assert_fault(Binding::Rest, 503, "DRAIN_DEADLINE");
+        assert_eq!(refused.json()["error"]["details"][0]["metadata"]["mayHaveRun"], "false");
+    }
+    let mut restarted = Agent::start(&socket);
+    until("its sibling", async || group.metric("broker_ready_siblings").await[0] == 1.0).await;
+    for send in sends() {
+        let call = start(send);
+        answer(restarted.next().await, &json!({})).await;
+        assert!(call.answer().await.is_ok());
+    }
+}
+
+#[tokio::test]
+async fn in_a_large_set_a_context_that_an_agent_makes_is_found_at_once_though_callers_choose_others()
+ {
+    let mut group = Group::of(5).await;
+    let mut contexts = (0..).map(|number| json!({"contextId": format!("mine-{number}")}));
+    // A frozen sibling holds up a new context only if it is asked.
+    loop {
+        group.brokers[4].process.signal(Signal::STOP);
+        let call = start(group.send(0, contexts.next().unwrap()));
+        let unasked = tokio::time::timeout(Duration::from_secs(1), group.agents[0].next()).await;
+        group.brokers[4].process.signal(Signal::CONT);
+        let is_promised = unasked.is_ok();
+        match unasked {
+            Ok(exchange) => answer(exchange, &json!({})).await,
+            Err(_) => answer(group.agents[0].next().await, &json!({})).await,
+        }
+        assert!(call.answer().await.is_ok() && contexts.next().unwrap()["contextId"] != "mine-99");
+        if is_promised {
+            break;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    group.make_task(4, "COMPLETED").await;
+    assert_eq!(group.serve(group.send(1, json!({"contextId": "c"})), &json!({})).await, 4);
+    group.daemon.signal(Signal::KILL);
+    assert_eq!(group.serve(group.send(2, json!({"contextId": "mine-0"})), &json!({})).await, 0);
+    assert_eq!(group.serve(group.send(3, json!({"contextId": "new"})), &json!({})).await, 3);
 }
