@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kynomesh_api::{HoldIdle, RateLimit, RateLimitScope};
-use kynomesh_load::{arbiter::Arbiter,
+use kynomesh_load::{
+    arbiter::Arbiter,
     cap_planner::{CapPlanner, Limit},
     meter::SIBLING_TIMEOUT,
     share::REPORT_TIMEOUT,
@@ -20,7 +21,7 @@ pub(crate) type PlanSender = watch::Sender<Plan>;
 pub(crate) struct BrokerPlanner {
     brokers: BTreeMap<u64, Broker>,
     slots: CapPlanner,
-pub(crate) arbiter: Arbiter,
+    pub(crate) arbiter: Arbiter,
     first_report_at: Option<Duration>,
     /// Brokers that have left, for as long as a plan's silence on one does not show that.
     left: Vec<u64>,
@@ -76,7 +77,7 @@ impl BrokerPlanner {
         // A broker that retires still serves calls, so it keeps a share until its drain.
         let gives_up_share = draining && conversations.retiring_seconds_left.is_none();
         self.slots.on_report(report, gives_up_share, now);
-self.arbiter.on_report(id, number, report.promise.clone(), now);
+        self.arbiter.on_report(id, number, report.promise.clone(), now);
         let extra_load =
             self.capacity_test.as_ref().map_or(0, |it| it.extra_load_of(&report.replica));
         let load = report.work.as_ref().map_or(0, |work| work.inflight).saturating_sub(extra_load);
@@ -121,7 +122,7 @@ self.arbiter.on_report(id, number, report.promise.clone(), now);
         };
         let slots_of = self.slots.plan(limit, self.ready, now);
         let uses_directory = self.brokers.len() >= directory::MIN_BROKERS;
-for (to, broker) in &self.brokers {
+        for (to, broker) in &self.brokers {
             let slots = slots_of(*to);
             let is_current = |it: &Plan| {
                 (it.cap, it.has_slots_in_transit, &it.leader)
@@ -150,8 +151,8 @@ for (to, broker) in &self.brokers {
                 count_tasks: self.limit.count_tasks == Some(true),
                 rollout_role: broker.role.into(),
                 uses_directory,
-wants_promises: uses_directory && self.arbiter.wants_promises(now),
-promise: self.arbiter.promise_of(*to),
+                wants_promises: uses_directory && self.arbiter.wants_promises(now),
+                promise: self.arbiter.promise_of(*to),
                 wants_card: self.wants_card,
                 extra_load: broker.extra_load,
                 ..slots

@@ -5,8 +5,8 @@
 pub mod arbiter;
 pub mod balance;
 pub mod cap_planner;
-pub mod division;
 pub mod context_filter;
+pub mod division;
 pub mod leader;
 pub mod meter;
 pub mod share;

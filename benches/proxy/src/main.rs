@@ -89,6 +89,7 @@ enum Part {
     Cpu,
     FullSpeed,
     Set,
+    NewContexts,
     SetMemory,
     Calls,
     Events,
@@ -136,6 +137,9 @@ async fn main() -> Result<()> {
     }
     if wants(Part::Set) {
         set::report_cpu(&testbed, args.rounds).await?;
+    }
+    if wants(Part::NewContexts) {
+        new_contexts::report(&testbed, args.rounds).await?;
     }
     if wants(Part::SetMemory) {
         set::report_memory(&testbed, args.memory_rounds).await?;

@@ -47,7 +47,12 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
     Ok(())
 }
 
-async fn cpu_per_send(set: &Replicas, callers: usize, sends: usize, last_context: &Cell<u64>) -> Result<f64> {
+async fn cpu_per_send(
+    set: &Replicas,
+    callers: usize,
+    sends: usize,
+    last_context: &Cell<u64>,
+) -> Result<f64> {
     let (broker, mut connections) = (&set.serving[0], Vec::new());
     for _ in 0..callers {
         connections.push(callers::connect(broker, Protocol::Http1).await?);
@@ -58,7 +63,8 @@ async fn cpu_per_send(set: &Replicas, callers: usize, sends: usize, last_context
     let send_all = async |mut caller: callers::Caller| {
         for _ in 0..sends / callers {
             last_context.update(|it| it + 1);
-            let body = agent::jsonrpc_request_naming("contextId", &format!("new-{}", last_context.get()));
+            let body =
+                agent::jsonrpc_request_naming("contextId", &format!("new-{}", last_context.get()));
             caller.post(CALL_PATH, body).await?.collect().await?;
         }
         anyhow::Ok(())

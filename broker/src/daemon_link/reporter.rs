@@ -154,7 +154,9 @@ impl Reporter {
 
     fn apply_plan(&self, plan: &Plan) {
         self.tasks.table.set_idle_rule(plan);
-        self.tasks.table.set_reports_ids(!plan.siblings.is_empty()); self.member.apply_plan(plan); self.tasks.promise.apply_plan(plan);
+        self.tasks.table.set_reports_ids(!plan.siblings.is_empty());
+        self.member.apply_plan(plan);
+        self.tasks.promise.apply_plan(plan);
         if let Some(planned) = self.leases.apply_plan(plan) {
             self.saved_cap.lock().iter_mut().for_each(|saved| saved.update(planned));
             self.member.joined.cancel();

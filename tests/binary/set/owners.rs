@@ -32,12 +32,11 @@ async fn a_context_is_owned_though_no_reply_names_it() {
 
 #[tokio::test]
 async fn simultaneous_first_sends_meet_on_one_replica_while_replicas_join_and_retire() {
-    let set = Set::of(&[sample(
-        "a",
-        &["--name=$(PORT)", "--work-time=50ms"],
-        json!({"min": 3, "max": 3}),
-    )])
-    .await;
+    let mut agent =
+        sample("a", &["--name=$(PORT)", "--work-time=50ms"], json!({"min": 3, "max": 3}));
+    // So the three that get the calls stay, also once they retire.
+    agent["conversations"] = json!({"holdIdle": "Always"});
+    let set = Set::of(&[agent]).await;
     let (all, mut owners) = (set.replicas("a", 3).await, BTreeSet::new());
     let pair = async |number: usize| {
         let ids = Task { context: format!("mine-{number}"), ..Task::default() };
