@@ -1,8 +1,13 @@
 //! Logs, on standard error.
 
-use std::io::{IsTerminal, stderr};
+use std::{
+    backtrace::{Backtrace, BacktraceStatus},
+    io::{IsTerminal, Write, stderr},
+    panic,
+};
 
 use clap::ValueEnum;
+use kynomesh_os::stderr::{Queueing, Stderr};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -51,11 +56,24 @@ impl Args {
         let levels = Targets::new()
             .with_target("kynomesh", self.level())
             .with_default(self.level().min(Level::WARN));
-        let lines = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
+        let lines =
+            fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
         tracing_subscriber::registry().with(levels).with(lines).init();
     }
+}
+
+/// From now on no line waits for its reader, not even that of a panic.
+pub(crate) fn stop_blocking() -> Option<Queueing> {
+    panic::set_hook(Box::new(|panic| {
+        let _ = writeln!(Stderr, "{panic}");
+        let backtrace = Backtrace::capture();
+        if backtrace.status() == BacktraceStatus::Captured {
+            let _ = writeln!(Stderr, "{backtrace}");
+        }
+    }));
+    Queueing::start()
 }

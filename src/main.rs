@@ -7,9 +7,13 @@ mod logging;
 mod status;
 mod terminal;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use clap::{Parser, error::ErrorKind};
+use kynomesh_os::stderr::Stderr;
 use tracing::Level;
 
 use crate::commands::{Cli, Command};
@@ -30,6 +34,7 @@ fn main() -> ExitCode {
         _ => cli.logging,
     };
     logging.install();
+    let _queueing = cli.command.serves().then(logging::stop_blocking);
     match cli.command.run(logging) {
         Ok(code) => code,
         // The reader of our output, such as `head`, has closed it. That is not a failure.
@@ -39,7 +44,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {}", terminal::without_escapes(&format!("{error:#}")));
+            let _ = writeln!(Stderr, "error: {}", terminal::without_escapes(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

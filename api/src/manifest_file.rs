@@ -2,11 +2,13 @@
 
 use std::{
     fs::File,
-    io::{Write, stderr, stdin},
+    io::{Write, stdin},
     path::Path,
 };
 
 use serde_json::Value;
+
+use kynomesh_os::stderr::Stderr;
 
 use crate::{
     manifest::{Document, read_manifest_with},
@@ -57,11 +59,11 @@ impl Manifest {
             let place = place.trim_end_matches(": ");
             for (kind, findings) in [("", &findings.faults), ("warning: ", &findings.warnings)] {
                 for finding in findings.iter().take(MAX_PRINTED) {
-                    let _ = writeln!(stderr(), "{kind}{place}: {finding}");
+                    let _ = writeln!(Stderr, "{kind}{place}: {finding}");
                 }
                 if let more @ 1.. = findings.len().saturating_sub(MAX_PRINTED) {
                     let limit = format!("only the first {MAX_PRINTED} are listed");
-                    let _ = writeln!(stderr(), "{kind}{place}: and {more} more; {limit}");
+                    let _ = writeln!(Stderr, "{kind}{place}: and {more} more; {limit}");
                 }
             }
         }

@@ -1,4 +1,5 @@
-//! Files and sockets, handled in one way by every process of kynomesh.
+//! Files, sockets and standard error, handled in one way by every process of kynomesh.
 
 pub mod file;
 pub mod net;
+pub mod stderr;

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use kynomesh_os::stderr::Stderr;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::{
     process::{Child, Command},
@@ -159,7 +160,7 @@ fn print(output: PipeReader, prefix: &str) {
         if !line.ends_with(b"\n") {
             line.push(b'\n');
         }
-        let _ = io::stderr().write_all(&line);
+        let _ = Stderr.write_all(&line);
         line.truncate(prefix.len());
     }
 }

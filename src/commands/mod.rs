@@ -80,6 +80,13 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Whether others depend on it while it runs, so that it must not wait for the reader of its log.
+    pub(crate) fn serves(&self) -> bool {
+        use Command::*;
+        let runs_a_set = matches!(self, Demo(_) | Up(_) | Controller(_) | Daemon(_) | Journal(_));
+        runs_a_set || matches!(self, Broker(_) | Activator(_) | Mcp(_) | SampleAgent(_))
+    }
+
     pub(crate) fn run(self, logging: logging::Args) -> anyhow::Result<ExitCode> {
         let result = match self {
             Self::Call(args) => return block_on(call::run(args)),

@@ -11,6 +11,7 @@ mod controller;
 mod credentials;
 mod grpc_compression;
 mod journal;
+mod logs;
 mod sample_agent;
 mod set;
 mod support;

@@ -58,6 +58,11 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
         "Replicas that wait for their conversations.",
         &["agentdeploy"],
     )?;
+    let help = "Lines of the log that nobody has read in time.";
+    let dropped_lines = counter("daemon_log_lines_dropped_total", help, &[])?;
+    dropped_lines
+        .with_label_values::<&str>(&[])
+        .inc_by(kynomesh_os::stderr::dropped_lines() as f64);
     let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
     let help = "1 for the agent's verdict, and 0 for each other.";
     let verdicts = gauge("daemon_agent_verdict", help, &["agentdeploy", "verdict"])?;

@@ -22,6 +22,7 @@ const DURATION_BUCKETS: [f64; 18] = [
 
 pub(crate) struct Metrics {
     registry: Registry,
+    dropped_log_lines: IntCounter,
     transports: [Arc<TransportMetrics>; TRANSPORTS.len()],
     /// Calls sent to a sibling, for each reason.
     pub(crate) forwarded_to_owner: IntCounter,
@@ -110,6 +111,8 @@ impl Metrics {
         let unowned = counter("broker_unowned_total", help)?;
         let help = "Tasks of which the journal has not got the latest, and never will.";
         let dropped_tasks = counter("broker_journal_dropped_tasks_total", help)?;
+        let help = "Lines of the log that nobody has read in time.";
+        let dropped_log_lines = counter("broker_log_lines_dropped_total", help)?;
         let help = "Waiting calls that were offered to a sibling.";
         let handed_on = counter("broker_handed_on_total", help)?;
         let help =
@@ -146,6 +149,7 @@ impl Metrics {
             unowned,
             dropped_tasks,
             handed_on,
+            dropped_log_lines,
             server_info,
             registry,
         })
@@ -204,6 +208,8 @@ impl Metrics {
 
     /// The text that Prometheus scrapes.
     pub(crate) fn render(&self) -> Result<String> {
+        let dropped = &self.dropped_log_lines;
+        dropped.inc_by(kynomesh_os::stderr::dropped_lines().saturating_sub(dropped.get()));
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }
