@@ -36,7 +36,7 @@ async fn stream_reports(sleeper: &Sleeper, failures: &mut u32) -> Result<(), Box
     let start = (
         sleeper.membership.agent.clone(),
         sleeper.held.clone(),
-        sleeper.held.formed_at.subscribe(),
+        sleeper.held.arrivals.subscribe(),
         None,
     );
     let reports = stream::unfold(start, async |(agent, held, mut arrivals, last)| {

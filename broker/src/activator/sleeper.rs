@@ -19,7 +19,8 @@ use super::held_calls::HeldCalls;
 use crate::{
     config::{AgentAddress, Frontend, Membership, limits},
     discovery::AgentView,
-    upstream::Http2Client,
+    net::{ProxyResult, Request},
+    upstream::{Http1Client, Http2Client, OfferUpgrade},
 };
 
 /// How long a new activator waits for the daemon, before it does without the agent's card.
@@ -83,20 +84,36 @@ impl Sleeper {
         self.awake_since.get().map(|since| since.elapsed())
     }
 
-    /// One of the brokers that take work, as soon as there is one, and the client for it.
-    pub(crate) async fn next_broker(&self) -> (AgentAddress, Rc<Http2Client>) {
+    /// One of the brokers that take work, as soon as there is one.
+    pub(crate) async fn next_broker(&self) -> AgentAddress {
         let mut brokers = self.brokers.subscribe();
-        let address = loop {
+        loop {
             if let Some(address) = fastrand::choice(brokers.borrow_and_update().iter()) {
-                break address.clone();
+                return address.clone();
             }
             let _ = brokers.changed().await;
-        };
+        }
+    }
+
+    /// Sends a request to the sibling port of a broker.
+    pub(crate) async fn send(&self, address: &AgentAddress, request: Request) -> ProxyResult {
         let Membership { agent, identity, .. } = &self.membership;
+        // An upgrade takes over its connection, so it gets one of its own.
+        if request.extensions().get::<OfferUpgrade>().is_some() {
+            let closing = self.drain_deadline.child_token();
+            let client = Http1Client::for_broker_of(
+                agent,
+                identity.clone(),
+                address.clone(),
+                closing.clone(),
+            );
+            let closes = closing.drop_guard();
+            return Ok(client.send(request).await?.map(|body| body.hold(closes)));
+        }
         let (time, deadline) = (limits::SIBLING_CONNECT_TIME, self.drain_deadline.clone());
         let new = || Http2Client::for_broker_of(agent, identity.clone(), time, deadline).into();
         let authority = address.authority().to_string();
         let client = self.clients.borrow_mut().entry(authority).or_insert_with(new).clone();
-        (address, client)
+        client.send(address, request).await
     }
 }

@@ -41,8 +41,14 @@ impl<L: Lender> Admission<L> {
         Self { cap, lender, borrowing: Mutex::default() }
     }
 
-    /// Tries this broker's own slots and then the allowance, which needs no wait.
+    /// Tries the slot of the call's task, this broker's own slots and then the allowance, which needs no wait.
     pub(crate) fn try_acquire(&self, call: &CallInfo, caller: CallerKey) -> Option<Permit> {
+        if self.cap.counts_tasks()
+            && is_about_a_task(call)
+            && let Some(permit) = self.cap.try_share_with_task(call)
+        {
+            return Some(permit);
+        }
         let must_ask_leader =
             caller != CallerKey::NOBODY && matches!(self.cap.leader(), Leader::Sibling(_));
         let own = if must_ask_leader { None } else { self.cap.try_take_for(caller).ok() };
@@ -176,6 +182,12 @@ impl<L: Lender> Admission<L> {
             _ => false,
         }
     }
+}
+
+/// Whether it names a task, and surely starts no work.
+fn is_about_a_task(call: &CallInfo) -> bool {
+    let is_known = !call.is_provisional && call.operation() != Operation::Unknown;
+    is_known && !call.is_send() && !call.ids.task.is_empty()
 }
 
 #[cfg(test)]

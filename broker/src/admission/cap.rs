@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use kynomesh_a2a::CallInfo;
 use kynomesh_proto::daemon::{AdmissionRules, QueueReport, plan};
 use parking_lot::Mutex;
 use tokio::{
@@ -21,6 +22,7 @@ use super::{
     applicant::{Applicant, CallerKey, Refusal},
     fair_queue::Place,
     scheduler::Scheduler,
+    task_slots::{TaskSlot, TaskSlots},
 };
 use crate::config::limits;
 
@@ -35,6 +37,8 @@ pub(crate) struct Cap {
     calls: Slots,
     /// A few more slots, for the calls by which a caller frees one of the others.
     allowance: Slots,
+    /// Those of `calls` and of siblings that tasks keep.
+    of_tasks: Arc<TaskSlots<Permit>>,
     /// Whether `calls` are a share of the agent's cap, of which siblings have the rest.
     is_shared: AtomicBool,
     /// Whether some slots of that cap are moving between brokers, and so are in no share.
@@ -64,6 +68,10 @@ pub(crate) enum Permit {
     /// A sibling's slot. It is given back when the receiver sees this sender go.
     Borrowed {
         _released: oneshot::Sender<()>,
+    },
+    /// One of those two, which a task shares with the calls about it.
+    OfTask {
+        _slot: Arc<TaskSlot<Permit>>,
     },
 }
 
@@ -117,6 +125,7 @@ impl Cap {
         Self {
             calls: Slots::new(limit.map(NonZeroU32::get)),
             allowance: Slots::new(Some(limits::CANCEL_ALLOWANCE)),
+            of_tasks: TaskSlots::new(),
             is_shared: false.into(),
             has_slots_in_transit: false.into(),
             counts_tasks: false.into(),
@@ -124,6 +133,13 @@ impl Cap {
             unsettled: Notify::new(),
             leader: watch::Sender::default(),
         }
+    }
+
+    /// One that has no slot, and so is only a queue of this length.
+    pub(crate) fn with_no_slots(queue_length: u32) -> Self {
+        let cap = Self { calls: Slots::new(Some(0)), ..Self::new(None) };
+        cap.set_rules(AdmissionRules { wait_seconds: u32::MAX, queue_length, per_caller: 0 });
+        cap
     }
 
     /// A free slot that counts against no caller.
@@ -137,6 +153,18 @@ impl Cap {
 
     pub(super) fn try_take_from_allowance(&self) -> Option<Permit> {
         self.allowance.try_take(CallerKey::NOBODY).ok()
+    }
+
+    /// Lets calls about `task` share the slot that `send` has got.
+    pub(crate) fn give_to_task(&self, task: &[u8], send: &CallInfo, permit: Permit) -> Permit {
+        match permit {
+            Permit::OfTask { .. } => permit,
+            _ => Permit::OfTask { _slot: self.of_tasks.insert(task, send, permit) },
+        }
+    }
+
+    pub(super) fn try_share_with_task(&self, call: &CallInfo) -> Option<Permit> {
+        Some(Permit::OfTask { _slot: self.of_tasks.share(call)? })
     }
 
     /// Takes a slot even beyond the limit, for a call that is running already.

@@ -11,7 +11,7 @@ use super::applicant::CallerKey;
 
 /// Names one waiting call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
+pub(super) struct Place {
     pub(super) caller: CallerKey,
     since: Instant,
     number: u64,
@@ -19,7 +19,7 @@ pub(crate) struct Place {
 
 /// Each table has an entry only for a caller that holds a slot or waits, so the cap and the
 /// queue's length bound them. `W` is what stands for a waiting call.
-pub(crate) struct FairQueue<W> {
+pub(super) struct FairQueue<W> {
     held: HashMap<CallerKey, u32>,
     /// The slots that each caller holds at other brokers.
     held_elsewhere: HashMap<u64, u32>,
@@ -59,7 +59,7 @@ impl<W> Default for FairQueue<W> {
 }
 
 impl<W> FairQueue<W> {
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.length
     }
 
@@ -100,7 +100,7 @@ impl<W> FairQueue<W> {
         changed.into_iter().for_each(|caller| self.rank_again(CallerKey(caller)));
     }
 
-    pub(crate) fn push(&mut self, caller: CallerKey, since: Instant, call: W) -> Place {
+    pub(super) fn push(&mut self, caller: CallerKey, since: Instant, call: W) -> Place {
         self.counter += 1;
         let place = Place { caller, since, number: self.counter };
         self.edit_line(caller, |line| {
@@ -109,7 +109,7 @@ impl<W> FairQueue<W> {
         place
     }
 
-    pub(crate) fn remove(&mut self, place: Place) -> Option<W> {
+    pub(super) fn remove(&mut self, place: Place) -> Option<W> {
         let line = self.lines.get(&place.caller)?;
         let at = line.calls.binary_search_by_key(&place, |it| it.0).ok()?;
         self.edit_line(place.caller, |line| Some(line.calls.remove(at)?.1))
@@ -128,7 +128,7 @@ impl<W> FairQueue<W> {
 
     /// The call to refuse when too many wait: the newest of the caller who has the most waiting.
     /// Among equals that is `newcomer`, so that no call loses its place for no gain.
-    pub(crate) fn pop_surplus(&mut self, newcomer: CallerKey) -> Option<(Place, W)> {
+    pub(super) fn pop_surplus(&mut self, newcomer: CallerKey) -> Option<(Place, W)> {
         let (most, _, longest) = *self.by_length.last()?;
         let is_equal = self.lines.get(&newcomer).is_some_and(|it| it.calls.len() == most);
         self.edit_line(if is_equal { newcomer } else { longest }, |line| line.calls.pop_back())

@@ -5,10 +5,10 @@ mod applicant;
 mod cap;
 mod fair_queue;
 mod scheduler;
+mod task_slots;
 
 pub(crate) use self::{
     acquire::{Admission, Lender},
     applicant::{Applicant, CallerKey, Refusal},
     cap::{Cap, Leader, Permit},
-    fair_queue::{FairQueue, Place},
 };

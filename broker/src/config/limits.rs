@@ -59,6 +59,8 @@ pub(crate) const LEARNED_INTERFACES: usize = 256;
 
 /// Cancellations admitted beyond the cap.
 pub(crate) const CANCEL_ALLOWANCE: u32 = 4;
+/// Calls about a task that may share the slot which it keeps.
+pub(crate) const CALLS_ON_A_TASKS_SLOT: usize = 4;
 /// The longest `Retry-After`.
 pub(crate) const RETRY_AFTER_SECONDS: u16 = 300;
 /// Callers whose slots a report lists.

@@ -34,6 +34,11 @@ impl Security {
         !self.schemes().is_empty() || self.topology != TopologyMode::Off
     }
 
+    /// Whether a caller from outside the set is let in with no credential.
+    pub(crate) fn is_open(&self) -> bool {
+        self.schemes().is_empty() && (self.is_entry || self.topology != TopologyMode::Enforce)
+    }
+
     /// The kinds of credential of which a caller from outside needs one.
     pub(crate) fn schemes(&self) -> Vec<Scheme> {
         let key = self.api_keys_dir.as_ref().map(|_| Scheme::ApiKey);

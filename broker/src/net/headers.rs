@@ -1,6 +1,6 @@
 //! The headers that change on the way through a proxy.
 
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version, header};
 use kynomesh_a2a::headers::list_items;
 
 pub(crate) const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -34,6 +34,24 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
             }
         }
         headers.remove(name);
+    }
+}
+
+/// The same for a reply, which keeps what it says of an upgrade.
+pub(crate) fn remove_hop_by_hop_from_reply<B>(reply: &mut Response<B>) {
+    if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return;
+    }
+    *reply.version_mut() = Version::HTTP_11;
+    // A 426 has to say which protocols would do (RFC 9110, section 15.5.22).
+    let is_required = reply.status() == StatusCode::UPGRADE_REQUIRED;
+    let protocols = is_required.then(|| {
+        join(reply.headers_mut(), header::UPGRADE, ", ");
+        reply.headers_mut().remove(header::UPGRADE)
+    });
+    remove_hop_by_hop(reply.headers_mut());
+    if let Some(protocols) = protocols.flatten() {
+        set_upgrade(reply.headers_mut(), protocols);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Lets a page read the broker's own errors, if the agent lets that page read its replies.
 //!
-//! The broker has no CORS policy of its own. It repeats what the agent has said of each origin.
+//! The broker repeats what the agent has said of each origin. If the agent has said nothing and
+//! cannot be asked, a page that sends no cookies may read them, since they hold nothing of the agent's.
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
@@ -16,7 +17,7 @@ use crate::{
     upstream::{AgentClient, own_request},
 };
 
-/// How many origins each worker remembers, and for how long.
+/// How many origins each worker remembers, and when it would ask about one again.
 const ORIGINS: usize = 256;
 const MEMORY_TIME: Duration = Duration::from_secs(600);
 /// The longest name of a host, with a scheme and a port.
@@ -32,6 +33,7 @@ pub(crate) fn layer(agent: Option<Rc<AgentClient>>) -> FnLayer {
         let Some(origin) = origin.cloned() else { return inner.call(request) };
         let (method, uri) = (request.method().clone(), request.uri().clone());
         let is_preflight = request.info().operation() == Operation::Preflight;
+        let is_on_route = request.info().has_certain_route;
         let (replying, origins) = (inner.call(request), origins.clone());
         Box::pin(async move {
             let mut reply = replying.await?;
@@ -44,13 +46,25 @@ pub(crate) fn layer(agent: Option<Rc<AgentClient>>) -> FnLayer {
                 return Ok(reply);
             };
             // The browser's preflight may have gone to another replica.
-            if fault == Fault::Overloaded && origins.access(&origin).is_none() {
+            if may_ask_agent(fault, is_on_route) && origins.recent(&origin).is_none() {
                 let _ = timeout(PREFLIGHT_TIME, origins.ask_agent(&origin, method, uri)).await;
             }
-            origins.access(&origin).unwrap_or(Access::Denied).write_to(reply.headers_mut(), origin);
+            origins
+                .last_known(&origin)
+                .unwrap_or(Access::Allowed)
+                .write_to(reply.headers_mut(), origin);
             Ok(reply)
         })
     })
+}
+
+/// A refusal must not bring the agent a request for a path that no caller may reach.
+fn may_ask_agent(fault: Fault, is_on_route: bool) -> bool {
+    match fault {
+        Fault::Overloaded | Fault::NoTurn(_) | Fault::CallerAtLimit(_) => true,
+        Fault::AgentUnreachable | Fault::TooManyConnections | Fault::TlsRequired => false,
+        _ => is_on_route,
+    }
 }
 
 /// What the agent allows an origin.
@@ -89,12 +103,16 @@ impl Access {
 struct Origins {
     agent: Option<Rc<AgentClient>>,
     known: RefCell<HashMap<Vec<u8>, (Access, Instant)>>,
-    /// Held during a preflight. The agent is at its cap, so it gets only one at a time.
+    /// Held during a preflight. The agent may be at its cap, so it gets only one at a time.
     asking: Mutex<()>,
 }
 
 impl Origins {
-    fn access(&self, origin: &HeaderValue) -> Option<Access> {
+    fn last_known(&self, origin: &HeaderValue) -> Option<Access> {
+        self.known.borrow().get(origin.as_bytes()).map(|(access, _)| *access)
+    }
+
+    fn recent(&self, origin: &HeaderValue) -> Option<Access> {
         let (access, since) = *self.known.borrow().get(origin.as_bytes())?;
         (since.elapsed() < MEMORY_TIME).then_some(access)
     }
@@ -113,7 +131,7 @@ impl Origins {
         let preflight = http::Request::options(uri)
             .header(header::ORIGIN, origin)
             .header(header::ACCESS_CONTROL_REQUEST_METHOD, method.as_str());
-        if self.access(origin).is_none()
+        if self.recent(origin).is_none()
             && let Some(agent) = &self.agent
             && let Ok(preflight) = preflight.body(Default::default()).map(own_request)
             && let Ok(reply) = agent.http.send(preflight).await

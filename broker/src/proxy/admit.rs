@@ -9,7 +9,8 @@
 //! - the last frame of the reply is about to be sent;
 //! - a stream says that its task waits for the caller, so that the caller's answer finds a slot.
 //!
-//! With `countTasks`, a send whose task runs on passes its permit to that task instead.
+//! With `countTasks`, a send whose task runs on passes its permit to that task instead. Calls about
+//! that task share the permit.
 
 use std::{rc::Rc, sync::Arc};
 
@@ -21,7 +22,7 @@ use kynomesh_a2a::{
 };
 
 use crate::{
-    admission::{CallerKey, Permit, Refusal},
+    admission::{CallerKey, Cap, Permit, Refusal},
     config::IpRange,
     net::{
         Fault, FnLayer, ProxyError, ProxyResult, ReplyBody, Request, RequestExt, Response,
@@ -101,7 +102,7 @@ impl Handles {
     }
 
     /// Gives the permit to the body of the reply.
-    fn attach(&self, permit: Permit, call: &CallInfo, mut reply: Response) -> Response {
+    fn attach(&self, permit: Permit, call: &Arc<CallInfo>, mut reply: Response) -> Response {
         let keeps_permit = self.waiter.admission.cap.counts_tasks() && call.is_send();
         let tasks = self.tasks.as_ref().filter(|_| keeps_permit);
         let is_stream = call.operation().is_streaming() || is_event_stream(reply.headers());
@@ -113,12 +114,16 @@ impl Handles {
             scan: scan_reply(&mut reply, call),
             tasks: tasks.cloned(),
         };
+        let for_task = tasks.map(|_| (self.waiter.admission.cap.clone(), call.clone()));
         // A subscription starts no work, so for one a snapshot of a waiting task is enough.
         reply.map(|body| match call.operation() {
             Operation::SubscribeToTask => body.observe(move |_| {
                 guard.release_if(|it| it.waits_for_caller || it.outcome == Outcome::Interrupted)
             }),
-            _ => body.observe(move |_| guard.release_if(|it| it.waits_for_caller)),
+            _ => body.observe(move |_| {
+                guard.release_if(|it| it.waits_for_caller);
+                for_task.iter().for_each(|(cap, send)| guard.give_to_task(cap, send));
+            }),
         })
     }
 }
@@ -131,6 +136,15 @@ struct PermitGuard {
 }
 
 impl PermitGuard {
+    /// As soon as the task is named, since its caller may be back before this call is seen to be cut.
+    fn give_to_task(&mut self, cap: &Cap, send: &CallInfo) {
+        let scan = self.scan.borrow();
+        let task = &scan.summary().ids.task;
+        if !task.is_empty() {
+            self.permit = self.permit.take().map(|permit| cap.give_to_task(task, send, permit));
+        }
+    }
+
     fn release_if(&mut self, is_waiting: impl Fn(&ReplySummary) -> bool) {
         if is_waiting(self.scan.borrow().summary()) {
             self.permit = None;

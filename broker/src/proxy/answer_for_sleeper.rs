@@ -4,8 +4,8 @@
 use std::rc::Rc;
 
 use futures::future;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
-use kynomesh_a2a::{Operation, grpc};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use kynomesh_a2a::{Operation, grpc, headers::list_items};
 use prost::Message;
 use tonic_health::pb::{HealthCheckResponse, health_check_response::ServingStatus};
 
@@ -14,6 +14,7 @@ use crate::{
     config::Frontend,
     discovery::{AgentView, CardRequest, CardRewriter},
     net::{Fault, FnLayer, ProxyResult, ReplyBody, Request, RequestExt, Response, boxed, from_fn},
+    upstream::OfferUpgrade,
 };
 
 /// Where load balancers usually probe. `--health-path` adds one.
@@ -25,18 +26,22 @@ pub(crate) fn layer(sleeper: Rc<Sleeper>) -> FnLayer {
         let (call, path) = (request.info(), request.uri().path());
         let (frontend, view) = (&sleeper.frontend, sleeper.view.borrow().clone());
         let is_health_path = frontend.health_path.as_ref().is_some_and(|it| it.path() == path);
-        if call.operation() == Operation::GetPublicCard && !call.is_grpc && !view.card.is_empty() {
-            boxed(future::ready(known_card(&request, frontend, &view)))
-        } else if sleeper.is_awake() {
+        let is_card = call.operation() == Operation::GetPublicCard && !call.is_grpc;
+        // Only the agent knows whether a page may read its card.
+        let needs_agent =
+            request.headers().contains_key(header::ORIGIN) && wakes(&request, frontend);
+        if sleeper.is_awake() {
             inner.call(request)
-        } else if !frontend.passthrough && !call.has_certain_route && !view.routes.is_guessing() {
-            request.refuse(Fault::NotA2a)
+        } else if is_card && !view.card.is_empty() && !needs_agent {
+            boxed(future::ready(known_card(&request, frontend, &view)))
         } else if path == GRPC_HEALTH {
             boxed(future::ok(grpc_serving()))
         } else if is_read(&request) && (is_health_path || PROBE_PATHS.contains(&path)) {
             boxed(future::ok(Response::new(ReplyBody::whole("asleep\n"))))
         } else if wakes(&request, frontend) {
             inner.call(request)
+        } else if let Some(reply) = allow_preflight(&request, frontend) {
+            boxed(future::ok(reply))
         } else {
             request.refuse(Fault::AgentAsleep)
         }
@@ -55,10 +60,34 @@ fn known_card(request: &Request, frontend: &Frontend, view: &AgentView) -> Proxy
 fn wakes(request: &Request, frontend: &Frontend) -> bool {
     let call = request.info();
     if call.operation() == Operation::GetPublicCard || request.method() == Method::OPTIONS {
-        return !frontend.security.checks_callers() || call.identity.is_some();
+        return frontend.security.is_open() || call.identity.is_some();
     }
     // Other requests with a body, such as a webhook's, are meant to have an effect.
-    call.is_a2a() || !is_read(request) && !request.uri().path().starts_with("/grpc.")
+    let has_effect = !is_read(request) && !request.uri().path().starts_with("/grpc.health.");
+    let mut accepted = list_items(request.headers().get_all(header::ACCEPT));
+    let is_stream = request.extensions().get::<OfferUpgrade>().is_some()
+        || accepted.any(|it| it.starts_with(b"text/event-stream"));
+    // A crawler opens no stream, and has no credential.
+    call.is_a2a() || has_effect || is_stream || call.identity.is_some()
+}
+
+/// A preflight has no credential, and so cannot wake an agent that needs one. It is safe to let the
+/// page go on without cookies: only a key or a token gets its call in, and the agent's own policy
+/// decides whether it may read the reply.
+fn allow_preflight(request: &Request, frontend: &Frontend) -> Option<Response> {
+    let (asked, mut reply) = (request.headers(), Response::default());
+    (request.method() == Method::OPTIONS && !frontend.security.schemes().is_empty())
+        .then_some(())?;
+    *reply.status_mut() = StatusCode::NO_CONTENT;
+    let allowed = reply.headers_mut();
+    allowed.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, asked.get(header::ORIGIN)?.clone());
+    let method = asked.get(header::ACCESS_CONTROL_REQUEST_METHOD)?;
+    allowed.insert(header::ACCESS_CONTROL_ALLOW_METHODS, method.clone());
+    for names in asked.get_all(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        allowed.append(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    allowed.insert(header::ACCESS_CONTROL_MAX_AGE, 0.into());
+    Some(reply)
 }
 
 fn is_read(request: &Request) -> bool {

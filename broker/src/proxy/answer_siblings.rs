@@ -17,7 +17,7 @@ use crate::{
         from_fn,
     },
     owners::SearchState,
-    siblings::{Borrower, LOAD, MAX_IDS, Member, Question, UNSENT, Waited},
+    siblings::{Borrower, LOAD, MAX_IDS, Member, Question, UNSENT, Waited, take_trust},
     slots::{AdvertisedLoad, Leases, lend_slot, lend_slot_in_turn, renew_lease},
 };
 
@@ -110,6 +110,7 @@ impl Handles {
         inner: &SharedService,
     ) -> ResponseFuture {
         request.extensions_mut().insert(question);
+        take_trust(&mut request);
         if matches!(question, Question::Offer(_))
             && let Some(waited) = Waited::take_from(request.headers_mut())
         {

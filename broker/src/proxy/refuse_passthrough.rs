@@ -7,22 +7,28 @@
 use std::sync::Arc;
 
 use kynomesh_a2a::strict::Ambiguity;
+use tokio::sync::watch;
 
 use crate::{
     config::Frontend,
-    discovery::Discovery,
+    discovery::AgentView,
     net::{Fault, FnLayer, RequestExt, refuse_if},
 };
 
-pub(crate) fn layer(frontend: Arc<Frontend>, discovery: Arc<Discovery>) -> FnLayer {
+/// Until the agent has served its card, a doubtful call may be a good one that has come too early.
+/// It gets `too_early`, or with none goes on.
+pub(crate) fn layer(
+    frontend: Arc<Frontend>,
+    view: watch::Receiver<Arc<AgentView>>,
+    too_early: Option<Fault>,
+) -> FnLayer {
     refuse_if(move |request| {
         let call = request.info();
         let may_show_a_task = frontend.security.isolate_tasks && call.is_a2a();
         if call.has_certain_route || frontend.passthrough && !may_show_a_task {
             None
-        } else if call.is_a2a() && discovery.view().routes.is_guessing() {
-            // Until the agent has served its card, this may be a good call that has come too early.
-            Some(Fault::AgentUnreachable)
+        } else if call.is_a2a() && view.borrow().routes.is_guessing() {
+            too_early
         } else if frontend.passthrough {
             Some(Fault::Ambiguous(Ambiguity::Target))
         } else {

@@ -2,8 +2,6 @@
 
 use std::{rc::Rc, sync::Arc};
 
-use http::{StatusCode, Version, header};
-
 use crate::{
     config::Config,
     discovery::Discovery,
@@ -58,19 +56,7 @@ impl Handles {
                 self.discovery.request_probes();
             }
         })?;
-        if reply.status() != StatusCode::SWITCHING_PROTOCOLS {
-            *reply.version_mut() = Version::HTTP_11;
-            // A 426 has to say which protocols would do (RFC 9110, section 15.5.22).
-            let is_required = reply.status() == StatusCode::UPGRADE_REQUIRED;
-            let protocols = is_required.then(|| {
-                headers::join(reply.headers_mut(), header::UPGRADE, ", ");
-                reply.headers_mut().remove(header::UPGRADE)
-            });
-            headers::remove_hop_by_hop(reply.headers_mut());
-            if let Some(protocols) = protocols.flatten() {
-                headers::set_upgrade(reply.headers_mut(), protocols);
-            }
-        }
+        headers::remove_hop_by_hop_from_reply(&mut reply);
         Ok(reply)
     }
 }

@@ -3,7 +3,6 @@
 
 use std::{mem, rc::Rc, time::Duration};
 
-use http::Version;
 use kynomesh_a2a::grpc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -12,9 +11,11 @@ use crate::{
     activator::Sleeper,
     admission::{Applicant, CallerKey},
     config::AgentAddress,
-    net::{Fault, ProxyError, ProxyResult, Request, RequestExt, SharedService, caller_address},
-    siblings::{LOAD, Question, UNSENT},
-    upstream::Http2Client,
+    net::{
+        Fault, ProxyError, ProxyResult, Request, RequestExt, SharedService, caller_address, headers,
+    },
+    siblings::{LOAD, Question, UNSENT, write_trust},
+    upstream::OfferUpgrade,
 };
 
 /// After a broker has not taken a call. It may have gone since the daemon listed it.
@@ -40,31 +41,45 @@ impl Handles {
         let applicant = Applicant::new(caller, Duration::ZERO, self.wake_time, timeout);
         let mut pause = Duration::ZERO;
         loop {
-            let (address, client) = match self.hold(&applicant, pause).await {
+            let address = match self.hold(&applicant, pause).await {
                 Ok(broker) => broker,
                 Err(fault) => return Err(ProxyError::unsent(fault, request.into_body())),
             };
             let mut copy = request.copy_with(request.body().buffered().clone());
-            // A body that is too large to keep can be sent only once.
+            // A body that is not at hand can be sent only once.
             let can_repeat = request.body().is_whole();
             if !can_repeat {
                 *copy.body_mut() = mem::take(request.body_mut());
             }
             grpc::shorten_timeout(copy.headers_mut(), applicant.since.elapsed());
-            match send(&client, &address, copy).await {
-                Some(result) => return result,
-                None if can_repeat => pause = RETRY_PAUSE,
-                None => return Err(Fault::AgentUnreachable.into()),
+            Question::Route.write_to(copy.headers_mut());
+            write_trust(&mut copy);
+            let unsent_body = match self.sleeper.send(&address, copy).await {
+                Ok(reply) if reply.headers().contains_key(UNSENT) => None,
+                Ok(mut reply) => {
+                    headers::remove_hop_by_hop_from_reply(&mut reply);
+                    reply.headers_mut().remove(LOAD);
+                    return Ok(reply);
+                }
+                Err(error)
+                    if matches!(error.fault, Fault::AgentUnreachable | Fault::GrpcNotServed) =>
+                {
+                    error.unsent_body
+                }
+                failed => return failed,
+            };
+            if !can_repeat {
+                // HTTP/1.1 may have taken some of it already.
+                let unsent_body =
+                    unsent_body.filter(|_| request.extensions().get::<OfferUpgrade>().is_none());
+                *request.body_mut() = *unsent_body.ok_or(Fault::AgentUnreachable)?;
             }
+            pause = RETRY_PAUSE;
         }
     }
 
     /// Waits for `pause`, and then for a broker.
-    async fn hold(
-        &self,
-        applicant: &Applicant,
-        pause: Duration,
-    ) -> Result<(AgentAddress, Rc<Http2Client>), Fault> {
+    async fn hold(&self, applicant: &Applicant, pause: Duration) -> Result<AgentAddress, Fault> {
         let broker = async {
             if !pause.is_zero() {
                 sleep(pause).await;
@@ -78,23 +93,4 @@ impl Handles {
             fault = self.sleeper.held.hold(applicant) => Err(fault),
         }
     }
-}
-
-/// Returns nothing if the call has not run.
-async fn send(
-    client: &Http2Client,
-    address: &AgentAddress,
-    mut request: Request,
-) -> Option<ProxyResult> {
-    Question::Route.write_to(request.headers_mut());
-    let mut reply = match client.send(address, request).await {
-        Ok(reply) => reply,
-        Err(error) if matches!(error.fault, Fault::AgentUnreachable | Fault::GrpcNotServed) => {
-            return None;
-        }
-        failed => return Some(failed),
-    };
-    *reply.version_mut() = Version::HTTP_11;
-    reply.headers_mut().remove(LOAD);
-    (!reply.headers().contains_key(UNSENT)).then_some(Ok(reply))
 }

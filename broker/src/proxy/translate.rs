@@ -47,7 +47,12 @@ pub(crate) fn layer(handles: Handles) -> FnLayer {
         let reply = TranslatedReply { exchange, handles: handles.for_replies.clone() };
         let AgentRequests { call, snapshot } = match requests {
             Ok(requests) => requests,
-            Err(error) => return boxed(future::ok(reply.of_error(&error, &HeaderMap::new()))),
+            Err(error) => {
+                let mut refusal = reply.of_error(&error, &HeaderMap::new());
+                // So the outer layers treat it as they do the broker's other errors.
+                refusal.extensions_mut().insert(Fault::Untranslatable);
+                return boxed(future::ok(refusal));
+            }
         };
         // The caller's bytes hold the call's share of the budget for large bodies.
         let call = call.map(|bytes| guarded_bytes(bytes, body.buffered().clone()));

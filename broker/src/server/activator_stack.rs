@@ -13,9 +13,9 @@ use crate::{
     net::{ReadAhead, SharedService, optional},
     proxy::{
         answer_for_sleeper, answer_without_waking, end_broken_event_streams,
-        end_broken_grpc_streams, forwarding_headers, name_caller,
+        end_broken_grpc_streams, name_caller,
         read_call::{self, CallReader, ReadWhole},
-        send_to_broker,
+        refuse_passthrough, send_to_broker,
     },
     telemetry::Metrics,
 };
@@ -52,13 +52,12 @@ pub(super) fn build(
             access_control,
             source: Source::Caller,
             trusted_proxies: frontend.trusted_proxies.clone(),
-            is_strict: false,
+            is_strict: frontend.security.isolate_tasks,
         }))
         .layer(checks::layers(frontend, metrics, None, None))
-        .layer(forwarding_headers::layer(
-            frontend.public_base_url.as_ref(),
-            frontend.trusted_proxies.clone(),
-        ))
+        // A call that has come too early wakes the agent, whose broker then judges it.
+        .layer(refuse_passthrough::layer(frontend.clone().into(), sleeper.view.subscribe(), None))
+        .layer(checks::for_callers(frontend, &drain.deadline))
         .layer(name_caller::layer())
         .layer(end_broken_grpc_streams::layer(metrics.clone()))
         .layer(end_broken_event_streams::layer(None, metrics.clone()))

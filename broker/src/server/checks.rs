@@ -2,14 +2,15 @@
 
 use std::{rc::Rc, sync::Arc};
 
+use tokio_util::sync::CancellationToken;
 use tower::Layer;
 
 use crate::{
     config::Frontend,
     net::{SharedService, optional},
     proxy::{
-        add_cors_to_errors, check_caller, check_connection, check_request, record_calls,
-        render_errors,
+        add_cors_to_errors, check_caller, check_connection, check_request, forwarding_headers,
+        record_calls, render_errors, tunnel_upgrades,
     },
     telemetry::{Metrics, Traces},
     upstream::AgentClient,
@@ -30,5 +31,20 @@ pub(super) fn layers(
         check_connection::layer(),
         optional(frontend.security.checks_callers().then(check_caller::layer)),
         check_request::layer(),
+    )
+}
+
+/// What follows them on a port that callers reach.
+pub(super) fn for_callers(
+    frontend: &Frontend,
+    drain_deadline: &CancellationToken,
+) -> impl Layer<SharedService, Service = SharedService> + use<> {
+    (
+        // Before the `Upgrade` header is removed.
+        tunnel_upgrades::layer(drain_deadline.clone()),
+        forwarding_headers::layer(
+            frontend.public_base_url.as_ref(),
+            frontend.trusted_proxies.clone(),
+        ),
     )
 }

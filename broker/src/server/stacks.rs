@@ -10,7 +10,7 @@ use crate::{
     callers::Source,
     config::{PeerPort, limits},
     journal::Journal,
-    net::{FnLayer, SharedService, optional},
+    net::{Fault, FnLayer, SharedService, optional},
     owners::OwnerFinder,
     proxy::{
         admit, answer_for_gone_replica, answer_siblings, check_connection, check_request,
@@ -97,12 +97,7 @@ impl Worker<'_> {
         ServiceBuilder::new()
             .layer(read_call::layer(self.call_reader(read_whole)))
             .layer(self.checks())
-            // Before the `Upgrade` header is removed.
-            .layer(tunnel_upgrades::layer(self.state.drain.deadline.clone()))
-            .layer(forwarding_headers::layer(
-                frontend.public_base_url.as_ref(),
-                frontend.trusted_proxies.clone(),
-            ))
+            .layer(checks::for_callers(frontend, &self.state.drain.deadline))
             .service(self.to_any_replica())
     }
 
@@ -132,6 +127,8 @@ impl Worker<'_> {
                 owners: set.owners.clone(),
             }))
             .layer(self.checks())
+            // For the activator, which sends an upgrade over HTTP/1.1.
+            .layer(tunnel_upgrades::layer(drain.deadline.clone()))
             .service(self.to_any_replica())
     }
 
@@ -164,7 +161,11 @@ impl Worker<'_> {
         let BrokerState { config, metrics, traces, discovery, .. } = self.state;
         (
             checks::layers(&config.frontend, metrics, traces.clone(), Some(self.agent.clone())),
-            refuse_passthrough::layer(config.frontend.clone(), discovery.clone()),
+            refuse_passthrough::layer(
+                config.frontend.clone(),
+                discovery.watch_view(),
+                Some(Fault::AgentUnreachable),
+            ),
         )
     }
 

@@ -14,7 +14,7 @@ pub(crate) use self::{
     member::Member,
     protocol::{
         Answer, Answers, Borrower, LOAD, MAX_IDS, Question, UNSENT, Waited, read_ids, read_refusal,
-        read_standing, write_ids, write_refusal, write_standing,
+        read_standing, take_trust, write_ids, write_refusal, write_standing, write_trust,
     },
     share_interfaces::share_interfaces,
     sibling_client::{FromSibling, SiblingClient, answers_within},

@@ -10,7 +10,7 @@ use kynomesh_load::division::Standing;
 
 use crate::{
     admission::{CallerKey, Refusal},
-    net::Request,
+    net::{Request, ViaTrustedProxy},
     tasks::IdHash,
 };
 
@@ -27,6 +27,8 @@ const REFUSAL: HeaderName = HeaderName::from_static("kynomesh-sibling-refusal");
 const BORROWER: HeaderName = HeaderName::from_static("kynomesh-sibling-borrower");
 /// On a reply to [`Question::Renew`]: the id of the broker that answers, and its [`Standing`].
 const STANDING: HeaderName = HeaderName::from_static("kynomesh-sibling-standing");
+/// On a call: a trusted proxy has named its scheme and host.
+const TRUSTED: HeaderName = HeaderName::from_static("kynomesh-sibling-trusted");
 /// The most ids in one [`Question::Find`].
 pub(crate) const MAX_IDS: usize = 1024;
 
@@ -111,6 +113,19 @@ impl Waited {
     /// Removes it from the headers, since the agent must not see it.
     pub(crate) fn take_from(headers: &mut HeaderMap) -> Option<Self> {
         Some(Self(Duration::from_millis(headers.remove(WAITED)?.to_str().ok()?.parse().ok()?)))
+    }
+}
+
+/// The broker that serves a call writes the addresses in its cards and redirects, so it has to know.
+pub(crate) fn write_trust(request: &mut Request) {
+    if request.extensions().get::<ViaTrustedProxy>().is_some() {
+        request.headers_mut().insert(TRUSTED, 1.into());
+    }
+}
+
+pub(crate) fn take_trust(request: &mut Request) {
+    if request.headers_mut().remove(TRUSTED).is_some() {
+        request.extensions_mut().insert(ViaTrustedProxy);
     }
 }
 

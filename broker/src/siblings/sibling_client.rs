@@ -12,7 +12,7 @@ use tracing::debug;
 
 use super::{
     member::Member,
-    protocol::{LOAD, Question, UNSENT},
+    protocol::{LOAD, Question, UNSENT, write_trust},
     sibling_list::{Contact, Sibling},
 };
 use crate::{
@@ -113,6 +113,7 @@ impl SiblingClient {
         mut request: Request,
     ) -> Option<ProxyResult> {
         question.write_to(request.headers_mut());
+        write_trust(&mut request);
         match self.client_for(sibling).send(&sibling.address, request).await {
             Err(error) if matches!(error.fault, Fault::AgentUnreachable | Fault::GrpcNotServed) => {
                 debug!(sibling = %sibling.address, cause = error.cause, "cannot reach a sibling");

@@ -38,3 +38,25 @@ async fn a_broker_that_has_seen_no_preflight_asks_the_agent_and_allows_no_more_t
         assert!(!refused.headers.contains_key("access-control-allow-credentials"));
     }
 }
+
+#[tokio::test]
+async fn a_refusal_from_the_queue_or_at_a_callers_limit_has_the_agents_policy_too() {
+    let queue = ["--max-in-flight=1", "--queue-seconds=1"];
+    for flags in [&queue[..], &["--max-in-flight-per-caller=1"]] {
+        let (broker, mut agent) = brokered(flags).await;
+        let _holder = broker.open(&mut agent, Binding::Rest).await;
+        agent.serve("/rpc", Response::builder().header("access-control-allow-origin", PAGE), "");
+        let refused = fetch(broker.call(Binding::JsonRpc).header("origin", PAGE)).await;
+        assert_eq!(refused.status, 429);
+        assert_eq!(refused.headers["access-control-allow-origin"], PAGE);
+    }
+}
+
+#[tokio::test]
+async fn a_page_without_cookies_can_read_that_the_agent_is_down() {
+    let broker = Broker::start(&[]).await;
+    let refused = fetch(broker.call(Binding::JsonRpc).header("origin", PAGE)).await;
+    refused.assert_fault(Binding::JsonRpc, 503, "AGENT_UNREACHABLE");
+    assert_eq!(refused.headers["access-control-allow-origin"], PAGE);
+    assert!(!refused.headers.contains_key("access-control-allow-credentials"));
+}

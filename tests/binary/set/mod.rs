@@ -1,5 +1,6 @@
 //! Whole sets, and the commands around them.
 
+mod activator;
 mod affinity;
 mod autoscaling;
 mod balance;

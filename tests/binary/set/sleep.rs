@@ -191,20 +191,3 @@ async fn hold_two_calls() -> (Set, NamedTempFile, [Pending; 2]) {
     set.until("a", "two held calls", |it| it.waiting == 2).await;
     (set, gate, calls)
 }
-
-#[tokio::test]
-async fn a_stream_may_end_while_its_task_runs_on_through_the_activator_too() {
-    let mut group = Group::of(1).await;
-    let flags = [&group.membership[..], &["--listen=127.0.0.1:0".into()]].concat();
-    let agent = format!("--agent={}", json!({"flags": flags, "wakeSeconds": 100}));
-    let activator =
-        Process::start(&mut kynomesh(&["activator", "--admin-listen=127.0.0.1:0", &agent]));
-    let address = activator.logged("standing in").await["listen"].take();
-    let url = format!("http://{}/rest/message:stream", address.as_str().unwrap());
-    let call = start(plain_client().post(url).body("{}"));
-    let stream = group.next().await.1.stream();
-    stream.send(Binding::Rest.event(WORKING)).await;
-    stream.end().await;
-    let answer = call.answer().await;
-    assert!(answer.is_ok(), "{}", answer.text());
-}

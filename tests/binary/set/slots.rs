@@ -35,3 +35,44 @@ async fn an_offered_call_that_both_replicas_refuse_counts_once() {
         assert_eq!(broker.errors("OVERLOADED").await, refused);
     }
 }
+
+#[tokio::test]
+async fn calls_about_a_task_share_the_slot_that_it_keeps() {
+    for is_cut in [true, false] {
+        let mut group = Group::with(1, json!({"maxInFlight": 1, "countTasks": true}), &[]).await;
+        let (broker, agent) = (&group.brokers[0], &mut group.agents[0]);
+        let running = json!(task("WORKING")).to_string();
+        agent.serve("/rest/tasks/t", http::Response::builder(), running);
+        // A stream that is cut on the way may still look open to the broker.
+        let first = Some(broker.open(agent, Binding::Rest).await).filter(|_| !is_cut);
+        if is_cut {
+            broker.until_idle().await;
+        }
+        let mut following = Vec::new();
+        for path in ["t:subscribe", "t/pushNotificationConfigs", "t:subscribe", "t:subscribe"] {
+            let mut call = start(broker.post(&format!("/rest/tasks/{path}")).body("{}"));
+            let exchange = loop {
+                tokio::select! {
+                    () = call.until_answered() => panic!("{path} is refused"),
+                    it = agent.next() => if it.request.uri().path().ends_with(path) { break it },
+                }
+            };
+            following.push((call, exchange));
+        }
+        for path in ["/rest/tasks/t:subscribe", "/rest/tasks/u:subscribe", "/rest/message:send"] {
+            fetch(broker.post(path).body("{}")).await.assert_fault(
+                Binding::Rest,
+                429,
+                "OVERLOADED",
+            );
+        }
+        drop(first);
+        for (call, exchange) in following {
+            answer(exchange, &json!({"task": task("COMPLETED")})).await;
+            assert!(call.answer().await.is_ok());
+        }
+        let done = json!(task("COMPLETED")).to_string();
+        agent.serve("/rest/tasks/t", http::Response::builder(), done);
+        until("the slot", async || broker.metric("broker_saturation_ratio").await == 0.0).await;
+    }
+}

@@ -3,7 +3,8 @@
 use std::{future::poll_fn, rc::Rc, sync::Arc, task::Poll};
 
 use http::{HeaderValue, StatusCode, header};
-use tokio::{sync::Semaphore, task};
+use kynomesh_trust::{self as trust, Identity};
+use tokio::{sync::Semaphore, task, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -23,6 +24,8 @@ pub(crate) struct OfferUpgrade(pub(crate) HeaderValue);
 
 pub(crate) struct Http1Client {
     address: AgentAddress,
+    /// Present if the server is a broker: our own identity, and the name that it has to prove.
+    mutual_tls: Option<(Identity, String)>,
     pool: Rc<Pool>,
     /// The budget of file descriptors, unless this client's are set aside.
     descriptors: Option<Arc<Semaphore>>,
@@ -37,7 +40,19 @@ impl Http1Client {
         reuse_time: Arc<ReuseTime>,
         drain_deadline: CancellationToken,
     ) -> Self {
-        Self { address, pool: Rc::new(Pool::new(reuse_time)), descriptors, drain_deadline }
+        let pool = Rc::new(Pool::new(reuse_time));
+        Self { address, mutual_tls: None, pool, descriptors, drain_deadline }
+    }
+
+    /// Its connections last until `closing`.
+    pub(crate) fn for_broker_of(
+        agent: &str,
+        own: Identity,
+        address: AgentAddress,
+        closing: CancellationToken,
+    ) -> Self {
+        let mutual_tls = Some((own, trust::broker_name(agent)));
+        Self { mutual_tls, ..Self::new(address, None, Arc::default(), closing) }
     }
 
     pub(crate) fn close_idle(&self) {
@@ -112,7 +127,14 @@ impl Http1Client {
         let descriptor = self.descriptors.clone().map(Semaphore::try_acquire_owned).transpose();
         let descriptor =
             descriptor.map_err(|_| (Fault::TooManyConnections, "no descriptor is left".into()))?;
-        let io = net::connect(&self.address).await;
+        let io = match &self.mutual_tls {
+            Some((own, name)) => {
+                // A broker tells the version of HTTP from the first bytes, and not from the handshake.
+                let io = net::connect_tls(&self.address, own, name);
+                timeout(limits::SIBLING_CONNECT_TIME, io).await.unwrap_or_else(|it| Err(it.into()))
+            }
+            None => net::connect(&self.address).await,
+        };
         let io = io.map_err(|error| (Fault::AgentUnreachable, error.to_string()))?;
         Ok(self.pool.add(io, descriptor, &self.drain_deadline))
     }
