@@ -78,7 +78,7 @@ async fn uploads_that_stall_before_their_end_keep_out_no_other() {
         connections.push(have_stalled.recv().await);
     }
     // This caller has the same address, so its room comes from one that has stalled.
-    let follow_up = json!({"parts": [{"text": "x".repeat(MIB)}], "taskId": "t"});
+    let follow_up = json!({"parts": [{"text": "x".repeat(2 * MIB)}], "taskId": "t"});
     assert_eq!(group.serve(group.send(1, follow_up), &json!({})).await, 0);
     assert!(group.brokers[1].errors("SLOW_REQUEST").await >= 1.0);
 }
