@@ -143,7 +143,7 @@ impl RequestBody {
     /// Has `send` send this body on. If that comes to nothing, the body can be sent again, unless it
     /// has a [`Self::fault`] by then: it was not whole, or others have needed its room meanwhile.
     pub(crate) async fn send_on<T>(&mut self, send: impl AsyncFnOnce(Self) -> T) -> T {
-        let body = if self.is_whole() { self.buffered.clone().into() } else { self.take() };
+        let body = if self.is_whole() { self.copy() } else { self.take() };
         let mut sending = pin!(send(body));
         if let Some(budget) = self.budget.clone() {
             let is_wanted = Box::pin(async {
@@ -156,6 +156,11 @@ impl RequestBody {
             }
         }
         sending.await
+    }
+
+    fn copy(&self) -> Self {
+        let (buffered, budget) = (self.buffered.clone(), self.budget.clone());
+        Self { buffered, buffered_end: None, unread: None, budget }
     }
 
     fn take(&mut self) -> Self {

@@ -1,8 +1,9 @@
 //! The service at the bottom of the activator's stack. It holds a call until one of the agent's
 //! brokers takes work, and sends it there. It sends it again only if it surely has not run.
 
-use std::{mem, rc::Rc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
+use bytes::Bytes;
 use kynomesh_a2a::grpc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -45,16 +46,15 @@ impl Handles {
                 Ok(broker) => broker,
                 Err(fault) => return Err(ProxyError::unsent(fault, request.into_body())),
             };
-            let mut copy = request.copy_with(request.body().buffered().clone());
+            let mut copy = request.copy_with(Bytes::new());
             // A body that is not at hand can be sent only once.
             let can_repeat = request.body().is_whole();
-            if !can_repeat {
-                *copy.body_mut() = mem::take(request.body_mut());
-            }
+
             grpc::shorten_timeout(copy.headers_mut(), applicant.since.elapsed());
             Question::Route.write_to(copy.headers_mut());
             write_trust(&mut copy);
-            let unsent_body = match self.sleeper.send(&address, copy).await {
+            let send = async |body| self.sleeper.send(&address, copy.map(|_| body)).await;
+            let unsent_body = match request.body_mut().send_on(send).await {
                 Ok(reply) if reply.headers().contains_key(UNSENT) => None,
                 Ok(mut reply) => {
                     headers::remove_hop_by_hop_from_reply(&mut reply);
@@ -73,6 +73,9 @@ impl Handles {
                 let unsent_body =
                     unsent_body.filter(|_| request.extensions().get::<OfferUpgrade>().is_none());
                 *request.body_mut() = *unsent_body.ok_or(Fault::AgentUnreachable)?;
+            }
+            if let Some(fault) = request.body().fault() {
+                return Err(fault.into());
             }
             pause = RETRY_PAUSE;
         }

@@ -2,6 +2,7 @@
 
 use std::{future::pending, rc::Rc, sync::Arc};
 
+use bytes::Bytes;
 use kynomesh_a2a::grpc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -72,7 +73,7 @@ impl SlotWaiter {
 
     async fn wait_in_queue(
         &self,
-        request: &Request,
+        request: &mut Request,
         applicant: &Applicant,
         can_move: bool,
         began: Instant,
@@ -98,12 +99,20 @@ impl SlotWaiter {
             if is_offer(request) {
                 return WaitEnd::Declined;
             }
-            let mut copy = request.copy_with(request.body().buffered().clone());
-            grpc::shorten_timeout(copy.headers_mut(), began.elapsed());
-            let handing_on = Box::pin(balancer.hand_on(load, copy, applicant.since.elapsed()));
+            let head = request.copy_with(Bytes::new());
+            let hand_on = async |body| {
+                let mut copy = head.copy_with(Bytes::new()).map(|_| body);
+                grpc::shorten_timeout(copy.headers_mut(), began.elapsed());
+                Box::pin(balancer.hand_on(load, copy, applicant.since.elapsed())).await
+            };
             tokio::select! {
-                () = until_caller_leaves(request) => return WaitEnd::Failed(Fault::BadRequest),
-                result = handing_on => if let Some(result) = result { return WaitEnd::HandedOn(result) },
+                () = until_caller_leaves(&head) => return WaitEnd::Failed(Fault::BadRequest),
+                result = request.body_mut().send_on(hand_on) => if let Some(result) = result {
+                    return WaitEnd::HandedOn(result);
+                },
+            }
+            if let Some(fault) = request.body().fault() {
+                return WaitEnd::Failed(fault);
             }
         }
     }

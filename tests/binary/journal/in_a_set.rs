@@ -128,3 +128,37 @@ async fn a_quick_restart_is_noticed_although_each_task_has_a_credential() {
     let read = fetch(replica.rest(&path, None).bearer_auth("t")).await.json();
     assert_eq!(read["metadata"][REASON], "REPLICA_LOST", "{read}");
 }
+
+#[tokio::test]
+async fn work_that_nobody_waits_for_finishes_through_a_kill_of_its_broker_and_a_rollout() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let file = directory.path().join("set.json");
+    let write = |name: &str| {
+        let mut agent = sample("a", &[name, "--work-time=10s"], json!({"min": 1, "max": 1}));
+        // A result that nobody has fetched would keep the replica for a minute.
+        agent["conversations"] = json!({"holdSeconds": 1});
+        kynomesh_os::file::replace(&file, manifest(&[agent]).as_bytes()).unwrap();
+    };
+    write("--name=old");
+    let set = Set::start(&["up", "--watch", file.to_str().unwrap()]).await;
+    let (entry, new) = (Replica::at(&set.entry), Task::default());
+    let replica = &set.replicas("a", 1).await[0];
+    replica.send(Binding::Rest, "hello", &new, false).await;
+    until("the commit", async || replica.metric("broker_journal_buffer_bytes").await == 0.0).await;
+    kill_process(set.pids("a-1 broker")[0], Signal::KILL).unwrap();
+    set.runner.line_with("found the agent's tasks again").await;
+    until("the new broker", async || entry.rest("/tasks", None).send().await.is_ok()).await;
+
+    // The caller of a blocking send hangs up once the agent has it.
+    let is_at_work = async || set.runner.lines_with("\"working\"").len() == 2;
+    tokio::select! {
+        _ = entry.send(Binding::Rest, "hello", &new, true) => {}
+        () = until("the second task", is_at_work) => {}
+    }
+    write("--name=new");
+    set.runner.line_with("has drained and gone").await;
+    let ids = listed(&entry, Binding::Rest).await;
+    let tasks = join_all(ids.iter().map(|id| entry.get(Binding::Rest, id))).await;
+    let ends: Vec<_> = tasks.iter().map(|it| (&*it.state, &*it.by)).collect();
+    assert_eq!(ends, [("COMPLETED", "old"); 2]);
+}

@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::join_all;
 use serde_json::json;
-use tokio::{io::AsyncWriteExt, net::TcpStream, time::sleep};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::sleep,
+};
 
 use crate::support::*;
 
 const MIB: usize = 1 << 20;
 
-/// Begins a send of this size, which names the task "t" at its end. Returns the pieces to write.
-async fn upload(broker: &Broker, bytes: usize, is_chunked: bool) -> (TcpStream, Vec<Vec<u8>>) {
+/// The head and the pieces of a send of this size, which names the task "t" at its end.
+fn upload(bytes: usize, is_chunked: bool) -> (String, Vec<Vec<u8>>) {
     let body = format!(
         r#"{{"message": {{"parts": [{{"text": "{}"}}], "taskId": "t"}}}}"#,
         "x".repeat(bytes)
@@ -26,22 +30,30 @@ async fn upload(broker: &Broker, bytes: usize, is_chunked: bool) -> (TcpStream, 
         false => piece.to_vec(),
     };
     let pieces = body.as_bytes().chunks(MIB).chain([&[][..]]).map(frame).collect();
-    (broker.connect(&head).await, pieces)
+    (head, pieces)
 }
 
 #[tokio::test]
 async fn more_than_fit_at_once_all_reach_their_owner_before_it_has_answered_any() {
+    let uploads = [true, false].map(|is_chunked| upload(8 * MIB, is_chunked));
     let mut group = Group::of(2).await;
     group.make_task(0, "INPUT_REQUIRED").await;
     let (broker, owner) = (&group.brokers[1], &mut group.agents[0]);
-    let send = async |number| {
-        let (mut connection, pieces) = upload(broker, 8 * MIB, number % 2 == 0).await;
+    let send = async |number: usize| {
+        let (head, pieces) = &uploads[number % 2];
+        let mut connection = broker.connect(head).await;
         for piece in pieces {
-            connection.write_all(&piece).await.unwrap();
+            connection.write_all(piece).await.unwrap();
             sleep(Duration::from_millis(120)).await;
         }
         let head = read_head(&mut connection).await;
-        assert!(head.starts_with("HTTP/1.1 200 "), "{head}");
+        let mut body = [0; 1000];
+        let length = connection.read(&mut body).await.unwrap();
+        assert!(
+            head.starts_with("HTTP/1.1 200 "),
+            "{head}{}",
+            String::from_utf8_lossy(&body[..length])
+        );
     };
     let serve = async {
         let mut reading = Vec::new();
@@ -62,14 +74,16 @@ async fn more_than_fit_at_once_all_reach_their_owner_before_it_has_answered_any(
 
 #[tokio::test]
 async fn uploads_that_stall_before_their_end_keep_out_no_other() {
+    let (head, pieces) = upload(8 * MIB, false);
+    let most = Bytes::from(pieces[..8].concat());
     let mut group = Group::of(2).await;
     group.make_task(0, "INPUT_REQUIRED").await;
     let (stalled, mut have_stalled) = tokio::sync::mpsc::unbounded_channel();
     for _ in 0..16 {
-        let (mut connection, pieces) = upload(&group.brokers[1], 8 * MIB, false).await;
-        let stalled = stalled.clone();
+        let mut connection = group.brokers[1].connect(&head).await;
+        let (stalled, most) = (stalled.clone(), most.clone());
         tokio::spawn(async move {
-            let _ = connection.write_all(&pieces[..8].concat()).await;
+            let _ = connection.write_all(&most).await;
             let _ = stalled.send(connection);
         });
     }
