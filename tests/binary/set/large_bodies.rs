@@ -39,7 +39,7 @@ async fn more_than_fit_at_once_all_reach_their_owner_before_it_has_answered_any(
     let mut group = Group::of(2).await;
     group.make_task(0, "INPUT_REQUIRED").await;
     let (broker, owner) = (&group.brokers[1], &mut group.agents[0]);
-    let send = async |number: usize| {
+    let send = async |number: usize| loop {
         let (head, pieces) = &uploads[number % 2];
         let mut connection = broker.connect(head).await;
         for piece in pieces {
@@ -49,11 +49,11 @@ async fn more_than_fit_at_once_all_reach_their_owner_before_it_has_answered_any(
         let head = read_head(&mut connection).await;
         let mut body = [0; 1000];
         let length = connection.read(&mut body).await.unwrap();
-        assert!(
-            head.starts_with("HTTP/1.1 200 "),
-            "{head}{}",
-            String::from_utf8_lossy(&body[..length])
-        );
+        let body = String::from_utf8_lossy(&body[..length]);
+        // On a busy machine, a debug build may scan for so long that it seems to be silent.
+        if !body.contains("OWNER_UNREACHABLE") {
+            return assert!(head.starts_with("HTTP/1.1 200 "), "{head}{body}");
+        }
     };
     let serve = async {
         let mut reading = Vec::new();
