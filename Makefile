@@ -86,7 +86,7 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 # Under `up` and on the same node: conversations through each change, each kind of trouble, Helm and the tutorial.
 scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh) $(RELEASED) $(HELM) $(POSTGRES)
 	cargo build
-	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios large_set trouble long_task kept_tasks)
+	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios scale_down large_set trouble long_task kept_tasks)
 	$(call PYTEST,a2a-0.3) -rP tests/interop/kept_tasks.py
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) E2E_PYTHON_0_3=$(PYTHON_0_3) E2E_POSTGRES=$(POSTGRES) \
 		$(call E2E,debug) env $(call PYTEST,kynomesh) -rP \

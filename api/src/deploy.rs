@@ -113,6 +113,9 @@ pub struct AgentDeployStatus {
     /// The names of all replicas that exist, starting and terminating ones too. The journal ends
     /// the tasks of any other. If it is absent, they are not known.
     pub replica_names: Option<Vec<String>>,
+    /// The pods that a lower count would remove first: those that are unready, and those that are
+    /// annotated as cordoned and empty. It is empty while there are several ReplicaSets.
+    pub next_to_go: Option<Vec<String>>,
     /// Pods that should exist.
     pub desired_replicas: Option<u32>,
     /// The label selector of the pods, for an HPA.
@@ -188,6 +191,18 @@ pub struct AutoscalerStatus {
     pub reason: String,
     /// The cost of removing each replica. The cheapest are removed first when the count falls.
     pub replica_costs: Vec<ReplicaCost>,
+    /// The replicas that the load does not need.
+    pub cordoned: Vec<CordonedReplica>,
+}
+
+/// A replica that takes no new conversation, and is removed once it is empty.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CordonedReplica {
+    /// Its pod's name.
+    pub name: String,
+    /// Whether it has no running task and no live conversation.
+    pub is_empty: bool,
 }
 
 /// The cost of removing a replica.
@@ -200,6 +215,16 @@ pub struct ReplicaCost {
 }
 
 impl AutoscalerStatus {
+    /// The replica's cordon, if it has one.
+    pub fn cordon_of(&self, replica: &str) -> Option<&CordonedReplica> {
+        self.cordoned.iter().find(|it| it.name == replica)
+    }
+
+    /// Whether the replica is cordoned and empty, and so the first to go.
+    pub fn is_empty(&self, replica: &str) -> bool {
+        self.cordon_of(replica).is_some_and(|it| it.is_empty)
+    }
+
     /// The cost of removing a replica. It is 0 for one that is not reporting.
     pub fn cost_of(&self, replica: &str) -> u32 {
         self.replica_costs.iter().find(|it| it.name == replica).map_or(0, |it| it.cost)

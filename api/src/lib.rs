@@ -41,7 +41,7 @@ pub use self::{
     crd::crds,
     deploy::{
         AgentDeploy, AgentDeployPhase, AgentDeploySpec, AgentDeployStatus, AutoscalerStatus,
-        CardStatus, ReplicaCost,
+        CardStatus, CordonedReplica, ReplicaCost,
     },
     fingerprint::fingerprint,
     journal::{AgentJournal, Journal, Postgres},

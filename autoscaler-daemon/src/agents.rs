@@ -1,7 +1,7 @@
 //! The daemon's state for each agent, shared by the control loop and the API.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -202,6 +202,7 @@ impl AgentTable {
             agent.autoscaler.decider.last_scaled = saved.last_scaled().map(|at| at.min(self.now()));
             agent.autoscaler.learner.penalties = saved.penalties;
             agent.autoscaler.returns = saved.returns;
+            agent.autoscaler.cordons.saved = saved.cordons;
             agent.container = saved.container;
         }
     }
@@ -226,6 +227,7 @@ impl AgentTable {
             container: container.clone(),
             penalties: autoscaler.learner.penalties.clone(),
             returns: autoscaler.returns,
+            cordons: autoscaler.cordons.saved.clone(),
             last_scaled_millis: autoscaler
                 .decider
                 .last_scaled
@@ -258,7 +260,16 @@ impl AgentState {
         self.callers.assess(&deploy.spec, now);
         let counts = ReplicaCounts { desired: deploy.spec.replicas(), ready };
         self.autoscaler.held_calls = self.activators.held_calls().unwrap_or(0);
+        self.autoscaler.status = deploy.status.clone().unwrap_or_default();
         let mut assessment = self.autoscaler.assess(&deploy.spec.agent, counts, now);
+        let cordoned: BTreeSet<_> = assessment.cordoned.iter().map(|it| it.name.clone()).collect();
+        for replica in cordoned.difference(self.planner.cordoned()) {
+            info!(
+                agent = deploy.spec.agent.name,
+                replica, "is cordoned, and goes once it is empty"
+            );
+        }
+        self.planner.set_cordoned(cordoned);
         self.planner.capacity_test = assessment.capacity_test.clone();
         self.assess_sleep(deploy, counts, &mut assessment, now);
         self.assess_health(deploy, counts, &mut assessment, now);
@@ -287,7 +298,7 @@ impl AgentState {
             now,
             scale: self.scale,
             replicas: desired,
-            is_observed: ready > 0 && assessment.load.serving >= ready,
+            is_observed: ready > 0 && assessment.load.serving >= ready && assessment.is_complete,
             held_calls: self.activators.held_calls(),
             version: deploy.status.as_ref().and_then(|it| it.update_hash.as_deref()),
         };

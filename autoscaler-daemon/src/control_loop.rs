@@ -134,7 +134,7 @@ impl<B: Backend> ControlLoop<'_, B> {
     async fn apply_decision(
         &self,
         deploy: &AgentDeploy,
-        Assessment { knee, decision, costs, .. }: Assessment,
+        Assessment { knee, decision, costs, cordoned, .. }: Assessment,
     ) -> Result<(), BoxError> {
         let (from, to) = (deploy.spec.replicas(), decision.replicas);
         let status = AutoscalerStatus {
@@ -143,6 +143,7 @@ impl<B: Backend> ControlLoop<'_, B> {
             desired_replicas: to,
             reason: decision.reason.clone(),
             replica_costs: costs,
+            cordoned,
         };
         // Publish before scaling, because the status says which replicas are cheapest to remove.
         let published = self.backend.publish(deploy, &status).await;

@@ -27,6 +27,7 @@ mod run;
 pub use self::{
     api::{
         overview::{Overview, Summary},
+        replica_load::ReplicaLoad,
         routes::AGENTS_PATH,
     },
     autoscaler::{
@@ -35,7 +36,6 @@ pub use self::{
         decide::Decision,
         history::ScaleEvent,
         knee::{Knee, KneeBasis},
-        replicas::ReplicaLoad,
     },
     backend::{Backend, cluster::ClusterBackend, local::LocalBackend},
     callers::CallerTraffic,

@@ -1,6 +1,9 @@
 //! Makes the plan for each of an agent's brokers: its siblings, and its share of the cap.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kynomesh_api::{HoldIdle, RateLimit, RateLimitScope};
 use kynomesh_load::{
@@ -25,6 +28,8 @@ pub(crate) struct BrokerPlanner {
     first_report_at: Option<Duration>,
     /// Brokers that have left, for as long as a plan's silence on one does not show that.
     left: Vec<u64>,
+    /// The names of the replicas that are to take no new conversation.
+    cordoned: BTreeSet<String>,
     /// The agent's cap and its replica counts, which are updated at each assessment.
     pub(crate) limit: RateLimit,
     pub(crate) desired: u32,
@@ -40,6 +45,7 @@ pub(crate) struct BrokerPlanner {
 
 struct Broker {
     sibling: Sibling,
+    replica: String,
     last_report: u64,
     is_draining: bool,
     role: RolloutRole,
@@ -54,6 +60,32 @@ impl BrokerPlanner {
     pub(crate) fn on_report(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) {
         let siblings_changed = self.record(report, plans, now);
         self.send_plans(report.id, siblings_changed, now);
+    }
+
+    pub(crate) fn cordoned(&self) -> &BTreeSet<String> {
+        &self.cordoned
+    }
+
+    /// A change is sent at once, since a surge may be waiting for it. The plans' slots stay as they
+    /// are: only a report can change those.
+    pub(crate) fn set_cordoned(&mut self, cordoned: BTreeSet<String>) {
+        if self.cordoned == cordoned {
+            return;
+        }
+        self.cordoned = cordoned;
+        for broker in self.brokers.values() {
+            broker.plans.send_modify(|plan| {
+                plan.is_cordoned = self.cordoned.contains(&broker.replica);
+                for sibling in &mut plan.siblings {
+                    let listed = self.brokers.get(&sibling.id);
+                    sibling.load = listed.map_or(sibling.load, |it| self.listed_load(it));
+                }
+            });
+        }
+    }
+
+    fn listed_load(&self, broker: &Broker) -> u32 {
+        if self.cordoned.contains(&broker.replica) { u32::MAX } else { broker.sibling.load }
     }
 
     /// The sibling addresses of the brokers that take work.
@@ -88,6 +120,7 @@ impl BrokerPlanner {
         let mut siblings_changed = was_ready != Some(sibling.ready);
         let broker = Broker {
             sibling,
+            replica: report.replica.clone(),
             last_report: number,
             is_draining: gives_up_share,
             role,
@@ -135,6 +168,7 @@ impl BrokerPlanner {
             let sibling = |other: &Broker| Sibling {
                 ready: other.sibling.ready
                     && now.saturating_sub(other.reported_at) < REPORT_TIMEOUT,
+                load: self.listed_load(other),
                 ..other.sibling.clone()
             };
             let siblings: Vec<_> = others.map(sibling).collect();
@@ -155,6 +189,7 @@ impl BrokerPlanner {
                 promise: self.arbiter.promise_of(*to),
                 wants_card: self.wants_card,
                 extra_load: broker.extra_load,
+                is_cordoned: self.cordoned.contains(&broker.replica),
                 ..slots
             });
         }

@@ -9722,6 +9722,23 @@ spec:
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
+                  cordoned:
+                    default: []
+                    description: The replicas that the load does not need.
+                    items:
+                      description: A replica that takes no new conversation, and is removed once it is empty.
+                      properties:
+                        isEmpty:
+                          description: Whether it has no running task and no live conversation.
+                          type: boolean
+                        name:
+                          description: Its pod's name.
+                          type: string
+                      required:
+                      - isEmpty
+                      - name
+                      type: object
+                    type: array
                   desiredReplicas:
                     default: 0
                     description: The count that the autoscaler last chose.
@@ -9898,6 +9915,13 @@ spec:
               message:
                 description: What is wrong or in progress, in a sentence.
                 type: string
+              nextToGo:
+                description: |-
+                  The pods that a lower count would remove first: those that are unready, and those that are
+                  annotated as cordoned and empty. It is empty while there are several ReplicaSets.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64

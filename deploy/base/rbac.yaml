@@ -28,7 +28,7 @@ rules:
   - apiGroups: [kynomesh.kyno.sh]
     resources: [agentsets/finalizers, agentdeploys/finalizers]
     verbs: [update]
-  # `patch` sets deletion costs before a scale-down.
+  # `patch` marks cordoned pods, and sets deletion costs before a scale-down.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch]

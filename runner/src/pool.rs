@@ -86,7 +86,9 @@ impl Pool {
     /// Takes a new spec, and begins a rollout if its replicas would be started differently.
     pub(crate) fn set_spec(&mut self, mut deploy: AgentDeploy, values: &ValueSources) {
         let scale = deploy.spec.agent.scale.unwrap_or_default();
-        deploy.spec.replicas = scale.is_enabled().then(|| scale.min());
+        // After a lowered `min`, it is for the daemon to remove replicas.
+        let count = scale.min().max(self.deploy.spec.replicas());
+        deploy.spec.replicas = scale.is_enabled().then_some(count);
         if !scale.may_sleep() {
             self.relay.set_activator(None);
         }
@@ -174,8 +176,8 @@ impl Pool {
         self.running.wait().await;
     }
 
-    /// Those that serve nothing go first, then those of a later version, which may never have been
-    /// judged, and then the cheapest to remove.
+    /// Those that the daemon has emptied go first, then those that serve nothing, then those of a later
+    /// version, which may never have been judged, and then the cheapest to remove.
     fn retire_down_to(&self, replicas: &mut Vec<Replica>, count: usize, decided: &AgentDeploy) {
         if replicas.len() > count {
             let status = self.run_dir.backend.status(&self.deploy);
@@ -183,6 +185,7 @@ impl Pool {
                 let serves =
                     it.endpoint.is_ready() && decided.halt_of(&it.version.to_string()).is_none();
                 Reverse((
+                    !status.is_empty(&it.name),
                     serves,
                     Reverse(it.version),
                     status.cost_of(&it.name),

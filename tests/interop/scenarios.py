@@ -16,7 +16,7 @@ LOAD = 24
 
 
 def test_the_autoscalers_own_scale_down_loses_no_conversation(start_set):
-    runner = start_set("a2a_1.py")
+    runner = start_set("a2a_1.py", conversations={"holdIdle": "Never"})
     daemon = json.loads(runner.line_with("every agent is ready"))["daemon"]
     url = json.loads(runner.line_with('"agent":"a","url"'))["url"].rstrip("/")
     runner.line_with("[daemon]")
@@ -41,7 +41,7 @@ def test_the_autoscalers_own_scale_down_loses_no_conversation(start_set):
         assert caller.stdout.readline() == b"started\n"
         until("the counts", lambda: sum(it["conversations"] for it in replicas()) == CONVERSATIONS)
         assert all(it["conversations"] for it in replicas())
-        one_stays = ["ready", "retiring", "retiring", "retiring"]
+        one_stays = ["cordoned", "cordoned", "cordoned", "ready"]
         until("the scale-down", lambda: states() == one_stays, seconds=240)
         # Longer than a replica that only drains would stay.
         time.sleep(20)

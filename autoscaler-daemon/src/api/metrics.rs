@@ -3,8 +3,8 @@
 use kynomesh_api::VerdictState;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
-use super::{journal_metrics, overview::Summary};
-use crate::{agents::AgentTable, autoscaler::replicas::ReplicaLoad, config::Config};
+use super::{journal_metrics, overview::Summary, replica_load::ReplicaLoad};
+use crate::{agents::AgentTable, config::Config};
 
 type Gauge = (&'static str, &'static str, fn(&Summary) -> f64);
 

@@ -6,6 +6,7 @@ mod journal_metrics;
 mod metrics;
 pub(crate) mod overview;
 mod plan_stream;
+pub(crate) mod replica_load;
 mod reports;
 pub(crate) mod routes;
 pub(crate) mod server;

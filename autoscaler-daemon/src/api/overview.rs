@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use kynomesh_api::{Peer, Verdict};
+use kynomesh_proto::daemon::LoadReport;
 use serde::{Deserialize, Serialize};
 
+use super::replica_load::ReplicaLoad;
 use crate::{
     agents::{AgentState, AgentTable},
-    autoscaler::{history::ScaleEvent, knee::KneeBasis, replicas::ReplicaLoad},
+    autoscaler::{agent::Autoscaler, history::ScaleEvent, knee::KneeBasis},
     callers::CallerTraffic,
     config::Config,
     health::calls::RecentCalls,
@@ -59,9 +61,9 @@ pub struct Summary {
     pub knee_at_least: Option<f64>,
     /// How closely the knee is known, from 0 to 1.
     pub confidence: f64,
-    /// Sends in flight, divided by the knee times the ready replicas.
+    /// Sends in flight, divided by the knee times the ready replicas that are not cordoned.
     pub saturation: f64,
-    /// The replica count that the autoscaler wants.
+    /// The replica count that the autoscaler wants. It includes those that are cordoned.
     pub desired_replicas: u32,
     /// Replicas that get traffic.
     pub ready_replicas: u32,
@@ -100,6 +102,13 @@ impl Summary {
     pub(crate) fn of(name: &str, agent: &AgentState, now: Duration) -> Option<Self> {
         let (counts, assessment) = agent.latest.as_ref()?;
         let (knee, load) = (assessment.knee, assessment.load);
+        let Autoscaler { replicas, cordons, .. } = &agent.autoscaler;
+        let replica = |(report, inflight): (&LoadReport, _)| {
+            ReplicaLoad::of(report, inflight, cordons.age(&report.replica, now))
+        };
+        let mut replicas: Vec<_> = replicas.loads(now).map(replica).collect();
+        replicas.sort_by(|a, b| a.name.cmp(&b.name));
+        let capacity = knee.calls * f64::from(assessment.uncordoned_ready.max(1));
         Some(Self {
             name: name.to_owned(),
             verdict: agent.health.as_ref().map(|it| it.verdict.clone()),
@@ -123,14 +132,14 @@ impl Summary {
                 None
             },
             confidence: knee.confidence,
-            saturation: load.inflight / (knee.calls * f64::from(counts.ready.max(1))),
+            saturation: load.inflight / capacity,
             desired_replicas: assessment.decision.replicas,
             ready_replicas: counts.ready,
             reporting_replicas: load.reporting,
             reason: assessment.decision.reason.clone(),
             max_replicas: agent.scale.is_enabled().then(|| agent.scale.max()),
             holds_idle: agent.holds_idle(),
-            replicas: agent.autoscaler.replicas.loads(now),
+            replicas,
             decisions: agent.history.changes.iter().cloned().collect(),
         })
     }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{Agent, RateLimitScope, ReplicaCost};
+use kynomesh_api::{Agent, AgentDeployStatus, CordonedReplica, RateLimitScope, ReplicaCost, Scale};
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use super::{
     capacity_test::CapacityTest,
+    cordon::{CordonInput, Cordons},
     curve::RecentCalls,
     decide::{Decider, Decision, DecisionInput},
     knee::{Knee, KneeBasis},
@@ -35,6 +36,9 @@ pub struct Autoscaler {
     pub(crate) shedding: Shedding,
     pub(crate) decider: Decider,
     pub(crate) returns: CallerReturns,
+    pub(crate) cordons: Cordons,
+    /// What the backend says of the replicas. With none of it, an empty one can always be removed.
+    pub status: AgentDeployStatus,
     /// The calls that the activator holds for the agent.
     pub(crate) held_calls: u32,
     /// Whether an agent that this one calls [may be slow](Assessment::may_be_slow).
@@ -48,11 +52,16 @@ pub struct Assessment {
     pub knee: Knee,
     /// The replica count that it wants, and why.
     pub decision: Decision,
+    /// The replicas among those that are to take no new conversation.
+    pub cordoned: Vec<CordonedReplica>,
     /// The replica that is to carry more than the others, while the knee is being looked for.
     pub capacity_test: Option<CapacityTest>,
     /// Whether its calls may be slow for lack of replicas, its own or those of an agent that it calls.
     pub may_be_slow: bool,
     pub(crate) load: TotalLoad,
+    pub(crate) uncordoned_ready: u32,
+    /// Whether every replica that may have work is reporting.
+    pub(crate) is_complete: bool,
     pub(crate) costs: Vec<ReplicaCost>,
 }
 
@@ -99,30 +108,68 @@ impl Autoscaler {
         let shed_per_second = self.shedding.limit(now).map_or(0.0, |_| load.shed_per_second);
         let refused_load = (load.refused_per_second + shed_per_second)
             * self.learner.typical_seconds.unwrap_or(1.0);
-        let decision = self.decider.decide(&DecisionInput {
+        let has_ready_reports = load.serving >= counts.ready.clamp(1, counts.desired.max(1));
+        let uncordoned = self.cordons.uncordoned(counts.desired);
+        let need = self.decider.decide(&DecisionInput {
             now,
             scale,
-            replicas: counts.desired,
+            replicas: uncordoned,
             knee,
             demand: load.inflight + f64::from(load.lacking_slots) + refused_load.min(load.inflight),
-            is_complete: load.serving >= counts.ready.clamp(1, counts.desired.max(1)),
+            is_complete: has_ready_reports,
             cap: agent_cap,
         });
+        if need.replicas != uncordoned && need.replicas <= counts.desired {
+            self.on_scaled(now);
+        }
+        let is_above_min = need.replicas > scale.min();
+        let (decision, is_complete) =
+            self.apply_cordons(need, scale, counts.desired, has_ready_reports, now);
+        let cordoned = self.cordons.list();
+        let uncordoned_ready = counts.ready.saturating_sub(cordoned.len() as u32);
         // A test can only save replicas, and would prolong the waits of calls that lack a slot.
-        let is_worth_testing =
-            scale.is_enabled() && counts.desired > scale.min() && load.waiting == 0;
+        let is_worth_testing = scale.is_enabled() && is_above_min && load.waiting == 0;
         let ready = self.replicas.reports(now).filter(|it| it.ready && is_worth_testing);
+        let ready = ready.filter(|it| !self.cordons.contains(&it.replica));
         let ready: Vec<_> = ready.map(|report| &*report.replica).collect();
         let is_short =
-            load.inflight > knee.proven_calls() * f64::from(counts.ready) || load.waiting > 0;
+            load.inflight > knee.proven_calls() * f64::from(uncordoned_ready) || load.waiting > 0;
         Assessment {
             knee,
             decision,
+            cordoned,
+            uncordoned_ready,
+            is_complete,
             capacity_test: CapacityTest::plan(knee, load.inflight, &ready),
             may_be_slow: is_short || refused_load > 0.0 || self.has_slow_peer,
             load,
             costs: self.replicas.costs(now),
         }
+    }
+
+    /// Turns the replicas that the load needs into the count to have. Also returns whether the
+    /// reports are complete.
+    fn apply_cordons(
+        &mut self,
+        Decision { replicas: needed, reason }: Decision,
+        scale: Scale,
+        count: u32,
+        has_ready_reports: bool,
+        now: Duration,
+    ) -> (Decision, bool) {
+        let status = &self.status;
+        let (staying, are_recent) = self.replicas.staying(status.replica_names.as_deref(), now);
+        let (staying, is_complete) = (&*staying, has_ready_reports && are_recent);
+        if !scale.is_enabled() {
+            self.cordons = Cordons::default();
+            return (Decision { replicas: count, reason }, is_complete);
+        }
+        // A lowered `max` does not wait: the replicas beyond it retire.
+        let count = count.min(scale.max());
+        let (replicas, why) =
+            self.cordons.update(&CordonInput { now, count, needed, staying, is_complete, status });
+        let reason = why.map(|why| format!("{reason}; {why}")).unwrap_or(reason);
+        (Decision { replicas, reason }, is_complete)
     }
 
     /// An agent that refuses calls beyond a limit may still slow down before that.

@@ -4,6 +4,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod capacity_test;
+pub(crate) mod cordon;
 mod curve;
 pub(crate) mod decide;
 pub(crate) mod drift;

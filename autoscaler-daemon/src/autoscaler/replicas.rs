@@ -7,8 +7,7 @@ use std::{
 
 use kynomesh_api::ReplicaCost;
 use kynomesh_load::meter::REPORT_PERIOD;
-use kynomesh_proto::daemon::{Cohort, Conversations, LoadReport, Loads, Traffic, Work};
-use serde::{Deserialize, Serialize};
+use kynomesh_proto::daemon::{Cohort, LoadReport, Loads, Traffic, Work};
 
 /// A replica whose last report is older than this counts as missing.
 pub(crate) const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
@@ -75,43 +74,6 @@ pub(crate) struct TotalLoad {
     pub(crate) reporting: u32,
 }
 
-/// One replica at one moment.
-#[derive(Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ReplicaLoad {
-    /// Its name.
-    pub name: String,
-    /// Its sends in flight, as the mean over its last second.
-    pub inflight: f64,
-    /// `ready`, `unready`, `retiring` or `draining`.
-    pub state: String,
-    /// Its live conversations.
-    pub conversations: u32,
-    /// While it retires: the most seconds for which it will still wait for them.
-    pub retiring_seconds_left: Option<u32>,
-    /// The last three in words, such as "retiring, 3 conversations, at most 12 min left".
-    pub description: String,
-    /// The version of the spec that it was started from, if its broker says.
-    pub version: String,
-}
-
-fn describe(
-    state: &str,
-    Conversations { live, retiring_seconds_left, .. }: Conversations,
-) -> String {
-    let conversations = match live {
-        0 => String::new(),
-        1 => ", 1 conversation".to_owned(),
-        _ => format!(", {live} conversations"),
-    };
-    let left = match retiring_seconds_left {
-        None => String::new(),
-        Some(seconds @ ..60) => format!(", at most {} s left", seconds + 1),
-        Some(seconds) => format!(", at most {} min left", seconds / 60 + 1),
-    };
-    format!("{state}{conversations}{left}")
-}
-
 impl ReplicaTracker {
     pub(crate) fn on_report(&mut self, report: LoadReport, now: Duration) -> ReportDelta {
         // A broker's first report, also after a restart, has nothing to be compared with.
@@ -141,45 +103,33 @@ impl ReplicaTracker {
         TotalLoad { wait_seconds: Some(seconds / waits).filter(|it| it.is_finite()), ..load }
     }
 
-    /// The cost of removing each replica that is reporting, sorted by name. One task costs more
-    /// than any number of contexts.
+    /// The cost of removing each replica that is reporting, sorted by name.
     pub(crate) fn costs(&self, now: Duration) -> Vec<ReplicaCost> {
-        let cost = |report: &LoadReport| {
-            let inflight = report.work.as_ref().map_or(0, |work| work.inflight);
-            let tasks = inflight.saturating_add(report.interrupted_tasks);
-            ReplicaCost {
-                name: report.replica.clone(),
-                cost: 100 * tasks.min(1_000_000) + report.active_contexts.min(99),
-            }
-        };
+        let cost =
+            |it: &LoadReport| ReplicaCost { name: it.replica.clone(), cost: removal_cost(it) };
         let mut costs: Vec<_> =
             self.reports(now).filter(|report| !report.draining).map(cost).collect();
         costs.sort_by(|a, b| a.name.cmp(&b.name));
         costs
     }
 
-    pub(crate) fn loads(&self, now: Duration) -> Vec<ReplicaLoad> {
-        let load = |Replica { last, inflight, .. }: &Replica| {
-            let conversations = last.conversations.unwrap_or_default();
-            let state = match (last.draining, last.ready) {
-                _ if conversations.retiring_seconds_left.is_some() => "retiring",
-                (true, _) => "draining",
-                (_, true) => "ready",
-                _ => "unready",
-            };
-            ReplicaLoad {
-                name: last.replica.clone(),
-                inflight: *inflight,
-                state: state.to_owned(),
-                conversations: conversations.live,
-                retiring_seconds_left: conversations.retiring_seconds_left,
-                description: describe(state, conversations),
-                version: last.version.clone(),
-            }
-        };
-        let mut loads: Vec<_> = self.reporting(now).map(load).collect();
-        loads.sort_by(|a, b| a.name.cmp(&b.name));
-        loads
+    /// The latest report of each replica that is reporting, with its mean load.
+    pub(crate) fn loads(&self, now: Duration) -> impl Iterator<Item = (&LoadReport, f64)> {
+        self.reporting(now).map(|replica| (&replica.last, replica.inflight))
+    }
+
+    /// The latest report of each replica that has not been told to go, and whether all of those are
+    /// recent. `existing` are the names that the backend lists, if it does.
+    pub(crate) fn staying(
+        &self,
+        existing: Option<&[String]>,
+        now: Duration,
+    ) -> (Vec<&LoadReport>, bool) {
+        let staying = self.0.values().filter(|it| {
+            !it.last.draining && existing.is_none_or(|names| names.contains(&it.last.replica))
+        });
+        let are_recent = staying.clone().all(|it| it.is_reporting(now));
+        (staying.map(|it| &it.last).collect(), are_recent)
     }
 
     /// Whether this is its broker's first report of requests that the drain deadline cut off.
@@ -194,13 +144,22 @@ impl ReplicaTracker {
     }
 
     fn reporting(&self, now: Duration) -> impl Iterator<Item = &Replica> {
-        self.0
-            .values()
-            .filter(move |replica| now.saturating_sub(replica.reported_at) <= MISSING_AFTER)
+        self.0.values().filter(move |replica| replica.is_reporting(now))
     }
 }
 
+/// One task costs more than any number of contexts.
+pub(super) fn removal_cost(report: &LoadReport) -> u32 {
+    let inflight = report.work.as_ref().map_or(0, |work| work.inflight);
+    let tasks = inflight.saturating_add(report.interrupted_tasks);
+    100 * tasks.min(1_000_000) + report.active_contexts.min(99)
+}
+
 impl Replica {
+    fn is_reporting(&self, now: Duration) -> bool {
+        now.saturating_sub(self.reported_at) <= MISSING_AFTER
+    }
+
     /// A broker also reports at once when something urgent changes. The means still cover a whole
     /// period, since one over a tenth of a second would be mostly noise.
     fn new(last: LoadReport, mut marks: VecDeque<Mark>, reported_at: Duration) -> Self {

@@ -30,7 +30,7 @@ pub(crate) struct SleepInput<'a> {
     pub(crate) now: Duration,
     pub(crate) scale: Scale,
     pub(crate) replicas: u32,
-    /// Whether some replica is ready, and all that are report. Otherwise work may be unseen.
+    /// Whether some replica is ready, and all that may have work report. Otherwise work may be unseen.
     pub(crate) is_observed: bool,
     /// The calls that the activator holds. Absent if no activator is connected.
     pub(crate) held_calls: Option<u32>,
@@ -50,6 +50,7 @@ impl SleepDecider {
         if report.work.as_ref().is_some_and(|it| it.inflight > 0)
             || report.queue.as_ref().is_some_and(|it| it.length > 0)
             || report.conversations.is_some_and(|it| it.live > 0)
+            || report.has_pending_work
         {
             self.note_activity(now);
         } else if let Some(card) = report.card.clone().filter(|_| !report.draining) {
@@ -133,6 +134,7 @@ mod tests {
             (LoadReport { work, ..with_card() }, "passthrough", false),
             (LoadReport { queue, ..with_card() }, "passthrough", false),
             (LoadReport { conversations, ..with_card() }, "passthrough", false),
+            (LoadReport { has_pending_work: true, ..with_card() }, "passthrough", false),
         ] {
             let mut decider = idle();
             decider.on_report(&report, now);

@@ -143,7 +143,9 @@ impl Backend for ClusterBackend {
         let old = agent.status.as_ref().and_then(|it| it.autoscaler.as_ref());
         let is_due = self.is_write_due(agent, "autoscaler");
         if old.is_none_or(|old| {
-            old.desired_replicas != status.desired_replicas || is_due && old != status
+            old.desired_replicas != status.desired_replicas
+                || old.cordoned != status.cordoned
+                || is_due && old != status
         }) {
             self.write_status(agent, "autoscaler", json!(status)).await?;
         }

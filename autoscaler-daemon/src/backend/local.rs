@@ -52,7 +52,7 @@ impl LocalBackend {
         read_json(&self.replicas_file(agent)).ok().flatten().unwrap_or(agent.spec.replicas())
     }
 
-    /// The status that the daemon wrote when it last lowered the count. It has the replica costs.
+    /// The status that the daemon wrote when it last lowered the count. It says which replicas to remove.
     pub fn status(&self, agent: &AgentDeploy) -> AutoscalerStatus {
         let json = fs::read(self.replicas_file(agent).with_extension("status")).unwrap_or_default();
         serde_json::from_slice(&json).unwrap_or_default()

@@ -7,7 +7,7 @@ use tower::BoxError;
 use tracing::warn;
 
 use super::Backend;
-use crate::autoscaler::{knee::KneePenalties, returns::CallerReturns};
+use crate::autoscaler::{cordon::SavedCordons, knee::KneePenalties, returns::CallerReturns};
 
 const FILE: &str = "autoscaler.json";
 const DAMAGED_FILE: &str = "autoscaler.json.damaged";
@@ -29,6 +29,8 @@ pub(crate) struct SavedAgent {
     pub(crate) last_scaled_millis: Option<u64>,
     #[serde(default)]
     pub(crate) returns: CallerReturns,
+    #[serde(default)]
+    pub(crate) cordons: SavedCordons,
 }
 
 impl SavedAgent {

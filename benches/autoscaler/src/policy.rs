@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{Agent, Scale};
+use kynomesh_api::{Agent, CordonedReplica, Scale};
 use kynomesh_daemon::{Autoscaler, CapacityTest, Knee, ReplicaCounts};
 use kynomesh_proto::daemon::LoadReport;
 
@@ -20,6 +20,11 @@ pub trait Policy {
     fn capacity_test(&self) -> Option<&CapacityTest> {
         None
     }
+
+    /// The replicas that it waits to remove, if it cordons any.
+    fn cordoned(&self) -> &[CordonedReplica] {
+        &[]
+    }
 }
 
 /// The daemon's learner and decider, with every setting at its default.
@@ -29,11 +34,14 @@ pub struct Production {
     agent: Agent,
     knee: Option<Knee>,
     capacity_test: Option<CapacityTest>,
+    cordoned: Vec<CordonedReplica>,
 }
 
 impl Policy for Production {
     fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: ReplicaCounts) -> u32 {
         let now = Duration::from_secs_f64(now);
+        self.autoscaler.status.replica_names =
+            Some(reports.iter().map(|report| report.replica.clone()).collect());
         for report in reports {
             self.autoscaler.on_report(report, now);
         }
@@ -42,7 +50,12 @@ impl Policy for Production {
             self.autoscaler.on_scaled(now);
         }
         (self.knee, self.capacity_test) = (Some(assessment.knee), assessment.capacity_test);
+        self.cordoned = assessment.cordoned;
         assessment.decision.replicas
+    }
+
+    fn cordoned(&self) -> &[CordonedReplica] {
+        &self.cordoned
     }
 
     fn knee(&self) -> Option<Knee> {

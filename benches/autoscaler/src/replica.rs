@@ -10,9 +10,10 @@ use kynomesh_proto::daemon::LoadReport;
 use crate::trace::Call;
 
 pub(crate) struct Replica {
-    name: String,
+    pub(crate) name: String,
     pub(crate) serves_from: f64,
     pub(crate) is_draining: bool,
+    pub(crate) is_cordoned: bool,
     now: f64,
     /// The work that a call would have completed if it had run since the replica started.
     progress: f64,
@@ -50,7 +51,17 @@ impl Quirks {
 impl Replica {
     pub(crate) fn new(number: usize, now: f64, serves_from: f64, quirks: Quirks) -> Self {
         let (name, running, meter) = (number.to_string(), Vec::new(), Meter::for_new_replica());
-        Self { name, serves_from, is_draining: false, now, progress: 0.0, running, meter, quirks }
+        Self {
+            name,
+            serves_from,
+            is_draining: false,
+            is_cordoned: false,
+            now,
+            progress: 0.0,
+            running,
+            meter,
+            quirks,
+        }
     }
 
     pub(crate) fn inflight(&self) -> usize {
@@ -105,6 +116,7 @@ impl Replica {
             uptime_seconds: self.now,
             draining: self.is_draining,
             ready: !self.is_draining,
+            is_cordoned: Some(self.is_cordoned),
             work: Some(self.meter.read(Duration::from_secs_f64(self.now))),
             ..LoadReport::default()
         }

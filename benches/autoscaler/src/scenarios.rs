@@ -178,6 +178,17 @@ mod tests {
     }
 
     #[test]
+    fn no_replica_is_removed_with_a_call_on_it() {
+        let trace =
+            synthetic(1800.0, 60.0, 1, |time| if time % 600.0 < 200.0 { 60.0 } else { 5.0 });
+        let run = |policy: &mut dyn Policy| simulate(&trace, &environment(&|_| 8.0, 1), policy);
+        let cordoning = run(&mut Production::default());
+        assert!(cordoning.timeline.windows(2).any(|it| it[1].replicas < it[0].replicas));
+        assert_eq!(cordoning.calls_on_removed, 0);
+        assert!(run(&mut Knative::new(0.8 * 8.0)).calls_on_removed > 0);
+    }
+
+    #[test]
     fn a_cold_start_teaches_no_false_knee() {
         let worst = (1..=10).map(|seed| cold_start(4.0, seed)).fold(0.0, f64::max);
         assert!(worst < 2.0, "{worst}");

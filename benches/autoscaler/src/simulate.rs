@@ -26,7 +26,7 @@ pub struct Environment<'a> {
 pub struct Sample {
     /// Calls in flight.
     pub inflight: usize,
-    /// The replicas that the policy asked for.
+    /// The replicas that the policy asked for, with those that are cordoned.
     pub replicas: u32,
     /// The policy's knee, if it learns one.
     pub knee: Option<Knee>,
@@ -39,6 +39,8 @@ pub struct Outcome {
     pub misses: f64,
     /// Replica-seconds.
     pub cost: f64,
+    /// The calls that were running on a replica when it was removed. A deadline could have cut them.
+    pub calls_on_removed: usize,
     /// Each second until the last call arrived.
     pub timeline: Vec<Sample>,
 }
@@ -65,6 +67,10 @@ pub(crate) fn simulate_with(
         let serves = |replica: &Replica| !replica.is_draining && replica.serves_from <= now;
         let mut serving: Vec<_> = replicas.iter_mut().filter(|replica| serves(replica)).collect();
         let ready = serving.len();
+        // A cordoned replica passes each call on, unless no other serves.
+        if serving.iter().any(|it| !it.is_cordoned) {
+            serving.retain(|it| !it.is_cordoned);
+        }
         let test = policy.capacity_test();
         let mut balancer =
             Balancer::new(serving.iter().map(|it| it.advertised_load(test)).collect());
@@ -87,12 +93,23 @@ pub(crate) fn simulate_with(
             replicas.push(Replica::new(started, now, now + environment.startup, quirks));
             started += 1;
         }
-        // Replicas that are still starting are removed first, and then the least loaded.
+        for replica in &mut replicas {
+            replica.is_cordoned = policy.cordoned().iter().any(|it| it.name == replica.name);
+        }
+        // Replicas that are still starting are removed first, then those that are cordoned, and then
+        // the least loaded.
         let mut kept: Vec<_> = replicas.iter_mut().filter(|replica| !replica.is_draining).collect();
         kept.sort_by_key(|replica| {
-            (replica.serves_from.max(now) as u64, usize::MAX - replica.inflight())
+            (
+                replica.serves_from.max(now) as u64,
+                replica.is_cordoned,
+                usize::MAX - replica.inflight(),
+            )
         });
-        kept.into_iter().skip(wanted as usize).for_each(|replica| replica.is_draining = true);
+        for removed in kept.into_iter().skip(wanted as usize) {
+            removed.is_draining = true;
+            outcome.calls_on_removed += removed.inflight();
+        }
         replicas.retain(|replica| !replica.is_draining || replica.inflight() > 0);
         desired = wanted;
 

@@ -155,6 +155,7 @@ impl Reporter {
     fn apply_plan(&self, plan: &Plan) {
         self.tasks.table.set_idle_rule(plan);
         self.tasks.table.set_reports_ids(!plan.siblings.is_empty());
+        self.tasks.set_is_cordoned(plan.is_cordoned);
         self.member.apply_plan(plan);
         self.tasks.promise.apply_plan(plan);
         if let Some(planned) = self.leases.apply_plan(plan) {
@@ -196,6 +197,8 @@ impl Reporter {
             number,
             held: if has_ended { cap.usage().0 } else { held },
             has_ended,
+            is_cordoned: Some(member.is_cordoned()),
+            has_pending_work: meter.has_waiting() || !tasks.resumed.is_cancelled(),
             journal: tasks.journal.as_ref().map(|it| it.report()),
             sibling_address: member.membership.sibling_listen.to_string(),
             ready: discovery.takes_new_work(),

@@ -43,6 +43,10 @@ impl WorkMeter {
         counters.load.inflight() + counters.waiting
     }
 
+    pub(crate) fn has_waiting(&self) -> bool {
+        self.counters.lock().waiting > 0
+    }
+
     /// A call counts as waiting until the result is dropped. That time is no part of its duration.
     pub(crate) fn count_waiting(&self) -> WaitingCall<'_> {
         self.counters.lock().waiting += 1;

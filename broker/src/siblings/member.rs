@@ -15,6 +15,9 @@ use crate::config::{Membership, limits};
 
 /// How long a new broker stays unready while it waits for the daemon's first plan.
 const JOIN_TIME: Duration = Duration::from_secs(6);
+/// How long a cordon outlasts its plan. That covers a restart of the daemon. After it, nobody would
+/// lift the cordon for a surge.
+const CORDON_TIME: Duration = Duration::from_secs(30);
 
 /// All workers share it.
 pub(crate) struct Member {
@@ -38,6 +41,13 @@ pub(crate) struct LastPlan {
     pub(crate) uses_directory: bool,
     pub(crate) rollout_role: RolloutRole,
     pub(crate) extra_load: u32,
+    has_cordon: bool,
+}
+
+impl LastPlan {
+    pub(crate) fn is_cordoned(self) -> bool {
+        self.has_cordon && self.at.elapsed() < CORDON_TIME
+    }
 }
 
 impl Member {
@@ -78,6 +88,10 @@ impl Member {
         self.recent_plan().is_some_and(|plan| plan.is_only_replica)
     }
 
+    pub(crate) fn is_cordoned(&self) -> bool {
+        self.last_plan.lock().is_some_and(LastPlan::is_cordoned)
+    }
+
     pub(crate) fn recent_plan(&self) -> Option<LastPlan> {
         self.last_plan.lock().filter(|plan| plan.at.elapsed() < limits::PLAN_TIMEOUT)
     }
@@ -91,6 +105,28 @@ impl Member {
             uses_directory: plan.uses_directory,
             rollout_role: plan.rollout_role(),
             extra_load: plan.extra_load,
+            has_cordon: plan.is_cordoned,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cordon_outlasts_a_restart_of_the_daemon_and_not_a_long_absence() {
+        let plan = LastPlan {
+            at: Instant::now(),
+            is_only_replica: false,
+            wants_card: false,
+            rollout_role: RolloutRole::None,
+            extra_load: 0,
+            has_cordon: true,
+        };
+        for (seconds, is_cordoned) in [(29, true), (1, false)] {
+            tokio::time::advance(Duration::from_secs(seconds)).await;
+            assert_eq!(plan.is_cordoned(), is_cordoned);
+        }
     }
 }

@@ -27,7 +27,10 @@ impl AdvertisedLoad {
             (*self.member.last_plan.lock(), || self.member.recent_plan().is_some());
         let role = plan.map(|plan| plan.rollout_role);
         let is_on_trial = || role == Some(RolloutRole::OnTrial) && is_recent();
-        if role == Some(RolloutRole::Halted) || self.failures.is_active() && !is_on_trial() {
+        if role == Some(RolloutRole::Halted)
+            || plan.is_some_and(|plan| plan.is_cordoned())
+            || self.failures.is_active() && !is_on_trial()
+        {
             return u32::MAX;
         }
         let tested = plan.filter(|it| it.extra_load > 0 && is_recent());

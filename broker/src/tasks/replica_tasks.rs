@@ -4,7 +4,7 @@ use std::{
     io::ErrorKind,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -36,6 +36,8 @@ pub(crate) struct ReplicaTasks {
     pub(crate) restored: CancellationToken,
     /// Cancelled once the journal has said which tasks still run, or has taken too long.
     pub(crate) resumed: CancellationToken,
+    /// Whether the autoscaler waits for its tasks to end.
+    pub(super) is_cordoned: AtomicBool,
     lost_at_deadline: AtomicU64,
     lost_to_crash: AtomicU64,
 }
@@ -61,6 +63,7 @@ impl ReplicaTasks {
             is_restart,
             restored,
             resumed,
+            is_cordoned: false.into(),
             lost_at_deadline: 0.into(),
             lost_to_crash: 0.into(),
         }
@@ -89,6 +92,10 @@ impl ReplicaTasks {
         if let Some(hash) = self.hash_context_as_written(context) {
             self.table.own(hash);
         }
+    }
+
+    pub(crate) fn set_is_cordoned(&self, is_cordoned: bool) {
+        self.is_cordoned.store(is_cordoned, Relaxed);
     }
 
     /// The parts of a report that the table knows.

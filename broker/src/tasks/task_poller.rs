@@ -2,7 +2,11 @@
 //!
 //! It never subscribes: with some SDKs a subscriber changes what the agent stores.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use kynomesh_a2a::{Ids, scan::Outcome};
 use tokio::{
@@ -23,6 +27,8 @@ use crate::{
 /// The agent is asked again after half of the task's age, but within these.
 const MIN_PERIOD: Duration = Duration::from_millis(200);
 const MAX_PERIOD: Duration = Duration::from_secs(6);
+/// The most while the replica is cordoned, and so goes once the end is known.
+const MAX_PERIOD_IF_CORDONED: Duration = Duration::from_secs(2);
 /// While calls wait for the slots that tasks keep, it is a twentieth, within these.
 const URGENT_PERIODS: [Duration; 2] = [Duration::from_millis(25), Duration::from_secs(2)];
 
@@ -103,7 +109,8 @@ impl TaskPoller {
         let (mut last_seen_running, mut is_confirmed) = (began, true);
         loop {
             let is_urgent = self.cap.counts_tasks() && self.cap.is_full() && !polls.has_last_failed;
-            let period = next_period(began.elapsed(), is_urgent, polls.reply_bytes);
+            let is_cordoned = self.tasks.is_cordoned.load(Relaxed);
+            let period = next_period(began.elapsed(), is_urgent, is_cordoned, polls.reply_bytes);
             let outcome = match timeout(period, seen.changed()).await {
                 Ok(Ok(())) => *seen.borrow(),
                 Ok(Err(_)) if self.asker.discovery.view().is_absent => return End::Lost,
@@ -200,10 +207,11 @@ impl TaskPoller {
     }
 }
 
-fn next_period(age: Duration, is_urgent: bool, reply_bytes: usize) -> Duration {
+fn next_period(age: Duration, is_urgent: bool, is_cordoned: bool, reply_bytes: usize) -> Duration {
     let (period, [least, most]) = match is_urgent {
         _ if reply_bytes >= LARGE_REPLY_BYTES => (age, PERIODS_IF_LARGE),
         true => (age / 20, URGENT_PERIODS),
+        false if is_cordoned => (age / 2, [MIN_PERIOD, MAX_PERIOD_IF_CORDONED]),
         false => (age / 2, [MIN_PERIOD, MAX_PERIOD]),
     };
     period.clamp(least, most)
@@ -216,7 +224,7 @@ mod tests {
     #[test]
     fn a_task_of_30_seconds_is_polled_at_most_14_times() {
         let ages = std::iter::successors(Some(Duration::ZERO), |age| {
-            Some(*age + next_period(*age, false, 0))
+            Some(*age + next_period(*age, false, false, 0))
         });
         assert_eq!(ages.take_while(|age| age.as_secs() < 30).count(), 14);
     }

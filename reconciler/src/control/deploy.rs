@@ -3,15 +3,10 @@
 use k8s_openapi::{
     api::apps::v1::DeploymentStatus, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
 };
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-    runtime::events::EventType,
-};
+use kube::{ResourceExt, runtime::events::EventType};
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint, names};
 use kynomesh_trust::{self as trust, Credential};
 use serde_json::{Value, json};
-use tracing::warn;
 
 use super::{
     apply::{Owner, controller_of},
@@ -62,12 +57,15 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         Ok(sleep) if sleep.is_asleep => 0,
         _ => renderer.replicas().max(renderer.may_sleep().into()),
     };
+    let autoscaler =
+        deploy.status.as_ref().and_then(|it| it.autoscaler.clone()).unwrap_or_default();
+    let are_marked = owner.mark_cordons(&renderer, &autoscaler, &pods).await;
     if replicas > 0
         && running
             .as_ref()
             .is_some_and(|it| it.data["kept"]["replicas"].as_u64() > Some(replicas.into()))
     {
-        set_deletion_costs(owner, &pods).await;
+        owner.set_deletion_costs(&autoscaler, &pods).await;
     }
     let applied = match faults.is_empty() {
         true => ensure_deployment(owner, &renderer, &pods, replicas).await,
@@ -123,7 +121,11 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     let (status, failure) = deploy_status(&old, observed, &Time(now));
     owner.update_status(json!(old), json!(status), failure).await?;
     outcome?;
-    Ok(if may_time_out || is_sleep_changing { Outcome::Unready } else { Outcome::Settled })
+    Ok(if may_time_out || is_sleep_changing || !are_marked {
+        Outcome::Unready
+    } else {
+        Outcome::Settled
+    })
 }
 
 fn has_ready_daemon(owner: &Owner, renderer: &AgentRenderer) -> bool {
@@ -175,20 +177,6 @@ async fn ensure_deployment(
         owner.publish_event(EventType::Normal, Cause::new("PeerCardChanged", message)).await?;
     }
     Ok(applied)
-}
-
-/// Sets each pod's deletion cost, so that Kubernetes removes the cheapest. If that fails,
-/// Kubernetes chooses by its own rules.
-async fn set_deletion_costs(owner: &Owner<'_>, pods: &[ObservedPod]) {
-    let autoscaler = status_of::<AgentDeployStatus>(owner.object).autoscaler.unwrap_or_default();
-    let api = owner.context.api(Kind::Pod, &owner.namespace);
-    for ObservedPod { name, .. } in pods {
-        let cost = autoscaler.cost_of(name).to_string();
-        let patch = json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": cost}}});
-        if let Err(error) = api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            warn!(namespace = owner.namespace, pod = name, %error, "cannot set a deletion cost");
-        }
-    }
 }
 
 fn authority_of_set(owner: &Owner, renderer: &AgentRenderer) -> Result<Credential, Error> {

@@ -13,6 +13,7 @@ mod label_index;
 mod loops;
 mod outcome;
 mod pods;
+mod removal;
 mod set;
 mod sleep;
 mod status_writer;

@@ -4,7 +4,10 @@ use k8s_openapi::{api::core::v1::PodStatus, jiff::Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{apply::Owner, cache::status_of};
+use super::{
+    apply::{Owner, controller_of},
+    cache::status_of,
+};
 use crate::{
     render::meta::{self, Kind},
     status::{Cause, ConditionState, ObservedPod, find_failure},
@@ -29,6 +32,7 @@ impl Owner<'_> {
         let observed = pods.iter().map(|pod| {
             let observed = ObservedPod {
                 name: pod.name_any(),
+                replica_set: controller_of(pod).map(|it| it.name.clone()),
                 annotations: json!(pod.annotations()),
                 status: status_of::<PodStatus>(pod),
             };

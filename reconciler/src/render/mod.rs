@@ -5,6 +5,7 @@ mod activator;
 mod agent;
 mod build;
 mod container;
+pub(crate) mod cordon;
 pub(crate) mod credentials;
 mod daemon;
 mod deployment;

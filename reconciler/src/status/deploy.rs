@@ -6,7 +6,10 @@ use kynomesh_api::{
 };
 
 use super::{Cause, ConditionState, ConditionStates, ObservedPod, VERDICT_CONDITION};
-use crate::render::meta::HASH;
+use crate::render::{
+    cordon::{CORDON, EMPTY},
+    meta::HASH,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct ObservedDeploy {
@@ -90,6 +93,7 @@ pub(crate) fn deploy_status(
         }),
         replicas: Some(replicas),
         replica_names: Some(observed.replica_names),
+        next_to_go: Some(next_to_go(&pods)),
         desired_replicas: Some(desired),
         selector: observed.selector,
         reason: summary.as_ref().map(|it| it.reason.clone()),
@@ -105,6 +109,14 @@ pub(crate) fn deploy_status(
         ..AgentDeployStatus::default()
     };
     (status, failure)
+}
+
+/// Kubernetes removes unready pods before it looks at deletion costs, and compares those only within
+/// one ReplicaSet.
+fn next_to_go(pods: &[ObservedPod]) -> Vec<String> {
+    let has_one_owner = pods.iter().all(|pod| pod.replica_set == pods[0].replica_set);
+    let next = pods.iter().filter(|pod| !pod.is_ready() || pod.annotations[CORDON] == EMPTY);
+    next.filter(|_| has_one_owner).map(|pod| pod.name.clone()).collect()
 }
 
 /// A verdict never fails the phase: that is for what keeps the pods from running.

@@ -12,6 +12,7 @@ fn pod(hash: &str, is_ready: bool, agent: Value) -> ObservedPod {
     let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": at(0)});
     let status = json!({"conditions": [ready], "initContainerStatuses": [agent]});
     ObservedPod {
+        replica_set: Some(hash.to_owned()),
         name: "p".into(),
         annotations: json!({crate::render::meta::HASH: hash}),
         status: serde_json::from_value(status).unwrap(),
@@ -201,5 +202,24 @@ fn a_claim_needs_attention_only_if_waiting_will_not_mend_it() {
         let state = claim.state(1 << 30, Some(&"fast".to_owned()));
         assert_eq!(state.cause().reason, reason);
         assert_eq!(matches!(state, ConditionState::Failed(_)), has_failed, "{reason}");
+    }
+}
+
+#[test]
+fn unready_and_emptied_pods_are_next_to_go_but_only_within_one_replica_set() {
+    let named = |name: &str, hash, is_ready, cordon: &str| {
+        let mut pod = ObservedPod { name: name.to_owned(), ..pod(hash, is_ready, json!({})) };
+        pod.annotations[crate::render::cordon::CORDON] = json!(cordon);
+        pod
+    };
+    for (hash, expected) in [("1", vec!["b", "c"]), ("2", vec![])] {
+        let pods = vec![
+            named("a", hash, true, "waiting"),
+            named("b", "1", false, ""),
+            named("c", "1", true, "empty"),
+        ];
+        let observed = ObservedDeploy { pods, ..ObservedDeploy::default() };
+        let (status, _) = deploy_status(&Default::default(), observed, &Time(Default::default()));
+        assert_eq!(status.next_to_go.unwrap(), expected);
     }
 }

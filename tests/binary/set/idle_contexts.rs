@@ -1,7 +1,5 @@
 //! Chats that have had only their first message, and what the daemon learns of callers.
 
-use std::fs;
-
 use futures::future::join_all;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
@@ -34,15 +32,6 @@ async fn send(set: &Set, context: &str) -> Task {
     Replica::at(&set.entry).send(Binding::Rest, "hello", &ids, true).await
 }
 
-/// Kills the daemon, after `while_stopped`.
-async fn restart_daemon(set: &Set, while_stopped: impl FnOnce()) {
-    let daemons = set.pids("daemon");
-    kill_process(daemons[daemons.len() - 1], Signal::STOP).unwrap();
-    while_stopped();
-    kill_process(daemons[daemons.len() - 1], Signal::KILL).unwrap();
-    until("a new daemon", async || set.pids("daemon").len() > daemons.len()).await;
-}
-
 #[tokio::test]
 async fn first_chats_are_continued_after_a_restart_of_their_broker_and_a_rollout() {
     let (files, set) = Files::up(json!({"max": 1})).await;
@@ -66,16 +55,7 @@ async fn first_chats_are_continued_after_a_restart_of_their_broker_and_a_rollout
 #[tokio::test]
 async fn an_agent_that_has_proved_one_shot_sleeps_and_one_return_is_remembered_through_restarts() {
     let (files, set) = Files::up(json!({"min": 0, "max": 1, "idleSeconds": 1})).await;
-    let file = set.run_directory().unwrap().join("autoscaler.json");
-    let saved = || serde_json::from_slice::<Value>(&fs::read(&file).ok()?).ok();
-    until("the saved state", async || saved().is_some_and(|it| it["agents"]["a"].is_object()))
-        .await;
-    restart_daemon(&set, || {
-        let mut state = saved().unwrap();
-        state["agents"]["a"]["returns"]["abandonedContexts"] = json!(100);
-        fs::write(&file, state.to_string()).unwrap();
-    })
-    .await;
+    set.restart_daemon_with(|saved| saved["returns"]["abandonedContexts"] = json!(100)).await;
     set.until("a", "the finding", |it| !it.holds_idle).await;
     send(&set, "").await;
     set.until("a", "sleep", |it| it.desired_replicas + it.reporting_replicas == 0).await;
@@ -83,10 +63,9 @@ async fn an_agent_that_has_proved_one_shot_sleeps_and_one_return_is_remembered_t
     files.write("old", json!({"max": 1}));
     set.until("a", "the edit", |it| it.ready_replicas == 1).await;
     send(&set, &send(&set, "").await.context).await;
-    let is_saved = |it: Value| it["agents"]["a"]["returns"]["hasSeenReturn"] == true;
-    until("the return to be saved", async || saved().is_some_and(is_saved)).await;
+    until("the return to be saved", async || set.saved()["returns"]["hasSeenReturn"] == true).await;
     let broker = format!("{} broker", set.until("a", "its name", |_| true).await.replicas[0].name);
-    restart_daemon(&set, || kill_process(set.pids(&broker)[0], Signal::KILL).unwrap()).await;
+    set.restart_daemon_with(|_| kill_process(set.pids(&broker)[0], Signal::KILL).unwrap()).await;
     set.runner.line_with("found the agent's tasks again").await;
     send(&set, "").await;
     set.until("a", "both chats", |agent| {

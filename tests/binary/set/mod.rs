@@ -6,6 +6,7 @@ mod autoscaling;
 mod balance;
 mod cap;
 mod codings;
+mod cordons;
 mod daemon;
 mod files;
 mod idle_contexts;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use kynomesh_api::{Verdict, VerdictState};
 use kynomesh_daemon::{AGENTS_PATH, Overview, Summary};
 use kynomesh_trust::{CERT_FILE, KEY_FILE};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -178,6 +178,27 @@ impl Set {
             .as_str()
             .unwrap()
             .to_owned()
+    }
+
+    /// What the daemon has saved of the agent "a", or null.
+    pub(crate) fn saved(&self) -> Value {
+        let json = fs::read(self.run_directory().unwrap().join("autoscaler.json"));
+        json.map_or(Value::Null, |it| {
+            serde_json::from_slice::<Value>(&it).unwrap()["agents"]["a"].take()
+        })
+    }
+
+    /// Kills the daemon. The next one finds that state with `change`.
+    pub(crate) async fn restart_daemon_with(&self, change: impl FnOnce(&mut Value)) {
+        until("the saved state", async || self.saved().is_object()).await;
+        let daemons = self.pids("daemon");
+        kill_process(daemons[daemons.len() - 1], Signal::STOP).unwrap();
+        let mut state = json!({"version": 1, "agents": {"a": self.saved()}});
+        change(&mut state["agents"]["a"]);
+        let file = self.run_directory().unwrap().join("autoscaler.json");
+        kynomesh_os::file::replace(&file, state.to_string().as_bytes()).unwrap();
+        kill_process(daemons[daemons.len() - 1], Signal::KILL).unwrap();
+        until("a new daemon", async || self.pids("daemon").len() > daemons.len()).await;
     }
 
     pub(crate) fn identity(&self, agent: &str) -> reqwest::Identity {

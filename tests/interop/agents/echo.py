@@ -3,7 +3,7 @@
 Each task fails while the file exists that FAIL_IF_EXISTS names. On "work FILE" it works for a
 second, and notes the start and the end in that file. On "tell HOST PORT" it sends the message's id
 there over UDP, with the seconds since `started` if this is its first task. On "remember WORD" it
-keeps that word for the context, and on "recall" it answers with it.
+keeps that word for the context, and on "recall" it answers with it. On "sleep SECONDS" it takes so long.
 """
 
 import asyncio
@@ -57,6 +57,8 @@ class Echo(AgentExecutor):
                 append(path, "-")
             case ["tell", host, port]:
                 self.tell(context.message.message_id, host, port)
+            case ["sleep", seconds]:
+                await asyncio.sleep(float(seconds))
             case ["remember", word]:
                 self.remembered[task.context_id] = word
             case ["recall"]:
