@@ -114,6 +114,7 @@ impl Autoscaler {
             now,
             scale,
             replicas: uncordoned,
+            cordoned: counts.desired - uncordoned,
             knee,
             demand: load.inflight + f64::from(load.lacking_slots) + refused_load.min(load.inflight),
             is_complete: has_ready_reports,

@@ -123,6 +123,7 @@ mod tests {
             rollout_role: RolloutRole::None,
             extra_load: 0,
             has_cordon: true,
+            uses_directory: false,
         };
         for (seconds, is_cordoned) in [(29, true), (1, false)] {
             tokio::time::advance(Duration::from_secs(seconds)).await;

@@ -34,7 +34,9 @@ pub struct Decision {
 pub(crate) struct DecisionInput {
     pub(crate) now: Duration,
     pub(crate) scale: Scale,
+    /// The replicas that take work, and those beyond them that are cordoned.
     pub(crate) replicas: u32,
+    pub(crate) cordoned: u32,
     pub(crate) knee: Knee,
     /// Calls in flight or waiting over all replicas, plus an estimate for those that were refused.
     pub(crate) demand: f64,
@@ -76,7 +78,7 @@ impl Decider {
 
     /// The count that the load asks for, before bounds, cooldowns and step limits.
     fn wanted(&mut self, input: &DecisionInput) -> Decision {
-        let DecisionInput { now, scale, replicas, knee, .. } = *input;
+        let DecisionInput { now, scale, replicas, cordoned, knee, demand, .. } = *input;
         let within =
             |then: Option<Duration>, time| then.is_some_and(|then| now.saturating_sub(then) < time);
         let [latest, recent, sustained] = [SURGE_WINDOW, RISE_WINDOW, FALL_WINDOW].map(|window| {
@@ -84,11 +86,19 @@ impl Decider {
             samples.clone().map(|(_, demand)| demand).sum::<f64>() / samples.count() as f64
         });
         let target_per_replica = knee.calls * f64::from(scale.target_percentage()) / 100.0;
-        if latest > SURGE_FACTOR * target_per_replica * f64::from(replicas) {
+        let surge_level = SURGE_FACTOR * target_per_replica * f64::from(replicas);
+        if latest > surge_level {
             let surge = replicas_for("a surge to", latest, input);
             if surge.replicas > replicas {
                 self.last_surge = Some((now, knee.calls));
                 return surge;
+            }
+        }
+        // A cordoned replica has nothing to start, so one second of a surge is reason enough.
+        if cordoned > 0 && demand > surge_level {
+            let surge = replicas_for("a surge to", demand, input);
+            if surge.replicas > replicas {
+                return Decision { replicas: surge.replicas.min(replicas + cordoned), ..surge };
             }
         }
         let rise = replicas_for("a load of", latest.min(recent), input);

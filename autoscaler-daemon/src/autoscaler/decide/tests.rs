@@ -12,8 +12,16 @@ impl Run {
     fn new(scale: Scale, replicas: u32) -> Self {
         let knee = Knee { calls: 10.0, confidence: 1.0, basis: KneeBasis::Learned };
         let now = Duration::ZERO;
-        let input =
-            DecisionInput { now, scale, replicas, knee, demand: 0.0, is_complete: true, cap: None };
+        let input = DecisionInput {
+            now,
+            scale,
+            replicas,
+            cordoned: 0,
+            knee,
+            demand: 0.0,
+            is_complete: true,
+            cap: None,
+        };
         Self { decider: Decider::default(), input }
     }
 
@@ -29,6 +37,16 @@ impl Run {
             decision
         };
         (0..seconds).map(second).reduce(|_, later| later).unwrap()
+    }
+}
+
+#[test]
+fn one_second_of_a_surge_takes_cordoned_replicas_back_and_starts_none() {
+    for (cordoned, expected) in [(0, 1), (1, 2), (5, 3)] {
+        let mut run = Run::new(Scale::default(), 1);
+        run.after(100, 1.0);
+        run.input.cordoned = cordoned;
+        assert_eq!(run.after(1, 20.0).replicas, expected);
     }
 }
 
