@@ -1,9 +1,10 @@
 //! A broker that is frozen, killed or restarted keeps no slot and no lead.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
@@ -27,7 +28,7 @@ async fn until_admitted(group: &mut Group, broker: usize) -> (Pending, Exchange)
         loop {
             let mut call = start(broker.get("/rest/extendedAgentCard"));
             tokio::select! {
-                () = call.until_answered() => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
+                () = call.until_answered() => sleep(Duration::from_millis(50)).await,
                 exchange = agent.next() => return (call, exchange),
             }
         }

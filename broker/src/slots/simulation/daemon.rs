@@ -11,13 +11,15 @@ use tokio::{sync::watch, time::Instant};
 
 use super::process::Process;
 
+/// A broker's last report, its time, and where its plans go.
+type Reporting = (LoadReport, Duration, watch::Sender<Plan>);
+
 pub(super) struct Daemon {
     pub(super) process: Rc<Process>,
     limit: Limit,
     started: Instant,
     planner: RefCell<CapPlanner>,
-    /// Each broker's last report, its time, and where its plans go.
-    brokers: RefCell<BTreeMap<u64, (LoadReport, Duration, watch::Sender<Plan>)>>,
+    brokers: RefCell<BTreeMap<u64, Reporting>>,
 }
 
 impl Daemon {
