@@ -34,6 +34,7 @@ pub(crate) struct Process {
     name: String,
     command: Command,
     retire: CancellationToken,
+    resume_flag: Option<&'static str>,
     cleanup: Rc<Cleanup>,
 }
 
@@ -50,6 +51,7 @@ impl Process {
             name,
             command: command.into(),
             retire: CancellationToken::new(),
+            resume_flag: None,
             cleanup: cleanup.clone(),
         }
     }
@@ -57,6 +59,12 @@ impl Process {
     /// For a broker or the activator: once `retire` is cancelled, it gets SIGUSR1 and is left to exit by itself.
     pub(crate) fn retiring_on(self, retire: CancellationToken) -> Self {
         Self { retire, ..self }
+    }
+
+    /// If it fails once it is to retire, it is restarted with `flag`, which takes the signal's place.
+    /// A signal would kill a process that has only just started.
+    pub(crate) fn resuming_with(self, flag: &'static str) -> Self {
+        Self { resume_flag: Some(flag), ..self }
     }
 
     /// Restarts the process until `stop` is cancelled. Then sends it SIGTERM, and returns when it
@@ -68,13 +76,17 @@ impl Process {
         on_exit: impl Fn(i32),
     ) {
         let mut backoff = FIRST_BACKOFF;
-        let retire = self.retire.clone();
-        let is_over = || stop.is_cancelled() || retire.is_cancelled();
-        while !is_over() {
+        let (retire, resumes) = (self.retire.clone(), self.resume_flag.is_some());
+        while !stop.is_cancelled() && (resumes || !retire.is_cancelled()) {
+            if let Some(flag) = self.resume_flag.take_if(|_| retire.is_cancelled()) {
+                self.command.arg(flag);
+                self.retire = CancellationToken::new();
+            }
             let began = Instant::now();
             let ended = self.run(&stop, grace).await;
-            on_exit(exit_code(&ended));
-            if is_over() {
+            let code = exit_code(&ended);
+            on_exit(code);
+            if stop.is_cancelled() || retire.is_cancelled() && (code == 0 || !resumes) {
                 return;
             }
             if began.elapsed() > MAX_BACKOFF {

@@ -118,7 +118,8 @@ impl Replica {
         broker.args(peer_flags);
         let (stop, retire) = (stop.child_token(), CancellationToken::new());
         let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup)
-            .retiring_on(retire.clone());
+            .retiring_on(retire.clone())
+            .resuming_with("--retire");
         let hold = Duration::from_secs(deploy.spec.agent.hold_seconds(true).into());
         let grace = Duration::from_secs(deploy.spec.agent.pod.grace_seconds().into());
 
@@ -144,7 +145,13 @@ impl Replica {
             // broker has drained.
             let drained = CancellationToken::new();
             let brokering = async {
-                let on_exit = |code| on_exit(names::BROKER_CONTAINER, code);
+                let on_exit = |code| {
+                    on_exit(names::BROKER_CONTAINER, code);
+                    // It has no work to finish, and its broker may be unable to start.
+                    if retire.is_cancelled() && !history.has_been_ready.get() {
+                        stop.cancel();
+                    }
+                };
                 broker.supervise(stop.clone(), grace + EXIT_TIMEOUT, on_exit).await;
                 drained.cancel();
             };

@@ -158,6 +158,9 @@ struct SetArgs {
     /// How long `kynomesh drain` and SIGUSR1 wait for live conversations, before the drain; 0 for a shared store
     #[arg(long, env = "KYNOMESH_HOLD_SECONDS", value_name = "SECONDS", default_value_t = 0)]
     hold_seconds: u32,
+    /// Start as if SIGUSR1 had come
+    #[arg(long, hide = true)]
+    retire: bool,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -215,6 +218,7 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
             sibling_listen: set.sibling_listen,
             version: set.replica_version.unwrap_or_default(),
             hold: Duration::from_secs(set.hold_seconds.into()),
+            retires_at_once: set.retire,
         }),
     })
 }

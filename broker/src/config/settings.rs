@@ -85,4 +85,6 @@ pub struct Membership {
     /// How long an unused conversation stays live, and how long a replica that is to go waits for
     /// its live ones. With zero it does not wait.
     pub hold: Duration,
+    /// Whether the replica was told to go before this broker started.
+    pub retires_at_once: bool,
 }

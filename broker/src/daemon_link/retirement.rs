@@ -45,18 +45,28 @@ impl Retirement {
         Self { member, tasks, meter, retires_by, ended, end_reported }
     }
 
+    /// Takes from the hold what an earlier broker of this replica has used of it.
+    pub(crate) fn resume(&self, elapsed: Duration) {
+        let left = self.member.membership.hold.saturating_sub(elapsed);
+        self.retires_by.get_or_init(|| Instant::now() + left);
+    }
+
     /// Returns when the replica may drain, with the part of `propagation` that has yet to pass.
     pub(crate) async fn retire(&self, discovery: &Discovery, propagation: Duration) -> Duration {
         let (began, hold) = (Instant::now(), self.member.membership.hold);
         let deadline = *self.retires_by.get_or_init(|| began + hold);
         info!(
             conversations = self.tasks.table.live_conversations(),
-            hold_seconds = hold.as_secs(),
+            hold_seconds = deadline.duration_since(began).as_secs(),
             "retiring"
         );
         // Load balancers may send it new connections until this time.
         let mut gets_traffic_until = began + propagation;
         let wait = async {
+            // After a restart, only the first plan says whether any other replica takes traffic.
+            if self.tasks.is_restart {
+                self.member.wait_for_daemon().await;
+            }
             loop {
                 let awaits_replacement = self.member.is_only_replica()
                     && !discovery.view().is_absent

@@ -2,10 +2,12 @@
 
 mod control_socket;
 mod phases;
+mod saved_retirement;
 
 pub(crate) use self::{
     control_socket::ControlSocket,
     phases::{Drain, deadline},
+    saved_retirement::SavedRetirement,
 };
 pub use self::{
     control_socket::{ControlError, request_drain},

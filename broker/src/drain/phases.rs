@@ -29,6 +29,10 @@ pub struct Drained {
 pub(crate) struct Drain {
     /// The replica is to go, and takes no new conversation. A drain that starts enters this too.
     pub(crate) retiring: CancellationToken,
+    /// It retires, and exits after the drain with no wait for a signal.
+    pub(crate) leaving: CancellationToken,
+    /// SIGTERM or SIGINT has come, or it is leaving and the drain is over.
+    pub(crate) terminated: CancellationToken,
     /// The broker is unready, and serves as usual. The grace period runs from now.
     pub(crate) started: CancellationToken,
     /// Half of the time has passed, so the deadline might cut a send that began now.
@@ -54,6 +58,8 @@ impl Default for Drain {
         let started = CancellationToken::new();
         Self {
             retiring: started.child_token(),
+            leaving: CancellationToken::new(),
+            terminated: CancellationToken::new(),
             started,
             refusing_sends: CancellationToken::new(),
             closing: CancellationToken::new(),
@@ -66,6 +72,12 @@ impl Default for Drain {
 }
 
 impl Drain {
+    /// Has the broker retire, drain and exit.
+    pub(crate) fn leave(&self) {
+        self.retiring.cancel();
+        self.leaving.cancel();
+    }
+
     pub(crate) fn cut_requests(&self) -> u64 {
         self.cut_requests.load(Relaxed)
     }

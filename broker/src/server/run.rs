@@ -4,6 +4,7 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use tokio::{sync::Semaphore, task, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     config::{Config, Security, limits},
-    drain::{self, ControlSocket},
+    drain::{self, ControlSocket, SavedRetirement},
     net::{self, Brokers, Listener, PortConfig},
     tasks::TaskCallers,
     telemetry::Traces,
@@ -70,6 +71,7 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
     let task_callers = open_task_callers(&config.frontend.security, control.as_ref())?;
     let state = BrokerState::start(config, descriptors, traces, task_callers, is_restart)?;
     let BrokerState { config, drain, set, .. } = &*state;
+    let saved_retirement = resume_retirement(&state, control.as_ref());
     let port = PortConfig {
         tls,
         require_tls: config.frontend.require_tls,
@@ -96,7 +98,10 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
         task::spawn_local(serve_traffic(traffic, siblings, workers.clone(), state.clone()));
 
     let force_deadline = CancellationToken::new();
-    let draining = retire_and_drain(&state, connections_closed, &force_deadline);
+    let draining = async {
+        let saving = OptionFuture::from(saved_retirement.as_ref().map(|it| it.keep(drain)));
+        tokio::join!(biased; saving, retire_and_drain(&state, connections_closed, &force_deadline));
+    };
     let stopped = signals.stop(drain, &force_deadline);
     match &control {
         Some(control) => tokio::join!(draining, control.serve(drain, stopped)),
@@ -110,6 +115,22 @@ async fn serve(mut config: Config, traces: Option<Traces>) -> Result<(), StartEr
         set.retirement.report_end().await;
     }
     Ok(())
+}
+
+/// Goes on from where a broker was killed. Call it before anything is served or reported.
+fn resume_retirement(
+    state: &BrokerState,
+    control: Option<&ControlSocket>,
+) -> Option<SavedRetirement> {
+    let (set, membership) = state.set.as_ref().zip(state.config.membership.as_ref())?;
+    let saved = SavedRetirement::open(control?, membership.hold + state.config.grace);
+    if let Some(elapsed) = saved.elapsed {
+        set.retirement.resume(elapsed);
+    }
+    if saved.elapsed.is_some() || membership.retires_at_once {
+        state.drain.leave();
+    }
+    Some(saved)
 }
 
 /// Waits until the replica is told to go, and sees that through.

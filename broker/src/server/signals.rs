@@ -29,8 +29,8 @@ impl Signals {
     /// those brings its deadline forward.
     pub(super) async fn stop(&mut self, drain: &Drain, force_deadline: &CancellationToken) {
         let retired = async {
-            self.retire.recv().await;
-            drain.retiring.cancel();
+            drain.leaving.run_until_cancelled(self.retire.recv()).await;
+            drain.leave();
             drain.finished.wait().await;
         };
         tokio::select! {
@@ -38,6 +38,7 @@ impl Signals {
             _ = self.interrupt.recv() => {}
             () = retired => {}
         }
+        drain.terminated.cancel();
         drain.started.cancel();
         tokio::select! {
             _ = drain.finished.wait() => {}

@@ -60,6 +60,24 @@ async fn it_serves_its_conversations_takes_no_new_one_and_goes_after_the_last() 
 }
 
 #[tokio::test]
+async fn a_broker_that_is_killed_while_it_retires_is_restarted_and_its_agent_runs_on() {
+    let (set, all, asked) = waiting(json!({"holdIdle": "Never"})).await;
+    retire_first(&set).await;
+    kill_process(set.pids("a-1 broker")[0], Signal::KILL).unwrap();
+    let is_restored = || !set.runner.lines_with("found the agent's tasks again").is_empty();
+    let has_gone = || !set.runner.lines_with(GONE).is_empty();
+    until("a new broker", async || is_restored() || has_gone()).await;
+    assert!(!has_gone());
+
+    until("its sibling", async || all[0].metric("broker_ready_siblings").await == 1.0).await;
+    all[0].send(Binding::Rest, "ask", &Task::default(), true).await;
+    assert_eq!(all[1].metric("broker_live_conversations").await, 3.0);
+    assert_eq!(all[0].send(Binding::JsonRpc, "answer", &asked, true).await.state, "COMPLETED");
+    assert_eq!(set.runner.logged(GONE).await["replica"], "a-1");
+    assert_eq!((set.pids("a-1").len(), lost(&set, "deadline").await), (1, 0.0));
+}
+
+#[tokio::test]
 async fn a_conversation_that_outlasts_the_hold_is_counted_as_lost() {
     let (set, all, asked) = waiting(json!({"holdSeconds": 10})).await;
     let keep_using = async {
