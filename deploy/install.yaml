@@ -2075,6 +2075,11 @@ spec:
                     serviceAccountName:
                       description: The pod's service account.
                       type: string
+                    shareProcessNamespace:
+                      description: |-
+                        Whether the pod's containers see each other's processes, so that SIGTERM ends an agent that
+                        sets no handler. The default is true, unless it has sidecars, `SYS_PTRACE` or no hold.
+                      type: boolean
                     sidecars:
                       description: Containers that start before the agent, and stop after it has drained.
                       items:
@@ -8145,6 +8150,11 @@ spec:
               serviceAccountName:
                 description: The pod's service account.
                 type: string
+              shareProcessNamespace:
+                description: |-
+                  Whether the pod's containers see each other's processes, so that SIGTERM ends an agent that
+                  sets no handler. The default is true, unless it has sidecars, `SYS_PTRACE` or no hold.
+                type: boolean
               sidecars:
                 description: Containers that start before the agent, and stop after it has drained.
                 items:
@@ -10216,6 +10226,8 @@ spec:
         app.kubernetes.io/component: controller-manager
     spec:
       serviceAccountName: kynomesh-controller
+      # This group may read /bin/kynomesh, where the CPU profiler finds its symbols.
+      securityContext: {supplementalGroups: [65533]}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

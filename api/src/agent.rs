@@ -36,6 +36,9 @@ pub struct Agent {
     pub init_containers: Option<Vec<core::Container>>,
     /// Containers that start before the agent, and stop after it has drained.
     pub sidecars: Option<Vec<core::Container>>,
+    /// Whether the pod's containers see each other's processes, so that SIGTERM ends an agent that
+    /// sets no handler. The default is true, unless it has sidecars, `SYS_PTRACE` or no hold.
+    pub share_process_namespace: Option<bool>,
     /// How pods are replaced when the spec changes.
     pub update_strategy: Option<UpdateStrategy>,
     /// The URL that the agent's card advertises, when callers come through a gateway.

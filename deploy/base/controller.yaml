@@ -37,6 +37,8 @@ spec:
         app.kubernetes.io/component: controller-manager
     spec:
       serviceAccountName: kynomesh-controller
+      # This group may read /bin/kynomesh, where the CPU profiler finds its symbols.
+      securityContext: {supplementalGroups: [65533]}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -2068,6 +2068,11 @@ spec:
                     serviceAccountName:
                       description: The pod's service account.
                       type: string
+                    shareProcessNamespace:
+                      description: |-
+                        Whether the pod's containers see each other's processes, so that SIGTERM ends an agent that
+                        sets no handler. The default is true, unless it has sidecars, `SYS_PTRACE` or no hold.
+                      type: boolean
                     sidecars:
                       description: Containers that start before the agent, and stop after it has drained.
                       items:
@@ -8138,6 +8143,11 @@ spec:
               serviceAccountName:
                 description: The pod's service account.
                 type: string
+              shareProcessNamespace:
+                description: |-
+                  Whether the pod's containers see each other's processes, so that SIGTERM ends an agent that
+                  sets no handler. The default is true, unless it has sidecars, `SYS_PTRACE` or no hold.
+                type: boolean
               sidecars:
                 description: Containers that start before the agent, and stop after it has drained.
                 items:

@@ -47,6 +47,6 @@ card = AgentCard(
         for binding, url in urls.items()
     ],
 )
-# A container's first process ignores a signal for which it has no handler, and the SDK sets none.
+# The SDK sets no handler. Without one, SIGTERM is ignored where this is a container's first process.
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 asyncio.run(server.start(Relay(), card, *options))

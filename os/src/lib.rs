@@ -1,5 +1,6 @@
-//! Files, sockets and standard error, handled in one way by every process of kynomesh.
+//! Files, sockets, standard error and the process itself, handled in one way by every part of kynomesh.
 
 pub mod file;
 pub mod net;
+pub mod process;
 pub mod stderr;

@@ -21,6 +21,7 @@ use kynomesh_proto::{
     ports, sdk,
 };
 use kynomesh_trust::Identity;
+use tracing::warn;
 
 use super::{broker_journal::JournalArgs, broker_security::SecurityArgs, loopback, socket_address};
 
@@ -161,9 +162,17 @@ struct SetArgs {
     /// Start as if SIGUSR1 had come
     #[arg(long, hide = true)]
     retire: bool,
+    /// The agent can see this process, and must not read its keys
+    #[arg(long, hide = true)]
+    hide_process: bool,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    if args.set.as_ref().is_some_and(|set| set.hide_process) && kynomesh_os::process::hide() {
+        warn!(
+            "this program's file can be read, so the agent could reach the broker's keys while that starts; give the file the mode that deploy/Dockerfile does, or set the agent's shareProcessNamespace to false"
+        );
+    }
     Ok(kynomesh_broker::run(settings(args)?)?)
 }
 

@@ -13,6 +13,8 @@ pub(crate) struct Args {
 
 /// Succeeds even if the drain reached its deadline, so that the preStop hook does not fail.
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    // As a preStop hook it has the broker's mounts.
+    kynomesh_os::process::hide();
     match kynomesh_broker::request_drain(args.control_socket)?.cut {
         0 => info!("drained"),
         cut => warn!(cut, "drained, but requests that were still running at the deadline were cut"),

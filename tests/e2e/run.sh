@@ -22,6 +22,12 @@ add_libraries() {
 
 root=$work/root
 install -D --strip "$binary" "$root/bin/kynomesh"
+# As in deploy/Dockerfile. Only root could pack a file that its owner cannot read.
+chmod 0551 "$root/bin/kynomesh"
+if ((EUID == 0)); then
+    chown 0:65533 "$root/bin/kynomesh"
+    chmod 0151 "$root/bin/kynomesh"
+fi
 add_libraries "$root" "$binary"
 "$here/cluster.sh" image docker.io/library/kynomesh:dev "$root" "$work/kynomesh.tar" /bin/kynomesh
 

@@ -5,7 +5,7 @@ import os
 import time
 
 import pytest
-from cluster import DEPLOY, agent_set, install, run, sample, stock, until
+from cluster import DEPLOY, PYTHON_IMAGE, agent_set, install, run, sample, stock, until
 from tasks import Tasks, Tasks03
 
 CONVERSATIONS = 100
@@ -59,6 +59,21 @@ def test_deleting_a_set_does_not_wait_out_the_hold(ns):
         ns.kubectl("delete", "as/s")
         until("the pods to go", lambda: not ns.pods("s-a"))
         print(f"pods gone {time.monotonic() - began:.1f} s after the set")
+
+
+def test_an_agent_with_no_handler_for_sigterm_does_not_wait_out_the_hold(ns):
+    def relay(version):
+        env = [{"name": "BINDING", "value": "JSONRPC"}, {"name": "ABOUT", "value": version}]
+        command = ["python", "/programs/relay.py"]
+        return sample("a", container={"image": PYTHON_IMAGE, "command": command, "env": env})
+
+    ns.run(relay("1"))
+    old = ns.pods("s-a")
+    ns.run(relay("2"))
+    began = time.monotonic()
+    ns.replaced("s-a", old)
+    print(f"pod gone {time.monotonic() - began:.1f} s after its replacement was ready")
+    assert time.monotonic() - began < 30
 
 
 def test_one_shot_calls_do_not_hold_up_a_scale_down(ns):

@@ -10,6 +10,17 @@ import pytest
 from cluster import PYTHON_IMAGE, SEND, agent_set, run, sample, until
 
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": SEND}
+# What an agent that runs as root sees of its broker, once it has taken the broker's user and group.
+LOOK_AT_BROKER = """
+import os, pathlib
+os.setgid(65532), os.setuid(65532)
+[broker] = [it.parent for it in pathlib.Path("/proc").glob("*/cmdline") if b"\\0broker\\0" in it.read_bytes()]
+for name in ["root/etc/kynomesh/identity/tls.key", "environ", "mem"]:
+    try:
+        (broker / name).open()
+    except OSError as error:
+        print(error.strerror)
+"""
 CARD = "/.well-known/agent-card.json"
 
 
@@ -39,7 +50,11 @@ def test_the_kynomesh_sdk_calls_its_peers_through_replicas_and_renewals(ns):
     assert ns.metric(by_grpc, 'broker_requests_total{transport="grpc"}') == 1
     user = ["python", "-c", "import os; print(os.getuid(), os.path.exists('/etc/kynomesh'))"]
     assert ns.kubectl("exec", entry, "--", *user) == "0 False\n"
+    seen = ns.kubectl("exec", entry, "--", "python", "-c", LOOK_AT_BROKER)
+    assert seen.splitlines() == ["Permission denied"] * 3
+    assert "file can be read" not in ns.kubectl("logs", entry, "-c", "broker")
 
+    # These agents have no handler for SIGTERM, and their pods have to go all the same.
     # The client has pinned one replica's certificate. That goes, and the identities are renewed.
     pods = ns.pods("s-grpc")
     ns.kubectl("delete", "secret", "s-grpc-identity", "s-daemon-identity")

@@ -33,6 +33,7 @@ PLACES = {
     "journal.enabled": "journal:\n  {}",
     "scale.min": "scale:\n  {}",
     "scope": "rateLimit:\n  {}",
+    "shareProcessNamespace": "{}",
     "topology": "security:\n  {}",
     "traffic": "security:\n  allowFrom:\n    {}",
 }

@@ -116,8 +116,31 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> PodSpec {
         init_containers,
         containers,
         volumes,
-        termination_grace_period_seconds: grace
+        termination_grace_period_seconds: grace,
+        share_process_namespace: shares_processes(renderer).then_some(true),
     })
+}
+
+/// A container's first process ignores a signal for which it has no handler, and the kubelet would
+/// then wait out the hold: it cannot shorten a wait that has begun. With shared processes the agent
+/// is not the first.
+fn shares_processes(renderer: &AgentRenderer) -> bool {
+    let agent = &renderer.deploy.spec.agent;
+    // Our own processes are closed to the agent unless it may trace them. A sidecar's are not.
+    let security = agent.container.settings.security_context.as_ref();
+    let added = security.and_then(|it| it.capabilities.as_ref()?.add.as_ref());
+    let may_trace = added
+        .into_iter()
+        .flatten()
+        .any(|name| matches!(name.to_uppercase().trim_start_matches("CAP_"), "SYS_PTRACE" | "ALL"));
+    let has_sidecars = agent.sidecars.as_ref().is_some_and(|it| !it.is_empty());
+    let has_hold = agent.hold_seconds(renderer.is_in_set) > 0;
+    agent.share_process_namespace.unwrap_or(has_hold && !may_trace && !has_sidecars)
+}
+
+/// A container that fails its probe is killed after the grace period, without the pod's hold.
+fn without_hold(probe: Probe, agent: &Agent) -> Probe {
+    build!(Probe { termination_grace_period_seconds: agent.pod.grace_seconds().max(1), ..probe })
 }
 
 /// If the Secret is missing, the pod goes on starting. With no API keys, its broker then says so and
@@ -174,7 +197,7 @@ fn agent_container(agent: &Agent, topology: &Topology, variables: &[EnvVar]) -> 
         env_from: container.settings.env_from,
         volume_mounts: container.volume_mounts,
         readiness_probe: agent_probe("/readyz", READINESS, container.readiness_probe),
-        liveness_probe,
+        liveness_probe: without_hold(liveness_probe, agent),
         ports,
     });
     user_container(container, &variables)
@@ -261,6 +284,7 @@ fn broker(
             format!("--sibling-listen=$(POD_IP):{}", ports::BROKER_SIBLINGS),
             format!("--identity-dir={}", IDENTITY.1),
         ]);
+        args.extend(shares_processes(renderer).then(|| "--hide-process".to_owned()));
     }
     let volumes =
         [CONTROL, SERVING, IDENTITY].into_iter().chain(api_keys_secret(renderer).map(|_| API_KEYS));
@@ -278,7 +302,7 @@ fn broker(
             port((names::SIBLING_PORT, ports::BROKER_SIBLINGS)),
         ],
         volume_mounts: Vec::from_iter([run_directory()].into_iter().chain(volumes.map(mount))),
-        liveness_probe: http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
+        liveness_probe: without_hold(http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS), agent),
         lifecycle: build!(Lifecycle { pre_stop: build!(LifecycleHandler { exec }) }),
     });
     system_container(ours, agent.broker_container.as_ref(), image, &agent.pod)

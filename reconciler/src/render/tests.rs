@@ -74,6 +74,33 @@ fn every_pod_field_reaches_an_agents_pod_and_the_daemons() {
 }
 
 #[test]
+fn processes_are_shared_by_default_only_for_a_hold_and_where_that_shows_the_agent_no_secret() {
+    let sidecars = json!([{"name": "proxy", "image": "a"}]);
+    let tracing =
+        json!({"image": "a", "securityContext": {"capabilities": {"add": ["SYS_PTRACE"]}}});
+    for (agent, shares) in [
+        (json!({}), true),
+        (json!({"shareProcessNamespace": false}), false),
+        (json!({"conversations": {"holdSeconds": 0}}), false),
+        (json!({"container": tracing}), false),
+        (json!({"sidecars": sidecars}), false),
+        (json!({"sidecars": sidecars, "shareProcessNamespace": true}), true),
+    ] {
+        let spec = &pod(&set(agent.clone(), json!({})), "s-a")["spec"];
+        let hides = spec["containers"][0]["args"].to_string().contains("--hide-process");
+        assert_eq!([spec["shareProcessNamespace"] == true, hides], [shares; 2], "{agent}");
+    }
+}
+
+#[test]
+fn a_container_that_hangs_is_killed_without_the_hold() {
+    let spec = &pod(&set(json!({"terminationGracePeriodSeconds": 7}), json!({})), "s-a")["spec"];
+    for container in [&spec["initContainers"][1], &spec["containers"][0]] {
+        assert_eq!(container["livenessProbe"]["terminationGracePeriodSeconds"], 7);
+    }
+}
+
+#[test]
 fn every_container_field_reaches_the_agent_and_its_environment_goes_nowhere_else() {
     let fields = json!({
         "image": "a", "command": ["a"], "args": ["$(PORT)"], "envFrom": [{"prefix": "a"}],
@@ -197,7 +224,7 @@ fn only_the_halted_version_is_paused_and_its_pods_never_count_as_available() {
 
 /// A change of these hashes restarts every pod at the next upgrade, even if the image stays.
 #[test]
-fn pods_have_the_versions_that_the_release_gave_them() {
+fn pods_keep_their_versions() {
     let sample = include_str!("../../../tests/compatibility/samples/agentset-v1alpha1.yaml");
     let Some(Object::Set(mut set)) = read_manifest(sample.as_bytes()).remove(0).object else {
         panic!("the sample has a fault");
@@ -210,7 +237,7 @@ fn pods_have_the_versions_that_the_release_gave_them() {
         .map(|name| pod(&set, name)["metadata"]["annotations"][meta::HASH].take());
     assert_eq!(
         hashes,
-        ["8d21a840e49e947c", "1b4dd986084f8c8b", "abdce8981d2d7149", "de5669c27089ffe4"]
+        ["8d21a840e49e947c", "1b4dd986084f8c8b", "a5cb66d1649c0c53", "7c9e6be8c8f07886"]
     );
 }
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import signal
-import sys
 
 from a2a.helpers import get_message_text, new_text_message
 from a2a.server.agent_execution import AgentExecutor
@@ -27,8 +25,6 @@ class Relay(AgentExecutor):
 binding = os.environ["BINDING"]
 url = {"JSONRPC": "http://localhost:8088/a2a/jsonrpc", "GRPC": "localhost:8089"}[binding]
 interface = AgentInterface(url=url, protocol_binding=binding, protocol_version="1.0")
-# A container's first process ignores a signal for which it has no handler, and the SDK sets none.
-signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 about = os.environ.get("ABOUT", "")
 card = AgentCard(name="relay", description=about, supported_interfaces=[interface])
 asyncio.run(server.start(Relay(), card))
