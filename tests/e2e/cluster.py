@@ -7,6 +7,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import httpx
+
 # Never the current context.
 KUBECTL = ["kubectl", f"--context={os.environ['E2E_CONTEXT']}"]
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -16,11 +18,16 @@ PATIENCE_SECONDS = 180
 SEND = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
 
 
+class CommandFailed(AssertionError):
+    pass
+
+
 def run(*command, stdin=None):
     done = subprocess.run(
         command, input=stdin, capture_output=True, text=True, timeout=600, check=False
     )
-    assert done.returncode == 0, f"{command}: {done.stderr}"
+    if done.returncode:
+        raise CommandFailed(f"{command}: {done.stderr}")
     return done.stdout
 
 
@@ -29,12 +36,21 @@ def kubectl(*args, stdin=None):
 
 
 def until(what, attempt):
-    """Returns the first result of `attempt` that is true."""
+    """Returns the first result of `attempt` that is true.
+
+    A field that is missing, or a pod that does not answer, counts as not yet.
+    """
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := attempt()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+    while True:
+        try:
+            if result := attempt():
+                return result
+            cause = None
+        except (LookupError, CommandFailed, httpx.TransportError) as error:
+            cause = error
+        if time.monotonic() > deadline:
+            raise AssertionError(f"gave up waiting for {what}") from cause
         time.sleep(0.5)
-    return result
 
 
 def install(*source, stdin=None):
@@ -169,6 +185,11 @@ class Namespace:
             self.kubectl("run", "caller", f"--image={PYTHON_IMAGE}", "--", "sleep", "3600")
             self.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=3m")
         return "caller"
+
+    def reach(self, service):
+        """Waits until the Service leads to a pod, which is a little after that pod is ready."""
+        command = ["exec", self.caller(), "--", "python", "/programs/reach.py", service]
+        until(f"the Service {service}", lambda: self.kubectl(*command) == "")
 
     @contextlib.contextmanager
     def calling(self, program, *args):

@@ -32,7 +32,11 @@ def configure(**fields):
 
 
 def leader():
-    return until("a leader", lambda: SYSTEM.get(LEASE)["spec"].get("holderIdentity")).split("_")[0]
+    def holder():
+        return (SYSTEM.get(LEASE)["spec"]["holderIdentity"] or "").split("_")[0]
+
+    # The Lease can outlast the pod that has held it.
+    return until("a leader", lambda: (name := holder()) in controllers() and name)
 
 
 def leaders_metric(series):

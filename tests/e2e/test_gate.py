@@ -111,7 +111,9 @@ def test_a_bad_image_lets_the_next_in_under_a_new_leader_and_selectors_choose(ns
     SYSTEM.kubectl("delete", "pod", leader(), "--wait=false")
     ns.settle("as/next")
     assert ns.status("as/bad")["admission"]["timeouts"] == 1
-    assert ns.get("events", "--field-selector=reason=PodsReadyTimeout")["items"]
+    until(
+        "the event", lambda: ns.get("events", "--field-selector=reason=PodsReadyTimeout")["items"]
+    )
     assert reason(ns, "unlabelled") == "NoQueue" and not pods(ns, "unlabelled")
     kubectl("label", "namespace", ns.name, "free=yes")
     ns.settle("as/unlabelled")

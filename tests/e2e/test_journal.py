@@ -72,6 +72,7 @@ def replace_agent(ns, *flags):
     ns.kubectl("delete", "pod", *old, *flags)
     ns.replaced("s-a", old)
     ns.kubectl("wait", "--for=condition=Ready", "pod", *ns.pods("s-a"), "--timeout=3m")
+    ns.reach("s-a")
 
 
 def test_tasks_are_read_after_their_pod_has_gone_and_a_killed_pods_task_fails(ns):

@@ -15,6 +15,10 @@ def slices(ns):
     return ns.get("endpointslices", "-l", "app.kubernetes.io/component=activator").get("items", [])
 
 
+def addresses(ns):
+    return {end["addresses"][0] for it in slices(ns) for end in it.get("endpoints") or []}
+
+
 def until_asleep(ns, *agents):
     until("no pod", lambda: not any(ns.pods(f"s-{agent}") for agent in agents))
     ns.settle()
@@ -76,10 +80,7 @@ def test_a_sleeping_chain_wakes_after_its_activator_or_its_daemon_is_killed(ns):
         ns.replaced(killed, old)
         ns.kubectl("rollout", "status", f"deploy/{killed}", "--timeout=3m")
         activator = ns.get(f"pod/{min(ns.pods('s-activator'))}")["status"]["podIP"]
-        until(
-            "the new address",
-            lambda ip=activator: {it["endpoints"][0]["addresses"][0] for it in slices(ns)} == {ip},
-        )
+        until("the new address", lambda ip=activator: addresses(ns) == {ip})
         assert not ns.pods("s-a")
         with ns.no_call_fails("s-ingress"):
             until("both to wake", lambda: ns.pods("s-b"))

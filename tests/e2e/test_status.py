@@ -6,11 +6,7 @@ STRICT = {"initialDelaySeconds": 1, "periodSeconds": 1, "timeoutSeconds": 1, "fa
 
 
 def shell(name, script, **container):
-    program = {
-        "image": PYTHON_IMAGE,
-        "command": ["sh", "-c", f"trap exit TERM; {script}"],
-        "args": [],
-    }
+    program = {"image": PYTHON_IMAGE, "command": ["sh", "-c", script], "args": []}
     return sample(name, container=program | container)
 
 
@@ -22,8 +18,9 @@ def restarts(ns, pod):
 
 def test_a_slow_start_is_no_failure_and_a_hung_agent_is_restarted_and_serves_again(ns):
     probes = {"livenessProbe": STRICT, "startupProbe": {"periodSeconds": 5, "failureThreshold": 6}}
-    script = "sleep 15; kynomesh sample-agent & echo $! > /tmp/pid; wait"
-    ns.apply(agent_set(shell("a", script, **probes)))
+    # The kubelet makes one dollar sign of two.
+    script = "sleep 15; echo $$$$ > /tmp/pid; exec kynomesh sample-agent"
+    ns.apply(agent_set(shell("a", script, **probes) | {"terminationGracePeriodSeconds": 4}))
     phases = []
     with ns.watching("as/s", "{.status.phase}", phases):
         ns.settle()
@@ -31,9 +28,11 @@ def test_a_slow_start_is_no_failure_and_a_hung_agent_is_restarted_and_serves_aga
     [pod] = ns.pods("s-a")
     assert restarts(ns, pod) == {}
 
+    # It then takes no notice of SIGTERM, and is killed without a wait for the hold.
     ns.kubectl("exec", pod, "--", "sh", "-c", "read pid < /tmp/pid; kill -STOP $pid")
     until("a restart", lambda: restarts(ns, pod))
     ns.kubectl("wait", "--for=condition=Ready", f"pod/{pod}", "--timeout=3m")
+    ns.reach("s-a")
     with ns.no_call_fails("s-a"):
         until("calls", lambda: ns.metric(pod, 'broker_requests_total{transport="grpc"}'))
     assert restarts(ns, pod) == {"agent": 1}

@@ -20,7 +20,7 @@ def call(method, params):
         with urllib.request.urlopen(urllib.request.Request(url, body, headers), timeout=90) as it:
             lines = it.read().decode().splitlines()
     except urllib.error.HTTPError as error:
-        return {"error": f"{error}: {error.read()}"}
+        return {"error": {"message": f"{error}: {error.read()}"}}
     events = [line.removeprefix("data:") for line in lines if line.startswith("data:")]
     return json.loads(events[0] if events else "".join(lines))
 
