@@ -83,14 +83,14 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 	cargo test --no-run
 	$(call E2E,debug) env $(call PYTEST,kynomesh) -m '$(E2E_MARKS)' tests/e2e $(PYTEST_FLAGS)
 
-# Under `up` and on the same node: conversations through each change, each kind of trouble, Helm and the tutorial.
+# Under `up` and on the same cluster: conversations through each change, trouble, the loss of a second node, Helm and the tutorial.
 scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh) $(RELEASED) $(HELM) $(POSTGRES)
 	cargo build
 	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios scale_down large_set trouble long_task kept_tasks)
 	$(call PYTEST,a2a-0.3) -rP tests/interop/kept_tasks.py
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) E2E_PYTHON_0_3=$(PYTHON_0_3) E2E_POSTGRES=$(POSTGRES) \
 		$(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
-		$(patsubst %,tests/e2e/%.py,scenarios trouble installing) $(PYTEST_FLAGS)
+		$(patsubst %,tests/e2e/%.py,scenarios trouble nodes installing) $(PYTEST_FLAGS)
 	$(MAKE) e2e E2E_MARKS=long
 
 # gRPC's fork handlers can crash the child that restarts PostgreSQL.
