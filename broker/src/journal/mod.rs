@@ -24,7 +24,7 @@ pub(crate) use self::{
     handle::Journal,
     link::JournalLink,
     listing::{GoneListing, ListRead},
-    reader::TaskRead,
+    reader::{FromJournal, TaskRead},
     recorder::Origin,
     recording::{Recording, Source},
 };

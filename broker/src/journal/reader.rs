@@ -20,6 +20,10 @@ use crate::{
     queries::{Answer, Asker, Credentials, Detail, Replay},
 };
 
+/// An extension of a reply that the journal gives in the agent's place.
+#[derive(Clone, Copy)]
+pub(crate) struct FromJournal;
+
 /// What is kept of a call that names a task, in case the agent does not have that task.
 pub(crate) struct TaskRead {
     call: Arc<CallInfo>,
@@ -45,7 +49,8 @@ pub(super) fn plain_body(request: &Request) -> Bytes {
     Bytes::copy_from_slice(&plain.bytes)
 }
 
-pub(super) fn into_reply(record::Answer { response, trailers }: record::Answer) -> Response {
+pub(super) fn into_reply(record::Answer { mut response, trailers }: record::Answer) -> Response {
+    response.extensions_mut().insert(FromJournal);
     response.map(|body| match trailers {
         Some(trailers) => ReplyBody::with_trailers(body, trailers),
         None => ReplyBody::whole(body),

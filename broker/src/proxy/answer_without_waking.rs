@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use http::header;
 use kynomesh_a2a::Operation;
 
 use crate::{
@@ -14,7 +15,8 @@ use crate::{
 pub(crate) fn layer(sleeper: Rc<Sleeper>, link: JournalLink) -> FnLayer {
     let link = Rc::new(link);
     from_fn(move |request, inner| {
-        if sleeper.is_awake() {
+        // Only the agent can say whether a page may read the answer.
+        if sleeper.is_awake() || request.headers().contains_key(header::ORIGIN) {
             return inner.call(request);
         }
         let (sleeper, link, inner) = (sleeper.clone(), link.clone(), inner.clone());

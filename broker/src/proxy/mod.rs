@@ -1,6 +1,6 @@
 //! The Tower layers, one in each file. None imports another. `server/stacks.rs` has their order.
 
-pub(crate) mod add_cors_to_errors;
+pub(crate) mod add_cors;
 pub(crate) mod admit;
 pub(crate) mod answer_for_gone_replica;
 pub(crate) mod answer_for_sleeper;

@@ -9,8 +9,8 @@ use crate::{
     config::Frontend,
     net::{SharedService, optional},
     proxy::{
-        add_cors_to_errors, check_caller, check_connection, check_request, forwarding_headers,
-        record_calls, render_errors, tunnel_upgrades,
+        add_cors, check_caller, check_connection, check_request, forwarding_headers, record_calls,
+        render_errors, tunnel_upgrades,
     },
     telemetry::{Metrics, Traces},
     upstream::AgentClient,
@@ -26,7 +26,7 @@ pub(super) fn layers(
     (
         // Outside the errors, so that every refusal is recorded.
         optional(is_recorded.then(|| record_calls::layer(traces, frontend.access_log))),
-        add_cors_to_errors::layer(agent),
+        add_cors::layer(agent),
         render_errors::layer(metrics.clone()),
         check_connection::layer(),
         optional(frontend.security.checks_callers().then(check_caller::layer)),

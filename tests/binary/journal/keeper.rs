@@ -28,6 +28,9 @@ use crate::support::*;
 /// The user that a request is of. A request with none gets 401.
 pub(super) type UserOf = fn(&Parts) -> Option<String>;
 
+/// The one origin whose pages may read its replies.
+pub(super) const PAGE: &str = "https://page.test";
+
 pub(super) const ANYONE: UserOf = |_| Some(String::new());
 
 pub(super) fn header(request: &Parts, name: &str) -> Option<String> {
@@ -167,6 +170,9 @@ pub(super) async fn sent(request: RequestBuilder) -> Value {
 async fn serve(store: Arc<Mutex<Store>>, user_of: UserOf, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let body = body.collect().await.unwrap().to_bytes();
+    if head.method == Method::OPTIONS {
+        return [("access-control-allow-origin", PAGE)].into_response();
+    }
     let Some(user) = user_of(&head) else {
         store.lock().unwrap().refusals += 1;
         return StatusCode::UNAUTHORIZED.into_response();

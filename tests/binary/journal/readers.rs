@@ -266,3 +266,18 @@ async fn a_caller_lists_its_tasks_with_one_page_of_an_agent_that_has_many() {
     assert_eq!(listed.map(|it| it["id"].clone()).collect::<Vec<_>>(), own);
     assert_eq!(keeper.store().lists - before, 2);
 }
+
+#[tokio::test]
+async fn only_a_page_that_the_agent_allows_can_read_a_recorded_task() {
+    let mut keeper = Keeper::start(ANYONE, &[]).await;
+    let task = sent(keeper.send("hello")).await;
+    keeper.replace().await;
+    let may_read = async |keeper: &Keeper, origin| {
+        let read = fetch(keeper.get(&task).header("origin", origin)).await;
+        assert_eq!(read.json(), task);
+        read.headers.contains_key("access-control-allow-origin")
+    };
+    assert!(may_read(&keeper, PAGE).await && !may_read(&keeper, "https://other.test").await);
+    keeper.crash().await;
+    assert!(may_read(&keeper, PAGE).await && !may_read(&keeper, "https://unknown.test").await);
+}

@@ -1,7 +1,8 @@
-//! Lets a page read the broker's own errors, if the agent lets that page read its replies.
+//! Lets a page read the broker's own errors and the journal's answers, if the agent lets that page
+//! read its replies.
 //!
 //! The broker repeats what the agent has said of each origin. If the agent has said nothing and
-//! cannot be asked, a page that sends no cookies may read them, since they hold nothing of the agent's.
+//! cannot be asked, a page that sends no cookies may read errors, since they hold nothing of the agent's.
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
@@ -13,6 +14,7 @@ use tokio::{
 };
 
 use crate::{
+    journal::FromJournal,
     net::{Fault, FnLayer, RequestExt, from_fn},
     upstream::{AgentClient, own_request},
 };
@@ -37,22 +39,23 @@ pub(crate) fn layer(agent: Option<Rc<AgentClient>>) -> FnLayer {
         let (replying, origins) = (inner.call(request), origins.clone());
         Box::pin(async move {
             let mut reply = replying.await?;
-            let Some(&fault) = reply.extensions().get::<Fault>() else {
+            let fault = reply.extensions().get::<Fault>().copied();
+            if fault.is_none() && reply.extensions().get::<FromJournal>().is_none() {
                 // A reply with no CORS header may just be a page that the policy leaves out.
                 let access = Access::of(reply.headers(), &origin);
                 if is_preflight || access != Access::Denied {
                     origins.remember(&origin, access);
                 }
                 return Ok(reply);
-            };
+            }
             // The browser's preflight may have gone to another replica.
-            if may_ask_agent(fault, is_on_route) && origins.recent(&origin).is_none() {
+            if fault.is_none_or(|it| may_ask_agent(it, is_on_route))
+                && origins.recent(&origin).is_none()
+            {
                 let _ = timeout(PREFLIGHT_TIME, origins.ask_agent(&origin, method, uri)).await;
             }
-            origins
-                .last_known(&origin)
-                .unwrap_or(Access::Allowed)
-                .write_to(reply.headers_mut(), origin);
+            let if_unknown = if fault.is_some() { Access::Allowed } else { Access::Denied };
+            origins.last_known(&origin).unwrap_or(if_unknown).write_to(reply.headers_mut(), origin);
             Ok(reply)
         })
     })
