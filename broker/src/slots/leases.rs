@@ -11,6 +11,7 @@ use std::{
 
 use kynomesh_load::division::{self, Standing};
 use kynomesh_proto::daemon::{self, Plan, plan};
+use tokio::sync::watch;
 
 use super::loans::Loans;
 use crate::{
@@ -26,12 +27,21 @@ pub(crate) struct Leases {
     /// The whole cap as of the last plan, or 0 if none is shared.
     shared_cap: AtomicU32,
     periods_without_plan: AtomicU32,
+    /// False once a plan has left the brokers nothing to share, so that a broker at rest can sleep.
+    may_share: watch::Sender<bool>,
 }
 
 impl Leases {
     pub(crate) fn new(id: u64, cap: Arc<Cap>) -> Self {
         let loans = Loans::new(cap.clone());
-        Self { id, loans, cap, shared_cap: 0.into(), periods_without_plan: 0.into() }
+        Self {
+            id,
+            loans,
+            cap,
+            shared_cap: 0.into(),
+            periods_without_plan: 0.into(),
+            may_share: watch::Sender::new(true),
+        }
     }
 
     /// Applies the parts of a plan that are about slots. Returns its cap, unless that is void.
@@ -49,12 +59,21 @@ impl Leases {
         }
         let applied = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it));
         self.cap.set_has_slots_in_transit(plan.has_slots_in_transit);
+        let may_share = self.cap.is_shared() || plan.shared_cap > 0 || id != 0;
+        self.may_share.send_if_modified(|old| std::mem::replace(old, may_share) != may_share);
         applied
+    }
+
+    /// Returns when periods have to be counted.
+    pub(super) async fn until_in_use(&self) {
+        let is_in_use = |may_share: &bool| *may_share || !self.loans.is_empty();
+        let _ = self.may_share.subscribe().wait_for(is_in_use).await;
     }
 
     /// Renews the lease of the sibling that asks, and returns what it is told.
     pub(super) fn answer_renewal(&self, asker: u64) -> Standing {
         self.loans.renew(Some(asker));
+        self.may_share.send_replace(true);
         self.standing()
     }
 

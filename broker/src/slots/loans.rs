@@ -82,6 +82,10 @@ impl Loans {
         lease.lapsed.clone()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.borrowers.lock().is_empty() && self.lenders.lock().is_empty()
+    }
+
     /// Call it once in each renewal period.
     pub(super) fn age_leases(&self) {
         self.borrowers.lock().retain(|_, lease| {

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use kynomesh_load::division::Standing;
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -47,7 +47,7 @@ pub(crate) async fn renew_leases(leases: Arc<Leases>, renewer: impl Renewer) {
             Some((id, renewal)) = asking.next() => {
                 contacts.entry(id).and_modify(|it| it.record(id, renewal));
             }
-            _ = periods.tick() => {
+            _ = leases.until_in_use().then(|()| periods.tick()) => {
                 let (asks_all, mut wanted) = (leases.count_period(), leases.loans.lenders());
                 if asks_all {
                     wanted.extend(renewer.sibling_ids());
