@@ -1,9 +1,10 @@
 """The installation, and a namespace for each test."""
 
+import contextlib
 import uuid
 
 import pytest
-from cluster import Namespace, install, kubectl
+from cluster import CommandFailed, Namespace, install, kubectl
 
 
 def pytest_configure(config):
@@ -23,9 +24,8 @@ def ns():
     # pytest shows these when the test has failed.
     print(namespace.kubectl("get", "as,ad,pods", "-o", "wide"))
     print(namespace.kubectl("get", "events", "--field-selector=type=Warning"))
-    print(
-        kubectl(
-            "-n", "kynomesh-system", "logs", "--tail=20", "-l", "app.kubernetes.io/part-of=kynomesh"
-        )
-    )
+    # A controller's pod that is starting or going has no log.
+    with contextlib.suppress(CommandFailed):
+        pods = ["-n", "kynomesh-system", "-l", "app.kubernetes.io/part-of=kynomesh"]
+        print(kubectl("logs", "--tail=20", *pods))
     kubectl("delete", "namespace", namespace.name, "--wait=false")
