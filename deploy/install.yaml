@@ -2759,11 +2759,44 @@ spec:
                     updateStrategy:
                       description: How pods are replaced when the spec changes.
                       properties:
+                        canary:
+                          description: Gives a new version its conversations in steps. It needs a set.
+                          properties:
+                            header:
+                              description: A new conversation with this header goes to the new version, and is no evidence.
+                              type: string
+                            steps:
+                              description: After the last, the new version replaces the old one.
+                              items:
+                                description: One share, and how long it lasts.
+                                properties:
+                                  percent:
+                                    description: The share of new conversations, from 0 to 100.
+                                    format: int64
+                                    maximum: 4294967295
+                                    minimum: 0.0
+                                    type: integer
+                                  seconds:
+                                    description: The least time that it lasts. The default is `halt.observeSeconds`.
+                                    format: int64
+                                    maximum: 4294967295
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - percent
+                                type: object
+                              type: array
+                          required:
+                          - steps
+                          type: object
                         halt:
                           description: >-
-                            Stops a rollout whose new version fails clearly more than the old one. It needs
-                            a set.
+                            When a new version is stopped for doing clearly worse than the old one. It
+                            needs a set.
                           properties:
+                            enabled:
+                              description: Whether a new version is judged. The default is true.
+                              type: boolean
                             maxFailurePercentage:
                               description: >-
                                 The share of its calls that the new version may fail, from 0 to 100. The
@@ -2772,20 +2805,27 @@ spec:
                               maximum: 4294967295
                               minimum: 0.0
                               type: integer
+                            maxSlowdown:
+                              description: >-
+                                How many times as long as the old version's its median call may take. The
+                                default is 3.
+                              format: double
+                              type: number
                             minCalls:
-                              description: How many calls it must have ended before it is judged. The default is 10.
+                              description: How many calls it must have had before it is judged. The default is 10.
                               format: int64
                               maximum: 4294967295
                               minimum: 0.0
                               type: integer
                             observeSeconds:
-                              description: >-
-                                How long each new replica serves before it may replace an old one. The default
-                                is 30.
+                              description: How long it serves before it may replace an old replica. The default is 30.
                               format: int64
                               maximum: 4294967295
                               minimum: 0.0
                               type: integer
+                            rollback:
+                              description: Whether the replicas of a stopped version are removed. The default is true.
+                              type: boolean
                           type: object
                         rollingUpdate:
                           description: The limits of a rolling update.
@@ -8869,11 +8909,44 @@ spec:
               updateStrategy:
                 description: How pods are replaced when the spec changes.
                 properties:
+                  canary:
+                    description: Gives a new version its conversations in steps. It needs a set.
+                    properties:
+                      header:
+                        description: A new conversation with this header goes to the new version, and is no evidence.
+                        type: string
+                      steps:
+                        description: After the last, the new version replaces the old one.
+                        items:
+                          description: One share, and how long it lasts.
+                          properties:
+                            percent:
+                              description: The share of new conversations, from 0 to 100.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                            seconds:
+                              description: The least time that it lasts. The default is `halt.observeSeconds`.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - percent
+                          type: object
+                        type: array
+                    required:
+                    - steps
+                    type: object
                   halt:
                     description: >-
-                      Stops a rollout whose new version fails clearly more than the old one. It needs
-                      a set.
+                      When a new version is stopped for doing clearly worse than the old one. It
+                      needs a set.
                     properties:
+                      enabled:
+                        description: Whether a new version is judged. The default is true.
+                        type: boolean
                       maxFailurePercentage:
                         description: >-
                           The share of its calls that the new version may fail, from 0 to 100. The
@@ -8882,20 +8955,27 @@ spec:
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
+                      maxSlowdown:
+                        description: >-
+                          How many times as long as the old version's its median call may take. The
+                          default is 3.
+                        format: double
+                        type: number
                       minCalls:
-                        description: How many calls it must have ended before it is judged. The default is 10.
+                        description: How many calls it must have had before it is judged. The default is 10.
                         format: int64
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       observeSeconds:
-                        description: >-
-                          How long each new replica serves before it may replace an old one. The default
-                          is 30.
+                        description: How long it serves before it may replace an old replica. The default is 30.
                         format: int64
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
+                      rollback:
+                        description: Whether the replicas of a stopped version are removed. The default is true.
+                        type: boolean
                     type: object
                   rollingUpdate:
                     description: The limits of a rolling update.
@@ -9799,6 +9879,25 @@ spec:
                       type: object
                     type: array
                 type: object
+              candidate:
+                description: >-
+                  The version that the spec asks for, from the edit until it has replaced every
+                  old replica.
+                properties:
+                  revision:
+                    description: Names the edit. An edit that is applied a second time has another revision.
+                    type: string
+                  rollsBack:
+                    description: Whether it is rolled back if it is stopped, and not only halted.
+                    type: boolean
+                  version:
+                    description: The version that the spec asks for.
+                    type: string
+                required:
+                - revision
+                - rollsBack
+                - version
+                type: object
               card:
                 description: The hash of the agent's card, and its restarts for changes of its peers' cards.
                 properties:
@@ -9829,7 +9928,7 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Deployed, PodsHealthy and, in a set, Healthy.
+                description: Deployed, PodsHealthy and, in a set, Healthy and RolledOut.
                 items:
                   properties:
                     lastTransitionTime:
@@ -9868,8 +9967,8 @@ spec:
                 type: integer
               halted:
                 description: >-
-                  The version that has been stopped by `updateStrategy.halt`, while any replica
-                  runs it.
+                  The version that has last been stopped, while the spec asks for it or any
+                  replica runs it.
                 properties:
                   calls:
                     description: The calls that it had ended.
@@ -9971,11 +10070,144 @@ spec:
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
+              rollout:
+                description: The trial of the latest candidate. The condition RolledOut repeats it.
+                properties:
+                  new:
+                    default:
+                      calls: 0
+                      failedCalls: 0
+                      medianSeconds: null
+                      p95Seconds: null
+                      replicas: 0
+                      version: ""
+                    description: The candidate in this step.
+                    properties:
+                      calls:
+                        default: 0
+                        description: The calls that it has begun.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      failedCalls:
+                        default: 0
+                        description: Those that have failed, or have run far too long.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      medianSeconds:
+                        description: The median duration of those that it has served.
+                        format: double
+                        type: number
+                      p95Seconds:
+                        description: The 95th percentile of the same.
+                        format: double
+                        type: number
+                      replicas:
+                        default: 0
+                        description: Its ready replicas.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      version:
+                        default: ""
+                        description: The version, as in `updateHash`.
+                        type: string
+                    type: object
+                  old:
+                    default:
+                      calls: 0
+                      failedCalls: 0
+                      medianSeconds: null
+                      p95Seconds: null
+                      replicas: 0
+                      version: ""
+                    description: The version that it is compared with, in the same time.
+                    properties:
+                      calls:
+                        default: 0
+                        description: The calls that it has begun.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      failedCalls:
+                        default: 0
+                        description: Those that have failed, or have run far too long.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      medianSeconds:
+                        description: The median duration of those that it has served.
+                        format: double
+                        type: number
+                      p95Seconds:
+                        description: The 95th percentile of the same.
+                        format: double
+                        type: number
+                      replicas:
+                        default: 0
+                        description: Its ready replicas.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      version:
+                        default: ""
+                        description: The version, as in `updateHash`.
+                        type: string
+                    type: object
+                  percent:
+                    default: 0
+                    description: The share of new conversations that the new version gets, from 0 to 100.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  phase:
+                    default: Starting
+                    description: How it stands, in a word.
+                    enum:
+                    - Starting
+                    - Observing
+                    - Passed
+                    - Unjudged
+                    - Promoted
+                    - Halted
+                    - RolledBack
+                    type: string
+                  reason:
+                    default: ""
+                    description: What it waits for, or why it has gone on or stopped.
+                    type: string
+                  revision:
+                    default: ""
+                    description: The candidate's revision.
+                    type: string
+                  step:
+                    default: 0
+                    description: The step that it has reached, counted from 1.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  steps:
+                    default: 0
+                    description: How many steps it has. With no canary there is one.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                type: object
               selector:
                 description: The label selector of the pods, for an HPA.
                 type: string
               updateHash:
-                description: The version of the pod that the spec asks for.
+                description: The version of the pod that the spec asks for, or that a rollback has restored.
                 type: string
               updatedReadyReplicas:
                 description: Pods made from `updateHash` that are ready.
@@ -10005,6 +10237,7 @@ spec:
                     - Refusing
                     - Saturated
                     - NotReporting
+                    - RolledBack
                     type: string
                 required:
                 - cause

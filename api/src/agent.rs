@@ -1,14 +1,11 @@
 //! One agent, as a set lists it.
 
-use k8s_openapi::{
-    api::core::v1::{self as core, Volume},
-    apimachinery::pkg::util::intstr::IntOrString,
-};
+use k8s_openapi::api::core::v1::{self as core, Volume};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Container, ContainerTemplate, PodTemplate, RateLimit, Scale};
+use crate::{Container, ContainerTemplate, PodTemplate, RateLimit, Scale, UpdateStrategy};
 
 /// An agent and the settings of its pod.
 #[skip_serializing_none]
@@ -83,8 +80,13 @@ impl Agent {
     }
 
     /// `updateStrategy.halt`.
-    pub fn halt(&self) -> Option<Halt> {
+    pub fn halt(&self) -> Option<crate::Halt> {
         self.update_strategy.as_ref()?.halt
+    }
+
+    /// `updateStrategy`, or its defaults.
+    pub fn strategy(&self) -> UpdateStrategy {
+        self.update_strategy.clone().unwrap_or_default()
     }
 
     /// `publicBaseURL`, unless it is empty. A `host:port` with no scheme means HTTPS.
@@ -190,71 +192,4 @@ pub struct A2a {
 pub struct DriftReload {
     /// The default is false.
     pub enabled: Option<bool>,
-}
-
-/// How pods are replaced.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct UpdateStrategy {
-    /// The only type is RollingUpdate, which is the default.
-    #[serde(rename = "type")]
-    pub kind: Option<UpdateStrategyType>,
-    /// The limits of a rolling update.
-    pub rolling_update: Option<RollingUpdate>,
-    /// Stops a rollout whose new version fails clearly more than the old one. It needs a set.
-    pub halt: Option<Halt>,
-}
-
-/// When a rollout is stopped.
-#[skip_serializing_none]
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Halt {
-    /// The share of its calls that the new version may fail, from 0 to 100. The default is 10.
-    pub max_failure_percentage: Option<u32>,
-    /// How many calls it must have ended before it is judged. The default is 10.
-    pub min_calls: Option<u32>,
-    /// How long each new replica serves before it may replace an old one. The default is 30.
-    pub observe_seconds: Option<u32>,
-}
-
-impl Halt {
-    /// The largest `observeSeconds`.
-    pub(crate) const MAX_OBSERVE_SECONDS: u32 = 3600;
-
-    /// `minCalls`, or its default.
-    pub fn min_calls(self) -> u32 {
-        self.min_calls.unwrap_or(10)
-    }
-
-    /// `observeSeconds`, or its default.
-    pub fn observe_seconds(self) -> u32 {
-        self.observe_seconds.unwrap_or(30)
-    }
-
-    /// Whether `failed` of `calls` is more than a new version may fail.
-    pub fn is_exceeded(self, failed: u64, calls: u64) -> bool {
-        let allowed = self.max_failure_percentage.unwrap_or(10);
-        calls >= self.min_calls().into()
-            && failed.saturating_mul(100) > calls.saturating_mul(allowed.into())
-    }
-}
-
-/// A way to replace pods.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
-pub enum UpdateStrategyType {
-    /// Replaces a few pods at a time.
-    RollingUpdate,
-}
-
-/// The limits of a rolling update. Each is a count, or a percentage of the desired replicas.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RollingUpdate {
-    /// How many pods may be missing, rounded down. The default is 25%.
-    pub max_unavailable: Option<IntOrString>,
-    /// How many extra pods may run, rounded up. The default is 25%.
-    pub max_surge: Option<IntOrString>,
 }

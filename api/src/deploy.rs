@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Agent, AgentJournal, AgentSecurity, HaltedRollout, ProcessExit, Topology, Verdict, names,
+    Agent, AgentJournal, AgentSecurity, Candidate, HaltedRollout, ProcessExit, RolloutStatus,
+    Topology, Verdict, names,
 };
 
 /// One agent, with its set's templates applied and its peers worked out.
@@ -104,7 +105,7 @@ impl AgentDeploy {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentDeployStatus {
-    /// Deployed, PodsHealthy and, in a set, Healthy.
+    /// Deployed, PodsHealthy and, in a set, Healthy and RolledOut.
     pub conditions: Option<Vec<Condition>>,
     /// A one-word summary of the conditions.
     pub phase: Option<AgentDeployPhase>,
@@ -136,7 +137,7 @@ pub struct AgentDeployStatus {
     pub updated_ready_replicas: Option<u32>,
     /// The version of the pod that was last rolled out in full.
     pub current_hash: Option<String>,
-    /// The version of the pod that the spec asks for.
+    /// The version of the pod that the spec asks for, or that a rollback has restored.
     pub update_hash: Option<String>,
     /// What the daemon has learned and decided.
     pub autoscaler: Option<AutoscalerStatus>,
@@ -144,7 +145,11 @@ pub struct AgentDeployStatus {
     pub card: Option<CardStatus>,
     /// How the agent is doing. The condition Healthy repeats it.
     pub verdict: Option<Verdict>,
-    /// The version that has been stopped by `updateStrategy.halt`, while any replica runs it.
+    /// The version that the spec asks for, from the edit until it has replaced every old replica.
+    pub candidate: Option<Candidate>,
+    /// The trial of the latest candidate. The condition RolledOut repeats it.
+    pub rollout: Option<RolloutStatus>,
+    /// The version that has last been stopped, while the spec asks for it or any replica runs it.
     pub halted: Option<HaltedRollout>,
     /// The last time that a process of a present replica has exited by itself.
     pub last_exit: Option<ProcessExit>,

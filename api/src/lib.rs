@@ -20,9 +20,11 @@ mod merge;
 pub mod names;
 mod pod;
 mod quantity;
+mod rollout;
 mod scale;
 mod security;
 mod set;
+mod update_strategy;
 mod validate;
 mod verdict;
 
@@ -32,10 +34,7 @@ pub use kynomesh_proto::{
 };
 
 pub use self::{
-    agent::{
-        A2a, Agent, Conversations, DriftReload, Halt, HoldIdle, RollingUpdate, UpdateStrategy,
-        UpdateStrategyType,
-    },
+    agent::{A2a, Agent, Conversations, DriftReload, HoldIdle},
     configuration::Configuration,
     container::{Container, ContainerTemplate, Probe},
     crd::crds,
@@ -49,11 +48,15 @@ pub use self::{
     manifest_file::{FaultCount, Manifest},
     pod::{Metadata, PodTemplate},
     quantity::{InvalidSize, parse_quantity, parse_size},
+    rollout::{Candidate, RolloutOrder, RolloutPhase, RolloutStatus, VersionFigures},
     scale::{PerCaller, Queue, RateLimit, RateLimitScope, Scale},
     security::{AgentSecurity, AllowFrom, ApiKeys, Callers, Security},
     set::{
         Admission, AgentSet, AgentSetPhase, AgentSetSpec, AgentSetStatus, AgentTemplate,
         DaemonTemplate, ExternalAgent, Templates,
+    },
+    update_strategy::{
+        Canary, CanaryStep, Halt, RollingUpdate, UpdateStrategy, UpdateStrategyType,
     },
     validate::{Finding, Findings},
     verdict::{HaltedRollout, ProcessExit, Verdict, VerdictState},

@@ -30,11 +30,13 @@ pub enum VerdictState {
     Saturated,
     /// The daemon does not hear from some replica.
     NotReporting,
+    /// The version that the spec asks for has been undone, and the old one serves.
+    RolledBack,
 }
 
 impl VerdictState {
     /// Each one.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Healthy,
         Self::Starting,
         Self::Failing,
@@ -42,6 +44,7 @@ impl VerdictState {
         Self::Refusing,
         Self::Saturated,
         Self::NotReporting,
+        Self::RolledBack,
     ];
 
     /// Whether somebody should look at the agent.
@@ -59,6 +62,7 @@ impl VerdictState {
             Self::Refusing => "refusing",
             Self::Saturated => "saturated",
             Self::NotReporting => "not reporting",
+            Self::RolledBack => "rolled back",
         }
     }
 }

@@ -115,7 +115,8 @@ impl BrokerPlanner {
         let load = report.work.as_ref().map_or(0, |work| work.inflight).saturating_sub(extra_load);
         let role = self.roles.get(&report.version).copied().unwrap_or_default();
         let ready = report.ready && role != RolloutRole::Halted;
-        let sibling = Sibling { id, address: report.sibling_address.clone(), ready, load };
+        let (address, is_on_trial) = (report.sibling_address.clone(), role == RolloutRole::OnTrial);
+        let sibling = Sibling { id, address, ready, load, is_on_trial };
         let was_ready = self.brokers.get(&id).map(|broker| broker.sibling.ready);
         let mut siblings_changed = was_ready != Some(sibling.ready);
         let broker = Broker {

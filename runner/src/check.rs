@@ -82,7 +82,7 @@ fn unused_of_agent(agent: &Value) -> impl Iterator<Item = String> {
         other_fields(&agent[field], used).map(move |inner| format!("{field}.{inner}"))
     };
     nested("brokerContainer", &["env", "envFrom"])
-        .chain(nested("updateStrategy", &["type", "halt"]))
+        .chain(nested("updateStrategy", &["type", "halt", "canary"]))
         .chain(other_fields(agent, &AGENT_FIELDS))
 }
 

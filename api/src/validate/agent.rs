@@ -1,12 +1,11 @@
-//! Rules for an agent's scaling, cap, rollout and addresses.
+//! Rules for an agent's scaling, cap and addresses.
 
 use std::ops::RangeInclusive;
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kynomesh_proto::admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS};
 
 use super::{Findings, items, text};
-use crate::{Agent, Conversations, Halt, HoldIdle, RateLimit, RollingUpdate, Scale};
+use crate::{Agent, Conversations, HoldIdle, RateLimit, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -20,11 +19,7 @@ impl Findings {
 
         let scale = agent.scale.unwrap_or_default();
         self.check_scale(&at("scale"), &scale);
-        if let Some(limits) =
-            agent.update_strategy.as_ref().and_then(|it| it.rolling_update.as_ref())
-        {
-            self.check_rolling_update(&at("updateStrategy.rollingUpdate"), limits);
-        }
+        self.check_update_strategy(&at("updateStrategy"), &agent.strategy());
 
         let limit = agent.rate_limit.unwrap_or_default();
         self.check_queue(&at("rateLimit.queue"), limit);
@@ -37,7 +32,6 @@ impl Findings {
                 "is above the cap, and so never reached",
             );
         }
-        self.check_halt(&at("updateStrategy.halt"), agent.halt().unwrap_or_default());
 
         let (hold, most) = (agent.hold_seconds(true), Conversations::MAX_HOLD_SECONDS);
         if hold > most {
@@ -102,18 +96,7 @@ impl Findings {
         }
     }
 
-    fn check_halt(&mut self, path: &str, halt: Halt) {
-        self.check_range(path, "maxFailurePercentage", halt.max_failure_percentage, 0..=100);
-        self.check_range(path, "minCalls", halt.min_calls, 1..=1_000_000);
-        self.check_range(
-            path,
-            "observeSeconds",
-            halt.observe_seconds,
-            0..=Halt::MAX_OBSERVE_SECONDS,
-        );
-    }
-
-    fn check_range(
+    pub(super) fn check_range(
         &mut self,
         path: &str,
         field: &str,
@@ -123,37 +106,6 @@ impl Findings {
         if let Some(value) = value.filter(|it| !range.contains(it)) {
             let (least, most) = range.into_inner();
             self.fault(&format!("{path}.{field}"), format!("is {value}; write {least} to {most}"));
-        }
-    }
-
-    fn check_rolling_update(&mut self, path: &str, limits: &RollingUpdate) {
-        let mut zeros = 0;
-        for (field, value, max_percent) in [
-            ("maxUnavailable", &limits.max_unavailable, 100),
-            ("maxSurge", &limits.max_surge, i32::MAX),
-        ] {
-            let amount = match value {
-                None => continue,
-                Some(IntOrString::Int(count)) => Some(*count),
-                Some(IntOrString::String(text)) => (text.strip_suffix('%'))
-                    .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))
-                    .and_then(|digits| digits.parse().ok())
-                    .filter(|percent| *percent <= max_percent),
-            };
-            match amount {
-                Some(0) => zeros += 1,
-                Some(1..) => {}
-                _ => self.fault(
-                    &format!("{path}.{field}"),
-                    "write a count like 1, or a percentage like 25%",
-                ),
-            }
-        }
-        if zeros == 2 {
-            self.fault(
-                path,
-                "with both at 0 no pod could be replaced; raise maxSurge or maxUnavailable",
-            );
         }
     }
 }

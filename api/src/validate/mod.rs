@@ -8,6 +8,7 @@ mod pod;
 mod security;
 mod set;
 mod text;
+mod update_strategy;
 
 use std::{collections::HashSet, fmt};
 

@@ -90,8 +90,10 @@ impl AgentDeploy {
             found
                 .fault("spec.scale.min", "is 0, but only a set can wake an agent; write 1 or more");
         }
-        if set.is_none() && spec.agent.halt().is_some() {
-            found.warn("spec.updateStrategy.halt", "has no effect with no set");
+        let strategy = spec.agent.strategy();
+        let trial = [("halt", strategy.halt.is_some()), ("canary", strategy.canary.is_some())];
+        for (field, _) in trial.iter().filter(|(_, is_given)| *is_given && set.is_none()) {
+            found.warn(&format!("spec.updateStrategy.{field}"), "has no effect with no set");
         }
         for (index, peer) in spec.topology.iter().flat_map(|it| &it.peers).enumerate() {
             let path = format!("spec.topology.peers[{index}]");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{Peer, Verdict};
+use kynomesh_api::{Peer, RolloutStatus, Verdict};
 use kynomesh_proto::daemon::LoadReport;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,8 @@ pub struct Summary {
     pub verdict: Option<Verdict>,
     /// How its latest sends have turned out, if there were any.
     pub recent_calls: Option<RecentCalls>,
+    /// Its latest rollout.
+    pub rollout: Option<RolloutStatus>,
     /// Whether callers from outside reach it.
     pub is_entry: bool,
     /// The agents that it may call. Their URLs are left out, since a URL may hold a password.
@@ -113,6 +115,7 @@ impl Summary {
             name: name.to_owned(),
             verdict: agent.health.as_ref().map(|it| it.verdict.clone()),
             recent_calls: agent.health.as_ref().and_then(|it| it.recent),
+            rollout: agent.autoscaler.status.rollout.clone(),
             is_entry: agent.topology.is_entry,
             peers: agent
                 .topology

@@ -224,6 +224,7 @@ impl Reporter {
             version: member.membership.version.clone(),
             new_ids: tasks.table.take_unreported_ids(),
             promise: self.search.promise(number),
+            trial: None,
             conversations: Some(Conversations {
                 retiring_seconds_left: retires_by.map(seconds_until),
                 ..tasks.report()

@@ -161,7 +161,7 @@ mod tests {
     #[test]
     fn new_work_goes_to_the_least_busy_of_the_siblings_that_are_ready() {
         let listed = [(1, false, 0), (2, true, 5), (3, true, 3)].map(|(id, ready, load)| {
-            daemon::Sibling { id, address: "127.0.0.1:1".into(), ready, load }
+            daemon::Sibling { id, address: "127.0.0.1:1".into(), ready, load, ..Default::default() }
         });
         let siblings = Siblings::default();
         siblings.apply_plan(&Plan { siblings: listed.into(), ..Plan::default() });

@@ -116,8 +116,14 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         has_daemon: has_ready_daemon(owner, &renderer),
     };
     // The daemon writes these fields.
-    let old =
-        AgentDeployStatus { autoscaler: None, card: None, verdict: None, halted: None, ..stored };
+    let old = AgentDeployStatus {
+        autoscaler: None,
+        card: None,
+        verdict: None,
+        rollout: None,
+        halted: None,
+        ..stored
+    };
     let (status, failure) = deploy_status(&old, observed, &Time(now));
     owner.update_status(json!(old), json!(status), failure).await?;
     outcome?;
