@@ -21,7 +21,9 @@ use parking_lot::Mutex;
 use tracing::debug;
 
 use crate::{
-    events, listing,
+    events,
+    fault::Fault,
+    listing,
     store::{Subscription, TaskStore},
     validate::{self, HistoryLength},
     work::Worker,
@@ -34,11 +36,12 @@ pub(crate) struct Handler {
     store: Arc<Mutex<TaskStore>>,
     worker: Arc<Worker>,
     extended_card: AgentCard,
+    fault: Option<Fault>,
 }
 
 impl Handler {
-    pub(crate) fn new(worker: Worker, extended_card: AgentCard) -> Self {
-        Self { store: Arc::default(), worker: Arc::new(worker), extended_card }
+    pub(crate) fn new(worker: Worker, extended_card: AgentCard, fault: Option<Fault>) -> Self {
+        Self { store: Arc::default(), worker: Arc::new(worker), extended_card, fault }
     }
 
     /// Starts the work on a message. It goes on even if the caller disconnects (§3.5.2).
@@ -72,6 +75,9 @@ impl RequestHandler for Handler {
         _: &ServiceParams,
         request: SendMessageRequest,
     ) -> Result<SendMessageResponse> {
+        if let Some(fault) = self.fault {
+            return Err(fault.error().await);
+        }
         let return_immediately =
             request.configuration.as_ref().and_then(|it| it.return_immediately);
         let Subscription { mut task, mut updates } = self.spawn_work(request)?;
@@ -89,7 +95,14 @@ impl RequestHandler for Handler {
         _: &ServiceParams,
         request: SendMessageRequest,
     ) -> Result<EventStream> {
-        self.spawn_work(request).map(event_stream)
+        match self.fault {
+            None => self.spawn_work(request).map(event_stream),
+            Some(fault @ Fault::StreamError) => {
+                let first = event_stream(self.spawn_work(request)?).take(1);
+                Ok(first.chain(stream::iter([Err(fault.error().await)])).boxed())
+            }
+            Some(fault) => Err(fault.error().await),
+        }
     }
 
     async fn get_task(&self, _: &ServiceParams, request: GetTaskRequest) -> Result<Task> {

@@ -7,6 +7,7 @@
 mod bindings;
 mod card;
 mod events;
+mod fault;
 mod handler;
 mod listen;
 mod listing;
@@ -25,8 +26,8 @@ use kynomesh_proto::sdk;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
+pub use self::{fault::Fault, listen::Address, peers::send, settings::Settings};
 use self::{handler::Handler, listen::Listener, peers::Peers, work::Worker};
-pub use self::{listen::Address, peers::send, settings::Settings};
 
 /// Serves until SIGTERM. Like most agents, it does not drain: that is the broker's job.
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
@@ -40,10 +41,10 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         Peers::read(&settings.name, file).with_context(|| format!("cannot use {}", file.display()))
     });
     let worker = Worker::new(&settings, peers.transpose()?);
-    let handler = Arc::new(Handler::new(worker, card::extended(card.clone())));
+    let handler = Arc::new(Handler::new(worker, card::extended(card.clone()), settings.fault));
 
     let http_routes = agent_card_router(Arc::new(StaticAgentCard::new(card)))
-        .nest(sdk::JSONRPC_PATH, bindings::jsonrpc::router(handler.clone()))
+        .nest(sdk::JSONRPC_PATH, bindings::jsonrpc::router(handler.clone(), settings.fault))
         .nest(sdk::REST_PATH, bindings::rest::router(handler.clone()))
         .route("/healthz", get("ok\n"));
     let grpc_routes = bindings::grpc::router(handler);

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU16, path::PathBuf, time::Duration};
 
-use crate::listen::Address;
+use crate::{fault::Fault, listen::Address};
 
 /// What the sample agent is told at its start.
 pub struct Settings {
@@ -18,6 +18,8 @@ pub struct Settings {
     pub capacity: Option<NonZeroU16>,
     /// The share of its tasks that fail.
     pub failure_percentage: u8,
+    /// How every send fails, if it does.
+    pub fault: Option<Fault>,
     /// Lists the peers to which it passes each message.
     pub topology_file: Option<PathBuf>,
 }

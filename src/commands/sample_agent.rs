@@ -9,7 +9,7 @@ use std::{
 };
 
 use kynomesh_proto::{ports, sdk};
-use kynomesh_sample_agent::{self as sample_agent, Address, Settings};
+use kynomesh_sample_agent::{self as sample_agent, Address, Fault, Settings};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,6 +34,9 @@ pub(crate) struct Args {
     /// The share of its tasks that fail, from 0 to 100
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
     failure_percentage: u8,
+    /// Fails every send in this way, while its card and its health stay good
+    #[arg(long, value_enum)]
+    fault: Option<Fault>,
     /// The file that lists the peers to which it passes each message
     #[arg(long, env = sdk::TOPOLOGY_VARIABLE, value_name = "FILE")]
     topology_file: Option<PathBuf>,
@@ -53,6 +56,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         work_time: args.work_time,
         capacity: NonZeroU16::new(args.capacity),
         failure_percentage: args.failure_percentage,
+        fault: args.fault,
         topology_file: args.topology_file,
     };
     sample_agent::serve(settings).await

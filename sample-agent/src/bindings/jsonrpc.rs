@@ -7,20 +7,25 @@ use a2a_server::{RequestHandler, jsonrpc::jsonrpc_router};
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::Request,
-    http::{HeaderValue, Method, request::Parts},
+    extract::{Request, State},
+    http::{HeaderValue, Method, StatusCode, request::Parts},
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
 use serde_json::{Value, json};
 
 use super::{body, checks, version};
+use crate::fault::Fault;
 
-pub(crate) fn router(handler: Arc<impl RequestHandler>) -> Router {
-    jsonrpc_router(handler).route_layer(middleware::from_fn(check_and_correct))
+pub(crate) fn router(handler: Arc<impl RequestHandler>, fault: Option<Fault>) -> Router {
+    jsonrpc_router(handler).route_layer(middleware::from_fn_with_state(fault, check_and_correct))
 }
 
-async fn check_and_correct(request: Request, sdk: Next) -> Response {
+async fn check_and_correct(
+    State(fault): State<Option<Fault>>,
+    request: Request,
+    sdk: Next,
+) -> Response {
     if request.method() != Method::POST {
         return sdk.run(request).await;
     }
@@ -31,6 +36,10 @@ async fn check_and_correct(request: Request, sdk: Next) -> Response {
     };
     if let Err(error) = check(&head, &call) {
         return error_response(call["id"].take(), &error);
+    }
+    // The SDK gives every error the status 200.
+    if fault == Some(Fault::ServerError) && is_send(&call) {
+        return (StatusCode::INTERNAL_SERVER_ERROR, Fault::MESSAGE).into_response();
     }
     // The SDK checks the version again, and looks for it only in the header.
     head.headers.insert("a2a-version", HeaderValue::from_static(VERSION));
@@ -67,12 +76,14 @@ fn parse(bytes: Bytes) -> Result<(Bytes, Value), A2AError> {
 fn check(head: &Parts, call: &Value) -> Result<(), A2AError> {
     version::check(head)?;
     match call["method"].as_str() {
-        Some(methods::SEND_MESSAGE | methods::SEND_STREAMING_MESSAGE) => {
-            checks::json_send(&call["params"])
-        }
+        _ if is_send(call) => checks::json_send(&call["params"]),
         Some(methods::LIST_TASKS) => checks::json_list(&call["params"]),
         _ => Ok(()),
     }
+}
+
+fn is_send(call: &Value) -> bool {
+    call["method"] == methods::SEND_MESSAGE || call["method"] == methods::SEND_STREAMING_MESSAGE
 }
 
 fn error_response(id: Value, error: &A2AError) -> Response {

@@ -10,7 +10,7 @@ pub(super) type Reason = &'static str;
 const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
 
 /// Each reason, with its JSON-RPC code, its gRPC code and its HTTP status.
-const CODES: [(Reason, i64, Code, u16); 10] = [
+const CODES: [(Reason, i64, Code, u16); 11] = [
     ("TASK_NOT_FOUND", -32001, Code::NotFound, 404),
     ("TASK_NOT_CANCELABLE", -32002, Code::FailedPrecondition, 400),
     ("PUSH_NOTIFICATION_NOT_SUPPORTED", -32003, Code::FailedPrecondition, 400),
@@ -20,6 +20,7 @@ const CODES: [(Reason, i64, Code, u16); 10] = [
     ("INVALID_REQUEST", -32600, Code::InvalidArgument, 400),
     ("METHOD_NOT_FOUND", -32601, Code::Unimplemented, 501),
     ("INVALID_PARAMS", -32602, Code::InvalidArgument, 400),
+    ("INTERNAL_ERROR", -32603, Code::Internal, 500),
     ("PARSE_ERROR", -32700, Code::InvalidArgument, 400),
 ];
 

@@ -30,6 +30,7 @@ mod cancel;
 mod capabilities;
 mod client;
 mod errors;
+mod faults;
 mod http;
 mod list;
 mod peers;
