@@ -4,6 +4,7 @@ mod call;
 mod commands;
 mod demo;
 mod logging;
+mod rollout;
 mod status;
 mod terminal;
 

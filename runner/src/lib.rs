@@ -19,6 +19,7 @@ mod relay;
 mod replica;
 mod rollout;
 mod run_dir;
+mod running;
 mod services;
 mod values;
 mod watch;
@@ -38,6 +39,7 @@ pub use self::{
     files::{LocalSet, SetFiles},
     ports::Ports,
     run_dir::LogVariables,
+    running::RunningUp,
     watch::{Edits, WatchedPath, load_and_watch},
 };
 use self::{

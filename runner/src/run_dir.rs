@@ -23,6 +23,7 @@ use crate::{
     cleanup::{Cleanup, DIRECTORY_PREFIX},
     ports::{self, ReservedPort},
     process::Process,
+    running::mark_running,
 };
 
 /// The variables that make a child process log as the runner does.
@@ -47,6 +48,7 @@ pub(crate) struct RunDir {
     replica_tag: OnceCell<String>,
     authority: Credential,
     probes: reqwest::Client,
+    _running: fs::File,
 }
 
 impl RunDir {
@@ -67,6 +69,7 @@ impl RunDir {
         let cleanup = Cleanup::start(&kynomesh, run.path())?.into();
         let run = run.keep();
         let run_dir = Self {
+            _running: mark_running(&run, daemon.address.port())?,
             daemon,
             journal: ReservedPort::any()?,
             backend: LocalBackend { state: state.unwrap_or_else(|| run.clone()), run },

@@ -16,6 +16,7 @@ mod init_peers;
 mod journal;
 mod mcp;
 mod render;
+mod rollout;
 mod sample_agent;
 mod status;
 mod up;
@@ -52,6 +53,9 @@ pub(crate) enum Command {
     Mcp(mcp::Args),
     /// Show how a running set's agents are doing, and why they have their replicas
     Status(status::Args),
+    /// Show, promote or abort the rollout of an agent's new version
+    #[command(subcommand)]
+    Rollout(rollout::Action),
     /// Check AgentSets, AgentDeploys and Configurations, and list every fault
     Validate(validate::Args),
     /// Print the Kubernetes objects that a set becomes
@@ -90,6 +94,7 @@ impl Command {
     pub(crate) fn run(self, logging: logging::Args) -> anyhow::Result<ExitCode> {
         let result = match self {
             Self::Call(args) => return block_on(call::run(args)),
+            Self::Rollout(action) => return block_on(rollout::run(action)),
             Self::Mcp(args) => mcp::run(args),
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),

@@ -2,7 +2,7 @@
 
 mod journal;
 pub(crate) mod table;
-mod text;
+pub(crate) mod text;
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -53,6 +53,14 @@ pub(crate) struct Screen {
 }
 
 impl Screen {
+    /// Erases what it has drawn.
+    pub(crate) fn clear(&mut self) -> io::Result<()> {
+        match std::mem::take(&mut self.lines) {
+            0 => Ok(()),
+            lines => write!(io::stdout(), "{}\x1b[J", "\x1b[F".repeat(lines)),
+        }
+    }
+
     /// Draws `text`, and waits until the next redraw is due.
     pub(crate) async fn show(&mut self, text: &str) -> io::Result<()> {
         let Some((_, height)) =

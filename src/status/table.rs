@@ -123,7 +123,10 @@ pub(crate) fn overview(overview: &Overview) -> String {
 }
 
 /// Aligns the rows in columns. The result is empty if there are no rows.
-fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(
+    head: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let rows: Vec<_> = [head.map(str::to_owned)]
         .into_iter()
         .chain(rows.map(|row| row.map(|it| printable(&it))))

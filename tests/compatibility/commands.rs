@@ -7,10 +7,11 @@ const RECORD: &str = "commands.txt";
 /// Stands for `kynomesh` itself, with no command.
 const TOP: &str = "kynomesh";
 
-/// Empty for a command that does not exist.
+/// Empty for a command that does not exist. One below another is written `rollout/status`.
 fn help(command: &str) -> String {
-    let args = if command == TOP { &["--help"][..] } else { &[command, "--help"] };
-    String::from_utf8(kynomesh(args).env_clear().output().unwrap().stdout).unwrap()
+    let path = command.split('/').filter(|it| *it != TOP);
+    String::from_utf8(kynomesh(&[]).args(path).arg("--help").env_clear().output().unwrap().stdout)
+        .unwrap()
 }
 
 /// Each entry of a help text on one line, with the heading that it is under.
@@ -80,13 +81,17 @@ fn facts_of(command: &str) -> Vec<String> {
     facts
 }
 
+fn commands_below(command: &str) -> Vec<String> {
+    let help = help(command);
+    let listed = entries(&help).into_iter().filter(|it| it.0 == "Commands:").map(|it| it.1);
+    listed.map(|it| it.split(' ').next().unwrap().to_owned()).filter(|it| it != "help").collect()
+}
+
 #[test]
 fn every_command_and_flag_is_still_there() {
-    let top = help(TOP);
-    let listed = entries(&top).into_iter().filter(|it| it.0 == "Commands:").map(|it| it.1);
-    let commands =
-        listed.map(|it| it.split(' ').next().unwrap().to_owned()).filter(|it| it != "help");
-    let facts = commands.chain([TOP.to_owned()]).flat_map(|command| facts_of(&command));
+    let mut commands = commands_below(TOP);
+    commands.extend(commands_below("rollout").iter().map(|it| format!("rollout/{it}")));
+    let facts = commands.into_iter().chain([TOP.to_owned()]).flat_map(|it| facts_of(&it));
     record::assert_kept(RECORD, facts.filter(|fact| is_in_manual(fact)));
 }
 

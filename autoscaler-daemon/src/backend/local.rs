@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, HaltedRollout, Verdict};
+use kube::ResourceExt;
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, HaltedRollout, RolloutOrder, Verdict};
 use kynomesh_os::file;
 use serde::de::DeserializeOwned;
 use tower::BoxError;
@@ -58,6 +59,20 @@ impl LocalBackend {
         serde_json::from_slice(&json).unwrap_or_default()
     }
 
+    /// Called by `kynomesh rollout`: leaves an order, which the daemon gets as the agent's annotation.
+    pub fn give_order(
+        &self,
+        agent: &AgentDeploy,
+        order: RolloutOrder,
+        revision: &str,
+    ) -> io::Result<()> {
+        file::replace(&self.order_file(agent), &serde_json::to_vec(&order.value_for(revision))?)
+    }
+
+    fn order_file(&self, agent: &AgentDeploy) -> PathBuf {
+        self.replicas_file(agent).with_extension("order")
+    }
+
     fn replicas_file(&self, agent: &AgentDeploy) -> PathBuf {
         self.run.join(format!("{}.replicas", agent.spec.agent.name))
     }
@@ -88,6 +103,9 @@ impl Backend for LocalBackend {
         let complete = |mut agent: AgentDeploy| {
             let names = read_json(&self.names_file(&agent))?;
             agent.status.get_or_insert_default().replica_names = names;
+            if let Some(order) = read_json(&self.order_file(&agent))? {
+                agent.annotations_mut().insert(RolloutOrder::ANNOTATION.to_owned(), order);
+            }
             Ok(self.with_decisions(agent)?)
         };
         agents.into_iter().map(complete).collect()

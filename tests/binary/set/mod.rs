@@ -18,6 +18,7 @@ mod queue;
 mod resources;
 mod restarts;
 mod retirement;
+mod rollout_command;
 mod siblings;
 mod sick_replicas;
 mod sleep;
