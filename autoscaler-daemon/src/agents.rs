@@ -29,7 +29,10 @@ use crate::{
     },
     callers::CallerTracker,
     directory::OwnerDirectory,
-    health::monitor::{Health, HealthMonitor},
+    health::{
+        monitor::{Health, HealthMonitor},
+        troubled_peer::name_troubled_peers,
+    },
     journal::tracker::JournalTracker,
     losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
@@ -160,7 +163,12 @@ impl AgentTable {
             agent.autoscaler.has_slow_peer = waits_for_peer;
             agent.assess(deploy, now)
         };
-        deploys.iter().map(assess).collect()
+        let assessments = deploys.iter().map(assess).collect();
+        let judged = agents.iter_mut().filter_map(|(name, agent)| {
+            Some((name.as_str(), (agent.health.as_mut()?, &agent.topology.peers[..])))
+        });
+        name_troubled_peers(judged.collect());
+        assessments
     }
 
     /// The agent's health as of its last assessment.

@@ -64,7 +64,15 @@ pub(crate) fn trouble(agent: &Summary) -> Option<String> {
     Some(printable(&format!("{} is {}: {}", agent.name, verdict.state.label(), verdict.cause)))
 }
 
-/// The same for the set's journal.
+/// A sentence about the agent's rollout, while that is in progress or stopped.
+fn rollout(agent: &Summary) -> Option<String> {
+    let rollout = agent.rollout.as_ref()?;
+    let has_old_replica = agent.replicas.iter().any(|it| it.version == rollout.old.version);
+    (!rollout.phase.goes_on() || has_old_replica && rollout.old.version != rollout.new.version)
+        .then(|| printable(&format!("Rollout of {}: {}", agent.name, rollout.describe())))
+}
+
+/// A sentence about the set's journal, if it is in trouble.
 pub(crate) fn journal_trouble(overview: &Overview) -> Option<String> {
     Some(printable(&overview.journal.as_ref()?.trouble()?))
 }
@@ -113,6 +121,7 @@ pub(crate) fn overview(overview: &Overview) -> String {
         printable(&format!("AgentSet {namespace}/{set}")),
         journal_trouble(overview).unwrap_or_default(),
         agents(all),
+        all.iter().filter_map(rollout).collect::<Vec<_>>().join("\n"),
         journal.as_ref().map(journal::describe).unwrap_or_default(),
         table(["AGENT", "CALLS"], calls),
         table(["CALLER", "AGENT", "IN PATTERN", "REQUESTS", "DENIED", "WOULD BE DENIED"], callers),

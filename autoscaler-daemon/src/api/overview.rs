@@ -25,7 +25,8 @@ pub struct Overview {
     pub namespace: String,
     /// Seconds since 1970, by the daemon's clock.
     pub at: u64,
-    /// Its agents, by name.
+    /// Its agents: first those where trouble begins, then those with a `troubled_peer`, and then the
+    /// others. Each group is sorted by name.
     pub agentdeploys: Vec<Summary>,
     /// Its journal, if it has one.
     pub journal: Option<JournalSummary>,
@@ -39,6 +40,8 @@ pub struct Summary {
     pub name: String,
     /// How it is doing. Absent until the daemon has first judged it.
     pub verdict: Option<Verdict>,
+    /// The agent at which its trouble seems to begin, if that is one which it calls, directly or not.
+    pub troubled_peer: Option<String>,
     /// How its latest sends have turned out, if there were any.
     pub recent_calls: Option<RecentCalls>,
     /// Its latest rollout.
@@ -87,20 +90,24 @@ pub struct Summary {
 impl Overview {
     pub(crate) fn of(config: &Config, agents: &AgentTable) -> Self {
         let (now, all) = (agents.now(), agents.lock());
+        let mut agentdeploys: Vec<_> =
+            all.iter().filter_map(|(name, agent)| Summary::of(name, agent, now)).collect();
+        agentdeploys.sort_by_key(|it| (!it.is_in_trouble(), it.troubled_peer.is_some()));
         Self {
             set: config.set.clone(),
             namespace: config.namespace.clone(),
             at: now.as_secs(),
-            agentdeploys: all
-                .iter()
-                .filter_map(|(name, agent)| Summary::of(name, agent, now))
-                .collect(),
+            agentdeploys,
             journal: config.journal.as_ref().map(|_| agents.journal().summary()),
         }
     }
 }
 
 impl Summary {
+    fn is_in_trouble(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|it| it.state.is_trouble())
+    }
+
     pub(crate) fn of(name: &str, agent: &AgentState, now: Duration) -> Option<Self> {
         let (counts, assessment) = agent.latest.as_ref()?;
         let (knee, load) = (assessment.knee, assessment.load);
@@ -114,6 +121,7 @@ impl Summary {
         Some(Self {
             name: name.to_owned(),
             verdict: agent.health.as_ref().map(|it| it.verdict.clone()),
+            troubled_peer: agent.health.as_ref().and_then(|it| it.troubled_peer.clone()),
             recent_calls: agent.health.as_ref().and_then(|it| it.recent),
             rollout: agent.autoscaler.status.rollout.clone(),
             is_entry: agent.topology.is_entry,

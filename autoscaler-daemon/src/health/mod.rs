@@ -7,6 +7,7 @@
 pub(crate) mod calls;
 pub(crate) mod monitor;
 mod rollout;
+pub(crate) mod troubled_peer;
 mod verdict;
 
 #[cfg(test)]

@@ -41,6 +41,10 @@ pub(crate) struct HealthMonitor {
 #[derive(Clone, Debug)]
 pub(crate) struct Health {
     pub(crate) verdict: Verdict,
+    /// Whether a peer that fails or is slow could cause that verdict.
+    pub(super) may_come_from_peer: bool,
+    /// The agent at which that trouble seems to begin, if it is another.
+    pub(crate) troubled_peer: Option<String>,
     pub(crate) recent: Option<RecentCalls>,
     pub(crate) halted: Option<HaltedRollout>,
     /// The versions that are on trial or halted.
@@ -124,7 +128,7 @@ impl HealthMonitor {
         let startup = deploy.spec.agent.container.startup_seconds().unsigned_abs();
         let start_timeout = START_TIME + Duration::from_secs(startup.into());
         let has_waited = ready == 0 || self.lacks_replicas.elapsed(now) >= Some(start_timeout);
-        let verdict = verdict(&Facts {
+        let (verdict, may_come_from_peer) = verdict(&Facts {
             desired,
             ready,
             replicas: self.replica_facts(now),
@@ -143,7 +147,14 @@ impl HealthMonitor {
             pod_problem: pod_problem(&status, has_waited),
             halted: halted.as_ref().filter(|halted| halted.version == version),
         });
-        Health { verdict, recent: RecentCalls::of(&recent), halted, roles }
+        Health {
+            verdict,
+            may_come_from_peer,
+            troubled_peer: None,
+            recent: RecentCalls::of(&recent),
+            halted,
+            roles,
+        }
     }
 
     fn is_daemon_new(&self, now: Duration) -> bool {

@@ -57,23 +57,33 @@ pub(super) struct ReplicaFacts<'a> {
 
 type Rule = fn(&Facts) -> Option<String>;
 
-const RULES: [(VerdictState, Rule); 10] = [
-    (VerdictState::Failing, |facts| facts.halted.map(HaltedRollout::describe)),
-    (VerdictState::Failing, |facts| facts.pod_problem.map(str::to_owned)),
-    (VerdictState::Crashing, crash),
-    (VerdictState::Failing, failed_calls),
-    (VerdictState::Failing, lost_readiness),
-    (VerdictState::NotReporting, missing_reports),
-    (VerdictState::Failing, start_timeout),
-    (VerdictState::Refusing, refusals),
-    (VerdictState::Saturated, saturation),
-    (VerdictState::Starting, start),
+/// Whether what a rule finds may be the effect of a peer's trouble.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Own,
+    MaybePeer,
+}
+
+const RULES: &[(VerdictState, Origin, Rule)] = &[
+    (VerdictState::Failing, Origin::Own, |facts| facts.halted.map(HaltedRollout::describe)),
+    (VerdictState::Failing, Origin::Own, |facts| facts.pod_problem.map(str::to_owned)),
+    (VerdictState::Crashing, Origin::Own, crash),
+    (VerdictState::Failing, Origin::MaybePeer, failed_calls),
+    (VerdictState::Failing, Origin::Own, lost_readiness),
+    (VerdictState::NotReporting, Origin::Own, missing_reports),
+    (VerdictState::Failing, Origin::Own, start_timeout),
+    (VerdictState::Refusing, Origin::MaybePeer, refusals),
+    (VerdictState::Saturated, Origin::MaybePeer, saturation),
+    (VerdictState::Starting, Origin::Own, start),
 ];
 
-pub(super) fn verdict(facts: &Facts) -> Verdict {
-    let found = RULES.iter().find_map(|(state, rule)| Some((*state, rule(facts)?)));
-    let (state, cause) = found.unwrap_or_else(|| (VerdictState::Healthy, ready_replicas(facts)));
-    Verdict { state, cause }
+/// Also says whether a peer's trouble could cause it.
+pub(super) fn verdict(facts: &Facts) -> (Verdict, bool) {
+    let found =
+        RULES.iter().find_map(|(state, origin, rule)| Some((*state, *origin, rule(facts)?)));
+    let (state, origin, cause) =
+        found.unwrap_or_else(|| (VerdictState::Healthy, Origin::Own, ready_replicas(facts)));
+    (Verdict { state, cause }, origin == Origin::MaybePeer)
 }
 
 fn crash(facts: &Facts) -> Option<String> {

@@ -37,6 +37,16 @@ async fn an_agent_whose_tasks_all_fail_is_failing_wherever_it_is_shown() {
 }
 
 #[tokio::test]
+async fn a_failing_peer_is_named_before_the_supervisor_that_fails_with_it() {
+    let failing = sample("b", &["--failure-percentage=100", "--work-time=50ms"], json!({"max": 1}));
+    let set = Set::of(&[sample("a", &["--work-time=50ms"], json!({"max": 1})), failing]).await;
+    let blames_peer = set.until_verdict("a", Failing, "it depends on b, which is failing");
+    assert_eq!(set.under_load(2, drop, blames_peer).await.troubled_peer.unwrap(), "b");
+    let (_, said) = check(&set);
+    assert!(said.starts_with("error: b is failing: ") && said.contains("; a is failing"), "{said}");
+}
+
+#[tokio::test]
 async fn a_callers_own_mistakes_are_no_failures_of_the_agent() {
     let set = Set::of(&[sample("a", &[], json!({}))]).await;
     set.until_verdict("a", Healthy, "").await;
