@@ -10074,13 +10074,7 @@ spec:
                 description: The trial of the latest candidate. The condition RolledOut repeats it.
                 properties:
                   new:
-                    default:
-                      calls: 0
-                      failedCalls: 0
-                      medianSeconds: null
-                      p95Seconds: null
-                      replicas: 0
-                      version: ""
+                    default: {}
                     description: The candidate in this step.
                     properties:
                       calls:
@@ -10118,13 +10112,7 @@ spec:
                         type: string
                     type: object
                   old:
-                    default:
-                      calls: 0
-                      failedCalls: 0
-                      medianSeconds: null
-                      p95Seconds: null
-                      replicas: 0
-                      version: ""
+                    default: {}
                     description: The version that it is compared with, in the same time.
                     properties:
                       calls:

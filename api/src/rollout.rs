@@ -38,8 +38,11 @@ pub struct RolloutStatus {
     /// The share of new conversations that the new version gets, from 0 to 100.
     pub percent: u32,
     /// The candidate in this step.
+    // The derived default would have nulls, for which the API server refuses the CRD.
+    #[schemars(extend("default" = {}))]
     pub new: VersionFigures,
     /// The version that it is compared with, in the same time.
+    #[schemars(extend("default" = {}))]
     pub old: VersionFigures,
 }
 
