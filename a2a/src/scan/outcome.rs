@@ -151,6 +151,8 @@ enum Place {
     State,
     Error,
     Code,
+    /// In a REST stream, the Rust SDK writes a JSON-RPC error with no `error` around it.
+    RootCode,
 }
 
 impl Field for Place {
@@ -160,6 +162,7 @@ impl Field for Place {
         match (self, key) {
             (Self::Root, b"id") => Some(Self::RootId),
             (Self::Root, b"error") => Some(Self::Error),
+            (Self::Root, b"code") => Some(Self::RootCode),
             (Self::Root | Self::Payload, key) => match key {
                 b"result" | b"task" | b"message" | b"msg" => Some(Self::Payload),
                 b"statusUpdate" | b"status_update" | b"artifactUpdate" | b"artifact_update" => {
@@ -213,7 +216,8 @@ impl OutcomeScanner {
                     summary.outcome = Outcome::of_state(&unquote(token).unwrap_or(token.into()));
                     *has_state = true;
                 }
-                (Place::Code, _) => {
+                (Place::RootCode, _) if !token.starts_with(b"-32") => {}
+                (Place::Code | Place::RootCode, _) => {
                     (summary.outcome, *is_internal_error) = (Outcome::Error, token == b"-32603")
                 }
                 (_, IdsInReply::NoIds) => {}

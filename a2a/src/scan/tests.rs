@@ -213,6 +213,8 @@ fn half_a_line_or_half_a_value_is_unfinished() {
 fn errors_and_failed_tasks_are_told_from_work_that_was_done() {
     for (reply, expected) in [
         (r#"{"id":1,"error":{"code":-32603}}"#, Outcome::Error),
+        (r#"{"code":-32603,"message":"no"}"#, Outcome::Error),
+        (r#"{"task":{"status":{"state":3}},"code":200}"#, Outcome::Done),
         (r#"{"result":{"status":{"state":"rejected"}}}"#, Outcome::Failed),
         (r#"{"task":{"status":{"state":"TASK_STATE_FAILED"}}}"#, Outcome::Failed),
         (r#"{"task":{"status":{"state":3},"metadata":{"error":{"code":1}}}}"#, Outcome::Done),
