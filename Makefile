@@ -69,7 +69,7 @@ interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/in
 	$(MAKE) journal-postgres
 	cargo test --no-run
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring translation mcp)
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,dashboard kept_tasks)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,dashboard dashboard_trouble kept_tasks)
 	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation kept_tasks)
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
 	$(call PYTEST,frameworks) tests/interop/test_frameworks.py

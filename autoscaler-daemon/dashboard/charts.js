@@ -7,6 +7,8 @@ const HEIGHT = 130;
 const [BLUE, RED, AMBER, GREY] = ["#3b82f6", "#e5484d", "#d97706", "#808a99"];
 const AXIS = { stroke: GREY, grid: { stroke: `${GREY}30`, width: 1 }, ticks: { show: false } };
 const NO_POINTS = { show: false };
+// A band across the time of which nothing is known.
+const GAPS = { label: "no data", scale: "gap", width: 0, fill: `${GREY}50`, points: NO_POINTS };
 
 /** @param {number} at Seconds since 1970. @returns {string} */
 export function clock(at) {
@@ -18,7 +20,8 @@ export function loadChart(parent) {
   return chart(parent, true, [
     { label: "in flight", stroke: BLUE, fill: `${BLUE}20`, points: NO_POINTS },
     { label: "waiting", stroke: AMBER, points: NO_POINTS },
-    { label: "refused a second", stroke: RED, points: NO_POINTS },
+    { label: "refused/s", stroke: RED, points: NO_POINTS },
+    GAPS,
   ]);
 }
 
@@ -28,6 +31,7 @@ export function countChart(parent) {
   const series = [
     { label: "ready", stroke: BLUE, fill: `${BLUE}20`, ...steps },
     { label: "desired", stroke: AMBER, dash: [4, 4], ...steps },
+    GAPS,
   ];
   return chart(parent, true, series, [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]);
 }
@@ -75,7 +79,7 @@ function chart(parent, time, series, incrs) {
     ...size(),
     cursor: { show: false },
     legend: { live: false },
-    scales: { x: { time }, y: { range: (_, __, most) => [0, Math.max(1, 1.1 * most)] } },
+    scales: { x: { time }, y: { range: (_, __, most) => [0, Math.max(1, 1.1 * most)] }, gap: { range: [0, 1] } },
     axes: [
       { ...AXIS, size: 24, ...(time && { space: 80, values: (_, ticks) => ticks.map(clock) }) },
       { ...AXIS, size: 44, ...(incrs && { incrs }) },

@@ -1,6 +1,6 @@
-// The set as a graph: each agent is drawn one column after its first caller.
+// The set as a graph: each agent is drawn one column after its first caller, or below it if space is short.
 
-import { isInTrouble, verdictWord } from "./verdict.js";
+import { isAsleep, isInTrouble, verdictWord } from "./verdict.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [210, 46, 80, 12, 4];
 const LONGEST_NAME = 24;
@@ -27,10 +27,14 @@ export function inCallOrder(agents) {
   return columnsOf(agents).flat().flatMap((name) => agents.filter((agent) => agent.name === name));
 }
 
-/** @param {Element} svg @param {Summary[]} agents @returns {boolean} Whether there is a graph to show. */
-export function drawGraph(svg, agents) {
-  const columns = columnsOf(agents);
-  if (columns.flat().length < 2 || columns.flat().length > MAX_NODES) return false;
+/**
+ * @param {Element} svg @param {Summary[]} agents @param {number} maxWidth
+ * @returns {boolean} Whether there is a graph to show.
+ */
+export function drawGraph(svg, agents, maxWidth) {
+  const byDepth = columnsOf(agents);
+  if (byDepth.flat().length < 2 || byDepth.flat().length > MAX_NODES) return false;
+  const columns = byDepth.length * (WIDTH + GAP_X) > maxWidth ? [byDepth.flat()] : byDepth;
   const rows = Math.max(1, ...columns.map((names) => names.length));
   const places = new Map(
     columns.flatMap((names, column) =>
@@ -81,7 +85,8 @@ function edge(from, to) {
 /** @param {string} name @param {Place} place @param {Summary | undefined} agent @returns {SVGElement} */
 function node(name, { x, y }, agent) {
   const kind = !agent ? "external" : isInTrouble(agent) ? "trouble" : agent.isEntry ? "entry" : "";
-  const facts = agent ? `${verdictWord(agent)} · ${agent.inflight.toFixed(1)} in flight` : "external";
+  const load = agent && (isAsleep(agent) ? "asleep" : `${agent.inflight.toFixed(1)} in flight`);
+  const facts = agent ? `${verdictWord(agent)} · ${load}` : "external";
   const short = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME - 1)}…` : name;
   return shape(
     "g",

@@ -1,6 +1,6 @@
-// How the set's journal stands. Data from the daemon is inserted as text, never as HTML.
+// How the set's journal stands.
 
-import { figure, part } from "./agent.js";
+import { element, figure, part } from "./dom.js";
 import { duration } from "./verdict.js";
 
 /** @param {JournalSummary | null} journal @returns {string} A sentence, or nothing if it is fine. */
@@ -17,11 +17,10 @@ export function showJournal(box, journal) {
   part(box, ".verdict").textContent = journal.state.toLowerCase();
   part(box, ".cause").textContent = journal.cause;
   part(box, ".figures").replaceChildren(...figures(journal).map(figure));
-  const item = (/** @type {string} */ textContent) => Object.assign(document.createElement("li"), { textContent });
-  part(box, "ul").replaceChildren(...journal.warnings.map(item));
+  part(box, "ul").replaceChildren(...journal.warnings.map((warning) => element("li", "", warning)));
 }
 
-/** @param {JournalSummary} journal @returns {{label: string, value: string, isBad?: boolean}[]} */
+/** @param {JournalSummary} journal @returns {Figure[]} */
 function figures({ sizeBytes, maxBytes, agents }) {
   const sum = (/** @type {(agent: AgentRecords) => number} */ of) => agents.reduce((all, it) => all + of(it), 0);
   const lost = sum((it) => it.replicaLost + it.holdExpired);
@@ -33,8 +32,8 @@ function figures({ sizeBytes, maxBytes, agents }) {
     { label: "unfinished", value: `${sum((it) => it.unfinished)}` },
     { label: `of ${bytes(maxBytes)}`, value: bytes(sizeBytes) },
     lag,
-    { label: "lost", value: `${lost}`, isBad: lost > 0 },
-    { label: "dropped", value: `${dropped}`, isBad: dropped > 0 },
+    { label: "lost", value: `${lost}`, tone: lost > 0 ? "bad" : "" },
+    { label: "dropped", value: `${dropped}`, tone: dropped > 0 ? "bad" : "" },
   ];
 }
 

@@ -4,6 +4,7 @@ interface Overview {
   set: string;
   namespace: string;
   at: number;
+  isLocal: boolean;
   agentdeploys: Summary[];
   journal: JournalSummary | null;
 }
@@ -31,6 +32,8 @@ interface Summary {
   name: string;
   verdict: { state: string; cause: string };
   recentCalls: { failureRatio: number; medianSeconds: number; p95Seconds: number } | null;
+  rollout: Rollout | null;
+  lastExit: ProcessExit | null;
   isEntry: boolean;
   peers: { name: string }[];
   callers: CallerTraffic[];
@@ -43,9 +46,47 @@ interface Summary {
   confidence: number;
   readyReplicas: number;
   desiredReplicas: number;
+  maxReplicas: number | null;
   reason: string;
-  replicas: { name: string; inflight: number; description: string }[];
+  replicas: { name: string; inflight: number; state: string; description: string; version: string }[];
   decisions: { at: number; from: number; to: number; reason: string }[];
+}
+
+interface Rollout {
+  revision: string;
+  phase: string;
+  reason: string;
+  step: number;
+  steps: number;
+  percent: number;
+  new: VersionFigures;
+  old: VersionFigures;
+}
+
+interface VersionFigures {
+  version: string;
+  replicas: number;
+  calls: number;
+  failedCalls: number;
+  medianSeconds: number | null;
+  p95Seconds: number | null;
+}
+
+interface ProcessExit {
+  replica: string;
+  container: string;
+  code: number;
+  restarts: number;
+  at: string;
+}
+
+interface Crash {
+  replica: string;
+  version: string;
+  container: string;
+  code: number;
+  at: number;
+  lines: string[];
 }
 
 interface CallerTraffic {
@@ -59,6 +100,7 @@ interface CallerTraffic {
 
 interface HistoryPoint {
   at: number;
+  isLoadKnown: boolean;
   inflight: number;
   waiting: number;
   refusedPerSecond: number;
@@ -72,6 +114,22 @@ interface Curve {
 }
 
 interface AgentHistory {
+  uid: string | null;
+  beganAt: number;
   moments: HistoryPoint[];
   curve: Curve | null;
+}
+
+// The page's own types.
+
+type Measure = Exclude<keyof HistoryPoint, "at" | "isLoadKnown">;
+
+/** The class that gives a text its colour. */
+type Tone = "" | "info" | "warn" | "bad";
+
+interface Figure {
+  label: string;
+  value: string;
+  tone?: Tone;
+  hint?: string;
 }

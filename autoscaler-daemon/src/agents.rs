@@ -283,14 +283,16 @@ impl AgentState {
         self.assess_health(deploy, counts, &mut assessment, now);
         let reports = self.autoscaler.replicas.reports(now);
         self.windows.close(now, reports.flat_map(|report| &report.transports));
-        self.history.add_point(HistoryPoint {
+        let point = HistoryPoint {
             at: now.as_millis() as f64 / 1e3,
+            is_load_known: ready == 0 || assessment.load.reporting > 0,
             inflight: assessment.load.inflight as f32,
             waiting: assessment.load.waiting,
             refused_per_second: assessment.load.refused_per_second as f32,
             ready_replicas: ready,
             desired_replicas: assessment.decision.replicas,
-        });
+        };
+        self.history.add_point(deploy.metadata.uid.as_deref(), point);
         self.latest = Some((counts, assessment.clone()));
         assessment
     }

@@ -1,6 +1,6 @@
 //! A daemon's settings.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::PathBuf};
 
 use kynomesh_trust::Identity;
 
@@ -19,4 +19,6 @@ pub struct Config {
     pub identity: Identity,
     /// The `HOST:PORT` of the set's journal, if it has one.
     pub journal: Option<String>,
+    /// Under `kynomesh up`: the run directory, which has the operator's token and the crashes.
+    pub run_dir: Option<PathBuf>,
 }

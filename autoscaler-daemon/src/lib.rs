@@ -4,7 +4,7 @@
 //! [`Autoscaler`] is the pure part, for one agent. [`run`] connects it to brokers and to a
 //! [`Backend`].
 //!
-//! A module imports only those before it in this list: `config`, `autoscaler`, `health`,
+//! A module imports only those before it in this list: `config`, `operator`, `autoscaler`, `health`,
 //! `backend`, `directory`, `planner`, `activators`, `losses`, `callers`, `journal`, `agents`,
 //! `api`, `journal_link`, `control_loop`, `run`.
 
@@ -21,6 +21,7 @@ mod health;
 mod journal;
 mod journal_link;
 mod losses;
+mod operator;
 mod planner;
 mod run;
 
@@ -37,10 +38,11 @@ pub use self::{
         history::ScaleEvent,
         knee::{Knee, KneeBasis},
     },
-    backend::{Backend, cluster::ClusterBackend, local::LocalBackend},
+    backend::{Backend, cluster::ClusterBackend, crashes::Crash, local::LocalBackend},
     callers::CallerTraffic,
     config::Config,
     health::calls::RecentCalls,
     journal::summary::{AgentRecordsSummary, JournalState, JournalSummary},
+    operator::OperatorToken,
     run::{StartError, run},
 };

@@ -11,7 +11,7 @@ use tracing::info;
 
 use crate::{
     agents::AgentTable,
-    api::{routes, server},
+    api::{operator_routes, routes, server},
     backend::Backend,
     config::Config,
     control_loop::control_loop,
@@ -38,7 +38,8 @@ pub async fn run(config: Config, backend: impl Backend) -> Result<(), StartError
     config.identity.server()?;
     let (config, agents) = (Arc::new(config), AgentTable::new());
     let read_only = routes::router(&config, &agents);
-    let api = server::with_reports(read_only.clone(), &agents);
+    let api = server::with_reports(read_only.clone(), &agents)
+        .merge(operator_routes::router(&config, &agents));
     for (address, routes) in
         [(config.listen, api)].into_iter().chain(config.metrics_listen.zip(Some(read_only)))
     {

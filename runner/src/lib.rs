@@ -10,6 +10,7 @@ mod env_file;
 mod exits;
 mod files;
 mod journal;
+mod output;
 mod pool;
 mod pools;
 mod ports;
@@ -26,8 +27,9 @@ mod watch;
 
 use std::{net::SocketAddr, path::PathBuf, rc::Rc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::{FutureExt, future::join_all};
+use kynomesh_daemon::OperatorToken;
 use kynomesh_os::net::raise_open_file_limit;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -58,6 +60,7 @@ pub struct Runner {
     pools: Pools,
     edits: Option<Edits>,
     unapplied: Option<UnappliedEdit>,
+    operator_token: OperatorToken,
     /// The entry agent's stable address.
     pub entry: SocketAddr,
 }
@@ -83,8 +86,10 @@ impl Runner {
         let listener = ports.bind_entry().await?;
         let entry = listener.local_addr()?;
         let run_dir = Rc::new(RunDir::new(&set.set, ports.for_daemon()?, state, logging)?);
+        let operator_token = OperatorToken::create(&run_dir.backend.run)
+            .context("cannot make the token for the dashboard's link")?;
         let pools = Pools::new(set, listener, run_dir.clone()).await?;
-        Ok(Self { run_dir, pools, edits: None, unapplied: None, entry })
+        Ok(Self { run_dir, pools, edits: None, unapplied: None, operator_token, entry })
     }
 
     /// Applies these edits while it runs.
@@ -97,6 +102,11 @@ impl Runner {
         self.run_dir.daemon.address
     }
 
+    /// The dashboard's link for the user who has started the set. It holds a secret.
+    pub fn dashboard_link(&self) -> String {
+        self.operator_token.link(&format!("http://{}", self.daemon()))
+    }
+
     /// Runs until a signal, and then drains. `when_ready` starts once every agent is ready, and is
     /// dropped at the signal.
     pub async fn run(mut self, when_ready: impl Future<Output = ()>) -> Result<()> {
@@ -107,9 +117,12 @@ impl Runner {
 
         let relays = self.pools.relays();
         let daemon_url = format!("http://{}", self.daemon());
+        // It is printed now too, since an agent that crashes at its start is never ready.
+        let link = self.dashboard_link();
+        info!("starting; the dashboard is at {link}");
         let once_ready = async {
             join_all(relays.iter().map(TcpRelay::ready)).await;
-            info!(daemon = daemon_url, "every agent is ready; the dashboard is at {daemon_url}/");
+            info!(daemon = daemon_url, "every agent is ready; the dashboard is at {link}");
             when_ready.then(|()| std::future::pending::<()>()).await;
         };
         tokio::select! {

@@ -1,7 +1,7 @@
 //! A child process that is restarted when it exits, and whose output is printed under its name.
 
 use std::{
-    io::{self, BufRead, BufReader, PipeReader, Read, Write},
+    io,
     os::unix::process::ExitStatusExt,
     process::{ExitStatus, Stdio},
     rc::Rc,
@@ -9,7 +9,6 @@ use std::{
     time::Duration,
 };
 
-use kynomesh_os::stderr::Stderr;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::{
     process::{Child, Command},
@@ -19,14 +18,15 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use crate::cleanup::Cleanup;
+use crate::{
+    cleanup::Cleanup,
+    output::{self, LastLines},
+};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// The backoff is reset after a process has run for this long.
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const EXIT_POLL_PERIOD: Duration = Duration::from_millis(20);
-/// Longer lines are printed in pieces.
-const MAX_LINE_BYTES: u64 = 64 << 10;
 /// How long to wait for a process's remaining output after it exits.
 const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -35,6 +35,7 @@ pub(crate) struct Process {
     command: Command,
     retire: CancellationToken,
     resume_flag: Option<&'static str>,
+    on_crash: Box<dyn Fn(i32, Vec<String>)>,
     cleanup: Rc<Cleanup>,
 }
 
@@ -52,6 +53,7 @@ impl Process {
             command: command.into(),
             retire: CancellationToken::new(),
             resume_flag: None,
+            on_crash: Box::new(|_, _| ()),
             cleanup: cleanup.clone(),
         }
     }
@@ -65,6 +67,11 @@ impl Process {
     /// A signal would kill a process that has only just started.
     pub(crate) fn resuming_with(self, flag: &'static str) -> Self {
         Self { resume_flag: Some(flag), ..self }
+    }
+
+    /// `on_crash` gets the exit code and the last lines, whenever it exits without being asked to.
+    pub(crate) fn reporting_crashes(self, on_crash: impl Fn(i32, Vec<String>) + 'static) -> Self {
+        Self { on_crash: Box::new(on_crash), ..self }
     }
 
     /// Restarts the process until `stop` is cancelled. Then sends it SIGTERM, and returns when it
@@ -82,13 +89,17 @@ impl Process {
                 self.command.arg(flag);
                 self.retire = CancellationToken::new();
             }
-            let began = Instant::now();
-            let ended = self.run(&stop, grace).await;
+            let (began, last_lines) = (Instant::now(), LastLines::default());
+            let ended = self.run(&stop, grace, last_lines.clone()).await;
             let code = exit_code(&ended);
             on_exit(code);
             if stop.is_cancelled() || retire.is_cancelled() && (code == 0 || !resumes) {
                 return;
             }
+            if let Err(error) = &ended {
+                last_lines.push(format!("kynomesh cannot run it: {error}").as_bytes());
+            }
+            (self.on_crash)(code, last_lines.as_text());
             if began.elapsed() > MAX_BACKOFF {
                 backoff = FIRST_BACKOFF;
             }
@@ -99,11 +110,17 @@ impl Process {
         }
     }
 
-    async fn run(&mut self, stop: &CancellationToken, grace: Duration) -> io::Result<ExitStatus> {
+    async fn run(
+        &mut self,
+        stop: &CancellationToken,
+        grace: Duration,
+        last_lines: LastLines,
+    ) -> io::Result<ExitStatus> {
         let (output, input) = io::pipe()?;
         let (done, printed) = oneshot::channel::<()>();
         let prefix = format!("[{}] ", self.name);
-        thread::Builder::new().spawn(move || (print(output, &prefix), done))?;
+        thread::Builder::new()
+            .spawn(move || (output::print(output, &prefix, &last_lines), done))?;
         // Its own process group keeps the terminal's Ctrl-C from reaching it before its drain.
         self.command.process_group(0).stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
         let leader = self.command.spawn();
@@ -161,18 +178,4 @@ fn exit_code(ended: &io::Result<ExitStatus>) -> i32 {
     const NOT_STARTED: i32 = 127;
     let code = |status: &ExitStatus| status.code().or(status.signal().map(|signal| 128 + signal));
     ended.as_ref().ok().and_then(code).unwrap_or(NOT_STARTED)
-}
-
-/// Prints each line with a prefix. It keeps reading even if printing fails, or the child would
-/// block.
-fn print(output: PipeReader, prefix: &str) {
-    let mut output = BufReader::new(output);
-    let mut line = prefix.as_bytes().to_vec();
-    while let Ok(1..) = output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
-        if !line.ends_with(b"\n") {
-            line.push(b'\n');
-        }
-        let _ = Stderr.write_all(&line);
-        line.truncate(prefix.len());
-    }
 }

@@ -14,7 +14,7 @@ use tokio_util::{
 use tracing::info;
 
 use crate::{
-    exits::Exits,
+    exits::{Exits, crash_saver},
     ports::ReservedPort,
     process::Process,
     program::{Program, ReplicaSettings, broker_variables},
@@ -113,11 +113,17 @@ impl Replica {
             Program::of(&deploy, settings)?.command(&run_dir.kynomesh, run_dir.logging.clone());
         // The Kynomesh SDK listens on Unix sockets when it sees `POD_NAME`, so unset it.
         agent.env_remove("POD_NAME");
-        let agent = Process::new(name.to_owned(), agent, &run_dir.cleanup);
+        let save_crash = |container| {
+            let (run, version) = (&run_dir.backend.run, spec.version.to_string());
+            crash_saver(run, &deploy.spec.agent.name, name, version, container)
+        };
+        let agent = Process::new(name.to_owned(), agent, &run_dir.cleanup)
+            .reporting_crashes(save_crash(names::AGENT_CONTAINER));
         let mut broker = broker(name, spec, &at, &directory, run_dir)?;
         broker.args(peer_flags);
         let (stop, retire) = (stop.child_token(), CancellationToken::new());
         let broker = Process::new(format!("{name} broker"), broker, &run_dir.cleanup)
+            .reporting_crashes(save_crash(names::BROKER_CONTAINER))
             .retiring_on(retire.clone())
             .resuming_with("--retire");
         let hold = Duration::from_secs(deploy.spec.agent.hold_seconds(true).into());

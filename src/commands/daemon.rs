@@ -58,6 +58,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         metrics_listen: args.metrics_listen,
         identity: Identity(args.identity_dir),
         journal: args.journal,
+        run_dir: args.run_dir.clone(),
     };
     let Some(run) = args.run_dir else {
         let cluster = ClusterBackend::connect(&config.namespace, &config.set, &args.agents).await;

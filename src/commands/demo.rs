@@ -13,6 +13,6 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, logging: logging::Args) -> Result<()> {
     let runner = Runner::new(&demo::set()?.into(), args.ports, None, logging.variables()).await?;
-    let show = demo::show(runner.entry, runner.daemon())?;
+    let show = demo::show(runner.entry, runner.daemon(), runner.dashboard_link())?;
     runner.run(show).await
 }

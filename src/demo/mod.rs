@@ -28,6 +28,7 @@ pub(crate) fn set() -> Result<AgentSet> {
 pub(crate) fn show(
     entry: SocketAddr,
     daemon: SocketAddr,
+    dashboard: String,
 ) -> Result<impl Future<Output = ()> + use<>> {
     // A connection for each call, so that a new replica gets its share.
     let client =
@@ -35,17 +36,17 @@ pub(crate) fn show(
     let load = LoadGenerator::new(client, format!("http://{entry}{}", sdk::JSONRPC_PATH));
     let source = DaemonClient::new(format!("http://{daemon}").parse()?)?;
     Ok(async move {
-        let _ = writeln!(io::stdout(), "{}", hints(entry, daemon));
+        let _ = writeln!(io::stdout(), "{}", hints(entry, daemon, &dashboard));
         tokio::join!(load.run(), draw(source, &load));
     })
 }
 
-fn hints(entry: SocketAddr, daemon: SocketAddr) -> String {
+fn hints(entry: SocketAddr, daemon: SocketAddr, dashboard: &str) -> String {
     let message = r#"{"message":{"messageId":"1","role":"ROLE_USER","parts":[{"text":"hello"}]}}"#;
     let (version, json) = ("-H 'A2A-Version: 1.0'", "-H 'Content-Type: application/json'");
     format!(
         "A coordinator calls a searcher and a writer. Load rises and falls every {} s. Ctrl-C stops it.\n\
-         The dashboard is at http://{daemon}/\n\
+         The dashboard is at {dashboard}\n\
          Try these in another terminal:\n\n  \
          kynomesh call http://{entry} hello\n  \
          curl http://{entry}{}\n  \

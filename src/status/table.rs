@@ -80,7 +80,7 @@ pub(crate) fn journal_trouble(overview: &Overview) -> Option<String> {
 /// The table of agents, followed by the journal, who may call whom and who does, each replica's
 /// load, and the latest scaling.
 pub(crate) fn overview(overview: &Overview) -> String {
-    let Overview { set, namespace, at, agentdeploys: all, journal } = overview;
+    let Overview { set, namespace, at, agentdeploys: all, journal, .. } = overview;
     let calls = all.iter().filter(|agent| agent.is_entry || !agent.peers.is_empty()).map(|agent| {
         let peers: Vec<_> = agent.peers.iter().map(|peer| &*peer.name).collect();
         [

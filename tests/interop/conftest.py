@@ -95,17 +95,22 @@ def up(start, monkeypatch, tmp_path):
 @pytest.fixture
 def demo(start):
     runner = start(KYNOMESH, "demo", "--port=0", "--daemon-port=0")
-    runner.url = re.search(r"http\S+", runner.line_with("The dashboard is at"))[0]
+    runner.url = re.search(r"http[^#]+", runner.line_with("The dashboard is at"))[0]
     return runner
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     # Only one of the environments has it.
     from playwright.sync_api import sync_playwright
 
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert chromium, "install chromium, or set CHROMIUM"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page(viewport={"width": 1280, "height": 800})
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport={"width": 1280, "height": 800}) as page:
+        yield page

@@ -23,7 +23,7 @@ TEXTS = """() => {
         const [r, g, b] = colour.match(/[\\d.]+/g).map(it => ((it / 255 + 0.055) / 1.055) ** 2.4);
         return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
     };
-    return [...document.querySelectorAll("summary :is(h2, strong, b, .cause, .figures > *)")].map(it => {
+    return [...document.querySelectorAll(".head :is(h2, strong, b, .cause, .figures > *)")].map(it => {
         const style = getComputedStyle(it);
         const ratio = light(style.color) / light(getComputedStyle(it.closest("section")).backgroundColor);
         const isCut = it.scrollWidth > it.clientWidth + 1 || it.getBoundingClientRect().right > innerWidth;
@@ -49,7 +49,7 @@ def test_it_shows_the_set_with_nothing_from_elsewhere_and_says_when_that_is_stal
     searcher = page.locator("section").nth(1)
     expect(searcher.locator(".decisions tr").last).to_contain_text(re.compile("1 → .*calls needs"))
     expect(searcher.locator(".replicas")).to_contain_text("searcher-2")
-    expect(searcher.locator(".knee")).to_contain_text("Knee")
+    expect(searcher.locator(".knee")).to_contain_text("Here it is")
     assert [chart.evaluate(BLUE) for chart in searcher.locator("canvas").all()] == [True] * 3
     assert not errors and all(verb == "GET" and url.startswith(demo.url) for verb, url in requests)
 
@@ -149,9 +149,11 @@ def test_thirty_agents_are_readable_with_the_troubled_first(demo, page, pattern)
     page.route("**/history*", lambda route: route.fulfill(json={"moments": [], "curve": None}))
     page.goto(demo.url)
     first = page.locator("section").first
-    expect(page.get_by_role("status")).to_have_text("1 of 30 agents in trouble.")
+    expect(page.get_by_role("status")).to_have_text(
+        f"{names[27]} is not reporting. 1 of 30 agents in trouble."
+    )
     for words in [names[27], "not reporting", f"see {names[27]}-1", "1234/s refused"]:
-        expect(first.locator("summary")).to_contain_text(words)
+        expect(first.locator(".head")).to_contain_text(words)
 
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")

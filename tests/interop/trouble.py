@@ -29,7 +29,7 @@ def check(daemon):
 def assert_named_in_time(page, daemon, began, verdict, words):
     said = until(words, lambda: f"is {verdict}: " in (it := check(daemon)) and words in it and it)
     page.goto(daemon)
-    expect(page.locator(".trouble summary")).to_contain_text(
+    expect(page.locator(".trouble .head")).to_contain_text(
         re.compile(f"{verdict}.*{words}", re.DOTALL)
     )
     print(f"after {time.monotonic() - began:.1f} s: {said}")

@@ -38,8 +38,9 @@ const BROKER_ORDER: [&str; 19] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 15] = [
+const DAEMON_ORDER: [&str; 16] = [
     "config",
+    "operator",
     "autoscaler",
     "health",
     "backend",

@@ -16,21 +16,28 @@ macro_rules! built_in {
     };
 }
 
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: &[(&str, &str, &str)] = &[
     built_in!("index.html", "text/html"),
     built_in!("style.css", "text/css"),
     built_in!("main.js", "text/javascript"),
     built_in!("agent.js", "text/javascript"),
     built_in!("charts.js", "text/javascript"),
+    built_in!("crash.js", "text/javascript"),
+    built_in!("daemon.js", "text/javascript"),
+    built_in!("dom.js", "text/javascript"),
     built_in!("graph.js", "text/javascript"),
     built_in!("journal.js", "text/javascript"),
+    built_in!("notes.js", "text/javascript"),
+    built_in!("rollout.js", "text/javascript"),
+    built_in!("tables.js", "text/javascript"),
+    built_in!("timeline.js", "text/javascript"),
     built_in!("verdict.js", "text/javascript"),
     built_in!("vendor/uPlot.min.css", "text/css"),
     built_in!("vendor/uPlot.iife.min.js", "text/javascript"),
 ];
 
 pub(crate) fn router() -> Router {
-    FILES.into_iter().fold(Router::new(), |routes, (name, media_type, text)| {
+    FILES.iter().fold(Router::new(), |routes, &(name, media_type, text)| {
         let headers = [
             (header::CONTENT_TYPE, media_type),
             (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),

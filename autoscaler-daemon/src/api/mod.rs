@@ -2,8 +2,10 @@
 
 mod activation;
 mod dashboard;
+mod error;
 mod journal_metrics;
 mod metrics;
+pub(crate) mod operator_routes;
 pub(crate) mod overview;
 mod plan_stream;
 pub(crate) mod replica_load;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{Peer, RolloutStatus, Verdict};
+use kynomesh_api::{Peer, ProcessExit, RolloutStatus, Verdict};
 use kynomesh_proto::daemon::LoadReport;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,9 @@ pub struct Overview {
     pub namespace: String,
     /// Seconds since 1970, by the daemon's clock.
     pub at: u64,
+    /// Whether it runs under `kynomesh up`, and not on a cluster.
+    #[serde(default, rename = "isLocal")]
+    pub is_local: bool,
     /// Its agents: first those where trouble begins, then those with a `troubled_peer`, and then the
     /// others. Each group is sorted by name.
     pub agentdeploys: Vec<Summary>,
@@ -46,6 +49,8 @@ pub struct Summary {
     pub recent_calls: Option<RecentCalls>,
     /// Its latest rollout.
     pub rollout: Option<RolloutStatus>,
+    /// The latest exit of a process of one of its present replicas, without that process's output.
+    pub last_exit: Option<ProcessExit>,
     /// Whether callers from outside reach it.
     pub is_entry: bool,
     /// The agents that it may call. Their URLs are left out, since a URL may hold a password.
@@ -97,6 +102,7 @@ impl Overview {
             set: config.set.clone(),
             namespace: config.namespace.clone(),
             at: now.as_secs(),
+            is_local: config.run_dir.is_some(),
             agentdeploys,
             journal: config.journal.as_ref().map(|_| agents.journal().summary()),
         }
@@ -124,6 +130,7 @@ impl Summary {
             troubled_peer: agent.health.as_ref().and_then(|it| it.troubled_peer.clone()),
             recent_calls: agent.health.as_ref().and_then(|it| it.recent),
             rollout: agent.autoscaler.status.rollout.clone(),
+            last_exit: agent.autoscaler.status.last_exit.clone(),
             is_entry: agent.topology.is_entry,
             peers: agent
                 .topology

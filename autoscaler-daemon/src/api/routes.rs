@@ -1,4 +1,4 @@
-//! The daemon's read-only HTTP routes.
+//! The daemon's open HTTP routes. They change nothing, and show no content.
 
 use std::sync::Arc;
 
@@ -13,16 +13,21 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    dashboard, metrics,
+    dashboard,
+    error::{ApiError, api_error},
+    metrics,
     overview::{Overview, Summary},
 };
-use crate::{agents::AgentTable, autoscaler::windows, config::Config};
+use crate::{
+    agents::AgentTable,
+    autoscaler::{history::History, windows},
+    config::Config,
+};
 
 /// The route that answers with an [`Overview`].
 pub const AGENTS_PATH: &str = "/api/v1/agentdeploys";
 
 type RouteState = State<(Arc<Config>, AgentTable)>;
-type ApiError = (StatusCode, Json<Value>);
 
 pub(crate) fn router(config: &Arc<Config>, agents: &AgentTable) -> Router {
     Router::new()
@@ -35,17 +40,13 @@ pub(crate) fn router(config: &Arc<Config>, agents: &AgentTable) -> Router {
         .merge(dashboard::router())
 }
 
-fn api_error(status: StatusCode, message: impl ToString) -> ApiError {
-    (status, Json(json!({"message": message.to_string()})))
-}
-
 async fn scrape(State((config, agents)): RouteState) -> Result<impl IntoResponse, ApiError> {
     let text = metrics::render(&config, &agents);
     let text = text.map_err(|error| api_error(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
-fn unknown_agent(name: &str) -> ApiError {
+pub(super) fn unknown_agent(name: &str) -> ApiError {
     api_error(StatusCode::NOT_FOUND, format!("no agent is named {name:?}; see {AGENTS_PATH}"))
 }
 
@@ -66,9 +67,10 @@ async fn history(
 ) -> Result<Json<Value>, ApiError> {
     let agents = agents.lock();
     let agent = agents.get(&name).ok_or_else(|| unknown_agent(&name))?;
-    let points: Vec<_> = agent.history.points.iter().filter(|point| point.at > after).collect();
+    let History { uid, began_at, points, .. } = &agent.history;
+    let points: Vec<_> = points.iter().filter(|point| point.at > after).collect();
     let curve = agent.latest.as_ref().map(|(_, it)| agent.autoscaler.recent.curve(it.knee.calls));
-    Ok(Json(json!({"moments": points, "curve": curve})))
+    Ok(Json(json!({"uid": uid, "beganAt": began_at, "moments": points, "curve": curve})))
 }
 
 #[derive(Deserialize)]

@@ -9,17 +9,23 @@ const MAX_EVENTS: usize = 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct History {
+    /// The AgentDeploy's. It tells this agent from an earlier one of the same name.
+    pub(crate) uid: Option<String>,
+    /// The time of the first point that it ever had. A restart of the daemon changes it.
+    pub(crate) began_at: Option<f64>,
     /// One for each pass of the control loop, oldest first.
     pub(crate) points: VecDeque<HistoryPoint>,
     /// Latest first.
     pub(crate) changes: VecDeque<ScaleEvent>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct HistoryPoint {
     /// Seconds since 1970.
     pub(crate) at: f64,
+    /// False if replicas are ready and none reports, as just after the daemon's start.
+    pub(crate) is_load_known: bool,
     pub(crate) inflight: f32,
     pub(crate) waiting: u32,
     pub(crate) refused_per_second: f32,
@@ -41,7 +47,12 @@ pub struct ScaleEvent {
 }
 
 impl History {
-    pub(crate) fn add_point(&mut self, point: HistoryPoint) {
+    /// It begins anew if `uid` has changed.
+    pub(crate) fn add_point(&mut self, uid: Option<&str>, point: HistoryPoint) {
+        if self.uid.as_deref() != uid {
+            *self = Self { uid: uid.map(str::to_owned), ..Self::default() };
+        }
+        self.began_at.get_or_insert(point.at);
         while self.points.pop_front_if(|old| old.at + RETENTION.as_secs_f64() < point.at).is_some()
         {
         }
@@ -51,5 +62,28 @@ impl History {
     pub(crate) fn add_event(&mut self, change: ScaleEvent) {
         self.changes.push_front(change);
         self.changes.truncate(MAX_EVENTS);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_that_is_made_again_has_none_of_the_earlier_ones_history() {
+        let mut history = History::default();
+        let point = |at| HistoryPoint { at, ..HistoryPoint::default() };
+        history.add_point(Some("first"), point(1.0));
+        history.add_event(ScaleEvent { at: 1, from: 1, to: 2, reason: String::new() });
+        history.add_point(Some("first"), point(2.0));
+        assert_eq!(
+            (history.began_at, history.points.len(), history.changes.len()),
+            (Some(1.0), 2, 1)
+        );
+        history.add_point(Some("second"), point(3.0));
+        assert_eq!(
+            (history.began_at, history.points.len(), history.changes.len()),
+            (Some(3.0), 1, 0)
+        );
     }
 }

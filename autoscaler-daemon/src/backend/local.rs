@@ -93,7 +93,7 @@ fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     Ok(read_if_present(path)?.map(|json| serde_json::from_slice(&json)).transpose()?)
 }
 
@@ -101,6 +101,8 @@ impl Backend for LocalBackend {
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
         let agents: Vec<_> = serde_json::from_slice(&fs::read(self.run.join(AGENTS_FILE))?)?;
         let complete = |mut agent: AgentDeploy| {
+            // Each `up` has a run directory of its own, and its agents are not an earlier one's.
+            agent.metadata.uid = Some(kynomesh_api::fingerprint(&self.run));
             let names = read_json(&self.names_file(&agent))?;
             agent.status.get_or_insert_default().replica_names = names;
             if let Some(order) = read_json(&self.order_file(&agent))? {

@@ -2,6 +2,7 @@
 //! `kynomesh up`.
 
 pub(crate) mod cluster;
+pub(crate) mod crashes;
 pub(crate) mod local;
 pub(crate) mod saved_cards;
 pub(crate) mod saved_state;

@@ -7,6 +7,7 @@ mod balance;
 mod cap;
 mod codings;
 mod cordons;
+mod crashes;
 mod daemon;
 mod files;
 mod idle_contexts;

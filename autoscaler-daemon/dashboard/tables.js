@@ -1,0 +1,38 @@
+// The tables of a panel: the agent's replicas, its callers, and the changes of its replica count.
+
+import { clock } from "./charts.js";
+import { part, row } from "./dom.js";
+
+const DECISIONS = 5;
+
+/** @param {HTMLElement} panel @param {Summary} agent @returns {void} */
+export function showTables(panel, agent) {
+  part(panel, ".replicas").replaceChildren(...replicaRows(agent));
+  part(panel, ".callers").replaceChildren(...agent.callers.map(callerRow));
+  part(panel, "table:has(.callers)").hidden = agent.callers.length === 0;
+  const decisions = agent.decisions.slice(0, DECISIONS);
+  part(panel, ".decisions").replaceChildren(
+    ...decisions.map(({ at, from, to, reason }) => row(clock(at), `${from} → ${to}`, reason)),
+  );
+}
+
+/** @param {Summary} agent @returns {HTMLElement[]} */
+function replicaRows({ replicas, knee }) {
+  const hasTwoVersions = replicas.some(({ version }) => version !== replicas[0].version);
+  return replicas.map(({ name, inflight, description, version }) => {
+    const meter = Object.assign(document.createElement("meter"), { max: knee, high: 0.95 * knee, optimum: 0, value: inflight });
+    return row(name, meter, inflight.toFixed(1), hasTwoVersions && version ? `${description}; version ${version}` : description);
+  });
+}
+
+/** @param {CallerTraffic} caller @returns {HTMLElement} */
+function callerRow({ name, isInPattern, requestsPerSecond, deniedPerSecond, denied, audited }) {
+  const facts = [
+    isInPattern ? "in the pattern" : "not in the pattern",
+    denied > 0 ? `${denied} denied, now ${deniedPerSecond.toFixed(1)}/s` : "",
+    audited > 0 ? `${audited} would be denied` : "",
+  ];
+  const made = row(name, `${requestsPerSecond.toFixed(1)}/s`, facts.filter(Boolean).join("; "));
+  made.classList.toggle("bad", deniedPerSecond > 0);
+  return made;
+}
