@@ -9971,7 +9971,7 @@ spec:
                   replica runs it.
                 properties:
                   calls:
-                    description: The calls that it had ended.
+                    description: The calls that it had begun.
                     format: int64
                     maximum: 4294967295
                     minimum: 0.0

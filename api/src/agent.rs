@@ -79,11 +79,6 @@ impl Agent {
         Conversations::HOLD_SECONDS.max(self.pod.grace_seconds()).max(for_held_calls)
     }
 
-    /// `updateStrategy.halt`.
-    pub fn halt(&self) -> Option<crate::Halt> {
-        self.update_strategy.as_ref()?.halt
-    }
-
     /// `updateStrategy`, or its defaults.
     pub fn strategy(&self) -> UpdateStrategy {
         self.update_strategy.clone().unwrap_or_default()

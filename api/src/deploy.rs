@@ -73,6 +73,16 @@ impl AgentDeploySpec {
         flags
     }
 
+    /// All that decides which calls may reach the agent, for telling whether that has changed.
+    pub fn access_rules(&self) -> (Vec<String>, Option<String>, bool) {
+        let secret = self.security.as_ref().and_then(|it| it.rules.api_keys_secret());
+        (
+            self.security_flags(""),
+            secret.map(str::to_owned),
+            self.agent.passthrough() == Some(false),
+        )
+    }
+
     /// Whether the agent calls its managed peers through loopback ports of its broker.
     pub fn calls_through_broker(&self) -> bool {
         self.security.as_ref().is_some_and(|it| it.rules.identifies_agents())
@@ -80,14 +90,6 @@ impl AgentDeploySpec {
 }
 
 impl AgentDeploy {
-    /// The halted rollout, if `version` is the one that it has stopped and the spec still asks for
-    /// such a stop.
-    pub fn halt_of(&self, version: &str) -> Option<&HaltedRollout> {
-        let (rule, halted) = (self.spec.agent.halt()?, self.status.as_ref()?.halted.as_ref()?);
-        let is_exceeded = rule.is_exceeded(halted.failed_calls.into(), halted.calls.into());
-        Some(halted).filter(|it| it.version == version && is_exceeded)
-    }
-
     /// The environment variables that give each of its containers the agent's namespace, set and
     /// name.
     pub fn variables(&self) -> Vec<(String, String)> {

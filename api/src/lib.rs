@@ -48,7 +48,7 @@ pub use self::{
     manifest_file::{FaultCount, Manifest},
     pod::{Metadata, PodTemplate},
     quantity::{InvalidSize, parse_quantity, parse_size},
-    rollout::{Candidate, RolloutOrder, RolloutPhase, RolloutStatus, VersionFigures},
+    rollout::{Candidate, Change, RolloutOrder, RolloutPhase, RolloutStatus, VersionFigures},
     scale::{PerCaller, Queue, RateLimit, RateLimitScope, Scale},
     security::{AgentSecurity, AllowFrom, ApiKeys, Callers, Security},
     set::{

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{A2a, Agent, AgentDeploy};
+use crate::{A2a, Agent, AgentDeploy, UpdateStrategy, fingerprint};
 
 /// A version that replaces no replica until the daemon has judged it.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -19,6 +19,35 @@ pub struct Candidate {
     pub version: String,
     /// Whether it is rolled back if it is stopped, and not only halted.
     pub rolls_back: bool,
+}
+
+/// How a version differs from the last that was rolled out in full. Neither is true if that is not known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Change {
+    /// In something that a rollback restores.
+    pub is_restorable: bool,
+    /// In something that old replicas must not go on without: who may call, or a certificate.
+    pub is_urgent: bool,
+}
+
+impl Candidate {
+    /// Nothing if the version is to go on with no trial. An urgent change is never halted: it goes on
+    /// at once if it is all that has changed, and otherwise with the rollback.
+    pub fn of(
+        revision: String,
+        version: String,
+        strategy: &UpdateStrategy,
+        Change { is_restorable, is_urgent }: Change,
+    ) -> Option<Self> {
+        let rolls_back = is_restorable && (is_urgent || strategy.halt().rolls_back());
+        let has_trial = strategy.has_trial() && (is_restorable || !is_urgent);
+        has_trial.then_some(Self { revision, version, rolls_back })
+    }
+
+    /// Its phase once it is stopped.
+    pub fn stopped_phase(&self) -> RolloutPhase {
+        if self.rolls_back { RolloutPhase::RolledBack } else { RolloutPhase::Halted }
+    }
 }
 
 /// The trial of a candidate, and how it has ended.
@@ -91,7 +120,7 @@ impl RolloutPhase {
     }
 }
 
-/// One version's calls in the last five minutes of a step. Only those that are evidence count.
+/// One version's calls in the current step. Only those that are evidence count.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VersionFigures {
@@ -110,6 +139,11 @@ pub struct VersionFigures {
 }
 
 impl RolloutStatus {
+    /// Its revision, phase and step. A change of these is news, and one of the rest is not.
+    pub fn stage(&self) -> (String, RolloutPhase, u32) {
+        (self.revision.clone(), self.phase, self.step)
+    }
+
     /// How it stands and why, in a sentence. Events, conditions and logs all have this one.
     pub fn describe(&self) -> String {
         let Self { reason, step, steps, percent, new: VersionFigures { version, .. }, .. } = self;
@@ -155,6 +189,16 @@ impl AgentDeploy {
         self.status.as_ref()?.rollout.as_ref().filter(|it| it.revision == revision)
     }
 
+    /// The phase and the step that a candidate has reached.
+    pub fn progress_of(&self, candidate: &Candidate) -> (RolloutPhase, u32) {
+        let rollout = self.rollout_of(&candidate.revision);
+        let (phase, step) = rollout.map_or((RolloutPhase::Starting, 1), |it| (it.phase, it.step));
+        match phase.is_stopped() {
+            true => (candidate.stopped_phase(), step),
+            false => (phase, step),
+        }
+    }
+
     /// An operator's order for a revision, if there is one.
     pub fn order_for(&self, revision: &str) -> Option<RolloutOrder> {
         let value = self.annotations().get(RolloutOrder::ANNOTATION)?;
@@ -168,6 +212,11 @@ impl Agent {
     /// settings.
     pub fn restorable(&self) -> Self {
         Self::default().rolled_back_to(self)
+    }
+
+    /// It changes with each edit after which a stopped version deserves another trial.
+    pub fn revision_hash(&self) -> String {
+        fingerprint(&(self.restorable(), self.strategy().halt()))
     }
 
     /// This agent, with what a rollback restores from `earlier`. All that decides who may call it

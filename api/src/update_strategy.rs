@@ -110,11 +110,6 @@ impl Halt {
         self.observe_seconds.unwrap_or(30)
     }
 
-    /// Whether `failed` of `calls` is more than a new version may fail.
-    pub fn is_exceeded(self, failed: u64, calls: u64) -> bool {
-        calls >= self.min_calls().into() && failed as f64 > calls as f64 * self.max_failure_ratio()
-    }
-
     /// `maxSlowdown`, or its default.
     pub fn max_slowdown(self) -> f64 {
         self.max_slowdown.unwrap_or(3.0)

@@ -67,28 +67,16 @@ impl VerdictState {
     }
 }
 
-/// A version whose rollout has been stopped by `updateStrategy.halt`, and the evidence for that.
+/// A version whose rollout has been stopped, and the evidence for that.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HaltedRollout {
     /// The version, as in `updateHash`.
     pub version: String,
-    /// The calls that it had ended.
+    /// The calls that it had begun.
     pub calls: u32,
     /// How many of those had failed.
     pub failed_calls: u32,
-}
-
-impl HaltedRollout {
-    /// What has happened and what to do, in a sentence.
-    pub fn describe(&self) -> String {
-        let Self { version, calls, failed_calls } = self;
-        format!(
-            "the rollout is halted, because version {version} failed {failed_calls} of {calls} calls \
-             while the old one worked; apply the old spec to go back, or remove updateStrategy.halt \
-             to go on"
-        )
-    }
 }
 
 /// The exit of one of a replica's processes, which nobody had asked to stop.

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kynomesh_api::{AgentDeploy, CardStatus, Pattern, Scale, Topology, fingerprint};
+use kynomesh_api::{AgentDeploy, CardStatus, Pattern, RolloutStatus, Scale, Topology, fingerprint};
 use kynomesh_proto::daemon::{HeldCalls, LoadReport, OwnerHints, OwnerQuery};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
@@ -36,6 +36,7 @@ use crate::{
     journal::tracker::JournalTracker,
     losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
+    rollout::judge::{RolloutDecision, RolloutJudge},
 };
 
 /// A shared handle to every agent's state, by the agent's short name.
@@ -46,8 +47,10 @@ pub(crate) struct AgentTable {
     /// The start time on the monotonic clock, and since 1970. The wall clock is read only once, so
     /// that a later change to it cannot disturb any time window.
     started: (Instant, Duration),
-    /// Notified when a sleeping agent is called, so that it need not wait for the next pass.
+    /// Notified when a sleeping agent is called or a rollout begins, so that it need not wait for the next pass.
     pub(crate) wake_up: Arc<Notify>,
+    /// As in [`crate::Backend::IDLE_WINDOW`].
+    idle_window: Duration,
 }
 
 /// Everything that the daemon tracks for one agent.
@@ -66,6 +69,7 @@ pub(crate) struct AgentState {
     container: String,
     /// The last assessment. Absent until the backend has listed the agent.
     pub(crate) latest: Option<(ReplicaCounts, Assessment)>,
+    pub(crate) rollouts: RolloutJudge,
     monitor: HealthMonitor,
     /// The last result of `monitor`.
     pub(crate) health: Option<Health>,
@@ -78,13 +82,14 @@ pub(crate) struct AgentState {
 }
 
 impl AgentTable {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(idle_window: Duration) -> Self {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             by_name: Arc::default(),
             journal: Arc::default(),
             started: (Instant::now(), since_1970),
             wake_up: Arc::default(),
+            idle_window,
         }
     }
 
@@ -114,6 +119,9 @@ impl AgentTable {
             self.journal().on_report(&report, self.now());
             agent.callers.on_report(&report, self.now());
             agent.monitor.on_report(&report, self.now());
+            if agent.rollouts.on_report(&report, self.now()) {
+                self.wake_up.notify_one();
+            }
             agent.planner.on_report(&report, plans, self.now());
             agent.sleep.on_report(&report, self.now());
             // Its filter may be large, and the autoscaler keeps reports.
@@ -161,6 +169,7 @@ impl AgentTable {
             let waits_for_peer = has_slow_peer(deploy, &agents);
             let agent = agents.entry(deploy.spec.agent.name.clone()).or_default();
             agent.autoscaler.has_slow_peer = waits_for_peer;
+            agent.rollouts.set_idle_window(self.idle_window);
             agent.assess(deploy, now)
         };
         let assessments = deploys.iter().map(assess).collect();
@@ -171,9 +180,11 @@ impl AgentTable {
         assessments
     }
 
-    /// The agent's health as of its last assessment.
-    pub(crate) fn health(&self, deploy: &AgentDeploy) -> Option<Health> {
-        self.lock().get(&deploy.spec.agent.name)?.health.clone()
+    /// The agent's health and its rollout, as of its last assessment.
+    pub(crate) fn judgement(&self, deploy: &AgentDeploy) -> Option<(Health, RolloutDecision)> {
+        let agents = self.lock();
+        let agent = agents.get(&deploy.spec.agent.name)?;
+        Some((agent.health.clone()?, agent.rollouts.decision.clone()))
     }
 
     /// For each of `deploys`, its new card status, or `None` if that has not changed.
@@ -277,10 +288,11 @@ impl AgentState {
                 replica, "is cordoned, and goes once it is empty"
             );
         }
-        self.planner.set_cordoned(cordoned);
+        self.planner.set_cordoned(cordoned, now);
         self.planner.capacity_test = assessment.capacity_test.clone();
         self.assess_sleep(deploy, counts, &mut assessment, now);
-        self.assess_health(deploy, counts, &mut assessment, now);
+        self.assess_rollout(deploy, &mut assessment, now);
+        self.assess_health(deploy, counts, &assessment, now);
         let reports = self.autoscaler.replicas.reports(now);
         self.windows.close(now, reports.flat_map(|report| &report.transports));
         let point = HistoryPoint {
@@ -331,7 +343,7 @@ impl AgentState {
         &mut self,
         deploy: &AgentDeploy,
         counts: ReplicaCounts,
-        assessment: &mut Assessment,
+        assessment: &Assessment,
         now: Duration,
     ) {
         // A knee that is only assumed is no evidence of saturation.
@@ -341,12 +353,20 @@ impl AgentState {
             && assessment.load.inflight > assessment.knee.calls * f64::from(counts.desired);
         let health = self.monitor.assess(deploy, is_saturated, now);
         log_change(&deploy.spec.agent.name, self.health.as_ref(), &health);
-        let health = self.health.insert(health);
-        self.planner.roles = health.roles.clone();
-        // Some replicas take no work then, and a scale-down might remove the ones that do.
-        let least = counts.desired.min(self.scale.max());
-        if health.halted.is_some() && assessment.decision.replicas < least {
-            let reason = "it is not scaled down while a rollout is halted".to_owned();
+        self.health = Some(health);
+    }
+
+    fn assess_rollout(&mut self, deploy: &AgentDeploy, assessment: &mut Assessment, now: Duration) {
+        let before = self.rollouts.decision.status.as_ref().map(RolloutStatus::stage);
+        self.rollouts.assess(deploy, assessment.knee.calls, now);
+        let decision = &self.rollouts.decision;
+        if let Some(status) = decision.status.as_ref().filter(|it| Some(it.stage()) != before) {
+            info!(agent = deploy.spec.agent.name, "{}", status.describe());
+        }
+        self.planner.set_rollout(decision.clone(), now);
+        let least = deploy.spec.replicas().min(self.scale.max());
+        if decision.holds_replicas() && assessment.decision.replicas < least {
+            let reason = "it is not scaled down during a rollout".to_owned();
             assessment.decision = Decision { replicas: least, reason };
         }
     }
@@ -362,12 +382,10 @@ fn has_slow_peer(deploy: &AgentDeploy, agents: &BTreeMap<String, AgentState>) ->
 }
 
 fn log_change(agent: &str, old: Option<&Health>, new: &Health) {
-    let trouble = |it: &Health| {
-        it.verdict.state.is_trouble().then(|| (it.verdict.state, it.halted.is_some()))
-    };
+    let trouble = |it: &Health| Some(it.verdict.state).filter(|state| state.is_trouble());
     match (old.and_then(trouble), trouble(new)) {
         (before, after) if before == after => {}
-        (_, Some((state, _))) => warn!(agent, "is {}: {}", state.label(), new.verdict.cause),
+        (_, Some(state)) => warn!(agent, "is {}: {}", state.label(), new.verdict.cause),
         (_, None) => info!(agent, "is no longer in trouble"),
     }
 }
@@ -383,7 +401,7 @@ mod tests {
     fn no_plan_is_sent_from_stored_state_alone() {
         let mut stored: serde_json::Value =
             serde_json::from_str(include_str!("../testdata/state-v1.json")).unwrap();
-        let agents = AgentTable::new();
+        let agents = AgentTable::new(Duration::ZERO);
         agents.restore(serde_json::from_value(stored["agents"].take()).unwrap());
         let (plans, plan) = tokio::sync::watch::channel(Default::default());
         agents.on_report(LoadReport { agent: "worker".into(), ..LoadReport::default() }, &plans);
@@ -397,7 +415,7 @@ mod tests {
         let mut stored: serde_json::Value =
             serde_json::from_str(include_str!("../testdata/state-v1.json")).unwrap();
         stored["agents"]["worker"]["container"] = fingerprint(&deploy.spec.agent.container).into();
-        let agents = AgentTable::new();
+        let agents = AgentTable::new(Duration::ZERO);
         agents.restore(serde_json::from_value(stored["agents"].take()).unwrap());
 
         deploy.spec.agent.scale = Some(Scale { max: Some(3), ..Scale::default() });
@@ -415,8 +433,10 @@ mod tests {
                 let spec = serde_json::json!({"name": name, "container": {}, "topology": {"pattern": pattern, "peers": peers}});
                 AgentDeploy::new(name, serde_json::from_value(spec).unwrap())
             };
-            let (deploys, agents) =
-                ([deploy("a", &["b"]), deploy("b", &["c"]), deploy("c", &[])], AgentTable::new());
+            let (deploys, agents) = (
+                [deploy("a", &["b"]), deploy("b", &["c"]), deploy("c", &[])],
+                AgentTable::new(Duration::ZERO),
+            );
             let has_slow_peer = || {
                 (0..3).for_each(|_| drop(agents.assess(&deploys)));
                 agents.lock().values().map(|it| it.autoscaler.has_slow_peer).collect::<Vec<_>>()

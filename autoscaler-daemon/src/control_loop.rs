@@ -17,7 +17,6 @@ use crate::{
         saved_cards::{self, SavedCards},
         saved_state::{self, SavedState},
     },
-    health::monitor::Health,
 };
 
 /// A pass in which the backend takes longer than this fails.
@@ -78,9 +77,9 @@ impl<B: Backend> ControlLoop<'_, B> {
                 period = Duration::ZERO;
             }
             outcome = outcome.and(self.apply_decision(deploy, assessment).await);
-            if let Some(Health { verdict, halted, .. }) = self.agents.health(deploy) {
-                outcome = outcome
-                    .and(self.backend.publish_verdict(deploy, &verdict, halted.as_ref()).await);
+            if let Some((health, rollout)) = self.agents.judgement(deploy) {
+                outcome = outcome.and(self.backend.publish_rollout(deploy, &rollout).await);
+                outcome = outcome.and(self.backend.publish_verdict(deploy, &health.verdict).await);
             }
         }
         for (deploy, card) in deploys.iter().zip(self.agents.update_cards(&deploys, drift)) {

@@ -5,8 +5,8 @@
 //! [`Backend`].
 //!
 //! A module imports only those before it in this list: `config`, `operator`, `autoscaler`, `health`,
-//! `backend`, `directory`, `planner`, `activators`, `losses`, `callers`, `journal`, `agents`,
-//! `api`, `journal_link`, `control_loop`, `run`.
+//! `rollout`, `backend`, `directory`, `planner`, `activators`, `losses`, `callers`, `journal`,
+//! `agents`, `api`, `journal_link`, `control_loop`, `run`.
 
 mod activators;
 mod agents;
@@ -23,6 +23,7 @@ mod journal_link;
 mod losses;
 mod operator;
 mod planner;
+mod rollout;
 mod run;
 
 pub use self::{
@@ -44,5 +45,6 @@ pub use self::{
     health::calls::RecentCalls,
     journal::summary::{AgentRecordsSummary, JournalState, JournalSummary},
     operator::OperatorToken,
+    rollout::judge::RolloutDecision,
     run::{StartError, run},
 };

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     time::Duration,
 };
 
@@ -15,7 +16,7 @@ use kynomesh_load::{
 use kynomesh_proto::daemon::{LoadReport, Plan, RolloutRole, Sibling};
 use tokio::sync::watch;
 
-use crate::{autoscaler::capacity_test::CapacityTest, directory};
+use crate::{autoscaler::capacity_test::CapacityTest, directory, rollout::judge::RolloutDecision};
 
 /// Sends plans to one broker.
 pub(crate) type PlanSender = watch::Sender<Plan>;
@@ -39,8 +40,7 @@ pub(crate) struct BrokerPlanner {
     /// What that setting comes to, with what has been learned.
     pub(crate) holds_idle: bool,
     pub(crate) capacity_test: Option<CapacityTest>,
-    /// By version, and also updated at each assessment.
-    pub(crate) roles: BTreeMap<String, RolloutRole>,
+    rollout: RolloutDecision,
 }
 
 struct Broker {
@@ -48,7 +48,7 @@ struct Broker {
     replica: String,
     last_report: u64,
     is_draining: bool,
-    role: RolloutRole,
+    version: String,
     extra_load: u32,
     reported_at: Duration,
     plans: PlanSender,
@@ -66,34 +66,63 @@ impl BrokerPlanner {
         &self.cordoned
     }
 
-    /// A change is sent at once, since a surge may be waiting for it. The plans' slots stay as they
-    /// are: only a report can change those.
-    pub(crate) fn set_cordoned(&mut self, cordoned: BTreeSet<String>) {
-        if self.cordoned == cordoned {
-            return;
-        }
-        self.cordoned = cordoned;
-        for broker in self.brokers.values() {
-            broker.plans.send_modify(|plan| {
-                plan.is_cordoned = self.cordoned.contains(&broker.replica);
-                for sibling in &mut plan.siblings {
-                    let listed = self.brokers.get(&sibling.id);
-                    sibling.load = listed.map_or(sibling.load, |it| self.listed_load(it));
-                }
-            });
+    /// A change is sent at once, since a surge may be waiting for it.
+    pub(crate) fn set_cordoned(&mut self, cordoned: BTreeSet<String>, now: Duration) {
+        if mem::replace(&mut self.cordoned, cordoned) != self.cordoned {
+            self.resend_routing(now);
         }
     }
 
-    fn listed_load(&self, broker: &Broker) -> u32 {
-        if self.cordoned.contains(&broker.replica) { u32::MAX } else { broker.sibling.load }
+    /// A change is sent at once, since a bad version may be getting calls.
+    pub(crate) fn set_rollout(&mut self, rollout: RolloutDecision, now: Duration) {
+        let before = mem::replace(&mut self.rollout, rollout);
+        let percent = |it: &RolloutDecision| it.split.as_ref().map(|split| split.percent);
+        if before.halted != self.rollout.halted || percent(&before) != percent(&self.rollout) {
+            self.resend_routing(now);
+        }
+    }
+
+    /// The plans' slots stay as they are: only a report can change those.
+    fn resend_routing(&self, now: Duration) {
+        for broker in self.brokers.values() {
+            broker.plans.send_modify(|plan| self.add_routing(plan, broker, now));
+        }
+    }
+
+    /// Fills in the part of a broker's plan that says where new conversations go.
+    fn add_routing(&self, plan: &mut Plan, to: &Broker, now: Duration) {
+        let others = self.brokers.values().filter(|other| other.sibling.id != to.sibling.id);
+        let sibling = |other: &Broker| Sibling {
+            ready: self.takes_work(other, now),
+            load: if self.cordoned.contains(&other.replica) {
+                u32::MAX
+            } else {
+                other.sibling.load
+            },
+            is_on_trial: self.rollout.role_of(&other.version) == RolloutRole::OnTrial,
+            ..other.sibling.clone()
+        };
+        plan.siblings = others.map(sibling).collect();
+        // A broker says that it is ready some seconds before its pod gets traffic.
+        let has_other = self.ready > 0 && plan.siblings.iter().any(|sibling| sibling.ready);
+        plan.is_only_replica = self.desired > 0 && !has_other;
+        plan.is_cordoned = self.cordoned.contains(&to.replica);
+        plan.rollout_role = self.rollout.role_of(&to.version).into();
+        plan.split.clone_from(&self.rollout.split);
+        plan.never_holds_idle =
+            self.hold_idle == HoldIdle::Never || self.rollout.is_broken(&to.version);
+    }
+
+    fn takes_work(&self, broker: &Broker, now: Duration) -> bool {
+        broker.sibling.ready
+            && self.rollout.role_of(&broker.version) != RolloutRole::Halted
+            && now.saturating_sub(broker.reported_at) < REPORT_TIMEOUT
     }
 
     /// The sibling addresses of the brokers that take work.
     pub(crate) fn ready_brokers(&self, now: Duration) -> Vec<String> {
-        let is_there = |it: &&Broker| {
-            !it.plans.is_closed() && now.saturating_sub(it.reported_at) < REPORT_TIMEOUT
-        };
-        let ready = self.brokers.values().filter(is_there).filter(|it| it.sibling.ready);
+        let ready =
+            self.brokers.values().filter(|it| !it.plans.is_closed() && self.takes_work(it, now));
         ready.map(|it| it.sibling.address.clone()).collect()
     }
 
@@ -113,10 +142,8 @@ impl BrokerPlanner {
         let extra_load =
             self.capacity_test.as_ref().map_or(0, |it| it.extra_load_of(&report.replica));
         let load = report.work.as_ref().map_or(0, |work| work.inflight).saturating_sub(extra_load);
-        let role = self.roles.get(&report.version).copied().unwrap_or_default();
-        let ready = report.ready && role != RolloutRole::Halted;
-        let (address, is_on_trial) = (report.sibling_address.clone(), role == RolloutRole::OnTrial);
-        let sibling = Sibling { id, address, ready, load, is_on_trial };
+        let (address, ready) = (report.sibling_address.clone(), report.ready);
+        let sibling = Sibling { id, address, ready, load, is_on_trial: false };
         let was_ready = self.brokers.get(&id).map(|broker| broker.sibling.ready);
         let mut siblings_changed = was_ready != Some(sibling.ready);
         let broker = Broker {
@@ -124,7 +151,7 @@ impl BrokerPlanner {
             replica: report.replica.clone(),
             last_report: number,
             is_draining: gives_up_share,
-            role,
+            version: report.version.clone(),
             extra_load,
             reported_at: now,
             plans: plans.clone(),
@@ -165,34 +192,21 @@ impl BrokerPlanner {
             if *to != id && !siblings_changed && is_current(&broker.plans.borrow()) {
                 continue;
             }
-            let others = self.brokers.values().filter(|other| other.sibling.id != *to);
-            let sibling = |other: &Broker| Sibling {
-                ready: other.sibling.ready
-                    && now.saturating_sub(other.reported_at) < REPORT_TIMEOUT,
-                load: self.listed_load(other),
-                ..other.sibling.clone()
-            };
-            let siblings: Vec<_> = others.map(sibling).collect();
-            // A broker says that it is ready some seconds before its pod gets traffic.
-            let has_other = self.ready > 0 && siblings.iter().any(|sibling| sibling.ready);
-            broker.plans.send_replace(Plan {
+            let mut plan = Plan {
                 answers: broker.last_report,
-                siblings,
                 callers_return: self.holds_idle,
-                never_holds_idle: self.hold_idle == HoldIdle::Never,
-                is_only_replica: self.desired > 0 && !has_other,
                 lists_all,
                 left: self.left.clone(),
                 count_tasks: self.limit.count_tasks == Some(true),
-                rollout_role: broker.role.into(),
                 uses_directory,
                 wants_promises: uses_directory && self.arbiter.wants_promises(now),
                 promise: self.arbiter.promise_of(*to),
                 wants_card: self.wants_card,
                 extra_load: broker.extra_load,
-                is_cordoned: self.cordoned.contains(&broker.replica),
                 ..slots
-            });
+            };
+            self.add_routing(&mut plan, broker, now);
+            broker.plans.send_replace(plan);
         }
     }
 }

@@ -33,10 +33,10 @@ pub enum StartError {
 }
 
 /// Runs a daemon until SIGTERM.
-pub async fn run(config: Config, backend: impl Backend) -> Result<(), StartError> {
+pub async fn run<B: Backend>(config: Config, backend: B) -> Result<(), StartError> {
     let mut terminate = signal(SignalKind::terminate())?;
     config.identity.server()?;
-    let (config, agents) = (Arc::new(config), AgentTable::new());
+    let (config, agents) = (Arc::new(config), AgentTable::new(B::IDLE_WINDOW));
     let read_only = routes::router(&config, &agents);
     let api = server::with_reports(read_only.clone(), &agents)
         .merge(operator_routes::router(&config, &agents));

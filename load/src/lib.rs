@@ -1,6 +1,6 @@
 //! Pure rules about load, which brokers, the daemon and the autoscaler's simulator share: how it is
-//! measured, how one cap is split among replicas, when a call is worth passing on, and who may
-//! have a context.
+//! measured, how one cap is split among replicas, when a call is worth passing on, who may
+//! have a context, and which calls go to a version on trial.
 
 pub mod arbiter;
 pub mod balance;
@@ -10,3 +10,5 @@ pub mod division;
 pub mod leader;
 pub mod meter;
 pub mod share;
+pub mod split;
+pub mod trial_log;

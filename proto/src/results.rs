@@ -11,8 +11,7 @@ const BUCKETS_PER_DOUBLING: f64 = 4.0;
 impl Results {
     /// Counts a call that has ended. It may have neither succeeded nor failed.
     pub fn add(&mut self, duration: Duration, has_succeeded: Option<bool>) {
-        let doublings = (duration.as_secs_f64() * 1e3 + 1.0).log2();
-        let bucket = ((doublings * BUCKETS_PER_DOUBLING) as usize).min(DURATION_BUCKETS - 1);
+        let bucket = duration_bucket(duration);
         if bucket >= self.durations.len() {
             self.durations.resize(bucket + 1, 0);
         }
@@ -21,6 +20,12 @@ impl Results {
         self.succeeded += u64::from(has_succeeded == Some(true));
         self.failed += u64::from(has_succeeded == Some(false));
     }
+}
+
+/// The bucket that a duration is counted in.
+pub fn duration_bucket(duration: Duration) -> usize {
+    let doublings = (duration.as_secs_f64() * 1e3 + 1.0).log2();
+    ((doublings * BUCKETS_PER_DOUBLING) as usize).min(DURATION_BUCKETS - 1)
 }
 
 /// The duration in the middle of a bucket, in seconds. Its ends are about 9% away from that.

@@ -23,6 +23,7 @@ mod run_dir;
 mod running;
 mod services;
 mod values;
+mod versions;
 mod watch;
 
 use std::{net::SocketAddr, path::PathBuf, rc::Rc};

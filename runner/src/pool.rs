@@ -2,23 +2,30 @@
 
 use std::{cmp::Reverse, io, rc::Rc, time::Duration};
 
-use kynomesh_api::{AgentDeploy, AgentDeployStatus, ProcessExit};
+use kynomesh_api::{AgentDeploy, AgentDeployStatus, Candidate, ProcessExit, RolloutPhase};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
 use crate::{
     relay::TcpRelay,
     replica::{Replica, ReplicaSpec},
-    rollout::Rollout,
+    rollout::{Course, Rollout},
     run_dir::RunDir,
     values::ValueSources,
+    versions::Versions,
 };
+
+/// A trial that the daemon has not taken up within this time gets no replica until it does. With no
+/// plan, that replica would serve every connection that came to it.
+const DAEMON_TIME: Duration = Duration::from_secs(3);
 
 pub(crate) struct Pool {
     pub(crate) relay: TcpRelay,
     /// As written. The daemon gets this, which has no Secret's value.
     deploy: AgentDeploy,
-    spec: ReplicaSpec,
+    versions: Versions,
+    /// The version that is being rolled out or restored.
+    version: u32,
     run_dir: Rc<RunDir>,
     /// The replicas that have not been told to go.
     replicas: Vec<Replica>,
@@ -45,7 +52,8 @@ impl Pool {
         deploy.spec.agent.name = name.to_owned();
         Self {
             relay,
-            spec: ReplicaSpec { deploy: deploy.clone(), version: 0 },
+            versions: Versions::new(deploy.clone()),
+            version: 0,
             deploy,
             run_dir,
             replicas: Vec::new(),
@@ -66,7 +74,7 @@ impl Pool {
 
     /// Its spec with the values of its variables, if it may sleep.
     pub(crate) fn as_sleeper(&self) -> Option<(&AgentDeploy, &TcpRelay)> {
-        self.deploy.spec.agent.may_sleep().then_some((&self.spec.deploy, &self.relay))
+        self.deploy.spec.agent.may_sleep().then_some((&self.versions.wanted.deploy, &self.relay))
     }
 
     pub(crate) fn is_entry(&self) -> bool {
@@ -79,8 +87,11 @@ impl Pool {
 
     /// Whether any process runs that is not of the latest version, or has been told to go.
     pub(crate) fn has_old_processes(&self) -> bool {
-        self.running.len()
-            > self.replicas.iter().filter(|it| it.version == self.spec.version).count()
+        self.running.len() > self.updated_replicas()
+    }
+
+    fn updated_replicas(&self) -> usize {
+        self.replicas.iter().filter(|it| it.version == self.version).count()
     }
 
     /// Takes a new spec, and begins a rollout if its replicas would be started differently.
@@ -92,25 +103,23 @@ impl Pool {
         if !scale.may_sleep() {
             self.relay.set_activator(None);
         }
-        let resolved = values.resolve(deploy.clone());
-        if !self.spec.starts_like(&resolved) {
-            self.begin_rollout();
-        }
-        (self.deploy, self.spec.deploy, self.is_removed) = (deploy, resolved, false);
+        self.versions.set_spec(values.resolve(deploy.clone()));
+        (self.deploy, self.is_removed) = (deploy, false);
     }
 
+    /// Begins a rollout of code that has changed.
     pub(crate) fn begin_rollout(&mut self) {
-        self.spec.version += 1;
-        if !self.replicas.is_empty() {
-            info!(agent = self.name(), version = self.spec.version, "rolling out");
-        }
+        self.versions.note_new_code();
     }
 
     /// The agent as the daemon should see it, unless it has left the set and stopped.
     pub(crate) fn deploy(&self) -> Option<AgentDeploy> {
         let status = Some(AgentDeployStatus {
             ready_replicas: self.relay.ready_count().try_into().ok(),
-            update_hash: Some(self.spec.version.to_string()),
+            replicas: self.replicas.len().try_into().ok(),
+            updated_replicas: self.updated_replicas().try_into().ok(),
+            update_hash: Some(self.version.to_string()),
+            candidate: self.versions.candidate().filter(|_| !self.is_removed),
             last_exit: ProcessExit::worst(self.replicas.iter().flat_map(Replica::exits)),
             ..AgentDeployStatus::default()
         });
@@ -135,32 +144,80 @@ impl Pool {
         self.is_new_and_unready &= self.relay.ready_count() == 0;
         // If the daemon's count cannot be read, the replicas stay as they are.
         let Ok(decided) = self.run_dir.backend.with_decisions(self.deploy.clone()) else { return };
-        let (version, halt) = (self.spec.version, self.deploy.spec.agent.halt());
-        self.replicas
-            .extract_if(.., |it| it.version != version && !it.has_been_ready())
-            .for_each(Replica::stop);
+        let (spec, course) = self.follow_trial(&decided);
+        let course = if waits_for_peer { Course::Paused } else { course };
+        self.remove_abandoned(course);
         let (mut new, mut old): (Vec<_>, Vec<_>) =
-            self.replicas.drain(..).partition(|it| it.version == version);
-
-        let observe = Duration::from_secs(halt.map_or(0, |it| it.observe_seconds()).into());
-        let wanted = decided.spec.replicas() as usize;
-        let (old_target, new_target) = Rollout {
-            wanted,
+            self.replicas.drain(..).partition(|it| it.version == spec.version);
+        let (old_target, mut new_target) = Rollout {
+            wanted: decided.spec.replicas() as usize,
             old: old.len(),
             new: new.len(),
-            proven: new.iter().filter(|it| it.endpoint.ready_for() >= Some(observe)).count(),
-            surge: if halt.is_some() { 1 } else { wanted },
-            is_paused: waits_for_peer || decided.halt_of(&version.to_string()).is_some(),
+            ready: new.iter().filter(|it| it.endpoint.is_ready()).count(),
+            course,
         }
         .targets();
+        if self.versions.has_lost_code_of(spec.version) {
+            new_target = new_target.min(new.len().max(1));
+        }
         self.retire_down_to(&mut old, old_target, &decided);
         self.retire_down_to(&mut new, new_target, &decided);
-        while new.len() < new_target
-            && let Some(replica) = self.start_one()
+        if old.len() < old_target
+            && let Some(old_spec) = self.versions.old_spec()
         {
-            new.push(replica);
+            self.start_up_to(&mut old, old_target, &old_spec);
+        }
+        self.start_up_to(&mut new, new_target, &spec);
+        for replica in &mut new {
+            replica.is_on_trial = matches!(course, Course::Trial(_));
+        }
+        if old.is_empty() && course == Course::Full && new.iter().any(|it| it.endpoint.is_ready()) {
+            self.versions.note_rolled_out(&spec);
         }
         self.replicas.extend(old.into_iter().chain(new));
+    }
+
+    /// The version to run and how to roll it out, by the daemon's word on the candidate.
+    fn follow_trial(&mut self, decided: &AgentDeploy) -> (ReplicaSpec, Course) {
+        let candidate = self.versions.candidate();
+        let progress = candidate.as_ref().map(|it| decided.progress_of(it));
+        let spec = match progress {
+            Some((RolloutPhase::RolledBack, _)) => self.versions.roll_back(),
+            _ => self.versions.wanted.clone(),
+        };
+        if spec.version != self.version {
+            self.version = spec.version;
+            if self.has_old_processes() {
+                info!(agent = self.name(), version = spec.version, "rolling out");
+            }
+        }
+        let is_unheard = |it: Candidate| {
+            decided.rollout_of(&it.revision).is_none()
+                && self.versions.revised_at.elapsed() > DAEMON_TIME
+        };
+        let course =
+            match progress.filter(|(it, _)| !it.goes_on() && *it != RolloutPhase::RolledBack) {
+                None => Course::Full,
+                Some(_) if candidate.is_some_and(is_unheard) => Course::Trial(0),
+                Some((_, step)) => {
+                    let strategy = decided.spec.agent.strategy();
+                    Course::Trial(strategy.trial_replicas(decided.spec.replicas(), step) as usize)
+                }
+            };
+        (spec, course)
+    }
+
+    /// Removes the replicas of other versions that have never been ready, unless a trial has started
+    /// them for a scale-up. Those of a trial that is over go too, if a proven one serves.
+    fn remove_abandoned(&mut self, course: Course) {
+        let is_old = |it: &Replica| it.version != self.version;
+        let has_proven = self.replicas.iter().any(|it| !it.is_on_trial && it.endpoint.is_ready());
+        let is_needed = |it: &Replica| {
+            matches!(course, Course::Trial(_)) && self.versions.is_proven(it.version)
+        };
+        let unstarted = |it: &mut Replica| is_old(it) && !it.has_been_ready() && !is_needed(it);
+        self.replicas.extract_if(.., unstarted).for_each(Replica::stop);
+        self.replicas.retain(|it| !(is_old(it) && it.is_on_trial && has_proven));
     }
 
     /// Has its replicas drain, with no wait for their conversations.
@@ -181,9 +238,9 @@ impl Pool {
     fn retire_down_to(&self, replicas: &mut Vec<Replica>, count: usize, decided: &AgentDeploy) {
         if replicas.len() > count {
             let status = self.run_dir.backend.status(&self.deploy);
+            let halted = decided.status.as_ref().and_then(|it| Some(&it.halted.as_ref()?.version));
             replicas.sort_by_key(|it| {
-                let serves =
-                    it.endpoint.is_ready() && decided.halt_of(&it.version.to_string()).is_none();
+                let serves = it.endpoint.is_ready() && halted != Some(&it.version.to_string());
                 Reverse((
                     !status.is_empty(&it.name),
                     serves,
@@ -196,16 +253,18 @@ impl Pool {
         }
     }
 
-    fn start_one(&mut self) -> Option<Replica> {
+    fn start_up_to(&mut self, replicas: &mut Vec<Replica>, count: usize, spec: &ReplicaSpec) {
+        while replicas.len() < count
+            && let Some(replica) = self.start_one(spec)
+        {
+            replicas.push(replica);
+        }
+    }
+
+    fn start_one(&mut self, spec: &ReplicaSpec) -> Option<Replica> {
         let name = self.run_dir.replica_name(self.name(), self.started + 1);
-        let started = Replica::start(
-            &name,
-            &self.spec,
-            &self.relay,
-            &self.run_dir,
-            &self.running,
-            &self.stop,
-        );
+        let started =
+            Replica::start(&name, spec, &self.relay, &self.run_dir, &self.running, &self.stop);
         if let (Err(error), false) = (&started, self.has_start_failed) {
             warn!(replica = name, "cannot start it, and will try again: {error:#}");
         }

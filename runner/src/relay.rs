@@ -38,17 +38,13 @@ struct Inner {
 /// The address of one replica's broker, with its state.
 pub(crate) struct Endpoint {
     address: SocketAddr,
-    ready_since: Cell<Option<Instant>>,
+    is_ready: Cell<bool>,
     connections: Cell<usize>,
 }
 
 impl Endpoint {
     pub(crate) fn is_ready(&self) -> bool {
-        self.ready_since.get().is_some()
-    }
-
-    pub(crate) fn ready_for(&self) -> Option<Duration> {
-        self.ready_since.get().map(|since| since.elapsed())
+        self.is_ready.get()
     }
 
     pub(crate) fn connections(&self) -> usize {
@@ -82,8 +78,7 @@ impl TcpRelay {
     }
 
     pub(crate) fn add(&self, address: SocketAddr) -> Rc<Endpoint> {
-        let endpoint =
-            Rc::new(Endpoint { address, ready_since: None.into(), connections: 0.into() });
+        let endpoint = Rc::new(Endpoint { address, is_ready: false.into(), connections: 0.into() });
         self.0.endpoints.borrow_mut().push(endpoint.clone());
         endpoint
     }
@@ -103,7 +98,7 @@ impl TcpRelay {
     }
 
     pub(crate) fn set_ready(&self, endpoint: &Endpoint, is_ready: bool) {
-        endpoint.ready_since.update(|since| is_ready.then(|| since.unwrap_or_else(Instant::now)));
+        endpoint.is_ready.set(is_ready);
         self.0.became_ready.notify_waiters();
     }
 

@@ -30,10 +30,11 @@ const FAILURE_THRESHOLD: usize = 3;
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What an agent's replicas are started from.
+#[derive(Clone)]
 pub(crate) struct ReplicaSpec {
     /// With the values of Secrets and ConfigMaps in its variables.
     pub(crate) deploy: AgentDeploy,
-    /// It rises with each rollout.
+    /// Each new version has a higher number.
     pub(crate) version: u32,
 }
 
@@ -54,6 +55,8 @@ impl ReplicaSpec {
 pub(crate) struct Replica {
     pub(crate) name: String,
     pub(crate) version: u32,
+    /// Whether its version has yet to be let through.
+    pub(crate) is_on_trial: bool,
     pub(crate) endpoint: Rc<Endpoint>,
     /// Cancelled when its processes have ended for good.
     pub(crate) gone: CancellationToken,
@@ -134,6 +137,7 @@ impl Replica {
         let replica = Self {
             name: name.to_owned(),
             version: spec.version,
+            is_on_trial: false,
             endpoint: endpoint.clone(),
             gone: gone.clone(),
             history: history.clone(),

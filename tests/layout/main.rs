@@ -38,11 +38,12 @@ const BROKER_ORDER: [&str; 19] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 16] = [
+const DAEMON_ORDER: [&str; 17] = [
     "config",
     "operator",
     "autoscaler",
     "health",
+    "rollout",
     "backend",
     "directory",
     "planner",
@@ -126,7 +127,7 @@ fn a_journal_module_imports_only_earlier_modules() {
 #[test]
 fn the_daemons_decisions_do_no_io() {
     let banned = ["tokio", "axum", "kube", "tonic", "std::fs", "std::net", "std::time::SystemTime"];
-    for folder in ["autoscaler/", "health/", "journal/"] {
+    for folder in ["autoscaler/", "health/", "rollout/", "journal/"] {
         assert_none(&rules::banned_paths(&with_folder(daemon(), folder), folder, &banned));
     }
 }

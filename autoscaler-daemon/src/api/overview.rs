@@ -129,7 +129,7 @@ impl Summary {
             verdict: agent.health.as_ref().map(|it| it.verdict.clone()),
             troubled_peer: agent.health.as_ref().and_then(|it| it.troubled_peer.clone()),
             recent_calls: agent.health.as_ref().and_then(|it| it.recent),
-            rollout: agent.autoscaler.status.rollout.clone(),
+            rollout: agent.rollouts.decision.status.clone(),
             last_exit: agent.autoscaler.status.last_exit.clone(),
             is_entry: agent.topology.is_entry,
             peers: agent

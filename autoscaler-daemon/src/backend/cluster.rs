@@ -13,7 +13,7 @@ use kube::{
         watcher::{self, Event, watcher},
     },
 };
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, HaltedRollout, Verdict, names};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, RolloutStatus, Verdict, names};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -21,6 +21,7 @@ use tower::BoxError;
 use tracing::warn;
 
 use super::Backend;
+use crate::rollout::judge::RolloutDecision;
 
 const FIELD_MANAGER: &str = "kynomesh-daemon";
 /// The least time between writes of the status or the saved state. Under load both change every
@@ -152,16 +153,30 @@ impl Backend for ClusterBackend {
         Ok(())
     }
 
+    async fn publish_rollout(
+        &self,
+        agent: &AgentDeploy,
+        RolloutDecision { status, halted, .. }: &RolloutDecision,
+    ) -> Result<(), BoxError> {
+        let old = agent.status.clone().unwrap_or_default();
+        if old.rollout.as_ref().map(RolloutStatus::stage)
+            != status.as_ref().map(RolloutStatus::stage)
+            || self.is_write_due(agent, "rollout") && old.rollout != *status
+        {
+            self.write_status(agent, "rollout", json!(status)).await?;
+        }
+        if old.halted != *halted {
+            self.write_status(agent, "halted", json!(halted)).await?;
+        }
+        Ok(())
+    }
+
     async fn publish_verdict(
         &self,
         agent: &AgentDeploy,
         verdict: &Verdict,
-        halted: Option<&HaltedRollout>,
     ) -> Result<(), BoxError> {
         let old = agent.status.clone().unwrap_or_default();
-        if old.halted.as_ref() != halted {
-            self.write_status(agent, "halted", json!(halted)).await?;
-        }
         let is_due = self.is_write_due(agent, "verdict");
         if old.verdict.is_none_or(|old| old.state != verdict.state || is_due && old != *verdict) {
             self.write_status(agent, "verdict", json!(verdict)).await?;

@@ -4,15 +4,17 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use kube::ResourceExt;
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, HaltedRollout, RolloutOrder, Verdict};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, RolloutOrder};
 use kynomesh_os::file;
 use serde::de::DeserializeOwned;
 use tower::BoxError;
 
 use super::Backend;
+use crate::rollout::judge::RolloutDecision;
 
 const AGENTS_FILE: &str = "agents.json";
 
@@ -37,13 +39,14 @@ impl LocalBackend {
         file::replace(&self.names_file(agent), &serde_json::to_vec(names)?)
     }
 
-    /// The agent with what the daemon has decided: its replica count, and its halted rollout. What
+    /// The agent with what the daemon has decided: its replica count, and its rollout. What
     /// the daemon has not written stays as it is, and what cannot be read is an error.
     pub fn with_decisions(&self, mut agent: AgentDeploy) -> io::Result<AgentDeploy> {
         let replicas = read_json(&self.replicas_file(&agent))?;
         agent.spec.replicas = replicas.or(Some(agent.spec.replicas()));
-        let halted = read_json(&self.halted_file(&agent))?;
-        agent.status.get_or_insert_default().halted = halted.flatten();
+        let rollout = read_json(&self.rollout_file(&agent))?;
+        let status = agent.status.get_or_insert_default();
+        (status.rollout, status.halted) = rollout.unwrap_or_default();
         Ok(agent)
     }
 
@@ -81,8 +84,8 @@ impl LocalBackend {
         self.replicas_file(agent).with_extension("names")
     }
 
-    fn halted_file(&self, agent: &AgentDeploy) -> PathBuf {
-        self.replicas_file(agent).with_extension("halted")
+    fn rollout_file(&self, agent: &AgentDeploy) -> PathBuf {
+        self.replicas_file(agent).with_extension("rollout")
     }
 }
 
@@ -98,6 +101,9 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T
 }
 
 impl Backend for LocalBackend {
+    /// Whoever edits an agent here also calls it by hand, and expects to get the edit at once.
+    const IDLE_WINDOW: Duration = Duration::from_secs(30);
+
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError> {
         let agents: Vec<_> = serde_json::from_slice(&fs::read(self.run.join(AGENTS_FILE))?)?;
         let complete = |mut agent: AgentDeploy| {
@@ -131,14 +137,13 @@ impl Backend for LocalBackend {
         Ok(())
     }
 
-    async fn publish_verdict(
+    async fn publish_rollout(
         &self,
         agent: &AgentDeploy,
-        _: &Verdict,
-        halted: Option<&HaltedRollout>,
+        RolloutDecision { status, halted, .. }: &RolloutDecision,
     ) -> Result<(), BoxError> {
-        if agent.status.as_ref().and_then(|it| it.halted.as_ref()) != halted {
-            file::replace(&self.halted_file(agent), &serde_json::to_vec(&halted)?)?;
+        if agent.status.as_ref().is_none_or(|old| old.rollout != *status || old.halted != *halted) {
+            file::replace(&self.rollout_file(agent), &serde_json::to_vec(&(status, halted))?)?;
         }
         Ok(())
     }

@@ -9,8 +9,10 @@ pub(crate) mod saved_state;
 
 use std::time::Duration;
 
-use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, HaltedRollout, Verdict};
+use kynomesh_api::{AgentDeploy, AutoscalerStatus, CardStatus, Verdict};
 use tower::BoxError;
+
+use crate::rollout::judge::RolloutDecision;
 
 /// Lists and scales a set's agents, and stores the daemon's saved state.
 #[allow(async_fn_in_trait, reason = "the daemon has one thread")]
@@ -18,6 +20,9 @@ pub trait Backend {
     /// The least time between writes of the saved state. It is also written at once when a replica
     /// count changes.
     const STORE_PERIOD: Duration = Duration::ZERO;
+
+    /// An agent that has had only a few calls within this time is rolled out with no trial.
+    const IDLE_WINDOW: Duration = Duration::from_secs(300);
 
     /// The set's agents as they are now. It is called every second.
     async fn agents(&self) -> Result<Vec<AgentDeploy>, BoxError>;
@@ -34,16 +39,18 @@ pub trait Backend {
     async fn publish(&self, agent: &AgentDeploy, status: &AutoscalerStatus)
     -> Result<(), BoxError>;
 
-    /// Publishes how the agent is doing, and the version whose rollout has to stop, if any. It is
-    /// called every second. [`Self::agents`] should give `halted` back in the agent's status.
-    async fn publish_verdict(
-        &self,
-        _: &AgentDeploy,
-        _: &Verdict,
-        _halted: Option<&HaltedRollout>,
-    ) -> Result<(), BoxError> {
+    /// Publishes how the agent is doing. It is called every second.
+    async fn publish_verdict(&self, _: &AgentDeploy, _: &Verdict) -> Result<(), BoxError> {
         Ok(())
     }
+
+    /// Publishes how its rollout stands, which [`Self::agents`] should give back in its status. It is
+    /// called every second.
+    async fn publish_rollout(
+        &self,
+        agent: &AgentDeploy,
+        decision: &RolloutDecision,
+    ) -> Result<(), BoxError>;
 
     /// Stores the agent's card status. It is called only for backends that report rollouts.
     async fn record_card(&self, _: &AgentDeploy, _: &CardStatus) -> Result<(), BoxError> {

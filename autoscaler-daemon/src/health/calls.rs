@@ -24,7 +24,6 @@ pub(super) struct Sample {
     pub(super) replica: String,
     pub(super) version: String,
     pub(super) counts: CallCounts,
-    has_success: bool,
     /// The buckets that have calls, each with their number.
     durations: Vec<(usize, u64)>,
 }
@@ -48,14 +47,6 @@ pub struct RecentCalls {
     pub median_seconds: f64,
     /// The 95th percentile of their durations.
     pub p95_seconds: f64,
-}
-
-impl Sample {
-    /// If one of its calls has succeeded: the earliest time at which that may have begun.
-    pub(super) fn success_began(&self) -> Option<Duration> {
-        let (longest, _) = self.durations.last().filter(|_| self.has_success)?;
-        Some(self.at.saturating_sub(Duration::from_secs_f64(bucket_seconds(*longest + 1))))
-    }
 }
 
 impl CallCounts {
@@ -83,14 +74,13 @@ impl CallLog {
             failed: new.failed.saturating_sub(old.failed).min(ended),
             refused: refused(report).saturating_sub(refused(before)),
         };
-        let has_success = new.succeeded > old.succeeded;
         let old = old.durations.iter().chain(std::iter::repeat(&0));
         let added = new.durations.iter().zip(old).map(|(new, old)| new.saturating_sub(*old));
         let durations = added.take(DURATION_BUCKETS).enumerate().filter(|(_, calls)| *calls > 0);
         if counts != CallCounts::default() {
             let (replica, version) = (report.replica.clone(), report.version.clone());
             let durations = durations.collect();
-            self.0.push_back(Sample { at: now, replica, version, counts, has_success, durations });
+            self.0.push_back(Sample { at: now, replica, version, counts, durations });
         }
     }
 
@@ -111,7 +101,7 @@ impl CallLog {
 }
 
 /// Takes samples, latest first, until they have `calls` and reach back to `since`.
-pub(super) fn latest<'a>(
+fn latest<'a>(
     samples: impl Iterator<Item = &'a Sample>,
     calls: u64,
     since: Duration,

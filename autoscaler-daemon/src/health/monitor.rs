@@ -1,18 +1,12 @@
 //! Gathers the facts about one agent, from its brokers' reports and its AgentDeploy.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use kynomesh_api::{
-    AgentDeploy, AgentDeployPhase, AgentDeployStatus, Halt, HaltedRollout, Verdict,
-};
-use kynomesh_proto::daemon::{LoadReport, RolloutRole};
+use kynomesh_api::{AgentDeploy, AgentDeployPhase, AgentDeployStatus, Verdict};
+use kynomesh_proto::daemon::LoadReport;
 
 use super::{
     calls::{CallCounts, CallLog, RecentCalls},
-    rollout::{Judgement, RolloutJudge},
     verdict::{Facts, REFUSAL_WINDOW, ReplicaFacts, verdict},
 };
 use crate::autoscaler::replicas::{FORGET_AFTER, MISSING_AFTER};
@@ -26,11 +20,7 @@ const RECONNECT_TIME: Duration = Duration::from_secs(30);
 pub(crate) struct HealthMonitor {
     replicas: BTreeMap<String, Replica>,
     log: CallLog,
-    judge: RolloutJudge,
     first_assessed_at: Option<Duration>,
-    /// The latest halt, and the versions of all halts that still have replicas.
-    halted: Option<HaltedRollout>,
-    halted_versions: BTreeSet<String>,
     last_ready: u32,
     reports_missing: Since,
     lacks_replicas: Since,
@@ -46,9 +36,6 @@ pub(crate) struct Health {
     /// The agent at which that trouble seems to begin, if it is another.
     pub(crate) troubled_peer: Option<String>,
     pub(crate) recent: Option<RecentCalls>,
-    pub(crate) halted: Option<HaltedRollout>,
-    /// The versions that are on trial or halted.
-    pub(crate) roles: BTreeMap<String, RolloutRole>,
 }
 
 struct Replica {
@@ -105,12 +92,7 @@ impl HealthMonitor {
         self.log.expire(now);
         let status = deploy.status.clone().unwrap_or_default();
         let (desired, ready) = (deploy.spec.replicas(), status.ready_replicas.unwrap_or(0));
-        let version = status.update_hash.as_deref().unwrap_or_default();
-        if self.first_assessed_at.is_none() {
-            (self.first_assessed_at, self.halted) = (Some(now), status.halted.clone());
-        }
-        let roles = self.judge_rollout(deploy.spec.agent.halt(), version, now);
-        let halted = self.halted.clone();
+        self.first_assessed_at.get_or_insert(now);
 
         let serving = self.replicas.values().filter(|it| it.is_serving(now)).count() as u32;
         let expected = if self.silent(now).is_empty() { ready.min(desired) } else { desired };
@@ -145,15 +127,13 @@ impl HealthMonitor {
                 .as_ref()
                 .map(|exit| (exit, now.saturating_sub(exit.at.0.as_duration().unsigned_abs()))),
             pod_problem: pod_problem(&status, has_waited),
-            halted: halted.as_ref().filter(|halted| halted.version == version),
+            rollout: status.rollout.as_ref(),
         });
         Health {
             verdict,
             may_come_from_peer,
             troubled_peer: None,
             recent: RecentCalls::of(&recent),
-            halted,
-            roles,
         }
     }
 
@@ -177,51 +157,6 @@ impl HealthMonitor {
             unready_for: unready.elapsed(now),
         });
         facts.collect()
-    }
-
-    /// A halt lasts until the spec no longer asks for it, or its version is neither wanted nor
-    /// running. So while the old spec is rolled back, the failing replicas still get no new work.
-    fn judge_rollout(
-        &mut self,
-        rule: Option<Halt>,
-        version: &str,
-        now: Duration,
-    ) -> BTreeMap<String, RolloutRole> {
-        let is_allowed = |it: &HaltedRollout| {
-            !rule.is_some_and(|rule| rule.is_exceeded(it.failed_calls.into(), it.calls.into()))
-        };
-        if let Some(lifted) = self.halted.take_if(|it| is_allowed(it)) {
-            self.halted_versions.remove(&lifted.version);
-        }
-        let serving = self.replicas.values().filter(|it| it.is_serving(now));
-        let running: BTreeSet<_> = serving.map(|it| it.last.version.as_str()).collect();
-        let is_daemon_new = self.is_daemon_new(now);
-        self.halted.take_if(|it| {
-            it.version != version && !running.contains(&*it.version) && !is_daemon_new
-        });
-        self.halted_versions
-            .retain(|it| rule.is_some() && it != version && running.contains(&**it));
-        self.halted_versions.extend(self.halted.iter().map(|it| it.version.clone()));
-
-        let is_old = |other: &str| other != version && !self.halted_versions.contains(other);
-        let is_rolling = running.iter().any(|it| is_old(it))
-            && !version.is_empty()
-            && !self.halted_versions.contains(version);
-        let mut roles = BTreeMap::new();
-        match rule
-            .filter(|_| is_rolling)
-            .map(|rule| self.judge.judge(version, is_old, rule, &self.log, now))
-        {
-            None => self.judge.end_trial(),
-            Some(Judgement::OnTrial) => _ = roles.insert(version.to_owned(), RolloutRole::OnTrial),
-            Some(Judgement::MayGoOn) => {}
-            Some(Judgement::Halt(halted)) => {
-                self.halted_versions.insert(halted.version.clone());
-                self.halted = Some(halted);
-            }
-        }
-        roles.extend(self.halted_versions.iter().map(|it| (it.clone(), RolloutRole::Halted)));
-        roles
     }
 }
 

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, VerdictState, VerdictState::*};
-use kynomesh_proto::daemon::{LoadReport, Results, RolloutRole, Work};
-use serde_json::{Value, json};
+use kynomesh_proto::daemon::{LoadReport, Results, Work};
+use serde_json::json;
 
 use super::monitor::{Health, HealthMonitor};
 
@@ -12,15 +12,14 @@ struct Agent {
     deploy: AgentDeploy,
     brokers: Vec<LoadReport>,
     is_saturated: bool,
-    success_time: Duration,
     second: u64,
 }
 
 impl Agent {
     /// It has a replica for each of `versions`, and the last of those is the one that is wanted.
-    fn new(versions: &[&str], halt: Value) -> Self {
+    fn new(versions: &[&str]) -> Self {
         let spec = json!({
-            "name": "a", "container": {}, "replicas": versions.len(), "updateStrategy": {"halt": halt},
+            "name": "a", "container": {}, "replicas": versions.len(),
         });
         let broker = |(at, version): (usize, &&str)| LoadReport {
             replica: format!("a-{at}"),
@@ -35,7 +34,6 @@ impl Agent {
             deploy: AgentDeploy::new("s-a", serde_json::from_value(spec).unwrap()),
             brokers: versions.iter().enumerate().map(broker).collect(),
             is_saturated: false,
-            success_time: Duration::from_secs(2),
             second: 1000,
         };
         agent.status().ready_replicas = Some(versions.len() as u32);
@@ -55,7 +53,7 @@ impl Agent {
             for (broker, (good, bad)) in self.brokers.iter_mut().zip(calls) {
                 let results = broker.results.as_mut().unwrap();
                 (0..*bad).for_each(|_| results.add(Duration::from_millis(100), Some(false)));
-                (0..*good).for_each(|_| results.add(self.success_time, Some(true)));
+                (0..*good).for_each(|_| results.add(Duration::from_secs(2), Some(true)));
                 results.failures_in_a_row =
                     if *good > 0 { 0 } else { results.failures_in_a_row + bad };
             }
@@ -74,7 +72,7 @@ fn assert_verdict(health: Health, state: VerdictState, words: &str) {
 
 #[test]
 fn failures_show_within_seconds_and_end_with_their_cause() {
-    let mut agent = Agent::new(&["v1"; 2], Value::Null);
+    let mut agent = Agent::new(&["v1"; 2]);
     assert_verdict(agent.run(600, &[(99, 1); 2]), Healthy, "2 of 2");
     assert_verdict(
         agent.run(2, &[(0, 100); 2]),
@@ -86,7 +84,7 @@ fn failures_show_within_seconds_and_end_with_their_cause() {
 
 #[test]
 fn three_failures_show_on_a_quiet_agent_and_are_forgotten_in_time() {
-    let mut agent = Agent::new(&["v1"], Value::Null);
+    let mut agent = Agent::new(&["v1"]);
     for state in [Healthy, Healthy, Failing] {
         agent.run(1, &[(0, 1)]);
         assert_verdict(agent.run(60, &[]), state, "");
@@ -96,7 +94,7 @@ fn three_failures_show_on_a_quiet_agent_and_are_forgotten_in_time() {
 
 #[test]
 fn a_sick_replica_is_named_though_its_broker_keeps_calls_away() {
-    let mut agent = Agent::new(&["v1"; 3], Value::Null);
+    let mut agent = Agent::new(&["v1"; 3]);
     agent.run(60, &[(100, 0); 3]);
     agent.run(1, &[(100, 0), (0, 5), (100, 0)]);
     assert_verdict(agent.run(30, &[(150, 0), (0, 0), (150, 0)]), Failing, "calls fail on a-1, and");
@@ -105,9 +103,8 @@ fn a_sick_replica_is_named_though_its_broker_keeps_calls_away() {
 
 #[test]
 fn a_failing_version_is_named_and_no_longer_counts_once_it_has_gone() {
-    let mut agent = Agent::new(&["old", "old", "new"], Value::Null);
+    let mut agent = Agent::new(&["old", "old", "new"]);
     let health = agent.run(5, &[(1, 0), (1, 0), (0, 2)]);
-    assert_eq!(health.halted, None);
     assert_verdict(health, Failing, "on version new (a-2)");
     agent.brokers[2].draining = true;
     assert_verdict(agent.run(1, &[]), Healthy, "");
@@ -115,7 +112,7 @@ fn a_failing_version_is_named_and_no_longer_counts_once_it_has_gone() {
 
 #[test]
 fn durations_are_within_a_tenth() {
-    let recent = Agent::new(&["v1"], Value::Null).run(20, &[(1, 9)]).recent.unwrap();
+    let recent = Agent::new(&["v1"]).run(20, &[(1, 9)]).recent.unwrap();
     assert_eq!((recent.count, recent.failure_ratio), (100, 0.9));
     let errors = [recent.median_seconds / 0.1, recent.p95_seconds / 2.0].map(|it| (it - 1.0).abs());
     assert!(errors.iter().all(|error| *error < 0.1), "{recent:?}");
@@ -129,7 +126,7 @@ fn an_exit_counts_until_its_recovery_and_for_longer_if_it_is_not_the_first() {
         (2, true, 5, Crashing),
         (2, true, 500, Healthy),
     ] {
-        let mut agent = Agent::new(&["v1"], Value::Null);
+        let mut agent = Agent::new(&["v1"]);
         let exit = json!({
             "replica": "a-0", "container": "agent", "code": 3, "restarts": restarts,
             "at": "1970-01-01T00:16:40Z", "hasRecovered": has_recovered,
@@ -150,7 +147,7 @@ fn a_short_gap_is_no_trouble_and_a_long_one_is() {
         (|it| (it.monitor, it.brokers) = Default::default(), 29, Starting, NotReporting, "0 of 2"),
     ];
     for (change, seconds, before, after, words) in cases {
-        let mut agent = Agent::new(&["v1"; 2], Value::Null);
+        let mut agent = Agent::new(&["v1"; 2]);
         change(&mut agent);
         assert_verdict(agent.run(seconds, &[]), before, "");
         assert_verdict(agent.run(3, &[]), after, words);
@@ -159,7 +156,7 @@ fn a_short_gap_is_no_trouble_and_a_long_one_is() {
 
 #[test]
 fn refusals_show_for_half_a_minute() {
-    let mut agent = Agent::new(&["v1"], Value::Null);
+    let mut agent = Agent::new(&["v1"]);
     agent.brokers[0].work.as_mut().unwrap().refused = 4;
     agent.run(1, &[(6, 0)]);
     assert_verdict(agent.run(29, &[]), Refusing, "4 of 10 calls");
@@ -167,78 +164,8 @@ fn refusals_show_for_half_a_minute() {
 }
 
 #[test]
-fn a_failing_version_is_tried_and_then_halted_also_for_a_new_daemon() {
-    let mut agent = Agent::new(&["old", "new"], json!({"minCalls": 20}));
-    assert_eq!(agent.run(9, &[(2, 0), (0, 2)]).roles["new"], RolloutRole::OnTrial);
-    let health = agent.run(6, &[(2, 0), (0, 2)]);
-    assert_eq!(health.roles["new"], RolloutRole::Halted);
-    (agent.status().halted, agent.monitor) = (health.halted, HealthMonitor::default());
-    assert_verdict(agent.run(600, &[]), Failing, "halted, because version new failed 20 of 20");
-}
-
-#[test]
-fn a_halt_ends_with_its_rule_or_with_its_replicas() {
-    let halted = || {
-        let mut agent = Agent::new(&["old", "new"], json!({}));
-        assert!(agent.run(60, &[(10, 0), (7, 3)]).halted.is_some());
-        agent
-    };
-    let mut agent = halted();
-    agent.deploy.spec.agent.update_strategy = None;
-    assert!(agent.run(1, &[]).roles.is_empty());
-
-    let mut agent = halted();
-    agent.status().update_hash = Some("old".into());
-    assert_eq!(agent.run(1, &[]).roles["new"], RolloutRole::Halted);
-    agent.brokers.pop();
-    assert_eq!(agent.run(5, &[]).halted, None);
-}
-
-#[test]
-fn what_strikes_both_versions_halts_nothing() {
-    let outage_that_the_new_one_sees_first = [(1, [(50, 0), (0, 50)]), (20, [(0, 1), (0, 50)])];
-    let outage_that_the_old_one_leaves_first = [(20, [(0, 5), (0, 50)]), (60, [(50, 0), (0, 0)])];
-    let partial_outage = [(30, [(6, 4), (6, 4)]), (30, [(7, 3), (6, 4)])];
-    let idle_old_version = [(30, [(0, 0), (0, 50)]), (30, [(0, 0), (0, 50)])];
-    for phases in [
-        outage_that_the_new_one_sees_first,
-        outage_that_the_old_one_leaves_first,
-        partial_outage,
-        idle_old_version,
-    ] {
-        let mut agent = Agent::new(&["old", "new"], json!({}));
-        agent.run(5, &[(5, 0), (1, 0)]);
-        for (seconds, calls) in phases {
-            assert_eq!(agent.run(seconds, &calls).halted, None, "{phases:?}");
-        }
-    }
-}
-
-#[test]
-fn calls_that_began_before_an_outage_do_not_show_that_the_old_version_works() {
-    let mut agent = Agent::new(&["old", "new"], json!({}));
-    agent.success_time = Duration::from_secs(20);
-    agent.run(30, &[(2, 0), (0, 0)]);
-    assert_eq!(agent.run(15, &[(2, 0), (0, 2)]).halted, None);
-}
-
-#[test]
-fn a_new_daemon_gives_all_brokers_time_to_find_it() {
-    let mut agent = Agent::new(&["old", "new"], json!({}));
-    agent.status().halted = agent.run(60, &[(10, 0), (0, 3)]).halted;
-    agent.status().update_hash = Some("old".into());
-    agent.monitor = HealthMonitor::default();
-    let late = std::mem::take(&mut agent.brokers);
-    agent.run(10, &[]);
-    agent.brokers.push(late[0].clone());
-    assert_verdict(agent.run(1, &[]), Healthy, "");
-    agent.brokers = late;
-    assert_eq!(agent.run(1, &[]).roles["new"], RolloutRole::Halted);
-}
-
-#[test]
 fn a_pod_that_waits_for_a_node_is_starting_at_first() {
-    let mut agent = Agent::new(&["v1"], Value::Null);
+    let mut agent = Agent::new(&["v1"]);
     agent.deploy.spec.replicas = Some(2);
     let status = json!({"phase": "Failed", "reason": "Unschedulable", "message": "no cpu", "readyReplicas": 1});
     *agent.status() = serde_json::from_value(status).unwrap();
@@ -247,10 +174,12 @@ fn a_pod_that_waits_for_a_node_is_starting_at_first() {
 }
 
 #[test]
-fn a_second_failing_version_is_compared_with_the_good_one_and_both_stay_halted() {
-    let mut agent = Agent::new(&["v1", "v3", "v2"], json!({}));
-    agent.run(20, &[(2, 0), (0, 0), (0, 9)]);
-    agent.status().update_hash = Some("v3".into());
-    let roles = agent.run(20, &[(2, 0), (0, 9), (0, 9)]).roles;
-    assert_eq!([roles.get("v2"), roles.get("v3")], [Some(&RolloutRole::Halted); 2]);
+fn a_stopped_rollout_is_trouble_and_a_rollback_hides_no_other() {
+    for (phase, failures, state) in
+        [("Halted", 0, Failing), ("RolledBack", 0, RolledBack), ("RolledBack", 9, Failing)]
+    {
+        let mut agent = Agent::new(&["v1"]);
+        agent.status().rollout = serde_json::from_value(json!({"phase": phase})).unwrap();
+        assert_verdict(agent.run(3, &[(1, failures)]), state, "");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kynomesh_api::{HaltedRollout, ProcessExit, Verdict, VerdictState};
+use kynomesh_api::{ProcessExit, RolloutPhase, RolloutStatus, Verdict, VerdictState};
 
 use super::calls::CallCounts;
 
@@ -43,7 +43,7 @@ pub(super) struct Facts<'a> {
     pub(super) last_exit: Option<(&'a ProcessExit, Duration)>,
     /// Why a pod cannot start, if the controller knows, and it is not a crash.
     pub(super) pod_problem: Option<&'a str>,
-    pub(super) halted: Option<&'a HaltedRollout>,
+    pub(super) rollout: Option<&'a RolloutStatus>,
 }
 
 pub(super) struct ReplicaFacts<'a> {
@@ -65,7 +65,7 @@ enum Origin {
 }
 
 const RULES: &[(VerdictState, Origin, Rule)] = &[
-    (VerdictState::Failing, Origin::Own, |facts| facts.halted.map(HaltedRollout::describe)),
+    (VerdictState::Failing, Origin::Own, |facts| rollout_in(RolloutPhase::Halted, facts)),
     (VerdictState::Failing, Origin::Own, |facts| facts.pod_problem.map(str::to_owned)),
     (VerdictState::Crashing, Origin::Own, crash),
     (VerdictState::Failing, Origin::MaybePeer, failed_calls),
@@ -74,6 +74,7 @@ const RULES: &[(VerdictState, Origin, Rule)] = &[
     (VerdictState::Failing, Origin::Own, start_timeout),
     (VerdictState::Refusing, Origin::MaybePeer, refusals),
     (VerdictState::Saturated, Origin::MaybePeer, saturation),
+    (VerdictState::RolledBack, Origin::Own, |facts| rollout_in(RolloutPhase::RolledBack, facts)),
     (VerdictState::Starting, Origin::Own, start),
 ];
 
@@ -84,6 +85,10 @@ pub(super) fn verdict(facts: &Facts) -> (Verdict, bool) {
     let (state, origin, cause) =
         found.unwrap_or_else(|| (VerdictState::Healthy, Origin::Own, ready_replicas(facts)));
     (Verdict { state, cause }, origin == Origin::MaybePeer)
+}
+
+fn rollout_in(phase: RolloutPhase, facts: &Facts) -> Option<String> {
+    facts.rollout.filter(|it| it.phase == phase).map(RolloutStatus::describe)
 }
 
 fn crash(facts: &Facts) -> Option<String> {

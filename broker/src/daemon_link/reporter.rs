@@ -40,7 +40,7 @@ const WARN_AFTER: Duration = Duration::from_secs(15);
 /// one is likely.
 const CHANGE_PERIOD: Duration = Duration::from_millis(100);
 
-type UrgentState = ([bool; 3], [bool; 3], Leader, u32, u64);
+type UrgentState = ([bool; 4], [bool; 3], Leader, u32, u64);
 
 /// The parts of the broker that a report describes, and that a plan changes.
 pub(crate) struct Reporter {
@@ -137,13 +137,19 @@ impl Reporter {
 
     /// When any of this changes, a report is sent at once. So siblings soon hear of a drain, and
     /// get the slots that this broker has given up, and a queue soon gets a leader that knows who holds slots.
+    /// At the start of a trial the daemon soon hears whether the agent is idle.
     fn urgent_state(&self) -> UrgentState {
         let Self { retirement, discovery, drain, cap, .. } = self;
         let phases =
             [&drain.retiring, &drain.started, &retirement.ended].map(|it| it.is_cancelled());
         let needs_leader = cap.queue_length() > 0 && cap.leader() == Leader::Nobody;
         (
-            [discovery.takes_new_work(), needs_leader, self.tasks.promise.is_withdrawn()],
+            [
+                discovery.takes_new_work(),
+                needs_leader,
+                self.tasks.promise.is_withdrawn(),
+                self.tasks.trial.is_on(),
+            ],
             phases,
             cap.leader(),
             // Without a shared cap this is just the calls in flight, for which nobody waits.
@@ -156,6 +162,7 @@ impl Reporter {
         self.tasks.table.set_idle_rule(plan);
         self.tasks.table.set_reports_ids(!plan.siblings.is_empty());
         self.tasks.set_is_cordoned(plan.is_cordoned);
+        self.tasks.trial.apply_plan(plan);
         self.member.apply_plan(plan);
         self.tasks.promise.apply_plan(plan);
         if let Some(planned) = self.leases.apply_plan(plan) {
@@ -224,7 +231,7 @@ impl Reporter {
             version: member.membership.version.clone(),
             new_ids: tasks.table.take_unreported_ids(),
             promise: self.search.promise(number),
-            trial: None,
+            trial: Some(tasks.trial.report()),
             conversations: Some(Conversations {
                 retiring_seconds_left: retires_by.map(seconds_until),
                 ..tasks.report()

@@ -31,7 +31,10 @@ pub(crate) fn layer(handles: Handles) -> FnLayer {
         };
         let (handles, inner) = (handles.clone(), inner.clone());
         Box::pin(async move {
-            if handles.has_room(senders_load) && Box::pin(handles.takes_context(&request)).await {
+            if handles.has_room(senders_load)
+                && handles.passes_brake(&request)
+                && Box::pin(handles.takes_context(&request)).await
+            {
                 return inner.call(request).await;
             }
             Ok(Fault::Overloaded.to_response(request.info()).map(ReplyBody::whole))
@@ -44,7 +47,18 @@ impl Handles {
     fn has_room(&self, senders_load: u32) -> bool {
         self.member.joined.is_cancelled()
             && self.discovery.takes_new_work()
-            && is_clearly_less(self.load.get(), senders_load)
+            && (is_clearly_less(self.load.get(), senders_load) || self.is_drawn(senders_load))
+    }
+
+    /// A call that was drawn for this version is taken even in a backoff. It would otherwise stay
+    /// where its caller is connected, and one caller's bad calls would all count against one version.
+    fn is_drawn(&self, senders_load: u32) -> bool {
+        self.tasks.trial.is_on() && senders_load == u32::MAX && !self.load.is_closed()
+    }
+
+    /// A call that refers to a task is offered here because this replica has that task.
+    fn passes_brake(&self, request: &Request) -> bool {
+        !request.info().referenced_task.is_empty() || self.tasks.trial.try_take(request.headers())
     }
 
     /// Whether the context that the call names, if any, is now this replica's.

@@ -171,7 +171,7 @@ impl Router {
     }
 
     fn may_go_to_a_sibling(&self) -> bool {
-        self.balancer.has_less_busy_sibling() || self.is_too_late_to_begin()
+        self.balancer.may_offer() || self.is_too_late_to_begin()
     }
 
     /// Whether a new conversation would end with this replica's drain, while another replica stays.

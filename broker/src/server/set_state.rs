@@ -43,6 +43,7 @@ impl SetState {
             meter: self.meter.clone(),
             failures: self.failures.clone(),
             claims: self.search.claims.clone(),
+            trial: self.tasks.trial.clone(),
         }
     }
 }

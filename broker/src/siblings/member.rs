@@ -45,7 +45,12 @@ pub(crate) struct LastPlan {
 }
 
 impl LastPlan {
-    pub(crate) fn is_cordoned(self) -> bool {
+    /// Whether the replica takes a new conversation only if no sibling does.
+    pub(crate) fn is_closed(self) -> bool {
+        self.rollout_role == RolloutRole::Halted || self.is_cordoned()
+    }
+
+    fn is_cordoned(self) -> bool {
         self.has_cordon && self.at.elapsed() < CORDON_TIME
     }
 }

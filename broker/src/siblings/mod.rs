@@ -11,7 +11,7 @@ mod sibling_list;
 
 pub(crate) use self::{
     list_tasks::list_on_all_replicas,
-    member::Member,
+    member::{LastPlan, Member},
     protocol::{
         Answer, Answers, Borrower, LOAD, MAX_IDS, Question, UNSENT, Waited, read_ids, read_refusal,
         read_standing, take_trust, write_ids, write_refusal, write_standing, write_trust,

@@ -7,7 +7,10 @@ use kynomesh_proto::daemon::Plan;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::watch, time::Instant};
 
-use crate::config::{AgentAddress, limits};
+use crate::{
+    config::{AgentAddress, limits},
+    tasks::Side,
+};
 
 #[derive(Default)]
 pub(crate) struct Siblings(Mutex<Arc<[Arc<Sibling>]>>);
@@ -42,6 +45,7 @@ impl Contact {
 #[derive(Default)]
 pub(crate) struct SiblingState {
     pub(crate) is_ready: bool,
+    is_on_trial: bool,
     /// Its last known load, adjusted for the calls that this broker has sent it since.
     pub(crate) load: u32,
     /// When it last gave its load in a reply. For a while that is fresher than the daemon's figure.
@@ -118,6 +122,7 @@ impl Siblings {
             let sibling = old.iter().find(|it| it.id == listed.id).cloned().unwrap_or_else(new);
             let mut state = sibling.state();
             state.is_ready = listed.ready && !state.has_drained;
+            state.is_on_trial = listed.is_on_trial;
             if state.load_reported_at.is_none_or(|at| at.elapsed() > REPORT_PERIOD) {
                 state.load = listed.load;
             }
@@ -134,12 +139,20 @@ impl Siblings {
         *self.0.lock() = all.into();
     }
 
-    /// The least busy of those that take work, if it is clearly less busy than `load`.
-    pub(crate) fn least_loaded_below(&self, load: u32, except: &[u64]) -> Option<Arc<Sibling>> {
+    /// The least busy of those on `side` that take work. With `below`, only if it is clearly less
+    /// busy than that.
+    pub(crate) fn least_loaded(
+        &self,
+        side: Side,
+        below: Option<u32>,
+        except: &[u64],
+    ) -> Option<Arc<Sibling>> {
         let all = self.all();
         let loads = from_random_start(&all).filter_map(|sibling| {
-            let state = sibling.state();
-            (state.is_ready && is_clearly_less(state.load, load)).then_some((state.load, sibling))
+            let SiblingState { is_ready, is_on_trial, load, .. } = *sibling.state();
+            let is_less_busy = below.is_none_or(|own| is_clearly_less(load, own));
+            (is_ready && is_on_trial == (side == Side::New) && is_less_busy)
+                .then_some((load, sibling))
         });
         let usable = loads.filter(|(_, it)| !except.contains(&it.id) && !it.is_in_backoff());
         usable.min_by_key(|(load, _)| *load).map(|(_, sibling)| sibling.clone())
@@ -165,7 +178,8 @@ mod tests {
         });
         let siblings = Siblings::default();
         siblings.apply_plan(&Plan { siblings: listed.into(), ..Plan::default() });
-        let chosen = |own_load| siblings.least_loaded_below(own_load, &[]).map(|it| it.id);
+        let chosen =
+            |own_load| siblings.least_loaded(Side::Old, Some(own_load), &[]).map(|it| it.id);
         assert_eq!([chosen(4), chosen(5), chosen(9)], [None, Some(3), Some(3)]);
     }
 

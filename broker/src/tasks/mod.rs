@@ -16,6 +16,7 @@ mod task_callers;
 mod task_poller;
 mod task_table;
 mod task_tracker;
+mod trial;
 
 pub(crate) use self::{
     context_promise::ContextPromise,
@@ -27,4 +28,5 @@ pub(crate) use self::{
     task_poller::TaskPoller,
     task_table::TaskTable,
     task_tracker::{TaskTracker, is_unnamed_send},
+    trial::{Side, Trial},
 };

@@ -15,7 +15,9 @@ use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{context_promise::ContextPromise, id_hash::IdHash, task_table::TaskTable};
+use super::{
+    context_promise::ContextPromise, id_hash::IdHash, task_table::TaskTable, trial::Trial,
+};
 use crate::{config::AgentAddress, discovery::Discovery, journal::Journal, net};
 
 const POLLS_AT_ONCE: usize = 8;
@@ -26,6 +28,7 @@ const DIAL_PERIOD: Duration = Duration::from_millis(200);
 pub(crate) struct ReplicaTasks {
     pub(crate) table: Arc<TaskTable>,
     pub(crate) promise: Arc<ContextPromise>,
+    pub(crate) trial: Arc<Trial>,
     pub(crate) journal: Option<Arc<Journal>>,
     are_private: bool,
     /// A permit for each `GetTask` that the broker itself has in flight.
@@ -57,6 +60,7 @@ impl ReplicaTasks {
         Self {
             table: Arc::new(TaskTable::new(hold)),
             promise: Arc::default(),
+            trial: Arc::default(),
             journal,
             are_private,
             polls: Semaphore::new(POLLS_AT_ONCE),

@@ -78,7 +78,8 @@ async fn follow_unfinished(poller: Rc<TaskPoller>) {
             Some(task) if is_waiting => tasks.table.restore_waiting(task, context),
             _ => {
                 let timer = Some(WorkTimer::start(&poller.meter));
-                poller.clone().spawn(RunningTask { ids, query: asked.query, timer, counter: None });
+                let (query, counter, trial_call) = (asked.query, None, None);
+                poller.clone().spawn(RunningTask { ids, query, timer, counter, trial_call });
             }
         }
     }

@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{id_hash::IdHash, replica_tasks::ReplicaTasks};
+use super::{id_hash::IdHash, replica_tasks::ReplicaTasks, trial::TrialCall};
 use crate::{
     admission::Cap,
     config::limits,
@@ -45,6 +45,8 @@ pub(super) struct RunningTask {
     pub(super) timer: Option<WorkTimer>,
     /// Absent if an earlier broker has had the send.
     pub(super) counter: Option<OutcomeCounter>,
+    /// Present if its send is evidence in a rollout.
+    pub(super) trial_call: Option<TrialCall>,
 }
 
 /// Each worker has one.
@@ -134,6 +136,7 @@ impl TaskPoller {
             let unconfirmed = last_seen_running.elapsed();
             if unconfirmed >= limits::UNCONFIRMED_TASK_TIME && task.timer.take().is_some() {
                 self.tasks.table.release_permit(hash);
+                task.trial_call = None;
                 // The agent has accepted the send, and that is all that is known.
                 self.failures.record_success();
             }
@@ -178,7 +181,7 @@ impl TaskPoller {
 
     fn count(
         &self,
-        RunningTask { ids, mut timer, mut counter, .. }: RunningTask,
+        RunningTask { ids, mut timer, mut counter, trial_call, .. }: RunningTask,
         end: End,
         took: Duration,
     ) {
@@ -199,6 +202,9 @@ impl TaskPoller {
             let is_timed = is_timed && counter.is_some();
             (timer.has_failed, timer.has_succeeded) =
                 (outcome == Outcome::Failed, has_succeeded && is_timed);
+        }
+        if let Some(mut call) = trial_call {
+            call.set_served((outcome != Outcome::Unknown).then_some(has_succeeded));
         }
         counter.iter_mut().for_each(|it| it.outcome = outcome);
         if self.has_access_log {

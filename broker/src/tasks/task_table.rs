@@ -113,13 +113,16 @@ impl TaskTable {
         tables.unused.insert(context, ());
     }
 
-    /// Notes that a send which names this context, and no task, has been admitted.
-    pub(crate) fn begin_send(&self, context: IdHash) {
+    /// Notes that a send which names this context, and no task, has been admitted. Returns whether
+    /// the context has had an earlier one.
+    pub(crate) fn begin_send(&self, context: IdHash) -> bool {
         let (mut tables, now) = (self.tables.lock(), Instant::now());
-        if !tables.unused.remove(context) && tables.owned.get(context).is_some() {
+        let is_return = !tables.unused.remove(context) && tables.owned.get(context).is_some();
+        if is_return {
             tables.contexts.note_return(context, now);
         }
         tables.use_context(context, now);
+        is_return
     }
 
     /// Notes that a reply has named this context.

@@ -9,7 +9,9 @@ use kynomesh_a2a::{
 
 use super::{
     id_hash::IdHash,
+    replica_tasks::ReplicaTasks,
     task_poller::{RunningTask, TaskPoller},
+    trial::TrialCall,
 };
 use crate::{
     load::WorkTimer,
@@ -23,6 +25,8 @@ pub(crate) struct TaskTracker {
     operation: Operation,
     /// Present for a send, until the agent's work on it is over.
     work: Option<(WorkTimer, Arc<TaskQuery>)>,
+    /// Present for as long, if the send is evidence in a rollout.
+    trial_call: Option<TrialCall>,
     task: Option<IdHash>,
     context: Option<IdHash>,
     /// Present until the context that the agent makes for this send is known.
@@ -36,6 +40,17 @@ pub(crate) struct TaskTracker {
 /// Whether the agent will make a context of its own for this call.
 pub(crate) fn is_unnamed_send(call: &CallInfo) -> bool {
     call.is_send() && call.ids.context.is_empty() && call.ids.task.is_empty()
+}
+
+/// `is_return` says whether the context that the call names has had an earlier send.
+fn begin_trial_call(tasks: &ReplicaTasks, request: &Request, is_return: bool) -> Option<TrialCall> {
+    let call = request.info();
+    if !tasks.trial.is_on() || !call.is_send() {
+        return None;
+    }
+    let task = IdHash::of_task(&call.ids.task).or(IdHash::of_task(&call.referenced_task));
+    let context = tasks.hash_context(&call.ids.context).filter(|_| is_return);
+    tasks.trial.begin_call(request.headers(), &Vec::from_iter(task.into_iter().chain(context)))
 }
 
 /// The broker makes no promise to the arbiter until this is dropped.
@@ -60,18 +75,20 @@ impl TaskTracker {
         let call = request.info();
         let query =
             call.is_send().then(|| TaskQuery::of(request, &poller.asker.discovery)).flatten();
+        let mut is_return = false;
         if call.is_send()
             && call.ids.task.is_empty()
             && let Some(context) = poller.tasks.hash_context(&call.ids.context)
         {
             poller.tasks.pause_promise_unless_owned(context);
-            poller.tasks.table.begin_send(context);
+            is_return = poller.tasks.table.begin_send(context);
             poller.tasks.own_as_written(&call.ids.context);
         }
         Self {
             poller: poller.clone(),
             operation: call.operation(),
             work: query.map(|query| (WorkTimer::start(&poller.meter), query)),
+            trial_call: begin_trial_call(&poller.tasks, request, is_return),
             task: None,
             context: None,
             unnamed_send: is_unnamed_send(call).then(|| UnnamedSend::begin(poller)),
@@ -88,6 +105,7 @@ impl TaskTracker {
             && let Some(task) = IdHash::of_task(&summary.ids.task)
         {
             tasks.own(*self.task.insert(task));
+            self.trial_call.iter().for_each(|it| it.note_id(task));
             // A send for a background task takes that task over, so that it counts only once.
             self.outlives_call = self.work.is_some() && tasks.remove_running(task);
         }
@@ -99,6 +117,7 @@ impl TaskTracker {
                 self.poller.tasks.pause_promise_unless_owned(context);
             }
             tasks.use_context(*self.context.insert(context));
+            self.trial_call.iter().for_each(|it| it.note_id(context));
             self.unnamed_send = None;
             self.poller.tasks.own_as_written(&summary.ids.context);
         }
@@ -118,10 +137,16 @@ impl TaskTracker {
             self.last_seen = (summary.outcome, self.context);
             tasks.caller_saw(task, self.context, summary.outcome);
         }
+        let is_served = matches!(scan.outcome(), Outcome::Done | Outcome::Interrupted);
         if let Some((timer, _)) = &mut self.work {
-            timer.has_succeeded = matches!(scan.outcome(), Outcome::Done | Outcome::Interrupted);
+            timer.has_succeeded = is_served;
         }
-        self.work.take_if(|_| summary.waits_for_caller);
+        if let Some(call) = &mut self.trial_call {
+            call.set_served(Some(is_served));
+        }
+        if summary.waits_for_caller {
+            (self.work, self.trial_call) = (None, None);
+        }
     }
 
     /// Call it when the agent has given no reply to a send.
@@ -149,7 +174,12 @@ impl TaskTracker {
         }
         if let Some((timer, query)) = self.work.filter(|_| self.outlives_call) {
             let (ids, timer, counter) = (scan.summary().ids.clone(), Some(timer), Some(counter));
-            self.poller.spawn(RunningTask { ids, query, timer, counter });
+            // After an error its caller has not been served, however the task may end.
+            let mut trial_call = self.trial_call.filter(|_| scan.outcome() != Outcome::Error);
+            if let Some(call) = &mut trial_call {
+                call.set_served(None);
+            }
+            self.poller.spawn(RunningTask { ids, query, timer, counter, trial_call });
         }
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::{
     api::apps::v1::DeploymentStatus, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
 };
 use kube::{ResourceExt, runtime::events::EventType};
-use kynomesh_api::{AgentDeploy, AgentDeployStatus, fingerprint, names};
+use kynomesh_api::{AgentDeploy, AgentDeployStatus, Candidate, fingerprint, names};
 use kynomesh_trust::{self as trust, Credential};
 use serde_json::{Value, json};
 
@@ -16,11 +16,12 @@ use super::{
 use crate::{
     gate::GateDecision,
     render::{
-        AgentRenderer, CertificateRollout, credentials,
-        meta::{Kind, hash_of},
+        AgentRenderer, CertificateRollout, Rollout, credentials,
+        meta::{HASH, Kind, hash_of},
     },
     status::{
-        Cause, ObservedDeploy, ObservedPod, deploy_status, find_failure, ready_timeout_seconds,
+        Cause, ObservedDeploy, ObservedPod, current_rollout, deploy_status, find_failure,
+        ready_timeout_seconds, rollout_event,
     },
 };
 
@@ -67,8 +68,13 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
     {
         owner.set_deletion_costs(&autoscaler, &pods).await;
     }
+    let stored = deploy.status.clone().unwrap_or_default();
+    let mut candidate = stored.candidate.clone();
     let applied = match faults.is_empty() {
-        true => ensure_deployment(owner, &renderer, &pods, replicas).await,
+        true => ensure_deployment(owner, &renderer, &pods, replicas).await.map(|(applied, new)| {
+            candidate = new;
+            applied
+        }),
         false => Err(Error::Invalid(faults.join("; "))),
     };
     let deployment = applied.as_ref().ok().cloned().or(running);
@@ -99,7 +105,6 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         renderer.selector().iter().map(|(key, value)| format!("{key}={value}")).collect();
     let kept = deployment.as_ref().map_or(&Value::Null, |it| &it.data["kept"]);
     let running = kept["replicas"].as_u64().and_then(|count| count.try_into().ok());
-    let (hash, stored) = (kept["hash"].as_str(), deploy.status.clone().unwrap_or_default());
     let observed = ObservedDeploy {
         generation: owner.object.metadata.generation,
         is_in_set,
@@ -107,11 +112,12 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         desired: running.filter(|_| !faults.is_empty()).unwrap_or(replicas),
         held,
         selector: Some(selector.join(",")),
-        hash: hash.map(str::to_owned),
+        hash: kept["hash"].as_str().map(str::to_owned),
         pods,
         replica_names: owner.replica_names(&name),
         pod_failure,
-        halted: hash.and_then(|hash| deploy.halt_of(hash)).cloned(),
+        rollout: current_rollout(&deploy, candidate.as_ref()),
+        candidate,
         verdict: stored.verdict.clone(),
         has_daemon: has_ready_daemon(owner, &renderer),
     };
@@ -125,7 +131,11 @@ pub(super) async fn reconcile(owner: &Owner<'_>) -> Result<Outcome, Error> {
         ..stored
     };
     let (status, failure) = deploy_status(&old, observed, &Time(now));
-    owner.update_status(json!(old), json!(status), failure).await?;
+    if owner.update_status(json!(old), json!(status), failure).await?
+        && let Some(cause) = rollout_event(&old, &status)
+    {
+        owner.publish_event(EventType::Normal, cause).await?;
+    }
     outcome?;
     Ok(if may_time_out || is_sleep_changing || !are_marked {
         Outcome::Unready
@@ -145,7 +155,7 @@ async fn ensure_deployment(
     renderer: &AgentRenderer<'_>,
     pods: &[ObservedPod],
     replicas: u32,
-) -> Result<CachedObject, Error> {
+) -> Result<(CachedObject, Option<Candidate>), Error> {
     let authority = match renderer.is_in_set {
         true => authority_of_set(owner, renderer)?,
         false => owner.ensure_authority(&renderer.scope()).await?,
@@ -162,16 +172,25 @@ async fn ensure_deployment(
                 .map(ResourceExt::annotations)
         )
     };
+    let versions: Vec<_> = pods
+        .iter()
+        .map(|pod| (pod.annotations[HASH].as_str().unwrap_or_default(), pod.is_ready()))
+        .collect();
     let pods: Vec<_> = pods.iter().map(|pod| pod.annotations.clone()).collect();
     let peers: Vec<_> = renderer.peers().iter().map(annotations).collect();
-    let rollout =
-        CertificateRollout::new(fingerprint(&serving.cert), &annotations(&name), &pods, &peers);
-    let deployment = renderer.deployment(&owner.context.image, &rollout, replicas);
-    let (before, drifted) =
-        (owner.cached(Kind::Deployment, &name), renderer.drifted_peers(&annotations(&name)));
+    let own = annotations(&name);
+    let certificates = CertificateRollout::new(fingerprint(&serving.cert), &own, &pods, &peers);
+    let Rollout { deployment, candidate } =
+        renderer.rollout(&owner.context.image, &certificates, replicas, &own, &versions);
+    let (before, drifted) = (owner.cached(Kind::Deployment, &name), renderer.drifted_peers(&own));
     // New brokers learn of the retiring ones, which have the conversations, only from the daemon.
     let rolls = before.as_ref().is_some_and(|it| it.data["kept"]["hash"] != *hash_of(&deployment));
-    if rolls && !pods.is_empty() && owner.is_daemon_starting() {
+    // And with no plan, a version on trial would serve every connection that came to it.
+    let is_unheard =
+        candidate.as_ref().is_some_and(|it| renderer.deploy.rollout_of(&it.revision).is_none());
+    let needs_daemon =
+        owner.is_daemon_starting() || is_unheard && !has_ready_daemon(owner, renderer);
+    if rolls && !pods.is_empty() && needs_daemon {
         return Err(Error::Waiting("the set's daemon, before its pods are replaced".to_owned()));
     }
     let applied = owner.apply(deployment).await?;
@@ -182,7 +201,7 @@ async fn ensure_deployment(
         );
         owner.publish_event(EventType::Normal, Cause::new("PeerCardChanged", message)).await?;
     }
-    Ok(applied)
+    Ok((applied, candidate))
 }
 
 fn authority_of_set(owner: &Owner, renderer: &AgentRenderer) -> Result<Credential, Error> {

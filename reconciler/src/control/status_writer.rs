@@ -26,24 +26,25 @@ pub(super) enum StatusWrite {
 
 impl Owner<'_> {
     /// Writes the status if it has changed. A new failure is also published as a warning event.
+    /// Returns whether it was written.
     pub(super) async fn update_status(
         &self,
         old: Value,
         status: Value,
         failure: Option<Cause>,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         if status == old || self.write_status(FIELD_MANAGER, status).await? != StatusWrite::Changed
         {
-            return Ok(());
+            return Ok(false);
         }
         let known = old["conditions"].as_array().into_iter().flatten().map(|it| &it["reason"]);
         let is_new = |cause: &Cause| {
             old["phase"] != "Failed" || known.clone().all(|reason| *reason != cause.reason)
         };
-        match failure.filter(is_new) {
-            Some(cause) => self.warn(cause).await,
-            None => Ok(()),
+        if let Some(cause) = failure.filter(is_new) {
+            self.warn(cause).await?;
         }
+        Ok(true)
     }
 
     pub(super) async fn write_status(

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::apps::v1::*,
+    api::{apps::v1::*, core::v1::PodTemplateSpec},
     apimachinery::pkg::{
         apis::meta::v1::{ObjectMeta, Time},
         util::intstr::IntOrString,
     },
 };
 use kube::ResourceExt;
-use kynomesh_api::{Halt, names};
+use kynomesh_api::names;
 use serde_json::{Value, json};
 
 use super::{agent::AgentRenderer, build::build, container::Image, meta, pod};
@@ -27,9 +27,20 @@ const PEER_CARDS: &str = "kynomesh.kyno.sh/peer-cards";
 
 /// Kubernetes' default progress deadline. The agent's start-up time is added to it.
 const PROGRESS_DEADLINE_SECONDS: i32 = 600;
-/// The `minReadySeconds` of a halted version, whose pods must never count as available. Even a
-/// paused Deployment removes its old pods once it has enough available new ones.
-const NEVER_SECONDS: u32 = 1_000_000_000;
+/// The `minReadySeconds` of a version on trial. Its pods then never count as available, and so no old
+/// pod goes for them. Pausing would not do: a paused Deployment removes old pods too.
+const NEVER_SECONDS: i32 = 1_000_000_000;
+/// On a Deployment: what the controller remembers of its rollouts.
+pub(super) const RECORD: &str = "kynomesh.kyno.sh/rollout-record";
+
+/// What a Deployment has beside its pods' template.
+#[derive(Default)]
+pub(super) struct DeploymentPlan {
+    pub(super) replicas: u32,
+    /// Present while its version is on trial or halted.
+    pub(super) trial_step: Option<u32>,
+    pub(super) record: Option<String>,
+}
 
 /// The certificate versions that go into a Deployment's annotations. SDK clients pin the first
 /// certificate that they see. So a new certificate restarts the agent's pods and, when that is
@@ -75,54 +86,77 @@ impl AgentRenderer<'_> {
         cards.filter(|(peer, since)| known[peer] != json!(since)).map(|(peer, _)| &**peer).collect()
     }
 
-    pub(crate) fn deployment(
+    /// The annotations by which the pods are restarted for a new certificate or card.
+    pub(super) fn restart_causes(&self, rollout: &CertificateRollout) -> meta::Labels {
+        let peer_changes = Some(rollout.peer_changes).filter(|count| *count > 0);
+        meta::annotations([
+            (CERTIFICATE, rollout.certificate.clone()),
+            (PEER_CERTIFICATE_CHANGES, peer_changes.map(|count| count.to_string())),
+            (PEER_CARDS, self.peer_cards()),
+        ])
+    }
+
+    fn peer_cards(&self) -> Option<String> {
+        self.reloaded_for().map(|cards| json!(cards).to_string())
+    }
+
+    /// The pods' template, and its version.
+    pub(super) fn pod_template(
         &self,
         image: &Image,
         rollout: &CertificateRollout,
-        replicas: u32,
-    ) -> Value {
-        let agent = &self.deploy.spec.agent;
-        let count = |count: u64| (count > 0).then(|| count.to_string());
-        let cards = self.reloaded_for().map(|cards| json!(cards).to_string());
-        let annotations = meta::annotations([
-            ("kubectl.kubernetes.io/default-container", Some(names::AGENT_CONTAINER.to_owned())),
-            (CERTIFICATE, rollout.certificate.clone()),
-            (PEER_CERTIFICATE_CHANGES, count(rollout.peer_changes)),
-            (PEER_CARDS, cards.clone()),
-        ]);
+    ) -> (PodTemplateSpec, String) {
+        let mut annotations = self.restart_causes(rollout);
+        let default_container = "kubectl.kubernetes.io/default-container";
+        annotations.insert(default_container.to_owned(), names::AGENT_CONTAINER.to_owned());
         let entry = self.topology().0.is_entry.then_some((meta::ENTRY, "true"));
         let metadata = build!(ObjectMeta { labels: self.labels(entry.as_slice()), annotations });
         // The user's labels must not put a pod behind the ingress.
-        let mut user_settings = agent.pod.clone();
+        let mut user_settings = self.deploy.spec.agent.pod.clone();
         if let Some(labels) = user_settings.metadata.as_mut().and_then(|it| it.labels.as_mut()) {
             labels.remove(meta::ENTRY);
         }
-        let limits =
-            agent.update_strategy.clone().and_then(|it| it.rolling_update).unwrap_or_default();
-        let [max_unavailable, max_surge] = [limits.max_unavailable, limits.max_surge]
-            .map(|limit| limit.unwrap_or(IntOrString::String("25%".to_owned())));
-        let rolling_update = build!(RollingUpdateDeployment { max_unavailable, max_surge });
-        let (template, version) = pod::template(user_settings, metadata, pod::spec(self, image));
-        let is_halted = self.deploy.halt_of(&version).is_some();
-        // Without this wait a rollout could end before the new version has had any calls.
-        let observe = agent.halt().filter(|_| self.is_in_set).map(Halt::observe_seconds);
-        let observe = if is_halted { NEVER_SECONDS } else { observe.unwrap_or(0) };
+        pod::template(user_settings, metadata, pod::spec(self, image))
+    }
+
+    /// A trial's replicas come on top of the old ones, unless the user allows no surge.
+    fn rolling_update(&self, plan: &DeploymentPlan) -> RollingUpdateDeployment {
+        let strategy = self.deploy.spec.agent.strategy();
+        let limits = strategy.rolling_update.clone().unwrap_or_default();
+        let on_trial = plan.trial_step.map(|step| strategy.trial_replicas(plan.replicas, step));
+        let [max_unavailable, max_surge] =
+            match on_trial.map(|it| it.try_into().unwrap_or(i32::MAX)) {
+                None => [limits.max_unavailable(), limits.max_surge()],
+                Some(count) if limits.allows_surge() => [0, count].map(IntOrString::Int),
+                Some(count) => [count, 0].map(IntOrString::Int),
+            };
+        build!(RollingUpdateDeployment { max_unavailable, max_surge })
+    }
+
+    pub(super) fn deployment(
+        &self,
+        image: &Image,
+        rollout: &CertificateRollout,
+        plan: DeploymentPlan,
+    ) -> Value {
+        let rolling_update = self.rolling_update(&plan);
+        let min_ready_seconds = plan.trial_step.map(|_| NEVER_SECONDS);
         let spec = build!(DeploymentSpec {
-            replicas,
+            replicas: plan.replicas,
             selector: meta::matching(self.selector()),
             strategy: build!(DeploymentStrategy { type_: "RollingUpdate", rolling_update }),
-            min_ready_seconds: i32::try_from(observe).ok().filter(|seconds| *seconds > 0),
-            paused: is_halted.then_some(true),
+            min_ready_seconds,
             progress_deadline_seconds: PROGRESS_DEADLINE_SECONDS
-                .saturating_add(agent.container.startup_seconds())
-                .saturating_add_unsigned(observe),
-            template,
+                .saturating_add(self.deploy.spec.agent.container.startup_seconds())
+                .saturating_add(min_ready_seconds.unwrap_or(0)),
+            template: self.pod_template(image, rollout).0,
         });
         let mut metadata = self.scope().metadata(&self.deploy.name_any(), self.labels(&[]));
         metadata.annotations = Some(meta::annotations([
             (SETTLED_CERTIFICATE, rollout.settled.clone()),
             (CERTIFICATE_CHANGES, Some(rollout.changes.to_string())),
-            (PEER_CARDS, cards),
+            (PEER_CARDS, self.peer_cards()),
+            (RECORD, plan.record),
         ]));
         json!(build!(Deployment { metadata, spec }))
     }

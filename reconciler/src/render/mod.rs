@@ -14,6 +14,7 @@ pub(crate) mod meta;
 mod network_policy;
 mod objects;
 mod pod;
+mod rollout;
 
 pub(crate) use self::{
     activator::activator,
@@ -24,6 +25,7 @@ pub(crate) use self::{
     network_policy::set_policies,
     objects::{agent_deploy, ingress},
     pod::{LIVENESS, READINESS},
+    rollout::Rollout,
 };
 pub use self::{
     container::Image,

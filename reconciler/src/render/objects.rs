@@ -12,7 +12,7 @@ use super::{
     container::Image,
     credentials,
     daemon::daemon,
-    deployment::CertificateRollout,
+    deployment::{CertificateRollout, DeploymentPlan},
     journal::JournalRenderer,
     meta::{self, Scope},
     network_policy::set_policies,
@@ -50,8 +50,9 @@ fn empty_authority_objects(scope: &Scope) -> Vec<Value> {
 
 fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
     let secrets = [credentials::serving(renderer), credentials::broker_identity(renderer)];
+    let plan = DeploymentPlan { replicas: renderer.replicas(), ..DeploymentPlan::default() };
     let rest = [
-        renderer.deployment(image, &CertificateRollout::default(), renderer.replicas()),
+        renderer.deployment(image, &CertificateRollout::default(), plan),
         renderer.disruption_budget(false),
     ];
     [secrets.map(|it| json!(it.empty_secret)), renderer.services(), rest]

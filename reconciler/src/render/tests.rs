@@ -197,31 +197,6 @@ fn settings_that_would_clash_with_ours_render_a_pod_that_works() {
     assert!(spec.to_string().contains("--agent-grpc=http://127.0.0.1:80"));
 }
 
-#[test]
-fn only_the_halted_version_is_paused_and_its_pods_never_count_as_available() {
-    let rendered = |image: &str, halt: Value, halted: &Value| {
-        let agent = json!({"container": {"image": image}, "updateStrategy": {"halt": halt}});
-        let mut deploy = set(agent, json!({})).deploys().remove(0);
-        let halted = json!({"halted": {"version": halted, "calls": 20, "failedCalls": 20}});
-        deploy.status = serde_json::from_value(halted).ok();
-        let image = Image { name: "ours".into(), pull_policy: None };
-        let renderer = AgentRenderer { deploy: &deploy, is_in_set: true };
-        renderer.deployment(&image, &CertificateRollout::default(), 1)["spec"].take()
-    };
-    let bad = &rendered("bad", json!({}), &Value::Null)["template"]["metadata"]["annotations"]
-        [meta::HASH];
-    for (image, halt, expected) in [
-        ("bad", json!({}), json!([true, 1_000_000_000])),
-        ("good", json!({}), json!([null, 30])),
-        ("bad", json!({"maxFailurePercentage": 100}), json!([null, 30])),
-        ("bad", Value::Null, json!([null, null])),
-    ] {
-        let spec = rendered(image, halt, bad);
-        assert_eq!(json!([spec["paused"], spec["minReadySeconds"]]), expected);
-        assert!(spec["progressDeadlineSeconds"].as_u64() > spec["minReadySeconds"].as_u64());
-    }
-}
-
 /// A change of these hashes restarts every pod at the next upgrade, even if the image stays.
 #[test]
 fn pods_keep_their_versions() {

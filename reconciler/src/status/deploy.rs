@@ -2,10 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kynomesh_api::{
-    AgentDeployPhase, AgentDeployStatus, HaltedRollout, ProcessExit, Verdict, VerdictState,
+    AgentDeployPhase, AgentDeployStatus, Candidate, ProcessExit, RolloutPhase, RolloutStatus,
+    Verdict, VerdictState,
 };
 
-use super::{Cause, ConditionState, ConditionStates, ObservedPod, VERDICT_CONDITION};
+use super::{
+    Cause, ConditionState, ConditionStates, ObservedPod, VERDICT_CONDITION,
+    rollout::{ROLLOUT_CONDITION, rollout_state},
+};
 use crate::render::{
     cordon::{CORDON, EMPTY},
     meta::HASH,
@@ -27,8 +31,8 @@ pub(crate) struct ObservedDeploy {
     /// Of the pods that are being deleted too.
     pub(crate) replica_names: Vec<String>,
     pub(crate) pod_failure: Option<Cause>,
-    /// Present if the Deployment's version is halted.
-    pub(crate) halted: Option<HaltedRollout>,
+    pub(crate) candidate: Option<Candidate>,
+    pub(crate) rollout: Option<RolloutStatus>,
     /// What the daemon has last written, and whether it is still there to keep that up to date.
     pub(crate) verdict: Option<Verdict>,
     pub(crate) has_daemon: bool,
@@ -58,8 +62,15 @@ pub(crate) fn deploy_status(
             "no AgentSet owns it, so nothing autoscales it",
         )),
     });
-    let halt = observed.halted.map(|it| Cause::new("RolloutHalted", it.describe()));
-    let healthy = match (observed.held, halt.or(observed.pod_failure)) {
+    let stopped_as = |phase| {
+        let stopped = observed.rollout.as_ref().filter(|it| it.phase == phase);
+        stopped.map(|it| Cause::new("RolloutHalted", it.describe()))
+    };
+    // After a rollback, a pod that fails is one that should serve.
+    let pod_failure = stopped_as(RolloutPhase::Halted)
+        .or(observed.pod_failure)
+        .or(stopped_as(RolloutPhase::RolledBack));
+    let healthy = match (observed.held, pod_failure) {
         (Some(cause), _) => ConditionState::Pending(Cause::new("NotAdmitted", cause.message)),
         (_, Some(pod_failure)) => ConditionState::Failed(pod_failure),
         _ if is_settled => ConditionState::met("PodsReady"),
@@ -81,6 +92,10 @@ pub(crate) fn deploy_status(
             summary = Some(state.cause().clone());
         }
         let states = ConditionStates([(VERDICT_CONDITION, state)]);
+        conditions.extend(states.conditions(&old.conditions, generation, now));
+    }
+    if let Some(rollout) = &observed.rollout {
+        let states = ConditionStates([(ROLLOUT_CONDITION, rollout_state(rollout))]);
         conditions.extend(states.conditions(&old.conditions, generation, now));
     }
     let has_scaled = old.desired_replicas.is_some_and(|before| before != desired);
@@ -105,6 +120,7 @@ pub(crate) fn deploy_status(
         updated_ready_replicas: Some(updated_ready),
         current_hash: if is_settled { hash.clone() } else { old.current_hash.clone() },
         update_hash: hash,
+        candidate: observed.candidate,
         last_exit: ProcessExit::worst(pods.iter().flat_map(ObservedPod::exits)),
         ..AgentDeployStatus::default()
     };

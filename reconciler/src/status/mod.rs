@@ -3,6 +3,7 @@
 mod deploy;
 mod journal;
 mod pods;
+mod rollout;
 mod set;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -11,6 +12,7 @@ pub(crate) use self::{
     deploy::{ObservedDeploy, deploy_status},
     journal::{ObservedClaim, ObservedJournal, unclaimed_state},
     pods::{ObservedPod, find_failure, ready_timeout_seconds},
+    rollout::{current_rollout, rollout_event},
     set::{ObservedSet, set_status},
 };
 

@@ -20,6 +20,7 @@ mod resources;
 mod restarts;
 mod retirement;
 mod rollout_command;
+mod rollouts;
 mod siblings;
 mod sick_replicas;
 mod sleep;

@@ -1,8 +1,8 @@
 //! `kynomesh up --watch`: edits, and the rollouts that they cause.
 
-use std::{cell::Cell, fs, process::Command, time::Duration};
+use std::{fs, process::Command, time::Duration};
 
-use kynomesh_api::VerdictState::{Crashing, Failing, Healthy};
+use kynomesh_api::VerdictState::{Crashing, Healthy};
 use kynomesh_daemon::Summary;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
@@ -82,8 +82,11 @@ fn must_succeed(answer: Answer) {
     passed(&answer);
 }
 
+/// Its trials are short.
 fn agent(name: &str, args: &[&str]) -> Value {
-    sample(name, &[&["--work-time=50ms"], args].concat(), json!({"max": 1}))
+    let mut agent = sample(name, &[&["--work-time=50ms"], args].concat(), json!({"max": 1}));
+    agent["updateStrategy"] = json!({"halt": {"observeSeconds": 0}});
+    agent
 }
 
 #[tokio::test]
@@ -121,49 +124,6 @@ async fn a_bad_edit_is_reported_and_the_old_replicas_serve_on() {
         assert_eq!(set.runner.lines_with("has drained and gone"), [""; 0]);
 
         watched.write("set.json", &manifest(&[agent("a", &["--name=mended"])]));
-        watched.rolled_to("a", "3").await;
-        set.until_verdict("a", Healthy, "").await;
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_failing_version_is_halted_until_the_old_spec_is_back() {
-    let version = |args: &[&str], observe_seconds| {
-        let mut agent = agent("a", args);
-        agent["scale"] = json!({"min": 2, "max": 2});
-        agent["updateStrategy"] =
-            json!({"halt": {"minCalls": 20, "observeSeconds": observe_seconds}});
-        manifest(&[agent])
-    };
-    let watched =
-        Watched::of(&[sample("a", &["--work-time=50ms"], json!({"min": 2, "max": 2}))]).await;
-    let (set, [good, bad]) = (&watched.set, [Cell::new(0), Cell::new(0)]);
-    // A rollout removes at once an old replica that is not ready.
-    for replica in ["a-1", "a-2"] {
-        set.runner.line_with(&format!(r#""is ready","replica":"{replica}""#)).await;
-    }
-    let count = |answer: Answer| {
-        let counter = if answer.text().contains("TASK_STATE_COMPLETED") { &good } else { &bad };
-        counter.update(|count| count + 1);
-    };
-    set.under_load(6, count, async {
-        watched.write("set.json", &version(&["--failure-percentage=100"], 3600));
-        set.until_verdict("a", Failing, "halted, because version 2 failed").await;
-        set.runner.line_with("is failing: the rollout is halted").await;
-        // Only the halt keeps the rollout from going on now.
-        watched.write("set.json", &version(&["--failure-percentage=100"], 0));
-        until("the edit", async || set.runner.lines_with("the edit is applied").len() == 2).await;
-        let more_calls = async || {
-            let enough = good.get() + 300;
-            until("more calls", async || good.get() > enough).await;
-            bad.get()
-        };
-        assert_eq!(more_calls().await, more_calls().await);
-        assert_eq!(set.pids("a-4"), []);
-        assert_eq!(set.runner.lines_with("has drained and gone"), [""; 0]);
-
-        watched.write("set.json", &version(&[], 0));
         watched.rolled_to("a", "3").await;
         set.until_verdict("a", Healthy, "").await;
     })

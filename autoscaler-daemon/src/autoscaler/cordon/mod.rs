@@ -139,7 +139,6 @@ fn is_empty(report: &LoadReport) -> bool {
 fn is_rolling_out(CordonInput { staying, status, .. }: &CordonInput) -> bool {
     let wanted = status.update_hash.as_ref();
     status.updated_replicas < status.replicas
-        || status.halted.is_some()
         || wanted.is_some_and(|wanted| staying.iter().any(|it| it.version != *wanted))
 }
 
