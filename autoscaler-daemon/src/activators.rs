@@ -1,23 +1,29 @@
 //! The activators that stand in for one agent. There are two while one replaces the other.
 
-use kynomesh_proto::daemon::{ActivatorPlan, KnownCard};
+use kynomesh_proto::daemon::{ActivatorPlan, HeldCalls, KnownCard};
 use tokio::sync::watch;
 
 /// Sends plans to one activator.
 pub(crate) type ActivatorSender = watch::Sender<ActivatorPlan>;
 
-/// Each with the number of calls that it holds.
+/// Each with its last report.
 #[derive(Default)]
-pub(crate) struct Activators(Vec<(ActivatorSender, u32)>);
+pub(crate) struct Activators(Vec<(ActivatorSender, HeldCalls)>);
 
 impl Activators {
-    pub(crate) fn on_report(&mut self, plans: &ActivatorSender, held_calls: u32) {
+    /// Returns the same activator's report before this one.
+    pub(crate) fn on_report(
+        &mut self,
+        plans: &ActivatorSender,
+        report: HeldCalls,
+    ) -> Option<HeldCalls> {
         match self.0.iter_mut().find(|(known, _)| known.same_channel(plans)) {
-            Some((_, calls)) => *calls = held_calls,
+            Some((_, last)) => Some(std::mem::replace(last, report)),
             None => {
                 // A new one is answered even if the plan is empty.
                 plans.send_modify(|_| ());
-                self.0.push((plans.clone(), held_calls));
+                self.0.push((plans.clone(), report));
+                None
             }
         }
     }
@@ -25,7 +31,7 @@ impl Activators {
     /// Absent if no activator is connected.
     pub(crate) fn held_calls(&mut self) -> Option<u32> {
         self.0.retain(|(plans, _)| !plans.is_closed());
-        self.0.iter().map(|(_, calls)| *calls).reduce(u32::saturating_add)
+        self.0.iter().map(|(_, last)| last.calls).reduce(u32::saturating_add)
     }
 
     /// Sends each a plan, if that differs from its last.

@@ -149,7 +149,10 @@ impl AgentTable {
         let Some(agent) = agents.get_mut(&report.agent).filter(|it| it.latest.is_some()) else {
             return false;
         };
-        agent.activators.on_report(plans, report.calls);
+        if let Some(before) = agent.activators.on_report(plans, report.clone()) {
+            agent.callers.add(&before.callers, &report.callers);
+            agent.monitor.on_activator_report(&before, report, self.now());
+        }
         agent.tell_activators(self.now());
         if report.calls > 0 {
             agent.sleep.note_activity(self.now());
@@ -262,6 +265,12 @@ impl AgentState {
         self.planner.holds_idle
     }
 
+    /// The autoscaler's own rate has only the refusals at the cap, which more replicas could serve.
+    pub(crate) fn refused_per_second(&self, assessment: &Assessment) -> f64 {
+        let of_any_kind = self.health.as_ref().map_or(0.0, |it| it.service.refused_per_second);
+        of_any_kind.max(assessment.load.refused_per_second)
+    }
+
     fn assess(&mut self, deploy: &AgentDeploy, now: Duration) -> Assessment {
         let container = fingerprint(&deploy.spec.agent.container);
         if container != self.container {
@@ -300,7 +309,7 @@ impl AgentState {
             is_load_known: ready == 0 || assessment.load.reporting > 0,
             inflight: assessment.load.inflight as f32,
             waiting: assessment.load.waiting,
-            refused_per_second: assessment.load.refused_per_second as f32,
+            refused_per_second: self.refused_per_second(&assessment) as f32,
             ready_replicas: ready,
             desired_replicas: assessment.decision.replicas,
         };

@@ -1,4 +1,4 @@
-//! Who really calls an agent, summed over its brokers, beside who the pattern says may.
+//! Who really calls an agent, summed over its brokers and activators, beside who the pattern says may.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -55,7 +55,16 @@ impl CallerTracker {
             None if report.uptime_seconds > WINDOW.as_secs_f64() => return,
             None => HashMap::new(),
         };
-        for (name, counts) in &report.callers {
+        self.add(&last, &report.callers);
+    }
+
+    /// Adds what a broker or an activator has counted between two reports.
+    pub(crate) fn add(
+        &mut self,
+        last: &HashMap<String, CallerCounts>,
+        new: &HashMap<String, CallerCounts>,
+    ) {
+        for (name, counts) in new {
             if self.totals.len() < MAX_CALLERS || self.totals.contains_key(name) {
                 let (total, last) = (
                     self.totals.entry(name.clone()).or_default(),

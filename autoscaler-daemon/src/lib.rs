@@ -42,7 +42,7 @@ pub use self::{
     backend::{Backend, cluster::ClusterBackend, crashes::Crash, local::LocalBackend},
     callers::CallerTraffic,
     config::Config,
-    health::calls::RecentCalls,
+    health::{calls::RecentCalls, service_log::UnservedCalls},
     journal::summary::{AgentRecordsSummary, JournalState, JournalSummary},
     operator::OperatorToken,
     rollout::judge::RolloutDecision,

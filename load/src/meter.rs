@@ -2,7 +2,7 @@
 //! both use it.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     time::Duration,
 };
 
@@ -43,6 +43,8 @@ pub struct Meter {
     cohorts: Cohorts,
     /// Calls that are not counted in `cohorts` yet, oldest first.
     pending: VecDeque<PendingSecond>,
+    /// How many calls still run from each second that has left `pending`.
+    long_running: BTreeMap<u64, u32>,
 }
 
 type Cohorts = BTreeMap<u32, Cohort>;
@@ -108,7 +110,10 @@ impl Meter {
                 self.pending[at].running -= 1;
                 &mut self.pending[at].ended
             }
-            Err(_) => &mut self.cohorts,
+            Err(_) => {
+                self.end_long_running(call.at.as_secs());
+                &mut self.cohorts
+            }
         };
         if !succeeded || self.first_call_at.is_some_and(|first| call.at < first + self.warm_up) {
             return;
@@ -154,6 +159,26 @@ impl Meter {
             begun: Some(self.begun),
             shed: Some(self.shed),
             cohorts: self.cohorts.values().copied().collect(),
+            running_by_age: self.running_by_age(),
+        }
+    }
+
+    fn running_by_age(&self) -> HashMap<u32, u32> {
+        let pending = self.pending.iter().map(|it| (&it.number, &it.running));
+        let mut by_age = HashMap::new();
+        for (second, running) in pending.chain(&self.long_running) {
+            let age = self.now.as_secs().saturating_sub(second + 1) as u32;
+            if age > 0 && *running > 0 {
+                *by_age.entry(Cohort::level_of(age)).or_default() += running;
+            }
+        }
+        by_age
+    }
+
+    fn end_long_running(&mut self, second: u64) {
+        match self.long_running.get_mut(&second) {
+            Some(running @ 2..) => *running -= 1,
+            _ => _ = self.long_running.remove(&second),
         }
     }
 
@@ -165,6 +190,9 @@ impl Meter {
         let is_due =
             |second: &mut PendingSecond| second.running == 0 || Some(second.number) <= overdue;
         while let Some(second) = self.pending.pop_front_if(is_due) {
+            if second.running > 0 {
+                self.long_running.insert(second.number, second.running);
+            }
             for (level, cohort) in second.ended {
                 self.cohorts.entry(level).or_default().add(&cohort);
             }
@@ -215,6 +243,19 @@ mod tests {
             meter.end(endless, at(1000), true);
             assert_eq!(counted(&mut meter, 1000), 10);
         }
+    }
+
+    #[test]
+    fn a_call_has_its_age_reported_for_as_long_as_it_runs() {
+        let (mut meter, at) = (Meter::default(), Duration::from_secs);
+        let [first, second] = [(); 2].map(|()| meter.begin(at(0)));
+        let third = meter.begin(at(35));
+        assert_eq!(meter.read(at(41)).running_by_age, [(40, 2), (5, 1)].into());
+        assert_eq!(meter.read(at(4000)).running_by_age, [(3584, 3)].into());
+        meter.end(first, at(4000), false);
+        assert_eq!(meter.read(at(4100)).running_by_age, [(4096, 1), (3584, 1)].into());
+        [second, third].into_iter().for_each(|call| meter.end(call, at(4100), true));
+        assert!(meter.read(at(4100)).running_by_age.is_empty());
     }
 
     #[test]

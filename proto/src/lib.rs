@@ -8,6 +8,7 @@ pub mod results;
 pub mod sdk;
 pub mod security;
 pub mod topology;
+pub mod unserved;
 mod work;
 
 /// The daemon's gRPC API, from `daemon.proto`. Its client and server need the feature `grpc`.

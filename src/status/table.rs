@@ -25,12 +25,15 @@ pub(crate) fn agents(agents: &[Summary]) -> String {
             |text: fn(RecentCalls) -> String| agent.recent_calls.map_or("-".to_owned(), text);
         [
             agent.name.clone(),
-            format!("{:.1}", agent.inflight),
+            match agent.oldest_send_seconds / 60 {
+                0 => format!("{:.1}", agent.inflight),
+                minutes => format!("{:.1} (oldest {minutes}m)", agent.inflight),
+            },
             match agent.wait_seconds {
                 Some(seconds) => format!("{} ({})", agent.waiting, duration(seconds)),
                 None => agent.waiting.to_string(),
             },
-            format!("{:.0}/s", agent.refused_per_second),
+            format!("{:.0}/s", agent.refused_per_second.ceil()),
             of_calls(|it| format!("{:.0}%", it.failure_ratio * 100.0)),
             of_calls(|it| duration(it.median_seconds)),
             of_calls(|it| duration(it.p95_seconds)),
@@ -64,6 +67,18 @@ pub(crate) fn trouble(agent: &Summary) -> Option<String> {
     Some(printable(&format!("{} is {}: {}", agent.name, verdict.state.label(), verdict.cause)))
 }
 
+/// A row for each way in which the agent's calls have lately gone unserved.
+fn unserved(agent: &Summary) -> impl Iterator<Item = [String; 4]> {
+    let oldest = humantime::format_duration(Duration::from_secs(agent.oldest_send_seconds));
+    let overdue =
+        (agent.overdue_sends, "OVERDUE", format!("still run, the oldest for over {oldest}"));
+    let ended = agent.unserved.iter().map(|it| (it.recent, &*it.reason, it.description.clone()));
+    let rows = [overdue].into_iter().chain(ended).filter(|(calls, ..)| *calls > 0);
+    rows.map(|(calls, reason, what)| {
+        [agent.name.clone(), calls.to_string(), reason.to_owned(), what]
+    })
+}
+
 /// A sentence about the agent's rollout, while that is in progress or stopped.
 fn rollout(agent: &Summary) -> Option<String> {
     let rollout = agent.rollout.as_ref()?;
@@ -77,7 +92,7 @@ pub(crate) fn journal_trouble(overview: &Overview) -> Option<String> {
     Some(printable(&overview.journal.as_ref()?.trouble()?))
 }
 
-/// The table of agents, followed by the journal, who may call whom and who does, each replica's
+/// The table of agents, followed by rollouts, unserved calls, the journal, who may call whom and who does, each replica's
 /// load, and the latest scaling.
 pub(crate) fn overview(overview: &Overview) -> String {
     let Overview { set, namespace, at, agentdeploys: all, journal, .. } = overview;
@@ -122,6 +137,10 @@ pub(crate) fn overview(overview: &Overview) -> String {
         journal_trouble(overview).unwrap_or_default(),
         agents(all),
         all.iter().filter_map(rollout).collect::<Vec<_>>().join("\n"),
+        table(
+            ["AGENT", "UNSERVED", "REASON", "IN THE LAST 5 MINUTES"],
+            all.iter().flat_map(unserved),
+        ),
         journal.as_ref().map(journal::describe).unwrap_or_default(),
         table(["AGENT", "CALLS"], calls),
         table(["CALLER", "AGENT", "IN PATTERN", "REQUESTS", "DENIED", "WOULD BE DENIED"], callers),

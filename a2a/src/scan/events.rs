@@ -44,6 +44,10 @@ impl EventScanner {
         &self.json.summary
     }
 
+    pub(super) fn is_internal_error(&self) -> bool {
+        self.json.is_internal_error
+    }
+
     /// Returns how many events with data ended in `bytes`. Comments, such as pings, have none.
     pub(super) fn feed(&mut self, mut bytes: &[u8]) -> u64 {
         let mut events = 0;

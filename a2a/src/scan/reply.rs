@@ -27,6 +27,7 @@ pub struct ReplyScanner {
     /// Whether the status of HTTP or gRPC, or a body that broke off, puts the blame on the agent.
     has_server_status: bool,
     is_overloaded: bool,
+    is_denial: bool,
     has_ended: bool,
     messages: u64,
 }
@@ -50,11 +51,13 @@ impl ReplyScanner {
             BodyScanner::Json(OutcomeScanner::new(ids_in_reply))
         };
         let decoder = coding.and_then(StreamDecoder::new).map(Box::new);
+        let has_failed = status.as_u16() >= 400 || is_grpc && has_error(headers);
         Self {
             body,
             is_readable: coding.is_none() || decoder.is_some(),
             decoder,
-            has_failed: status.as_u16() >= 400 || is_grpc && has_error(headers),
+            has_failed,
+            is_denial: has_failed && is_denial(status, headers),
             has_server_status: status.is_server_error() || is_grpc && has_server_error(headers),
             is_overloaded: matches!(status.as_u16(), 429 | 503)
                 || is_grpc && says_overloaded(headers),
@@ -116,13 +119,22 @@ impl ReplyScanner {
 
     /// Whether the call or its task has failed, and not through any fault of the caller.
     pub fn is_agent_failure(&self) -> bool {
-        let is_internal = matches!(&self.body, BodyScanner::Json(it) if it.is_internal_error);
+        let is_internal = match &self.body {
+            BodyScanner::Json(scanner) => scanner.is_internal_error,
+            BodyScanner::Events(scanner) => scanner.is_internal_error(),
+            BodyScanner::Grpc(_) => false,
+        };
         self.has_server_status || is_internal || self.summary().outcome == Outcome::Failed
     }
 
     /// Whether its status is one with which a server refuses a call that it has no room for.
     pub fn is_overloaded(&self) -> bool {
         self.is_overloaded
+    }
+
+    /// Whether its head says that the caller is unknown, or may not make the call.
+    pub fn is_denial(&self) -> bool {
+        self.is_denial
     }
 
     /// The events with data, or the gRPC messages, that have passed whole.
@@ -169,6 +181,11 @@ fn has_server_error(headers: &HeaderMap) -> bool {
 /// `RESOURCE_EXHAUSTED` or `UNAVAILABLE`.
 fn says_overloaded(headers: &HeaderMap) -> bool {
     matches!(grpc::status(headers), Some(8 | 14))
+}
+
+/// On gRPC, `PERMISSION_DENIED` or `UNAUTHENTICATED`.
+fn is_denial(status: StatusCode, headers: &HeaderMap) -> bool {
+    matches!(status.as_u16(), 401 | 403) || matches!(grpc::status(headers), Some(7 | 16))
 }
 
 fn has_error(headers: &HeaderMap) -> bool {

@@ -1,6 +1,7 @@
 //! The daemon's Prometheus metrics, built from the agents' state at each scrape.
 
 use kynomesh_api::VerdictState;
+use kynomesh_proto::unserved::REASONS;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 
 use super::{journal_metrics, overview::Summary, replica_load::ReplicaLoad};
@@ -66,6 +67,10 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
     let pods = gauge("daemon_pods_observed", "Brokers that are reporting.", &["agentdeploy"])?;
     let help = "1 for the agent's verdict, and 0 for each other.";
     let verdicts = gauge("daemon_agent_verdict", help, &["agentdeploy", "verdict"])?;
+    let help = "A2A calls that have gone unserved, but for sends that have simply failed.";
+    let unserved = counter("daemon_unserved_calls_total", help, &["agentdeploy", "reason"])?;
+    let help = "Sends in flight that have run far longer than any that was served.";
+    let overdue = gauge("daemon_overdue_sends", help, &["agentdeploy"])?;
 
     for (name, agent) in &*agents.lock() {
         let Some(summary) = Summary::of(name, agent, agents.now()) else {
@@ -93,6 +98,13 @@ pub(crate) fn render(config: &Config, agents: &AgentTable) -> Result<String> {
             .with_label_values(&[name])
             .set(summary.replicas.iter().filter(is_retiring).count() as f64);
         pods.with_label_values(&[name]).set(summary.reporting_replicas.into());
+        overdue.with_label_values(&[name]).set(summary.overdue_sends as f64);
+        // Each series starts at 0, so that its first call shows as an increase.
+        for reason in &REASONS {
+            let calls = summary.unserved.iter().find(|it| it.reason == reason.name);
+            let series = unserved.with_label_values(&[name, reason.name]);
+            series.inc_by(calls.map_or(0, |it| it.total) as f64);
+        }
         for state in VerdictState::ALL {
             let is_it = summary.verdict.as_ref().is_some_and(|it| it.state == state);
             verdicts.with_label_values(&[name, state.label()]).set(is_it.into());

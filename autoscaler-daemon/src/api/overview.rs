@@ -12,7 +12,7 @@ use crate::{
     autoscaler::{agent::Autoscaler, history::ScaleEvent, knee::KneeBasis},
     callers::CallerTraffic,
     config::Config,
-    health::calls::RecentCalls,
+    health::{calls::RecentCalls, service_log::UnservedCalls},
     journal::summary::JournalSummary,
 };
 
@@ -47,6 +47,15 @@ pub struct Summary {
     pub troubled_peer: Option<String>,
     /// How its latest sends have turned out, if there were any.
     pub recent_calls: Option<RecentCalls>,
+    /// The calls that have gone unserved in other ways, the most frequent of late first.
+    #[serde(default)]
+    pub unserved: Vec<UnservedCalls>,
+    /// Sends in flight that have run far longer than any that it has served.
+    #[serde(default)]
+    pub overdue_sends: u64,
+    /// The age of its oldest send in flight, rounded down by up to a fifth.
+    #[serde(default)]
+    pub oldest_send_seconds: u64,
     /// Its latest rollout.
     pub rollout: Option<RolloutStatus>,
     /// The latest exit of a process of one of its present replicas, without that process's output.
@@ -57,7 +66,7 @@ pub struct Summary {
     pub peers: Vec<Peer>,
     /// Who really calls it. That is known only in a set that has `security`.
     pub callers: Vec<CallerTraffic>,
-    /// Sends refused at the cap, between the replicas' last two reports.
+    /// Calls of the last seconds that were refused at some limit, or given up in a queue.
     pub refused_per_second: f64,
     /// Sends in flight over all replicas, as the mean between their last two reports.
     pub inflight: f64,
@@ -124,11 +133,15 @@ impl Summary {
         let mut replicas: Vec<_> = replicas.loads(now).map(replica).collect();
         replicas.sort_by(|a, b| a.name.cmp(&b.name));
         let capacity = knee.calls * f64::from(assessment.uncordoned_ready.max(1));
+        let service = agent.health.as_ref().map(|it| it.service.clone()).unwrap_or_default();
         Some(Self {
             name: name.to_owned(),
             verdict: agent.health.as_ref().map(|it| it.verdict.clone()),
             troubled_peer: agent.health.as_ref().and_then(|it| it.troubled_peer.clone()),
             recent_calls: agent.health.as_ref().and_then(|it| it.recent),
+            unserved: service.unserved,
+            overdue_sends: service.overdue_sends,
+            oldest_send_seconds: service.oldest_send.as_secs(),
             rollout: agent.rollouts.decision.status.clone(),
             last_exit: agent.autoscaler.status.last_exit.clone(),
             is_entry: agent.topology.is_entry,
@@ -139,7 +152,7 @@ impl Summary {
                 .map(|peer| Peer { url: None, ..peer.clone() })
                 .collect(),
             callers: agent.callers.traffic(),
-            refused_per_second: load.refused_per_second,
+            refused_per_second: agent.refused_per_second(assessment),
             inflight: load.inflight,
             waiting: load.waiting,
             wait_seconds: load.wait_seconds,

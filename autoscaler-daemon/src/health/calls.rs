@@ -8,11 +8,15 @@ use kynomesh_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-const KEPT_TIME: Duration = Duration::from_secs(300);
+/// Fewer failures or refusals than this are never trouble.
+pub(super) const MIN_BAD_CALLS: u64 = 3;
+pub(super) const FAILING_RATIO: f64 = 0.1;
+pub(super) const REFUSAL_WINDOW: Duration = Duration::from_secs(30);
+pub(super) const KEPT_TIME: Duration = Duration::from_secs(300);
 /// "Recent" calls are those of this time, and as many earlier ones as make up the number. So the
 /// figures follow a busy agent closely, and still mean something for a quiet one.
-const RECENT_TIME: Duration = Duration::from_secs(10);
-const RECENT_CALLS: u64 = 20;
+pub(super) const RECENT_TIME: Duration = Duration::from_secs(10);
+pub(super) const RECENT_CALLS: u64 = 20;
 
 /// Oldest first.
 #[derive(Default)]

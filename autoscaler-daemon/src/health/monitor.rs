@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kynomesh_api::{AgentDeploy, AgentDeployPhase, AgentDeployStatus, Verdict};
-use kynomesh_proto::daemon::LoadReport;
+use kynomesh_proto::daemon::{HeldCalls, LoadReport};
 
 use super::{
-    calls::{CallCounts, CallLog, RecentCalls},
-    verdict::{Facts, REFUSAL_WINDOW, ReplicaFacts, verdict},
+    calls::{CallCounts, CallLog, REFUSAL_WINDOW, RecentCalls},
+    service::{ServiceFigures, ServiceMonitor},
+    verdict::{Facts, ReplicaFacts, verdict},
 };
 use crate::autoscaler::replicas::{FORGET_AFTER, MISSING_AFTER};
 
@@ -20,6 +21,7 @@ const RECONNECT_TIME: Duration = Duration::from_secs(30);
 pub(crate) struct HealthMonitor {
     replicas: BTreeMap<String, Replica>,
     log: CallLog,
+    service: ServiceMonitor,
     first_assessed_at: Option<Duration>,
     last_ready: u32,
     reports_missing: Since,
@@ -36,6 +38,7 @@ pub(crate) struct Health {
     /// The agent at which that trouble seems to begin, if it is another.
     pub(crate) troubled_peer: Option<String>,
     pub(crate) recent: Option<RecentCalls>,
+    pub(crate) service: ServiceFigures,
 }
 
 struct Replica {
@@ -73,11 +76,22 @@ impl HealthMonitor {
     pub(crate) fn on_report(&mut self, report: &LoadReport, now: Duration) {
         let old = self.replicas.remove(&report.replica).filter(|old| old.last.id == report.id);
         old.iter().for_each(|old| self.log.add(&old.last, report, now));
+        self.service.on_report(old.as_ref().map(|it| &it.last), report, now);
         let (was_ready, mut unready) = old.map(|it| (it.was_ready, it.unready)).unwrap_or_default();
         unready.update(was_ready && !report.ready, now);
         let was_ready = was_ready || report.ready;
         let replica = Replica { last: report.clone(), reported_at: now, was_ready, unready };
         self.replicas.insert(report.replica.clone(), replica);
+    }
+
+    /// `before` is the same activator's last report.
+    pub(crate) fn on_activator_report(
+        &mut self,
+        before: &HeldCalls,
+        report: &HeldCalls,
+        now: Duration,
+    ) {
+        self.service.on_activator_report(before, report, now);
     }
 
     /// Call it about once a second. `is_saturated` says whether the agent has more load than
@@ -90,6 +104,7 @@ impl HealthMonitor {
     ) -> Health {
         self.replicas.retain(|_, it| now.saturating_sub(it.reported_at) < FORGET_AFTER);
         self.log.expire(now);
+        self.service.expire(|name| self.replicas.contains_key(name), now);
         let status = deploy.status.clone().unwrap_or_default();
         let (desired, ready) = (deploy.spec.replicas(), status.ready_replicas.unwrap_or(0));
         self.first_assessed_at.get_or_insert(now);
@@ -110,6 +125,10 @@ impl HealthMonitor {
         let startup = deploy.spec.agent.container.startup_seconds().unsigned_abs();
         let start_timeout = START_TIME + Duration::from_secs(startup.into());
         let has_waited = ready == 0 || self.lacks_replicas.elapsed(now) >= Some(start_timeout);
+        let recent_calls = RecentCalls::of(&recent);
+        let p95 = Duration::from_secs_f64(recent_calls.map_or(0.0, |it| it.p95_seconds));
+        let reports = self.replicas.values().filter(|it| it.is_serving(now)).map(|it| &it.last);
+        let (troubles, service) = self.service.assess(reports, p95, now);
         let (verdict, may_come_from_peer) = verdict(&Facts {
             desired,
             ready,
@@ -122,6 +141,7 @@ impl HealthMonitor {
             saturated_for: self.saturated.elapsed(now),
             recent: CallCounts::sum(recent.iter().copied()),
             offered: CallCounts::sum(offered),
+            service: troubles,
             last_exit: status
                 .last_exit
                 .as_ref()
@@ -133,7 +153,8 @@ impl HealthMonitor {
             verdict,
             may_come_from_peer,
             troubled_peer: None,
-            recent: RecentCalls::of(&recent),
+            recent: recent_calls,
+            service,
         }
     }
 

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use kynomesh_api::{ProcessExit, RolloutPhase, RolloutStatus, Verdict, VerdictState};
 
-use super::calls::CallCounts;
+use super::{
+    calls::{CallCounts, FAILING_RATIO, MIN_BAD_CALLS, REFUSAL_WINDOW},
+    service::ServiceTroubles,
+};
 
-/// Fewer failures or refusals than this are never trouble.
-const MIN_BAD_CALLS: u64 = 3;
-const FAILING_RATIO: f64 = 0.1;
 const REFUSING_RATIO: f64 = 0.01;
 /// From here on the replica's broker keeps calls away from it, so its share of failures says little.
 const FAILURES_IN_A_ROW: u32 = 5;
-pub(super) const REFUSAL_WINDOW: Duration = Duration::from_secs(30);
 /// How long a process that has exited more than once counts as crashing after it has recovered.
 const CRASH_TIME: Duration = Duration::from_secs(120);
 /// How long a replica may be silent or unready. Shorter gaps are a normal part of scaling.
@@ -39,6 +38,7 @@ pub(super) struct Facts<'a> {
     pub(super) recent: CallCounts,
     /// The calls within [`REFUSAL_WINDOW`].
     pub(super) offered: CallCounts,
+    pub(super) service: ServiceTroubles<'a>,
     /// With the time since then.
     pub(super) last_exit: Option<(&'a ProcessExit, Duration)>,
     /// Why a pod cannot start, if the controller knows, and it is not a crash.
@@ -70,9 +70,14 @@ const RULES: &[(VerdictState, Origin, Rule)] = &[
     (VerdictState::Crashing, Origin::Own, crash),
     (VerdictState::Failing, Origin::MaybePeer, failed_calls),
     (VerdictState::Failing, Origin::Own, lost_readiness),
+    (VerdictState::Failing, Origin::MaybePeer, |facts| facts.service.agent_failures.clone()),
+    (VerdictState::Failing, Origin::MaybePeer, hung_sends),
     (VerdictState::NotReporting, Origin::Own, missing_reports),
     (VerdictState::Failing, Origin::Own, start_timeout),
+    (VerdictState::Failing, Origin::Own, |facts| facts.service.broker_failures.clone()),
     (VerdictState::Refusing, Origin::MaybePeer, refusals),
+    (VerdictState::Refusing, Origin::MaybePeer, |facts| facts.service.refusals.clone()),
+    (VerdictState::Refusing, Origin::Own, |facts| facts.service.denials.clone()),
     (VerdictState::Saturated, Origin::MaybePeer, saturation),
     (VerdictState::RolledBack, Origin::Own, |facts| rollout_in(RolloutPhase::RolledBack, facts)),
     (VerdictState::Starting, Origin::Own, start),
@@ -142,6 +147,11 @@ fn on_version(facts: &Facts) -> String {
     let worst = facts.replicas.iter().max_by_key(|it| it.recent.failed);
     let version = worst.map(|it| it.version).filter(|version| !version.is_empty());
     version.map(|version| format!(", on version {version}")).unwrap_or_default()
+}
+
+fn hung_sends(facts: &Facts) -> Option<String> {
+    let (what, replicas) = facts.service.hung_sends.as_ref()?;
+    Some(format!("on {}, {what}", list(replicas.iter().copied())))
 }
 
 fn lost_readiness(facts: &Facts) -> Option<String> {

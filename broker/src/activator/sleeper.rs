@@ -20,6 +20,7 @@ use crate::{
     config::{AgentAddress, Frontend, Membership, limits},
     discovery::AgentView,
     net::{ProxyResult, Request},
+    telemetry::{CallerCounts, UnservedCounts},
     upstream::{Http1Client, Http2Client, OfferUpgrade},
 };
 
@@ -32,6 +33,8 @@ pub(crate) struct Sleeper {
     /// What follows from the card that the agent last gave.
     pub(crate) view: watch::Sender<Arc<AgentView>>,
     pub(crate) held: Arc<HeldCalls>,
+    pub(crate) callers: Arc<CallerCounts>,
+    pub(crate) unserved: Arc<UnservedCounts>,
     /// The sibling addresses of the brokers that take work.
     brokers: watch::Sender<Vec<AgentAddress>>,
     /// Since when there has been one.
@@ -45,6 +48,7 @@ impl Sleeper {
     pub(crate) fn new(
         membership: Membership,
         frontend: Frontend,
+        callers: CallerCounts,
         drain_deadline: CancellationToken,
     ) -> Self {
         Self {
@@ -52,6 +56,8 @@ impl Sleeper {
             view: watch::Sender::new(AgentView::new(&frontend).into()),
             frontend,
             held: Arc::new(HeldCalls::new()),
+            callers: callers.into(),
+            unserved: Arc::default(),
             brokers: watch::Sender::default(),
             awake_since: Cell::default(),
             clients: RefCell::default(),

@@ -11,7 +11,7 @@ use super::{api_keys::ApiKeys, tokens::Tokens};
 use crate::{
     config::Security,
     net::Fault,
-    telemetry::{Decision, Metrics},
+    telemetry::{CallerCounts, Decision},
 };
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -21,7 +21,7 @@ pub(crate) struct AccessControl {
     security: Security,
     keys: Option<Arc<ApiKeys>>,
     tokens: Option<Tokens>,
-    metrics: Arc<Metrics>,
+    counts: Arc<CallerCounts>,
 }
 
 pub(crate) struct Access {
@@ -39,12 +39,12 @@ pub(crate) enum Source {
 
 impl AccessControl {
     /// Returns nothing if anyone may call.
-    pub(crate) fn new(security: &Security, metrics: &Arc<Metrics>) -> Option<Self> {
+    pub(crate) fn new(security: &Security, counts: &Arc<CallerCounts>) -> Option<Self> {
         security.checks_callers().then(|| Self {
             keys: security.api_keys_dir.clone().map(ApiKeys::new).map(Arc::new),
             tokens: Tokens::new(&security.jwt_issuers),
             security: security.clone(),
-            metrics: metrics.clone(),
+            counts: counts.clone(),
         })
     }
 
@@ -86,7 +86,7 @@ impl AccessControl {
             _ => (Decision::Allowed, None),
         };
         if !is_public && source == Source::Caller {
-            self.metrics.callers.count(caller.as_deref(), decision);
+            self.counts.count(caller.as_deref(), decision);
         }
         if is_public && refusal.is_some() {
             // They may hold a key of ours that this broker does not know.

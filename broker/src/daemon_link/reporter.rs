@@ -7,9 +7,13 @@ use std::{
 };
 
 use futures::stream;
+use kynomesh_a2a::scan::Outcome;
 use kynomesh_load::meter::REPORT_PERIOD;
-use kynomesh_proto::daemon::{
-    Conversations, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient,
+use kynomesh_proto::{
+    daemon::{
+        Conversations, LoadReport, Plan, QueueReport, Results, Traffic, daemon_client::DaemonClient,
+    },
+    unserved::TASK_CANCELED,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -193,6 +197,8 @@ impl Reporter {
         }
         let retires_by = retirement.retires_by.get().filter(|_| !drain.started.is_cancelled());
         let seconds_until = |at: &Instant| at.duration_since(Instant::now()).as_secs() as u32;
+        let mut unserved = metrics.unserved.report();
+        unserved.insert(TASK_CANCELED.to_owned(), metrics.sends_with(Outcome::Canceled));
         LoadReport {
             agent: member.membership.agent.clone(),
             replica: member.membership.replica.clone(),
@@ -214,9 +220,12 @@ impl Reporter {
             card_hash: discovery.view().card_hash.clone().unwrap_or_default(),
             peer_card_hashes: self.card_hashes.as_reported(peer_card_hashes(agent)),
             callers: metrics.callers.report(),
+            unserved,
             cut_requests: drain.cut_requests(),
             results: Some(Results {
                 failures_in_a_row: self.failures.failures_in_a_row(),
+                served: metrics.sends_with(Outcome::Done)
+                    + metrics.sends_with(Outcome::Interrupted),
                 ..meter.results()
             }),
             queue: Some(QueueReport {

@@ -20,13 +20,14 @@ use kynomesh_a2a::{
     headers::is_event_stream,
     scan::{Outcome, ReplySummary},
 };
+use kynomesh_proto::unserved::CALLER_LEFT_QUEUE;
 
 use crate::{
     admission::{CallerKey, Cap, Permit, Refusal},
     config::IpRange,
     net::{
-        Fault, FnLayer, ProxyError, ProxyResult, ReplyBody, Request, RequestExt, Response,
-        SharedScan, SharedService, caller_address, from_fn, scan_reply,
+        CallerLeft, Fault, FnLayer, ProxyError, ProxyResult, ReplyBody, Request, RequestExt,
+        Response, SharedScan, SharedService, caller_address, from_fn, scan_reply,
     },
     slots::{SlotWaiter, WaitEnd},
     tasks::{IdHash, TaskTable},
@@ -71,8 +72,10 @@ impl Handles {
         inner: SharedService,
     ) -> ProxyResult {
         let call = request.info().clone();
+        let unserved = &self.waiter.metrics.unserved;
         // Boxed, so that its memory is freed when the wait ends.
-        let fault = match Box::pin(self.waiter.wait(&mut request, caller)).await {
+        let waiting = Box::pin(self.waiter.wait(&mut request, caller));
+        let fault = match unserved.count_if_given_up(waiting).await {
             WaitEnd::Admitted(permit) => {
                 return Ok(self.attach(permit, &call, inner.call(request).await?));
             }
@@ -82,14 +85,20 @@ impl Handles {
                 return Ok(Fault::Overloaded.to_response(&call).map(ReplyBody::whole));
             }
             WaitEnd::Refused(refusal) => self.count_refusal(&call, refusal),
-            WaitEnd::Failed(fault) => fault,
+            WaitEnd::Failed(fault) => {
+                // A send that would keep its slot is not dropped with its caller, but told.
+                if request.extensions().get().is_some_and(|CallerLeft(it)| it.is_cancelled()) {
+                    unserved.count(CALLER_LEFT_QUEUE);
+                }
+                fault
+            }
         };
         Err(ProxyError::unsent(fault, request.into_body()))
     }
 
     fn count_refusal(&self, call: &CallInfo, refusal: Refusal) -> Fault {
         let fault = match refusal {
-            // More replicas would not help that caller, so this is no demand and no trouble.
+            // More replicas would not help that caller, so this is no demand.
             Refusal::CallerAtLimit { retry_seconds } => return Fault::CallerAtLimit(retry_seconds),
             Refusal::NoTurn { retry_seconds } => Fault::NoTurn(retry_seconds),
             Refusal::CapReached => Fault::Overloaded,

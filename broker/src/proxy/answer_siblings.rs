@@ -19,11 +19,13 @@ use crate::{
     owners::SearchState,
     siblings::{Borrower, LOAD, MAX_IDS, Member, Question, UNSENT, Waited, take_trust},
     slots::{AdvertisedLoad, Leases, lend_slot, lend_slot_in_turn, renew_lease},
+    telemetry::UnservedCounts,
 };
 
 pub(crate) struct Handles {
     pub(crate) member: Arc<Member>,
     pub(crate) search: Arc<SearchState>,
+    pub(crate) unserved: Arc<UnservedCounts>,
     pub(crate) load: AdvertisedLoad,
     pub(crate) leases: Arc<Leases>,
     pub(crate) discovery: Arc<Discovery>,
@@ -124,10 +126,14 @@ impl Handles {
             }
             let mut reply = replying.await?;
             reply.headers_mut().insert(LOAD, self.load.get().into());
-            match reply.extensions().get().is_some_and(|it| may_go_elsewhere(question, *it)) {
-                true => reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true")),
-                false => reply.headers_mut().remove(UNSENT),
-            };
+            reply.headers_mut().remove(UNSENT);
+            match reply.extensions().get().copied() {
+                Some(fault) if may_go_elsewhere(question, fault) => {
+                    reply.headers_mut().insert(UNSENT, HeaderValue::from_static("true"));
+                }
+                Some(fault) => self.unserved.count(fault.reason()),
+                None => {}
+            }
             Ok(reply)
         })
     }

@@ -11,9 +11,10 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future, poll};
 use http_body_util::BodyExt;
 use kynomesh_a2a::CallInfo;
+use kynomesh_proto::unserved::CALLER_LEFT;
 use tokio::{task, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -23,10 +24,11 @@ use crate::{
     net::{
         CallerLeft, Fault, FnLayer, ProxyResult, RequestExt, ResponseFuture, from_fn, scan_reply,
     },
+    telemetry::UnservedCounts,
 };
 
-pub(crate) fn layer(cap: Arc<Cap>, keeps_slot: bool) -> FnLayer {
-    let abandoned = Rc::new(());
+pub(crate) fn layer(cap: Arc<Cap>, unserved: Arc<UnservedCounts>, keeps_slot: bool) -> FnLayer {
+    let abandoned = Rc::new(unserved);
     from_fn(move |mut request, inner| {
         if cap.counts_tasks() != keeps_slot || !request.info().is_send() {
             return inner.call(request);
@@ -46,8 +48,8 @@ struct Outlasting {
     call: Arc<CallInfo>,
     /// Present if the send may still wait for its slot.
     caller_left: Option<CancellationToken>,
-    /// Each abandoned send has a weak copy, so this counts them.
-    abandoned: Rc<()>,
+    /// Each abandoned send has a weak copy, so this also says how many are open.
+    abandoned: Rc<Arc<UnservedCounts>>,
 }
 
 impl Future for Outlasting {
@@ -65,16 +67,26 @@ impl Future for Outlasting {
 
 impl Drop for Outlasting {
     fn drop(&mut self) {
-        let Some(replying) = self.replying.take() else { return };
+        let Some(mut replying) = self.replying.take() else { return };
         self.caller_left.iter().for_each(CancellationToken::cancel);
         // The cap bounds those that keep their slots.
-        if self.caller_left.is_some() || Rc::weak_count(&self.abandoned) < limits::ABANDONED_SENDS {
-            let (call, counted) = (self.call.clone(), Rc::downgrade(&self.abandoned));
-            task::spawn_local(timeout(limits::ABANDONED_TIME, async move {
-                let _counted = counted;
-                read_until_task_is_known(replying, &call).await;
-            }));
+        if self.caller_left.is_none() && Rc::weak_count(&self.abandoned) >= limits::ABANDONED_SENDS
+        {
+            return self.abandoned.count(CALLER_LEFT);
         }
+        let (call, counted) = (self.call.clone(), Rc::downgrade(&self.abandoned));
+        let unserved = Arc::clone(&self.abandoned);
+        task::spawn_local(timeout(limits::ABANDONED_TIME, async move {
+            let _counted = counted;
+            match poll!(&mut replying) {
+                // It was still in the queue, and has been counted there.
+                Poll::Ready(Err(_)) => return,
+                Poll::Ready(reply) => replying = Box::pin(future::ready(reply)),
+                Poll::Pending => {}
+            }
+            unserved.count(CALLER_LEFT);
+            read_until_task_is_known(replying, &call).await;
+        }));
     }
 }
 

@@ -42,7 +42,8 @@ impl Handles {
         let applicant = Applicant::new(caller, Duration::ZERO, self.wake_time, timeout);
         let mut pause = Duration::ZERO;
         loop {
-            let address = match self.hold(&applicant, pause).await {
+            let holding = self.hold(&applicant, pause);
+            let address = match self.sleeper.unserved.count_if_given_up(holding).await {
                 Ok(broker) => broker,
                 Err(fault) => return Err(ProxyError::unsent(fault, request.into_body())),
             };

@@ -10,10 +10,9 @@ use tower::{Layer, layer::layer_fn, service_fn};
 use crate::{
     net::{ProxyResult, Request, RequestExt, SharedScan, UnboxedService, scan_reply_for},
     tasks::{TaskPoller, TaskTracker},
-    telemetry::{Metrics, OutcomeCounter},
+    telemetry::{CallKind, Metrics, OutcomeCounter},
 };
 
-#[derive(Clone)]
 pub(crate) struct Handles {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) poller: Option<Rc<TaskPoller>>,
@@ -24,6 +23,7 @@ pub(crate) struct Handles {
 pub(crate) fn layer<S: UnboxedService>(
     handles: Handles,
 ) -> impl Layer<S, Service = impl UnboxedService> {
+    let handles = Rc::new(handles);
     layer_fn(move |mut inner: S| {
         let handles = handles.clone();
         service_fn(move |mut request: Request| {
@@ -34,11 +34,17 @@ pub(crate) fn layer<S: UnboxedService>(
 }
 
 impl Handles {
-    fn begin(&self, request: &mut Request) -> TrackedCall {
+    fn begin(self: &Rc<Self>, request: &mut Request) -> TrackedCall {
         let call = request.info();
         let poller = self.poller.as_ref().filter(|_| call.ids_in_reply() != IdsInReply::NoIds);
         let wants_ids = poller.is_some() || self.others_want_ids;
         let tracked = TrackedCall {
+            handles: self.clone(),
+            kind: match (call.is_send(), call.ids.task.is_empty()) {
+                (true, true) => CallKind::Send,
+                (true, false) => CallKind::FollowUp,
+                (false, _) => CallKind::Read,
+            },
             ids: if wants_ids { call.ids_in_reply() } else { IdsInReply::NoIds },
             counter: call
                 .is_send()
@@ -55,6 +61,8 @@ impl Handles {
 }
 
 struct TrackedCall {
+    handles: Rc<Handles>,
+    kind: CallKind,
     ids: IdsInReply,
     /// Present for a send.
     counter: Option<OutcomeCounter>,
@@ -72,13 +80,16 @@ impl TrackedCall {
             counter.outcome = Outcome::Error;
             self.tracker.iter_mut().filter(|_| error.fault.is_failure()).for_each(|it| it.fail());
         })?;
-        let Self { ids, counter, tracker } = self;
-        let mut tracked = TrackedReply { scan: scan_reply_for(&mut reply, ids), counter, tracker };
+        let Self { handles, kind, ids, counter, tracker } = self;
+        let mut tracked =
+            TrackedReply { handles, kind, scan: scan_reply_for(&mut reply, ids), counter, tracker };
         Ok(reply.map(|body| body.observe(move |fault| tracked.update(fault.is_some()))))
     }
 }
 
 struct TrackedReply {
+    handles: Rc<Handles>,
+    kind: CallKind,
     scan: SharedScan,
     counter: Option<OutcomeCounter>,
     tracker: Option<Box<TaskTracker>>,
@@ -94,9 +105,9 @@ impl TrackedReply {
 
 impl Drop for TrackedReply {
     fn drop(&mut self) {
-        let (Some(mut counter), scan) = (self.counter.take(), self.scan.borrow()) else {
-            return;
-        };
+        let scan = self.scan.borrow();
+        self.handles.metrics.unserved.count_reply(self.kind, &scan);
+        let Some(mut counter) = self.counter.take() else { return };
         counter.outcome = scan.outcome();
         if let Some(tracker) = self.tracker.take() {
             tracker.finish(&scan, counter);

@@ -126,7 +126,8 @@ impl AgentPort {
         // A card that names the Service has to name its port, and not this one.
         frontend.listen.set_port(ports::BROKER);
 
-        let sleeper = Rc::new(Sleeper::new(own, frontend, shared.drain.deadline.clone()));
+        let callers = shared.metrics.callers.for_another_agent();
+        let sleeper = Rc::new(Sleeper::new(own, frontend, callers, shared.drain.deadline.clone()));
         task::spawn_local(report_held_calls(sleeper.clone()));
         let stack = activator_stack::build(&sleeper, wake_time, shared);
         Ok(Self { sleeper, listener, port, stack })

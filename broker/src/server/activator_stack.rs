@@ -35,7 +35,7 @@ pub(super) fn build(
     SharedParts { drain, metrics, read_ahead }: &SharedParts,
 ) -> SharedService {
     let frontend = &sleeper.frontend;
-    let access_control = AccessControl::new(&frontend.security, metrics).map(Arc::new);
+    let access_control = AccessControl::new(&frontend.security, &sleeper.callers).map(Arc::new);
     access_control.iter().for_each(|it| it.start_loading_keys());
     let journal =
         frontend.journal.as_ref().map(|it| JournalLink::new(it, Some(&sleeper.membership)));
@@ -54,7 +54,7 @@ pub(super) fn build(
             trusted_proxies: frontend.trusted_proxies.clone(),
             is_strict: frontend.security.isolate_tasks,
         }))
-        .layer(checks::layers(frontend, metrics, None, None))
+        .layer(checks::layers(frontend, metrics, Some(sleeper.unserved.clone()), None, None))
         // A call that has come too early wakes the agent, whose broker then judges it.
         .layer(refuse_passthrough::layer(frontend.clone().into(), sleeper.view.subscribe(), None))
         .layer(checks::for_callers(frontend, &drain.deadline))

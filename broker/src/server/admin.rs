@@ -51,8 +51,9 @@ pub(super) async fn serve_metrics_and(
             Ok(reply.map(|body| ReplyBody::new(body.map_err(|_| Fault::BadRequest))))
         })
     };
-    let stack =
-        ServiceBuilder::new().layer(render_errors::layer(all)).layer(check_connection::layer());
+    let stack = ServiceBuilder::new()
+        .layer(render_errors::layer(all, None))
+        .layer(check_connection::layer());
     let stack = stack.service(SharedService::from_fn(routes));
     let port = Rc::new(PortConfig { closing: CancellationToken::new(), ..port });
     listener.run(&port.closing, |connection| spawn_connection(connection, &port, &stack)).await;

@@ -12,13 +12,14 @@ use crate::{
         add_cors, check_caller, check_connection, check_request, forwarding_headers, record_calls,
         render_errors, tunnel_upgrades,
     },
-    telemetry::{Metrics, Traces},
+    telemetry::{Metrics, Traces, UnservedCounts},
     upstream::AgentClient,
 };
 
 pub(super) fn layers(
     frontend: &Frontend,
     metrics: &Arc<Metrics>,
+    unserved: Option<Arc<UnservedCounts>>,
     traces: Option<Arc<Traces>>,
     agent: Option<Rc<AgentClient>>,
 ) -> impl Layer<SharedService, Service = SharedService> + use<> {
@@ -27,7 +28,7 @@ pub(super) fn layers(
         // Outside the errors, so that every refusal is recorded.
         optional(is_recorded.then(|| record_calls::layer(traces, frontend.access_log))),
         add_cors::layer(agent),
-        render_errors::layer(metrics.clone()),
+        render_errors::layer(metrics.clone(), unserved),
         check_connection::layer(),
         optional(frontend.security.checks_callers().then(check_caller::layer)),
         check_request::layer(),

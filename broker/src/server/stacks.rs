@@ -96,7 +96,7 @@ impl Worker<'_> {
         };
         ServiceBuilder::new()
             .layer(read_call::layer(self.call_reader(read_whole)))
-            .layer(self.checks())
+            .layer(self.checks(Source::Caller))
             .layer(checks::for_callers(frontend, &self.state.drain.deadline))
             .service(self.to_any_replica())
     }
@@ -112,6 +112,7 @@ impl Worker<'_> {
                 leases: set.shared.leases.clone(),
                 discovery: discovery.clone(),
                 closing: drain.closing_siblings.clone(),
+                unserved: self.state.metrics.unserved.clone(),
             }))
             .layer(read_call::layer(CallReader {
                 public_base: None,
@@ -126,7 +127,7 @@ impl Worker<'_> {
                 discovery: discovery.clone(),
                 owners: set.owners.clone(),
             }))
-            .layer(self.checks())
+            .layer(self.checks(Source::Sibling))
             // For the activator, which sends an upgrade over HTTP/1.1.
             .layer(tunnel_upgrades::layer(drain.deadline.clone()))
             .service(self.to_any_replica())
@@ -148,7 +149,7 @@ impl Worker<'_> {
         };
         let stack = ServiceBuilder::new()
             .layer(read_peer_call::layer())
-            .layer(render_errors::layer(metrics.clone()))
+            .layer(render_errors::layer(metrics.clone(), None))
             .layer(check_connection::layer())
             .layer(check_request::layer())
             .layer(forwarding_headers::layer(None, Vec::new()))
@@ -157,10 +158,18 @@ impl Worker<'_> {
         Some(stack)
     }
 
-    fn checks(&self) -> impl Layer<SharedService, Service = SharedService> {
+    fn checks(&self, source: Source) -> impl Layer<SharedService, Service = SharedService> {
         let BrokerState { config, metrics, traces, discovery, .. } = self.state;
+        // A sibling may take its call elsewhere, so `answer_siblings` counts those.
+        let unserved = (source == Source::Caller).then(|| metrics.unserved.clone());
         (
-            checks::layers(&config.frontend, metrics, traces.clone(), Some(self.agent.clone())),
+            checks::layers(
+                &config.frontend,
+                metrics,
+                unserved,
+                traces.clone(),
+                Some(self.agent.clone()),
+            ),
             refuse_passthrough::layer(
                 config.frontend.clone(),
                 discovery.watch_view(),
@@ -190,17 +199,17 @@ impl Worker<'_> {
     fn to_local_agent(&self) -> SharedService {
         let BrokerState { config, drain, metrics, cap, discovery, warned_paths, .. } = self.state;
         let (frontend, is_in_set) = (&config.frontend, self.set.is_some());
+        let outlast_callers =
+            |keeps_slot| outlast_callers::layer(cap.clone(), metrics.unserved.clone(), keeps_slot);
         ServiceBuilder::new()
             // A broker that runs alone has closed its connections by then.
             .layer(optional(
                 is_in_set.then(|| refuse_late_sends::layer(drain.refusing_sends.clone())),
             ))
             // Outside admission, so that the permit lasts as long as the call at the agent.
-            .layer(optional(is_in_set.then(|| outlast_callers::layer(cap.clone(), true))))
+            .layer(optional(is_in_set.then(|| outlast_callers(true))))
             .layer(optional(self.admission()))
-            .layer(optional(
-                self.state.work.as_ref().map(|_| outlast_callers::layer(cap.clone(), false)),
-            ))
+            .layer(optional(self.state.work.as_ref().map(|_| outlast_callers(false))))
             .layer(optional(self.owner_recall()))
             // After admission, so that only an admitted send takes a context, and a list takes one slot.
             .layer(optional(self.isolation()))

@@ -71,7 +71,8 @@ impl BrokerState {
             .zip(work.clone())
             .map(|(own, work)| SetState::new(own, work, cap.clone()));
         let state = Self {
-            access_control: AccessControl::new(&config.frontend.security, &metrics).map(Arc::new),
+            access_control: AccessControl::new(&config.frontend.security, &metrics.callers)
+                .map(Arc::new),
             task_callers: task_callers.map(Arc::new),
             large_filtered_list: Semaphore::new(1).into(),
             large_gone_list: Semaphore::new(1).into(),
@@ -186,7 +187,12 @@ impl BrokerState {
 
     pub(super) fn fault_listener(&self) -> FaultListener {
         let metrics = self.metrics.clone();
-        Arc::new(move |fault| metrics.record_error(fault))
+        Arc::new(move |fault| {
+            metrics.record_error(fault);
+            if fault.is_failure() {
+                metrics.unserved.count(fault.reason());
+            }
+        })
     }
 
     /// The gauges that are read from the other parts at each scrape.

@@ -23,7 +23,8 @@ const DECISIONS: [&str; 3] = ["allowed", "audited", "denied"];
 
 pub(crate) struct CallerCounts {
     series: IntCounterVec,
-    by_label: Mutex<BTreeMap<String, [IntCounter; 3]>>,
+    /// Each series with our own part of its count, since an activator's agents share the series.
+    by_label: Mutex<BTreeMap<String, [(IntCounter, u64); 3]>>,
 }
 
 impl CallerCounts {
@@ -32,21 +33,27 @@ impl CallerCounts {
         Self { series, by_label: Mutex::default() }
     }
 
+    /// Counts from zero, and adds to the same series.
+    pub(crate) fn for_another_agent(&self) -> Self {
+        Self::new(self.series.clone())
+    }
+
     /// Also logs a caller's 1st, 2nd, 4th, 8th… call that is not simply allowed.
     pub(crate) fn count(&self, caller: Option<&Caller>, decision: Decision) {
         let (label, mut by_label) = (caller.map_or(ANONYMOUS, Caller::group), self.by_label.lock());
         let is_full = by_label.len() >= CALLER_LABELS;
-        let counters = match by_label.get(label) {
+        let counters = match by_label.get_mut(label) {
             Some(counters) => counters,
             None => {
                 let label = if is_full && caller.is_some() { "other" } else { label };
-                let new = || DECISIONS.map(|it| self.series.with_label_values(&[label, it]));
+                let new = || DECISIONS.map(|it| (self.series.with_label_values(&[label, it]), 0));
                 by_label.entry(label.to_owned()).or_insert_with(new)
             }
         };
-        counters[decision as usize].inc();
-        let (caller, calls) =
-            (caller.map_or(ANONYMOUS, Caller::name), counters[decision as usize].get());
+        let (series, calls) = &mut counters[decision as usize];
+        series.inc();
+        *calls += 1;
+        let (caller, calls) = (caller.map_or(ANONYMOUS, Caller::name), *calls);
         drop(by_label);
         match decision {
             Decision::Audited if calls.is_power_of_two() => {
@@ -61,8 +68,8 @@ impl CallerCounts {
     }
 
     pub(crate) fn report(&self) -> HashMap<String, daemon::CallerCounts> {
-        let counts = |(label, counters): (&String, &[IntCounter; 3])| {
-            let [allowed, audited, denied] = counters.each_ref().map(IntCounter::get);
+        let counts = |(label, counters): (&String, &[(IntCounter, u64); 3])| {
+            let [allowed, audited, denied] = counters.each_ref().map(|(_, calls)| *calls);
             (label.clone(), daemon::CallerCounts { allowed, audited, denied })
         };
         self.by_label.lock().iter().map(counts).collect()

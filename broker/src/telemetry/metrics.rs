@@ -11,7 +11,7 @@ use prometheus::{
 };
 use tracing::warn;
 
-use super::caller_counts::CallerCounts;
+use super::{caller_counts::CallerCounts, unserved_counts::UnservedCounts};
 use crate::net::Fault;
 
 /// From a cached read to a task that streams for half an hour.
@@ -31,7 +31,8 @@ pub(crate) struct Metrics {
     pub(crate) dropped_tasks: IntCounter,
     pub(crate) queue_wait: Histogram,
     pub(crate) handed_on: IntCounter,
-    pub(crate) callers: CallerCounts,
+    pub(crate) callers: Arc<CallerCounts>,
+    pub(crate) unserved: Arc<UnservedCounts>,
     errors: IntCounterVec,
     server_info: IntGaugeVec,
     card_info: IntGaugeVec,
@@ -128,7 +129,8 @@ impl Metrics {
         Ok(Self {
             card_info: gauges("broker_agent_card_info", help, &["hash"])?,
             queue_wait: add(&registry, queue_wait)?,
-            callers: CallerCounts::new(callers),
+            callers: CallerCounts::new(callers).into(),
+            unserved: Arc::default(),
             transports: TRANSPORTS.map(|transport| {
                 let value = &[transport];
                 Arc::new(TransportMetrics {
@@ -188,6 +190,11 @@ impl Metrics {
 
     pub(crate) fn transports(&self) -> &[Arc<TransportMetrics>] {
         &self.transports
+    }
+
+    /// The sends that have had this outcome, on any binding.
+    pub(crate) fn sends_with(&self, outcome: Outcome) -> u64 {
+        self.transports.iter().map(|of| of.outcomes[outcome as usize].get()).sum()
     }
 
     pub(crate) fn inflight(&self) -> u64 {

@@ -2,6 +2,7 @@
 
 use http::{Method, Response};
 use hyper_util::rt::TokioIo;
+use kynomesh_api::VerdictState;
 use reqwest::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::json;
@@ -11,6 +12,7 @@ use tokio::{
     net::TcpStream,
 };
 
+use super::unserved::until_unserved;
 use crate::support::*;
 
 const PAGE: &str = "https://page.test";
@@ -122,4 +124,24 @@ async fn a_page_gets_past_its_preflight_to_an_agent_that_needs_a_key_and_only_th
     assert!(activator.process.lines_with("holding calls").is_empty());
     let with_key = fetch(from_page(Method::GET, "/files/1").header("x-api-key", ALICE)).await;
     with_key.assert_fault(Binding::Rest, 503, "AGENT_NOT_STARTED");
+}
+
+#[tokio::test]
+async fn the_daemon_hears_of_denials_and_of_calls_for_which_the_agent_has_not_woken() {
+    let (group, keys) = (Group::of(0).await, TempDir::new().unwrap());
+    std::fs::write(keys.path().join("alice"), ALICE).unwrap();
+    let flags = [&*format!("--api-keys-dir={}", keys.path().display())];
+    until_summary(&group.daemon_url, "a", "the daemon", |_| true).await;
+    let activator = Activator::start(&group, &flags, 1).await;
+    let send = || activator.request(Method::POST, "/a2a/rest/message:send").body("{}");
+    for _ in 0..20 {
+        assert_eq!(fetch(send()).await.status, 401);
+    }
+    for call in [(); 3].map(|()| start(send().header("x-api-key", ALICE))) {
+        call.answer().await.assert_fault(Binding::Rest, 503, "AGENT_NOT_STARTED");
+    }
+    let expected = [("UNAUTHENTICATED", 20), ("AGENT_NOT_STARTED", 3)];
+    let agent = until_unserved(&group, &expected, VerdictState::Failing).await;
+    let callers: Vec<_> = agent.callers.iter().map(|it| (&*it.name, it.denied)).collect();
+    assert_eq!(callers, [("anonymous", 20), ("key:alice", 0)]);
 }

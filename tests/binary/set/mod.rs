@@ -26,6 +26,7 @@ mod sick_replicas;
 mod sleep;
 mod slots;
 mod translation;
+mod unserved;
 mod up;
 mod up_journal;
 mod values;

@@ -137,18 +137,7 @@ impl Set {
         what: &str,
         test: impl Fn(&Summary) -> bool,
     ) -> Summary {
-        let (client, mut found) = (plain_client(), None);
-        let holds = async || {
-            let Ok(answer) = client.get(format!("{}{AGENTS_PATH}", self.daemon)).send().await
-            else {
-                return false;
-            };
-            let agents = answer.json().await.map_or(Vec::new(), |it: Overview| it.agentdeploys);
-            found = agents.into_iter().find(|it| it.name == agent).filter(&test);
-            found.is_some()
-        };
-        until(what, holds).await;
-        found.unwrap()
+        until_summary(&self.daemon, agent, what, test).await
     }
 
     /// Each process of this name that the runner has started, or with "" of any name.
@@ -221,6 +210,26 @@ impl Set {
     pub(crate) fn run_directory(&self) -> Option<Box<Path>> {
         Some(fs::read_dir(&self.directory).unwrap().next()?.unwrap().path().into())
     }
+}
+
+/// Waits until the view that the daemon at this URL has of an agent passes `test`.
+pub(crate) async fn until_summary(
+    daemon: &str,
+    agent: &str,
+    what: &str,
+    test: impl Fn(&Summary) -> bool,
+) -> Summary {
+    let (client, mut found) = (plain_client(), None);
+    let holds = async || {
+        let Ok(answer) = client.get(format!("{daemon}{AGENTS_PATH}")).send().await else {
+            return false;
+        };
+        let agents = answer.json().await.map_or(Vec::new(), |it: Overview| it.agentdeploys);
+        found = agents.into_iter().find(|it| it.name == agent).filter(&test);
+        found.is_some()
+    };
+    until(what, holds).await;
+    found.unwrap()
 }
 
 pub(crate) fn identity_in(directory: &Path) -> reqwest::Identity {
