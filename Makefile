@@ -45,7 +45,7 @@ E2E_MARKS ?= not long
 RELEASE = b4349a3
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
-.PHONY: test lint interop journal-postgres e2e scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
+.PHONY: test lint interop journal-postgres e2e scenarios rollout-scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
 .PHONY: bench proxy-bench replay bench-controller
 
 test:
@@ -88,10 +88,16 @@ scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh) $(RELEASED)
 	cargo build
 	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios scale_down large_set trouble long_task kept_tasks)
 	$(call PYTEST,a2a-0.3) -rP tests/interop/kept_tasks.py
+	$(MAKE) rollout-scenarios
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) E2E_PYTHON_0_3=$(PYTHON_0_3) E2E_POSTGRES=$(POSTGRES) \
 		$(call E2E,debug) env $(call PYTEST,kynomesh) -rP \
-		$(patsubst %,tests/e2e/%.py,scenarios trouble nodes installing) $(PYTEST_FLAGS)
+		$(patsubst %,tests/e2e/%.py,scenarios trouble rollouts nodes installing) $(PYTEST_FLAGS)
 	$(MAKE) e2e E2E_MARKS=long
+
+# The part of those that rolls out under `up`. An idle rollout is timed against RELEASED.
+rollout-scenarios: $(PEERS)/a2a-1/installed $(RELEASED)
+	cargo build
+	KYNOMESH_RELEASED=$(abspath $(RELEASED)) $(call PYTEST,a2a-1) -rP tests/interop/rollouts.py $(PYTEST_FLAGS)
 
 # gRPC's fork handlers can crash the child that restarts PostgreSQL.
 # Needs Linux. Another run: make soak SEED=2 CALLS=200000 TASKS=5000

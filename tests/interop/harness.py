@@ -1,9 +1,11 @@
 """Processes, the broker, and what it has counted."""
 
+import contextlib
 import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +21,7 @@ KYNOMESH = os.environ["KYNOMESH"]
 # Each binding's name in a card, and its label in the metrics.
 BINDINGS = {"JSONRPC": "jsonrpc", "HTTP+JSON": "rest", "GRPC": "grpc"}
 PATIENCE_SECONDS = 60
+PROGRAMS = Path(__file__).parents[1] / "e2e/programs"
 
 
 def until(what, attempt, seconds=PATIENCE_SECONDS):
@@ -36,6 +39,17 @@ def free_port():
         with socket.create_connection(free.getsockname()):
             free.accept()[0].close()
         return free.getsockname()[1]
+
+
+@contextlib.contextmanager
+def calling(program, *args):
+    """Yields what the program has found, which is filled in at the end."""
+    command = [sys.executable, PROGRAMS / f"{program}.py", *map(str, args)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as caller:
+        assert caller.stdout.readline() == b"started\n"
+        found = {}
+        yield found
+        found |= json.loads(caller.communicate(timeout=120)[0])
 
 
 class Process(subprocess.Popen):

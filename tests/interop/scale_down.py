@@ -1,31 +1,15 @@
 """Long tasks and first chats through changes under `kynomesh up`. `make scenarios` runs it."""
 
-import contextlib
 import json
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import httpx
 import pytest
-from harness import until
+from harness import calling, until
 from recorded_set import RecordedSet
 
-PROGRAMS = Path(__file__).parents[1] / "e2e/programs"
 CHATS = 100
 HOLD, GRACE = 4, 10
-
-
-@contextlib.contextmanager
-def calling(program, *args):
-    """Yields what the program has found, which is filled in at the end."""
-    command = [sys.executable, PROGRAMS / f"{program}.py", *map(str, args)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as caller:
-        assert caller.stdout.readline() == b"started\n"
-        found = {}
-        yield found
-        found |= json.loads(caller.communicate(timeout=120)[0])
 
 
 def agent_of(the_set):
