@@ -7,6 +7,15 @@ import time
 
 import pytest
 from cluster import PYTHON_IMAGE, agent_set, run, sample, until
+from trials import (
+    BAD_VERSIONS,
+    WORK,
+    staying,
+    ten_callers,
+    until_busy,
+    until_rolled_out_is,
+    version,
+)
 
 KYNOMESH = os.environ["KYNOMESH"]
 CHROMIUM = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]
@@ -29,9 +38,8 @@ def assert_named_in_time(ns, cause_trouble, verdict, words):
         print(f"after {seconds:.1f} s: {said}")
         page = run(*CHROMIUM, "--dump-dom", "--virtual-time-budget=3000", f"http://{daemon}/")
     assert seconds < 15 and f'class="verdict">{verdict}<' in page and words in page
-    condition = ns.status("ad/s-a")["conditions"][-1]
-    assert (condition["type"], condition["status"]) == ("Healthy", "False")
-    assert condition["reason"].lower() == verdict
+    [condition] = [it for it in ns.status("ad/s-a")["conditions"] if it["type"] == "Healthy"]
+    assert (condition["status"], condition["reason"].lower()) == ("False", verdict)
 
 
 @pytest.mark.parametrize(
@@ -71,30 +79,25 @@ def test_refusals_are_named(ns):
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_a_failing_rollout_halts_until_the_old_spec_is_back(ns, count):
-    def version(*args):
-        halt = {"maxFailurePercentage": 10, "minCalls": 20}
-        scale = {"min": count, "max": count}
-        return sample("a", "--work-time=300ms", *args, scale=scale, updateStrategy={"halt": halt})
-
-    ns.run(version())
+def test_with_no_rollback_a_failing_version_is_halted_until_the_old_spec_is_back(ns, count):
+    fields = {"replicas": count, "updateStrategy": {"halt": {"rollback": False}}}
+    ns.run(version(WORK, **fields))
     old = ns.pods("s-a")
-    with ns.load("s-a", 10) as tally:
+    with ten_callers(ns) as tally:
+        until_busy(ns)
         began = time.monotonic()
-        ns.apply(agent_set(version("--failure-percentage=100")))
-        until("the halt", lambda: ns.status("ad/s-a").get("reason") == "RolloutHalted")
-        print(f"halted after {time.monotonic() - began:.1f} s: {ns.status('ad/s-a')['message']}")
+        ns.apply(agent_set(version(*BAD_VERSIONS["tasks"], **fields)))
+        halted = until_rolled_out_is(ns, "False", "Halted")
+        print(f"halted after {time.monotonic() - began:.1f} s: {halted['message']}")
         # The halt has to outlast the daemon that has decided it.
         ns.kubectl("delete", "pod", "-l", "app.kubernetes.io/component=daemon")
         time.sleep(max(0, began + 60 - time.monotonic()))
-    calls = sum(tally.values())
-    failed = sum(count for outcome, count in tally.items() if not outcome.endswith(": ok"))
-    print(f"{failed} of {calls} calls failed in that minute")
-    assert failed < calls / 5
-    assert len(ns.pods("s-a")) == count + 1 and old < ns.pods("s-a")
-    assert "RolloutHalted" in json.dumps(ns.get("events", "--field-selector=type=Warning"))
+    print(f"{tally['failed']} of {tally['calls']} calls failed in that minute")
+    assert tally["failed"] < tally["calls"] / 20
+    assert len(ns.pods("s-a")) == count + 1 and old < staying(ns)
+    assert "is halted" in json.dumps(ns.get("events", "--field-selector=type=Warning"))
 
-    ns.run(version())
+    ns.run(version(WORK, **fields))
     ns.kubectl("wait", "--for=condition=Healthy", "ad/s-a", "--timeout=3m")
     until(
         "the new pod to go", lambda: ns.pods("s-a") == old and "halted" not in ns.status("ad/s-a")

@@ -1,7 +1,7 @@
-"""callers.py HOST:PORT kept|new streams|both: ten callers of the sample agent, until its input ends.
+"""callers.py HOST:PORT kept|new streams|both [KEY]: ten callers of the sample agent.
 
-Each call begins a conversation, on JSON-RPC or REST, and is given up after five seconds. It prints
-how many were made and how many failed. It is light enough for a dozen to run at once.
+Each call begins a conversation, on JSON-RPC or REST, and is given up after five seconds. When its
+input ends, it prints how many were made and how many failed. A dozen of it can run at once.
 """
 
 import contextlib
@@ -13,7 +13,8 @@ import threading
 CALLERS, TIMEOUT_SECONDS = 10, 5
 SEND = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
 HEADERS = {"A2A-Version": "1.0", "Content-Type": "application/json"}
-address, connections, styles = sys.argv[1:]
+address, connections, styles, *keys = sys.argv[1:]
+headers = HEADERS | ({"X-API-Key": keys[0]} if keys else {})
 
 
 def rpc(method):
@@ -29,7 +30,7 @@ def keep_calling(path, body):
     while not over.is_set():
         answer = None
         with contextlib.suppress(OSError, http.client.HTTPException):
-            connection.request("POST", path, json.dumps(body).encode(), HEADERS)
+            connection.request("POST", path, json.dumps(body).encode(), headers)
             answer = connection.getresponse().read()
         served.append(answer is not None and b"TASK_STATE_COMPLETED" in answer)
         if answer is None or connections == "new":
