@@ -45,7 +45,7 @@ export class Panel {
     setText(at(".peers"), `${agent.isEntry ? "It is the entry. " : ""}${peers && `It may call ${peers}.`}`);
     setText(at(".reason"), `${agent.readyReplicas} of ${agent.desiredReplicas} ready: ${agent.reason}`);
     setText(at(".knee"), kneeInWords(agent));
-    showRollout(at(".rollout"), agent);
+    showRollout(at(".rollout"), agent, overview);
     showTables(this.#section, agent);
     if (!at("details").hasAttribute("open")) return;
     await Promise.all([this.#draw(agent), showCrash(at(".crash"), agent, overview)]);

@@ -7,11 +7,13 @@ import { duration, isAsleep, isWaking } from "./verdict.js";
 
 /** @param {Summary} agent @returns {Note[]} */
 export function notes(agent) {
-  const { rollout, waiting, waitSeconds, callers } = agent;
+  const { rollout, waiting, waitSeconds, callers, overdueSends, oldestSendSeconds } = agent;
   const total = (/** @type {"denied" | "deniedPerSecond" | "audited"} */ field) =>
     callers.reduce((sum, caller) => sum + caller[field], 0);
   const [denied, deniedPerSecond, audited] = [total("denied"), total("deniedPerSecond"), total("audited")];
   const cordoned = agent.replicas.filter(({ state }) => state === "cordoned").length;
+  const unserved = agent.unserved.reduce((sum, { recent }) => sum + recent, 0);
+  const oldest = oldestSendSeconds < 120 ? `${oldestSendSeconds} s` : `${Math.floor(oldestSendSeconds / 60)} min`;
   const waited = waitSeconds === null ? "" : `; the last waited ${duration(waitSeconds)}`;
   /** @type {[unknown, Tone, string][]} */
   const all = [
@@ -19,6 +21,9 @@ export function notes(agent) {
     [rollout && isOnTrial(rollout), "info", `Rollout: ${rollout && rolloutState(rollout)}, at ${rollout?.percent}%`],
     [isWaking(agent), "warn", `${counted(waiting, "call")} waiting for it to start`],
     [!isWaking(agent) && (waiting || waited), "warn", `${counted(waiting, "call")} in the queue${waited}`],
+    [overdueSends, "bad", `${counted(overdueSends, "call")} overdue, the oldest running for over ${oldest}`],
+    [!overdueSends && oldestSendSeconds >= 60, "", `The oldest call has run for over ${oldest}`],
+    [unserved, "warn", `${counted(unserved, "call")} unserved in 5 min`],
     [deniedPerSecond, "bad", `${counted(denied, "call")} denied, now ${deniedPerSecond.toFixed(1)}/s`],
     [denied && !deniedPerSecond, "", `${counted(denied, "call")} denied earlier`],
     [audited, "warn", `${counted(audited, "call")} would be denied`],

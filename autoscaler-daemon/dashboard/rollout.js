@@ -18,8 +18,8 @@ export function rolloutState({ phase, step, steps }) {
   return steps > 1 && step > 0 ? `${inWords(phase)}, step ${step} of ${steps}` : inWords(phase);
 }
 
-/** @param {HTMLElement} box @param {Summary} agent @returns {void} */
-export function showRollout(box, { name, rollout }) {
+/** @param {HTMLElement} box @param {Summary} agent @param {Overview} overview @returns {void} */
+export function showRollout(box, { name, rollout }, { isLocal, namespace, set }) {
   box.hidden = !rollout;
   if (!rollout) return;
   // It opens at each change that needs a look, and only the user closes it.
@@ -38,8 +38,9 @@ export function showRollout(box, { name, rollout }) {
   });
   part(box, "tbody").replaceChildren(...rows);
   part(box, ".orders").hidden = !isOnTrial(rollout);
-  setText(part(box, ".promote"), `kynomesh rollout promote ${name}`);
-  setText(part(box, ".abort"), `kynomesh rollout abort ${name}`);
+  const target = isLocal ? `${name} --local` : `${name} -n ${namespace} --set ${set}`;
+  setText(part(box, ".promote"), `kynomesh rollout promote ${target}`);
+  setText(part(box, ".abort"), `kynomesh rollout abort ${target}`);
 }
 
 /** @param {VersionFigures} version @param {number} percent @returns {Record<string, string>} By the row's label. */

@@ -1,4 +1,4 @@
-// The tables of a panel: the agent's replicas, its callers, and the changes of its replica count.
+// The tables of a panel: the agent's unserved calls, its replicas, its callers, and the changes of its replica count.
 
 import { clock } from "./charts.js";
 import { part, row } from "./dom.js";
@@ -7,6 +7,11 @@ const DECISIONS = 5;
 
 /** @param {HTMLElement} panel @param {Summary} agent @returns {void} */
 export function showTables(panel, agent) {
+  const unserved = agent.unserved.filter(({ recent }) => recent > 0);
+  part(panel, ".unserved").replaceChildren(
+    ...unserved.map(({ recent, description, reason }) => row(`${recent}`, `${description} (${reason})`)),
+  );
+  part(panel, "table:has(.unserved)").hidden = unserved.length === 0;
   part(panel, ".replicas").replaceChildren(...replicaRows(agent));
   part(panel, ".callers").replaceChildren(...agent.callers.map(callerRow));
   part(panel, "table:has(.callers)").hidden = agent.callers.length === 0;

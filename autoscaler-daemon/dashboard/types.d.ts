@@ -32,6 +32,9 @@ interface Summary {
   name: string;
   verdict: { state: string; cause: string };
   recentCalls: { failureRatio: number; medianSeconds: number; p95Seconds: number } | null;
+  unserved: { reason: string; description: string; recent: number }[];
+  overdueSends: number;
+  oldestSendSeconds: number;
   rollout: Rollout | null;
   lastExit: ProcessExit | null;
   isEntry: boolean;

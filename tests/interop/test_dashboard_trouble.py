@@ -155,6 +155,10 @@ def test_rollouts_causes_and_all_that_is_unusual_are_in_plain_sight(run_set, pag
         ]
     ]
     denied = {"name": "anonymous", "isInPattern": True, "requestsPerSecond": 2, "audited": 0}
+    unserved = [
+        {"reason": "CALLER_AT_LIMIT", "description": MARKUP, "recent": 135},
+        {"reason": "OVERLOADED", "description": "were refused long ago", "recent": 0},
+    ]
     failing = {"verdict": {"state": "Failing", "cause": "calls failed"}}
     peers = [{"name": name} for name in ["cause", "queued", "asleep"]]
     show(
@@ -165,7 +169,8 @@ def test_rollouts_causes_and_all_that_is_unusual_are_in_plain_sight(run_set, pag
         | {"callers": [denied | {"denied": 20, "deniedPerSecond": 2}]}
         | failing,
         {"name": "asleep", "readyReplicas": 0, "desiredReplicas": 0},
-        {"name": "queued", "waiting": 1234, "waitSeconds": 12.5, "refusedPerSecond": 1234},
+        {"name": "queued", "waiting": 1234, "waitSeconds": 12.5, "refusedPerSecond": 1234}
+        | {"unserved": unserved, "overdueSends": 3, "oldestSendSeconds": 600},
     )
     cause = panel(page, "cause")
     for width in widths(page):
@@ -173,14 +178,18 @@ def test_rollouts_causes_and_all_that_is_unusual_are_in_plain_sight(run_set, pag
             "cause is failing. 2 of 4 agents in trouble."
         )
         expect(page.locator("h2")).to_have_text(["cause", "front", "queued", "asleep"])
-        expect(page.locator(".head .notes")).to_have_text(
+        expect(page.locator(".head .notes > *")).to_have_text(
             [
-                "Rollout: observing, step 1 of 3, at 5%1 replica cordoned",
+                "Rollout: observing, step 1 of 3, at 5%",
+                "1 replica cordoned",
                 "20 calls denied, now 2.0/s",
                 "1234 calls in the queue; the last waited 12.5 s",
+                "3 calls overdue, the oldest running for over 10 min",
+                "135 calls unserved in 5 min",
                 "Asleep: the next call wakes it",
             ]
         )
+        expect(page.locator(".unserved td:visible")).to_have_text(["135", f"{MARKUP} (CALLER_AT_LIMIT)"])
         expect(page.locator("#graph")).to_be_in_viewport(ratio=1)
         until("a graph at full size", lambda: page.evaluate(GRAPH_SCALE) > 0.99)
         expect(cause.locator(".body")).to_contain_text("The knee is how many calls one replica")
@@ -204,7 +213,7 @@ def test_rollouts_causes_and_all_that_is_unusual_are_in_plain_sight(run_set, pag
             ["Duration, p50", "200 ms", "\N{EN DASH}"],
             ["Duration, p95", "1.5 s", "\N{EN DASH}"],
         ]
-        expect(cause.get_by_text("kynomesh rollout abort cause")).to_be_visible()
+        expect(cause.get_by_text("kynomesh rollout abort cause --local")).to_be_visible()
 
     # One that has gone on is closed at first, and says why when it is opened.
     show(page, runner, {"rollout": ROLLOUT | {"phase": "Unjudged", "steps": 1, "reason": "idle"}})
