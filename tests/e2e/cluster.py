@@ -15,6 +15,8 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 PYTHON_IMAGE = "kynomesh-python:dev"
 KINDS = ("jsonrpc", "grpc_stream", "rest_stream", "grpc_unary", "rest_on_a_new_connection")
 PATIENCE_SECONDS = 180
+# An `updateStrategy`, for a rollout under load whose trial is not the point.
+NO_TRIAL = {"halt": {"enabled": False}}
 SEND = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
 
 

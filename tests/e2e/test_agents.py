@@ -7,7 +7,7 @@ import os
 import grpc
 import httpx
 import pytest
-from cluster import PYTHON_IMAGE, SEND, agent_set, run, sample, until
+from cluster import NO_TRIAL, PYTHON_IMAGE, SEND, agent_set, run, sample, until
 
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": SEND}
 # What an agent that runs as root sees of its broker, once it has taken the broker's user and group.
@@ -174,10 +174,11 @@ def test_a_changed_card_restarts_an_agent_that_has_read_the_old_one(ns):
     assert ns.pods("s-entry") == {entry}
 
 
-def test_a_rollout_waits_for_a_daemon_that_is_being_replaced_but_not_for_one_that_fails(ns):
+def test_with_no_trial_a_rollout_waits_for_a_daemon_that_is_replaced_but_not_one_that_fails(ns):
     def roll(version, daemon):
         old = ns.pods("s-a")
-        ns.apply(agent_set(sample("a", f"--name={version}"), templates={"daemon": daemon}))
+        agent = sample("a", f"--name={version}", updateStrategy=NO_TRIAL)
+        ns.apply(agent_set(agent, templates={"daemon": daemon}))
         ns.replaced("s-a", old)
         return [ns.get(f"pod/{min(ns.pods(name))}") for name in ["s-a", "s-daemon"]]
 

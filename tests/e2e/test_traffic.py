@@ -4,7 +4,7 @@ import time
 
 import httpx
 import pytest
-from cluster import SEND, kubectl, sample, until, wait_for_controller
+from cluster import NO_TRIAL, SEND, kubectl, sample, until, wait_for_controller
 
 MANUAL = {"scale": {"disabled": True}}
 
@@ -18,13 +18,13 @@ def test_no_call_fails_through_rollouts_a_scale_down_and_restarts(ns):
     ns.run(worker("1"))
     with ns.no_call_fails("s-ingress"):
         old = ns.pods("s-a")
-        ns.run(worker("2"))
+        ns.run(worker("2", updateStrategy={"halt": {"observeSeconds": 2, "minCalls": 3}}))
         ns.replaced("s-a", old)
 
         ns.kubectl("scale", "ad/s-a", "--replicas=4")
         ns.settle("ad/s-a")
         old, ready = ns.pods("s-a"), []
-        pace = {"rollingUpdate": {"maxUnavailable": "49%", "maxSurge": 0}}
+        pace = {"rollingUpdate": {"maxUnavailable": "49%", "maxSurge": 0}} | NO_TRIAL
         with ns.watching("deploy/s-a", "{.status.availableReplicas}", ready):
             ns.run(worker("3", updateStrategy=pace))
             ns.replaced("s-a", old)
@@ -104,7 +104,8 @@ def test_the_cap_refuses_on_each_binding(ns):
 def test_a_rollout_loses_no_task_that_runs_on_after_its_request(ns):
     def slow(version):
         env = {"env": [{"name": "VERSION", "value": version}]}
-        return sample("a", "--work-time=20s", container=env, scale={"min": 2, "max": 2})
+        fields = {"scale": {"min": 2, "max": 2}, "updateStrategy": NO_TRIAL}
+        return sample("a", "--work-time=20s", container=env, **fields)
 
     ns.run(slow("1"))
     old = ns.pods("s-a")

@@ -54,3 +54,29 @@ async fn it_acts_only_where_the_user_has_meant() {
     let report: Value = serde_json::from_str(&alone("status a --json --watch").1).unwrap();
     assert_eq!((&report["state"], &report["set"]), (&json!("Complete"), &json!("s")));
 }
+
+#[tokio::test]
+async fn a_version_is_aborted_and_then_promoted() {
+    let home = TempDir::new().unwrap();
+    let file = home.path().join("set.json");
+    let write = |name: &str| {
+        let mut agent = sample("a", &[name], json!({}));
+        agent["updateStrategy"] = json!({"canary": {"steps": [{"percent": 5, "seconds": 3600}]}});
+        fs::write(&file, manifest(&[agent])).unwrap();
+    };
+    write("--name=old");
+    let set = Set::start(&["up", "--watch", file.to_str().unwrap()]).await;
+    let run = |args: &str| rollout(set.directory.path(), &home.path().join("absent"), args);
+
+    write("--name=new");
+    until("the step", async || run("status a").1.contains("gets 5% of new conversations")).await;
+    assert_says(run("status a"), 4, "OLD");
+    assert_says(run("abort a --timeout=5m"), 0, "version 2 is rolled back");
+    assert_says(run("status a --watch --json"), 3, r#""state":"Stopped""#);
+    until("the old version", async || set.call().await == ["old"]).await;
+
+    assert_says(run("promote a --timeout=5m"), 0, "version 2 is promoted");
+    until("the end", async || run("status a").0 == 0).await;
+    until("the new version", async || set.call().await == ["new"]).await;
+    assert_says(run("abort a"), 1, "nothing to abort");
+}
