@@ -1,6 +1,6 @@
 // What is unusual about an agent, in labels that show even while its panel is closed.
 
-import { isOnTrial, rolloutState } from "./rollout.js";
+import { isOnTrial, percentServed, rolloutState } from "./rollout.js";
 import { duration, isAsleep, isWaking } from "./verdict.js";
 
 /** @typedef {{text: string, tone: Tone}} Note */
@@ -18,7 +18,7 @@ export function notes(agent) {
   /** @type {[unknown, Tone, string][]} */
   const all = [
     [isAsleep(agent), "info", "Asleep: the next call wakes it"],
-    [rollout && isOnTrial(rollout), "info", `Rollout: ${rollout && rolloutState(rollout)}, at ${rollout?.percent}%`],
+    [rollout && isOnTrial(rollout), "info", rollout ? `Rollout: ${rolloutState(rollout)}, at ${percentServed(rollout)}%` : ""],
     [isWaking(agent), "warn", `${counted(waiting, "call")} waiting for it to start`],
     [!isWaking(agent) && (waiting || waited), "warn", `${counted(waiting, "call")} in the queue${waited}`],
     [overdueSends, "bad", `${counted(overdueSends, "call")} overdue, the oldest running for over ${oldest}`],

@@ -18,6 +18,11 @@ export function rolloutState({ phase, step, steps }) {
   return steps > 1 && step > 0 ? `${inWords(phase)}, step ${step} of ${steps}` : inWords(phase);
 }
 
+/** @param {Rollout} rollout @returns {number} The new version's share, of which it gets none while it starts. */
+export function percentServed(rollout) {
+  return isOnTrial(rollout) && rollout.new.replicas === 0 ? 0 : rollout.percent;
+}
+
 /** @param {HTMLElement} box @param {Summary} agent @param {Overview} overview @returns {void} */
 export function showRollout(box, { name, rollout }, { isLocal, namespace, set }) {
   box.hidden = !rollout;
@@ -31,7 +36,8 @@ export function showRollout(box, { name, rollout }, { isLocal, namespace, set })
   setText(part(box, ".why"), rollout.reason);
   setText(part(box, ".old"), `Old: ${rollout.old.version || "none"}`);
   setText(part(box, ".new"), `New: ${rollout.new.version}`);
-  const [old, candidate] = [column(rollout.old, 100 - rollout.percent), column(rollout.new, rollout.percent)];
+  const percent = percentServed(rollout);
+  const [old, candidate] = [column(rollout.old, 100 - percent), column(rollout.new, percent)];
   const rows = Object.keys(old).map((label) => {
     const head = Object.assign(element("th", "", label), { scope: "row" });
     return element("tr", "", head, element("td", "", old[label]), element("td", "", candidate[label]));

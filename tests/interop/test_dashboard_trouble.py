@@ -10,6 +10,7 @@ import pytest
 from harness import KYNOMESH, until
 from playwright.sync_api import expect
 
+SEND = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}
 MARKUP = "<img src=x onerror=alert(1)>"
 LONG = "a-research-assistant-with-a-long-name-6d4b8c9f7d-x2x9z"
 CORDONED = "cordoned for 10 min, waits for 1 running task and 2 conversations"
@@ -222,6 +223,33 @@ def test_rollouts_causes_and_all_that_is_unusual_are_in_plain_sight(run_set, pag
     page.locator(".rollout .state").click()
     expect(page.get_by_text("idle", exact=True)).to_be_visible()
     expect(page.locator(".orders")).to_be_hidden()
+
+
+def test_a_real_rollback_is_shown_with_its_evidence(run_set, page):
+    runner = run_set(sample("a", "--work-time=20ms"))
+    entry = json.loads(runner.line_with('"agent":"a","url"'))["url"].rstrip("/")
+    runner.line_with("every agent is ready")
+    page.goto(runner.url)
+    agent = panel(page, "a")
+
+    def call_until(text):
+        with httpx.Client(headers={"A2A-Version": "1.0"}, timeout=60) as http:
+
+            def is_shown():
+                http.post(f"{entry}/a2a/rest/message:send", json=SEND)
+                return re.search(text, agent.inner_text())
+
+            until(text, is_shown)
+
+    call_until(r"0% failed")
+    runner.edit(sample("a", "--work-time=20ms", "--failure-percentage=100"))
+    call_until("Rollout of version 2: rolled back")
+    for _ in widths(page):
+        expect(page.get_by_role("status")).to_have_text("a is rolled back.")
+        expect(agent.locator(".why")).to_contain_text("failed")
+        rows = {label: cells for label, *cells in versions(agent)}
+        assert rows[""] == ["Old: 1", "New: 2"] and rows["New conversations"] == ["100%", "0%"]
+        assert rows["Failed"][0] == "0 (0.0%)" and rows["Failed"][1][0] != "0", rows
 
 
 def versions(agent):
