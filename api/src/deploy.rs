@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Agent, AgentJournal, AgentSecurity, Candidate, HaltedRollout, ProcessExit, RolloutStatus,
-    Topology, Verdict, names,
+    Agent, AgentJournal, AgentSecurity, Candidate, HaltedRollout, ProcessExit, RolloutOrder,
+    RolloutPhase, RolloutStatus, Topology, Verdict, names,
 };
 
 /// One agent, with its set's templates applied and its peers worked out.
@@ -99,6 +99,28 @@ impl AgentDeploy {
             ("KYNOMESH_AGENTDEPLOY_NAME", &self.spec.agent.name),
         ];
         variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+    }
+
+    /// The daemon's word on a revision, if it has given any.
+    pub fn rollout_of(&self, revision: &str) -> Option<&RolloutStatus> {
+        self.status.as_ref()?.rollout.as_ref().filter(|it| it.revision == revision)
+    }
+
+    /// The phase and the step that a candidate has reached.
+    pub fn progress_of(&self, candidate: &Candidate) -> (RolloutPhase, u32) {
+        let rollout = self.rollout_of(&candidate.revision);
+        let (phase, step) = rollout.map_or((RolloutPhase::Starting, 1), |it| (it.phase, it.step));
+        match phase.is_stopped() {
+            true => (candidate.stopped_phase(), step),
+            false => (phase, step),
+        }
+    }
+
+    /// An operator's order for a revision, if there is one.
+    pub fn order_for(&self, revision: &str) -> Option<RolloutOrder> {
+        let value = self.annotations().get(RolloutOrder::ANNOTATION)?;
+        let orders = [RolloutOrder::Promote, RolloutOrder::Abort];
+        orders.into_iter().find(|order| order.value_for(revision) == *value)
     }
 }
 

@@ -3,11 +3,10 @@
 //! The controller, or `up`, names a [`Candidate`] and keeps every old replica. The daemon judges it,
 //! and answers with a [`RolloutStatus`]. An operator overrules the daemon with a [`RolloutOrder`].
 
-use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{A2a, Agent, AgentDeploy, UpdateStrategy, fingerprint};
+use crate::{A2a, Agent, UpdateStrategy, fingerprint};
 
 /// A version that replaces no replica until the daemon has judged it.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -180,30 +179,6 @@ impl RolloutOrder {
             Self::Promote => format!("promote {revision}"),
             Self::Abort => format!("abort {revision}"),
         }
-    }
-}
-
-impl AgentDeploy {
-    /// The daemon's word on a revision, if it has given any.
-    pub fn rollout_of(&self, revision: &str) -> Option<&RolloutStatus> {
-        self.status.as_ref()?.rollout.as_ref().filter(|it| it.revision == revision)
-    }
-
-    /// The phase and the step that a candidate has reached.
-    pub fn progress_of(&self, candidate: &Candidate) -> (RolloutPhase, u32) {
-        let rollout = self.rollout_of(&candidate.revision);
-        let (phase, step) = rollout.map_or((RolloutPhase::Starting, 1), |it| (it.phase, it.step));
-        match phase.is_stopped() {
-            true => (candidate.stopped_phase(), step),
-            false => (phase, step),
-        }
-    }
-
-    /// An operator's order for a revision, if there is one.
-    pub fn order_for(&self, revision: &str) -> Option<RolloutOrder> {
-        let value = self.annotations().get(RolloutOrder::ANNOTATION)?;
-        let orders = [RolloutOrder::Promote, RolloutOrder::Abort];
-        orders.into_iter().find(|order| order.value_for(revision) == *value)
     }
 }
 

@@ -149,13 +149,7 @@ impl HealthMonitor {
             pod_problem: pod_problem(&status, has_waited),
             rollout: status.rollout.as_ref(),
         });
-        Health {
-            verdict,
-            may_come_from_peer,
-            troubled_peer: None,
-            recent: recent_calls,
-            service,
-        }
+        Health { verdict, may_come_from_peer, troubled_peer: None, recent: recent_calls, service }
     }
 
     fn is_daemon_new(&self, now: Duration) -> bool {

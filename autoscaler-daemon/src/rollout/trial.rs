@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kynomesh_api::{
-    Candidate, RolloutOrder, RolloutPhase, RolloutStatus, UpdateStrategy, VersionFigures,
+    Candidate, Halt, RolloutOrder, RolloutPhase, RolloutStatus, UpdateStrategy, VersionFigures,
 };
 use kynomesh_proto::daemon::Split;
 
@@ -90,11 +90,10 @@ impl Trial {
         let inflight = f64::from(facts.new.inflight.saturating_add(facts.old.inflight));
         let share = (1.25 * inflight * f64::from(percent) / 100.0) as u32;
         let allowance = share.max(halt.min_calls() / 2).div_ceil(facts.new.ready.max(1)).max(2);
-        let may_fail_all = !halt.is_enabled() || halt.max_failure_ratio() >= 1.0;
         self.is_open().then(|| Split {
             percent,
             header: facts.strategy.canary.iter().flat_map(|it| it.header.clone()).collect(),
-            allowance: if may_fail_all { 0 } else { allowance },
+            allowance: if may_fail_all(halt) { 0 } else { allowance },
         })
     }
 
@@ -137,8 +136,13 @@ impl Trial {
         }
         status.phase = RolloutPhase::Observing;
         let seconds = step.and_then(|it| it.seconds).unwrap_or(halt.observe_seconds());
-        let ends_at = *self.observed_since.get_or_insert(now) + Duration::from_secs(seconds.into());
-        let end = match now.checked_sub(ends_at) {
+        let observed = now.saturating_sub(*self.observed_since.get_or_insert(now));
+        if observed.as_secs() >= seconds.min(halt.observe_seconds()).into()
+            && let Some(fault) = holds_its_callers(&comparison, status, halt)
+        {
+            return Some(stop(facts, &fault));
+        }
+        let end = match observed.checked_sub(Duration::from_secs(seconds.into())) {
             Some(overtime) => self.end_of_step(facts, &comparison, overtime)?,
             None => return self.wait(format!("it is observed for {seconds} s")),
         };
@@ -175,24 +179,13 @@ impl Trial {
         if has_enough && !comparison.is_suspect {
             return Some((RolloutPhase::Passed, tally));
         }
-        let is_long = |median: Option<f64>| {
-            median.map_or(comparison.has_running(), |seconds| seconds > LONG_CALL_SECONDS)
-        };
-        let patience = if is_long(old.median_seconds) { KEPT_TIME } else { PATIENCE };
+        // Calls that began before the trial are no evidence, but show that more will come.
+        let is_at_work = comparison.has_running() || facts.old.inflight > 0;
+        let is_long = old.median_seconds.map_or(is_at_work, |seconds| seconds > LONG_CALL_SECONDS);
+        let patience = if is_long { KEPT_TIME } else { PATIENCE };
         let is_over = overtime >= patience;
         let has_served_none = served == 0 && new.failed_calls >= FAILURES_IN_A_ROW;
         let old_works = served_by_old > old.failed_calls.into();
-        let hangs_alone =
-            matches!(comparison.overdue(), [new, 0] if new >= FAILURES_IN_A_ROW.into());
-        if has_served_none && old_works && hangs_alone {
-            return Some(stop(
-                facts,
-                &format!(
-                    "it did not answer {} calls, and the old one served {served_by_old}",
-                    new.calls
-                ),
-            ));
-        }
         if is_over && (comparison.likely_fails || has_served_none && old_works) {
             return Some(stop(facts, &tally));
         }
@@ -220,6 +213,26 @@ impl Trial {
 
 fn stop(facts: &Facts, reason: &str) -> (RolloutPhase, String) {
     (facts.candidate.stopped_phase(), reason.to_owned())
+}
+
+/// The fault of a version that has answered nothing while the old one has been in time. Callers with
+/// no timeout all come to wait for it, so there may never be enough calls for a clear score.
+fn holds_its_callers(
+    comparison: &Comparison,
+    status: &RolloutStatus,
+    halt: Halt,
+) -> Option<String> {
+    let ([served, served_by_old], [overdue, overdue_on_old]) =
+        (comparison.served(), comparison.overdue());
+    let hangs = served == 0 && overdue >= FAILURES_IN_A_ROW.into();
+    let old_works = overdue_on_old == 0 && served_by_old > status.old.failed_calls.into();
+    (hangs && old_works && !may_fail_all(halt)).then(|| {
+        format!("it did not answer {overdue} calls, and the old one served {served_by_old}")
+    })
+}
+
+fn may_fail_all(halt: Halt) -> bool {
+    !halt.is_enabled() || halt.max_failure_ratio() >= 1.0
 }
 
 /// How a rollout ends that cannot have a trial, or needs none. If the new version `is_in_doubt`, it

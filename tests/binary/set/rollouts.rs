@@ -192,7 +192,7 @@ async fn a_step_gets_its_share_of_new_conversations_and_each_stays_with_its_vers
     let entry = Replica::at(&edited.set.entry);
     let by_header = async || {
         let request = entry
-            .rest("message:send", Some(json!({"message": message("hello", &Task::default())})));
+            .rest("/message:send", Some(json!({"message": message("hello", &Task::default())})));
         passed(&fetch(request.header("x-canary", "1")).await) == ["new"]
     };
     until("the header to reach the new version", by_header).await;
