@@ -9,6 +9,7 @@
 //! `agents`, `api`, `journal_link`, `control_loop`, `run`.
 
 mod activators;
+mod agent_state;
 mod agents;
 mod api;
 mod autoscaler;

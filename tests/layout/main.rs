@@ -38,7 +38,7 @@ const BROKER_ORDER: [&str; 19] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 17] = [
+const DAEMON_ORDER: [&str; 18] = [
     "config",
     "operator",
     "autoscaler",
@@ -51,6 +51,7 @@ const DAEMON_ORDER: [&str; 17] = [
     "losses",
     "callers",
     "journal",
+    "agent_state",
     "agents",
     "api",
     "journal_link",

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::replica_load::ReplicaLoad;
 use crate::{
-    agents::{AgentState, AgentTable},
+    agent_state::AgentState,
+    agents::AgentTable,
     autoscaler::{agent::Autoscaler, history::ScaleEvent, knee::KneeBasis},
     callers::CallerTraffic,
     config::Config,
