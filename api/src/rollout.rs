@@ -25,7 +25,7 @@ pub struct Candidate {
 pub struct Change {
     /// In something that a rollback restores.
     pub is_restorable: bool,
-    /// In something that old replicas must not go on without: who may call, or a certificate.
+    /// In something that old replicas must not go on without, such as who may call or a certificate.
     pub is_urgent: bool,
 }
 

@@ -131,15 +131,15 @@ impl Pools {
     /// agent stops only when no old replica of another is left.
     pub(crate) fn sync(&mut self) -> Result<()> {
         let present = self.all.iter().filter(|pool| !pool.is_removed);
-        let has_old_callers = present.clone().any(Pool::has_old_processes);
         let awaited: Vec<_> =
             present.filter(|it| it.is_new_and_unready).map(|it| it.name().to_owned()).collect();
-        for pool in &mut self.all {
-            match pool.is_removed {
-                false => pool.sync_replicas(awaited.iter().any(|peer| pool.has_peer(peer))),
-                true if has_old_callers => {}
-                true => pool.stop_replicas(),
-            }
+        let mut has_old_callers = false;
+        for pool in self.all.iter_mut().filter(|pool| !pool.is_removed) {
+            pool.sync_replicas(awaited.iter().any(|peer| pool.has_peer(peer)));
+            has_old_callers |= pool.has_old_processes();
+        }
+        if !has_old_callers {
+            self.all.iter_mut().filter(|pool| pool.is_removed).for_each(Pool::stop_replicas);
         }
         self.services.sync(self.all.iter().any(Pool::has_old_processes));
         self.publish()

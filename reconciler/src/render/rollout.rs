@@ -35,6 +35,8 @@ struct Proven {
     version: String,
     /// The fingerprint of all in which a change is urgent.
     urgent_hash: String,
+    /// The agents that it calls. One that leaves the set stops at once, so that is urgent too.
+    peers: Vec<String>,
     /// What a rollback restores.
     agent: Option<Agent>,
 }
@@ -105,7 +107,7 @@ impl AgentRenderer<'_> {
         if is_rolled_out && plan.trial_step.is_none() {
             let agent = Some(deploy.spec.agent.restorable());
             let agent = agent.filter(|it| json!(it).to_string().len() <= MAX_AGENT_BYTES);
-            record.proven = Some(Proven { version, urgent_hash, agent });
+            record.proven = Some(Proven { version, urgent_hash, peers: self.peers(), agent });
         }
         plan.record = Some(json!(record).to_string());
         Rollout { deployment: renderer.deployment(image, certificates, plan), candidate }
@@ -123,7 +125,8 @@ impl AgentRenderer<'_> {
             Some(proven) if proven.version == version => return None,
             Some(proven) => Change {
                 is_restorable: proven.agent.as_ref().is_some_and(|it| *it != agent.restorable()),
-                is_urgent: proven.urgent_hash != urgent_hash,
+                is_urgent: proven.urgent_hash != urgent_hash
+                    || proven.peers.iter().any(|it| !self.peers().contains(it)),
             },
             None if pods.iter().any(|(of_pod, is_ready)| *is_ready && *of_pod != version) => {
                 Change::default()

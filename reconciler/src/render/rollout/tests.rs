@@ -126,6 +126,16 @@ fn new_security_by_itself_waits_for_no_trial() {
 }
 
 #[test]
+fn a_new_peer_has_a_trial_and_the_loss_of_one_waits_for_none() {
+    let mut cluster = Cluster::new();
+    let with_peer = json!({"topology": {"peers": [{"name": "b", "kind": "Managed"}]}});
+    let candidate = cluster.edit("good", with_peer).unwrap();
+    cluster.judge(&candidate, "Passed", 1);
+    cluster.replace_pods();
+    assert_eq!(cluster.edit("good", json!({"topology": {"peers": []}})), None);
+}
+
+#[test]
 fn a_version_is_only_halted_with_no_record_or_if_the_user_says_so() {
     for (has_record, halt) in [(false, json!({})), (true, json!({"rollback": false}))] {
         let mut cluster = Cluster::new();
@@ -141,7 +151,8 @@ fn a_version_is_only_halted_with_no_record_or_if_the_user_says_so() {
 #[test]
 fn a_record_of_version_1_is_rolled_back_to() {
     let record = r#"{"version": 1, "revisionHash": "0", "edits": 7, "proven":
-        {"version": "0", "urgentHash": "0", "agent": {"name": "", "container": {"image": "stored"}}}}"#;
+        {"version": "0", "urgentHash": "0", "peers": [],
+        "agent": {"name": "", "container": {"image": "stored"}}}}"#;
     let mut cluster = Cluster::new();
     cluster.deployment["metadata"]["annotations"][RECORD] = record.into();
     let candidate = cluster.edit("bad", json!({})).unwrap();
