@@ -20,13 +20,23 @@ pub struct Candidate {
     pub rolls_back: bool,
 }
 
-/// How a version differs from the last that was rolled out in full. Neither is true if that is not known.
+/// How a version differs from the last that was rolled out in full. None is true if that is not known.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Change {
     /// In something that a rollback restores.
     pub is_restorable: bool,
     /// In something that old replicas must not go on without, such as who may call or a certificate.
     pub is_urgent: bool,
+    /// Whether this edit has been rolled back already. It then stays so.
+    pub is_rolled_back: bool,
+}
+
+impl Change {
+    /// Whether its urgent part is rolled out first, with the old containers, since the steps of a
+    /// canary may take hours.
+    pub fn comes_in_two_parts(self, strategy: &UpdateStrategy) -> bool {
+        self.is_urgent && self.is_restorable && !strategy.steps().is_empty()
+    }
 }
 
 impl Candidate {
@@ -36,9 +46,11 @@ impl Candidate {
         revision: String,
         version: String,
         strategy: &UpdateStrategy,
-        Change { is_restorable, is_urgent }: Change,
+        change: Change,
     ) -> Option<Self> {
-        let rolls_back = is_restorable && (is_urgent || strategy.halt().rolls_back());
+        let Change { is_restorable, is_urgent, is_rolled_back } = change;
+        let rolls_back =
+            is_restorable && (is_urgent || is_rolled_back || strategy.halt().rolls_back());
         let has_trial = strategy.has_trial() && (is_restorable || !is_urgent);
         has_trial.then_some(Self { revision, version, rolls_back })
     }

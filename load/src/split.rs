@@ -22,7 +22,8 @@ impl Draw {
     pub fn next(&mut self, percent: u32, below: impl FnOnce(u32) -> u32) -> bool {
         let percent = percent.min(100);
         if self.left == 0 || self.percent != percent {
-            let round = (1..100).find(|round| round * percent % 100 == 0).unwrap_or(100);
+            let round =
+                (1..100).find(|round: &u32| (round * percent).is_multiple_of(100)).unwrap_or(100);
             *self = Self { percent, left: round, to_draw: round * percent / 100 };
         }
         let is_drawn = below(self.left) < self.to_draw;

@@ -12,7 +12,7 @@ use crate::{
     rollout::{Course, Rollout},
     run_dir::RunDir,
     values::ValueSources,
-    versions::Versions,
+    versions::{Standing, Versions},
 };
 
 /// A trial that the daemon has not taken up within this time gets no replica until it does. With no
@@ -88,6 +88,11 @@ impl Pool {
     /// Whether any process runs that is not of the latest version, or has been told to go.
     pub(crate) fn has_old_processes(&self) -> bool {
         self.running.len() > self.updated_replicas()
+    }
+
+    /// Whether a replica may have been started with other peers than its spec now has.
+    pub(crate) fn may_call_old_peers(&self) -> bool {
+        self.has_old_processes() || self.versions.has_lost_code_of(self.version)
     }
 
     fn updated_replicas(&self) -> usize {
@@ -181,10 +186,19 @@ impl Pool {
     fn follow_trial(&mut self, decided: &AgentDeploy) -> (ReplicaSpec, Course) {
         let candidate = self.versions.candidate();
         let progress = candidate.as_ref().map(|it| decided.progress_of(it));
-        let spec = match progress {
-            Some((RolloutPhase::RolledBack, _)) => self.versions.roll_back(),
-            _ => self.versions.wanted.clone(),
+        let is_ready =
+            |it: &Replica| it.version == self.versions.wanted.version && it.endpoint.is_ready();
+        self.versions.standing = match progress.map(|(phase, _)| phase) {
+            Some(RolloutPhase::RolledBack) => Standing::RolledBack,
+            Some(RolloutPhase::Halted) => Standing::Halted,
+            Some(phase) if phase.goes_on() && self.replicas.iter().any(is_ready) => {
+                Standing::Serving
+            }
+            _ => Standing::Undecided,
         };
+        let restores =
+            self.versions.standing == Standing::RolledBack || self.versions.is_in_first_part();
+        let spec = if restores { self.versions.roll_back() } else { self.versions.wanted.clone() };
         if spec.version != self.version {
             self.version = spec.version;
             if self.has_old_processes() {

@@ -136,7 +136,7 @@ impl Pools {
         let mut has_old_callers = false;
         for pool in self.all.iter_mut().filter(|pool| !pool.is_removed) {
             pool.sync_replicas(awaited.iter().any(|peer| pool.has_peer(peer)));
-            has_old_callers |= pool.has_old_processes();
+            has_old_callers |= pool.may_call_old_peers();
         }
         if !has_old_callers {
             self.all.iter_mut().filter(|pool| pool.is_removed).for_each(Pool::stop_replicas);

@@ -169,6 +169,19 @@ fn a_version_that_has_driven_its_callers_away_does_not_go_on_as_idle() {
 }
 
 #[test]
+fn a_version_that_has_served_nothing_does_not_go_on_with_a_new_daemon() {
+    let mut world = World::new(bad(Harm::Fails, 1.0), 1);
+    world.run_until(world.now + 1.5);
+    world.stop_callers();
+    world.run_until(world.now + 10.0);
+    for _ in 0..2 {
+        world.restart_daemon();
+        world.run_until(world.now + 400.0);
+        assert!(!world.status().phase.goes_on(), "{:?}", world.status());
+    }
+}
+
+#[test]
 fn nothing_goes_on_in_an_outage_of_both_versions() {
     let mut scenario = bad(Harm::Fails, 1.0);
     (scenario.troubles[0].strikes_old, scenario.troubles[0].during.end) = (true, 600.0);

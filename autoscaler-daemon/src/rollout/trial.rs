@@ -31,6 +31,9 @@ pub(super) struct Trial {
     /// Since when the step has had a ready replica.
     observed_since: Option<Duration>,
     fault_since: Option<Duration>,
+    /// What an earlier daemon has seen the version fail, if that was most of its calls. It counts
+    /// until the version serves one.
+    earlier_failures: u32,
 }
 
 /// All else that a trial goes by.
@@ -52,7 +55,14 @@ pub(super) struct Facts<'a> {
 impl Trial {
     /// Goes on from `status`. Evidence is not saved, so a step that was under way begins anew.
     pub(super) fn resume(status: RolloutStatus, now: Duration) -> Self {
-        Self { status, evidence: Evidence::since(now), observed_since: None, fault_since: None }
+        let VersionFigures { calls, failed_calls, .. } = status.new;
+        Self {
+            status,
+            evidence: Evidence::since(now),
+            observed_since: None,
+            fault_since: None,
+            earlier_failures: if failed_calls > calls / 2 { failed_calls } else { 0 },
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -112,7 +122,11 @@ impl Trial {
         status.percent = share(facts, status.step);
 
         let comparison = Comparison::of(evidence, halt, now);
-        let [new, old] = comparison.figures();
+        let [mut new, old] = comparison.figures();
+        if comparison.served()[0] == 0 {
+            new.calls = new.calls.saturating_add(self.earlier_failures);
+            new.failed_calls = new.failed_calls.saturating_add(self.earlier_failures);
+        }
         let known = [&facts.old.version, &status.old.version].into_iter().find(|it| !it.is_empty());
         let old_version = known.cloned().unwrap_or_default();
         status.new = VersionFigures { version: facts.candidate.version.clone(), ..new };
@@ -151,7 +165,7 @@ impl Trial {
         }
         if end.0.goes_on() && self.status.step < self.status.steps {
             let next = RolloutStatus { step: self.status.step + 1, ..self.status.clone() };
-            *self = Self::resume(next, now);
+            *self = Self { earlier_failures: 0, ..Self::resume(next, now) };
             return self.observe(facts, &Evidence::default(), now);
         }
         Some(end)

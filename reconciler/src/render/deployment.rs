@@ -39,6 +39,10 @@ pub(super) struct DeploymentPlan {
     pub(super) replicas: u32,
     /// Present while its version is on trial or halted.
     pub(super) trial_step: Option<u32>,
+    /// Whether its version has been let through with no ready pod. Until one is, no old pod goes.
+    pub(super) awaits_first_pod: bool,
+    /// Whether it has or has had a trial. Kubernetes would take that time for a lack of progress.
+    pub(super) has_waited: bool,
     pub(super) record: Option<String>,
 }
 
@@ -126,6 +130,9 @@ impl AgentRenderer<'_> {
         let on_trial = plan.trial_step.map(|step| strategy.trial_replicas(plan.replicas, step));
         let [max_unavailable, max_surge] =
             match on_trial.map(|it| it.try_into().unwrap_or(i32::MAX)) {
+                None if plan.awaits_first_pod && limits.allows_surge() => {
+                    [IntOrString::Int(0), limits.max_surge()]
+                }
                 None => [limits.max_unavailable(), limits.max_surge()],
                 Some(count) if limits.allows_surge() => [0, count].map(IntOrString::Int),
                 Some(count) => [count, 0].map(IntOrString::Int),
@@ -148,7 +155,7 @@ impl AgentRenderer<'_> {
             min_ready_seconds,
             progress_deadline_seconds: PROGRESS_DEADLINE_SECONDS
                 .saturating_add(self.deploy.spec.agent.container.startup_seconds())
-                .saturating_add(min_ready_seconds.unwrap_or(0)),
+                .saturating_add(if plan.has_waited { NEVER_SECONDS } else { 0 }),
             template: self.pod_template(image, rollout).0,
         });
         let mut metadata = self.scope().metadata(&self.deploy.name_any(), self.labels(&[]));

@@ -15,20 +15,26 @@ use super::{
 };
 
 const RECORD_VERSION: u32 = 1;
-/// Half of what Kubernetes allows for all of an object's annotations. A larger agent is only halted.
-const MAX_AGENT_BYTES: usize = 128 << 10;
+/// Two have to fit in the 256 KiB that Kubernetes allows for an object's annotations. A larger agent is
+/// only halted.
+const MAX_AGENT_BYTES: usize = 100 << 10;
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Record {
     version: u32,
-    /// The spec's `revision_hash`, and how often that has changed.
+    /// The spec's `revision_hash`, and the version that the spec asks for.
     revision_hash: String,
+    wanted: String,
+    /// How many edits have deserved a trial of their own.
     edits: u32,
+    /// The last version that was rolled out in full.
     proven: Option<Proven>,
+    /// The version that is replacing it, and waits for no trial.
+    next: Option<Proven>,
 }
 
-/// The last version that was rolled out in full.
+/// What is remembered of a version, to compare a later one with and to go back to.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Proven {
@@ -57,15 +63,44 @@ impl Record {
         record.ok().filter(|it| it.version == RECORD_VERSION).unwrap_or_default()
     }
 
-    fn note_spec(&mut self, agent: &Agent) {
-        let hash = agent.revision_hash();
-        self.edits = self.edits.saturating_add((hash != self.revision_hash).into());
-        (self.version, self.revision_hash) = (RECORD_VERSION, hash);
+    /// With the hash, it is new even if the Deployment has been deleted and the count is lost.
+    fn revision(&self) -> String {
+        format!("{}-{}", self.edits, self.revision_hash)
+    }
+
+    fn note_pods(&mut self, pods: &[PodVersion]) {
+        let is_everywhere = |it: &mut Proven| {
+            has_ready_pod(pods, &it.version) && pods.iter().all(|(of_pod, _)| *of_pod == it.version)
+        };
+        self.proven = self.next.take_if(is_everywhere).or(self.proven.take());
+    }
+
+    /// `is_stopped` says whether the last edit's trial has stopped it.
+    fn note_spec(&mut self, agent: &Agent, version: &str, is_stopped: bool, pods: &[PodVersion]) {
+        let (hash, is_other) = (agent.revision_hash(), version != self.wanted);
+        if is_other && self.proven.as_ref().is_none_or(|it| it.version != version) {
+            // A version that was let through is a better one to go back to than what it was replacing.
+            let next = self.next.take_if(|it| has_ready_pod(pods, &it.version));
+            self.proven = next.or(self.proven.take());
+        }
+        // Containers that were stopped stay so, whatever changes around them.
+        let stays_stopped = is_stopped && self.is_restorable(agent);
+        let is_edit = hash != self.revision_hash || is_other && !stays_stopped;
+        self.edits = self.edits.saturating_add(is_edit.into());
+        (self.version, self.revision_hash, self.wanted) = (RECORD_VERSION, hash, version.into());
     }
 
     fn proven_agent(&self) -> Option<&Agent> {
         self.proven.as_ref()?.agent.as_ref()
     }
+
+    fn is_restorable(&self, agent: &Agent) -> bool {
+        self.proven_agent().is_some_and(|it| *it != agent.restorable())
+    }
+}
+
+fn has_ready_pod(pods: &[PodVersion], version: &str) -> bool {
+    pods.contains(&(version, true))
 }
 
 impl AgentRenderer<'_> {
@@ -85,57 +120,62 @@ impl AgentRenderer<'_> {
                 candidate: None,
             };
         }
+        let (agent, wanted) = (&self.deploy.spec.agent, self.pod_template(image, certificates).1);
         let mut record = Record::read(annotations);
-        record.note_spec(&self.deploy.spec.agent);
+        record.note_pods(pods);
+        let is_stopped = self.phase_of(&record).is_stopped();
+        record.note_spec(agent, &wanted, is_stopped, pods);
         let urgent_hash =
             fingerprint(&(self.deploy.spec.access_rules(), self.restart_causes(certificates)));
-        let candidate =
-            self.candidate(self.pod_template(image, certificates).1, &record, &urgent_hash, pods);
+        let (change, strategy) = (self.change(&record, &urgent_hash, pods), agent.strategy());
+        let is_first_part =
+            change.is_some_and(|it| it.comes_in_two_parts(&strategy)) && !self.is_decided(&record);
+        let candidate = change
+            .filter(|_| !is_first_part)
+            .and_then(|it| Candidate::of(record.revision(), wanted.clone(), &strategy, it));
 
+        let progress = candidate.as_ref().map(|it| self.deploy.progress_of(it));
+        let restores = is_first_part || matches!(progress, Some((RolloutPhase::RolledBack, _)));
         let mut deploy = self.deploy.clone();
-        match (candidate.as_ref().map(|it| self.deploy.progress_of(it)), record.proven_agent()) {
-            (Some((RolloutPhase::RolledBack, _)), Some(proven)) => {
-                deploy.spec.agent = deploy.spec.agent.rolled_back_to(proven);
-            }
+        match (progress, record.proven_agent().filter(|_| restores)) {
+            (_, Some(proven)) => deploy.spec.agent = agent.rolled_back_to(proven),
             (Some((phase, step)), _) if !phase.goes_on() => plan.trial_step = Some(step),
-            _ => {}
+            (Some(_), _) => plan.awaits_first_pod = !has_ready_pod(pods, &wanted),
+            (None, _) => {}
         }
+        plan.has_waited = candidate.is_some() && !plan.awaits_first_pod;
         let renderer = AgentRenderer { deploy: &deploy, is_in_set: true };
-        let version = renderer.pod_template(image, certificates).1;
-        let is_rolled_out = pods.iter().all(|(of_pod, _)| *of_pod == version)
-            && pods.iter().any(|(_, is_ready)| *is_ready);
-        if is_rolled_out && plan.trial_step.is_none() {
+        record.next = plan.trial_step.is_none().then(|| {
+            let version = renderer.pod_template(image, certificates).1;
             let agent = Some(deploy.spec.agent.restorable());
             let agent = agent.filter(|it| json!(it).to_string().len() <= MAX_AGENT_BYTES);
-            record.proven = Some(Proven { version, urgent_hash, peers: self.peers(), agent });
-        }
+            Proven { version, urgent_hash, peers: self.peers(), agent }
+        });
+        record.note_pods(pods);
         plan.record = Some(json!(record).to_string());
         Rollout { deployment: renderer.deployment(image, certificates, plan), candidate }
     }
 
-    fn candidate(
-        &self,
-        version: String,
-        record: &Record,
-        urgent_hash: &str,
-        pods: &[PodVersion],
-    ) -> Option<Candidate> {
-        let agent = &self.deploy.spec.agent;
-        let change = match &record.proven {
-            Some(proven) if proven.version == version => return None,
-            Some(proven) => Change {
-                is_restorable: proven.agent.as_ref().is_some_and(|it| *it != agent.restorable()),
-                is_urgent: proven.urgent_hash != urgent_hash
-                    || proven.peers.iter().any(|it| !self.peers().contains(it)),
-            },
-            None if pods.iter().any(|(of_pod, is_ready)| *is_ready && *of_pod != version) => {
-                Change::default()
-            }
-            None => return None,
+    fn phase_of(&self, record: &Record) -> RolloutPhase {
+        self.deploy.rollout_of(&record.revision()).map(|it| it.phase).unwrap_or_default()
+    }
+
+    fn is_decided(&self, record: &Record) -> bool {
+        self.phase_of(record).goes_on() || self.phase_of(record).is_stopped()
+    }
+
+    /// How the wanted version differs from what runs. Nothing if there is nothing to replace.
+    fn change(&self, record: &Record, urgent_hash: &str, pods: &[PodVersion]) -> Option<Change> {
+        let Some(proven) = &record.proven else {
+            let has_old_pod = pods.iter().any(|(it, is_ready)| *is_ready && *it != record.wanted);
+            return has_old_pod.then(Change::default);
         };
-        // With the hash, it is new even if the Deployment has been deleted and the count is lost.
-        let revision = format!("{}-{}", record.edits, record.revision_hash);
-        Candidate::of(revision, version, &agent.strategy(), change)
+        (proven.version != record.wanted).then(|| Change {
+            is_restorable: record.is_restorable(&self.deploy.spec.agent),
+            is_urgent: proven.urgent_hash != urgent_hash
+                || proven.peers.iter().any(|it| !self.peers().contains(it)),
+            is_rolled_back: self.phase_of(record) == RolloutPhase::RolledBack,
+        })
     }
 }
 

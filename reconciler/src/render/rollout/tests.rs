@@ -40,6 +40,12 @@ impl Cluster {
         self.reconcile()
     }
 
+    /// One pod of the version gets ready, beside the others.
+    fn add_pod(&mut self) -> Option<Candidate> {
+        self.pods.push(self.version());
+        self.reconcile()
+    }
+
     fn reconcile(&mut self) -> Option<Candidate> {
         let pods: Vec<_> = self.pods.iter().map(|version| (version.as_str(), true)).collect();
         let renderer = AgentRenderer { deploy: &self.deploy, is_in_set: true };
@@ -78,10 +84,63 @@ fn no_old_pod_can_go_until_the_daemon_lets_the_version_through() {
     assert_eq!(cluster.limits(), json!([0, 1, false]));
     cluster.judge(&candidate, "Observing", 2);
     assert_eq!(cluster.limits(), json!([0, 4, false]));
+    cluster.add_pod();
+    let deadline = |it: &Cluster| it.deployment["spec"]["progressDeadlineSeconds"].as_u64();
     assert!(cluster.judge(&candidate, "Passed", 2).is_some());
     assert_eq!(cluster.limits(), json!(["25%", "25%", true]));
+    assert!(deadline(&cluster) > Some(86_400), "its trial would count as a lack of progress");
+    assert_eq!(cluster.replace_pods(), None);
+    assert!(deadline(&cluster) < Some(3600));
+}
+
+#[test]
+fn a_version_that_goes_on_unjudged_replaces_nothing_until_a_pod_is_ready() {
+    let mut cluster = Cluster::new();
+    let candidate = cluster.edit("mistyped", json!({})).unwrap();
+    cluster.judge(&candidate, "Unjudged", 1);
+    assert_eq!(cluster.limits(), json!([0, "25%", true]));
+}
+
+#[test]
+fn an_edit_outside_the_containers_has_a_trial_of_its_own_unless_those_are_stopped() {
+    let broker = |value: &str| json!({"brokerContainer": {"env": [{"name": "A", "value": value}]}});
+    let mut cluster = Cluster::new();
+    let first = cluster.edit("new", json!({})).unwrap();
+    cluster.judge(&first, "Passed", 1);
     cluster.replace_pods();
-    assert_eq!(cluster.reconcile(), None);
+    let second = cluster.edit("new", broker("bad")).unwrap();
+    assert_ne!(second.revision, first.revision);
+    cluster.judge(&second, "Halted", 1);
+    assert_ne!(cluster.edit("new", broker("mended")).unwrap().revision, second.revision);
+
+    let bad = cluster.edit("bad", json!({})).unwrap();
+    cluster.judge(&bad, "RolledBack", 1);
+    assert_eq!(cluster.edit("bad", broker("other")).unwrap().revision, bad.revision);
+}
+
+#[test]
+fn a_rollback_goes_to_a_version_that_has_passed_although_it_had_yet_to_replace_all() {
+    let mut cluster = Cluster::new();
+    let mend = cluster.edit("mended", json!({})).unwrap();
+    cluster.add_pod();
+    cluster.judge(&mend, "Passed", 1);
+    let candidate = cluster.edit("bad", json!({})).unwrap();
+    cluster.judge(&candidate, "RolledBack", 1);
+    assert!(cluster.pod_has("mended"));
+}
+
+#[test]
+fn new_security_comes_before_the_steps_of_a_canary() {
+    let canary = json!({"updateStrategy": {"canary": {"steps": [{"percent": 5}]}}});
+    let mut cluster = Cluster::new();
+    let candidate = cluster.edit("newer", canary.clone()).unwrap();
+    cluster.judge(&candidate, "Observing", 1);
+    let mut spec = locked();
+    spec["updateStrategy"] = canary["updateStrategy"].clone();
+    assert_eq!(cluster.edit("newer", spec), None);
+    assert_eq!(["good", "the-keys"].map(|text| cluster.pod_has(text)), [true; 2]);
+    assert!(cluster.replace_pods().is_some());
+    assert!(cluster.pod_has("newer") && cluster.limits() == json!([0, 1, false]));
 }
 
 #[test]
@@ -114,6 +173,7 @@ fn a_rollback_has_the_current_security_and_our_current_image() {
     spec["updateStrategy"] = json!({"halt": {"rollback": false}});
     let candidate = cluster.edit("bad", spec).unwrap();
     cluster.judge(&candidate, "RolledBack", 1);
+    cluster.replace_pods();
     cluster.image.name = "upgraded".into();
     cluster.reconcile();
     let has = ["good", "the-keys", "upgraded", "bad"].map(|text| cluster.pod_has(text));
@@ -143,14 +203,14 @@ fn a_version_is_only_halted_with_no_record_or_if_the_user_says_so() {
             cluster.deployment = Value::Null;
         }
         let candidate = cluster.edit("bad", json!({"updateStrategy": {"halt": halt}})).unwrap();
-        cluster.judge(&candidate, "RolledBack", 1);
+        cluster.judge(&candidate, &format!("{:?}", candidate.stopped_phase()), 1);
         assert!(cluster.pod_has("bad") && cluster.limits() == json!([0, 2, false]));
     }
 }
 
 #[test]
 fn a_record_of_version_1_is_rolled_back_to() {
-    let record = r#"{"version": 1, "revisionHash": "0", "edits": 7, "proven":
+    let record = r#"{"version": 1, "revisionHash": "0", "wanted": "0", "edits": 7, "proven":
         {"version": "0", "urgentHash": "0", "peers": [],
         "agent": {"name": "", "container": {"image": "stored"}}}}"#;
     let mut cluster = Cluster::new();
