@@ -20,6 +20,7 @@ OUTSIDE_AGENTS = ("spec:", "journal:", "security:", "templates:")
 
 # Where each `field: value` in the manual's sentences belongs, or None if it is not a set's.
 PLACES = {
+    "Authorization": None,
     "Connection": None,
     "enable": None,
     "a2a.passthrough": "a2a:\n  {}",
@@ -31,6 +32,7 @@ PLACES = {
     "isolateTasks": "security:\n  {}",
     "journal": "{}",
     "journal.enabled": "journal:\n  {}",
+    "maxSurge": "updateStrategy:\n  rollingUpdate:\n    {}",
     "scale.min": "scale:\n  {}",
     "scope": "rateLimit:\n  {}",
     "shareProcessNamespace": "{}",
