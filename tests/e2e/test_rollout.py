@@ -22,6 +22,6 @@ def test_by_default_a_bad_version_is_rolled_back_and_no_good_pod_goes(ns):
         code, said = rollout(ns, "status", "--watch")
     assert code == 3 and "is rolled back" in said, said
     assert "failed" in until_rolled_out_is(ns, "False", "RolledBack")["message"]
-    selector = "--field-selector=type=Warning,reason=RolledBack,involvedObject.name=s-a"
+    selector = "--field-selector=type=Warning,reason=RolloutHalted,involvedObject.name=s-a"
     assert "failed" in until("the event", lambda: ns.get("events", selector)["items"])[0]["message"]
     until("only the good pod to stay", lambda: staying(ns) == good)
