@@ -69,10 +69,10 @@ interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/in
 	$(MAKE) journal-postgres
 	cargo test --no-run
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring translation mcp)
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,dashboard dashboard_trouble kept_tasks)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,dashboard dashboard_tasks dashboard_trouble kept_tasks)
 	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation kept_tasks)
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
-	$(call PYTEST,frameworks) tests/interop/test_frameworks.py
+	$(call PYTEST,frameworks) $(patsubst %,tests/interop/test_%.py,frameworks requests)
 
 # The half of the journal's tests that `cargo test` lists as ignored.
 journal-postgres: $(POSTGRES)
@@ -84,10 +84,11 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 	$(call E2E,debug) env $(call PYTEST,kynomesh) -m '$(E2E_MARKS)' tests/e2e $(PYTEST_FLAGS)
 
 # Under `up` and on the same cluster: conversations through each change, trouble, the loss of a second node, Helm and the tutorial.
-scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh) $(RELEASED) $(HELM) $(POSTGRES)
+scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh frameworks) $(RELEASED) $(HELM) $(POSTGRES)
 	cargo build
 	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios scale_down large_set trouble long_task kept_tasks)
 	$(call PYTEST,a2a-0.3) -rP tests/interop/kept_tasks.py
+	REQUESTS=50 $(call PYTEST,frameworks) -rP tests/interop/test_requests.py -k each_tree
 	$(MAKE) rollout-scenarios
 	RELEASE=$(RELEASE) KYNOMESH_RELEASED=$(abspath $(RELEASED)) E2E_PYTHON_0_3=$(PYTHON_0_3) E2E_POSTGRES=$(POSTGRES) \
 		$(call E2E,debug) env $(call PYTEST,kynomesh) -rP \

@@ -3704,6 +3704,17 @@ spec:
                     items:
                       type: string
                     type: array
+                  deduplicate:
+                    description: >-
+                      The keys by which a send runs only once, however often it is repeated. The
+                      default is none.
+                    items:
+                      description: What all repeats of one send have in common.
+                      enum:
+                      - idempotencyKey
+                      - messageId
+                      type: string
+                    type: array
                   enabled:
                     description: >-
                       Whether tasks are recorded. The default is true. Turning it off deletes no
@@ -3752,6 +3763,14 @@ spec:
                       type: string
                     type: array
                 type: object
+              maxHops:
+                description: |-
+                  How many calls between agents one request may lead to in a row. With it, agents call each
+                  other through their brokers. Where `security` has them do so, the default is 16.
+                format: int64
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
               pattern:
                 description: Decides which peers each agent gets.
                 enum:
@@ -7730,7 +7749,22 @@ spec:
                     items:
                       type: string
                     type: array
+                  deduplicate:
+                    description: As in the set.
+                    items:
+                      description: What all repeats of one send have in common.
+                      enum:
+                      - idempotencyKey
+                      - messageId
+                      type: string
+                    type: array
                 type: object
+              maxHops:
+                description: As in the set.
+                format: int64
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
               metadata:
                 description: The pod's labels and annotations. The labels that kynomesh sets take precedence.
                 properties:
@@ -10226,6 +10260,7 @@ spec:
                     - Saturated
                     - NotReporting
                     - RolledBack
+                    - Looping
                     type: string
                 required:
                 - cause

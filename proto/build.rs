@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=journal.proto");
     let builder = tonic_prost_build::configure()
         .bytes(".kynomesh.journal.v1")
+        .boxed(".kynomesh.journal.v1.Change.key")
         .client_mod_attribute(".", ONLY_WITH_GRPC)
         .server_mod_attribute(".", ONLY_WITH_GRPC);
     Ok(builder.compile_fds(protox::compile(["daemon.proto", "journal.proto"], ["."])?)?)

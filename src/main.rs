@@ -4,8 +4,10 @@ mod call;
 mod commands;
 mod demo;
 mod logging;
+mod place;
 mod rollout;
 mod status;
+mod tasks;
 mod terminal;
 
 use std::{

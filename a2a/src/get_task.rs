@@ -1,4 +1,4 @@
-//! Builds a `GetTask` request in the binding and version of an earlier call.
+//! Builds a `GetTask` or `CancelTask` request in the binding and version of an earlier call.
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
@@ -155,15 +155,25 @@ impl GetTask {
 
     /// The request for the state of the task with this id, unless the binding cannot express that id.
     pub fn request(&self, task: &[u8]) -> Option<Request<Bytes>> {
-        self.write(task, (self.binding == Binding::JsonRpc).then_some(0))
+        self.write(Operation::GetTask, task, (self.binding == Binding::JsonRpc).then_some(0))
     }
 
     /// The same for the task with all of its history.
     pub fn whole_request(&self, task: &[u8]) -> Option<Request<Bytes>> {
-        self.write(task, None)
+        self.write(Operation::GetTask, task, None)
     }
 
-    fn write(&self, task: &[u8], history_length: Option<i32>) -> Option<Request<Bytes>> {
+    /// The request to cancel it.
+    pub fn cancel_request(&self, task: &[u8]) -> Option<Request<Bytes>> {
+        self.write(Operation::CancelTask, task, None)
+    }
+
+    fn write(
+        &self,
+        operation: Operation,
+        task: &[u8],
+        history_length: Option<i32>,
+    ) -> Option<Request<Bytes>> {
         let mut params = json!({"id": str::from_utf8(task).ok()?});
         if let Some(length) = history_length {
             params["historyLength"] = length.into();
@@ -181,7 +191,7 @@ impl GetTask {
             params["tenant"] = str::from_utf8(&self.tenant).ok()?.into();
         }
         let mut request =
-            write_request(Operation::GetTask, params, (self.binding, self.version), base).ok()?;
+            write_request(operation, params, (self.binding, self.version), base).ok()?;
         if let Some(version) = &self.version_parameter {
             *request.uri_mut() = format!("{}?{version}", request.uri()).try_into().ok()?;
         }

@@ -13,6 +13,8 @@ use crate::{
     RolloutPhase, RolloutStatus, Topology, Verdict, names,
 };
 
+const DEFAULT_MAX_HOPS: u32 = 16;
+
 /// One agent, with its set's templates applied and its peers worked out.
 #[skip_serializing_none]
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -54,6 +56,8 @@ pub struct AgentDeploySpec {
     pub security: Option<AgentSecurity>,
     /// Present if its set has a journal, in which its brokers then record their tasks.
     pub journal: Option<AgentJournal>,
+    /// As in the set.
+    pub max_hops: Option<u32>,
 }
 
 impl AgentDeploySpec {
@@ -85,7 +89,19 @@ impl AgentDeploySpec {
 
     /// Whether the agent calls its managed peers through loopback ports of its broker.
     pub fn calls_through_broker(&self) -> bool {
-        self.security.as_ref().is_some_and(|it| it.rules.identifies_agents())
+        self.max_hops().is_some()
+    }
+
+    /// `maxHops`, or its default. Nothing if the brokers do not see the calls between agents.
+    pub fn max_hops(&self) -> Option<u32> {
+        let identifies_agents =
+            self.security.as_ref().is_some_and(|it| it.rules.identifies_agents());
+        self.max_hops.or(identifies_agents.then_some(DEFAULT_MAX_HOPS))
+    }
+
+    /// The broker's variable for that. It is no flag, so that a broker which counts no hops still starts.
+    pub fn max_hops_variable(&self) -> Option<(String, String)> {
+        Some(("KYNOMESH_MAX_HOPS".to_owned(), self.max_hops()?.to_string()))
     }
 }
 

@@ -32,6 +32,7 @@ impl AgentSet {
                     .clone()
                     .map(|rules| AgentSecurity { rules, called_by: callers_of(agent) }),
                 journal: self.spec.journal().for_agent(),
+                max_hops: self.spec.max_hops,
             };
             let mut deploy = AgentDeploy::new(&names::child_name(&set, &agent.name), spec);
             deploy.metadata.namespace = self.namespace();

@@ -32,6 +32,18 @@ pub struct Journal {
     pub credential_headers: Option<Vec<String>>,
     /// Private address ranges in which webhooks may be, such as 10.0.0.0/8.
     pub webhook_ranges: Option<Vec<String>>,
+    /// The keys by which a send runs only once, however often it is repeated. The default is none.
+    pub deduplicate: Option<Vec<SendKey>>,
+}
+
+/// What all repeats of one send have in common.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SendKey {
+    /// The header `Idempotency-Key`.
+    IdempotencyKey,
+    /// The message's `messageId`, for a send that has no such header.
+    MessageId,
 }
 
 /// Where the URL of a PostgreSQL database is.
@@ -52,6 +64,9 @@ pub struct Postgres {
 pub struct AgentJournal {
     /// As in the set.
     pub credential_headers: Vec<String>,
+    /// As in the set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deduplicate: Vec<SendKey>,
 }
 
 impl Journal {
@@ -94,7 +109,8 @@ impl Journal {
     /// What each agent gets of it, unless it is turned off.
     pub(crate) fn for_agent(&self) -> Option<AgentJournal> {
         let credential_headers = self.credential_headers.clone().unwrap_or_default();
-        self.is_enabled().then_some(AgentJournal { credential_headers })
+        let deduplicate = self.deduplicate.clone().unwrap_or_default();
+        self.is_enabled().then_some(AgentJournal { credential_headers, deduplicate })
     }
 }
 
@@ -109,11 +125,16 @@ impl AgentJournal {
     /// The variables that lead a broker or the activator to the journal at `address`, a `HOST:PORT`.
     /// They are not flags, so that a broker from before the journal still starts.
     pub fn variables(&self, address: &str) -> Vec<(String, String)> {
-        let mut variables = vec![("KYNOMESH_JOURNAL".to_owned(), address.to_owned())];
-        if !self.credential_headers.is_empty() {
-            let headers = self.credential_headers.join(",");
-            variables.push(("KYNOMESH_CREDENTIAL_HEADERS".to_owned(), headers));
-        }
-        variables
+        let name = |key: &SendKey| match key {
+            SendKey::IdempotencyKey => "idempotencyKey",
+            SendKey::MessageId => "messageId",
+        };
+        let variables = [
+            ("KYNOMESH_JOURNAL", address.to_owned()),
+            ("KYNOMESH_CREDENTIAL_HEADERS", self.credential_headers.join(",")),
+            ("KYNOMESH_DEDUPLICATE", Vec::from_iter(self.deduplicate.iter().map(name)).join(",")),
+        ];
+        let given = variables.into_iter().filter(|(_, value)| !value.is_empty());
+        given.map(|(name, value)| (name.to_owned(), value)).collect()
     }
 }

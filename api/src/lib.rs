@@ -43,7 +43,7 @@ pub use self::{
         CardStatus, CordonedReplica, ReplicaCost,
     },
     fingerprint::fingerprint,
-    journal::{AgentJournal, Journal, Postgres},
+    journal::{AgentJournal, Journal, Postgres, SendKey},
     manifest::{Document, Object, read_manifest, read_manifest_with, read_object, to_yaml},
     manifest_file::{FaultCount, Manifest},
     pod::{Metadata, PodTemplate},

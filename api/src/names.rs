@@ -51,3 +51,8 @@ pub fn child_name(owner: &str, part: &str) -> String {
 pub fn journal_name(set: &str) -> String {
     format!("{set}--{JOURNAL}")
 }
+
+/// The name of the Secret with the certificate of a set's operator.
+pub fn operator_secret_name(set: &str) -> String {
+    format!("{set}--operator")
+}

@@ -48,6 +48,9 @@ pub struct AgentSetSpec {
     pub security: Option<Security>,
     /// The set's record of its tasks. It is on by default.
     pub journal: Option<Journal>,
+    /// How many calls between agents one request may lead to in a row. With it, agents call each
+    /// other through their brokers. Where `security` has them do so, the default is 16.
+    pub max_hops: Option<u32>,
 }
 
 impl AgentSetSpec {

@@ -32,11 +32,13 @@ pub enum VerdictState {
     NotReporting,
     /// The version that the spec asks for has been undone, and the old one serves.
     RolledBack,
+    /// Agents call each other without end.
+    Looping,
 }
 
 impl VerdictState {
     /// Each one.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Healthy,
         Self::Starting,
         Self::Failing,
@@ -45,6 +47,7 @@ impl VerdictState {
         Self::Saturated,
         Self::NotReporting,
         Self::RolledBack,
+        Self::Looping,
     ];
 
     /// Whether somebody should look at the agent.
@@ -63,6 +66,7 @@ impl VerdictState {
             Self::Saturated => "saturated",
             Self::NotReporting => "not reporting",
             Self::RolledBack => "rolled back",
+            Self::Looping => "looping",
         }
     }
 }

@@ -46,7 +46,7 @@ export class Panel {
     setText(at(".reason"), `${agent.readyReplicas} of ${agent.desiredReplicas} ready: ${agent.reason}`);
     setText(at(".knee"), kneeInWords(agent));
     showRollout(at(".rollout"), agent, overview);
-    showTables(this.#section, agent);
+    showTables(this.#section, agent, overview.journal);
     if (!at("details").hasAttribute("open")) return;
     await Promise.all([this.#draw(agent), showCrash(at(".crash"), agent, overview)]);
   }

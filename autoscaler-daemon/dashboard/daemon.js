@@ -3,6 +3,7 @@
 // Relative, so that it works behind a proxy that adds a prefix.
 const AGENTS = "api/v1/agentdeploys";
 const TIMEOUT_MS = 5000;
+const TASKS_TIMEOUT_MS = 40000;
 
 let token = "";
 
@@ -47,4 +48,20 @@ export async function getCrash(agent) {
   if (!token) return null;
   const answer = await get(`/${encodeURIComponent(agent)}/crash`, { Authorization: `Bearer ${token}` });
   return answer.status === 401 ? null : json(answer);
+}
+
+/** @returns {boolean} */
+export function hasToken() {
+  return token !== "";
+}
+
+/** @param {string} path @returns {Promise<any>} It fails with a sentence for the operator. */
+export async function getAsOperator(path) {
+  const options = { headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(TASKS_TIMEOUT_MS) };
+  const answer = await fetch(`api/v1/${path}`, options);
+  if (answer.ok) return answer.json();
+  const message = (await answer.json().catch(() => null))?.message;
+  // Only `up` and `kynomesh dashboard` have these routes.
+  const isClosed = answer.status === 401 || !token;
+  throw new Error(isClosed ? "Only the set's operator sees tasks. Open the link that `kynomesh dashboard` prints." : (message ?? `It answered ${answer.status}.`));
 }

@@ -29,3 +29,8 @@ export function figure({ label, value, tone = "", hint = "" }) {
 export function row(...cells) {
   return element("tr", "", ...cells.map((cell) => element("td", "", cell)));
 }
+
+/** @param {string} href @param {string} text @returns {HTMLElement} */
+export function link(href, text) {
+  return Object.assign(element("a", "", text), { href });
+}

@@ -2,7 +2,7 @@
 
 import { Panel } from "./agent.js";
 import { clock } from "./charts.js";
-import { getOverview } from "./daemon.js";
+import { getOverview, hasToken } from "./daemon.js";
 import { part, setText } from "./dom.js";
 import { drawGraph, inCallOrder } from "./graph.js";
 import { journalTrouble, showJournal } from "./journal.js";
@@ -24,6 +24,7 @@ async function refresh() {
   const line = part(document, "#headline");
   setText(line, `${headline(agentdeploys)} ${journalTrouble(journal)}`.trim());
   line.classList.toggle("bad", agentdeploys.some(isInTrouble) || journalTrouble(journal) !== "");
+  part(document, "nav").hidden = !journal || !hasToken();
   showJournal(part(document, "#journal"), journal);
   part(document, "#calls").hidden = !drawGraph(part(document, "#graph"), agentdeploys, part(document, "#agents").clientWidth);
 

@@ -1,12 +1,17 @@
-// The tables of a panel: the agent's unserved calls, its replicas, its callers, and the changes of its replica count.
+// The tables of a panel: the agent's unserved calls, its replicas, its callers, the changes of its replica count, and its usage.
 
 import { clock } from "./charts.js";
 import { part, row } from "./dom.js";
+import { tokensInWords } from "./task.js";
+import { duration } from "./verdict.js";
 
 const DECISIONS = 5;
 
-/** @param {HTMLElement} panel @param {Summary} agent @returns {void} */
-export function showTables(panel, agent) {
+/** @param {HTMLElement} panel @param {Summary} agent @param {JournalSummary | null} journal @returns {void} */
+export function showTables(panel, agent, journal) {
+  const usage = journal?.usage.filter((it) => it.agent === agent.name) ?? [];
+  part(panel, ".usage").replaceChildren(...usage.map(usageRow));
+  part(panel, "table:has(.usage)").hidden = usage.length === 0;
   const unserved = agent.unserved.filter(({ recent }) => recent > 0);
   part(panel, ".unserved").replaceChildren(
     ...unserved.map(({ recent, description, reason }) => row(`${recent}`, `${description} (${reason})`)),
@@ -40,4 +45,10 @@ function callerRow({ name, isInPattern, requestsPerSecond, deniedPerSecond, deni
   const made = row(name, `${requestsPerSecond.toFixed(1)}/s`, facts.filter(Boolean).join("; "));
   made.classList.toggle("bad", deniedPerSecond > 0);
   return made;
+}
+
+/** @param {Usage} usage @returns {HTMLElement} */
+function usageRow({ version, caller, tasks, workingSeconds, tokens }) {
+  const used = tokens ? `tokens: ${tokensInWords(tokens)}` : "no tokens reported";
+  return row(`version ${version}`, caller, `tasks: ${tasks}`, `worked: ${duration(workingSeconds)}`, used);
 }

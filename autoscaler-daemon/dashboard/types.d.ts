@@ -16,6 +16,21 @@ interface JournalSummary {
   maxBytes: number | null;
   agents: AgentRecords[];
   warnings: string[];
+  usage: Usage[];
+}
+
+interface Usage {
+  agent: string;
+  version: string;
+  caller: string;
+  tasks: number;
+  workingSeconds: number;
+  tokens: Tokens | null;
+}
+
+interface Tokens {
+  input: number;
+  output: number;
 }
 
 interface AgentRecords {
@@ -123,7 +138,58 @@ interface AgentHistory {
   curve: Curve | null;
 }
 
+interface TaskPage {
+  tasks: TaskSummary[];
+  nextPageToken: string;
+}
+
+interface TaskSummary {
+  agent: string;
+  id: string;
+  context: string;
+  state: string;
+  changedAt?: string;
+  beganAt?: string;
+  workingSeconds?: number;
+  caller?: string;
+  replica?: string;
+  version?: string;
+  tokens?: Tokens;
+}
+
+interface TreeRow extends TaskSummary {
+  depth: number;
+  isInferred: boolean;
+}
+
+interface TaskDetails {
+  summary: TaskSummary;
+  task: A2aTask | null;
+  tree: TreeRow[];
+  isTreeCut: boolean;
+}
+
+interface A2aTask {
+  status?: { message?: { parts?: A2aPart[] } };
+  history?: { role?: string; parts?: A2aPart[] }[];
+  artifacts?: { name?: string; parts?: A2aPart[] }[];
+}
+
+interface A2aPart {
+  text?: string;
+  data?: unknown;
+  filename?: string;
+  mediaType?: string;
+  url?: string;
+}
+
 // The page's own types.
+
+/** In milliseconds since 1970. */
+interface TimeSpan {
+  from: number;
+  to: number;
+}
 
 type Measure = Exclude<keyof HistoryPoint, "at" | "isLoadKnown">;
 

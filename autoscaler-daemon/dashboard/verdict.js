@@ -51,5 +51,6 @@ export function figures({ inflight, waiting, refusedPerSecond, recentCalls: call
 /** @param {number | null | undefined} seconds @returns {string} */
 export function duration(seconds) {
   if (typeof seconds !== "number") return "–";
+  if (seconds >= 600) return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }

@@ -18,7 +18,10 @@ use crate::{
     },
     callers::CallerTracker,
     directory::OwnerDirectory,
-    health::monitor::{Health, HealthMonitor},
+    health::{
+        loops::SendLog,
+        monitor::{Health, HealthMonitor},
+    },
     losses::ConversationLosses,
     planner::{BrokerPlanner, PlanSender},
     rollout::judge::RolloutJudge,
@@ -50,6 +53,7 @@ pub(crate) struct AgentState {
     pub(crate) cut_drains: u64,
     pub(crate) losses: ConversationLosses,
     pub(crate) callers: CallerTracker,
+    pub(crate) sends: SendLog,
 }
 
 impl AgentState {
@@ -77,6 +81,7 @@ impl AgentState {
             u64::from(self.autoscaler.replicas.is_first_report_of_cut_drain(&report));
         self.losses.on_report(&report, now);
         self.callers.on_report(&report, now);
+        self.sends.on_report(&report, now);
         self.monitor.on_report(&report, now);
         let is_urgent = self.rollouts.on_report(&report, now);
         self.planner.on_report(&report, plans, now);

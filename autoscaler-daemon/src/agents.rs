@@ -19,7 +19,7 @@ use crate::{
         saved_cards::SavedCards,
         saved_state::{SavedAgent, SavedState},
     },
-    health::{monitor::Health, troubled_peer::name_troubled_peers},
+    health::{loops::find_loop, monitor::Health, troubled_peer::name_troubled_peers},
     journal::tracker::JournalTracker,
     planner::PlanSender,
     rollout::judge::RolloutDecision,
@@ -110,14 +110,16 @@ impl AgentTable {
         let (mut agents, now) = (self.lock(), self.now());
         agents.retain(|name, _| deploys.iter().any(|deploy| deploy.spec.agent.name == *name));
         self.journal().expire(now);
-        let assess = |deploy: &AgentDeploy| {
+        let loops = find_loops(deploys, &mut agents, now);
+        let assess = |(deploy, looping): (&AgentDeploy, _)| {
             let waits_for_peer = has_slow_peer(deploy, &agents);
             let agent = agents.entry(deploy.spec.agent.name.clone()).or_default();
             agent.autoscaler.has_slow_peer = waits_for_peer;
             agent.rollouts.set_idle_window(self.idle_window);
+            agent.monitor.looping = looping;
             agent.assess(deploy, now)
         };
-        let assessments = deploys.iter().map(assess).collect();
+        let assessments = deploys.iter().zip(loops).map(assess).collect();
         let judged = agents.iter_mut().filter_map(|(name, agent)| {
             Some((name.as_str(), (agent.health.as_mut()?, &agent.topology.peers[..])))
         });
@@ -199,6 +201,17 @@ impl AgentTable {
         };
         self.lock().iter().map(|(name, agent)| (name.clone(), saved(agent))).collect()
     }
+}
+
+/// For each of `deploys`, why it is looping, if it is.
+fn find_loops(
+    deploys: &[AgentDeploy],
+    agents: &mut BTreeMap<String, AgentState>,
+    now: Duration,
+) -> Vec<Option<String>> {
+    let sends =
+        agents.iter_mut().map(|(name, agent)| (name.as_str(), agent.sends.recent(now))).collect();
+    deploys.iter().map(|it| find_loop(&it.spec.agent.name, &sends, it.spec.max_hops()?)).collect()
 }
 
 /// Whether calls to one of the agent's peers may be slow for lack of replicas, as of that peer's last

@@ -1,17 +1,12 @@
 //! Tells the journal which replicas exist, and hears how it stands. It runs beside the control
 //! loop, so a journal that is stopped or frozen holds nothing up.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use kynomesh_proto::journal::{JournalStatus, SetReplicas, journal_client::JournalClient};
-use kynomesh_trust::{Identity, JOURNAL_NAME, grpc_channel};
-use tokio::{
-    net::TcpStream,
-    time::{sleep, timeout},
-};
-
+use kynomesh_trust::{Identity, JOURNAL_NAME, root_cause};
+use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
-
 use tracing::{info, warn};
 
 use crate::{
@@ -66,27 +61,10 @@ impl Link {
     async fn call(&mut self, replicas: SetReplicas) -> tonic::Result<JournalStatus> {
         let mut client = match self.client.take() {
             Some(client) => client,
-            None => JournalClient::new(channel(&self.address, &self.identity)),
+            None => JournalClient::new(self.identity.channel_to(&self.address, JOURNAL_NAME)),
         };
         let status = client.sync(replicas).await?.into_inner();
         self.client = Some(client);
         Ok(status)
     }
-}
-
-fn channel(address: &str, identity: &Identity) -> Channel {
-    let (address, identity) = (address.to_owned(), identity.clone());
-    grpc_channel(move || {
-        let (address, identity) = (address.clone(), identity.clone());
-        async move {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            identity.handshake(JOURNAL_NAME, stream).await
-        }
-    })
-}
-
-/// The errors around it say only "transport error".
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    error.source().map_or(error, root_cause)
 }

@@ -29,6 +29,7 @@ mod run;
 
 pub use self::{
     api::{
+        operator_routes::task_routes,
         overview::{Overview, Summary},
         replica_load::ReplicaLoad,
         routes::AGENTS_PATH,
@@ -44,8 +45,8 @@ pub use self::{
     callers::CallerTraffic,
     config::Config,
     health::{calls::RecentCalls, service_log::UnservedCalls},
-    journal::summary::{AgentRecordsSummary, JournalState, JournalSummary},
-    operator::OperatorToken,
+    journal::summary::{AgentRecordsSummary, JournalState, JournalSummary, UsageSummary},
+    operator::{OperatorToken, operator_identity},
     rollout::judge::RolloutDecision,
     run::{StartError, run},
 };

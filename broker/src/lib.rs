@@ -14,6 +14,7 @@
 //! | `upstream` | HTTP clients for the agent and for siblings |
 //! | `discovery` | The agent's card, routes and health |
 //! | `load` | The agent's work, and its failures |
+//! | `lineage` | Which send has caused which, across agents |
 //! | `queries` | The broker's own questions about a task, with its sender's credentials |
 //! | `journal` | Recording tasks, and reading those whose process has gone |
 //! | `tasks` | All that is known about tasks: which are here, how they stand, and whose they are |
@@ -33,6 +34,7 @@ mod daemon_link;
 mod discovery;
 mod drain;
 mod journal;
+mod lineage;
 mod load;
 mod net;
 mod owners;
@@ -47,7 +49,7 @@ mod upstream;
 
 pub use config::{
     ActivatedAgent, ActivatorConfig, AgentAddress, AgentPath, Config, Frontend, IpRange,
-    JournalAddress, Membership, PeerPort, Security, TlsFiles,
+    JournalAddress, KeySource, Membership, PeerPort, Security, TlsFiles,
 };
 pub use drain::{ControlError, Drained, request_drain};
 pub use kynomesh_a2a::url::{BaseUrl, InvalidValue};

@@ -4,14 +4,17 @@
 //! its task has ended or asks for input. `credentials` says which origins may be called. The forms of
 //! the messages are in the `a2a` crate.
 
+mod artifacts;
 mod card;
 mod credentials;
 mod json;
 mod redirect;
+mod setback;
 mod transport;
 mod turn;
 
 pub use self::{
+    artifacts::Artifacts,
     card::Card,
     credentials::Credentials,
     transport::Transport,

@@ -9,13 +9,18 @@ use kynomesh_a2a::{
     Binding,
     client::{Call, Target, decode_grpc},
     framing::{Piece, ReplySplitter, SplitError},
-    headers::is_grpc,
+    headers::{IDEMPOTENCY_KEY, is_grpc},
 };
 use reqwest::{Body, Certificate, Client, Request, Response, Url, redirect::Policy};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{credentials::Credentials, json, redirect::redirected};
+use crate::{
+    credentials::Credentials,
+    json,
+    redirect::redirected,
+    setback::{Kind, error_of},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -58,10 +63,14 @@ impl Transport {
 
     /// Every request goes through here, so that its origin is checked, and that of each redirect.
     async fn send(&self, client: &Client, mut request: Request) -> Result<Response> {
+        let method = request.method().clone();
         for _ in 0..=MAX_REDIRECTS {
             self.credentials.check(request.url())?;
             let copy = request.try_clone().context("the request cannot be copied")?;
-            let reply = client.execute(copy).await.map_err(reqwest::Error::without_url)?;
+            let reply = client
+                .execute(copy)
+                .await
+                .map_err(|cause| unanswered(cause, request.method() == method))?;
             match redirected(request, &reply)? {
                 Some(next) => request = next,
                 None => return Ok(reply),
@@ -87,21 +96,34 @@ impl Transport {
         mut on_message: impl FnMut(Value) -> Result<()>,
     ) -> Result<()> {
         let client = if target.binding == Binding::Grpc { &self.grpc } else { &self.http };
-        let reply = self.send(client, target.request(call)?.try_into()?).await;
+        let mut request = target.request(call)?;
+        // One from the user's own flags is among the default headers, and this would replace it.
+        if let Some(message) =
+            call.message().filter(|_| !self.credentials.headers.contains_key(IDEMPOTENCY_KEY))
+        {
+            request.headers_mut().insert(IDEMPOTENCY_KEY, message.id.as_str().try_into()?);
+        }
+        let reply = self.send(client, request.try_into()?).await;
         let reply = reply.with_context(|| format!("cannot call {}", target.url))?;
         let (status, mut headers) = (reply.status(), reply.headers().clone());
         let is_grpc = is_grpc(&headers);
         let trailers = read_messages(reply, |bytes| match is_grpc {
             true => on_message(decode_grpc(call.operation(), target.version, bytes)?),
-            false => on_message(unwrap_reply(status, bytes)?),
+            false => on_message(unwrap_reply(status, &headers, bytes)?),
         });
+        let trailers = trailers.await?;
         // A gRPC reply with no body has its status in its head.
-        headers.extend(trailers.await?);
+        headers.extend(trailers);
         match tonic::Status::from_header_map(&headers) {
             _ if !is_grpc => Ok(()),
             Some(status) if status.code() == tonic::Code::Ok => Ok(()),
-            Some(status) => bail!("the agent answered {:?}: {}", status.code(), status.message()),
-            None => bail!("the reply has ended with no gRPC status"),
+            Some(status) => Err(error_of(
+                Kind::of_grpc(&status, &headers),
+                format!("the agent answered {:?}: {}", status.code(), status.message()),
+            )),
+            None => {
+                Err(error_of(Some(Kind::Broken), "the reply has ended with no gRPC status".into()))
+            }
         }
     }
 }
@@ -113,7 +135,16 @@ fn limited(reply: Response) -> Limited<Body> {
 /// Only the innermost cause, since each layer around it repeats the one before.
 fn broken(cause: &(dyn Error + 'static)) -> anyhow::Error {
     let innermost = iter::successors(Some(cause), |it| (*it).source()).last().unwrap_or(cause);
-    anyhow!("the agent has broken off its reply ({innermost}); its log may say why")
+    error_of(
+        Some(Kind::Broken),
+        format!("the agent has broken off its reply ({innermost}); its log may say why"),
+    )
+}
+
+/// A redirect that changes the method leads to the result of a call that has run.
+fn unanswered(cause: reqwest::Error, is_same_call: bool) -> anyhow::Error {
+    let kind = if cause.is_connect() && is_same_call { Kind::NOT_CONNECTED } else { Kind::Broken };
+    error_of(Some(kind), format!("{:#}", anyhow::Error::from(cause.without_url())))
 }
 
 /// Returns the reply's trailers.
@@ -144,7 +175,7 @@ async fn read_messages(
 
 fn unreadable(status: StatusCode, error: SplitError) -> anyhow::Error {
     match error {
-        SplitError::Failed(_, data) => match unwrap_reply(status, &data) {
+        SplitError::Failed(_, data) => match unwrap_reply(status, &HeaderMap::new(), &data) {
             Ok(message) => anyhow!("the agent answered: {}", error_text(&message)),
             Err(error) => error,
         },
@@ -153,7 +184,7 @@ fn unreadable(status: StatusCode, error: SplitError) -> anyhow::Error {
 }
 
 /// Takes a reply out of its JSON-RPC envelope, if it has one, or gives the error that it holds.
-fn unwrap_reply(status: StatusCode, bytes: &[u8]) -> Result<Value> {
+fn unwrap_reply(status: StatusCode, headers: &HeaderMap, bytes: &[u8]) -> Result<Value> {
     let text = String::from_utf8_lossy(bytes);
     let with_status = if status.is_success() { String::new() } else { format!(" {status}") };
     let Ok(mut reply) = json::parse(&text) else {
@@ -165,7 +196,8 @@ fn unwrap_reply(status: StatusCode, bytes: &[u8]) -> Result<Value> {
     if !status.is_success() || !reply["error"].is_null() {
         let remedy =
             if status == StatusCode::UNAUTHORIZED { " (see --api-key and --token)" } else { "" };
-        bail!("the agent answered{with_status}: {}{remedy}", error_text(&reply));
+        let text = format!("the agent answered{with_status}: {}{remedy}", error_text(&reply));
+        return Err(error_of(Kind::of_json(&reply, headers), text));
     }
     Ok(reply.get_mut("result").map(Value::take).unwrap_or(reply))
 }

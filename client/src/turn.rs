@@ -8,12 +8,18 @@ use kynomesh_a2a::{
     scan::Outcome,
 };
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
 
-use crate::transport::Transport;
+use crate::{setback::Kind, transport::Transport};
 
 /// Between two looks at a task that has outlived its call.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
+/// For how long a call that has not run is tried again.
+const RETRY_TIME: Duration = Duration::from_secs(30);
+/// An agent that has broken off a stream may leave its task `working` for ever. So that task is
+/// followed only until it has not changed for this long.
+const STILL_TIME: Duration = Duration::from_secs(300);
 
 /// Calls one interface of one agent.
 #[derive(Clone)]
@@ -50,6 +56,45 @@ pub struct Reply<'a> {
 }
 
 impl Client {
+    /// Makes a call that has one reply, and returns that.
+    pub async fn ask(&self, call: Call<'_>) -> Result<Value> {
+        let mut reply = None;
+        let keep = |json| {
+            reply = Some(json);
+            Ok(())
+        };
+        self.call_until_run(call, keep).await?;
+        reply.context("the agent's reply is empty")
+    }
+
+    /// Tries again for as long as that cannot make anything happen twice.
+    async fn call_until_run(
+        &self,
+        call: Call<'_>,
+        mut on_message: impl FnMut(Value) -> Result<()>,
+    ) -> Result<()> {
+        let (deadline, mut last_warning) = (Instant::now() + RETRY_TIME, String::new());
+        loop {
+            let Err(error) = self.transport.call(&self.target, call, &mut on_message).await else {
+                return Ok(());
+            };
+            let pause = match Kind::of(&error) {
+                Some(Kind::NotRun(pause)) => pause.clamp(POLL_PERIOD, 2 * RETRY_TIME),
+                Some(Kind::Broken) if matches!(call, Call::GetTask(_)) => POLL_PERIOD,
+                _ => return Err(error),
+            };
+            if Instant::now() + pause > deadline {
+                return Err(error);
+            }
+            let warning = format!("{error:#}");
+            if warning != last_warning {
+                warn!("trying again for up to {} s: {warning:?}", RETRY_TIME.as_secs());
+            }
+            last_warning = warning;
+            sleep(pause).await;
+        }
+    }
+
     /// `progress` has the ids that are known before the call.
     pub async fn follow(
         &self,
@@ -57,12 +102,35 @@ impl Client {
         mut progress: Progress,
         mut on_reply: impl FnMut(Reply) -> Result<()>,
     ) -> Result<Progress> {
-        self.call(call, &mut progress, &mut on_reply).await?;
+        let mut broken = match self.call(call, &mut progress, &mut on_reply).await {
+            Err(error)
+                if Kind::of(&error) == Some(Kind::Broken) && progress.outcome.may_be_running() =>
+            {
+                warn!("following the task by polling: {:?}", format!("{error:#}"));
+                Some(error)
+            }
+            result => result.map(|()| None)?,
+        };
+        let (mut last, mut changed_at) = (Value::Null, Instant::now());
         while progress.outcome == Outcome::Unknown || progress.outcome.may_be_running() {
             let task = progress.task.clone();
             ensure!(!task.is_empty(), "the agent has answered with no task and no message");
+            if let Some(error) = broken.take_if(|_| changed_at.elapsed() > STILL_TIME) {
+                return Err(error
+                    .context(format!("the task {task} has not changed since its stream broke")));
+            }
             sleep(POLL_PERIOD).await;
-            self.call(Call::GetTask(&task), &mut progress, &mut on_reply).await?;
+            let note_change = |reply: Reply| {
+                if broken.is_some() && reply.json != last {
+                    (last, changed_at) = (reply.json.clone(), Instant::now());
+                }
+                on_reply(reply)
+            };
+            let polled = self.call(Call::GetTask(&task), &mut progress, note_change).await;
+            polled.map_err(|error| match &broken {
+                Some(cause) => error.context(format!("{cause:#}")),
+                None => error,
+            })?;
         }
         Ok(progress)
     }
@@ -96,6 +164,6 @@ impl Client {
             progress.outcome = outcome.filter(|_| !is_old).unwrap_or(progress.outcome);
             on_reply(Reply { json, event, is_old, progress })
         };
-        self.transport.call(&self.target, call, on_message).await
+        self.call_until_run(call, on_message).await
     }
 }

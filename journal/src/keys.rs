@@ -9,6 +9,8 @@ use aws_lc_rs::{
     error::Unspecified,
     hkdf, hmac, rand,
 };
+use bytes::Bytes;
+use prost::Message;
 
 use crate::error::{Result, StoreError};
 
@@ -66,8 +68,21 @@ impl Keys {
         self.hash("scope", &[agent.as_bytes(), scope])
     }
 
+    /// Its first half stands for the id, and its second for the scope. So an operator finds a context
+    /// in all scopes as one range.
     pub(crate) fn context(&self, scope: &Hash, id: &[u8]) -> Hash {
-        self.hash("context", &[scope, id])
+        let of_id = self.hash("context", &[id]);
+        std::array::from_fn(|at| if at < of_id.len() / 2 { of_id[at] } else { scope[at] })
+    }
+
+    /// The least and the greatest hash that a context with this id can have.
+    pub(crate) fn context_range(&self, id: &[u8]) -> [Hash; 2] {
+        [u8::MIN, u8::MAX].map(|byte| self.context(&[byte; _], id))
+    }
+
+    /// Whose share of the store something counts in: the verified caller's, or else the scope's.
+    pub(crate) fn holder(&self, agent: &str, scope: &[u8], caller: &str) -> Hash {
+        if caller.is_empty() { self.scope(agent, scope) } else { self.caller(caller) }
     }
 
     pub(crate) fn caller(&self, name: &str) -> Hash {
@@ -103,6 +118,15 @@ impl Keys {
         let length = open().ok_or_else(|| StoreError::Damaged("a record was altered".into()))?;
         sealed.truncate(length);
         Ok(sealed)
+    }
+
+    pub(crate) fn open_message<T: Message + Default>(
+        &self,
+        place: &[u8],
+        sealed: Vec<u8>,
+    ) -> Result<T> {
+        let text = Bytes::from(self.open(place, sealed)?);
+        T::decode(text).map_err(|cause| StoreError::Damaged(cause.to_string()))
     }
 }
 

@@ -1,13 +1,12 @@
 //! All that the agent has said so far in answer to one message.
 
-use std::{collections::VecDeque, mem};
+use std::collections::VecDeque;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use kynomesh_a2a::{
-    client::{Artifact, Event, FilePart, Part, Status},
+    client::{Event, Part, Status},
     scan::Outcome,
 };
-use kynomesh_client::Progress;
+use kynomesh_client::{Artifacts, Progress};
 
 /// How many status updates are kept for a host that is not waiting, or is slow to take them.
 const KEPT_UPDATES: usize = 32;
@@ -22,7 +21,7 @@ pub(crate) struct Report {
     pub(crate) error: Option<String>,
     pub(crate) needs_authorization: bool,
     messages: Vec<Part>,
-    artifacts: Vec<Artifact>,
+    artifacts: Artifacts,
     /// What came with the last status, such as a question or the cause of a failure.
     remark: Vec<Part>,
     /// What the agent has said last. Some give their answer only so, before a bare last status.
@@ -36,31 +35,16 @@ impl Report {
         Self { progress, ..Self::default() }
     }
 
-    pub(crate) fn add(&mut self, event: Event) {
-        if event.is_snapshot && !event.artifacts.is_empty() {
-            self.artifacts.clear();
-        }
-        for mut artifact in event.artifacts {
-            // A whole task has each chunk of a text or a file as a part.
-            if event.is_snapshot {
-                let chunks = mem::take(&mut artifact.parts);
-                append(&mut artifact.parts, chunks);
-            }
-            let known =
-                self.artifacts.iter_mut().find(|it| !event.is_snapshot && it.id == artifact.id);
-            match known {
-                Some(known) if artifact.is_appended => append(&mut known.parts, artifact.parts),
-                Some(known) => *known = artifact,
-                None => self.artifacts.push(artifact),
-            }
-        }
+    pub(crate) fn add(&mut self, mut event: Event) {
+        self.artifacts.take_from(&mut event);
         self.messages.extend(event.message.unwrap_or_default());
         if let Some(status) = event.status {
             self.note_update(&status);
             (self.needs_authorization, self.remark) = (status.needs_authorization, status.remark);
         }
+        let last_in_history = event.history.last().filter(|it| it.is_agents).map(|it| &it.parts);
         if let Some(said) =
-            [&self.remark, &event.last_in_history].into_iter().find(|it| !it.is_empty())
+            [&self.remark].into_iter().chain(last_in_history).find(|it| !it.is_empty())
         {
             self.last_said = said.clone();
         }
@@ -86,8 +70,7 @@ impl Report {
 
     /// The answer. A text or a file that has come in chunks is one part.
     pub(crate) fn parts(&self) -> Vec<Part> {
-        let artifacts = self.artifacts.iter().flat_map(|it| &it.parts);
-        let all: Vec<_> = self.messages.iter().chain(artifacts).cloned().collect();
+        let all: Vec<_> = self.messages.iter().chain(self.artifacts.parts()).cloned().collect();
         if all.is_empty() && self.progress.outcome == Outcome::Done {
             return self.last_said.clone();
         }
@@ -95,38 +78,6 @@ impl Report {
         let remark: Vec<_> = self.remark.iter().filter(|it| !all.contains(it)).cloned().collect();
         all.into_iter().chain(remark).collect()
     }
-}
-
-fn append(parts: &mut Vec<Part>, more: Vec<Part>) {
-    for part in more {
-        match (parts.last_mut(), &part) {
-            (Some(Part::Text(text)), Part::Text(more)) => *text += more,
-            (Some(Part::File(file)), Part::File(more)) if is_chunk_of(file, more) => {
-                if append_base64(&mut file.base64, &more.base64).is_none() {
-                    parts.push(part);
-                }
-            }
-            _ => parts.push(part),
-        }
-    }
-}
-
-/// A chunk repeats its file's name, or has no name and no type. Anything else may be another file.
-fn is_chunk_of(file: &FilePart, part: &FilePart) -> bool {
-    let is_same =
-        if part.name.is_empty() { part.media_type.is_empty() } else { part.name == file.name };
-    is_same && file.url.is_empty() && part.url.is_empty()
-}
-
-/// Only the last group of digits is encoded again, since it may be padded. If either text is not
-/// base64, nothing changes.
-fn append_base64(base64: &mut String, more: &str) -> Option<()> {
-    let kept = base64.len().saturating_sub(4);
-    let mut bytes = BASE64_STANDARD.decode(base64.get(kept..)?).ok()?;
-    BASE64_STANDARD.decode_vec(more, &mut bytes).ok()?;
-    base64.truncate(kept);
-    BASE64_STANDARD.encode_string(bytes, base64);
-    Some(())
 }
 
 #[cfg(test)]

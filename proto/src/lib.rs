@@ -3,6 +3,7 @@
 
 pub mod activator;
 pub mod admission;
+mod lineage;
 pub mod ports;
 pub mod results;
 pub mod sdk;

@@ -64,7 +64,7 @@ const fn reason(name: &'static str, kind: Kind, description: &'static str) -> Re
 
 /// Each one. The last stands for all that are not listed.
 #[rustfmt::skip]
-pub static REASONS: [Reason; 33] = [
+pub static REASONS: [Reason; 39] = [
     reason(OVERLOADED, Kind::NoRoom, "were refused at rateLimit.maxInFlight, or by a full queue"),
     reason(AGENT_OVERLOADED, Kind::NoRoom, "were refused by the agent as too many"),
     reason("CALLER_AT_LIMIT", Kind::CallerAtLimit, "were refused at rateLimit.perCaller"),
@@ -95,6 +95,12 @@ pub static REASONS: [Reason; 33] = [
     reason("GRPC_NOT_SERVED", Kind::Denied, "used gRPC, which the agent does not serve"),
     reason("AMBIGUOUS_REQUEST", Kind::Denied, "could not be checked for private tasks"),
     reason("TOO_LARGE_TO_TRANSLATE", Kind::Denied, "were too large to translate"),
+    reason("TOO_LARGE_TO_DEDUPLICATE", Kind::Denied, "were too large to be checked for repeats"),
+    reason("TOO_MANY_HOPS", Kind::CallersOwn, "were refused at maxHops"),
+    reason("KEY_TOO_SHORT", Kind::CallersOwn, "had no credential, and a short idempotency key"),
+    reason("KEY_REUSED", Kind::CallersOwn, "had the idempotency key of another message"),
+    reason("FIRST_SEND_NOT_RUN", Kind::CallersOwn, "repeated a send that was refused"),
+    reason("FIRST_SEND_LOST", Kind::CallersOwn, "repeated a send whose answer was lost"),
     reason(FOLLOW_UP_ERROR, Kind::CallersOwn, "named a task, and got an error from the agent"),
     reason("TASK_NOT_FOUND", Kind::CallersOwn, "named a task that is not their caller's"),
     reason("OTHER", Kind::CallersOwn, "were malformed or too slow; see broker_errors_total"),

@@ -121,8 +121,10 @@ impl Runner {
         // It is printed now too, since an agent that crashes at its start is never ready.
         let link = self.dashboard_link();
         info!("starting; the dashboard is at {link}");
+        let tasks_link = self.operator_token.tasks_link(&daemon_url);
         let once_ready = async {
             join_all(relays.iter().map(TcpRelay::ready)).await;
+            info!("the set's tasks are at {tasks_link}");
             info!(daemon = daemon_url, "every agent is ready; the dashboard is at {link}");
             when_ready.then(|()| std::future::pending::<()>()).await;
         };

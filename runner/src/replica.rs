@@ -44,7 +44,7 @@ impl ReplicaSpec {
         let [own, other] = [&self.deploy.spec, &other.spec].map(|spec| {
             let AgentDeploySpec { agent, topology, journal, .. } = spec;
             let flags = [agent.broker_flags(true), spec.security_flags("")];
-            (&agent.container, &agent.broker_container, flags, topology, journal)
+            (&agent.container, &agent.broker_container, flags, topology, journal, spec.max_hops())
         });
         own == other
     }
@@ -216,7 +216,8 @@ fn broker(
     let (agent, mut command) = (&spec.deploy.spec.agent, run_dir.command("broker"));
     command
         .envs(broker_variables(&spec.deploy)?)
-        .envs(run_dir.journal_variables(&spec.deploy.spec));
+        .envs(run_dir.journal_variables(&spec.deploy.spec))
+        .envs(spec.deploy.spec.max_hops_variable());
     command
         .args(run_dir.broker_flags(&spec.deploy.spec))
         .arg(format!("--agent=http://{}", at.http));

@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use kynomesh_api::{AgentDeploySpec, AgentSet, names};
-use kynomesh_daemon::LocalBackend;
+use kynomesh_daemon::{LocalBackend, operator_identity};
 use kynomesh_trust::{
     self as trust, CERT_FILE, Credential, Identity, KEY_FILE, LONG_LIFETIME, Purpose,
 };
@@ -68,10 +68,11 @@ impl RunDir {
             tempfile::Builder::new().prefix(DIRECTORY_PREFIX).permissions(private).tempdir()?;
         let cleanup = Cleanup::start(&kynomesh, run.path())?.into();
         let run = run.keep();
+        let journal = ReservedPort::any()?;
         let run_dir = Self {
-            _running: mark_running(&run, daemon.address.port())?,
+            _running: mark_running(&run, [daemon.address.port(), journal.address.port()])?,
             daemon,
-            journal: ReservedPort::any()?,
+            journal,
             backend: LocalBackend { state: state.unwrap_or_else(|| run.clone()), run },
             cleanup,
             kynomesh,
@@ -99,6 +100,11 @@ impl RunDir {
             run_dir.journal_identity_dir(),
             Purpose::Identity,
             &[trust::JOURNAL_NAME.into()],
+        )?;
+        run_dir.issue(
+            operator_identity(&run_dir.backend.run).0,
+            Purpose::Identity,
+            &[trust::OPERATOR_NAME.into()],
         )?;
         run_dir.issue(
             run_dir.serving_dir(),

@@ -6,23 +6,29 @@ use std::{
     env,
     fs::{self, File, TryLockError},
     io::{self, Write},
+    net::SocketAddr,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use kynomesh_daemon::LocalBackend;
+use kynomesh_daemon::{LocalBackend, OperatorToken, operator_identity};
+use kynomesh_trust::JOURNAL_NAME;
 use rustix::process::geteuid;
+use tonic::transport::Channel;
 
-use crate::cleanup::DIRECTORY_PREFIX;
+use crate::{cleanup::DIRECTORY_PREFIX, ports::HOST};
 
-/// It holds the daemon's port.
+/// It holds the daemon's port and the journal's.
 const LOCK_FILE: &str = "up.lock";
 
 /// Marks the run directory as in use, until the file is dropped.
-pub(crate) fn mark_running(directory: &Path, daemon_port: u16) -> io::Result<File> {
+pub(crate) fn mark_running(
+    directory: &Path,
+    [daemon_port, journal_port]: [u16; 2],
+) -> io::Result<File> {
     let mut file = File::create(directory.join(LOCK_FILE))?;
     file.lock()?;
-    write!(file, "{daemon_port}")?;
+    write!(file, "{daemon_port} {journal_port}")?;
     Ok(file)
 }
 
@@ -30,6 +36,7 @@ pub(crate) fn mark_running(directory: &Path, daemon_port: u16) -> io::Result<Fil
 pub struct RunningUp {
     /// It tells this one from the others.
     pub daemon_port: u16,
+    journal_port: u16,
     /// The files that it shares with its daemon.
     pub backend: LocalBackend,
 }
@@ -50,6 +57,18 @@ impl RunningUp {
         Self::at(self.backend.run.clone()).is_some()
     }
 
+    /// A channel to its journal, with the operator's certificate.
+    pub fn journal(&self) -> Channel {
+        let address = SocketAddr::from((HOST, self.journal_port)).to_string();
+        operator_identity(&self.backend.run).channel_to(&address, JOURNAL_NAME)
+    }
+
+    /// The link to its dashboard, which holds a secret.
+    pub fn dashboard_link(&self) -> Option<String> {
+        let daemon = SocketAddr::from((HOST, self.daemon_port));
+        Some(OperatorToken::read(&self.backend.run)?.link(&format!("http://{daemon}")))
+    }
+
     /// Anybody can make a directory of such a name, and root could enter another user's.
     fn at(run: PathBuf) -> Option<Self> {
         fs::symlink_metadata(&run)
@@ -57,8 +76,10 @@ impl RunningUp {
             .filter(|it| it.is_dir() && it.uid() == geteuid().as_raw())?;
         let file = File::open(run.join(LOCK_FILE)).ok()?;
         let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
-        let daemon_port = io::read_to_string(file).ok()?.parse().ok()?;
-        Some(Self { daemon_port, backend: LocalBackend { state: run.clone(), run } })
+        let ports = io::read_to_string(file).ok()?;
+        let (daemon_port, journal_port) = ports.split_once(' ')?;
+        let (daemon_port, journal_port) = (daemon_port.parse().ok()?, journal_port.parse().ok()?);
+        Some(Self { daemon_port, journal_port, backend: LocalBackend { state: run.clone(), run } })
     }
 }
 
@@ -69,8 +90,8 @@ mod tests {
     #[test]
     fn a_directory_that_an_up_has_left_behind_is_not_found() {
         let [live, left] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let _lock = mark_running(live.path(), 9432).unwrap();
-        fs::write(left.path().join(LOCK_FILE), "9432").unwrap();
+        let _lock = mark_running(live.path(), [9432, 1]).unwrap();
+        fs::write(left.path().join(LOCK_FILE), "9432 1").unwrap();
         let ports = [&live, &left].map(|it| Some(RunningUp::at(it.path().into())?.daemon_port));
         assert_eq!(ports, [Some(9432), None]);
     }

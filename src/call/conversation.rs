@@ -1,6 +1,9 @@
 //! Sends one message after another, each until its task has ended or asks for input.
 
-use std::io::{IsTerminal, stdin};
+use std::{
+    io::{IsTerminal, stdin},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result};
 use kynomesh_a2a::{
@@ -9,11 +12,12 @@ use kynomesh_a2a::{
 };
 use kynomesh_client::{Client, Progress, Reply};
 
-use super::printer::Printer;
+use super::{output_dir::OutputDir, printer::Printer};
 
 pub(crate) struct Conversation {
     pub(crate) client: Client,
     pub(crate) printer: Printer,
+    pub(crate) output_dir: Option<OutputDir>,
 }
 
 /// How the last message has turned out.
@@ -24,6 +28,16 @@ pub(crate) enum Ending {
     Failed,
     /// Its task asks for input, and there is no more.
     Waiting,
+}
+
+impl Ending {
+    pub(crate) fn exit_code(self) -> ExitCode {
+        match self {
+            Self::Done => ExitCode::SUCCESS,
+            Self::Failed => ExitCode::from(3),
+            Self::Waiting => ExitCode::from(4),
+        }
+    }
 }
 
 impl Conversation {
@@ -40,6 +54,7 @@ impl Conversation {
             message.id = a2a::new_message_id();
             let progress = self.send(&message).await;
             self.printer.end_line()?;
+            self.output_dir.iter_mut().try_for_each(OutputDir::save)?;
             let Progress { task, context, outcome } = match progress {
                 // A person can try again. A script must not go on as if nothing had happened.
                 Err(error) if is_chat && stdin().is_terminal() => {
@@ -70,7 +85,13 @@ impl Conversation {
     async fn send(&mut self, message: &UserMessage) -> Result<Progress> {
         let known = Progress { context: message.context.clone(), ..Progress::default() };
         let call = if self.client.can_stream { Call::Stream(message) } else { Call::Send(message) };
-        let print = |it: Reply| Ok(self.printer.print(&it.json, &it.event, it.is_old)?);
+        let print = |Reply { json, event, is_old, .. }: Reply| {
+            self.printer.print(&json, &event, is_old)?;
+            if let Some(output_dir) = self.output_dir.as_mut().filter(|_| !is_old) {
+                output_dir.add(event);
+            }
+            Ok(())
+        };
         self.client.follow(call, known, print).await
     }
 }

@@ -1,9 +1,11 @@
 //! `kynomesh call`: `conversation` decides what to send next, and `printer` shows the replies.
 
 mod conversation;
+mod output_dir;
 mod printer;
 
 pub(crate) use self::{
     conversation::{Conversation, Ending},
-    printer::Printer,
+    output_dir::OutputDir,
+    printer::{Printer, note, text_of},
 };

@@ -12,14 +12,14 @@ use kynomesh_a2a::{
 };
 use serde_json::Value;
 
-use crate::terminal::without_escapes;
+use crate::terminal::{json_line, without_escapes};
 
 #[derive(Default)]
 pub(crate) struct Printer {
     is_json: bool,
     is_mid_line: bool,
     /// What has been printed of each artifact, since a whole task repeats it.
-    artifacts: HashMap<String, String>,
+    artifacts: HashMap<String, Vec<Part>>,
     last_remark: String,
 }
 
@@ -29,16 +29,16 @@ impl Printer {
     }
 
     /// `is_old` says that the event tells of an earlier turn.
-    pub(super) fn print(&mut self, json: &Value, event: &Event, is_old: bool) -> io::Result<()> {
+    pub(crate) fn print(&mut self, json: &Value, event: &Event, is_old: bool) -> io::Result<()> {
         if self.is_json {
-            return writeln!(stdout(), "{json}");
+            return writeln!(stdout(), "{}", json_line(json)?);
         }
         if let Some(parts) = &event.message {
             self.end_line()?;
             self.write(&text_of(parts))?;
         }
         for artifact in &event.artifacts {
-            let (is_continued, text) = self.news_of(artifact, event.is_snapshot);
+            let (is_continued, text) = self.news_of(artifact, event);
             if !is_old && !text.is_empty() {
                 if !is_continued {
                     self.end_line()?;
@@ -50,15 +50,19 @@ impl Printer {
     }
 
     /// The text that has not been printed yet, and whether it continues some that has.
-    fn news_of(&mut self, artifact: &Artifact, is_snapshot: bool) -> (bool, String) {
+    fn news_of(&mut self, artifact: &Artifact, event: &Event) -> (bool, String) {
         let (printed, text) =
             (self.artifacts.entry(artifact.id.clone()).or_default(), text_of(&artifact.parts));
         if artifact.is_appended {
-            printed.push_str(&text);
+            printed.extend_from_slice(&artifact.parts);
             return (true, text);
         }
-        let old = std::mem::replace(printed, text.clone());
-        match text.strip_prefix(&old).filter(|_| is_snapshot && !old.is_empty()) {
+        let old = text_of(printed);
+        if event.may_be_behind() && old.starts_with(&text) {
+            return (true, String::new());
+        }
+        printed.clone_from(&artifact.parts);
+        match text.strip_prefix(&old).filter(|_| event.is_snapshot && !old.is_empty()) {
             Some(rest) => (true, rest.to_owned()),
             None => (false, text),
         }
@@ -86,6 +90,9 @@ impl Printer {
         outcome: Outcome,
     ) -> io::Result<()> {
         self.last_remark.clear();
+        if outcome != Outcome::Interrupted {
+            self.artifacts.clear();
+        }
         match outcome {
             Outcome::Failed | Outcome::Canceled => {
                 note(&format!("task {task}: {}", outcome.label()))
@@ -120,7 +127,7 @@ impl Printer {
         }
     }
 
-    pub(super) fn end_line(&mut self) -> io::Result<()> {
+    pub(crate) fn end_line(&mut self) -> io::Result<()> {
         if self.is_mid_line { self.write("\n") } else { Ok(()) }
     }
 
@@ -132,12 +139,12 @@ impl Printer {
     }
 }
 
-fn note(text: &str) -> io::Result<()> {
+pub(crate) fn note(text: &str) -> io::Result<()> {
     writeln!(stderr(), "{}", without_escapes(text))
 }
 
 /// Pieces of text are joined as they are, since agents stream a word to a part.
-fn text_of(parts: &[Part]) -> String {
+pub(crate) fn text_of(parts: &[Part]) -> String {
     let mut all = String::new();
     for part in parts {
         let line = match part {

@@ -31,6 +31,12 @@ fn has_ipv6() -> bool {
     TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok()
 }
 
+/// For an argument that may be something else: it is a URL if it has a scheme, or is a `HOST:PORT`.
+pub(super) fn written_like_url(text: &str) -> Option<Url> {
+    let url = http_url(text).ok().filter(|_| !text.contains(char::is_whitespace))?;
+    (text.contains("://") || url.port().is_some()).then_some(url)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

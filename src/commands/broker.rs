@@ -12,8 +12,8 @@ use clap::{builder::BoolishValueParser, value_parser};
 use http::HeaderName;
 use kynomesh_api::PodTemplate;
 use kynomesh_broker::{
-    AgentAddress, AgentPath, BaseUrl, Config, Frontend, IpRange, JournalAddress, Membership,
-    TlsFiles,
+    AgentAddress, AgentPath, BaseUrl, Config, Frontend, IpRange, JournalAddress, KeySource,
+    Membership, TlsFiles,
 };
 use kynomesh_proto::{
     admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS},
@@ -23,7 +23,11 @@ use kynomesh_proto::{
 use kynomesh_trust::Identity;
 use tracing::warn;
 
-use super::{broker_journal::JournalArgs, broker_security::SecurityArgs, loopback, socket_address};
+use super::{
+    broker_journal::{JournalArgs, KeyName},
+    broker_security::SecurityArgs,
+    loopback, socket_address,
+};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -122,6 +126,9 @@ pub(crate) struct Args {
     /// A header by which the agent tells callers apart; the journal shows a task only to the same value
     #[arg(long, env = "KYNOMESH_CREDENTIAL_HEADERS", value_name = "NAME", value_delimiter = ',')]
     credential_header: Vec<HeaderName>,
+    /// Run a send only once for each of these keys; it needs a journal
+    #[arg(long, env = "KYNOMESH_DEDUPLICATE", value_name = "KEY", value_delimiter = ',')]
+    deduplicate: Vec<KeyName>,
     #[command(flatten)]
     security: SecurityArgs,
     #[command(flatten)]
@@ -159,6 +166,9 @@ struct SetArgs {
     /// How long `kynomesh drain` and SIGUSR1 wait for live conversations, before the drain; 0 for a shared store
     #[arg(long, env = "KYNOMESH_HOLD_SECONDS", value_name = "SECONDS", default_value_t = 0)]
     hold_seconds: u32,
+    /// Refuse a send to which more calls between agents have led [default: they are not counted]
+    #[arg(long, env = "KYNOMESH_MAX_HOPS", value_name = "COUNT")]
+    max_hops: Option<u32>,
     /// Start as if SIGUSR1 had come
     #[arg(long, hide = true)]
     retire: bool,
@@ -205,7 +215,12 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
         access_log: args.access_log,
         journal: args.own_journal.start()?.or(of_set),
         credential_headers: args.credential_header,
+        deduplicate: args.deduplicate.into_iter().map(KeySource::from).collect(),
     };
+    ensure!(
+        frontend.journal.is_some() || frontend.deduplicate.is_empty(),
+        "the keys of --deduplicate are kept in a journal; add --journal-dir"
+    );
     Ok(Config {
         frontend: frontend.into(),
         agent: args.agent,
@@ -228,6 +243,7 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
             version: set.replica_version.unwrap_or_default(),
             hold: Duration::from_secs(set.hold_seconds.into()),
             retires_at_once: set.retire,
+            max_hops: set.max_hops,
         }),
     })
 }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use ipnet::IpNet;
-use kynomesh_broker::JournalAddress;
+use kynomesh_broker::{JournalAddress, KeySource};
 use kynomesh_journal::{Settings, parse_range, parse_retention, parse_size};
 
 #[derive(clap::Args)]
@@ -24,6 +24,23 @@ pub(super) struct JournalArgs {
     #[arg(long, env = "KYNOMESH_WEBHOOK_RANGES", value_name = "RANGE", value_delimiter = ',',
           value_parser = parse_range, requires = "journal_dir")]
     webhook_range: Vec<IpNet>,
+}
+
+/// As an AgentSet has them.
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "camelCase")]
+pub(super) enum KeyName {
+    IdempotencyKey,
+    MessageId,
+}
+
+impl From<KeyName> for KeySource {
+    fn from(name: KeyName) -> Self {
+        match name {
+            KeyName::IdempotencyKey => Self::Header,
+            KeyName::MessageId => Self::MessageId,
+        }
+    }
 }
 
 impl JournalArgs {

@@ -8,18 +8,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use kynomesh_a2a::{
-    Binding,
-    client::{Content, File, UserMessage},
-};
+use kynomesh_a2a::client::{Content, File, UserMessage};
 use kynomesh_client::Card;
 use reqwest::Url;
 
 use super::{
-    address::http_url,
-    client_flags::{ClientArgs, local_entry},
+    address::written_like_url,
+    client_flags::{BindingFlag, ClientArgs, local_entry},
 };
-use crate::call::{Conversation, Ending, Printer};
+use crate::call::{Conversation, OutputDir, Printer};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -32,9 +29,6 @@ pub(crate) struct Args {
     url: Option<String>,
     /// The message [default: each line of standard input is one]
     text: Option<String>,
-    /// The binding to use [default: the first in the card]
-    #[arg(long)]
-    binding: Option<BindingName>,
     /// Continue this task
     #[arg(long, value_name = "ID")]
     task: Option<String>,
@@ -50,18 +44,13 @@ pub(crate) struct Args {
     /// Print the agent's card, and send nothing
     #[arg(long)]
     card: bool,
+    /// Save the files of the answer in this folder
+    #[arg(long, value_name = "DIRECTORY")]
+    output_dir: Option<PathBuf>,
+    #[command(flatten)]
+    binding: BindingFlag,
     #[command(flatten)]
     client: ClientArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum BindingName {
-    #[value(alias = "JSONRPC")]
-    Jsonrpc,
-    #[value(alias = "HTTP+JSON")]
-    Rest,
-    #[value(alias = "GRPC")]
-    Grpc,
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
@@ -81,26 +70,14 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         writeln!(stdout(), "{:#}", card.json)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let binding = args.binding.map(|name| match name {
-        BindingName::Jsonrpc => Binding::JsonRpc,
-        BindingName::Rest => Binding::Rest,
-        BindingName::Grpc => Binding::Grpc,
-    });
-    let (client, printer) = (card.client(transport, binding)?, Printer::new(args.json));
-    Ok(match (Conversation { client, printer }).run(message).await? {
-        Ending::Done => ExitCode::SUCCESS,
-        Ending::Failed => ExitCode::from(3),
-        Ending::Waiting => ExitCode::from(4),
-    })
+    let (client, printer) = (card.client(transport, args.binding.get())?, Printer::new(args.json));
+    let output_dir = args.output_dir.map(OutputDir::create).transpose()?;
+    Ok(Conversation { client, printer, output_dir }.run(message).await?.exit_code())
 }
 
 /// The first argument is the text, unless it is written like a URL or like `HOST:PORT`.
 fn url_and_text(first: Option<String>, second: Option<String>) -> Result<(Url, String)> {
-    let as_url = |text: &str| {
-        let url = http_url(text).ok().filter(|_| !text.contains(char::is_whitespace))?;
-        (text.contains("://") || url.port().is_some()).then_some(url)
-    };
-    match (first.as_deref().and_then(as_url), second) {
+    match (first.as_deref().and_then(written_like_url), second) {
         (Some(url), text) => Ok((url, text.unwrap_or_default())),
         (None, None) => Ok((local_entry()?, first.unwrap_or_default())),
         (None, Some(_)) => bail!(

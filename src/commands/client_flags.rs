@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use kynomesh_a2a::Binding;
 use kynomesh_client::{Credentials, Transport};
 use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use kynomesh_proto::ports;
@@ -35,6 +36,33 @@ pub(super) struct ClientArgs {
     /// Accept any certificate
     #[arg(long)]
     insecure: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct BindingFlag {
+    /// The binding to use [default: the first in the card]
+    #[arg(long)]
+    binding: Option<BindingName>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum BindingName {
+    #[value(alias = "JSONRPC")]
+    Jsonrpc,
+    #[value(alias = "HTTP+JSON")]
+    Rest,
+    #[value(alias = "GRPC")]
+    Grpc,
+}
+
+impl BindingFlag {
+    pub(super) fn get(&self) -> Option<Binding> {
+        self.binding.map(|name| match name {
+            BindingName::Jsonrpc => Binding::JsonRpc,
+            BindingName::Rest => Binding::Rest,
+            BindingName::Grpc => Binding::Grpc,
+        })
+    }
 }
 
 impl ClientArgs {

@@ -10,6 +10,7 @@ mod client_flags;
 mod completions;
 mod controller;
 mod daemon;
+mod dashboard;
 mod demo;
 mod drain;
 mod init_peers;
@@ -19,6 +20,8 @@ mod render;
 mod rollout;
 mod sample_agent;
 mod status;
+mod tasks;
+mod tasks_flags;
 mod up;
 mod validate;
 
@@ -53,6 +56,11 @@ pub(crate) enum Command {
     Mcp(mcp::Args),
     /// Show how a running set's agents are doing, and why they have their replicas
     Status(status::Args),
+    /// Print the link to a running set's dashboard, and for a cluster serve it on this machine
+    Dashboard(dashboard::Args),
+    /// List, show, watch, cancel or delete tasks: a set's as its operator, or an agent's as its caller
+    #[command(subcommand)]
+    Tasks(Box<tasks::Action>),
     /// Show, promote or abort the rollout of an agent's new version
     #[command(subcommand)]
     Rollout(rollout::Action),
@@ -95,6 +103,8 @@ impl Command {
         let result = match self {
             Self::Call(args) => return block_on(call::run(args)),
             Self::Rollout(action) => return block_on(rollout::run(action)),
+            Self::Tasks(action) => return block_on(tasks::run(*action)),
+            Self::Dashboard(args) => block_on(dashboard::run(args)),
             Self::Mcp(args) => mcp::run(args),
             Self::Demo(args) => block_on(demo::run(args, logging)),
             Self::Up(args) => block_on(up::run(args, logging)),

@@ -6,14 +6,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use kynomesh_api::RolloutOrder;
 use tokio::time::sleep;
 
 use crate::{
+    place::Place,
     rollout::{
         AgentName, RunningAgent,
-        cluster::{ClusterAgent, current_context},
+        cluster::ClusterAgent,
         local::LocalAgent,
         order::give_and_wait,
         report::{Report, State},
@@ -33,79 +34,45 @@ pub(crate) enum Action {
 
 #[derive(clap::Args)]
 pub(crate) struct StatusArgs {
-    #[command(flatten)]
-    target: Target,
     /// Keep it up to date until the rollout is complete or stopped
     #[arg(long, short)]
     watch: bool,
     /// Print JSON; with --watch, a line each second
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct OrderArgs {
-    #[command(flatten)]
-    target: Target,
     /// How long to wait for the daemon to follow the order
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     timeout: Duration,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
 struct Target {
+    /// The agent's name in its set
+    agent: String,
     #[command(flatten)]
-    name: AgentName,
-    #[command(flatten)]
-    up: UpFlags,
-    #[command(flatten)]
-    cluster: Option<ClusterFlags>,
-}
-
-#[derive(clap::Args)]
-#[group(conflicts_with = "ClusterFlags")]
-struct UpFlags {
-    /// The agent runs under `kynomesh up`. That is the default, but for an order from a user who has a kubeconfig
-    #[arg(long)]
-    local: bool,
-    /// The same, under the `up` whose daemon has this port
-    #[arg(long, value_name = "PORT")]
-    daemon_port: Option<u16>,
-}
-
-#[derive(clap::Args)]
-struct ClusterFlags {
-    /// The agent runs on the cluster of the kubeconfig's current context
-    #[arg(long)]
-    cluster: bool,
-    /// The same, for this context
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// The same, in this namespace [default: that of the context]
-    #[arg(long, short, value_name = "NAME")]
-    namespace: Option<String>,
+    place: Place,
 }
 
 pub(crate) async fn run(action: Action) -> Result<ExitCode> {
-    let Target { name, up, cluster } = match &action {
+    let Target { agent, place } = match &action {
         Action::Status(args) => &args.target,
         Action::Promote(args) | Action::Abort(args) => &args.target,
     };
-    if let Some(ClusterFlags { context, namespace, .. }) = cluster {
-        let agent = ClusterAgent::find(name, context.clone(), namespace.clone()).await?;
-        return act(&action, &agent).await;
+    let name = AgentName { agent: agent.clone(), set: place.set.clone() };
+    if let Some(cluster) = place.cluster().await? {
+        return act(&action, &ClusterAgent::find(&name, &cluster).await?).await;
     }
-    let agent = LocalAgent::find(name, up.daemon_port).await?;
-    let is_chosen = up.local || up.daemon_port.is_some();
-    // The same file often runs in both places, so the agent's name does not say which is meant.
-    if !is_chosen
-        && !matches!(action, Action::Status(_))
-        && let Some(context) = current_context()
-    {
-        bail!(
-            "give --local for the agent {}, or --cluster for one on the cluster {context}",
-            agent.place()
-        );
+    let agent = LocalAgent::find(&name, place.up.daemon_port).await?;
+    if !matches!(action, Action::Status(_)) {
+        place.check_is_meant(&format!("the agent {}", agent.place()))?;
     }
     act(&action, &agent).await
 }

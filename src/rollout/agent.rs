@@ -22,13 +22,9 @@ pub(crate) trait RunningAgent {
 }
 
 /// An agent as the command line names it.
-#[derive(clap::Args)]
 pub(crate) struct AgentName {
-    /// The agent's name in its set
-    pub(super) agent: String,
-    /// Its set, if several have an agent of that name
-    #[arg(long, value_name = "NAME")]
-    pub(super) set: Option<String>,
+    pub(crate) agent: String,
+    pub(crate) set: Option<String>,
 }
 
 impl AgentName {

@@ -46,7 +46,7 @@ mod tests {
         };
         let journal = json!({
             "state": "Healthy", "cause": "", "sizeBytes": 3 << 19, "maxBytes": 1 << 30,
-            "agents": [agent(0.02), agent(0.0)], "warnings": [],
+            "agents": [agent(0.02), agent(0.0)], "warnings": [], "usage": [],
         });
         let mut journal: JournalSummary = serde_json::from_value(journal).unwrap();
         let line = "Journal: healthy; tasks 12, unfinished 2; size 1.5Mi of 1.0Gi; lag 20ms";

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use kynomesh_daemon::{Overview, RecentCalls, Summary};
+use kynomesh_daemon::{Overview, RecentCalls, Summary, UsageSummary};
 
 use super::{
     journal,
-    text::{duration, printable},
+    text::{duration, printable, token_counts},
 };
 
 /// How many changes of the replica count are shown for each agent.
@@ -79,6 +79,20 @@ fn unserved(agent: &Summary) -> impl Iterator<Item = [String; 4]> {
     })
 }
 
+fn usage(usage: &UsageSummary) -> [String; 7] {
+    let UsageSummary { agent, version, caller, tasks, working_seconds, tokens } = usage;
+    let [input, output] = token_counts(*tokens);
+    [
+        agent.clone(),
+        version.clone(),
+        caller.clone(),
+        tasks.to_string(),
+        duration(*working_seconds),
+        input,
+        output,
+    ]
+}
+
 /// A sentence about the agent's rollout, while that is in progress or stopped.
 fn rollout(agent: &Summary) -> Option<String> {
     let rollout = agent.rollout.as_ref()?;
@@ -92,7 +106,7 @@ pub(crate) fn journal_trouble(overview: &Overview) -> Option<String> {
     Some(printable(&overview.journal.as_ref()?.trouble()?))
 }
 
-/// The table of agents, followed by rollouts, unserved calls, the journal, who may call whom and who does, each replica's
+/// The table of agents, followed by rollouts, unserved calls, the journal, usage, who may call whom and who does, each replica's
 /// load, and the latest scaling.
 pub(crate) fn overview(overview: &Overview) -> String {
     let Overview { set, namespace, at, agentdeploys: all, journal, .. } = overview;
@@ -142,6 +156,10 @@ pub(crate) fn overview(overview: &Overview) -> String {
             all.iter().flat_map(unserved),
         ),
         journal.as_ref().map(journal::describe).unwrap_or_default(),
+        table(
+            ["AGENT", "VERSION", "CALLER", "TASKS", "WORKED", "TOKENS IN", "OUT"],
+            journal.iter().flat_map(|it| &it.usage).map(usage),
+        ),
         table(["AGENT", "CALLS"], calls),
         table(["CALLER", "AGENT", "IN PATTERN", "REQUESTS", "DENIED", "WOULD BE DENIED"], callers),
         table(["REPLICA", "IN FLIGHT", "VERSION", "STATE"], replicas),

@@ -96,3 +96,48 @@ async fn a_whole_number_of_any_size_keeps_its_digits() {
     let numbers = json!(["123456789012345678901234567890", 1e30, 7]);
     assert_eq!(printed["parts"][0]["data"]["n"], numbers);
 }
+
+/// Each step is one request at the agent, through a broker.
+#[tokio::test(flavor = "multi_thread")]
+async fn it_retries_what_has_not_run_and_picks_up_a_broken_stream_with_no_text_lost_or_doubled() {
+    let (broker, mut agent) = brokered(&["--max-in-flight=1"]).await;
+    let mut card = local_card();
+    card["capabilities"] = json!({"streaming": true});
+    card["supportedInterfaces"][1]["protocolVersion"] = json!("1.0");
+    agent.serve(CARD, http::Response::builder(), card.to_string());
+    let (_reply, other) = broker.open(&mut agent, Binding::Rest).await;
+    let url = broker.address.clone();
+    let calling = tokio::task::spawn_blocking(move || call(&[&url, "hi", "--binding=rest"], ""));
+    until("a refusal", async || broker.errors("OVERLOADED").await > 0.0).await;
+    other.end().await;
+
+    let task = |state: &str, text: &str| {
+        let artifacts = json!([{"artifactId": "a", "parts": [{"text": text}]}]);
+        json!({"id": "1", "status": {"state": format!("TASK_STATE_{state}")}, "artifacts": artifacts})
+    };
+    let mut send = agent.next().await;
+    let body: Value = serde_json::from_slice(&send.body().await).unwrap();
+    assert_eq!(
+        send.request.headers()["idempotency-key"],
+        body["message"]["messageId"].as_str().unwrap()
+    );
+    let stream = send.stream();
+    stream
+        .send(Binding::Rest.event(&json!({"task": task("WORKING", "one two")}).to_string()))
+        .await;
+    stream.send("data: {").await;
+    stream.send("\"artifactUp").await;
+    stream.abort().await;
+    for (state, text) in
+        [("WORKING", "one"), ("WORKING", "one two three"), ("COMPLETED", "one two three four")]
+    {
+        let poll = agent.next().await;
+        assert_eq!(poll.request.uri(), "/rest/tasks/1");
+        poll.answer(
+            http::Response::builder().header("content-type", "application/json"),
+            task(state, text).to_string(),
+        );
+    }
+    let (code, out, said) = calling.await.unwrap();
+    assert_eq!((code, &*out), (0, "one two three four\n"), "{said}");
+}

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from cluster import DEPLOY, PYTHON_IMAGE, agent_set, install, run, sample, stock, until
+
 from tasks import Tasks, Tasks03
 
 CONVERSATIONS = 100

@@ -5,6 +5,7 @@ import json
 
 import pytest
 from cluster import agent_set, kubectl, sample, until
+
 from tasks import Tasks
 
 JOURNAL, CLAIM, KEY = "s--journal", "pvc/s--journal", "secret/s--journal-key"

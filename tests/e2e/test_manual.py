@@ -104,6 +104,7 @@ def test_every_choice_is_accepted_with_no_quotes():
         "name: a\ncontainer: {image: a}\ntopology: {peers: [{name: b, url: 'http://b', kind: @}]}"
     )
     manifests = {
+        "deduplicate": whole("journal: {deduplicate: [@]}"),
         "holdIdle": whole("conversations: {holdIdle: @}"),
         "kind": document("AgentDeploy", peer),
         "pattern": document("AgentSet", f"pattern: @\nentry: a\n{AGENTS}"),

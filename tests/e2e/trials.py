@@ -61,7 +61,7 @@ def until_rolled_out_is(ns, status, reason):
 
 def rollout(ns, action, *flags, env=None):
     """Returns the exit code of `kynomesh rollout`, and all that it has printed."""
-    place = [f"--context={os.environ['E2E_CONTEXT']}", f"--namespace={ns.name}"]
+    place = [f"--kube-context={os.environ['E2E_CONTEXT']}", f"--namespace={ns.name}"]
     command = [os.environ["KYNOMESH"], "rollout", action, "a", *place, *flags]
     done = subprocess.run(
         command, capture_output=True, text=True, timeout=300, env=env, check=False

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)></td></svg>"
 STRANGER = {"isInPattern": False, "requestsPerSecond": 1, "denied": 0, "audited": 1}
-JOURNAL = {"state": "Failing", "sizeBytes": 0, "maxBytes": 1, "agents": []}
+JOURNAL = {"state": "Failing", "sizeBytes": 0, "maxBytes": 1, "agents": [], "usage": []}
 # Whether a canvas has the colour of the first series.
 BLUE = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);

@@ -190,7 +190,9 @@ def test_rollouts_causes_and_all_that_is_unusual_are_in_plain_sight(run_set, pag
                 "Asleep: the next call wakes it",
             ]
         )
-        expect(page.locator(".unserved td:visible")).to_have_text(["135", f"{MARKUP} (CALLER_AT_LIMIT)"])
+        expect(page.locator(".unserved td:visible")).to_have_text(
+            ["135", f"{MARKUP} (CALLER_AT_LIMIT)"]
+        )
         expect(page.locator("#graph")).to_be_in_viewport(ratio=1)
         until("a graph at full size", lambda: page.evaluate(GRAPH_SCALE) > 0.99)
         expect(cause.locator(".body")).to_contain_text("The knee is how many calls one replica")

@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::imports::Graph;
 
 /// A folder may import only those before it.
-const BROKER_ORDER: [&str; 19] = [
+const BROKER_ORDER: [&str; 20] = [
     "config",
     "net",
     "drain",
@@ -27,6 +27,7 @@ const BROKER_ORDER: [&str; 19] = [
     "upstream",
     "discovery",
     "load",
+    "lineage",
     "queries",
     "journal",
     "tasks",

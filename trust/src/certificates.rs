@@ -35,6 +35,8 @@ pub const TLS_HANDSHAKE: u8 = 0x16;
 pub const DAEMON_NAME: &str = "daemon.kynomesh.internal";
 /// The name in the journal's identity.
 pub const JOURNAL_NAME: &str = "journal.kynomesh.internal";
+/// The name in the identity of the set's operator, who may read all tasks.
+pub const OPERATOR_NAME: &str = "operator.kynomesh.internal";
 const BROKER_SUFFIX: &str = ".broker.kynomesh.internal";
 /// The lifetime of certificates that clients pin, and that therefore should not change.
 pub const LONG_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -65,6 +67,11 @@ pub fn is_broker_of(certificate: &CertificateDer, agent: &str) -> bool {
 /// Whether a client certificate, which TLS has already verified, is the daemon's.
 pub fn is_daemon(certificate: &CertificateDer) -> bool {
     has_name(certificate, DAEMON_NAME)
+}
+
+/// Whether a client certificate, which TLS has already verified, is the operator's.
+pub fn is_operator(certificate: &CertificateDer) -> bool {
+    has_name(certificate, OPERATOR_NAME)
 }
 
 fn has_name(certificate: &CertificateDer, name: &str) -> bool {
@@ -204,13 +211,7 @@ impl Identity {
 
     /// The TLS settings for an HTTP/2 client that authenticates with this identity.
     pub fn client(&self) -> Result<ClientConfig, IdentityError> {
-        let (roots, chain, key) = self.read()?;
-        let mut config = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .and_then(|it| it.with_root_certificates(roots).with_client_auth_cert(chain, key))
-            .map_err(|cause| self.error(KEY_FILE, cause))?;
-        config.alpn_protocols = vec![b"h2".into()];
-        Ok(config)
+        client_config(self.read()?).map_err(|cause| self.error(KEY_FILE, cause))
     }
 
     /// The TLS settings for a server. A client certificate is optional, but one from another
@@ -241,6 +242,24 @@ impl Identity {
     fn error(&self, file: &str, cause: impl ToString) -> IdentityError {
         IdentityError { path: self.0.join(file), cause: cause.to_string() }
     }
+}
+
+/// As [`Identity::client`], from the contents of the three files, for a key that stays in memory.
+pub fn client_from_pem(authority: &[u8], cert: &[u8], key: &[u8]) -> io::Result<ClientConfig> {
+    let read = |pem| CertificateDer::from_pem_slice(pem).map_err(io::Error::other);
+    let mut roots = RootCertStore::empty();
+    roots.add(read(authority)?).map_err(io::Error::other)?;
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(io::Error::other)?;
+    client_config((roots.into(), vec![read(cert)?], key)).map_err(io::Error::other)
+}
+
+fn client_config((roots, chain, key): Parts) -> Result<ClientConfig, rustls::Error> {
+    let mut config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_client_auth_cert(chain, key)?;
+    config.alpn_protocols = vec![b"h2".into()];
+    Ok(config)
 }
 
 fn provider() -> Arc<CryptoProvider> {

@@ -1,9 +1,13 @@
 //! Reaches the daemon, the journal or a broker, as a part of the same set.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{error::Error, io, sync::Arc, time::Duration};
 
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
+use rustls::ClientConfig;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tonic::transport::{Channel, Endpoint};
 use tower::service_fn;
@@ -20,9 +24,36 @@ impl Identity {
     where
         Io: AsyncRead + AsyncWrite + Unpin,
     {
-        let tls = TlsConnector::from(Arc::new(self.client().map_err(io::Error::other)?));
-        tls.connect(server_name.to_owned().try_into().map_err(io::Error::other)?, io).await
+        handshake(self.client().map_err(io::Error::other)?.into(), server_name, io).await
     }
+
+    /// A gRPC channel to the server at a `HOST:PORT`, which has to prove to be `server_name`.
+    pub fn channel_to(&self, address: &str, server_name: &'static str) -> Channel {
+        let (address, identity) = (address.to_owned(), self.clone());
+        grpc_channel(move || {
+            let (address, identity) = (address.clone(), identity.clone());
+            async move {
+                let stream = TcpStream::connect(address).await?;
+                stream.set_nodelay(true)?;
+                identity.handshake(server_name, stream).await
+            }
+        })
+    }
+}
+
+/// As [`Identity::handshake`], with settings that are at hand.
+pub async fn handshake<Io: AsyncRead + AsyncWrite + Unpin>(
+    tls: Arc<ClientConfig>,
+    server_name: &str,
+    io: Io,
+) -> io::Result<TlsStream<Io>> {
+    let name = server_name.to_owned().try_into().map_err(io::Error::other)?;
+    TlsConnector::from(tls).connect(name, io).await
+}
+
+/// What has gone wrong with a call on such a channel. The errors around it say only "transport error".
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root_cause)
 }
 
 /// A gRPC channel that calls `connect` when it is first used, and whenever its connection has broken.

@@ -6,6 +6,6 @@ mod server;
 
 pub use self::{
     certificates::*,
-    client::grpc_channel,
+    client::{grpc_channel, handshake, root_cause},
     server::{ClientCertificate, serve_http, serve_port},
 };

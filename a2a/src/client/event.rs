@@ -20,10 +20,19 @@ pub struct Event {
     pub status: Option<Status>,
     /// The parts of a message from the agent.
     pub message: Option<Vec<Part>>,
-    /// The parts of the last message in the task's history, if that is the agent's.
-    pub last_in_history: Vec<Part>,
+    /// The task's earlier messages, the oldest first.
+    pub history: Vec<PastMessage>,
     /// The task's artifacts, or the one that has changed.
     pub artifacts: Vec<Artifact>,
+}
+
+/// A message in a task's history.
+#[derive(Debug, PartialEq)]
+pub struct PastMessage {
+    /// Whether it is the agent's, and not the caller's.
+    pub is_agents: bool,
+    /// Its parts.
+    pub parts: Vec<Part>,
 }
 
 /// A task's status.
@@ -38,7 +47,7 @@ pub struct Status {
 }
 
 /// An artifact, or a further piece of one.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Artifact {
     /// Its id.
     pub id: String,
@@ -73,6 +82,13 @@ pub struct FilePart {
 }
 
 impl Event {
+    /// Whether it may have less than a stream has given already. The journal's copy of a task that runs,
+    /// or whose replica has died, is a little behind.
+    pub fn may_be_behind(&self) -> bool {
+        let has_result = |it: &Status| matches!(it.outcome, Outcome::Done | Outcome::Interrupted);
+        self.is_snapshot && !self.status.as_ref().is_some_and(has_result)
+    }
+
     /// Takes a reply without its JSON-RPC envelope. Returns nothing if it is none of A2A's.
     pub fn parse(reply: &Value) -> Option<Self> {
         let wrappers = [
@@ -103,10 +119,12 @@ impl Event {
             body["artifacts"].as_array().into_iter().flatten().chain(body.get("artifact"));
         let is_message =
             ["parts", "content", "messageId"].iter().any(|field| body.get(field).is_some());
-        let last = body["history"].as_array().and_then(|history| history.last());
-        let is_agents = |it: &&Value| it["role"] == "agent" || it["role"] == "ROLE_AGENT";
+        let past_message = |message: &Value| PastMessage {
+            is_agents: message["role"] == "agent" || message["role"] == "ROLE_AGENT",
+            parts: parts(message),
+        };
         let event = Self {
-            last_in_history: last.filter(is_agents).map(parts).unwrap_or_default(),
+            history: body["history"].as_array().into_iter().flatten().map(past_message).collect(),
             task: text(body, &[TASK_ID.names[0], TASK_ID.names[1], "id"]),
             context: text(body, &CONTEXT_ID.names),
             is_snapshot: body["id"].is_string(),

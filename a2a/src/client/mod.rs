@@ -9,6 +9,6 @@ mod write;
 pub(crate) use self::write::{base_url, write_request};
 pub use self::{
     codec::{CodecError, decode_grpc},
-    event::{Artifact, Event, FilePart, Part, Status},
+    event::{Artifact, Event, FilePart, Part, PastMessage, Status},
     request::{Call, Content, File, Target, UserMessage},
 };

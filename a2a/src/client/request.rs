@@ -5,7 +5,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderValue, Request, header};
+use http::{HeaderValue, Request};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -80,9 +80,19 @@ pub enum Call<'a> {
     GetTask(&'a str),
     /// Cancel the task with this id.
     Cancel(&'a str),
+    /// List tasks, in A2A 1.0. It has the fields of a `ListTasksRequest`.
+    List(&'a Map<String, Value>),
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// The message of a send.
+    pub fn message(self) -> Option<&'a UserMessage> {
+        match self {
+            Self::Send(message) | Self::Start(message) | Self::Stream(message) => Some(message),
+            Self::GetTask(_) | Self::Cancel(_) | Self::List(_) => None,
+        }
+    }
+
     /// Its operation.
     pub fn operation(self) -> Operation {
         match self {
@@ -90,6 +100,7 @@ impl Call<'_> {
             Self::Stream(_) => Operation::SendStreamingMessage,
             Self::GetTask(_) => Operation::GetTask,
             Self::Cancel(_) => Operation::CancelTask,
+            Self::List(_) => Operation::ListTasks,
         }
     }
 }
@@ -100,12 +111,6 @@ impl Target {
         let (&Self { binding, version, .. }, operation) = (self, call.operation());
         let base = base_url(&self.url, binding, version, &self.tenant);
         let mut request = write_request(operation, self.params(call), (binding, version), &base)?;
-        let (name, value) = match binding {
-            Binding::Grpc => (header::TE, "trailers"),
-            _ if operation.is_streaming() => (header::ACCEPT, "text/event-stream"),
-            _ => (header::ACCEPT, "application/json"),
-        };
-        request.headers_mut().insert(name, HeaderValue::from_static(value));
         request.headers_mut().insert(A2A_VERSION, HeaderValue::from_static(version.text()));
         Ok(request)
     }
@@ -113,6 +118,7 @@ impl Target {
     fn params(&self, call: Call) -> Value {
         let mut params = match (call, self.version) {
             (Call::GetTask(id) | Call::Cancel(id), _) => json!({"id": id}),
+            (Call::List(fields), _) => fields.clone().into(),
             (Call::Send(message) | Call::Start(message), Version::V0_3) => {
                 let is_blocking = matches!(call, Call::Send(_));
                 json!({"message": self.message(message), "configuration": {"blocking": is_blocking}})

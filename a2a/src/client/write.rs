@@ -1,7 +1,7 @@
 //! Writes an operation and its parameters as a request, on any binding and in either version.
 
 use bytes::Bytes;
-use http::{Method, Request};
+use http::{HeaderValue, Method, Request, header};
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
 use url::form_urlencoded;
@@ -27,7 +27,7 @@ pub(crate) fn base_url(url: &str, binding: Binding, version: Version, tenant: &s
 }
 
 /// `params` is an object that names a task by `id`, as JSON-RPC does. `base` is a [`base_url`]. The
-/// request's only header is its content type.
+/// request has only the headers that its binding needs.
 pub(crate) fn write_request(
     operation: Operation,
     mut params: Value,
@@ -68,6 +68,13 @@ pub(crate) fn write_request(
     let mut request =
         Request::builder().method(method).uri(url).body(body).map_err(CodecError::of)?;
     *request.headers_mut() = content_type(binding);
+    // LangGraph's server refuses a call with no `Accept`.
+    let (name, value) = match binding {
+        Binding::Grpc => (header::TE, "trailers"),
+        _ if operation.is_streaming() => (header::ACCEPT, "text/event-stream"),
+        _ => (header::ACCEPT, "application/json"),
+    };
+    request.headers_mut().insert(name, HeaderValue::from_static(value));
     Ok(request)
 }
 

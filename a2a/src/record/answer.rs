@@ -3,13 +3,20 @@
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 
-use super::{piece::open, status::Status};
+use super::{
+    piece::{Payload, Piece, open},
+    status::Status,
+};
 use crate::{
     call_info::CallInfo,
     error_codes::{INVALID_PARAMS, TASK_NOT_CANCELABLE, UNSUPPORTED_OPERATION},
     grpc,
     operations::{Binding, Operation, Version},
-    translate::{CallError, Dialect, Exchange, to_0_3::STATES},
+    translate::{
+        CallError, Dialect, Exchange, codec,
+        model::{Object, Value},
+        to_0_3::STATES,
+    },
 };
 
 /// A whole reply.
@@ -46,7 +53,23 @@ pub fn answer_for_ended(call: &CallInfo, task: &[u8]) -> Option<Answer> {
     Some(Answer { response, trailers: None })
 }
 
-/// A successful reply to a unary `call`. The body has its envelope or its prefix already.
+/// The reply to a send that repeats an earlier one, whose task or message is in `first`. A stream has
+/// that as its only event.
+pub fn answer_for_repeat(call: &CallInfo, first: Piece) -> Option<Answer> {
+    let (payload, dialect) = (Payload::of(first).ok()?, Dialect::of_call(call)?);
+    let is_stream = call.operation().is_streaming();
+    let reply = Object::of(payload.field_name(), Value::Object(payload.read().ok()?));
+    let name = if is_stream { "StreamResponse" } else { "SendMessageResponse" };
+    let mut body = reply_body(call, dialect, &codec::write(reply, name, dialect).ok()?);
+    if is_stream && dialect.binding() != Binding::Grpc {
+        // Metadata keeps the spacing that it was written with, and a line break would end the data.
+        let json = String::from_utf8_lossy(&body).replace(['\r', '\n'], " ");
+        body = format!("data: {json}\n\n").into();
+    }
+    Some(answer_with(call, body))
+}
+
+/// A successful reply to `call`. The body has its envelope or its prefix already.
 pub fn answer_with(call: &CallInfo, body: Bytes) -> Answer {
     let (exchange, mut response) = (Exchange::without_agent(call), Response::new(body));
     *response.headers_mut() = exchange.reply_headers(&HeaderMap::new());

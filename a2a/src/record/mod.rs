@@ -9,18 +9,24 @@ mod fold;
 mod not_found;
 mod pass_through;
 mod piece;
+mod refusal;
 mod request;
+mod sent_message;
 mod status;
+mod usage;
 mod view;
 mod webhook;
 mod write;
 
 pub use self::{
-    answer::{Answer, answer_for_ended, answer_with},
+    answer::{Answer, answer_for_ended, answer_for_repeat, answer_with},
     not_found::is_task_not_found,
     piece::{Piece, PieceKind, RecordError},
+    refusal::is_refusal,
     request::{ListFilter, history_length, list_filter},
+    sent_message::SentMessage,
     status::{Status, read_status},
+    usage::{ModelCall, read_model_calls},
     view::View,
     webhook::{Webhook, webhook_change},
     write::{Ending, REASON_KEY, Record},

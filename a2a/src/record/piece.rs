@@ -107,7 +107,16 @@ impl<'a> Payload<'a> {
 
     /// Reads all of it into the model.
     pub(super) fn read(&self) -> Result<Object<'a>> {
-        codec::read(self.message.written.clone(), FIELDS[self.holds as usize].2, self.dialect)
+        codec::read(self.message.written.clone(), self.type_name(), self.dialect)
+    }
+
+    /// Its field in the reply to a send.
+    pub(super) fn field_name(&self) -> &'static str {
+        FIELDS[self.holds as usize].1
+    }
+
+    pub(super) fn type_name(&self) -> &'static str {
+        FIELDS[self.holds as usize].2
     }
 }
 

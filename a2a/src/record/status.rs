@@ -19,13 +19,36 @@ pub struct Status {
 }
 
 impl Status {
-    const COMPLETED: i32 = 3;
+    /// The state of a task that has succeeded.
+    pub const COMPLETED: i32 = 3;
     /// The state of a task that has failed.
     pub const FAILED: i32 = 4;
-    const CANCELED: i32 = 5;
+    /// The state of a task that was canceled.
+    pub const CANCELED: i32 = 5;
     const INPUT_REQUIRED: i32 = 6;
     const REJECTED: i32 = 7;
     const AUTH_REQUIRED: i32 = 8;
+
+    /// Each state, with no time.
+    pub fn each() -> impl Iterator<Item = Self> + Clone {
+        (0..STATES.len() as i32).map(|state| Self { state, micros: None })
+    }
+
+    /// The state's name for people, such as `input-required`.
+    pub fn name(self) -> &'static str {
+        STATES.get(self.state as usize).unwrap_or(&STATES[0]).1
+    }
+
+    /// Its name in A2A 1.0, such as `TASK_STATE_INPUT_REQUIRED`.
+    pub fn full_name(self) -> &'static str {
+        STATES.get(self.state as usize).unwrap_or(&STATES[0]).0
+    }
+
+    /// The state that has either name.
+    pub fn named(name: &str) -> Option<Self> {
+        let name = if name == CANCELED.1 { CANCELED.0 } else { name };
+        Self::each().find(|it| [it.name(), it.full_name()].contains(&name))
+    }
 
     /// Whether the task will never change again.
     pub fn has_ended(self) -> bool {
@@ -62,9 +85,8 @@ pub fn read_status(piece: Piece) -> std::result::Result<Option<Status>, RecordEr
 /// The number of the state in a field, which has that number or a name of either version.
 pub(super) fn state_in(message: &Shallow, field: &str) -> Result<i32> {
     let name = message.fields.get(field).and_then(Value::as_text).unwrap_or_default();
-    let name = if name == CANCELED.1 { CANCELED.0 } else { &name };
-    let number = match STATES.iter().position(|(new, old)| [*new, *old].contains(&name)) {
-        Some(at) => Some(at as i32),
+    let number = match Status::named(&name) {
+        Some(status) => Some(status.state),
         None => message.int(field).ok().map(Option::unwrap_or_default),
     };
     let number = number.filter(|it| (0..STATES.len() as i32).contains(it));

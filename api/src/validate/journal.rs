@@ -20,6 +20,12 @@ impl Findings {
         self.check(&path("storageClassName"), journal.storage_class_name.as_ref(), text::subdomain);
         self.check(&path("keySecretName"), journal.key_secret_name.as_ref(), text::subdomain);
         self.check_credential_headers(&journal.credential_headers);
+        if !journal.is_enabled() && journal.deduplicate.as_ref().is_some_and(|it| !it.is_empty()) {
+            self.fault(
+                &path("deduplicate"),
+                "the keys are kept in the journal; turn that on, or remove this",
+            );
+        }
         for (path, range) in items(&path("webhookRanges"), &journal.webhook_ranges) {
             self.check(&path, Some(range), text::cidr);
         }

@@ -39,11 +39,13 @@ impl Findings {
                 self.warn(&format!("{path}.conversations.holdSeconds"), message);
             }
         }
+    }
+
+    /// For an agent that calls its peers through its broker.
+    pub(super) fn check_peer_ports(&mut self, path: &str, agent: &Agent) {
         let first = usize::from(ports::FIRST_PEER);
         for (path, port) in items(&format!("{path}.container.ports"), &agent.container.ports) {
-            if security.identifies_agents()
-                && (first..first + MAX_AGENTS).contains(&(port.container_port as usize))
-            {
+            if (first..first + MAX_AGENTS).contains(&(port.container_port as usize)) {
                 self.fault(
                     &path,
                     format!("ports from {first} on lead to the agent's peers; choose another"),

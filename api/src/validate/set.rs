@@ -24,6 +24,14 @@ impl AgentSet {
             let path = format!("spec.agents[{index}]");
             found.check_agent(&path, agent);
             spec.security.iter().for_each(|it| found.check_secured_agent(&path, agent, it));
+            if spec.max_hops.is_some()
+                || spec.security.as_ref().is_some_and(|it| it.identifies_agents())
+            {
+                found.check_peer_ports(&path, agent);
+            }
+        }
+        if spec.max_hops == Some(0) {
+            found.fault("spec.maxHops", "would refuse every call between agents; give 1 or more");
         }
         spec.security.iter().for_each(|it| found.check_security(it));
         spec.journal.iter().for_each(|it| found.check_journal(it));
@@ -59,6 +67,9 @@ impl AgentDeploy {
         let set = spec.agent_set_name.as_ref().filter(|name| !name.is_empty());
         found.check("spec.agentSetName", set, text::name);
         found.check_agent("spec", &spec.agent);
+        if spec.calls_through_broker() {
+            found.check_peer_ports("spec", &spec.agent);
+        }
         if let Some(AgentSecurity { rules, .. }) = &spec.security {
             found.check_security(rules);
             found.check_secured_agent("spec", &spec.agent, rules);

@@ -15,6 +15,7 @@ pub(super) fn register(registry: &Registry, journal: &JournalSummary) -> Result<
         let help = "The bound on the journal's size.";
         add(registry, Gauge::new("daemon_journal_max_bytes", help)?)?.set(max as f64);
         register_records(registry, journal)?;
+        register_usage(registry, journal)?;
     }
     Ok(())
 }
@@ -75,6 +76,34 @@ fn register_records(registry: &Registry, journal: &JournalSummary) -> Result<()>
             (&undelivered, &[name], agent.undelivered),
         ] {
             counter.with_label_values(labels).inc_by(count as f64);
+        }
+    }
+    Ok(())
+}
+
+fn register_usage(registry: &Registry, journal: &JournalSummary) -> Result<()> {
+    let counter = |name, help, more: &[&str]| {
+        add(
+            registry,
+            CounterVec::new(
+                Opts::new(name, help),
+                &[&[AGENT, "version", "caller"], more].concat(),
+            )?,
+        )
+    };
+    let tasks = counter("daemon_usage_tasks_total", "Tasks that have begun.", &[])?;
+    let help = "The time for which agents have worked on tasks, without the waits for callers.";
+    let seconds = counter("daemon_usage_working_seconds_total", help, &[])?;
+    let help = "The tokens that agents have reported. An agent that reports none has no series.";
+    let tokens = counter("daemon_usage_tokens_total", help, &["kind"])?;
+    for usage in &journal.usage {
+        let labels = [&*usage.agent, &usage.version, &usage.caller];
+        tasks.with_label_values(&labels).inc_by(usage.tasks as f64);
+        seconds.with_label_values(&labels).inc_by(usage.working_seconds);
+        for (kind, count) in
+            usage.tokens.iter().flat_map(|it| [("input", it.input), ("output", it.output)])
+        {
+            tokens.with_label_values(&[&labels[..], &[kind]].concat()).inc_by(count as f64);
         }
     }
     Ok(())

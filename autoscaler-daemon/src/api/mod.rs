@@ -12,3 +12,4 @@ pub(crate) mod replica_load;
 mod reports;
 pub(crate) mod routes;
 pub(crate) mod server;
+mod tasks;

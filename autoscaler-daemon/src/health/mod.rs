@@ -8,6 +8,7 @@
 //! and the rules in `unserved` and `overdue`. `troubled_peer` traces trouble from one agent to another.
 
 pub(crate) mod calls;
+pub(crate) mod loops;
 pub(crate) mod monitor;
 mod overdue;
 pub(crate) mod service;

@@ -27,6 +27,8 @@ pub(crate) struct HealthMonitor {
     reports_missing: Since,
     lacks_replicas: Since,
     saturated: Since,
+    /// Why the agent is looping, which takes all agents' sends to tell. Set it before an assessment.
+    pub(crate) looping: Option<String>,
 }
 
 /// The result of one assessment.
@@ -148,6 +150,7 @@ impl HealthMonitor {
                 .map(|exit| (exit, now.saturating_sub(exit.at.0.as_duration().unsigned_abs()))),
             pod_problem: pod_problem(&status, has_waited),
             rollout: status.rollout.as_ref(),
+            looping: self.looping.as_deref(),
         });
         Health { verdict, may_come_from_peer, troubled_peer: None, recent: recent_calls, service }
     }

@@ -198,7 +198,7 @@ fn sends_that_hang_are_trouble_soon_with_a_history_and_in_the_end_without() {
 
 #[test]
 fn long_work_is_no_trouble() {
-    let every_minute = |it: &mut Agent| it.send(u64::from(it.second % 60 == 0), 600);
+    let every_minute = |it: &mut Agent| it.send(u64::from(it.second.is_multiple_of(60)), 600);
     assert_eq!(Agent::new().first_trouble(3000, every_minute), None);
 
     let mut agent = Agent::with_history();

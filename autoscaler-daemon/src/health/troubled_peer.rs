@@ -46,7 +46,7 @@ fn origin<'a>(name: &'a str, agents: &Agents<'a>) -> Option<(&'a str, VerdictSta
 /// An agent that is rolled back serves as before, and one that does not report may well do.
 fn harms_callers(health: &Health) -> bool {
     use VerdictState::*;
-    matches!(health.verdict.state, Failing | Crashing | Refusing | Saturated)
+    matches!(health.verdict.state, Failing | Crashing | Refusing | Saturated | Looping)
 }
 
 #[cfg(test)]

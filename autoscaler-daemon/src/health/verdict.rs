@@ -44,6 +44,7 @@ pub(super) struct Facts<'a> {
     /// Why a pod cannot start, if the controller knows, and it is not a crash.
     pub(super) pod_problem: Option<&'a str>,
     pub(super) rollout: Option<&'a RolloutStatus>,
+    pub(super) looping: Option<&'a str>,
 }
 
 pub(super) struct ReplicaFacts<'a> {
@@ -68,6 +69,7 @@ const RULES: &[(VerdictState, Origin, Rule)] = &[
     (VerdictState::Failing, Origin::Own, |facts| rollout_in(RolloutPhase::Halted, facts)),
     (VerdictState::Failing, Origin::Own, |facts| facts.pod_problem.map(str::to_owned)),
     (VerdictState::Crashing, Origin::Own, crash),
+    (VerdictState::Looping, Origin::Own, |facts| facts.looping.map(str::to_owned)),
     (VerdictState::Failing, Origin::MaybePeer, failed_calls),
     (VerdictState::Failing, Origin::Own, lost_readiness),
     (VerdictState::Failing, Origin::MaybePeer, |facts| facts.service.agent_failures.clone()),

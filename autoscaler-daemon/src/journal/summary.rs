@@ -1,5 +1,7 @@
 //! How the journal stands, as the daemon's pages show it. They hold no id and no content.
 
+use kynomesh_operator::Tokens;
+use kynomesh_proto::journal::Usage;
 use serde::{Deserialize, Serialize};
 
 /// A set's journal at one moment. While it gives no figures, its last ones stand.
@@ -18,6 +20,39 @@ pub struct JournalSummary {
     pub agents: Vec<AgentRecordsSummary>,
     /// A sentence for each kind of loss that each agent has had.
     pub warnings: Vec<String>,
+    /// By agent, version and caller.
+    pub usage: Vec<UsageSummary>,
+}
+
+/// What one version of an agent has done for one caller. The counts only rise.
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UsageSummary {
+    /// The agent's short name.
+    pub agent: String,
+    /// As in `updateHash`.
+    pub version: String,
+    /// `agent:NAME`, `key:NAME`, `jwt:ISSUER` or `anonymous`.
+    pub caller: String,
+    /// The tasks that have begun.
+    pub tasks: u64,
+    /// The time for which it has worked on them, as of each one's last stop.
+    pub working_seconds: f64,
+    /// Absent if no task has reported any.
+    pub tokens: Option<Tokens>,
+}
+
+impl From<&Usage> for UsageSummary {
+    fn from(usage: &Usage) -> Self {
+        Self {
+            agent: usage.agent.clone(),
+            version: usage.version.clone(),
+            caller: if usage.caller.is_empty() { "anonymous" } else { &usage.caller }.to_owned(),
+            tasks: usage.tasks,
+            working_seconds: usage.working_micros as f64 / 1e6,
+            tokens: usage.tokens.map(Tokens::from),
+        }
+    }
 }
 
 /// Whether the journal records tasks.

@@ -13,7 +13,7 @@ use kynomesh_proto::{
 
 use super::{
     replicas::ReplicaList,
-    summary::{AgentRecordsSummary, JournalState, JournalSummary},
+    summary::{AgentRecordsSummary, JournalState, JournalSummary, UsageSummary},
     writers::Writers,
 };
 
@@ -88,7 +88,10 @@ impl JournalTracker {
         let names: BTreeSet<_> = self.replicas.agents().chain(self.recorded_agents()).collect();
         let agents: Vec<_> = names.into_iter().map(|name| self.summary_of(name)).collect();
         let (state, cause) = self.state(&agents);
+        let mut usage: Vec<_> = self.figures.iter().flat_map(|it| &it.usage).collect();
+        usage.sort_by_key(|it| (&it.agent, &it.version, &it.caller));
         JournalSummary {
+            usage: usage.into_iter().map(UsageSummary::from).collect(),
             state,
             cause,
             size_bytes: self.figures.as_ref().map(|it| it.size_bytes),

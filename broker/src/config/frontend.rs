@@ -42,6 +42,8 @@ pub struct Frontend {
     pub journal: Option<JournalAddress>,
     /// Headers by which the agent tells callers apart, beside those that its card names.
     pub credential_headers: Vec<HeaderName>,
+    /// Where a send has the key by which it runs only once. It needs a journal.
+    pub deduplicate: Vec<KeySource>,
 }
 
 /// How a journal is reached.
@@ -51,6 +53,15 @@ pub enum JournalAddress {
     Remote(AgentAddress),
     /// One in this process. It serves each stream that it is sent.
     Embedded(UnboundedSender<DuplexStream>),
+}
+
+/// Where a send may have its idempotency key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeySource {
+    /// The header `Idempotency-Key`, which comes first.
+    Header,
+    /// The message's `messageId`.
+    MessageId,
 }
 
 impl Frontend {
@@ -82,6 +93,7 @@ impl Frontend {
             access_log: false,
             journal: None,
             credential_headers: Vec::new(),
+            deduplicate: Vec::new(),
         }
     }
 }

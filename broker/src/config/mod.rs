@@ -12,7 +12,7 @@ mod settings;
 pub use self::{
     activator::{ActivatedAgent, ActivatorConfig},
     agent_address::AgentAddress,
-    frontend::{AgentPath, Frontend, JournalAddress, TlsFiles},
+    frontend::{AgentPath, Frontend, JournalAddress, KeySource, TlsFiles},
     ip_range::IpRange,
     security::{PeerPort, Security},
     settings::{Config, Membership},

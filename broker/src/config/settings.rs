@@ -87,4 +87,6 @@ pub struct Membership {
     pub hold: Duration,
     /// Whether the replica was told to go before this broker started.
     pub retires_at_once: bool,
+    /// How many calls between agents may lead to a send. Absent if those do not pass the brokers.
+    pub max_hops: Option<u32>,
 }

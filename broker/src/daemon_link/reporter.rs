@@ -29,6 +29,7 @@ use crate::{
     config::AgentAddress,
     discovery::{Discovery, PeerCardHashes, peer_card_hashes},
     drain::Drain,
+    lineage::RunningSends,
     load::{FailureBackoff, WorkMeter},
     owners::SearchState,
     siblings::Member,
@@ -64,6 +65,7 @@ pub(crate) struct Reporter {
     /// The number of the first report that was made after the replica had ended.
     pub(crate) last_report: OnceLock<u64>,
     pub(crate) leases: Arc<Leases>,
+    pub(crate) running_sends: Option<Arc<RunningSends>>,
 }
 
 impl Reporter {
@@ -221,6 +223,7 @@ impl Reporter {
             peer_card_hashes: self.card_hashes.as_reported(peer_card_hashes(agent)),
             callers: metrics.callers.report(),
             unserved,
+            peer_sends: self.running_sends.as_ref().map(|it| it.report()).unwrap_or_default(),
             cut_requests: drain.cut_requests(),
             results: Some(Results {
                 failures_in_a_row: self.failures.failures_in_a_row(),

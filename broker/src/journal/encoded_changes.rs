@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use bytes::{Buf, BufMut};
-use kynomesh_proto::journal::{Batch, Change};
+use bytes::BufMut;
+use kynomesh_proto::journal::{Batch, Change, Committed};
 use prost::Message;
 use tonic::{
     Status,
@@ -55,7 +55,7 @@ pub(super) struct BatchCodec;
 
 impl Codec for BatchCodec {
     type Encode = (Batch, EncodedChanges);
-    type Decode = ();
+    type Decode = Committed;
     type Encoder = Self;
     type Decoder = Self;
 
@@ -79,14 +79,12 @@ impl Encoder for BatchCodec {
     }
 }
 
-/// The reply has no fields.
 impl Decoder for BatchCodec {
-    type Item = ();
+    type Item = Committed;
     type Error = Status;
 
-    fn decode(&mut self, reply: &mut DecodeBuf) -> tonic::Result<Option<()>> {
-        reply.advance(reply.remaining());
-        Ok(Some(()))
+    fn decode(&mut self, reply: &mut DecodeBuf) -> tonic::Result<Option<Committed>> {
+        Committed::decode(reply).map(Some).map_err(|cause| Status::internal(cause.to_string()))
     }
 }
 

@@ -41,17 +41,21 @@ pub(crate) struct Journal {
     pub(super) has_changes: Notify,
     pub(super) is_urgent: Notify,
     pub(super) has_due_task: Notify,
+    pub(super) has_due_cancel: Notify,
     has_guarded_task: Notify,
+    /// Whether a task here may have a cause elsewhere, and so be canceled with it.
+    pub(super) counts_hops: bool,
     /// The number of the last batch that has been committed.
     pub(super) committed: watch::Sender<u64>,
 }
 
-/// What the writer, the fetchers and the prober wait for.
+/// What the writer, the fetchers, the canceller and the prober wait for.
 struct Signs {
     has_batch: bool,
     has_news: bool,
     has_closed_batch: bool,
     has_due_task: bool,
+    has_due_cancel: bool,
     has_guarded_task: bool,
 }
 
@@ -62,6 +66,7 @@ impl Signs {
             has_news: recorder.outbox.has_news(),
             has_closed_batch: recorder.outbox.has_closed_batch(),
             has_due_task: recorder.has_due_task(),
+            has_due_cancel: !recorder.cancels.due.is_empty(),
             has_guarded_task: recorder.has_guarded_task,
         }
     }
@@ -80,13 +85,16 @@ impl Journal {
                 version: own.map(|it| it.version.clone()).unwrap_or_default(),
                 has_shared_store: link.has_shared_store,
                 silence_seconds: silence.as_secs().try_into().unwrap_or(u32::MAX),
+                broker: fastrand::u64(..),
             },
             recorder: Recorder::new(link.has_shared_store, own.is_none(), dropped).into(),
             link,
             has_changes: Notify::new(),
             is_urgent: Notify::new(),
             has_due_task: Notify::new(),
+            has_due_cancel: Notify::new(),
             has_guarded_task: Notify::new(),
+            counts_hops: own.is_some_and(|it| it.max_hops.is_some()),
             committed: watch::Sender::default(),
         })
     }
@@ -106,6 +114,7 @@ impl Journal {
         wake_if(|it| it.has_news, &self.has_changes);
         wake_if(|it| it.has_closed_batch, &self.is_urgent);
         wake_if(|it| it.has_due_task, &self.has_due_task);
+        wake_if(|it| it.has_due_cancel, &self.has_due_cancel);
         wake_if(|it| it.has_guarded_task, &self.has_guarded_task);
         result
     }

@@ -7,7 +7,9 @@ use std::{
 };
 
 use http::uri::PathAndQuery;
-use kynomesh_proto::journal::{Batch, ListQuery, TaskPage, journal_client::JournalClient};
+use kynomesh_proto::journal::{
+    Batch, Committed, ListQuery, TaskPage, journal_client::JournalClient,
+};
 use kynomesh_trust::{JOURNAL_NAME, grpc_channel};
 use tokio::time::timeout;
 use tonic::{Code, Status, client::Grpc, transport::Channel};
@@ -68,7 +70,7 @@ impl JournalLink {
         time: Duration,
         batch: Batch,
         changes: EncodedChanges,
-    ) -> tonic::Result<()> {
+    ) -> tonic::Result<Committed> {
         let write = async |_: &mut JournalClient<Channel>| {
             let mut client = Grpc::new(self.channel.clone());
             client.ready().await.map_err(|cause| Status::from_error(cause.into()))?;
@@ -96,7 +98,7 @@ impl JournalLink {
     }
 
     /// While the journal is down, a caller waits for it only briefly.
-    fn patience(&self) -> Duration {
+    pub(super) fn patience(&self) -> Duration {
         if self.is_down() { limits::COMMIT_TIME } else { limits::LOOKUP_TIME }
     }
 }

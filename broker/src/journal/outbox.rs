@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kynomesh_proto::journal::Change;
+use kynomesh_proto::journal::{Change, KeyChange, SendResult, key_change::Step};
 use prost::Message;
 use tokio::time::Instant;
 
@@ -42,9 +42,14 @@ pub(super) struct PendingBatch {
     is_closed: bool,
 }
 
-/// So numbers rise from one broker to the next.
-fn micros_now() -> u64 {
+/// Since 1970. Numbers that begin with it rise from one broker to the next.
+pub(crate) fn micros_now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(1, |it| it.as_micros() as u64)
+}
+
+/// Whether it only ends a reservation. New ones must leave room for that.
+fn is_bare(change: &KeyChange) -> bool {
+    matches!(change.step, Some(Step::Release(_) | Step::Result(SendResult { message: None, .. })))
 }
 
 impl Outbox {
@@ -70,7 +75,8 @@ impl Outbox {
 
     /// The same for more output of a task whose state is as it was. That can wait longer.
     pub(super) fn push_output(&mut self, change: &mut Change) -> Option<u64> {
-        let reserve = if change.pieces.is_empty() { RESERVE_BYTES } else { 0 };
+        let is_small = change.pieces.is_empty() && change.key.as_ref().is_none_or(|it| is_bare(it));
+        let reserve = if is_small { RESERVE_BYTES } else { 0 };
         if self.bytes > BATCH_BYTES
             && self.bytes + change.encoded_len() > JOURNAL_BUFFER_BYTES + reserve
         {

@@ -14,8 +14,10 @@ use kynomesh_proto::journal::{
 
 use kynomesh_recent_map::RecentMap;
 use prometheus::IntCounter;
+use tokio::sync::oneshot;
 
 use super::{
+    cancels::Cancels,
     open_task::{Lack, OpenTask, Update},
     outbox::Outbox,
     visibility::CheckResults,
@@ -37,6 +39,9 @@ pub(super) struct Recorder {
     pub(super) due: VecDeque<Bytes>,
     pub(super) fetching: usize,
     pub(super) checks: CheckResults,
+    pub(super) cancels: Cancels,
+    /// By its attempt, each send that waits to hear whether it has got its idempotency key.
+    pub(super) reserving: HashMap<u64, oneshot::Sender<bool>>,
     /// The latest send of each scope. Its credentials may work where those of an earlier one have
     /// expired, or were lost with a broker.
     latest_sends: RecentMap<Bytes, Arc<TaskQuery>>,
@@ -81,6 +86,8 @@ impl Recorder {
             due: VecDeque::new(),
             fetching: 0,
             checks: CheckResults::new(),
+            cancels: Cancels::new(),
+            reserving: HashMap::new(),
             latest_sends: RecentMap::new(LATEST_SENDS, limits::ABANDONED_TIME),
             witness: None,
             has_guarded_task: false,
@@ -122,6 +129,7 @@ impl Recorder {
         update.webhooks.extend(webhook);
         let wait_for = task.write(id, update, &mut self.outbox);
         if task.needs_fetcher() || !task.outcome.has_ended() {
+            self.cancels.check_send(id, task.sender.lineage.as_ref());
             self.open.insert(id.clone(), task);
             self.review(id);
         }
@@ -205,6 +213,16 @@ impl Recorder {
 
     pub(super) fn is_doubted(&self, id: &Bytes) -> bool {
         self.open.get(id).is_some_and(|it| it.is_doubted)
+    }
+
+    /// Another replica's task, or one that has ended meanwhile, is skipped.
+    pub(super) fn next_to_cancel(&mut self) -> Option<Inquiry> {
+        loop {
+            let id = self.cancels.due.pop_first()?;
+            if self.open.get(&id).is_some_and(|it| !it.outcome.has_ended()) {
+                return self.inquiry(&id);
+            }
+        }
     }
 
     pub(super) fn inquiry(&self, id: &[u8]) -> Option<Inquiry> {
@@ -317,6 +335,7 @@ impl Recorder {
     /// Call it every few seconds.
     pub(super) fn expire(&mut self) {
         self.checks.expire();
+        self.cancels.expire();
         self.latest_sends.expire();
         if self.open.len() > limits::OPEN_TASKS / 2 {
             self.open.retain(|_, task| !task.is_spare());

@@ -3,14 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use kynomesh_proto::journal::{Batch, UnfinishedTask, Writer};
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::{encoded_changes::EncodedChanges, handle::Journal, link::is_final, recorder::Inquiry};
 
-/// Between empty batches: while tasks are open, and at rest.
+/// The most time between batches: while tasks are open, and at rest.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const IDLE_HEARTBEAT: Duration = Duration::from_secs(30);
+/// While tasks are open that may be canceled with their cause, of which the reply to a batch tells.
+const QUICK_HEARTBEAT: Duration = Duration::from_millis(500);
 const WRITE_TIME: Duration = Duration::from_secs(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// A journal that restarts within so many tries is worth no warning.
@@ -20,15 +22,24 @@ const LAST_BATCH_TIME: Duration = Duration::from_millis(500);
 impl Journal {
     /// Runs for the life of the broker.
     pub(crate) async fn write_batches(self: Arc<Self>) {
+        let mut written_at = Instant::now();
         loop {
-            let heartbeat = if self.has_open_task() { HEARTBEAT } else { IDLE_HEARTBEAT };
+            let heartbeat = match self.has_open_task() {
+                true if self.counts_hops => QUICK_HEARTBEAT,
+                true => HEARTBEAT,
+                false => IDLE_HEARTBEAT,
+            };
             let Some(due) = self.with_recorder(|it| it.outbox.due()) else {
                 if timeout(heartbeat, self.has_changes.notified()).await.is_err() {
-                    let _ = self.write(self.empty_batch()).await;
+                    let _ = self.write(self.empty_batch(), EncodedChanges::default()).await;
+                    written_at = Instant::now();
                 }
                 continue;
             };
             if !self.with_recorder(|it| it.outbox.has_closed_batch()) {
+                // Output waits for longer than a quick heartbeat.
+                let is_output = self.counts_hops && !self.with_recorder(|it| it.outbox.has_news());
+                let due = if is_output { due.min(written_at + heartbeat) } else { due };
                 tokio::select! {
                     () = sleep_until(due) => {}
                     () = self.is_urgent.notified() => {}
@@ -36,6 +47,7 @@ impl Journal {
                 }
             }
             self.write_oldest().await;
+            written_at = Instant::now();
         }
     }
 
@@ -45,7 +57,7 @@ impl Journal {
                 self.with_recorder(|it| it.outbox.close_oldest().map(|it| it.changes.clone()));
             let Some(changes) = oldest else { return };
             let count = changes.count();
-            match self.link.write(WRITE_TIME, self.empty_batch(), changes).await {
+            match self.write(self.empty_batch(), changes).await {
                 Ok(()) if failures > QUIET_FAILURES => info!("the journal takes changes again"),
                 Ok(()) => {}
                 Err(status) if is_final(&status) => {
@@ -73,11 +85,19 @@ impl Journal {
     }
 
     fn empty_batch(&self) -> Batch {
-        Batch { writer: Some(self.writer()), ..Batch::default() }
+        let heard_cancel = self.with_recorder(|it| it.cancels.heard);
+        Batch { writer: Some(self.writer()), heard_cancel, ..Batch::default() }
     }
 
-    async fn write(&self, batch: Batch) -> tonic::Result<()> {
-        self.link.write(WRITE_TIME, batch, EncodedChanges::default()).await
+    async fn write(&self, batch: Batch, changes: EncodedChanges) -> tonic::Result<()> {
+        let committed = self.link.write(WRITE_TIME, batch, changes).await?;
+        self.with_recorder(|recorder| {
+            for (attempt, is_reserved) in &committed.reserved {
+                recorder.reserving.remove(attempt).map(|waiter| waiter.send(*is_reserved));
+            }
+            recorder.cancels.add(committed, &recorder.open);
+        });
+        Ok(())
     }
 
     /// Notes that the agent still has the tasks of this run, and of those after it.
@@ -93,8 +113,8 @@ impl Journal {
         self.with_recorder(|it| it.count_unsent());
         if is_agent_leaving && !self.link.is_down() {
             let writer = Some(Writer { run: self.run(), ..self.writer() });
-            let last = Batch { writer, is_last: true, ..Batch::default() };
-            let _ = timeout(LAST_BATCH_TIME, self.write(last)).await;
+            let last = Batch { writer, is_last: true, ..self.empty_batch() };
+            let _ = timeout(LAST_BATCH_TIME, self.write(last, EncodedChanges::default())).await;
         }
     }
 

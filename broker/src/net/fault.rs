@@ -101,6 +101,30 @@ pub(crate) enum Fault {
         "the request is over 32 MiB, the most that is translated; use the card's first interface"
     )]
     TooLargeToTranslate,
+    #[error(
+        "this request has passed between agents more often than maxHops allows; the call was not sent"
+    )]
+    TooManyHops,
+    #[error(
+        "the journal, which keeps a send from running twice, cannot be reached; the call was not sent"
+    )]
+    KeyNotReserved,
+    #[error(
+        "a send with no credential needs an idempotency key or messageId that nobody can guess, such as a UUID"
+    )]
+    KeyTooShort,
+    #[error("an earlier send has used this idempotency key or messageId for another message")]
+    KeyReused,
+    #[error(
+        "a send that is to run only once has to be under 32 MiB, in a coding that the broker can unpack"
+    )]
+    KeyUnreadable,
+    #[error("this send repeats one that turned out not to run; try again shortly")]
+    FirstSendNotRun,
+    #[error(
+        "this send repeats one whose answer was lost, and which may have run; it was not sent again"
+    )]
+    FirstSendLost,
     /// It is only counted. The caller gets one of A2A's own errors, which names the field.
     #[error("a request or a reply cannot be translated")]
     Untranslatable,
@@ -108,7 +132,7 @@ pub(crate) enum Fault {
 
 impl Fault {
     /// One fault for each reason.
-    pub(crate) const EACH_REASON: [Self; 33] = [
+    pub(crate) const EACH_REASON: [Self; 39] = [
         Self::Overloaded,
         Self::CallerAtLimit(1),
         Self::AgentUnreachable,
@@ -141,12 +165,18 @@ impl Fault {
         Self::BadPageToken,
         Self::ListUnreadable,
         Self::TooLargeToTranslate,
+        Self::TooManyHops,
+        Self::KeyTooShort,
+        Self::KeyReused,
+        Self::KeyUnreadable,
+        Self::FirstSendNotRun,
+        Self::FirstSendLost,
         Self::Untranslatable,
     ];
 
     /// Whether the call was good, and the agent or the broker let it down.
     pub(crate) fn is_failure(self) -> bool {
-        self.http_status().is_server_error()
+        self.http_status().is_server_error() && self != Self::TooManyHops
     }
 
     /// Whether the agent never saw the call, and another replica may succeed with it.
@@ -170,16 +200,18 @@ impl Fault {
     fn retry_seconds(self) -> Option<u16> {
         match self {
             Self::NoTurn(seconds) | Self::CallerAtLimit(seconds) => Some(seconds),
-            Self::JournalUnavailable => Some(1),
+            Self::JournalUnavailable | Self::KeyNotReserved | Self::FirstSendNotRun => Some(1),
             _ => self.is_retryable().then_some(1),
         }
     }
 
     /// Whether the agent may have got the whole request.
-    fn may_have_run(self) -> bool {
+    pub(crate) fn may_have_run(self) -> bool {
         use Fault::*;
-        let broke_off =
-            matches!(self, AgentFailed | AgentReset(_) | AgentCancelled | DrainDeadline);
+        let broke_off = matches!(
+            self,
+            AgentFailed | AgentReset(_) | AgentCancelled | DrainDeadline | FirstSendLost
+        );
         let was_listed = matches!(self, ListTooLarge | TooManyTasks | ListUnreadable);
         broke_off || was_listed || matches!(self, CardTooLarge | CardUnreadable | SlowReader)
     }
@@ -202,7 +234,9 @@ impl Fault {
             Self::AgentNotStarted => (503, Unavailable, "AGENT_NOT_STARTED"),
             Self::AgentAsleep => (503, Unavailable, "AGENT_ASLEEP"),
             Self::OwnerUnreachable => (503, Unavailable, "OWNER_UNREACHABLE"),
-            Self::JournalUnavailable => (503, Unavailable, "JOURNAL_UNAVAILABLE"),
+            Self::JournalUnavailable | Self::KeyNotReserved => {
+                (503, Unavailable, "JOURNAL_UNAVAILABLE")
+            }
             Self::BuffersFull => (503, Unavailable, "BUFFERS_FULL"),
             Self::AgentFailed => (502, Unavailable, "AGENT_FAILED"),
             Self::AgentReset(code) => (502, code, "AGENT_FAILED"),
@@ -229,6 +263,12 @@ impl Fault {
             Self::BadPageToken => (400, InvalidArgument, "BAD_PAGE_TOKEN"),
             Self::ListUnreadable => (502, Internal, "LIST_UNREADABLE"),
             Self::TooLargeToTranslate => (413, InvalidArgument, "TOO_LARGE_TO_TRANSLATE"),
+            Self::TooManyHops => (508, FailedPrecondition, "TOO_MANY_HOPS"),
+            Self::KeyTooShort => (400, InvalidArgument, "KEY_TOO_SHORT"),
+            Self::KeyReused => (422, FailedPrecondition, "KEY_REUSED"),
+            Self::KeyUnreadable => (413, InvalidArgument, "TOO_LARGE_TO_DEDUPLICATE"),
+            Self::FirstSendNotRun => (409, Aborted, "FIRST_SEND_NOT_RUN"),
+            Self::FirstSendLost => (409, Aborted, "FIRST_SEND_LOST"),
             Self::Untranslatable => (400, InvalidArgument, "UNTRANSLATABLE"),
         }
     }

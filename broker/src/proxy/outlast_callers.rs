@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub(crate) fn layer(cap: Arc<Cap>, unserved: Arc<UnservedCounts>, keeps_slot: bool) -> FnLayer {
-    let abandoned = Rc::new(unserved);
+    let abandoned = Rc::new(Abandoned { unserved });
     from_fn(move |mut request, inner| {
         if cap.counts_tasks() != keeps_slot || !request.info().is_send() {
             return inner.call(request);
@@ -48,8 +48,12 @@ struct Outlasting {
     call: Arc<CallInfo>,
     /// Present if the send may still wait for its slot.
     caller_left: Option<CancellationToken>,
-    /// Each abandoned send has a weak copy, so this also says how many are open.
-    abandoned: Rc<Arc<UnservedCounts>>,
+    abandoned: Rc<Abandoned>,
+}
+
+/// Each abandoned send has a weak reference to it, whose count says how many are open.
+struct Abandoned {
+    unserved: Arc<UnservedCounts>,
 }
 
 impl Future for Outlasting {
@@ -72,10 +76,10 @@ impl Drop for Outlasting {
         // The cap bounds those that keep their slots.
         if self.caller_left.is_none() && Rc::weak_count(&self.abandoned) >= limits::ABANDONED_SENDS
         {
-            return self.abandoned.count(CALLER_LEFT);
+            return self.abandoned.unserved.count(CALLER_LEFT);
         }
         let (call, counted) = (self.call.clone(), Rc::downgrade(&self.abandoned));
-        let unserved = Arc::clone(&self.abandoned);
+        let unserved = self.abandoned.unserved.clone();
         task::spawn_local(timeout(limits::ABANDONED_TIME, async move {
             let _counted = counted;
             match poll!(&mut replying) {

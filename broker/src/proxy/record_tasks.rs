@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use crate::{
     config::limits,
     discovery::Discovery,
-    journal::{Journal, Origin, Recording, Source},
+    journal::{Journal, Origin, Recording, Source, micros_now},
     net::{
         FnLayer, Request, RequestExt, Response, ResponseFuture, SharedService, from_fn, scan_reply,
     },
@@ -101,7 +101,8 @@ impl Handles {
         let Asked { is_shortened, webhook } = read_request(&request, &unpack(&request));
         request.extensions_mut().insert(query.clone());
         let (this, run) = (self.clone(), self.journal.run());
-        Box::pin(inner.call(request).map_ok(move |reply: Response| {
+        let began_micros = if call.is_send() { micros_now().cast_signed() } else { 0 };
+        Box::pin(inner.call(request).map_ok(move |mut reply: Response| {
             if !reply.status().is_success() {
                 return reply;
             }
@@ -129,6 +130,8 @@ impl Handles {
                         .unwrap_or_default(),
                     private_context: this.are_private.then(Bytes::new),
                     query: Bytes::new(),
+                    began_micros,
+                    lineage: reply.extensions_mut().remove(),
                 };
                 let continues = !call.ids.task.is_empty();
                 Source::Send(Origin { query, run, sender, webhook, continues, is_stream })

@@ -1,4 +1,4 @@
-//! Sends the broker's own `GetTask` and `ListTasks` to its agent, and reads the answers.
+//! Sends the broker's own `GetTask`, `CancelTask` and `ListTasks` to its agent, and reads the answers.
 
 use std::{borrow::Cow, rc::Rc, sync::Arc};
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, StatusCode};
 use http_body_util::BodyExt;
 use kynomesh_a2a::{
-    Binding, CALLER_HEADER, IdsInReply,
+    Binding, CALLER_HEADER, GetTask, IdsInReply,
     headers::is_grpc,
     limits::LIST_BYTES,
     list::{own_list_request, read_page},
@@ -84,15 +84,31 @@ impl Asker {
         detail: Detail,
         replay: Replay,
     ) -> Answer {
+        let write = |get_task: &GetTask| match detail {
+            Detail::State => get_task.request(task),
+            Detail::WholeTask => get_task.whole_request(task),
+        };
+        self.ask_with(query, write, detail, replay).await
+    }
+
+    pub(crate) async fn cancel_task(&self, query: &TaskQuery, task: &[u8]) -> Answer {
+        self.ask_with(query, |it| it.cancel_request(task), Detail::WholeTask, Replay::All).await
+    }
+
+    /// `write` makes a request that is answered with a task.
+    async fn ask_with(
+        &self,
+        query: &TaskQuery,
+        write: impl FnOnce(&GetTask) -> Option<Request<Bytes>>,
+        detail: Detail,
+        replay: Replay,
+    ) -> Answer {
         let mut get_task = Cow::Borrowed(&query.get_task);
         if let Some(offer) = &self.discovery.view().offer {
             get_task.to_mut().follow_translation(offer);
         }
-        let request = match detail {
-            Detail::State => get_task.request(task),
-            Detail::WholeTask => get_task.whole_request(task),
-        };
-        let Some(request) = request.and_then(|it| with_credentials(it, query, replay)) else {
+        let Some(request) = write(&get_task).and_then(|it| with_credentials(it, query, replay))
+        else {
             return Answer::Refused;
         };
         let asking = self.read_task(request, get_task.dialect(), detail);

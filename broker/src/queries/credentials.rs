@@ -11,7 +11,7 @@ use std::{
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, header};
-use kynomesh_a2a::{Caller, card::security::CredentialPlaces};
+use kynomesh_a2a::{CallInfo, Caller, card::security::CredentialPlaces};
 
 use crate::net::{Request, RequestExt};
 
@@ -111,6 +111,20 @@ impl Credentials {
         self.compared.is_empty() && self.unknown.is_empty()
     }
 
+    /// Whether the scope has a verified caller or a credential. A tenant is neither.
+    pub(super) fn names_somebody(&self, call: &CallInfo) -> bool {
+        call.identity.is_some() || self.needs_agent
+    }
+
+    pub(super) fn digest_of_unknown(&self) -> Bytes {
+        let Values { headers, cookies, query } = &self.unknown;
+        let mut headers: Vec<_> =
+            headers.iter().map(|(name, it)| [name.as_ref(), it.as_bytes()]).collect();
+        headers.sort_by_key(|[name, _]| *name);
+        let others = cookies.iter().map(|it| &**it).chain(query.iter().map(|it| it.as_bytes()));
+        digest_of(headers.into_iter().flatten().chain(others))
+    }
+
     pub(crate) fn has_unknown(&self) -> bool {
         !self.unknown.is_empty()
     }
@@ -160,6 +174,7 @@ fn role_of(name: &str, places: &CredentialPlaces, caller: Option<&Caller>) -> Ro
         | "grpc-timeout"
         | "last-event-id"
         | "idempotency-key"
+        | "kynomesh-cause"
         | "traceparent"
         | "tracestate"
         | "b3"
@@ -219,9 +234,14 @@ fn scope(caller: Option<&Caller>, tenant: &[u8], compared: &Values) -> Bytes {
     let mut values: Vec<_> = headers.chain(cookies).chain(query).collect();
     // Values of one name keep their order, since an agent may read only the first.
     values.sort_by_key(|(name, _)| *name);
-    let mut digest = Context::new(&SHA256);
     let values = values.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]);
-    for part in [caller.map_or("", Caller::name).as_bytes(), tenant].into_iter().chain(values) {
+    digest_of([caller.map_or("", Caller::name).as_bytes(), tenant].into_iter().chain(values))
+}
+
+/// No other list of parts has the same one.
+pub(super) fn digest_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Bytes {
+    let mut digest = Context::new(&SHA256);
+    for part in parts {
         digest.update(&(part.len() as u64).to_be_bytes());
         digest.update(part);
     }

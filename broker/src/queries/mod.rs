@@ -3,11 +3,13 @@
 mod asker;
 mod credentials;
 mod message_reader;
+mod send_key;
 mod task_query;
 
 pub(crate) use self::{
     asker::{Answer, Asker, Detail},
     credentials::{Credentials, Replay},
     message_reader::MessageReader,
+    send_key::SendKey,
     task_query::TaskQuery,
 };

@@ -7,6 +7,7 @@ use crate::{
     admission::Cap,
     config::Membership,
     daemon_link::Retirement,
+    lineage::RunningSends,
     load::{FailureBackoff, WorkMeter},
     owners::SearchState,
     siblings::Member,
@@ -22,6 +23,8 @@ pub(super) struct SetState {
     pub(super) leases: Arc<Leases>,
     pub(super) search: Arc<SearchState>,
     pub(super) retirement: Arc<Retirement>,
+    /// Absent unless the set's agents call each other through their brokers.
+    pub(super) running_sends: Option<Arc<RunningSends>>,
 }
 
 impl SetState {
@@ -30,11 +33,12 @@ impl SetState {
         WorkState { meter, failures, tasks }: WorkState,
         cap: Arc<Cap>,
     ) -> Self {
+        let running_sends = membership.max_hops.map(|it| RunningSends::new(it).into());
         let member = Arc::new(Member::new(membership));
         let search = SearchState::new(member.clone(), tasks.clone(), meter.clone()).into();
         let retirement = Retirement::new(member.clone(), tasks.clone(), meter.clone()).into();
         let leases = Leases::new(member.id, cap).into();
-        Self { meter, failures, tasks, member, leases, search, retirement }
+        Self { meter, failures, tasks, member, leases, search, retirement, running_sends }
     }
 
     pub(super) fn advertised_load(&self) -> AdvertisedLoad {

@@ -10,19 +10,20 @@ use crate::{
     callers::Source,
     config::{PeerPort, limits},
     journal::Journal,
+    lineage::RunningSends,
     net::{Fault, FnLayer, SharedService, optional},
     owners::OwnerFinder,
     proxy::{
-        admit, answer_for_gone_replica, answer_siblings, check_connection, check_request,
-        count_requests, decline_sibling_offers, end_broken_event_streams, end_broken_grpc_streams,
-        filter_task_lists, forwarding_headers, isolate_tasks, list_gone_tasks, name_caller,
-        outlast_callers,
+        admit, answer_for_gone_replica, answer_repeats, answer_siblings, check_connection,
+        check_request, count_requests, decline_sibling_offers, end_broken_event_streams,
+        end_broken_grpc_streams, filter_task_lists, forwarding_headers, isolate_tasks, limit_hops,
+        list_gone_tasks, name_caller, name_cause, outlast_callers,
         read_call::{self, CallReader, ReadWhole},
         read_peer_call, recall_owners, record_tasks, refuse_late_sends, refuse_passthrough,
-        render_errors, rewrite_cards, rewrite_redirects,
+        render_errors, reserve_keys, rewrite_cards, rewrite_redirects,
         route::{self, Router},
-        send_to_agent, send_to_peer, serve_reflection, track_tasks, translate, tunnel_upgrades,
-        warn_of_missed_routes, withdraw_promise,
+        send_to_agent, send_to_peer, serve_reflection, trace_sends, track_tasks, translate,
+        tunnel_upgrades, warn_of_missed_routes, withdraw_promise,
     },
     siblings::SiblingClient,
     slots::{Balancer, SlotBorrower, SlotWaiter},
@@ -153,6 +154,7 @@ impl Worker<'_> {
             .layer(check_connection::layer())
             .layer(check_request::layer())
             .layer(forwarding_headers::layer(None, Vec::new()))
+            .layer(optional(self.running_sends().map(name_cause::layer)))
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .service(send_to_peer::service(handles));
         Some(stack)
@@ -184,6 +186,7 @@ impl Worker<'_> {
         ServiceBuilder::new()
             // After the hop-by-hop headers, since a caller's `Connection` could name ours.
             .layer(name_caller::layer())
+            .layer(optional(self.running_sends().map(limit_hops::layer)))
             // Outside routing, so that a sibling's stream that breaks looks broken too.
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(Some(config.agent.clone()), metrics.clone()))
@@ -206,10 +209,13 @@ impl Worker<'_> {
             .layer(optional(
                 is_in_set.then(|| refuse_late_sends::layer(drain.refusing_sends.clone())),
             ))
+            .layer(optional(self.journal_for_keys().map(answer_repeats::layer)))
             // Outside admission, so that the permit lasts as long as the call at the agent.
             .layer(optional(is_in_set.then(|| outlast_callers(true))))
             .layer(optional(self.admission()))
             .layer(optional(self.state.work.as_ref().map(|_| outlast_callers(false))))
+            // After admission, which may yet offer the call to a sibling.
+            .layer(optional(self.key_reservation()))
             .layer(optional(self.owner_recall()))
             // After admission, so that only an admitted send takes a context, and a list takes one slot.
             .layer(optional(self.isolation()))
@@ -218,6 +224,8 @@ impl Worker<'_> {
                 self.set.as_ref().map(|it| withdraw_promise::layer(it.shared.tasks.clone())),
             ))
             .layer(optional(self.recording()))
+            // After the record, which would take a send's baggage for a header of its caller's.
+            .layer(optional(self.running_sends().map(trace_sends::layer)))
             .layer_fn(SharedService::boxing)
             // After admission, so that refusals do not show as fast calls.
             .layer(count_requests::layer(metrics.clone()))
@@ -251,6 +259,10 @@ impl Worker<'_> {
             trusted_proxies: config.frontend.trusted_proxies.clone(),
             is_strict: config.frontend.security.isolate_tasks,
         }
+    }
+
+    fn running_sends(&self) -> Option<Arc<RunningSends>> {
+        self.set.as_ref()?.shared.running_sends.clone()
     }
 
     fn routing(&self) -> Option<FnLayer> {
@@ -319,6 +331,19 @@ impl Worker<'_> {
             discovery: self.state.discovery.clone(),
             reply_budget: self.state.reply_budget.clone(),
             are_private: self.state.task_callers.is_some(),
+        }))
+    }
+
+    fn journal_for_keys(&self) -> Option<Arc<Journal>> {
+        self.state.journal().filter(|_| !self.state.config.frontend.deduplicate.is_empty()).cloned()
+    }
+
+    fn key_reservation(&self) -> Option<FnLayer> {
+        Some(reserve_keys::layer(reserve_keys::Handles {
+            sources: self.state.config.frontend.deduplicate.clone(),
+            journal: self.journal_for_keys()?,
+            discovery: self.state.discovery.clone(),
+            reply_budget: self.state.reply_budget.clone(),
         }))
     }
 

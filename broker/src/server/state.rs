@@ -12,7 +12,7 @@ use crate::{
     daemon_link::Reporter,
     discovery::{AgentProber, Discovery, PeerCardHashes, measure_keep_alive},
     drain::Drain,
-    journal::{Journal, spawn_fetchers},
+    journal::{Journal, cancel_due_tasks, spawn_fetchers},
     net::{FaultListener, ReadAhead},
     proxy::warn_of_missed_routes::WarnedPaths,
     queries::Asker,
@@ -125,6 +125,7 @@ impl BrokerState {
                 saved_cap: SavedCap::open(&state.config).into(),
                 last_report: Default::default(),
                 leases: set.leases.clone(),
+                running_sends: set.running_sends.clone(),
             };
             task::spawn_local(reporter.run());
             let deadline = state.drain.deadline.clone();
@@ -154,6 +155,7 @@ impl BrokerState {
         if let Some(journal) = self.journal() {
             task::spawn_local(journal.clone().write_batches());
             spawn_fetchers(journal, &poller.asker);
+            task::spawn_local(cancel_due_tasks(journal.clone(), poller.asker.clone()));
         }
         task::spawn_local(restore_tasks(poller));
         task::spawn_local(work.tasks.clone().watch_for_crashes(self.discovery.clone()));

@@ -79,7 +79,14 @@ async fn follow_unfinished(poller: Rc<TaskPoller>) {
             _ => {
                 let timer = Some(WorkTimer::start(&poller.meter));
                 let (query, counter, trial_call) = (asked.query, None, None);
-                poller.clone().spawn(RunningTask { ids, query, timer, counter, trial_call });
+                poller.clone().spawn(RunningTask {
+                    ids,
+                    query,
+                    timer,
+                    counter,
+                    trial_call,
+                    _send: None,
+                });
             }
         }
     }

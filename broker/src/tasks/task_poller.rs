@@ -19,6 +19,7 @@ use super::{id_hash::IdHash, replica_tasks::ReplicaTasks, trial::TrialCall};
 use crate::{
     admission::Cap,
     config::limits,
+    lineage::RunningSend,
     load::{FailureBackoff, WorkMeter, WorkTimer},
     queries::{Answer, Asker, Detail, Replay, TaskQuery},
     telemetry::{OutcomeCounter, log_task_end},
@@ -47,6 +48,8 @@ pub(super) struct RunningTask {
     pub(super) counter: Option<OutcomeCounter>,
     /// Present if its send is evidence in a rollout.
     pub(super) trial_call: Option<TrialCall>,
+    /// While it is held, the task may be the cause of the agent's calls to peers.
+    pub(super) _send: Option<Arc<RunningSend>>,
 }
 
 /// Each worker has one.

@@ -14,6 +14,7 @@ use super::{
     trial::TrialCall,
 };
 use crate::{
+    lineage::RunningSend,
     load::WorkTimer,
     net::{Request, RequestExt},
     queries::TaskQuery,
@@ -27,6 +28,8 @@ pub(crate) struct TaskTracker {
     work: Option<(WorkTimer, Arc<TaskQuery>)>,
     /// Present for as long, if the send is evidence in a rollout.
     trial_call: Option<TrialCall>,
+    /// Present for as long, if hops are counted.
+    send: Option<Arc<RunningSend>>,
     task: Option<IdHash>,
     context: Option<IdHash>,
     /// Present until the context that the agent makes for this send is known.
@@ -89,6 +92,7 @@ impl TaskTracker {
             operation: call.operation(),
             work: query.map(|query| (WorkTimer::start(&poller.meter), query)),
             trial_call: begin_trial_call(&poller.tasks, request, is_return),
+            send: call.is_send().then(|| request.extensions().get().cloned()).flatten(),
             task: None,
             context: None,
             unnamed_send: is_unnamed_send(call).then(|| UnnamedSend::begin(poller)),
@@ -145,7 +149,7 @@ impl TaskTracker {
             call.set_served(Some(is_served));
         }
         if summary.waits_for_caller {
-            (self.work, self.trial_call) = (None, None);
+            (self.work, self.trial_call, self.send) = (None, None, None);
         }
     }
 
@@ -179,7 +183,14 @@ impl TaskTracker {
             if let Some(call) = &mut trial_call {
                 call.set_served(None);
             }
-            self.poller.spawn(RunningTask { ids, query, timer, counter, trial_call });
+            self.poller.spawn(RunningTask {
+                ids,
+                query,
+                timer,
+                counter,
+                trial_call,
+                _send: self.send,
+            });
         }
     }
 }

@@ -1,10 +1,11 @@
 //! What the journal does unasked: it ends tasks, removes expired ones, and keeps within its size.
 
-use super::{deliveries, eviction, replicas};
+use super::{deduplicate, deliveries, eviction, replicas};
 use crate::{
     error::Result,
     sql::connection::values,
     store::{
+        first_sends,
         session::{self, Problem, SECOND, Session},
         task_row::TaskRow,
         tasks,
@@ -44,14 +45,17 @@ pub(crate) fn round(session: &mut Session, hearing: &mut Hearing) -> Result<Left
     hearing.note_round(now, session.failed_at);
     let (has_gone, has_expired, is_over, has_deliveries) = session.read(|tx| {
         let has_gone = replicas::find_gone(tx, now, hearing.since)?.is_some();
-        Ok((has_gone, !expired(tx, 1)?.is_empty(), tx.free_bytes()? < 0, deliveries::is_due(tx)?))
+        let has_expired = !expired(tx, 1)?.is_empty() || !deduplicate::expired(tx, 1)?.is_empty();
+        Ok((has_gone, has_expired, tx.free_bytes()? < 0, deliveries::is_due(tx)?))
     })?;
     let mut has_more_work = has_gone;
     if has_expired {
         has_more_work |= session.write(|tx| {
             let rows = expired(tx, tx.limits.rows)?;
             tasks::delete(tx, &rows)?;
-            Ok(rows.len() as i64 == tx.limits.rows)
+            let keys = deduplicate::expired(tx, tx.limits.rows - rows.len() as i64)?;
+            first_sends::delete(tx, keys.iter())?;
+            Ok((rows.len() + keys.len()) as i64 == tx.limits.rows)
         })?;
     } else if is_over {
         has_more_work |= session.write(|tx| {

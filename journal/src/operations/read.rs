@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use kynomesh_a2a::record::View;
 use kynomesh_proto::journal::{
-    FoundTask, Reader, UnfinishedTask, UnfinishedTasks, Visibility, Writer,
+    FoundTask, Reader, Sender, UnfinishedTask, UnfinishedTasks, Visibility, Writer,
 };
 use prost::Message;
 use tracing::warn;
@@ -70,7 +70,10 @@ pub(crate) fn list_unfinished(tx: &mut Transaction, writer: &Writer) -> Result<U
                 is_waiting: details.progress.status().is_waiting(),
                 task: details.id,
                 context: details.context,
-                sender: Some(details.sender),
+                sender: Some(Sender {
+                    lineage: details.work.sends.last().cloned(),
+                    ..details.sender
+                }),
                 visibility: details.visibility,
             };
             (bytes, before) = (bytes + task.encoded_len() + 8, row.serial);

@@ -22,9 +22,10 @@ const MISSING_SILENCE: i64 = 6 * SECOND;
 /// The time that brokers get to reach a journal that could not hear them.
 const RECONNECT_TIME: i64 = 15 * SECOND;
 
-const NOTE_HEARD: &str = "INSERT INTO replicas (id, agent, run, heard, silence, deadline) $rows
+const NOTE_HEARD: &str =
+    "INSERT INTO replicas (id, agent, run, heard, silence, deadline, broker) $rows
     ON CONFLICT (id) DO UPDATE SET heard = excluded.heard, silence = excluded.silence,
-        deadline = excluded.deadline,
+        deadline = excluded.deadline, broker = excluded.broker,
         run = CASE WHEN excluded.run > replicas.run THEN excluded.run ELSE replicas.run END";
 
 pub(crate) fn note_heard<'a>(
@@ -40,7 +41,8 @@ pub(crate) fn note_heard<'a>(
     }
     let rows = latest.into_iter().map(|(id, writer)| {
         let (run, silence) = (writer.run.cast_signed(), i64::from(writer.silence_seconds) * SECOND);
-        values![id, &*writer.agent, run, tx.now, silence, deadline(tx.now, silence, false)]
+        let (deadline, broker) = (deadline(tx.now, silence, false), writer.broker.cast_signed());
+        values![id, &*writer.agent, run, tx.now, silence, deadline, broker]
     });
     tx.sql.execute(NOTE_HEARD, rows.collect())
 }
@@ -73,6 +75,12 @@ pub(crate) fn current_runs(tx: &mut Transaction, agent: &str) -> Result<HashMap<
     let query = "SELECT id, run FROM replicas WHERE agent = $1";
     let runs = tx.select(query, values![agent], |row| Ok((row.int()?, row.int()?)))?;
     Ok(runs.into_iter().collect())
+}
+
+/// Whether the replica exists, and its broker has not been started again.
+pub(crate) fn has_broker(tx: &mut Transaction, replica: i64, broker: u64) -> Result<bool> {
+    let query = "SELECT id FROM replicas WHERE id = $1 AND broker = $2";
+    Ok(!tx.select(query, values![replica, broker.cast_signed()], |row| row.int())?.is_empty())
 }
 
 /// A replica that has gone by `now`, for a journal that could hear since `hearing_since`.

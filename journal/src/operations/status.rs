@@ -6,22 +6,27 @@ use super::replicas;
 use crate::{
     error::Result,
     sql::connection::Row,
-    store::session::{Problem, Session},
+    store::{
+        session::{Problem, Session},
+        usage,
+    },
 };
 
 const COUNTS: &str = "SELECT agent, tasks, unfinished, hidden, replica_lost, hold_expired, evicted,
     dropped, undelivered FROM agents";
 
 pub(crate) fn sync(session: &mut Session, set: &SetReplicas) -> Result<JournalStatus, Problem> {
-    let (used, agents) = session.write(|tx| {
+    let (used, agents, usage) = session.write(|tx| {
         replicas::note_existing(tx, set)?;
-        Ok((tx.used_bytes()?, tx.select(COUNTS, vec![], read_counts)?))
+        usage::expire(tx)?;
+        Ok((tx.used_bytes()?, tx.select(COUNTS, vec![], read_counts)?, usage::latest(tx)?))
     })?;
     Ok(JournalStatus {
         size_bytes: used.cast_unsigned(),
         max_bytes: session.store.limits.total.cast_unsigned(),
         problem: session.store.recent_problem().map(|problem| problem.0).unwrap_or_default(),
         agents: agents.into_iter().collect(),
+        usage: usage.into_iter().map(|(_, usage)| usage).collect(),
     })
 }
 

@@ -5,7 +5,10 @@ use std::collections::{HashMap, HashSet};
 use kynomesh_proto::journal::{Change, Writer};
 use prost::Message;
 
-use super::{eviction, owners, replicas, telling_headers};
+use super::{
+    deduplicate::{self, Reserved},
+    eviction, owners, replicas, telling_headers,
+};
 use crate::{
     error::Result,
     keys::Hash,
@@ -33,16 +36,24 @@ pub(crate) struct Batch {
     pub(crate) revives_run: bool,
 }
 
+/// What the brokers are told of a commit.
+#[derive(Default)]
+pub(crate) struct Written {
+    /// The number of the latest cancellation.
+    pub(crate) last_cancel: u64,
+    pub(crate) reserved: Reserved,
+}
+
 /// Commits `batches`, in as few transactions as the size bound allows.
 ///
 /// After a failure some of them may be committed. That is safe, since they are skipped next time.
-pub(crate) fn write(session: &mut Session, batches: &[Batch]) -> Result<(), Problem> {
+pub(crate) fn write(session: &mut Session, batches: &[Batch]) -> Result<Written, Problem> {
     let limit = session.store.limits.task;
     let changes = batches.iter().flat_map(|batch| {
         batch.changes.iter().map(|change| ReadChange::new(&batch.writer, change))
     });
     let changes: Vec<_> = changes.collect();
-    let mut rest = &changes[..];
+    let (mut rest, mut written) = (&changes[..], Written::default());
     loop {
         let (part, later) = rest.split_at(fitting(rest, limit));
         let needed: i64 = part.iter().map(|it| change_size(it.change).min(limit)).sum();
@@ -54,6 +65,8 @@ pub(crate) fn write(session: &mut Session, batches: &[Batch]) -> Result<(), Prob
             apply(tx, part, free)?;
             // With each part, so that no task is ever stored without its replica.
             replicas::note_heard(tx, batches.iter().map(|batch| &batch.writer))?;
+            written.reserved.extend(deduplicate::apply(tx, part)?);
+            written.last_cancel = tx.totals.last_cancel.cast_unsigned();
             Ok(true)
         })?;
         if is_written {
@@ -72,7 +85,7 @@ pub(crate) fn write(session: &mut Session, batches: &[Batch]) -> Result<(), Prob
             replicas::end_some_tasks(tx, replica, writer.run.cast_signed(), Cause::HoldExpired)
         })? {}
     }
-    Ok(())
+    Ok(written)
 }
 
 /// How many of `changes` go into one transaction. The first always does.

@@ -1,18 +1,28 @@
 //! The journal's routes, and how they are served to the broker that embeds it.
 
 use axum::{Extension, Router, routing::get};
-use kynomesh_proto::journal::journal_server::{JournalServer, SERVICE_NAME};
+use kynomesh_proto::journal::{
+    journal_server::{self, JournalServer},
+    operator_server::{self, OperatorServer},
+};
 use kynomesh_trust::serve_http;
 use tokio::{io::DuplexStream, sync::mpsc::UnboundedReceiver, task::JoinSet};
 use tonic::{Request, service::interceptor::InterceptedService};
 
 use super::{
+    operator_service::OperatorService,
     service::{Peer, Service},
     workers::Workers,
 };
 use crate::settings::MAX_MESSAGE_BYTES;
 
 pub(crate) fn routes(workers: Workers) -> Router {
+    let operator = OperatorServer::new(OperatorService(workers.clone()));
+    let operator = InterceptedService::new(operator, |request: Request<()>| {
+        Peer::of(&request)?
+            .must_be(kynomesh_trust::is_operator, "the set's operator")
+            .map(|()| request)
+    });
     let service = JournalServer::new(Service(workers))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
@@ -20,7 +30,8 @@ pub(crate) fn routes(workers: Workers) -> Router {
     let service = InterceptedService::new(service, refuse_strangers);
     Router::new()
         .route("/healthz", get(async || "ok\n"))
-        .route_service(&format!("/{SERVICE_NAME}/{{method}}"), service)
+        .route_service(&format!("/{}/{{method}}", journal_server::SERVICE_NAME), service)
+        .route_service(&format!("/{}/{{method}}", operator_server::SERVICE_NAME), operator)
 }
 
 /// Returns once no stream is open, and no more can come.

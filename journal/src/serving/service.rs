@@ -2,8 +2,9 @@
 
 use kynomesh_a2a::record::View;
 use kynomesh_proto::journal::{
-    Batch, Committed, FoundTask, JournalStatus, ListQuery, Owners, OwnersQuery, Ownership, Reader,
-    SetReplicas, TaskPage, TaskQuery, UnfinishedTasks, Writer, journal_server::Journal,
+    Batch, Committed, FirstSend, FoundTask, JournalStatus, ListQuery, Owners, OwnersQuery,
+    Ownership, Reader, RepeatQuery, SetReplicas, TaskPage, TaskQuery, UnfinishedTasks, Writer,
+    journal_server::Journal,
 };
 use kynomesh_trust::ClientCertificate;
 use rustls::pki_types::CertificateDer;
@@ -11,7 +12,7 @@ use tonic::{Request, Response, Status};
 
 use super::workers::Workers;
 use crate::{
-    operations::{list, owners, read, status, write},
+    operations::{cancel, deduplicate, list, owners, read, status, write},
     store::session::Problem,
     task::pieces,
 };
@@ -36,14 +37,34 @@ pub(crate) struct Service(pub(crate) Workers);
 #[tonic::async_trait]
 impl Journal for Service {
     async fn write(&self, request: Request<Batch>) -> Reply<Committed> {
-        let (peer, Batch { writer, changes, is_last, revives_run }) = split(request)?;
+        let (peer, Batch { writer, changes, is_last, revives_run, heard_cancel }) = split(request)?;
         let writer = writer.ok_or_else(|| Status::invalid_argument("the batch has no writer"))?;
         peer.must_be_broker_of(&writer.agent)?;
         if writer.agent.len() + writer.replica.len() > MAX_NAME_BYTES {
             return Err(Status::invalid_argument("the replica's name is too long"));
         }
-        self.0.write(write::Batch { writer, changes, is_last, revives_run }).await?;
-        Ok(Response::new(Committed {}))
+        let agent = writer.agent.clone();
+        let attempts: Vec<_> =
+            changes.iter().filter_map(|it| Some(it.key.as_ref()?.attempt)).collect();
+        let written = self.0.write(write::Batch { writer, changes, is_last, revives_run }).await?;
+        let mut committed = Committed { last_cancel: written.last_cancel, ..Committed::default() };
+        if committed.last_cancel != heard_cancel {
+            let news =
+                self.0.readers.run(move |it| it.read(|tx| cancel::news(tx, &agent, heard_cancel)));
+            committed = news.await?;
+        }
+        committed
+            .reserved
+            .extend(attempts.iter().filter_map(|it| written.reserved.get_key_value(it)));
+        Ok(Response::new(committed))
+    }
+
+    async fn find_first_send(&self, request: Request<RepeatQuery>) -> Reply<FirstSend> {
+        let (peer, mut query) = split(request)?;
+        let (reader, _) = check_reader(&peer, query.reader.take(), true)?;
+        let found =
+            self.0.readers.run(move |it| it.read(|tx| deduplicate::find(tx, &reader, &query)));
+        Ok(Response::new(found.await?))
     }
 
     async fn find_task(&self, request: Request<TaskQuery>) -> Reply<FoundTask> {
@@ -107,7 +128,11 @@ impl Peer {
         self.must_be(|it| kynomesh_trust::is_broker_of(it, agent), "that agent's brokers")
     }
 
-    fn must_be(&self, is_right: impl Fn(&CertificateDer) -> bool, who: &str) -> Result<(), Status> {
+    pub(super) fn must_be(
+        &self,
+        is_right: impl Fn(&CertificateDer) -> bool,
+        who: &str,
+    ) -> Result<(), Status> {
         match self {
             Self::Certified(certificate) if !is_right(certificate) => {
                 Err(Status::permission_denied(format!("only {who} may make this call")))

@@ -12,7 +12,7 @@ use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::{
-    operations::write::{self, Batch},
+    operations::write::{self, Batch, Written},
     settings::MAX_MESSAGE_BYTES,
     store::session::{Problem, Session, Store},
 };
@@ -25,7 +25,7 @@ const MAX_WAITING_BATCH_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 const BATCH_BYTES: usize = 1024;
 
 type Job = Box<dyn FnOnce(&mut Session) + Send>;
-type Waiter = (oneshot::Sender<Result<(), Problem>>, OwnedSemaphorePermit);
+type Waiter = (oneshot::Sender<Result<Arc<Written>, Problem>>, OwnedSemaphorePermit);
 
 /// The threads end once every clone of this is dropped.
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl Workers {
     }
 
     /// Commits a batch, together with all others that are waiting by then.
-    pub(crate) async fn write(&self, batch: Batch) -> Result<(), Problem> {
+    pub(crate) async fn write(&self, batch: Batch) -> Result<Arc<Written>, Problem> {
         let bytes = BATCH_BYTES + batch.changes.iter().map(Message::encoded_len).sum::<usize>();
         let permit = self.batch_bytes.clone().try_acquire_many_owned(bytes as u32);
         let (reply, committed) = oneshot::channel();
@@ -72,7 +72,7 @@ impl Workers {
 fn write_waiting(session: &mut Session, waiting: &Mutex<Vec<(Batch, Waiter)>>) {
     let (batches, waiters): (Vec<_>, Vec<_>) =
         std::mem::take(&mut *waiting.lock()).into_iter().unzip();
-    let result = write::write(session, &batches);
+    let result = write::write(session, &batches).map(Arc::new);
     for (reply, _permit) in waiters {
         let _ = reply.send(result.clone());
     }

@@ -48,6 +48,7 @@ pub(crate) enum Count {
 pub(crate) enum Pool {
     EndedTaskBytes = 0,
     Owners = 1,
+    KeyBytes = 2,
 }
 
 #[derive(Default)]
@@ -107,7 +108,8 @@ impl Counters {
         let rows = shares.iter().map(|(&(pool, holder), &it)| values![holder, pool as i64, it]);
         sql.execute(ADD_TO_SHARES, rows.collect())?;
         let is_lowered = |pool: &Pool| shares.iter().any(|(key, it)| key.0 == *pool && *it < 0);
-        let pools = [Pool::EndedTaskBytes, Pool::Owners].into_iter().filter(is_lowered);
+        let pools =
+            [Pool::EndedTaskBytes, Pool::Owners, Pool::KeyBytes].into_iter().filter(is_lowered);
         sql.execute(PRUNE_SHARES, pools.map(|pool| values![pool as i64]).collect())
     }
 }

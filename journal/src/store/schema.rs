@@ -25,8 +25,8 @@ pub(crate) fn prepare(sql: &mut dyn Connection, keys: &Keys) -> Result<()> {
         sql.migrate(script)?;
     }
     if version == 0 {
-        let first = "INSERT INTO meta (version, key_check, last_serial, task_bytes, owners)
-            VALUES (0, $1, 0, 0, 0)";
+        let first = "INSERT INTO meta (version, key_check, last_serial, task_bytes, owners,
+            last_cancel, key_bytes) VALUES (0, $1, 0, 0, 0, 0, 0)";
         sql.execute(first, vec![values![key_check]])?;
     }
     sql.execute("UPDATE meta SET version = $1", vec![values![VERSION]])?;

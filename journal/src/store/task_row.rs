@@ -31,7 +31,7 @@ pub(crate) struct TaskRow {
     pub(crate) agent: String,
     pub(crate) scope: Hash,
     pub(crate) context: Hash,
-    /// Whose share of the store it counts in: the verified caller's, or else the scope's.
+    /// See `Keys::holder`.
     pub(crate) holder: Hash,
     pub(crate) replica: i64,
     pub(crate) run: i64,
@@ -67,7 +67,7 @@ impl TaskRow {
             agent: agent.into(),
             scope,
             context: keys.context(&scope, &details.context),
-            holder: if sender.caller.is_empty() { scope } else { keys.caller(&sender.caller) },
+            holder: keys.holder(agent, &sender.scope, &sender.caller),
             replica: keys.replica(agent, &details.replica),
             run: details.run.cast_signed(),
             phase,

@@ -1,15 +1,17 @@
 //! Loads, saves and deletes tasks, and keeps the counters in step.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use bytes::Bytes;
-use kynomesh_proto::journal::Piece;
+use kynomesh_a2a::record::Status;
+use kynomesh_proto::journal::{Lineage, Piece};
 use prost::Message;
 
 use super::{
+    cancels::{self, Cancel},
     counters::Count,
     task_row::{COLUMNS, TaskRow},
     transaction::Transaction,
+    usage::{Amounts, NewUsage},
 };
 use crate::{
     error::{Result, StoreError},
@@ -43,6 +45,9 @@ pub(crate) struct Edit {
     /// Its row so far, unless it is new.
     before: Option<TaskRow>,
     had_ending: bool,
+    counted_for: Amounts,
+    /// The id of its latest send so far.
+    last_send: Option<u64>,
 }
 
 /// The encrypted part of a row of `chunks`.
@@ -54,15 +59,28 @@ struct Chunk {
 
 impl Edit {
     pub(crate) fn new(agent: &str) -> Self {
-        Self { task: Task::default(), agent: agent.into(), before: None, had_ending: false }
+        Self {
+            task: Task::default(),
+            agent: agent.into(),
+            before: None,
+            had_ending: false,
+            counted_for: Amounts::default(),
+            last_send: None,
+        }
     }
 }
 
 impl From<Stored> for Edit {
     fn from(Stored { row, details }: Stored) -> Self {
         let (agent, had_ending) = (row.agent.clone(), details.progress.ending.is_some());
-        Self { task: Task { details, ..Task::default() }, agent, before: Some(row), had_ending }
+        let (counted_for, last_send) = (Amounts::of(&details), last_send(&details));
+        let (task, before) = (Task { details, ..Task::default() }, Some(row));
+        Self { task, agent, before, had_ending, counted_for, last_send }
     }
+}
+
+fn last_send(details: &Details) -> Option<u64> {
+    details.work.sends.last()?.own()
 }
 
 /// The tasks that meet a `condition`, for each of `rows`.
@@ -74,7 +92,7 @@ pub(crate) fn load(
     let query = format!("SELECT {COLUMNS}, sealed FROM tasks WHERE {condition}");
     let found = tx.sql.query(&query, rows)?.into_iter().map(|mut columns| {
         let row = TaskRow::read(&mut columns)?;
-        Ok(Stored { details: open(tx.keys, &row.details_place(), columns.bytes()?)?, row })
+        Ok(Stored { details: tx.keys.open_message(&row.details_place(), columns.bytes()?)?, row })
     });
     found.collect()
 }
@@ -106,7 +124,7 @@ pub(crate) fn with_pieces(tx: &mut Transaction, tasks: Vec<Stored>) -> Result<Ve
         for id in row.chunk_ids() {
             let missing = || StoreError::Damaged("a part of a task is missing".into());
             let sealed = chunks.remove(&id).ok_or_else(missing)?;
-            pieces.extend(open::<Chunk>(tx.keys, &row.chunk_place(id), sealed)?.pieces);
+            pieces.extend(tx.keys.open_message::<Chunk>(&row.chunk_place(id), sealed)?.pieces);
         }
         Ok(WholeTask { details, pieces })
     };
@@ -116,8 +134,11 @@ pub(crate) fn with_pieces(tx: &mut Transaction, tasks: Vec<Stored>) -> Result<Ve
 pub(crate) fn save(tx: &mut Transaction, edits: impl IntoIterator<Item = Edit>) -> Result<()> {
     let [mut inserted, mut updated, mut discarded, mut chunks, mut deliveries] = Default::default();
     let push = Vec::<Vec<Value>>::push;
-    for Edit { task, agent, before, had_ending } in edits {
-        let Task { details, new_pieces: pieces, discards_stored } = task;
+    let (mut usage, mut requests, mut canceled) = (NewUsage::default(), Vec::new(), Vec::new());
+    for Edit { task, agent, before, had_ending, counted_for, last_send: known_send } in edits {
+        let Task { mut details, new_pieces: pieces, discards_stored } = task;
+        details.work.note_status(details.progress.status(), tx.now);
+        usage.add(&agent, &details, counted_for);
         let serial = before.as_ref().map_or_else(|| tx.next_serial(), |row| row.serial);
         let kept = before.as_ref().filter(|_| !discards_stored).map_or(0, |row| row.chunks);
         let chunk_count = kept + i64::from(!pieces.is_empty());
@@ -127,6 +148,14 @@ pub(crate) fn save(tx: &mut Transaction, edits: impl IntoIterator<Item = Edit>) 
             before.chunk_ids().skip(kept as usize).for_each(|id| push(&mut discarded, values![id]));
         }
         count(tx, &row, 1);
+        let sends = details.work.sends.iter();
+        if last_send(&details) != known_send {
+            let ids: BTreeSet<_> = sends.clone().filter_map(Lineage::request).collect();
+            requests.extend(ids.into_iter().map(|id| values![serial, id.cast_signed()]));
+        }
+        if is_canceled(&row) && !before.as_ref().is_some_and(is_canceled) {
+            canceled.extend(sends.filter_map(Lineage::own).map(Cancel::OfSend));
+        }
         if !pieces.is_empty() {
             let id = row.chunk_ids().end - 1;
             let sealed = tx.keys.seal(&row.chunk_place(id), Chunk { pieces }.encode_to_vec())?;
@@ -152,7 +181,15 @@ pub(crate) fn save(tx: &mut Transaction, edits: impl IntoIterator<Item = Edit>) 
     tx.sql.execute(&format!("{insert} {OR_UPDATE}"), updated)?;
     tx.sql.execute(&insert, inserted)?;
     tx.sql.execute("INSERT INTO chunks (id, sealed) $rows", chunks)?;
-    tx.sql.execute(ADD_DELIVERIES, deliveries)
+    tx.sql
+        .execute("INSERT INTO requests (serial, request) $rows ON CONFLICT DO NOTHING", requests)?;
+    tx.sql.execute(ADD_DELIVERIES, deliveries)?;
+    cancels::add(tx, &canceled)?;
+    usage.save(tx)
+}
+
+fn is_canceled(row: &TaskRow) -> bool {
+    row.state == i64::from(Status::CANCELED)
 }
 
 pub(crate) fn delete(tx: &mut Transaction, rows: &[TaskRow]) -> Result<()> {
@@ -160,6 +197,7 @@ pub(crate) fn delete(tx: &mut Transaction, rows: &[TaskRow]) -> Result<()> {
     let chunks = rows.iter().flat_map(TaskRow::chunk_ids).map(|id| values![id]);
     tx.sql.execute("DELETE FROM chunks WHERE id $any", chunks.collect())?;
     let serials = rows.iter().map(|row| values![row.serial]);
+    tx.sql.execute("DELETE FROM requests WHERE serial $any", serials.clone().collect())?;
     tx.sql.execute("DELETE FROM tasks WHERE serial $any", serials.collect())
 }
 
@@ -170,9 +208,4 @@ pub(crate) fn delivery_id(keys: &Keys, task: &Hash, webhook: &str) -> Hash {
 fn count(tx: &mut Transaction, row: &TaskRow, sign: i64) {
     tx.counters.add_task(row, sign);
     tx.totals.task_bytes += sign * row.bytes;
-}
-
-fn open<T: Message + Default>(keys: &Keys, place: &[u8], sealed: Vec<u8>) -> Result<T> {
-    let text = Bytes::from(keys.open(place, sealed)?);
-    T::decode(text).map_err(|cause| StoreError::Damaged(cause.to_string()))
 }

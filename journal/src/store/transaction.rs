@@ -14,6 +14,10 @@ pub(crate) struct Totals {
     last_serial: i64,
     pub(crate) task_bytes: i64,
     pub(crate) owners: i64,
+    /// The number of the latest row of `cancels`.
+    pub(crate) last_cancel: i64,
+    /// What `first_sends` takes.
+    pub(crate) key_bytes: i64,
 }
 
 pub(crate) struct Transaction<'a> {
@@ -31,10 +35,17 @@ impl Totals {
     /// Begins a transaction. A newer journal may have migrated the store since the last one.
     pub(crate) fn begin(sql: &mut dyn Connection, access: Access) -> Result<Self> {
         sql.begin(access)?;
-        let query = "SELECT version, last_serial, task_bytes, owners FROM meta";
+        let query =
+            "SELECT version, last_serial, task_bytes, owners, last_cancel, key_bytes FROM meta";
         let mut row = schema::read_meta(sql, query)?;
         schema::check_version(row.int()?)?;
-        Ok(Self { last_serial: row.int()?, task_bytes: row.int()?, owners: row.int()? })
+        Ok(Self {
+            last_serial: row.int()?,
+            task_bytes: row.int()?,
+            owners: row.int()?,
+            last_cancel: row.int()?,
+            key_bytes: row.int()?,
+        })
     }
 }
 
@@ -61,7 +72,8 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) fn used_bytes(&mut self) -> Result<i64> {
-        let estimate = self.totals.task_bytes + self.totals.owners * OWNER_BYTES;
+        let estimate =
+            self.totals.task_bytes + self.totals.key_bytes + self.totals.owners * OWNER_BYTES;
         Ok(self.sql.used_bytes()?.unwrap_or(estimate))
     }
 
@@ -76,9 +88,11 @@ impl<'a> Transaction<'a> {
     pub(crate) fn commit(mut self) -> Result<()> {
         self.counters.flush(self.sql)?;
         if self.totals != self.stored_totals {
-            let Totals { last_serial, task_bytes, owners } = self.totals;
-            let update = "UPDATE meta SET last_serial = $1, task_bytes = $2, owners = $3";
-            self.sql.execute(update, vec![values![last_serial, task_bytes, owners]])?;
+            let Totals { last_serial, task_bytes, owners, last_cancel, key_bytes } = self.totals;
+            let update = "UPDATE meta SET last_serial = $1, task_bytes = $2, owners = $3,
+                last_cancel = $4, key_bytes = $5";
+            let totals = values![last_serial, task_bytes, owners, last_cancel, key_bytes];
+            self.sql.execute(update, vec![totals])?;
         }
         self.sql.commit()
     }

@@ -1,6 +1,6 @@
 //! Decides what a broker's change does to a task.
 
-use kynomesh_a2a::record::Status;
+use kynomesh_a2a::record::{ModelCall, Status};
 use kynomesh_proto::journal::{Change, Piece, Sender, Visibility, WebhookChange, Writer};
 use prost::Message;
 
@@ -19,6 +19,7 @@ pub(crate) struct ReadChange<'a> {
     pub(crate) writer: &'a Writer,
     pub(crate) change: &'a Change,
     readings: Vec<Reading>,
+    model_calls: Vec<ModelCall>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +33,9 @@ pub(crate) enum Outcome {
 
 impl<'a> ReadChange<'a> {
     pub(crate) fn new(writer: &'a Writer, change: &'a Change) -> Self {
-        Self { writer, change, readings: change.pieces.iter().map(pieces::read).collect() }
+        let readings = change.pieces.iter().map(pieces::read).collect();
+        let model_calls = change.pieces.iter().flat_map(pieces::model_calls).collect();
+        Self { writer, change, readings, model_calls }
     }
 
     fn run(&self) -> u64 {
@@ -84,6 +87,7 @@ impl<'a> ReadChange<'a> {
         let is_reused = details.progress.has_ended() && is_other_run && has_status;
         let is_taken_over = details.sender.scope != sender.scope;
         details.sender = sender.clone();
+        details.work.begin_turn(sender.began_micros, details.sender.lineage.take());
         if is_reused || is_taken_over {
             if is_reused || details.context != self.change.context {
                 details.webhooks.clear();
@@ -104,9 +108,11 @@ impl<'a> ReadChange<'a> {
         if change.visibility() != Visibility::Unchecked {
             details.visibility = change.visibility;
         }
+        self.model_calls.iter().for_each(|call| details.work.note_model_call(*call));
         // A process that says that it lacks a task is not where the task last was.
         if !change.is_lost || change.sender.is_some() {
             details.replica.clone_from(&writer.replica);
+            details.work.version.clone_from(&writer.version);
             details.run = self.run();
             details.has_shared_store = writer.has_shared_store;
         }

@@ -3,3 +3,4 @@
 pub(crate) mod apply;
 pub(crate) mod pieces;
 pub(crate) mod record;
+pub(crate) mod work;

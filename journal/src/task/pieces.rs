@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use kynomesh_a2a::{
-    record::{self, Ending, PieceKind, Record, Status, View},
+    record::{self, Ending, ModelCall, PieceKind, Record, Status, View},
     translate::Dialect,
 };
 use kynomesh_proto::journal::{self, Piece};
@@ -29,6 +29,10 @@ pub(crate) fn read(piece: &Piece) -> Reading {
         Some(Ok(None)) => Reading::NoStatus,
         Some(Err(_)) | None => Reading::Unreadable,
     }
+}
+
+pub(crate) fn model_calls(piece: &Piece) -> Vec<ModelCall> {
+    borrow(piece).map(record::read_model_calls).unwrap_or_default()
 }
 
 pub(crate) fn dialect(number: i32) -> Option<Dialect> {

@@ -5,8 +5,10 @@ use kynomesh_a2a::record::Status;
 use kynomesh_proto::journal::{Change, Piece, Sender, Visibility, WebhookChange};
 use prost::Message;
 
+use super::work::Work;
+
 /// What a task's row takes in the store beside its details, with its indexes.
-const ROW_BYTES: i64 = 640;
+const ROW_BYTES: i64 = 704;
 /// The same for a piece.
 const PIECE_BYTES: i64 = 96;
 
@@ -37,6 +39,8 @@ pub(crate) struct Details {
     pub(crate) kept_from: i64,
     #[prost(message, required, tag = "11")]
     pub(crate) progress: Progress,
+    #[prost(message, required, tag = "12")]
+    pub(crate) work: Work,
 }
 
 #[derive(Clone, PartialEq, Message)]

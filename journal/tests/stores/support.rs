@@ -10,7 +10,7 @@ use std::{
 
 use hyper_util::rt::TokioIo;
 use kynomesh_journal::{Config, MAX_MESSAGE_BYTES, Settings, StartError, Storage};
-use kynomesh_proto::journal::{journal_client::JournalClient, *};
+use kynomesh_proto::journal::{journal_client::JournalClient, operator_client::OperatorClient, *};
 use kynomesh_trust::{Credential, DAEMON_NAME, Identity, JOURNAL_NAME, LONG_LIFETIME, Purpose};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -99,6 +99,14 @@ impl Store {
         client(address, identity(self.home.path(), &self.authority, name).client().unwrap())
     }
 
+    /// The operator's service, with the certificate that has this name.
+    pub(crate) fn operator(&self, journal: &Journal, name: &str) -> OperatorClient<Channel> {
+        OperatorClient::new(channel(
+            journal.address,
+            identity(self.home.path(), &self.authority, name).client().unwrap(),
+        ))
+    }
+
     /// Where the store's files are.
     pub(crate) fn directory(&self) -> PathBuf {
         self.database.as_ref().map_or(self.home.path().join("store"), Database::data)
@@ -185,6 +193,10 @@ impl Drop for Journal {
 }
 
 pub(crate) fn client(address: SocketAddr, tls: rustls::ClientConfig) -> Client {
+    JournalClient::new(channel(address, tls)).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+fn channel(address: SocketAddr, tls: rustls::ClientConfig) -> Channel {
     let tls = TlsConnector::from(Arc::new(tls));
     let connect = tower::service_fn(move |_| {
         let tls = tls.clone();
@@ -194,8 +206,7 @@ pub(crate) fn client(address: SocketAddr, tls: rustls::ClientConfig) -> Client {
             tls.connect(JOURNAL_NAME.try_into().unwrap(), stream).await.map(TokioIo::new)
         }
     });
-    let channel = Endpoint::from_static("http://journal").connect_with_connector_lazy(connect);
-    JournalClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    Endpoint::from_static("http://journal").connect_with_connector_lazy(connect)
 }
 
 pub(crate) fn identity(home: &Path, authority: &Credential, name: &str) -> Identity {

@@ -55,6 +55,7 @@ impl Owner<'_> {
     ) -> Result<Outcome, Error> {
         let now = Timestamp::now();
         self.ensure_certificate(&credentials::journal_identity(&journal.scope), authority).await?;
+        self.ensure_certificate(&credentials::operator_identity(&journal.scope), authority).await?;
         self.apply(journal.service()).await?;
 
         let deployment = match self.cached(Kind::Deployment, &journal.name) {

@@ -62,6 +62,16 @@ pub(crate) fn journal_identity(scope: &Scope) -> CertificateSpec {
     identity(scope, &scope.journal_name(), names::JOURNAL, trust::JOURNAL_NAME)
 }
 
+/// No pod mounts it. Whoever may read it can read all of the set's tasks.
+pub(crate) fn operator_identity(scope: &Scope) -> CertificateSpec {
+    let labels = scope.labels(&[(meta::COMPONENT, names::JOURNAL)]);
+    CertificateSpec {
+        empty_secret: empty_secret(scope, &names::operator_secret_name(&scope.prefix), labels),
+        purpose: Purpose::Identity,
+        names: vec![trust::OPERATOR_NAME.to_owned()],
+    }
+}
+
 fn identity(scope: &Scope, workload: &str, component: &str, name: &str) -> CertificateSpec {
     let labels = scope.labels(&[(meta::COMPONENT, component)]);
     CertificateSpec {

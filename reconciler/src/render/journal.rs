@@ -179,7 +179,9 @@ impl<'a> JournalRenderer<'a> {
     /// Everything but the NetworkPolicy, as on a cluster that has a default StorageClass.
     pub(super) fn objects(&self, image: &Image) -> Vec<Value> {
         let storage = Storage::chosen(&self.spec, None).unwrap_or(Storage::Claim);
-        let mut objects = vec![json!(credentials::journal_identity(&self.scope).empty_secret)];
+        let identities = [credentials::journal_identity, credentials::operator_identity];
+        let mut objects =
+            Vec::from(identities.map(|identity| json!(identity(&self.scope).empty_secret)));
         objects.extend(self.spec.key_secret_name.is_none().then(|| self.key_secret(None)));
         objects.extend((storage == Storage::Claim).then(|| self.claim()));
         objects.extend([self.service(), self.deployment(storage, self.spec.max_bytes(), image)]);

@@ -290,12 +290,14 @@ fn broker(
         [CONTROL, SERVING, IDENTITY].into_iter().chain(api_keys_secret(renderer).map(|_| API_KEYS));
     let version = format!("metadata.annotations['{}']", meta::HASH);
     let own = [field_variable("POD_IP", "status.podIP"), field_variable("POD_VERSION", &version)];
-    let journal: Vec<_> = renderer.journal_variables().into_iter().map(variable).collect();
+    let max_hops = renderer.deploy.spec.max_hops_variable().filter(|_| renderer.is_in_set);
+    let of_set: Vec<_> =
+        renderer.journal_variables().into_iter().chain(max_hops).map(variable).collect();
     let exec = build!(ExecAction { command: vec![BINARY.to_owned(), "drain".to_owned(), control] });
     let ours = build!(Container {
         name: names::BROKER_CONTAINER,
         args,
-        env: [variables, &own, &journal].concat(),
+        env: [variables, &own, &of_set].concat(),
         ports: vec![
             port((names::BROKER_PORT, ports::BROKER)),
             port((names::ADMIN_PORT, ports::BROKER_ADMIN)),

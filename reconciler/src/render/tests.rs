@@ -212,7 +212,7 @@ fn pods_keep_their_versions() {
         .map(|name| pod(&set, name)["metadata"]["annotations"][meta::HASH].take());
     assert_eq!(
         hashes,
-        ["8d21a840e49e947c", "1b4dd986084f8c8b", "a5cb66d1649c0c53", "7c9e6be8c8f07886"]
+        ["8d21a840e49e947c", "1b4dd986084f8c8b", "cc3c0f6b17fc9e87", "220c63ca5787b1f2"]
     );
 }
 

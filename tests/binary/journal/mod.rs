@@ -5,3 +5,4 @@ mod following;
 mod in_a_set;
 mod keeper;
 mod readers;
+mod running_once;

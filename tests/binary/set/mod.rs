@@ -25,6 +25,7 @@ mod siblings;
 mod sick_replicas;
 mod sleep;
 mod slots;
+mod tasks_command;
 mod translation;
 mod unserved;
 mod up;

@@ -198,7 +198,8 @@ async fn a_step_gets_its_share_of_new_conversations_and_each_stays_with_its_vers
     until("the header to reach the new version", by_header).await;
 
     let chat = async |number: u32| {
-        let context = if number % 2 == 0 { String::new() } else { format!("chat-{number}") };
+        let context =
+            if number.is_multiple_of(2) { String::new() } else { format!("chat-{number}") };
         let first =
             entry.send(Binding::Rest, "hello", &Task { context, ..Task::default() }, true).await;
         let ids = Task { context: first.context, ..Task::default() };

@@ -7,7 +7,10 @@ use prost::Message;
 use prost_reflect::DynamicMessage;
 
 use super::*;
-use crate::{client::write_request, grpc};
+use crate::{
+    client::{Call, Event, Part, Target, UserMessage, write_request},
+    grpc,
+};
 
 /// Gives `read` the request that has these params, as the dialect's own JSON writes them.
 fn with_request<T>(
@@ -177,5 +180,50 @@ fn a_missing_route_is_no_missing_task() {
         let mut headers = HeaderMap::from_iter([(grpc::STATUS, code.into())]);
         headers.insert("grpc-message", HeaderValue::from_static(message));
         assert_eq!(is_task_not_found(StatusCode::OK, &headers, b""), expected, "{message}");
+    }
+}
+
+#[test]
+fn a_message_is_the_same_in_every_dialect_whatever_its_id_and_the_order_of_its_fields() {
+    let content = |dialect: Dialect, id: &str, text: &str, data: &str| {
+        let (binding, version, tenant) = (dialect.binding(), dialect.version(), String::new());
+        let data = serde_json::from_str(data).ok();
+        let message =
+            UserMessage { id: id.into(), text: text.into(), data, ..UserMessage::default() };
+        let target = Target { url: "http://a/a".into(), binding, version, tenant };
+        let request = target.request(Call::Send(&message)).unwrap();
+        let sent =
+            SentMessage::of(&call(SendMessage, dialect), request.uri(), request.body()).unwrap();
+        assert_eq!(sent.id, id);
+        String::from_utf8(sent.content).unwrap()
+    };
+    let first = content(Rest, "1", "book", r#"{"a": "x", "b": true}"#);
+    for dialect in Dialect::EACH {
+        assert_eq!(content(dialect, "2", "book", r#"{"b": true, "a": "x"}"#), first, "{dialect:?}");
+        assert_ne!(content(dialect, "1", "books", r#"{"a": "x", "b": true}"#), first);
+    }
+}
+
+#[test]
+fn a_repeat_gets_the_first_task_or_message_in_its_own_dialect() {
+    let parts = json!([{"text": "booked"}]);
+    let task = json!({"id": "t", "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"artifactId": "a", "parts": parts}]});
+    let message = json!({"message": {"messageId": "m", "role": "ROLE_AGENT", "parts": parts}});
+    let calls = Dialect::EACH.map(|it| [(SendMessage, it), (Operation::SendStreamingMessage, it)]);
+    for (operation, dialect) in calls.into_iter().flatten() {
+        for (kind, first) in [(PieceKind::Task, &task), (PieceKind::Event, &message)] {
+            let first = format!("{first:#}");
+            let piece = Piece { dialect: Rest, kind, is_whole: true, message: first.as_bytes() };
+            let body =
+                answer_for_repeat(&call(operation, dialect), piece).unwrap().response.into_body();
+            let json: Value = match dialect.binding() {
+                Binding::Grpc => decode_grpc(operation, dialect.version(), &body[5..]).unwrap(),
+                _ if operation == SendMessage => serde_json::from_slice(&body).unwrap(),
+                _ => serde_json::from_slice(body.strip_prefix(b"data: ").unwrap()).unwrap(),
+            };
+            let event = Event::parse(json.get("result").unwrap_or(&json)).unwrap();
+            let parts = event.message.unwrap_or_else(|| event.artifacts[0].parts.clone());
+            assert_eq!(parts, [Part::Text("booked".into())], "{operation:?} in {dialect:?}");
+        }
     }
 }
