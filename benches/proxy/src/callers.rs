@@ -59,10 +59,15 @@ pub(crate) async fn metric(port: u16, series: &str) -> Result<f64> {
 }
 
 pub(crate) async fn metrics_page(port: u16) -> Result<String> {
+    get(port, Request::get("/metrics")).await
+}
+
+/// The body of the reply, on a new connection.
+pub(crate) async fn get(port: u16, request: http::request::Builder) -> Result<String> {
     let stream = TcpStream::connect(("127.0.0.1", port)).await?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let request = Request::get("/metrics").header(header::HOST, "localhost");
+    let request = request.header(header::HOST, "localhost");
     let reply = sender.send_request(request.body(Full::new(Bytes::new()))?).await?;
     Ok(String::from_utf8(reply.collect().await?.to_bytes().into())?)
 }

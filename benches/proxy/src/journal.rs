@@ -31,6 +31,7 @@ pub(crate) struct Journal {
     pub(crate) process: Process,
     /// The flag that tells a broker or a daemon of it.
     pub(crate) flag: String,
+    pub(crate) port: u16,
     postgres: Option<Postgres>,
     _directory: TempDir,
 }
@@ -54,7 +55,7 @@ impl Journal {
         };
         let (process, flag) =
             (Process::spawn(&mut journal)?, format!("--journal=127.0.0.1:{port}"));
-        Ok(Self { process, flag, postgres, _directory: directory })
+        Ok(Self { process, flag, port, postgres, _directory: directory })
     }
 
     /// With that of all PostgreSQL's processes.

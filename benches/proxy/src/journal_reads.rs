@@ -1,9 +1,10 @@
 //! How reads of the journal, and its memory, grow with the number of tasks in it.
 
-use std::{cell::Cell, ops::Range, time::Duration};
+use std::{cell::Cell, ops::Range, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use http::Request;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -15,7 +16,7 @@ use crate::{
     journal::Store,
     load::{Binding, CALLS, Load},
     proxy::ProxyKind,
-    replicas::{Replicas, Setup},
+    replicas::{OPERATOR_TOKEN, Replicas, Setup},
     rounds::medians,
     testbed::Testbed,
 };
@@ -56,7 +57,15 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8, [few, many]: [usize; 2
             subject.set.replace_broker(testbed).await?;
         }
         let [reads, pages] = medians(&subjects, rounds, Filled::measure).await?;
-        for (call, micros) in [("`GetTask`", reads), ("A page of `ListTasks`", pages)] {
+        let [command, page, by_state] =
+            medians(&subjects, rounds, async |it| it.measure_operator(testbed).await).await?;
+        for (call, micros) in [
+            ("`GetTask`", reads),
+            ("A page of `ListTasks`", pages),
+            ("`kynomesh tasks list`", command),
+            ("The dashboard's page of tasks", page),
+            ("The same for a state that no task has", by_state),
+        ] {
             let (large, small) = (micros[0], micros[1]);
             println!("| {name} | {call}, µs | {large:.0} | {small:.0} | {:.2} |", large / small);
         }
@@ -118,6 +127,37 @@ impl Filled {
             ensure!(length == Some(PAGE_SIZE) && has_all, "a page has {length:?} of {total} tasks");
         }
         Ok([read, began.elapsed() / PAGES].map(|it| it.as_secs_f64() * 1e6))
+    }
+
+    /// The µs that the operator waits for the command, and for the list on the page.
+    async fn measure_operator(&self, testbed: &Testbed) -> Result<[f64; 3]> {
+        let mut command = Command::new(testbed.binary(ProxyKind::ThisBuild));
+        command.args(["tasks", "list", "--json"]).env("TMPDIR", &self.set.operators_home.0);
+        let began = Instant::now();
+        for _ in 0..PAGES {
+            let output = command.output()?;
+            let listed =
+                serde_json::from_slice::<Vec<Value>>(&output.stdout).map_or(0, |it| it.len());
+            ensure!(listed == PAGE_SIZE, "{}", String::from_utf8_lossy(&output.stderr));
+        }
+        let mut times = [began.elapsed(); 3];
+        for (time, (query, expected)) in
+            times[1..].iter_mut().zip([("", PAGE_SIZE), ("state=failed", 0)])
+        {
+            let began = Instant::now();
+            for _ in 0..PAGES {
+                let request = Request::get(format!("/api/v1/tasks?{query}"))
+                    .header("authorization", format!("Bearer {OPERATOR_TOKEN}"));
+                let page: Value =
+                    serde_json::from_str(&callers::get(self.set.daemon_port, request).await?)?;
+                ensure!(
+                    page["tasks"].as_array().map(Vec::len) == Some(expected),
+                    "the page is {page}"
+                );
+            }
+            *time = began.elapsed();
+        }
+        Ok(times.map(|it| (it / PAGES).as_secs_f64() * 1e6))
     }
 }
 

@@ -11,6 +11,7 @@ mod cpu;
 mod journal;
 mod journal_broker;
 mod journal_keeping;
+mod journal_keys;
 mod journal_reads;
 mod load;
 mod memory;
@@ -103,10 +104,11 @@ enum Part {
     Idle,
     Streams,
     Uploads,
-    /// The next three
+    /// The next four
     Journal,
     JournalBroker,
     JournalKeeping,
+    JournalKeys,
     JournalReads,
 }
 
@@ -187,6 +189,9 @@ async fn main() -> Result<()> {
         let rates = [0, 2].map(|at| [args.task_rates[at], args.task_rates[at + 1]]);
         let rounds = args.journal_rounds.div_ceil(2);
         journal_keeping::report(&testbed, rounds, rates, args.task_seconds).await?;
+    }
+    if wants(Part::Journal) || wants(Part::JournalKeys) {
+        journal_keys::report(&testbed, args.journal_rounds).await?;
     }
     if wants(Part::Journal) || wants(Part::JournalReads) {
         let tasks = [args.stored_tasks[0], args.stored_tasks[1]];

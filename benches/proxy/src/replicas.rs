@@ -1,6 +1,10 @@
 //! The brokers of one agent with their daemon and their journal, all from one binary.
 
-use std::{fs, path::PathBuf, time::SystemTime};
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    time::SystemTime,
+};
 
 use anyhow::{Result, bail, ensure};
 use kynomesh_trust::{self as trust, Identity, LONG_LIFETIME, Purpose};
@@ -15,6 +19,8 @@ use crate::{
     wait::until,
 };
 
+pub(crate) const OPERATOR_TOKEN: &str = "00000000000000000000000000000000";
+
 pub(crate) struct Replicas {
     /// Brokers in front of the agent.
     pub(crate) serving: Vec<Proxy>,
@@ -22,7 +28,9 @@ pub(crate) struct Replicas {
     unready: Vec<Process>,
     pub(crate) daemon: Process,
     pub(crate) journal: Option<Journal>,
-    daemon_port: u16,
+    pub(crate) daemon_port: u16,
+    /// The `TMPDIR` with which `kynomesh tasks` finds the set, and the lock that marks it as running.
+    pub(crate) operators_home: (PathBuf, File),
     /// Those of the first broker.
     flags: Vec<String>,
 }
@@ -35,6 +43,8 @@ pub(crate) struct Setup {
     pub(crate) store: Option<Store>,
     /// That of another agent than the benchmark's own.
     pub(crate) agent_port: Option<u16>,
+    /// Whether a send with an `Idempotency-Key` runs only once.
+    pub(crate) deduplicates: bool,
 }
 
 impl Setup {
@@ -59,10 +69,12 @@ impl Replicas {
         testbed: &Testbed,
         kind: ProxyKind,
         (serving, unready): (usize, usize),
-        Setup { queue, store, agent_port }: Setup,
+        Setup { queue, store, agent_port, deduplicates }: Setup,
     ) -> Result<Self> {
         let [port] = free_ports()?;
-        let (directory, now) = (testbed.directory.path().join(port.to_string()), SystemTime::now());
+        // Its files are as `up` has them.
+        let home = testbed.directory.path().join(port.to_string());
+        let (directory, now) = (home.join("kynomesh-up-"), SystemTime::now());
         let authority = trust::new_authority(now)?;
         let identity = |name: String| -> Result<PathBuf> {
             let names = std::slice::from_ref(&name);
@@ -77,7 +89,19 @@ impl Replicas {
             journal = Some(Journal::start(testbed, store, &identity).await?);
         }
         let journal_flag = journal.as_ref().map(|it| it.flag.clone());
+        fs::rename(
+            identity(trust::OPERATOR_NAME.to_owned())?,
+            directory.join("operator-identity"),
+        )?;
+        fs::write(directory.join("operator-token"), OPERATOR_TOKEN)?;
+        fs::write(
+            directory.join("up.lock"),
+            format!("{port} {}", journal.as_ref().map_or(0, |it| it.port)),
+        )?;
+        let lock = File::open(directory.join("up.lock"))?;
+        lock.lock()?;
         let spec = json!({
+            "journal": store.map(|_| json!({})),
             "name": "a",
             "container": {},
             "scale": {"disabled": true},
@@ -101,6 +125,7 @@ impl Replicas {
                 "--hold-seconds=900".to_owned(),
             ];
             flags.extend(journal_flag.clone());
+            flags.extend(deduplicates.then(|| "--deduplicate=idempotencyKey".to_owned()));
             flags.extend(agent_port.map(|port| format!("--agent=http://127.0.0.1:{port}")));
             flags
         };
@@ -110,6 +135,7 @@ impl Replicas {
             daemon,
             journal,
             daemon_port: port,
+            operators_home: (home, lock),
             flags: flags(0),
         };
         for number in 0..serving {
