@@ -172,9 +172,11 @@ bench: $(BUILD) proxy-bench $(PEERS)/kynomesh/installed $(POSTGRES)
 proxy-bench:
 	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
 
+# LangSmith's unused exporter wants a newer OpenTelemetry than Starlette's instrumentation takes.
+$(PEERS)/frameworks/installed: PIP_FLAGS = --no-deps
 $(PEERS)/%/installed: tests/requirements/%.txt
 	python3 -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --requirement $<
+	$(@D)/bin/pip install --quiet $(PIP_FLAGS) --requirement $<
 	touch $@
 
 $(PEERS)/release-%/kynomesh:
