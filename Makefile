@@ -9,6 +9,7 @@ export PROMTOOL ?= $(PEERS)/prometheus/usr/bin/promtool
 export HELM ?= $(PEERS)/helm/bin/helm
 export OIDC_PROVIDER ?= $(PEERS)/oidc/bin/oidc-provider-mock
 export POSTGRES ?= $(PEERS)/postgres/bin/postgres
+export TRAEFIK ?= $(PEERS)/traefik/bin/traefik
 # For the tests whose client and agent are of different SDKs.
 export PYTHON_1_0 := $(PEERS)/a2a-1/bin/python
 export PYTHON_0_3 := $(PEERS)/a2a-0.3/bin/python
@@ -21,6 +22,7 @@ MYPY = $(PEERS)/lint/bin/mypy --cache-dir target/mypy/$(1) --python-executable $
 E2E = tests/e2e/run.sh target/$(1)/kynomesh $(PEERS)/kynomesh/bin/python
 
 DASHBOARD = autoscaler-daemon/dashboard
+JAVASCRIPT = tests/interop/javascript
 HOST = $(shell rustc --print host-tuple)
 # The build that is shipped and benchmarked. For a quicker one: make bench BUILD=production
 BUILD ?= $(if $(findstring linux,$(HOST)),profile-guided,production)
@@ -46,29 +48,34 @@ RELEASE = b4349a3
 RELEASED ?= $(PEERS)/release-$(RELEASE)/kynomesh
 
 .PHONY: test lint interop journal-postgres e2e scenarios rollout-scenarios soak upgrade fuzz production profile-guided function-order dist manifests record
-.PHONY: bench proxy-bench replay bench-controller
+.PHONY: image image-e2e archive chart first-run gateway bench proxy-bench replay bench-controller
 
 test:
 	cargo test
 
-lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo-deny/bin/cargo-deny $(DASHBOARD)/node_modules
+lint: $(patsubst %,$(PEERS)/%/installed,lint kynomesh frameworks) $(PEERS)/cargo-deny/bin/cargo-deny $(PEERS)/actionlint/bin/actionlint \
+		$(DASHBOARD)/node_modules examples/javascript/node_modules
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(PEERS)/cargo-deny/bin/cargo-deny --locked check --hide-inclusion-graph bans licenses sources
 	$(PEERS)/lint/bin/ruff format --check .
 	$(PEERS)/lint/bin/ruff check .
-	for example in a2a-sdk kynomesh-sdk postgres; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
+	for example in a2a-sdk kynomesh-sdk postgres push; do $(call MYPY,kynomesh) examples/$$example/agent.py || exit; done
 	for example in adk langgraph; do $(call MYPY,frameworks) examples/$$example/agent.py || exit; done
-	$(call MYPY,kynomesh) benches/proxy/stock_agent.py
+	$(call MYPY,kynomesh) benches/proxy/stock_agent.py examples/push/caller.py
 	$(call MYPY,lint) benches/order_functions.py
 	cd $(DASHBOARD) && npx eslint && npx tsc
 	cd $(DASHBOARD) && for file in uPlot.iife.min.js uPlot.min.css; do cmp vendor/$$file node_modules/uplot/dist/$$file || exit; done
+	$(JAVASCRIPT)/node_modules/.bin/eslint --config $(JAVASCRIPT)/eslint.config.js $(JAVASCRIPT) examples/javascript
+	cd $(JAVASCRIPT) && npx tsc
 	shellcheck .ci/run tests/e2e/*.sh
+	$(PEERS)/actionlint/bin/actionlint .github/workflows/release.yaml
 
-interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES)
+interop: $(foreach sdk,a2a-1 a2a-0.3 kynomesh frameworks oidc,$(PEERS)/$(sdk)/installed) $(GO) $(GRPCURL) $(PROMETHEUS) $(PROMTOOL) $(POSTGRES) \
+		examples/javascript/node_modules
 	$(MAKE) journal-postgres
 	cargo test --no-run
-	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers tools queue replicas traces monitoring translation mcp)
+	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,a2a_1 call callers rules tools queue replicas traces monitoring translation mcp)
 	$(call PYTEST,a2a-1) $(patsubst %,tests/interop/test_%.py,dashboard dashboard_tasks dashboard_trouble kept_tasks)
 	$(call PYTEST,a2a-0.3) $(patsubst %,tests/interop/test_%.py,a2a_0_3 call translation kept_tasks)
 	$(call PYTEST,kynomesh) $(patsubst %,tests/interop/test_%.py,kynomesh card_hash examples shared_store)
@@ -86,7 +93,7 @@ e2e: $(PEERS)/kynomesh/installed $(GRPCURL) $(HELM)
 # Under `up` and on the same cluster: conversations through each change, trouble, the loss of a second node, Helm and the tutorial.
 scenarios: $(patsubst %,$(PEERS)/%/installed,a2a-1 a2a-0.3 kynomesh frameworks) $(RELEASED) $(HELM) $(POSTGRES)
 	cargo build
-	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios scale_down large_set trouble long_task kept_tasks)
+	$(call PYTEST,a2a-1) -rP $(patsubst %,tests/interop/%.py,scenarios calls_per_minute sleeping_chain scale_down large_set trouble long_task kept_tasks)
 	$(call PYTEST,a2a-0.3) -rP tests/interop/kept_tasks.py
 	REQUESTS=50 $(call PYTEST,frameworks) -rP tests/interop/test_requests.py -k each_tree
 	$(MAKE) rollout-scenarios
@@ -138,7 +145,19 @@ function-order: production
 	mv target/function-order.ld benches
 	touch src/main.rs
 
+# Needs root and buildah. With no registry in reach, also mmdebstrap: make image STAND_INS=1
+image: $(if $(STAND_INS),$(LLVM_PROFDATA))
+	LLVM_PROFDATA=$(LLVM_PROFDATA) tests/e2e/build_image.sh target/image
+
+# The cluster's tests on that image.
+image-e2e: image
+	E2E_IMAGE=$(CURDIR)/target/image/kynomesh.tar $(MAKE) e2e
+
 dist: $(BUILD)
+	$(MAKE) archive
+
+# Packs the binary that BUILD has made.
+archive:
 	rm -rf target/dist
 	mkdir -p target/dist/kynomesh/completions
 	git archive HEAD CHANGELOG.md LICENSE README.md deploy docs examples | tar -xC target/dist/kynomesh
@@ -148,6 +167,24 @@ dist: $(BUILD)
 		target/$(BUILD)/kynomesh completions $$shell >target/dist/kynomesh/completions/kynomesh.$$shell || exit; \
 	done
 	cd target/dist && tar -czf $(DIST).tar.gz kynomesh && shasum -a 256 $(DIST).tar.gz >$(DIST).tar.gz.sha256
+
+# make chart IMAGE=registry.example.com/kynomesh:v0.2.0 VERSION=0.2.0
+chart:
+	rm -rf target/chart
+	mkdir -p target/chart
+	git archive HEAD deploy | tar -xC target/chart
+	sed -i 's|^image:.*|image: $(IMAGE)|' target/chart/deploy/values.yaml
+	$(HELM) package target/chart/deploy --version $(VERSION) --app-version $(VERSION) --destination target/dist
+
+# `init`, `up` and `call` in an empty folder, as installed from git and from the archive. It fetches the agents' packages.
+first-run: $(PEERS)/a2a-1/installed archive
+	cargo install --locked --force --git file://$(CURDIR) --root target/installed $(INSTALL_FLAGS) kynomesh
+	$(call PYTEST,a2a-1) -rP tests/interop/first_run.py
+
+# Behind Traefik on the test cluster. It has a stream of ten minutes.
+gateway: $(PEERS)/kynomesh/installed $(TRAEFIK)
+	cargo build
+	$(call E2E,debug) env $(call PYTEST,kynomesh) -rP tests/e2e/gateway.py $(PYTEST_FLAGS)
 
 manifests:
 	WRITE_MANIFESTS=1 cargo test --lib the_committed_manifests_are_current
@@ -170,7 +207,7 @@ bench: $(BUILD) proxy-bench $(PEERS)/kynomesh/installed $(POSTGRES)
 	PYTHON=$(PEERS)/kynomesh/bin/python $(PROXY_BENCH) --broker target/$(BUILD)/kynomesh $(BENCH_FLAGS)
 
 proxy-bench:
-	cargo build --release --package kynomesh-proxy-bench --example proxy-bench
+	cargo build --profile bench --package kynomesh-proxy-bench --example proxy-bench
 
 # LangSmith's unused exporter wants a newer OpenTelemetry than Starlette's instrumentation takes.
 $(PEERS)/frameworks/installed: PIP_FLAGS = --no-deps
@@ -189,9 +226,19 @@ $(PEERS)/release-%/kynomesh:
 $(PEERS)/grpcurl/bin/grpcurl:
 	micromamba create --yes --quiet --prefix $(PEERS)/grpcurl --channel conda-forge grpcurl=1.9.3
 
-$(DASHBOARD)/node_modules: $(DASHBOARD)/package-lock.json
-	cd $(DASHBOARD) && npm ci --silent
+$(DASHBOARD)/node_modules $(JAVASCRIPT)/node_modules: %/node_modules: %/package-lock.json
+	cd $(@D) && npm ci --silent
 	touch $@
+
+# The example runs on the versions that the tests pin.
+examples/javascript/node_modules: | $(JAVASCRIPT)/node_modules
+	ln -sfn ../../$(JAVASCRIPT)/node_modules $@
+
+$(PEERS)/actionlint/bin/actionlint:
+	micromamba create --yes --quiet --prefix $(PEERS)/actionlint --channel conda-forge actionlint=1.7
+
+$(PEERS)/traefik/bin/traefik:
+	micromamba create --yes --quiet --prefix $(PEERS)/traefik --channel conda-forge traefik=3
 
 $(PEERS)/cargo-deny/bin/cargo-deny:
 	micromamba create --yes --quiet --prefix $(PEERS)/cargo-deny --channel conda-forge cargo-deny=0.19

@@ -3,6 +3,7 @@
 mod call;
 mod commands;
 mod demo;
+mod init;
 mod logging;
 mod place;
 mod rollout;

@@ -17,3 +17,8 @@ pub(crate) fn json_line(value: &impl serde::Serialize) -> serde_json::Result<Str
     }
     Ok(line)
 }
+
+/// One word of a command that the user may paste.
+pub(crate) fn quoted_for_shell(text: &str) -> String {
+    format!("{text:?}").replace('$', r"\$").replace('`', r"\`").replace('!', r#""'!'""#)
+}

@@ -54,6 +54,8 @@ pub struct CallInfo {
     pub is_grpc: bool,
     /// Whether its path surely leads to an A2A route, a card or a preflight for one of them.
     pub has_certain_route: bool,
+    /// Whether it is no A2A call, and has a path that the operator has opened to everyone.
+    pub has_open_path: bool,
     /// Empty if the call has none.
     pub tenant: Vec<u8>,
     /// The task and the context that the request names.

@@ -1,7 +1,7 @@
 //! The verified name of whoever makes a call.
 
 use http::{HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, PercentEncode, utf8_percent_encode};
 
 /// The header in which an agent is told who calls.
 pub const CALLER_HEADER: HeaderName = HeaderName::from_static("x-kynomesh-caller");
@@ -61,13 +61,20 @@ impl Caller {
         self.name.starts_with("jwt:")
     }
 
+    /// Whether the caller holds the API key that has this name.
+    pub fn has_key(&self, name: &str) -> bool {
+        self.name
+            .strip_prefix("key:")
+            .is_some_and(|own| own.chars().eq(escape(name).flat_map(str::chars)))
+    }
+
     /// The agent's short name, if the caller is an agent.
     pub fn agent(&self) -> Option<&str> {
         self.name.strip_prefix("agent:")
     }
 }
 
-fn escape(text: &str) -> impl std::fmt::Display {
+fn escape(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, ESCAPED)
 }
 

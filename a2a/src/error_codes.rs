@@ -102,6 +102,8 @@ pub(crate) const TASK_NOT_FOUND: ProtocolError =
     error(-32001, "TASK_NOT_FOUND", RpcCode::NOT_FOUND);
 pub(crate) const TASK_NOT_CANCELABLE: ProtocolError =
     error(-32002, "TASK_NOT_CANCELABLE", RpcCode::FAILED_PRECONDITION);
+pub(crate) const PUSH_NOT_SUPPORTED: ProtocolError =
+    error(-32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", RpcCode::FAILED_PRECONDITION);
 pub(crate) const UNSUPPORTED_OPERATION: ProtocolError =
     error(-32004, "UNSUPPORTED_OPERATION", RpcCode::FAILED_PRECONDITION);
 pub(crate) const INVALID_AGENT_RESPONSE: ProtocolError =
@@ -112,7 +114,7 @@ pub(crate) const VERSION_NOT_SUPPORTED: ProtocolError =
 pub(crate) const PROTOCOL_ERRORS: [ProtocolError; 14] = [
     TASK_NOT_FOUND,
     TASK_NOT_CANCELABLE,
-    error(-32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", RpcCode::FAILED_PRECONDITION),
+    PUSH_NOT_SUPPORTED,
     UNSUPPORTED_OPERATION,
     error(-32005, "CONTENT_TYPE_NOT_SUPPORTED", RpcCode::INVALID_ARGUMENT),
     INVALID_AGENT_RESPONSE,

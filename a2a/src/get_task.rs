@@ -100,6 +100,7 @@ impl GetTask {
         let prefix = agent.path.split('?').next().unwrap_or_default().trim_end_matches('/');
         self.path = match (self.binding, percent_encode(&self.tenant, ESCAPED)) {
             (Binding::JsonRpc, _) => agent.path.clone(),
+            (Binding::Rest, _) if self.version == Version::V0_3 => format!("{prefix}/v1/tasks/"),
             (Binding::Rest, _) if self.tenant.is_empty() => format!("{prefix}/tasks/"),
             (Binding::Rest, tenant) => format!("{prefix}/{tenant}/tasks/"),
             (Binding::Grpc, _) => format!("/{}/", self.version.grpc_service()),

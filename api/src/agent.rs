@@ -109,6 +109,10 @@ impl Agent {
                 "max-in-flight-per-caller",
                 (rules.per_caller > 0).then(|| rules.per_caller.to_string()),
             ),
+            (
+                "calls-per-minute",
+                (rules.calls_per_minute > 0).then(|| rules.calls_per_minute.to_string()),
+            ),
             ("queue-seconds", has_queue.then(|| rules.wait_seconds.to_string())),
             ("queue-length", has_queue.then(|| rules.queue_length.to_string())),
             ("hold-seconds", is_in_set.then(|| self.hold_seconds(true).to_string())),

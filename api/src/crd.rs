@@ -32,7 +32,10 @@ pub fn crds() -> [Value; 2] {
         allow_false(
             &mut root["properties"]["spec"]["properties"]["security"]["properties"]["topology"],
         );
-        keyed_by(&mut root["properties"]["status"]["properties"]["conditions"], "type");
+        let status = &mut root["properties"]["status"];
+        keyed_by(&mut status["properties"]["conditions"], "type");
+        // kstatus takes an object with no status for one that is ready.
+        status["default"] = json!({"observedGeneration": 0});
     }
     crds
 }

@@ -66,12 +66,12 @@ impl AgentDeploySpec {
         self.replicas.unwrap_or(1)
     }
 
-    /// The broker's flags about callers. `keys_directory` is where it finds the API keys.
-    pub fn security_flags(&self, keys_directory: &str) -> Vec<String> {
+    /// The broker's flags about callers. It finds the [`caller_files`](crate::caller_files) below `directory`.
+    pub fn security_flags(&self, directory: &str) -> Vec<String> {
         let topology = self.topology.clone().unwrap_or_default();
         let Some(security) = &self.security else { return Vec::new() };
-        let mut flags = security.broker_flags(&topology, keys_directory);
-        if security.rules.isolates_tasks() && self.agent.passthrough() == Some(true) {
+        let mut flags = security.broker_flags(&self.agent.name, &topology, directory);
+        if security.settings.isolates_tasks() && self.agent.passthrough() == Some(true) {
             flags.push("--passthrough".to_owned());
         }
         flags
@@ -79,7 +79,7 @@ impl AgentDeploySpec {
 
     /// All that decides which calls may reach the agent, for telling whether that has changed.
     pub fn access_rules(&self) -> (Vec<String>, Option<String>, bool) {
-        let secret = self.security.as_ref().and_then(|it| it.rules.api_keys_secret());
+        let secret = self.security.as_ref().and_then(|it| it.settings.api_keys_secret());
         (
             self.security_flags(""),
             secret.map(str::to_owned),
@@ -95,7 +95,7 @@ impl AgentDeploySpec {
     /// `maxHops`, or its default. Nothing if the brokers do not see the calls between agents.
     pub fn max_hops(&self) -> Option<u32> {
         let identifies_agents =
-            self.security.as_ref().is_some_and(|it| it.rules.identifies_agents());
+            self.security.as_ref().is_some_and(|it| it.settings.identifies_agents());
         self.max_hops.or(identifies_agents.then_some(DEFAULT_MAX_HOPS))
     }
 

@@ -30,7 +30,7 @@ impl AgentSet {
                     .spec
                     .security
                     .clone()
-                    .map(|rules| AgentSecurity { rules, called_by: callers_of(agent) }),
+                    .map(|settings| AgentSecurity { settings, called_by: callers_of(agent) }),
                 journal: self.spec.journal().for_agent(),
                 max_hops: self.spec.max_hops,
             };

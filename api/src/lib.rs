@@ -7,6 +7,7 @@
 )]
 
 mod agent;
+pub mod caller_files;
 pub mod configuration;
 mod container;
 mod crd;
@@ -29,6 +30,7 @@ mod validate;
 mod verdict;
 
 pub use kynomesh_proto::{
+    rules::Rule,
     security::{JwtIssuer, TopologyMode},
     topology::{Pattern, Peer, PeerKind, Topology},
 };

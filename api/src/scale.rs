@@ -98,13 +98,15 @@ pub struct Queue {
     pub max_length: Option<u32>,
 }
 
-/// What one caller may take. It has the same scope as the cap.
+/// What one caller may take.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PerCaller {
-    /// The most calls that it may have in flight. 0 means no limit.
+    /// The most calls that it may have in flight, in the same scope as the cap. 0 means no limit.
     pub max_in_flight: Option<u32>,
+    /// The most messages that it may send in any minute, to all replicas together. 0 means no limit.
+    pub calls_per_minute: Option<u32>,
 }
 
 impl RateLimit {
@@ -121,6 +123,7 @@ impl RateLimit {
             self.queue.map_or(0, |it| it.max_wait_seconds.unwrap_or(30)),
             self.queue.and_then(|it| it.max_length),
         )
+        .with_calls_per_minute(self.per_caller.and_then(|it| it.calls_per_minute).unwrap_or(0))
     }
 }
 

@@ -7,47 +7,104 @@ use kynomesh_a2a::client::{Artifact, Event, FilePart, Part};
 
 /// A task's artifacts so far.
 #[derive(Default)]
-pub struct Artifacts(Vec<Artifact>);
+pub(crate) struct Artifacts(Vec<Joined>);
+
+struct Joined {
+    id: String,
+    parts: Vec<Part>,
+    has_come_in_chunks: bool,
+}
+
+/// What an event adds to an answer.
+pub struct News {
+    /// It is not empty.
+    pub parts: Vec<Part>,
+    /// Whether it goes on from earlier parts, in the middle of a text perhaps.
+    pub continues: bool,
+}
 
 impl Artifacts {
     /// Takes those out of one event. A whole task replaces all earlier ones.
-    pub fn take_from(&mut self, event: &mut Event) {
+    pub(crate) fn take_from(&mut self, event: &mut Event) -> Vec<News> {
         let (is_snapshot, may_be_behind) = (event.is_snapshot, event.may_be_behind());
         let replaces = is_snapshot && !event.artifacts.is_empty();
         let mut earlier = if replaces { mem::take(&mut self.0) } else { Vec::new() };
-        for mut artifact in mem::take(&mut event.artifacts) {
+        let news = mem::take(&mut event.artifacts).into_iter().map(|artifact| {
+            if !is_snapshot {
+                return self.update(artifact);
+            }
             // A whole task has each chunk of a text or a file as a part.
-            if is_snapshot {
-                let chunks = mem::take(&mut artifact.parts);
-                append(&mut artifact.parts, chunks);
+            let (id, mut parts) = (artifact.id, joined(artifact.parts));
+            let known =
+                earlier.iter().position(|it| it.id == id).map(|at| earlier.remove(at).parts);
+            if let Some(known) =
+                known.as_ref().filter(|it| may_be_behind && after(&parts, it).is_some())
+            {
+                parts.clone_from(known);
             }
-            let has_more = |it: &&mut Artifact| {
-                may_be_behind && it.id == artifact.id && begins_with(&it.parts, &artifact.parts)
-            };
-            if let Some(longer) = earlier.iter_mut().find(has_more) {
-                artifact.parts = mem::take(&mut longer.parts);
-            }
-            match self.0.iter_mut().find(|it| !is_snapshot && it.id == artifact.id) {
-                Some(known) if artifact.is_appended => append(&mut known.parts, artifact.parts),
-                Some(known) => *known = artifact,
-                None => self.0.push(artifact),
-            }
+            let news = News::between(&known.unwrap_or_default(), &parts);
+            self.0.push(Joined { id, parts, has_come_in_chunks: false });
+            news
+        });
+        news.filter(|it| !it.parts.is_empty()).collect()
+    }
+
+    /// Some agents stream an artifact in chunks and then send it whole, under the same id or another.
+    fn update(&mut self, Artifact { id, is_appended, parts }: Artifact) -> News {
+        let is_same = |it: &Joined| {
+            !is_appended
+                && it.has_come_in_chunks
+                && joined(it.parts.clone()) == joined(parts.clone())
+        };
+        let at =
+            self.0.iter().position(|it| it.id == id).or_else(|| self.0.iter().rposition(is_same));
+        let Some(known) = at.map(|at| &mut self.0[at]) else {
+            self.0.push(Joined { id, parts: parts.clone(), has_come_in_chunks: is_appended });
+            return News { parts, continues: false };
+        };
+        known.has_come_in_chunks = is_appended;
+        if is_appended {
+            append(&mut known.parts, parts.clone());
+            return News { parts, continues: true };
         }
+        known.id = id;
+        News::between(&mem::replace(&mut known.parts, parts), &known.parts)
     }
 
     /// A text or a file that has come in chunks is one part.
-    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
         self.0.iter().flat_map(|it| &it.parts)
     }
 }
 
-fn begins_with(parts: &[Part], start: &[Part]) -> bool {
-    let Some((last, before)) = start.split_last() else { return true };
-    parts.starts_with(before)
-        && match (parts.get(before.len()), last) {
-            (Some(Part::Text(text)), Part::Text(start)) => text.starts_with(start),
-            (part, last) => part == Some(last),
+impl News {
+    fn between(known: &[Part], now: &[Part]) -> Self {
+        match after(known, now) {
+            Some(parts) => Self { parts, continues: !known.is_empty() },
+            None => Self { parts: now.to_vec(), continues: false },
         }
+    }
+}
+
+/// What `all` has after `start`, if it begins with that.
+fn after(start: &[Part], all: &[Part]) -> Option<Vec<Part>> {
+    let (mut start, mut all) = (joined(start.to_vec()), joined(all.to_vec()));
+    let Some(last) = start.pop() else { return Some(all) };
+    let mut rest = all.starts_with(&start).then(|| all.split_off(start.len()))?;
+    match (rest.first_mut()?, &last) {
+        (Part::Text(text), Part::Text(known)) if text != known => {
+            *text = text.strip_prefix(known)?.to_owned()
+        }
+        (part, _) if *part == last => _ = rest.remove(0),
+        _ => return None,
+    }
+    Some(rest)
+}
+
+pub(crate) fn joined(chunks: Vec<Part>) -> Vec<Part> {
+    let mut parts = Vec::new();
+    append(&mut parts, chunks);
+    parts
 }
 
 fn append(parts: &mut Vec<Part>, more: Vec<Part>) {

@@ -19,9 +19,13 @@ pub struct Card {
 }
 
 impl Card {
-    /// `url` is the card's own, if it names a JSON file. Otherwise the card is looked for at the
+    /// `url` is the card's own, if it names a JSON file or gives a card. Otherwise the card is looked for at the
     /// well-known paths below it, and then below its origin.
     pub async fn fetch(transport: &Transport, url: &Url) -> Result<Self> {
+        // Here, so that its error is not taken for the agent's.
+        if let Some(token) = &transport.credentials.token {
+            token.get(None).await?;
+        }
         Self::find(transport, url).await.with_context(|| {
             let origin = url.origin().ascii_serialization();
             let remedy = match url.scheme() {
@@ -44,19 +48,34 @@ impl Card {
             true => vec![url.clone()],
             false => [below(url.path()), below("")].concat(),
         };
-        for mut url in places {
+        // A URL with a path is more often an interface, which may answer anything to a GET.
+        if places.len() > 1
+            && url.path() != "/"
+            && let Ok((StatusCode::OK, body)) = transport.get(url.clone()).await
+            && let Ok(card) = Self::parse(&body, url)
+            && card.json["name"].is_string()
+            && !entries(card.json.to_string().as_bytes()).is_empty()
+        {
+            return Ok(card);
+        }
+        for url in places {
             let (status, body) = transport.get(url.clone()).await?;
             if [StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED].contains(&status) {
                 continue;
             }
             ensure!(status.is_success(), "{} answered {status}", url.path());
-            let json = serde_json::from_str(body.trim_start_matches('\u{feff}'));
-            let json = json.with_context(|| format!("the card at {} is not JSON", url.path()))?;
-            // Interfaces are relative to this URL, and errors show theirs.
-            let _ = (url.set_username(""), url.set_password(None));
-            return Ok(Self { json, url });
+            return Self::parse(&body, &url);
         }
         bail!("it has no card at {}; give the card's own URL", CARD_PATHS[0])
+    }
+
+    fn parse(body: &str, url: &Url) -> Result<Self> {
+        let json = serde_json::from_str(body.trim_start_matches('\u{feff}'));
+        let json = json.with_context(|| format!("the card at {} is not JSON", url.path()))?;
+        // Interfaces are relative to this URL, and errors show theirs.
+        let mut url = url.clone();
+        let _ = (url.set_username(""), url.set_password(None));
+        Ok(Self { json, url })
     }
 
     /// For the first interface in the card that has the `wanted` binding, and that may get the

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, header};
+use http::{HeaderMap, StatusCode, header};
 use kynomesh_a2a::OWN_DOMAIN;
 use serde_json::Value;
+use tonic::Code;
 use tonic_types::StatusExt;
 
 const MAY_HAVE_RUN: &str = "mayHaveRun";
@@ -23,6 +24,8 @@ pub(crate) enum Kind {
     NotRun(Duration),
     /// The call may have run, and its reply has not come to its end.
     Broken,
+    /// The agent or a gateway cannot serve the call now, and does not say whether it has run.
+    Busy,
 }
 
 impl Kind {
@@ -30,6 +33,10 @@ impl Kind {
 
     pub(crate) fn of(error: &anyhow::Error) -> Option<Self> {
         error.downcast_ref::<Setback>().map(|it| it.kind)
+    }
+
+    pub(crate) fn of_status(status: StatusCode) -> Option<Self> {
+        matches!(status.as_u16(), 429 | 502..=504).then_some(Self::Busy)
     }
 
     /// For an error in JSON. Only a broker's says whether the call has run.
@@ -41,7 +48,11 @@ impl Kind {
     }
 
     pub(crate) fn of_grpc(status: &tonic::Status, headers: &HeaderMap) -> Option<Self> {
-        let info = status.get_details_error_info().filter(|it| it.domain == OWN_DOMAIN)?;
+        let Some(info) = status.get_details_error_info().filter(|it| it.domain == OWN_DOMAIN)
+        else {
+            return matches!(status.code(), Code::ResourceExhausted | Code::Unavailable)
+                .then_some(Self::Busy);
+        };
         Self::of_broker(info.metadata.get(MAY_HAVE_RUN)?, headers)
     }
 

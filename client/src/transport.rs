@@ -3,7 +3,7 @@
 use std::{error::Error, iter, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode, header::AUTHORIZATION};
 use http_body_util::{BodyExt, Limited};
 use kynomesh_a2a::{
     Binding,
@@ -48,7 +48,6 @@ impl Transport {
     ) -> Result<Self> {
         let builder = || {
             let builder = Client::builder()
-                .default_headers(credentials.headers.clone())
                 .redirect(Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT)
                 // An agent may close a connection while the user types the next message.
@@ -61,22 +60,57 @@ impl Transport {
         Ok(Self { http, grpc, credentials })
     }
 
+    /// The same, with each of `headers` in place of the user's own.
+    pub fn with_headers(&self, headers: HeaderMap) -> Self {
+        let mut this = self.clone();
+        this.credentials.headers.extend(headers);
+        this
+    }
+
     /// Every request goes through here, so that its origin is checked, and that of each redirect.
     async fn send(&self, client: &Client, mut request: Request) -> Result<Response> {
         let method = request.method().clone();
         for _ in 0..=MAX_REDIRECTS {
             self.credentials.check(request.url())?;
-            let copy = request.try_clone().context("the request cannot be copied")?;
-            let reply = client
-                .execute(copy)
-                .await
-                .map_err(|cause| unanswered(cause, request.method() == method))?;
+            let is_same_call = request.method() == method;
+            let mut token = self.token(None).await?;
+            let mut reply = self.execute(client, &request, &token, is_same_call).await?;
+            // A call that is refused for its token has not run.
+            if token.is_some() && is_unauthenticated(&reply) {
+                token = self.token(token.as_ref()).await?;
+                reply = self.execute(client, &request, &token, is_same_call).await?;
+            }
             match redirected(request, &reply)? {
                 Some(next) => request = next,
                 None => return Ok(reply),
             }
         }
         bail!("too many redirects")
+    }
+
+    async fn token(&self, refused: Option<&HeaderValue>) -> Result<Option<HeaderValue>> {
+        match &self.credentials.token {
+            Some(token) => token.get(refused).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Sends a copy that has the credentials. The request's own headers come before the user's.
+    async fn execute(
+        &self,
+        client: &Client,
+        request: &Request,
+        token: &Option<HeaderValue>,
+        is_same_call: bool,
+    ) -> Result<Response> {
+        let mut copy = request.try_clone().context("the request cannot be copied")?;
+        let mut headers = self.credentials.headers.clone();
+        headers.extend(request.headers().clone());
+        if let Some(token) = token {
+            headers.insert(AUTHORIZATION, token.clone());
+        }
+        *copy.headers_mut() = headers;
+        client.execute(copy).await.map_err(|cause| unanswered(cause, is_same_call))
     }
 
     pub(crate) async fn get(&self, url: Url) -> Result<(StatusCode, String)> {
@@ -97,7 +131,7 @@ impl Transport {
     ) -> Result<()> {
         let client = if target.binding == Binding::Grpc { &self.grpc } else { &self.http };
         let mut request = target.request(call)?;
-        // One from the user's own flags is among the default headers, and this would replace it.
+        // This would replace one from the user's own flags.
         if let Some(message) =
             call.message().filter(|_| !self.credentials.headers.contains_key(IDEMPOTENCY_KEY))
         {
@@ -126,6 +160,11 @@ impl Transport {
             }
         }
     }
+}
+
+fn is_unauthenticated(reply: &Response) -> bool {
+    let grpc = tonic::Status::from_header_map(reply.headers()).map(|it| it.code());
+    reply.status() == StatusCode::UNAUTHORIZED || grpc == Some(tonic::Code::Unauthenticated)
 }
 
 fn limited(reply: Response) -> Limited<Body> {
@@ -188,16 +227,17 @@ fn unwrap_reply(status: StatusCode, headers: &HeaderMap, bytes: &[u8]) -> Result
     let text = String::from_utf8_lossy(bytes);
     let with_status = if status.is_success() { String::new() } else { format!(" {status}") };
     let Ok(mut reply) = json::parse(&text) else {
-        bail!(
+        let text = format!(
             "the agent answered{with_status}, and not in JSON: {:.MAX_ERROR_CHARACTERS$}",
             text.trim()
         );
+        return Err(error_of(Kind::of_status(status), text));
     };
     if !status.is_success() || !reply["error"].is_null() {
         let remedy =
             if status == StatusCode::UNAUTHORIZED { " (see --api-key and --token)" } else { "" };
         let text = format!("the agent answered{with_status}: {}{remedy}", error_text(&reply));
-        return Err(error_of(Kind::of_json(&reply, headers), text));
+        return Err(error_of(Kind::of_json(&reply, headers).or(Kind::of_status(status)), text));
     }
     Ok(reply.get_mut("result").map(Value::take).unwrap_or(reply))
 }

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kynomesh_a2a::{
-    client::{Call, Event, Target},
+    client::{Call, Event, Status, Target},
     scan::Outcome,
 };
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 use tracing::warn;
 
 use crate::{setback::Kind, transport::Transport};
@@ -20,6 +23,8 @@ const RETRY_TIME: Duration = Duration::from_secs(30);
 /// An agent that has broken off a stream may leave its task `working` for ever. So that task is
 /// followed only until it has not changed for this long.
 const STILL_TIME: Duration = Duration::from_secs(300);
+/// Some agents keep their stream open after the turn. The others get this long to close it.
+const CLOSE_TIME: Duration = Duration::from_millis(500);
 
 /// Calls one interface of one agent.
 #[derive(Clone)]
@@ -80,7 +85,9 @@ impl Client {
             };
             let pause = match Kind::of(&error) {
                 Some(Kind::NotRun(pause)) => pause.clamp(POLL_PERIOD, 2 * RETRY_TIME),
-                Some(Kind::Broken) if matches!(call, Call::GetTask(_)) => POLL_PERIOD,
+                Some(Kind::Broken | Kind::Busy) if matches!(call, Call::GetTask(_)) => {
+                    2 * POLL_PERIOD
+                }
                 _ => return Err(error),
             };
             if Instant::now() + pause > deadline {
@@ -104,7 +111,8 @@ impl Client {
     ) -> Result<Progress> {
         let mut broken = match self.call(call, &mut progress, &mut on_reply).await {
             Err(error)
-                if Kind::of(&error) == Some(Kind::Broken) && progress.outcome.may_be_running() =>
+                if matches!(Kind::of(&error), Some(Kind::Broken | Kind::Busy))
+                    && progress.outcome.may_be_running() =>
             {
                 warn!("following the task by polling: {:?}", format!("{error:#}"));
                 Some(error)
@@ -143,6 +151,7 @@ impl Client {
     ) -> Result<()> {
         // The stream that continues a task begins with that task as it was.
         let mut may_be_old = matches!(call, Call::Stream(message) if !message.task.is_empty());
+        let turn_is_over = Notify::new();
         let on_message = |json| {
             let event = Event::parse(&json)
                 .with_context(|| format!("this is no A2A reply: {:.300}", json.to_string()));
@@ -162,8 +171,24 @@ impl Client {
                 progress.outcome = Outcome::Done;
             }
             progress.outcome = outcome.filter(|_| !is_old).unwrap_or(progress.outcome);
+            // An agent that waits for authorization goes on by itself once it has that.
+            let stops = |it: &Status| {
+                it.outcome.has_ended()
+                    || it.outcome == Outcome::Interrupted && !it.needs_authorization
+            };
+            if !is_old && event.status.as_ref().is_some_and(stops) {
+                turn_is_over.notify_one();
+            }
             on_reply(Reply { json, event, is_old, progress })
         };
-        self.call_until_run(call, on_message).await
+        let left_open = async {
+            turn_is_over.notified().await;
+            sleep(CLOSE_TIME).await;
+        };
+        tokio::select! {
+            biased;
+            result = self.call_until_run(call, on_message) => result,
+            () = left_open => Ok(()),
+        }
     }
 }

@@ -84,8 +84,6 @@ spec:
             requests: {cpu: 20m, memory: 64Mi}
           securityContext:
             runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

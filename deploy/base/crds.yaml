@@ -1867,8 +1867,18 @@ spec:
                         perCaller:
                           description: "A limit for each caller: the verified one, or else the A2A tenant, or else the address."
                           properties:
+                            callsPerMinute:
+                              description: >-
+                                The most messages that it may send in any minute, to all replicas together. 0
+                                means no limit.
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 0.0
+                              type: integer
                             maxInFlight:
-                              description: The most calls that it may have in flight. 0 means no limit.
+                              description: >-
+                                The most calls that it may have in flight, in the same scope as the cap. 0
+                                means no limit.
                               format: int64
                               maximum: 4294967295
                               minimum: 0.0
@@ -3777,8 +3787,13 @@ spec:
                   allowFrom:
                     description: |-
                       Who besides the set itself may connect, on a cluster that enforces NetworkPolicies. With
-                      this, `callers` or `topology: Enforce`, nobody else can.
+                      this, `callers`, `rules` or `topology: Enforce`, nobody else can.
                     properties:
+                      istioAmbient:
+                        description: |-
+                          Whether they come through the tunnel of Istio's ambient mode. That leads to every port of a
+                          pod, so close the agent's own with an AuthorizationPolicy.
+                        type: boolean
                       metrics:
                         description: Who may read the metrics and the dashboard.
                         items:
@@ -3930,6 +3945,11 @@ spec:
                               items:
                                 type: string
                               type: array
+                            caSecretName:
+                              description: >-
+                                A Secret whose `ca.crt` is the private authority of the server that has its
+                                keys.
+                              type: string
                             claim:
                               description: The claim that names the caller. The default is `sub`.
                               type: string
@@ -3953,12 +3973,62 @@ spec:
                           - issuer
                           type: object
                         type: array
+                      openPaths:
+                        description: >-
+                          Paths outside A2A that need no credential, such as `/oauth/callback` or
+                          `/hooks/*`.
+                        items:
+                          type: string
+                        type: array
                     type: object
                   isolateTasks:
                     description: |-
                       Whether each task and context is hidden from all but the caller who made it. The default is
                       true with `callers`, which it needs.
                     type: boolean
+                  rules:
+                    description: >-
+                      What callers may do at which agents. An agent that no rule is for serves every
+                      caller.
+                    items:
+                      description: |-
+                        Lets some callers use some operations. It is for each caller that any of `require`, `keys` and
+                        `fromAgents` names, and with none of them for every caller.
+                      properties:
+                        agents:
+                          description: The agents that it is for. The default is all.
+                          items:
+                            type: string
+                          type: array
+                        fromAgents:
+                          description: These agents of the set.
+                          items:
+                            type: string
+                          type: array
+                        keys:
+                          description: The holders of the API keys that have these names.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          description: What they may do. The default is everything.
+                          items:
+                            description: A group of A2A's operations.
+                            enum:
+                            - send
+                            - read
+                            - cancel
+                            type: string
+                          type: array
+                        require:
+                          additionalProperties:
+                            items:
+                              type: string
+                            type: array
+                          description: The holders of tokens in which each of these claims has one of its values.
+                          type: object
+                      type: object
+                    type: array
                   topology:
                     description: What a broker does with a call that the set's pattern does not provide for.
                     enum:
@@ -5809,6 +5879,8 @@ spec:
                 self.pattern != 'Sequential' || !has(self.externalAgents) ||
                 size(self.externalAgents) <= 1
           status:
+            default:
+              observedGeneration: 0
             description: The state of a set.
             properties:
               admission:
@@ -7808,8 +7880,18 @@ spec:
                   perCaller:
                     description: "A limit for each caller: the verified one, or else the A2A tenant, or else the address."
                     properties:
+                      callsPerMinute:
+                        description: >-
+                          The most messages that it may send in any minute, to all replicas together. 0
+                          means no limit.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
                       maxInFlight:
-                        description: The most calls that it may have in flight. 0 means no limit.
+                        description: >-
+                          The most calls that it may have in flight, in the same scope as the cap. 0
+                          means no limit.
                         format: int64
                         maximum: 4294967295
                         minimum: 0.0
@@ -7940,8 +8022,13 @@ spec:
                   allowFrom:
                     description: |-
                       Who besides the set itself may connect, on a cluster that enforces NetworkPolicies. With
-                      this, `callers` or `topology: Enforce`, nobody else can.
+                      this, `callers`, `rules` or `topology: Enforce`, nobody else can.
                     properties:
+                      istioAmbient:
+                        description: |-
+                          Whether they come through the tunnel of Istio's ambient mode. That leads to every port of a
+                          pod, so close the agent's own with an AuthorizationPolicy.
+                        type: boolean
                       metrics:
                         description: Who may read the metrics and the dashboard.
                         items:
@@ -8098,6 +8185,11 @@ spec:
                               items:
                                 type: string
                               type: array
+                            caSecretName:
+                              description: >-
+                                A Secret whose `ca.crt` is the private authority of the server that has its
+                                keys.
+                              type: string
                             claim:
                               description: The claim that names the caller. The default is `sub`.
                               type: string
@@ -8121,12 +8213,62 @@ spec:
                           - issuer
                           type: object
                         type: array
+                      openPaths:
+                        description: >-
+                          Paths outside A2A that need no credential, such as `/oauth/callback` or
+                          `/hooks/*`.
+                        items:
+                          type: string
+                        type: array
                     type: object
                   isolateTasks:
                     description: |-
                       Whether each task and context is hidden from all but the caller who made it. The default is
                       true with `callers`, which it needs.
                     type: boolean
+                  rules:
+                    description: >-
+                      What callers may do at which agents. An agent that no rule is for serves every
+                      caller.
+                    items:
+                      description: |-
+                        Lets some callers use some operations. It is for each caller that any of `require`, `keys` and
+                        `fromAgents` names, and with none of them for every caller.
+                      properties:
+                        agents:
+                          description: The agents that it is for. The default is all.
+                          items:
+                            type: string
+                          type: array
+                        fromAgents:
+                          description: These agents of the set.
+                          items:
+                            type: string
+                          type: array
+                        keys:
+                          description: The holders of the API keys that have these names.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          description: What they may do. The default is everything.
+                          items:
+                            description: A group of A2A's operations.
+                            enum:
+                            - send
+                            - read
+                            - cancel
+                            type: string
+                          type: array
+                        require:
+                          additionalProperties:
+                            items:
+                              type: string
+                            type: array
+                          description: The holders of tokens in which each of these claims has one of its values.
+                          type: object
+                      type: object
+                    type: array
                   topology:
                     description: What a broker does with a call that the set's pattern does not provide for.
                     enum:
@@ -9834,6 +9976,8 @@ spec:
             - name
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: The state of an agent's replicas.
             properties:
               autoscaler:

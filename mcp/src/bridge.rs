@@ -9,11 +9,11 @@ use rmcp::{
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
         ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-        ServerConfig,
+        ServerConfig, SubscriptionFilter,
     },
-    service::RequestContext,
+    service::{NotificationContext, RequestContext, SubscriptionContext},
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{
     agents::{Address, Agent, Agents},
@@ -21,9 +21,13 @@ use crate::{
     result,
     runs::{Run, Runs, Start},
     tools::{self, Arguments, CANCEL, WAIT},
+    user::User,
 };
 
 type Host = RequestContext<RoleServer>;
+
+/// How soon a session that has ended is forgotten.
+const SESSION_CHECK_PERIOD: Duration = Duration::from_secs(30);
 
 /// All sessions share one.
 #[derive(Clone)]
@@ -36,18 +40,56 @@ pub struct Bridge {
 
 impl ServerHandler for Bridge {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("kynomesh", env!("CARGO_PKG_VERSION")))
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+        )
+        .with_server_info(Implementation::new("kynomesh", env!("CARGO_PKG_VERSION")))
     }
 
+    /// For hosts that keep a session.
+    async fn on_initialized(
+        &self,
+        NotificationContext { peer, .. }: NotificationContext<RoleServer>,
+    ) {
+        let mut latecomers = self.agents.watch_latecomers();
+        tokio::spawn(async move {
+            while !peer.is_transport_closed() {
+                if timeout(SESSION_CHECK_PERIOD, latecomers.changed())
+                    .await
+                    .is_ok_and(|it| it.is_ok())
+                {
+                    let _ = peer.notify_tool_list_changed().await;
+                }
+            }
+        });
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    /// For hosts that have none.
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut latecomers = self.agents.watch_latecomers();
+        let notifying = async {
+            while latecomers.changed().await.is_ok() {
+                let _ = subscription.sink().notify_tool_list_changed().await;
+            }
+        };
+        tokio::select! {
+            () = notifying => {}
+            () = subscription.cancelled() => {}
+        }
+        Ok(())
+    }
+
+    /// It never fails, since a host would then give up on the agents that have yet to start.
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
         _: Host,
     ) -> Result<ListToolsResult, ErrorData> {
-        let agents = self.agents.refresh().await;
-        let agents =
-            agents.map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
+        let agents = self.agents.list().await;
         let tools = agents.into_iter().map(|agent| agent.tool).chain(tools::for_tasks());
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
@@ -77,6 +119,10 @@ impl Bridge {
         Self { agents: Arc::new(Agents::new(agents)), runs: Runs::new(), wait }
     }
 
+    pub(crate) fn passes_credentials(&self) -> bool {
+        self.agents.take_hosts_credentials()
+    }
+
     /// Returns nothing if there is no such tool.
     async fn answer(
         &self,
@@ -85,15 +131,17 @@ impl Bridge {
         host: &Host,
     ) -> Result<Option<CallToolResult>> {
         let (deadline, arguments) = (Instant::now() + self.wait, Arguments::parse(arguments)?);
+        let request = host.extensions.get().filter(|_| self.passes_credentials());
+        let user = &request.map(User::of).unwrap_or_default();
         let handle: Option<Handle> = arguments.handle().map(str::parse).transpose()?;
         let (agent, run) = if [WAIT, CANCEL].contains(&tool) {
             let handle = handle.context("give the handle from the agent's last result")?;
             let agent = self.agents.find(|it| it.id == handle.agent).await?;
             let agent = agent.context("this handle is of no agent that is offered here")?;
             let run = if tool == WAIT {
-                Some(self.resume(&agent, handle)?)
+                Some(self.resume(&agent, user, handle)?)
             } else {
-                self.cancel(&agent, handle)?
+                self.cancel(&agent, user, handle)?
             };
             let Some(run) = run else {
                 let text =
@@ -105,25 +153,25 @@ impl Bridge {
             let Some(agent) = self.agents.find(|it| it.tool.name == tool).await? else {
                 return Ok(None);
             };
-            let run = self.send(&agent, arguments, handle)?;
+            let run = self.send(&agent, user, arguments, handle)?;
             (agent, run)
         };
         let waiting = host.ct.run_until_cancelled(timeout_at(deadline, relay_progress(&run, host)));
         // The host has given up before it got a handle, so nobody could ever collect or cancel the task.
         if waiting.await.is_none() && agent.tool.name == tool {
             let orphan = Handle { run: run.id.clone(), ..Handle::default() };
-            if let Some(cancel) = self.cancel(&agent, orphan)? {
+            if let Some(cancel) = self.cancel(&agent, user, orphan)? {
                 let _ = timeout_at(
                     Instant::now() + self.wait,
                     cancel.report.clone().wait_for(|it| it.is_final),
                 )
                 .await;
-                self.runs.remove(&cancel.id);
+                self.runs.remove(&cancel);
             }
         }
         let report = run.report.borrow();
         if report.is_final && !host.ct.is_cancelled() {
-            self.runs.remove(&run.id);
+            self.runs.remove(&run);
         }
         Ok(Some(result::of_report(&report, &agent, &run.id, tool == CANCEL)))
     }
@@ -131,6 +179,7 @@ impl Bridge {
     fn send(
         &self,
         agent: &Agent,
+        user: &User,
         arguments: Arguments,
         handle: Option<Handle>,
     ) -> Result<Arc<Run>> {
@@ -139,26 +188,29 @@ impl Bridge {
             ensure!(id == agent.id, "this handle is of another agent; leave it out");
             (message.context, message.task) = (context, task);
         }
-        self.runs.start(agent.client.clone(), Start::Send(message))
+        self.runs.start(agent.client_for(user), user, Start::Send(message))
     }
 
-    fn resume(&self, agent: &Agent, handle: Handle) -> Result<Arc<Run>> {
-        match self.runs.find(&handle.run) {
+    fn resume(&self, agent: &Agent, user: &User, handle: Handle) -> Result<Arc<Run>> {
+        match self.runs.find(&handle.run, user) {
             Some(run) => Ok(run),
-            None => self.runs.start(agent.client.clone(), Start::Poll(task_of(handle)?)),
+            None => self.runs.start(agent.client_for(user), user, Start::Poll(task_of(handle)?)),
         }
     }
 
     /// Returns nothing if there was only a call to close, since the agent has yet to name a task.
-    fn cancel(&self, agent: &Agent, handle: Handle) -> Result<Option<Arc<Run>>> {
-        let known = match self.runs.remove(&handle.run) {
+    fn cancel(&self, agent: &Agent, user: &User, handle: Handle) -> Result<Option<Arc<Run>>> {
+        let known = match self.runs.find(&handle.run, user) {
             Some(run) => {
+                self.runs.remove(&run);
                 Progress { outcome: Default::default(), ..run.report.borrow().progress.clone() }
             }
             None => task_of(handle)?,
         };
         let has_task = !known.task.is_empty();
-        has_task.then(|| self.runs.start(agent.client.clone(), Start::Cancel(known))).transpose()
+        has_task
+            .then(|| self.runs.start(agent.client_for(user), user, Start::Cancel(known)))
+            .transpose()
     }
 }
 

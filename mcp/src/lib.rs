@@ -12,9 +12,11 @@ mod result;
 mod runs;
 mod serve;
 mod tools;
+mod user;
 
 pub use self::{
     agents::Address,
     bridge::Bridge,
     serve::{HttpSettings, serve_http, serve_stdio},
+    user::PASSED_HEADERS,
 };

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::report::Report;
+use crate::{report::Report, user::User};
 
 const MAX_RUNS: usize = 256;
 /// A run that nobody has waited for in this time is dropped. Its task can still be polled.
@@ -30,6 +30,7 @@ pub(crate) enum Start {
 pub(crate) struct Run {
     pub(crate) id: String,
     pub(crate) report: watch::Receiver<Report>,
+    user: User,
     _call: AbortOnDropHandle<()>,
 }
 
@@ -43,7 +44,7 @@ impl Runs {
         runs
     }
 
-    pub(crate) fn start(&self, client: Client, start: Start) -> Result<Arc<Run>> {
+    pub(crate) fn start(&self, client: Client, user: &User, start: Start) -> Result<Arc<Run>> {
         let mut runs = self.0.lock();
         let has_room = runs.len() < MAX_RUNS || matches!(start, Start::Cancel(_));
         ensure!(has_room, "{MAX_RUNS} tasks are under way already; wait for some, or cancel them");
@@ -55,20 +56,26 @@ impl Runs {
         };
         let (updates, report) = watch::channel(Report::new(known));
         let call = AbortOnDropHandle::new(tokio::spawn(follow(client, start, updates)));
-        let run = Arc::new(Run { id: format!("{:016x}", fastrand::u64(..)), report, _call: call });
+        let run = Arc::new(Run {
+            id: format!("{:016x}", fastrand::u64(..)),
+            report,
+            user: user.clone(),
+            _call: call,
+        });
         runs.insert(run.id.clone(), (run.clone(), Instant::now()));
         Ok(run)
     }
 
-    pub(crate) fn find(&self, id: &str) -> Option<Arc<Run>> {
+    /// Another user's run is not found. That user has to ask the agent, which knows whose a task is.
+    pub(crate) fn find(&self, id: &str, user: &User) -> Option<Arc<Run>> {
         let mut runs = self.0.lock();
-        let (run, last_found) = runs.get_mut(id)?;
+        let (run, last_found) = runs.get_mut(id).filter(|(run, _)| run.user == *user)?;
         *last_found = Instant::now();
         Some(run.clone())
     }
 
-    pub(crate) fn remove(&self, id: &str) -> Option<Arc<Run>> {
-        self.0.lock().remove(id).map(|(run, _)| run)
+    pub(crate) fn remove(&self, run: &Run) {
+        self.0.lock().remove(&run.id);
     }
 }
 

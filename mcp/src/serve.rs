@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
-use axum::Router;
-use http::HeaderName;
+use axum::{Router, middleware::map_response, response::Response};
+use http::{HeaderName, Method, StatusCode};
 use reqwest::Url;
 use rmcp::{
     ServiceExt,
@@ -50,7 +50,7 @@ pub async fn serve_http(bridge: Bridge, settings: HttpSettings) -> Result<()> {
     let listener = TcpListener::bind(listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {listen}; set --listen"))?;
     let address = listener.local_addr()?;
-    if !address.ip().is_loopback() {
+    if !address.ip().is_loopback() && !bridge.passes_credentials() {
         warn!("whoever can reach {address} calls the agents with this command's credentials");
     }
     let local = LOOPBACK_HOSTS
@@ -73,5 +73,14 @@ pub async fn serve_http(bridge: Bridge, settings: HttpSettings) -> Result<()> {
         .allow_origin(pages.collect::<Vec<_>>())
         .allow_credentials(false)
         .expose_headers([HeaderName::from_static("mcp-session-id")]);
-    Ok(axum::serve(listener, Router::new().nest_service("/mcp", service).layer(cors)).await?)
+    let routes = Router::new().nest_service("/mcp", service).layer(map_response(confirm_deletion));
+    Ok(axum::serve(listener, routes.layer(cors)).await?)
+}
+
+/// The library answers 202 when a session has ended, which the Python SDK takes for a failure.
+async fn confirm_deletion(method: Method, mut reply: Response) -> Response {
+    if method == Method::DELETE && reply.status() == StatusCode::ACCEPTED {
+        *reply.status_mut() = StatusCode::NO_CONTENT;
+    }
+    reply
 }

@@ -14,7 +14,13 @@ impl AdmissionRules {
     pub fn new(cap: u32, per_caller: u32, wait_seconds: u32, length: Option<u32>) -> Self {
         let length = length.unwrap_or(cap.max(per_caller).saturating_mul(10));
         let queue_length = if wait_seconds == 0 { 0 } else { length.min(MAX_QUEUE_LENGTH) };
-        Self { wait_seconds: wait_seconds.min(MAX_WAIT_SECONDS), queue_length, per_caller }
+        let wait_seconds = wait_seconds.min(MAX_WAIT_SECONDS);
+        Self { wait_seconds, queue_length, per_caller, calls_per_minute: 0 }
+    }
+
+    /// The same, with a limit on each caller's sends.
+    pub fn with_calls_per_minute(self, calls_per_minute: u32) -> Self {
+        Self { calls_per_minute, ..self }
     }
 
     /// Whether any call waits for a slot.

@@ -6,6 +6,7 @@ pub mod admission;
 mod lineage;
 pub mod ports;
 pub mod results;
+pub mod rules;
 pub mod sdk;
 pub mod security;
 pub mod topology;

@@ -1,6 +1,6 @@
 //! The settings about callers that a set's spec and a broker's flags have in common.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,35 @@ pub struct JwtIssuer {
     pub claim: Option<String>,
     /// Each of these claims has to have one of its values. `scope` and `scp` are split at spaces.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub require: BTreeMap<String, Vec<String>>,
+    pub require: RequiredClaims,
+    /// A Secret whose `ca.crt` is the private authority of the server that has its keys.
+    #[serde(rename = "caSecretName", skip_serializing_if = "Option::is_none")]
+    pub ca_secret_name: Option<String>,
+}
+
+/// Claims, each with the values of which a token has to have one.
+pub type RequiredClaims = BTreeMap<String, Vec<String>>;
+
+/// What a broker reads each time that it fetches an issuer's keys.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IssuerFiles {
+    /// The certificates of a private authority, which are trusted in place of the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_file: Option<PathBuf>,
+    /// A bearer token for the server that has the keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_file: Option<PathBuf>,
+}
+
+/// Fails if no token could have these claims.
+pub fn check_claims(require: &RequiredClaims) -> Result<(), String> {
+    for (claim, values) in require {
+        if claim.is_empty() || values.is_empty() || values.iter().any(String::is_empty) {
+            return Err(format!("no token could have {claim:?}; name a claim and its values"));
+        }
+    }
+    Ok(())
 }
 
 /// Issuers at which anyone can get a token for any audience, each with a claim that tells whose
@@ -50,11 +78,7 @@ const CLAIMS_OF_ANYONE: [&str; 3] = ["iss", "aud", "email_verified"];
 impl JwtIssuer {
     /// Fails if `require` lets nobody in, or lets in everybody who has an account at a public issuer.
     pub fn check_require(&self) -> Result<(), String> {
-        for (claim, values) in &self.require {
-            if claim.is_empty() || values.is_empty() || values.iter().any(String::is_empty) {
-                return Err(format!("no token could have {claim:?}; name a claim and its values"));
-            }
-        }
+        check_claims(&self.require)?;
         let host = self.issuer.trim_start_matches("https://").trim_end_matches('/');
         let is_restricted = self.require.keys().any(|it| !CLAIMS_OF_ANYONE.contains(&it.as_str()));
         match PUBLIC_ISSUERS.iter().find(|(public, _)| host.eq_ignore_ascii_case(public)) {

@@ -89,7 +89,7 @@ pub static REASONS: [Reason; 39] = [
     reason("LIST_TOO_LARGE", Kind::BrokerFailure, "asked for a list of tasks that is too large"),
     reason("LIST_UNREADABLE", Kind::BrokerFailure, "asked for a list of tasks that cannot be read"),
     reason("UNAUTHENTICATED", Kind::Denied, "had no valid credential"),
-    reason("PERMISSION_DENIED", Kind::Denied, "came from a caller that the pattern does not allow"),
+    reason("PERMISSION_DENIED", Kind::Denied, "came from a caller that the pattern or the rules do not allow"),
     reason(AGENT_DENIED, Kind::Denied, "were denied by the agent itself"),
     reason("TLS_REQUIRED", Kind::Denied, "came without TLS"),
     reason("GRPC_NOT_SERVED", Kind::Denied, "used gRPC, which the agent does not serve"),

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use kynomesh_api::{AgentDeploy, AgentSet, ContainerTemplate, Findings, Security};
+use kynomesh_api::{AgentDeploy, AgentSet, ContainerTemplate, Findings, Security, caller_files};
 use serde_json::{Value, json};
 
 use crate::{
@@ -54,6 +54,13 @@ pub(crate) fn check(set: &AgentSet, values: &ValueSources, findings: &mut Findin
                 format!("{key:?} is no name for a caller; use letters, digits and -_."),
             ),
             Some(None) => {}
+        }
+    }
+    for (_, name) in set.spec.security.iter().flat_map(|it| caller_files::authorities(it.issuers()))
+    {
+        if values.secret(name).is_none_or(|it| !it.contains_key(caller_files::CA_FILE)) {
+            let message = format!("needs the Secret {name:?} with ca.crt; give it in a YAML file");
+            findings.fault("spec.security.callers.jwt", message);
         }
     }
     let journal = set.spec.journal();

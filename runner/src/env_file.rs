@@ -7,30 +7,46 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
 use kynomesh_os::file::read_text;
+use tracing::warn;
 
 const MAX_KIB: u64 = 1024;
 
 pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>> {
     let text = read_text(path, MAX_KIB)?;
-    parse(&text.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let (variables, references) = parse(&text)?;
+    for line in references {
+        warn!(
+            "line {line} of {} has ${{…}}, which is not expanded, as kubectl would not; write the value out, or put it in single quotes",
+            path.display()
+        );
+    }
+    Ok(variables)
 }
 
-/// An error names its line and does not quote it.
-fn parse(text: &str) -> Result<BTreeMap<String, String>> {
+/// Also returns the lines that seem to refer to a variable. An error names its line and does not quote it.
+fn parse(text: &str) -> Result<(BTreeMap<String, String>, Vec<usize>)> {
+    let (mut references, mut line, mut counted) = (Vec::new(), 1, 0);
     let (mut variables, mut rest) = (BTreeMap::new(), text.trim_start());
     while !rest.is_empty() {
         if rest.starts_with('#') {
             rest = first_line(rest).1.trim_start();
             continue;
         }
+        let at = text.len() - rest.len();
+        (line, counted) = (line + text[counted..at].matches('\n').count(), at);
         let (name, value, after) = variable(rest).with_context(|| {
-            let line = text[..text.len() - rest.len()].matches('\n').count() + 1;
             format!("line {line} cannot be read; write NAME=value, and close any quote")
         })?;
+        let is_literal =
+            rest.split_once('=').is_some_and(|(_, it)| it.trim_start().starts_with('\''));
+        if !is_literal && value.split_once("${").is_some_and(|(_, it)| it.contains('}')) {
+            references.push(line);
+        }
         variables.insert(name.to_owned(), value);
         rest = after.trim_start();
     }
-    Ok(variables)
+    Ok((variables, references))
 }
 
 /// The first variable's name and value, and the text after its last line.
@@ -77,8 +93,14 @@ mod tests {
             (r"'a\n #b' # a comment", r"a\n #b"),
             ("\"$HOME \\\"a\\\"\\n\\d\nb\"", "$HOME \"a\"\n\\d\nb"),
         ] {
-            let read = parse(&format!("# first\nexport A={written}\n\nB = last")).unwrap();
+            let (read, _) = parse(&format!("# first\nexport A={written}\n\nB = last")).unwrap();
             assert_eq!([&read["A"], &read["B"]], [value, "last"]);
         }
+    }
+
+    #[test]
+    fn a_line_that_seems_to_refer_to_a_variable_is_found() {
+        let text = "# ${A}\nA=$2b$12\n\nB=postgres://${A}/app\nC='${A}'\nD=\"a\n${A:-b}\"\nE=${A}";
+        assert_eq!(parse(text).unwrap().1, [4, 6, 8]);
     }
 }

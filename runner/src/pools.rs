@@ -88,6 +88,10 @@ impl Pools {
                 .context("cannot write the API keys")?;
             self.keys_secret = secret.map(str::to_owned);
         }
+        if let Some(security) = &set.set.spec.security {
+            let written = self.run_dir.write_authorities(security, &set.values);
+            written.context("cannot write an issuer's authority")?;
+        }
         self.all.sort_by_key(|pool| names.iter().position(|name| name == pool.name()));
         for pool in &mut self.all {
             pool.is_new_and_unready |= pool.is_removed;

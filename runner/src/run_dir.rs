@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kynomesh_api::{AgentDeploySpec, AgentSet, names};
+use kynomesh_api::{AgentDeploySpec, AgentSet, Security, caller_files, names};
 use kynomesh_daemon::{LocalBackend, operator_identity};
 use kynomesh_trust::{
     self as trust, CERT_FILE, Credential, Identity, KEY_FILE, LONG_LIFETIME, Purpose,
@@ -24,6 +24,7 @@ use crate::{
     ports::{self, ReservedPort},
     process::Process,
     running::mark_running,
+    values::ValueSources,
 };
 
 /// The variables that make a child process log as the runner does.
@@ -154,7 +155,23 @@ impl RunDir {
 
     /// The directory that stands for the mounted Secret of API keys.
     pub(crate) fn api_keys_dir(&self) -> PathBuf {
-        self.backend.run.join("api-keys")
+        self.backend.run.join(caller_files::API_KEYS)
+    }
+
+    /// Writes the files that stand for the mounted Secrets of issuers' authorities.
+    pub(crate) fn write_authorities(
+        &self,
+        security: &Security,
+        values: &ValueSources,
+    ) -> Result<()> {
+        for (folder, secret) in caller_files::authorities(security.issuers()) {
+            let pem = values.secret(secret).and_then(|it| it.get(caller_files::CA_FILE));
+            let folder = self.backend.run.join(folder);
+            fs::create_dir_all(&folder)?;
+            let pem = pem.map(String::as_bytes).unwrap_or_default();
+            kynomesh_os::file::replace(&folder.join(caller_files::CA_FILE), pem)?;
+        }
+        Ok(())
     }
 
     /// A kynomesh subcommand. `KYNOMESH_*` variables are removed, so that settings meant for a
@@ -178,7 +195,7 @@ impl RunDir {
             format!("--tls-cert={}", self.serving_dir().join(CERT_FILE).display()),
             format!("--tls-key={}", self.serving_dir().join(KEY_FILE).display()),
         ];
-        let security = spec.security_flags(&self.api_keys_dir().to_string_lossy());
+        let security = spec.security_flags(&self.backend.run.to_string_lossy());
         [spec.agent.broker_flags(true), security, own.into()].concat()
     }
 

@@ -43,8 +43,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let worker = Worker::new(&settings, peers.transpose()?);
     let handler = Arc::new(Handler::new(worker, card::extended(card.clone()), settings.fault));
 
+    let jsonrpc = bindings::jsonrpc::router(handler.clone(), settings.fault);
     let http_routes = agent_card_router(Arc::new(StaticAgentCard::new(card)))
-        .nest(sdk::JSONRPC_PATH, bindings::jsonrpc::router(handler.clone(), settings.fault))
+        .nest(sdk::JSONRPC_PATH, jsonrpc.clone())
+        // httpx adds a slash to a base URL.
+        .nest(&format!("{}/", sdk::JSONRPC_PATH), jsonrpc)
         .nest(sdk::REST_PATH, bindings::rest::router(handler.clone()))
         .route("/healthz", get("ok\n"));
     let grpc_routes = bindings::grpc::router(handler);

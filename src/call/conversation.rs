@@ -12,12 +12,13 @@ use kynomesh_a2a::{
 };
 use kynomesh_client::{Client, Progress, Reply};
 
-use super::{output_dir::OutputDir, printer::Printer};
+use super::{output_dir::OutputDir, printer::Printer, running_task::RunningTask};
 
 pub(crate) struct Conversation {
     pub(crate) client: Client,
     pub(crate) printer: Printer,
     pub(crate) output_dir: Option<OutputDir>,
+    pub(crate) running: RunningTask,
 }
 
 /// How the last message has turned out.
@@ -54,6 +55,7 @@ impl Conversation {
             message.id = a2a::new_message_id();
             let progress = self.send(&message).await;
             self.printer.end_line()?;
+            self.running.note_how_to_follow()?;
             self.output_dir.iter_mut().try_for_each(OutputDir::save)?;
             let Progress { task, context, outcome } = match progress {
                 // A person can try again. A script must not go on as if nothing had happened.
@@ -85,7 +87,8 @@ impl Conversation {
     async fn send(&mut self, message: &UserMessage) -> Result<Progress> {
         let known = Progress { context: message.context.clone(), ..Progress::default() };
         let call = if self.client.can_stream { Call::Stream(message) } else { Call::Send(message) };
-        let print = |Reply { json, event, is_old, .. }: Reply| {
+        let print = |Reply { json, event, is_old, progress }: Reply| {
+            self.running.update(progress);
             self.printer.print(&json, &event, is_old)?;
             if let Some(output_dir) = self.output_dir.as_mut().filter(|_| !is_old) {
                 output_dir.add(event);

@@ -13,7 +13,7 @@ use base64::{
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
 use kynomesh_a2a::client::{Event, FilePart, Part};
-use kynomesh_client::Artifacts;
+use kynomesh_client::Answer;
 
 use super::printer::note;
 
@@ -28,10 +28,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// Gathers the files of one answer.
 pub(crate) struct OutputDir {
     path: PathBuf,
-    artifacts: Artifacts,
-    /// Those of its messages, and of its last status.
-    said: Vec<Part>,
-    remark: Vec<Part>,
+    answer: Answer,
     /// What earlier answers of the same task have had, which its whole task repeats.
     saved: Vec<FilePart>,
 }
@@ -40,29 +37,16 @@ impl OutputDir {
     /// It is made now, so that no answer is lost for lack of it.
     pub(crate) fn create(path: PathBuf) -> Result<Self> {
         fs::create_dir_all(&path).with_context(|| format!("cannot make {}", path.display()))?;
-        Ok(Self {
-            path,
-            artifacts: Artifacts::default(),
-            said: vec![],
-            remark: vec![],
-            saved: vec![],
-        })
+        Ok(Self { path, answer: Answer::default(), saved: vec![] })
     }
 
-    pub(crate) fn add(&mut self, mut event: Event) {
-        self.artifacts.take_from(&mut event);
-        self.said.extend(event.message.unwrap_or_default());
-        if let Some(status) = event.status {
-            self.remark = status.remark;
-        }
+    pub(crate) fn add(&mut self, event: Event) {
+        self.answer.add(event);
     }
 
     /// A file that is given by its URL is not fetched.
     pub(crate) fn save(&mut self) -> Result<()> {
-        let artifacts = std::mem::take(&mut self.artifacts);
-        let parts =
-            artifacts.parts().cloned().chain(self.said.drain(..)).chain(self.remark.drain(..));
-        for part in parts {
+        for part in std::mem::take(&mut self.answer).parts() {
             if let Part::File(file) = part
                 && file.url.is_empty()
                 && !self.saved.contains(&file)

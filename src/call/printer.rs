@@ -1,26 +1,25 @@
 //! The user's side of a conversation. What the agent answers goes to standard output, and all
 //! else to standard error.
 
-use std::{
-    collections::HashMap,
-    io::{self, IsTerminal, Write, stderr, stdin, stdout},
-};
+use std::io::{self, IsTerminal, Write, stderr, stdin, stdout};
 
 use kynomesh_a2a::{
-    client::{Artifact, Event, Part, Status},
+    client::{Event, Part},
     scan::Outcome,
 };
+use kynomesh_client::{Answer, News};
 use serde_json::Value;
 
-use crate::terminal::{json_line, without_escapes};
+use crate::terminal::{json_line, quoted_for_shell, without_escapes};
 
 #[derive(Default)]
 pub(crate) struct Printer {
     is_json: bool,
     is_mid_line: bool,
-    /// What has been printed of each artifact, since a whole task repeats it.
-    artifacts: HashMap<String, Vec<Part>>,
+    answer: Answer,
+    /// The last of each that was printed, since a task that is polled repeats them.
     last_remark: String,
+    closing_words: String,
 }
 
 impl Printer {
@@ -33,52 +32,45 @@ impl Printer {
         if self.is_json {
             return writeln!(stdout(), "{}", json_line(json)?);
         }
-        if let Some(parts) = &event.message {
-            self.end_line()?;
-            self.write(&text_of(parts))?;
+        let news = self.answer.add(event.clone());
+        if is_old {
+            self.answer.begin_turn();
+            return Ok(());
         }
-        for artifact in &event.artifacts {
-            let (is_continued, text) = self.news_of(artifact, event);
-            if !is_old && !text.is_empty() {
-                if !is_continued {
-                    self.end_line()?;
-                }
-                self.write(&text)?;
+        for News { parts, continues } in news {
+            if !continues {
+                self.end_line()?;
             }
+            self.write(&text_of(&parts))?;
         }
-        event.status.iter().filter(|_| !is_old).try_for_each(|status| self.print_remark(status))
-    }
-
-    /// The text that has not been printed yet, and whether it continues some that has.
-    fn news_of(&mut self, artifact: &Artifact, event: &Event) -> (bool, String) {
-        let (printed, text) =
-            (self.artifacts.entry(artifact.id.clone()).or_default(), text_of(&artifact.parts));
-        if artifact.is_appended {
-            printed.extend_from_slice(&artifact.parts);
-            return (true, text);
-        }
-        let old = text_of(printed);
-        if event.may_be_behind() && old.starts_with(&text) {
-            return (true, String::new());
-        }
-        printed.clone_from(&artifact.parts);
-        match text.strip_prefix(&old).filter(|_| event.is_snapshot && !old.is_empty()) {
-            Some(rest) => (true, rest.to_owned()),
-            None => (false, text),
+        match &event.status {
+            Some(status) if matches!(status.outcome, Outcome::Done | Outcome::Interrupted) => {
+                self.print_closing_words()
+            }
+            Some(status) => self.note_remark(text_of(&status.remark)),
+            None => Ok(()),
         }
     }
 
-    /// A question or a last word is the agent's answer. A remark on progress or failure is not.
-    fn print_remark(&mut self, Status { outcome, remark, .. }: &Status) -> io::Result<()> {
-        let remark = text_of(remark);
+    /// A question or a last word is the agent's answer.
+    fn print_closing_words(&mut self) -> io::Result<()> {
+        let words = text_of(&self.answer.closing_words());
+        if words.is_empty() || words == self.closing_words {
+            return Ok(());
+        }
+        self.end_line()?;
+        self.write(&words)?;
+        self.closing_words = words;
+        Ok(())
+    }
+
+    /// A remark on progress or failure is not.
+    fn note_remark(&mut self, remark: String) -> io::Result<()> {
         if remark.is_empty() || remark == self.last_remark {
             return Ok(());
         }
         self.end_line()?;
-        match outcome {
-            Outcome::Done | Outcome::Interrupted => self.write(&remark)?,
-            _ => note(&remark)?,
-        }
+        note(&remark)?;
         self.last_remark = remark;
         Ok(())
     }
@@ -89,9 +81,10 @@ impl Printer {
         context: &str,
         outcome: Outcome,
     ) -> io::Result<()> {
-        self.last_remark.clear();
-        if outcome != Outcome::Interrupted {
-            self.artifacts.clear();
+        (self.last_remark, self.closing_words) = Default::default();
+        match outcome {
+            Outcome::Interrupted => self.answer.begin_turn(),
+            _ => self.answer = Answer::default(),
         }
         match outcome {
             Outcome::Failed | Outcome::Canceled => {
@@ -109,8 +102,9 @@ impl Printer {
     }
 
     pub(super) fn note_how_to_continue(&self, task: &str, context: &str) -> io::Result<()> {
+        let [task, context] = [task, context].map(quoted_for_shell);
         note(&format!(
-            "the task waits for input; continue it with --task {task:?} --context {context:?}"
+            "the task waits for input; continue it with --task {task} --context {context}"
         ))
     }
 

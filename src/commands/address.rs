@@ -37,6 +37,12 @@ pub(super) fn written_like_url(text: &str) -> Option<Url> {
     (text.contains("://") || url.port().is_some()).then_some(url)
 }
 
+/// Whether it leads to this machine.
+pub(super) fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

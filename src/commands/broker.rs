@@ -61,7 +61,10 @@ pub(crate) struct Args {
         default_value_t = 0
     )]
     max_in_flight_per_caller: u32,
-    /// Let a call beyond those limits wait this long for its turn; 0 refuses it at once
+    /// Refuse a caller's sends beyond this many in any minute; 0 means no limit
+    #[arg(long, env = "KYNOMESH_CALLS_PER_MINUTE", value_name = "SENDS", default_value_t = 0)]
+    calls_per_minute: u32,
+    /// Let a call beyond the limits on calls in flight wait this long for its turn; 0 refuses it at once
     #[arg(long, env = "KYNOMESH_QUEUE_SECONDS", value_name = "SECONDS", default_value_t = 0,
           value_parser = value_parser!(u32).range(..=i64::from(MAX_WAIT_SECONDS)))]
     queue_seconds: u32,
@@ -228,7 +231,8 @@ pub(super) fn settings(args: Args) -> anyhow::Result<Config> {
         agent_grpc_is_optional: args.agent_grpc_is_optional,
         admin_listen: args.admin_listen,
         max_in_flight: NonZeroU32::new(args.max_in_flight),
-        admission: AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length),
+        admission: AdmissionRules::new(cap, per_caller, args.queue_seconds, args.queue_length)
+            .with_calls_per_minute(args.calls_per_minute),
         grace: Duration::from_secs(args.grace_seconds.into()),
         propagation: Duration::from_secs(args.propagation_seconds.into()),
         workers: args.workers.into(),

@@ -6,6 +6,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use kynomesh_api::{JwtIssuer, TopologyMode};
 use kynomesh_broker::{PeerPort, Security};
+use kynomesh_proto::{
+    rules::{OpenPath, Rule},
+    security::IssuerFiles,
+};
 use reqwest::Url;
 use serde_json::Map;
 
@@ -33,9 +37,21 @@ pub(super) struct SecurityArgs {
     #[arg(long, env = "KYNOMESH_JWT_REQUIRE", value_name = "CLAIM=VALUE", value_delimiter = ',',
           requires = "jwt_issuer", value_parser = claim_and_value)]
     jwt_require: Vec<(String, String)>,
+    /// The certificates of the private authority of the server that has the issuer's keys
+    #[arg(long, env = "KYNOMESH_JWKS_CA", value_name = "FILE", requires = "jwt_issuer")]
+    jwks_ca: Option<PathBuf>,
+    /// A file with a bearer token for that server
+    #[arg(long, env = "KYNOMESH_JWKS_TOKEN_FILE", value_name = "FILE", requires = "jwks_url")]
+    jwks_token_file: Option<PathBuf>,
     /// One more issuer, as an item of a set's security.callers.jwt in JSON; repeatable
     #[arg(long, value_name = "JSON", value_parser = issuer_in_json)]
-    jwt: Vec<JwtIssuer>,
+    jwt: Vec<(JwtIssuer, IssuerFiles)>,
+    /// What some callers may do, as an item of a set's security.rules in JSON; repeatable
+    #[arg(long, value_name = "JSON", value_parser = rule_in_json)]
+    rule: Vec<Rule>,
+    /// A path outside A2A that needs no credential, such as /oauth/callback or /hooks/*; repeatable
+    #[arg(long, value_name = "PATH")]
+    open_path: Vec<OpenPath>,
     /// Hide each task from all but the caller who made it [default: true with keys or tokens]
     #[arg(long, env = "KYNOMESH_ISOLATE_TASKS", value_name = "BOOL", num_args = 0..=1, require_equals = true,
           default_missing_value = "true", value_parser = BoolishValueParser::new())]
@@ -65,10 +81,12 @@ impl SecurityArgs {
         for (claim, value) in self.jwt_require {
             require.entry(claim).or_default().push(value);
         }
-        let issuer =
-            self.jwt_issuer.map(|issuer| JwtIssuer { issuer, audiences, jwks_url, claim, require });
+        let files = IssuerFiles { ca_file: self.jwks_ca, token_file: self.jwks_token_file };
+        let issuer = self.jwt_issuer.map(|issuer| {
+            (JwtIssuer { issuer, audiences, jwks_url, claim, require, ca_secret_name: None }, files)
+        });
         let jwt_issuers: Vec<_> = issuer.into_iter().chain(self.jwt).collect();
-        for issuer in &jwt_issuers {
+        for (issuer, _) in &jwt_issuers {
             let url = issuer.jwks_url.as_ref().unwrap_or(&issuer.issuer);
             let is_http = Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()));
             ensure!(is_http, "cannot fetch keys from {url:?}; give --jwks-url an https:// URL");
@@ -80,7 +98,19 @@ impl SecurityArgs {
             knows_callers || !isolate_tasks,
             "--isolate-tasks cannot tell callers apart; add --api-keys-dir or --jwt-issuer"
         );
+        for rule in &self.rule {
+            ensure!(
+                rule.require.is_none() || !jwt_issuers.is_empty(),
+                "a --rule with require needs --jwt-issuer"
+            );
+            ensure!(
+                rule.keys.is_none() || self.api_keys_dir.is_some(),
+                "a --rule with keys needs --api-keys-dir"
+            );
+        }
         Ok(Security {
+            rules: self.rule,
+            open_paths: self.open_path,
             api_keys_dir: self.api_keys_dir,
             jwt_issuers,
             isolate_tasks,
@@ -98,11 +128,26 @@ fn claim_and_value(text: &str) -> Result<(String, String)> {
     Ok((claim.to_owned(), value.to_owned()))
 }
 
+fn issuer_in_json(text: &str) -> Result<(JwtIssuer, IssuerFiles)> {
+    let fields = ["issuer", "audiences", "jwksURL", "claim", "require", "caFile", "tokenFile"];
+    check_fields(text, &fields)?;
+    let (issuer, files): (JwtIssuer, IssuerFiles) =
+        (serde_json::from_str(text)?, serde_json::from_str(text)?);
+    ensure!(files.token_file.is_none() || issuer.jwks_url.is_some(), "tokenFile needs jwksURL");
+    Ok((issuer, files))
+}
+
+fn rule_in_json(text: &str) -> Result<Rule> {
+    check_fields(text, &["require", "keys", "fromAgents", "operations"])?;
+    let rule: Rule = serde_json::from_str(text)?;
+    rule.check().map_err(|(field, cause)| anyhow!("{field}: {cause}"))?;
+    Ok(rule)
+}
+
 /// A field that is misspelt would restrict nothing, so it is refused.
-fn issuer_in_json(text: &str) -> Result<JwtIssuer> {
-    const FIELDS: [&str; 5] = ["issuer", "audiences", "jwksURL", "claim", "require"];
-    for field in serde_json::from_str::<Map<_, _>>(text)?.keys() {
-        ensure!(FIELDS.contains(&field.as_str()), "{field:?} is none of {}", FIELDS.join(", "));
+fn check_fields(object: &str, known: &[&str]) -> Result<()> {
+    for field in serde_json::from_str::<Map<_, _>>(object)?.keys() {
+        ensure!(known.contains(&field.as_str()), "{field:?} is none of {}", known.join(", "));
     }
-    Ok(serde_json::from_str(text)?)
+    Ok(())
 }

@@ -16,7 +16,7 @@ use super::{
     address::written_like_url,
     client_flags::{BindingFlag, ClientArgs, local_entry},
 };
-use crate::call::{Conversation, OutputDir, Printer};
+use crate::call::{Conversation, OutputDir, Printer, RunningTask};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -64,7 +64,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         files: files.collect::<Result<_>>()?,
         ..UserMessage::default()
     };
-    let transport = args.client.transport(&url, args.client.headers()?)?;
+    let transport = args.client.transport(&url)?;
     let card = Card::fetch(&transport, &url).await?;
     if args.card {
         writeln!(stdout(), "{:#}", card.json)?;
@@ -72,7 +72,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
     let (client, printer) = (card.client(transport, args.binding.get())?, Printer::new(args.json));
     let output_dir = args.output_dir.map(OutputDir::create).transpose()?;
-    Ok(Conversation { client, printer, output_dir }.run(message).await?.exit_code())
+    let running = RunningTask::watch_for_interrupt(url)?;
+    Ok(Conversation { client, printer, output_dir, running }.run(message).await?.exit_code())
 }
 
 /// The first argument is the text, unless it is written like a URL or like `HOST:PORT`.

@@ -2,19 +2,21 @@
 
 use std::{
     env::{self, VarError},
-    net::IpAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use kynomesh_a2a::Binding;
 use kynomesh_client::{Credentials, Transport};
 use kynomesh_os::file::{MAX_PEM_KIB, read_text};
 use kynomesh_proto::ports;
 use reqwest::{Certificate, Url};
 
-use super::address::{http_url, loopback};
+use super::{
+    address::{http_url, is_local, loopback},
+    token_flags::TokenArgs,
+};
 
 #[derive(clap::Args)]
 pub(super) struct ClientArgs {
@@ -24,6 +26,8 @@ pub(super) struct ClientArgs {
     /// Send this bearer token
     #[arg(long, env = "KYNOMESH_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     token: Option<String>,
+    #[command(flatten)]
+    pub(super) renewed_token: TokenArgs,
     /// Add a header to each request; repeatable
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
@@ -75,12 +79,27 @@ impl ClientArgs {
         self.trust_origin.iter().any(|trusted| trusted.origin() == url.origin())
     }
 
-    /// For calls with `headers` to the agent at `url`.
-    pub(super) fn transport(&self, url: &Url, headers: HeaderMap) -> Result<Transport> {
+    /// For calls to the agent at `url`, with the credentials from the flags.
+    pub(super) fn transport(&self, url: &Url) -> Result<Transport> {
+        self.transport_with(url, self.headers()?, &self.renewed_token)
+    }
+
+    /// The same with other credentials.
+    pub(super) fn transport_with(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        token: &TokenArgs,
+    ) -> Result<Transport> {
+        ensure!(
+            !token.is_given() || !headers.contains_key(AUTHORIZATION),
+            "a token that renews itself takes the place of --token; give only one of them"
+        );
         let read =
             |path: &PathBuf| read_authorities(path).with_context(|| path.display().to_string());
         let authorities = self.ca.as_ref().map(read).transpose()?.unwrap_or_default();
         let credentials = Credentials::new(url, headers, &self.trust_origin)?;
+        let credentials = credentials.with_token(token.source(&authorities)?);
         Transport::new(credentials, authorities, !self.insecure, is_local(url))
     }
 }
@@ -98,11 +117,6 @@ pub(super) fn headers_named(name: &str) -> Result<HeaderMap> {
 /// Where `kynomesh up` offers the entry of its set.
 pub(super) fn local_entry() -> Result<Url> {
     Ok(format!("http://{}", loopback(ports::BROKER)).parse()?)
-}
-
-fn is_local(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// The error does not quote the header, which may hold a credential.

@@ -13,6 +13,7 @@ mod daemon;
 mod dashboard;
 mod demo;
 mod drain;
+mod init;
 mod init_peers;
 mod journal;
 mod mcp;
@@ -22,6 +23,7 @@ mod sample_agent;
 mod status;
 mod tasks;
 mod tasks_flags;
+mod token_flags;
 mod up;
 mod validate;
 
@@ -48,6 +50,8 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run a built-in set of sample agents under load that rises and falls
     Demo(demo::Args),
+    /// Write a set, an agent and a Dockerfile to start from
+    Init(init::Args),
     /// Run an AgentSet on this machine, brokered and autoscaled
     Up(up::Args),
     /// Talk to an A2A agent
@@ -110,6 +114,7 @@ impl Command {
             Self::Up(args) => block_on(up::run(args, logging)),
             Self::Status(args) => block_on(status::run(args)),
             Self::Completions(args) => completions::run(&args, Cli::command()),
+            Self::Init(args) => init::run(&args),
             Self::Validate(args) => validate::run(&args),
             Self::Render(args) => render::run(args),
             Self::Controller(args) => block_on(controller::run(args)),

@@ -22,8 +22,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let (mut manifest, image) =
-        (Manifest::read(&args.file), Image { name: args.image, pull_policy: None });
+    let (mut manifest, image) = (Manifest::read(&args.file), Image::named(args.image));
     let mut objects = Vec::new();
     for document in &mut manifest.documents {
         match &mut document.object {

@@ -84,7 +84,7 @@ impl SourceFlags {
             self.agent.is_none() && self.place.set.is_none() && !self.place.is_chosen(),
             "a URL names one agent; leave it out to choose an agent or a set by a flag"
         );
-        let transport = self.client.transport(&url, self.client.headers()?)?;
+        let transport = self.client.transport(&url)?;
         let card = Card::fetch(&transport, &url).await?;
         Ok(Source::Agent(card.client(transport, self.binding.get())?.into()))
     }

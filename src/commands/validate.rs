@@ -20,7 +20,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     for document in manifests.iter_mut().flat_map(|manifest| &mut manifest.documents) {
         document.findings.warn_of_closed_ports(match &document.object {
             Some(Object::Set(set)) => set.spec.security.as_ref(),
-            Some(Object::Deploy(deploy)) => deploy.spec.security.as_ref().map(|it| &it.rules),
+            Some(Object::Deploy(deploy)) => deploy.spec.security.as_ref().map(|it| &it.settings),
             _ => None,
         });
     }

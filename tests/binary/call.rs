@@ -121,10 +121,13 @@ async fn it_retries_what_has_not_run_and_picks_up_a_broken_stream_with_no_text_l
         send.request.headers()["idempotency-key"],
         body["message"]["messageId"].as_str().unwrap()
     );
-    let stream = send.stream();
+    let events = async || broker.metric("broker_stream_messages_total").await;
+    let (before, stream) = (events().await, send.stream());
     stream
         .send(Binding::Rest.event(&json!({"task": task("WORKING", "one two")}).to_string()))
         .await;
+    // An abort drops what has yet to be written.
+    until("the event to pass", async || events().await > before).await;
     stream.send("data: {").await;
     stream.send("\"artifactUp").await;
     stream.abort().await;

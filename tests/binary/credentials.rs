@@ -133,8 +133,8 @@ async fn no_kind_of_credential_follows_a_card_to_another_origin() {
             assert_names_the_flag(&one_line_failure(command), &other.origin);
         }
         let mut mcp = kynomesh(&["mcp", &named, "--api-key=secret"]);
-        let listed = ask_mcp(&mut mcp, "tools/list", json!({}));
-        assert_names_the_flag(&listed["error"].to_string(), &other.origin);
+        let result = call_tool(&mut mcp, "agent", json!({"message": "hello"}));
+        assert_names_the_flag(&result.to_string(), &other.origin);
     }
     assert_eq!(other.take(), [""; 0]);
 }
@@ -170,7 +170,8 @@ async fn no_credential_follows_a_redirect_to_an_origin_that_is_not_trusted() {
                 _ => agent(&card, request),
             })
             .await;
-            let said = one_line_failure(&mut call(&named.origin, &["--api-key=secret"]));
+            let (code, _, said) = output_of(&["call", &named.origin, "hi", "--api-key=secret"], "");
+            assert_eq!(code, 1);
             assert_names_the_flag(&said, &other.origin);
             assert_eq!(other.take(), [""; 0]);
 

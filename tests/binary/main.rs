@@ -4,6 +4,7 @@
 
 mod broker;
 mod call;
+mod call_habits;
 mod callers;
 #[path = "../compatibility/mod.rs"]
 mod compatibility;

@@ -48,7 +48,7 @@ fn an_agent_in_a_pod_is_given_the_same_variables() {
     ]);
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let mut facts = Vec::new();
-    for object in render_set(&set, &Image { name: "i".into(), pull_policy: None }) {
+    for object in render_set(&set, &Image::named("i")) {
         let pod = &object["spec"]["template"]["spec"];
         let containers = [list(&pod["initContainers"]), list(&pod["containers"])].concat();
         for container in containers.iter().filter(|container| container["name"] == "agent") {

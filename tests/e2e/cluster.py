@@ -176,8 +176,9 @@ class Namespace:
             child.terminate()
             values += child.communicate()[0].split()
 
-    def evict(self, pod):
+    def evict(self, pod, **fields):
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        eviction |= fields
         path = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction"
         kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction))
 

@@ -161,11 +161,20 @@ def test_an_operator_aborts_and_then_promotes_and_a_viewer_may_do_neither(ns, tm
 
 
 def test_a_rollout_waits_while_the_daemon_is_down_and_an_order_stands(ns):
-    with busy(ns, 2) as (old, tally):
-        ns.apply(agent_set(version(WORK, replicas=2), templates=NO_DAEMON))
+    def stop_daemon(agent):
+        ns.apply(agent_set(agent, templates=NO_DAEMON))
         until("no daemon", lambda: not ns.status("deploy/s-daemon").get("readyReplicas"))
-        ns.apply(agent_set(version(*GOOD, replicas=2), templates=NO_DAEMON))
-        until("a candidate", lambda: ns.status("ad/s-a")["candidate"])
+
+    with busy(ns, 2) as (old, tally):
+        new = version(*GOOD, replicas=2, updateStrategy=ENDLESS_STEP)
+        stop_daemon(version(WORK, replicas=2))
+        ns.apply(agent_set(new, templates=NO_DAEMON))
+        until("the wait", lambda: "waiting for the set's daemon" in ns.status("ad/s-a")["message"])
+        assert ns.pods("s-a") == old
+
+        ns.apply(agent_set(new))
+        until_phase(ns, "Observing")
+        stop_daemon(new)
         assert_stays("the old pods", lambda: old <= staying(ns), 50)
         code, said = rollout(ns, "status")
         print(said, ns.status("ad/s-a")["conditions"])
@@ -173,7 +182,7 @@ def test_a_rollout_waits_while_the_daemon_is_down_and_an_order_stands(ns):
         code, said = rollout(ns, "abort", "--timeout=2s")
         assert code == 1 and "has not answered" in said, said
 
-        ns.apply(agent_set(version(*GOOD, replicas=2)))
+        ns.apply(agent_set(new))
         until_phase(ns, "RolledBack")
         until("the new pod to go", lambda: ns.pods("s-a") == old)
     assert not tally["failed"]

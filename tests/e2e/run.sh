@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command against a cluster that has the test images: run.sh BINARY PYTHON COMMAND...
 #
+# With E2E_IMAGE, the archive of an image named kynomesh:dev, that takes the place of the one packed here.
 # With KYNOMESH_RELEASED, the path of an earlier release's binary, there is an image of that too.
 # With E2E_PYTHON_0_3, a Python that has a2a-sdk 0.3, the image with Python has its packages too.
 # With E2E_POSTGRES, the server's program in a conda environment, there is an image of PostgreSQL.
@@ -29,12 +30,16 @@ if ((EUID == 0)); then
     chmod 0151 "$root/bin/kynomesh"
 fi
 add_libraries "$root" "$binary"
-"$here/cluster.sh" image docker.io/library/kynomesh:dev "$root" "$work/kynomesh.tar" /bin/kynomesh
+if [[ -n ${E2E_IMAGE-} ]]; then
+    cp "$E2E_IMAGE" "$work/kynomesh.tar"
+else
+    IMAGE_USER=65532:65532 "$here/cluster.sh" image docker.io/library/kynomesh:dev "$root" "$work/kynomesh.tar" /bin/kynomesh
+fi
 
 if [[ -n ${KYNOMESH_RELEASED-} ]]; then
     install -D --strip "$KYNOMESH_RELEASED" "$work/released/bin/kynomesh"
     add_libraries "$work/released" "$KYNOMESH_RELEASED"
-    "$here/cluster.sh" image docker.io/library/kynomesh:released "$work/released" "$work/released.tar" /bin/kynomesh
+    IMAGE_USER=65532:65532 "$here/cluster.sh" image docker.io/library/kynomesh:released "$work/released" "$work/released.tar" /bin/kynomesh
 fi
 
 if [[ -n ${E2E_POSTGRES-} ]]; then

@@ -44,11 +44,11 @@ def start_broker(start):
 def start_set(start, tmp_path):
     """Runs a script from `agents/` as the agent `a`, under `kynomesh up`. Returns the runner."""
 
-    def up(script, **fields):
+    def up(script, of_set=None, **fields):
         command = [sys.executable, str(Path(__file__).parent / "agents" / script)]
         container = {"command": command, "ports": [{"name": "a2a", "containerPort": 80}]}
         agent = {"name": "a", "container": container} | fields
-        spec = {"pattern": "Supervisor", "entry": "a", "agents": [agent]}
+        spec = {"pattern": "Supervisor", "entry": "a", "agents": [agent]} | (of_set or {})
         manifest = {"apiVersion": "kynomesh.kyno.sh/v1alpha1", "kind": "AgentSet", "spec": spec}
         (tmp_path / "set.json").write_text(json.dumps(manifest | {"metadata": {"name": "s"}}))
         return start(KYNOMESH, "up", tmp_path / "set.json", "--port=0", "--daemon-port=0")

@@ -41,7 +41,7 @@ async def error_of(call):
     return error.value.error.code
 
 
-async def results(url, _binding, signal):
+async def results(url, _binding, signal, takes_webhooks=True):
     """`signal` is the path of a file, which it makes in order to end a task."""
     blocking, streaming = await connect(url, streaming=False), await connect(url)
     seen = {}
@@ -58,17 +58,18 @@ async def results(url, _binding, signal):
     asked = types.GetTaskPushNotificationConfigParams(
         id=task.id, push_notification_config_id="hook"
     )
-    seen["push"] = [
-        await blocking.set_task_callback(config),
-        await blocking.get_task_callback(asked),
-    ]
-    # This client has no methods for these two.
-    for verb in "list", "delete", "list":
-        method = f"tasks/pushNotificationConfig/{verb}"
-        params = plain(asked) if verb == "delete" else {"id": task.id}
-        call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        reply = (await httpx.AsyncClient().post(blocking._card.url, json=call)).json()
-        seen["push"].append(reply.get("error") or reply.get("result"))
+    creating = blocking.set_task_callback(config)
+    if takes_webhooks:
+        seen["push"] = [await creating, await blocking.get_task_callback(asked)]
+        # This client has no methods for these two.
+        for verb in "list", "delete", "list":
+            method = f"tasks/pushNotificationConfig/{verb}"
+            params = plain(asked) if verb == "delete" else {"id": task.id}
+            call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            reply = (await httpx.AsyncClient().post(blocking._card.url, json=call)).json()
+            seen["push"].append(reply.get("error") or reply.get("result"))
+    else:
+        assert await error_of(creating) == -32003
 
     [seen["answer"]] = await collect(send(blocking, "blue", task))
     seen["get"] = [

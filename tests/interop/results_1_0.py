@@ -49,7 +49,7 @@ async def error_of(call):
     return error.type.__name__
 
 
-async def results(url, binding, signal):
+async def results(url, binding, signal, takes_webhooks=True):
     """`signal` is the path of a file, which it makes in order to end a task."""
     blocking, streaming = [await connect(url, binding, it) for it in (False, True)]
     seen = {}
@@ -66,17 +66,21 @@ async def results(url, binding, signal):
         **hook, url="http://127.0.0.1:9/", authentication=scheme
     )
     every_hook = types.ListTaskPushNotificationConfigsRequest(task_id=task.id)
-    seen["push"] = [
-        await blocking.create_task_push_notification_config(config),
-        await blocking.get_task_push_notification_config(
-            types.GetTaskPushNotificationConfigRequest(**hook)
-        ),
-        await blocking.list_task_push_notification_configs(every_hook),
-        await blocking.delete_task_push_notification_config(
-            types.DeleteTaskPushNotificationConfigRequest(**hook)
-        ),
-        await blocking.list_task_push_notification_configs(every_hook),
-    ]
+    creating = blocking.create_task_push_notification_config(config)
+    if takes_webhooks:
+        seen["push"] = [
+            await creating,
+            await blocking.get_task_push_notification_config(
+                types.GetTaskPushNotificationConfigRequest(**hook)
+            ),
+            await blocking.list_task_push_notification_configs(every_hook),
+            await blocking.delete_task_push_notification_config(
+                types.DeleteTaskPushNotificationConfigRequest(**hook)
+            ),
+            await blocking.list_task_push_notification_configs(every_hook),
+        ]
+    else:
+        assert await error_of(creating) == "PushNotificationNotSupportedError"
 
     [seen["answer"]] = await collect(send(blocking, "blue", task))
     seen["get"] = [

@@ -1,12 +1,6 @@
 """Stock a2a-sdk 1.x clients get in with a key, or with a token from a real OpenID provider."""
 
-import os
-
-import grpc
-import httpx
 import pytest
-from a2a.client import ClientConfig, create_client
-from a2a.client.auth import AuthInterceptor, CredentialService
 from a2a.types import (
     CancelTaskRequest,
     GetExtendedAgentCardRequest,
@@ -18,46 +12,15 @@ from a2a.types import (
 )
 from a2a.utils.errors import A2AError, TaskNotFoundError
 from calls import collect, send, use_every_task_operation
-from harness import BINDINGS, free_port, until
+from credentials import connect, log_in, start_issuer
+from harness import BINDINGS, until
 
 pytestmark = pytest.mark.anyio
 
 
-class OneCredential(CredentialService):
-    """The client asks it for each scheme that the card declares."""
-
-    def __init__(self, scheme, credential):
-        self.credentials = {scheme: credential}
-
-    async def get_credentials(self, security_scheme_name, context):
-        return self.credentials.get(security_scheme_name)
-
-
-def connect(url, binding, scheme, credential):
-    config = ClientConfig(
-        httpx_client=httpx.AsyncClient(timeout=60),
-        grpc_channel_factory=grpc.aio.insecure_channel,
-        supported_protocol_bindings=[binding],
-    )
-    interceptor = AuthInterceptor(OneCredential(scheme, credential))
-    return create_client(url, config, interceptors=[interceptor])
-
-
 @pytest.fixture
 def issuer(start):
-    url = f"http://127.0.0.1:{(port := free_port())}"
-    start(os.environ["OIDC_PROVIDER"], f"--port={port}").line_with(url)
-    return url
-
-
-def log_in(issuer, user, client="team"):
-    """The authorization code flow. Returns the ID token, whose audience is the client."""
-    common = {"client_id": client, "redirect_uri": "http://localhost/done"}
-    query = common | {"response_type": "code", "scope": "openid"}
-    answer = httpx.post(f"{issuer}/oauth2/authorize", params=query, data={"sub": user})
-    code = httpx.URL(answer.headers["location"]).params["code"]
-    grant = common | {"grant_type": "authorization_code", "code": code, "client_secret": "any"}
-    return httpx.post(f"{issuer}/oauth2/token", data=grant).json()["id_token"]
+    return start_issuer(start)
 
 
 @pytest.fixture

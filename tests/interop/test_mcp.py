@@ -1,5 +1,6 @@
 """The official MCP client uses stock agents through `kynomesh mcp`."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ import anyio
 import httpx
 import pytest
 from harness import KYNOMESH, free_port
+from mcp.types import ToolListChangedNotification
 from mcp_host import TRANSPORTS, connect, result_of_long_task, url_of
 
 from mcp import MCPError
@@ -178,3 +180,28 @@ async def test_it_sends_its_key_and_answers_no_other_site(start, agent, start_br
         asking = {"origin": origin, "access-control-request-method": "POST"}
         preflight = await httpx.AsyncClient().options(url, headers=asking)
         assert preflight.headers.get("access-control-allow-origin") == allowed
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("transport", TRANSPORTS)
+async def test_a_host_hears_of_an_agent_that_starts_after_its_first_list(
+    start, agent, transport, mode, caplog
+):
+    address, has_changed = f"127.0.0.1:{free_port()}", anyio.Event()
+
+    async def on_message(message):
+        if isinstance(message, ToolListChangedNotification):
+            has_changed.set()
+
+    options = {"mode": mode, "message_handler": on_message}
+    async with contextlib.AsyncExitStack() as open_:
+        host = await open_.enter_async_context(connect(start, transport, address, **options))
+        assert len((await host.list_tools()).tools) == 2
+        if mode == "auto":
+            changes = await open_.enter_async_context(host.listen(tools_list_changed=True))
+        flags = [f"--agent={url_of(agent)}", f"--listen={address}", "--admin-listen=127.0.0.1:0"]
+        start(KYNOMESH, "broker", *flags)
+        with anyio.fail_after(30):
+            await (anext(aiter(changes)) if mode == "auto" else has_changed.wait())
+        assert (await host.list_tools()).tools[0].name == "mirror_agent"
+    assert "termination failed" not in caplog.text

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from harness import Broker, Process
+from harness import KYNOMESH, Broker, Process
 
 pytestmark = pytest.mark.anyio
 AGENT_DIALECTS = ["0.3", "JSONRPC", "HTTP+JSON", "GRPC"]
@@ -57,13 +57,17 @@ async def test_every_operation_gives_what_a_native_call_does(agents, dialect, ag
     native = comparable(await client.results(agents[dialect][0], dialect, tmp_path / "end"))
     broker, binding = agents[agent][1], "JSONRPC" if dialect == "0.3" else dialect
     before = broker.counted("broker_requests_total").get(binding, 0)
-    brokered = comparable(await client.results(broker.url, dialect, tmp_path / "end"))
-    for name in native:
-        assert brokered[name] == native[name], name
+    # An agent would call a webhook in its own version.
+    takes_webhooks = (dialect == "0.3") == (agent == "0.3")
+    seen = await client.results(broker.url, dialect, tmp_path / "end", takes_webhooks)
+    for name, brokered in comparable(seen).items():
+        assert brokered == native[name], name
     assert "AP8QgA==" in json.dumps(native["send"]) and "urn:test:colour" in json.dumps(
         native["send"]
     )
-    assert broker.counted("broker_requests_total")[binding] == before + 23
+    assert broker.counted("broker_requests_total")[binding] == before + (
+        23 if takes_webhooks else 19
+    )
 
 
 @pytest.mark.parametrize("agent", ["0.3", "HTTP+JSON"])
@@ -78,3 +82,21 @@ def test_grpcurl_calls_an_agent_that_has_no_grpc(agents, agent):
     assert json.loads(reply.stdout)["task"]["artifacts"][0]["parts"] == [{"text": "hello"}]
     error = grpcurl("lf.a2a.v1.A2AService/GetTask", data=["-d", '{"id": "unknown"}']).stderr
     assert "NotFound" in error and "TASK_NOT_FOUND" in error
+
+
+@pytest.mark.parametrize("binding", ["HTTP+JSON", "GRPC"])
+def test_an_agent_with_only_rest_or_grpc_of_0_3_is_offered_in_1_0(start, binding):
+    script = Path(__file__).parent / "agents/one_dialect_0_3.py"
+    broker = Broker(start, start(os.environ["PYTHON_0_3"], script, binding), "--translate")
+
+    def run(*words, text=None):
+        command = [KYNOMESH, *words]
+        return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+
+    for own in "jsonrpc", "rest", "grpc":
+        call = ["call", broker.url, f"--binding={own}"]
+        assert run(*call, "chunks").stdout == "abc\n"
+        assert run(*call, "ask", text="blue\n").stdout == "Which colour?\nblue\n"
+        assert run(*call, "fail").returncode == 3
+    unknown = run("tasks", "show", broker.url, "unknown", "--binding=jsonrpc")
+    assert "not found" in unknown.stderr.lower()

@@ -135,7 +135,22 @@ pub fn add_to_card(bytes: &[u8], schemes: &[Scheme]) -> Option<Vec<u8>> {
     serde_json::to_vec(&card).ok()
 }
 
-/// The same for a card in protobuf.
+/// Writes the scopes in a card's `securityRequirements` as plain lists. The Go SDK reads those in
+/// all its versions, and its older ones fail on the form of A2A 1.0. Parsers of protobuf's JSON read
+/// only that, so no one form serves all.
+pub fn with_scopes_as_lists(card: &[u8]) -> Option<Vec<u8>> {
+    let mut card = parse(card)?;
+    let requirements = card.get_mut("securityRequirements")?;
+    let mut alternatives: Vec<Value> = read(requirements)?;
+    let schemes = alternatives.iter_mut().filter_map(|it| it.get_mut("schemes")?.as_object_mut());
+    for scopes in schemes.flat_map(|it| it.values_mut()).filter(|it| it.is_object()) {
+        *scopes = scopes.get("list").cloned().unwrap_or(json!([]));
+    }
+    *requirements = to_raw_value(&alternatives).ok()?;
+    serde_json::to_vec(&card).ok()
+}
+
+/// [`add_to_card`] for a card in protobuf.
 pub fn add_to_protobuf(
     bytes: &[u8],
     version: Version,

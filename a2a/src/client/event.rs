@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A task, a message or an update. What it does not have is empty.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event {
     /// The id of its task.
     pub task: String,
@@ -27,7 +27,7 @@ pub struct Event {
 }
 
 /// A message in a task's history.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PastMessage {
     /// Whether it is the agent's, and not the caller's.
     pub is_agents: bool,
@@ -36,7 +36,7 @@ pub struct PastMessage {
 }
 
 /// A task's status.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Status {
     /// Its state.
     pub outcome: Outcome,
@@ -138,7 +138,12 @@ impl Event {
 
 fn parts(holder: &Value) -> Vec<Part> {
     let parts = holder["parts"].as_array().or(holder["content"].as_array());
-    parts.into_iter().flatten().map(part).collect()
+    parts.into_iter().flatten().filter(|it| !is_thought(it)).map(part).collect()
+}
+
+/// What a model has thought on its way is no part of the answer.
+fn is_thought(part: &Value) -> bool {
+    part["metadata"]["adk_thought"] == true
 }
 
 fn part(part: &Value) -> Part {

@@ -121,7 +121,9 @@ impl Target {
             (Call::List(fields), _) => fields.clone().into(),
             (Call::Send(message) | Call::Start(message), Version::V0_3) => {
                 let is_blocking = matches!(call, Call::Send(_));
-                json!({"message": self.message(message), "configuration": {"blocking": is_blocking}})
+                // The .NET SDK requires the list, in which none means any.
+                let configuration = json!({"blocking": is_blocking, "acceptedOutputModes": []});
+                json!({"message": self.message(message), "configuration": configuration})
             }
             (Call::Start(message), _) => {
                 json!({"message": self.message(message), "configuration": {"returnImmediately": true}})

@@ -15,7 +15,7 @@ use crate::operations::Version;
 
 /// `written` is JSON with no envelope, or the bytes of protobuf. `name` is that of its type.
 pub(crate) fn read<'a>(written: Value<'a>, name: &str, dialect: Dialect) -> Result<Object<'a>> {
-    let has_old_schema = matches!(dialect, Dialect::Rest0_3 | Dialect::Grpc0_3);
+    let has_old_schema = dialect.has_protobuf_of_0_3();
     let message_type = find_type(name, if has_old_schema { Version::V0_3 } else { Version::V1_0 })?;
     let mut message = match written {
         Value::Bytes(std::borrow::Cow::Borrowed(bytes)) => {

@@ -26,10 +26,10 @@ impl Dialect {
     /// Every dialect, at the index of its number.
     pub const EACH: [Self; 6] =
         [Self::JsonRpc, Self::Rest, Self::Grpc, Self::JsonRpc0_3, Self::Rest0_3, Self::Grpc0_3];
-    /// Those in which calls are translated, in the order in which they are added to a card.
+    /// Those from which calls are translated, in the order in which they are added to a card.
     pub const ALL: [Self; 4] = [Self::JsonRpc, Self::Rest, Self::Grpc, Self::JsonRpc0_3];
 
-    /// REST and gRPC of 0.3 are not translated, and so have none.
+    /// Calls in REST and gRPC of 0.3 are not translated, and so have none.
     pub fn of(binding: Binding, version: Version) -> Option<Self> {
         Some(Self::new(binding, version)).filter(|it| Self::ALL.contains(it))
     }
@@ -48,6 +48,11 @@ impl Dialect {
             (Binding::Rest, Version::V0_3) => Self::Rest0_3,
             (Binding::Grpc, Version::V0_3) => Self::Grpc0_3,
         }
+    }
+
+    /// Whether its messages are those of the protobuf schema of 0.3.
+    pub(crate) fn has_protobuf_of_0_3(self) -> bool {
+        matches!(self, Self::Rest0_3 | Self::Grpc0_3)
     }
 
     /// Its binding.

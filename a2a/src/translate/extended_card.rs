@@ -10,12 +10,14 @@ use prost_reflect::DynamicMessage;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::call_error::CallError;
-use crate::{card::versions, grpc, limits::CARD_BYTES};
+use crate::{card::versions, grpc, limits::CARD_BYTES, operations::Version};
 
 const CARD_TYPE: &str = "lf.a2a.v1.AgentCard";
+const CARD_TYPE_0_3: &str = "a2a.v1.AgentCard";
 
-pub(super) fn of_protobuf(bytes: &[u8]) -> Result<Box<RawValue>, CallError> {
-    let card = grpc::message_type(CARD_TYPE).filter(|_| bytes.len() <= CARD_BYTES);
+pub(super) fn of_protobuf(bytes: &[u8], version: Version) -> Result<Box<RawValue>, CallError> {
+    let name = if version == Version::V1_0 { CARD_TYPE } else { CARD_TYPE_0_3 };
+    let card = grpc::message_type(name).filter(|_| bytes.len() <= CARD_BYTES);
     let card = card.and_then(|it| DynamicMessage::decode(it, bytes).ok());
     card.and_then(|it| to_raw_value(&it).ok()).ok_or_else(unreadable)
 }

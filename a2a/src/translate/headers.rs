@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use super::dialect::Dialect;
 use crate::{
     headers::{A2A_EXTENSIONS, A2A_EXTENSIONS_0_3, A2A_VERSION, GRPC_MEDIA_TYPE},
-    operations::Version,
+    operations::{Binding, Version},
 };
 
 /// Beside these, each header whose name begins with `grpc-` is left out.
@@ -53,7 +53,7 @@ pub(crate) fn of_request(callers: &HeaderMap, agent: Dialect, is_streaming: bool
         (HeaderMap::with_capacity(callers.len() + 4), HeaderValue::from_static);
     carry(callers, &mut headers, agent);
     headers.insert(A2A_VERSION, text(agent.version().text()));
-    if agent == Dialect::Grpc {
+    if agent.binding() == Binding::Grpc {
         headers.insert(header::CONTENT_TYPE, text(GRPC_MEDIA_TYPE));
         return headers;
     }

@@ -7,7 +7,7 @@
 //! | JSON of 1.0, on JSON-RPC and REST | `json.rs` |
 //! | JSON of 0.3 | The same, with the renamings in `from_0_3.rs` and `to_0_3.rs` |
 //! | Protobuf | `protobuf.rs`, and `protobuf_json.rs` for metadata and data parts |
-//! | REST and gRPC of 0.3 | Those for JSON and protobuf, with the renamings in `protobuf_0_3.rs` |
+//! | REST and gRPC of 0.3 | Those for JSON and protobuf, with the renamings in `protobuf_0_3.rs` and `calls_0_3.rs` |
 //! | Errors | `call_error.rs`, `grpc_status.rs` and `errors_0_3.rs` |
 //!
 //! [`Offer`] says which calls are translated, and an [`Exchange`] translates one of them. What a
@@ -18,6 +18,7 @@
 //! and all of them drop unknown fields, round large numbers in metadata, and copy each file.
 
 mod call_error;
+mod calls_0_3;
 pub(crate) mod codec;
 mod dialect;
 mod errors_0_3;

@@ -39,12 +39,16 @@ impl Offer {
     ) -> Option<Self> {
         let upstream = |Entry { interface, tenant, .. }| {
             let version = Version::of_text(&interface.version).unwrap_or_default();
-            let dialect = Dialect::of(*interface.bindings().first()?, version)?;
+            let dialect = Dialect::new(*interface.bindings().first()?, version);
             let path = Some(path_of(&interface)).filter(|it| !it.is_empty());
             Some(Upstream { dialect, path: path.unwrap_or("/".to_owned()), tenant })
         };
-        let spoken: Vec<_> =
+        let mut spoken: Vec<_> =
             listing::entries_to_list(card).into_iter().filter_map(upstream).collect();
+        // These two carry the least, so they serve only an agent that has nothing else.
+        if spoken.iter().any(|it| !it.dialect.has_protobuf_of_0_3()) {
+            spoken.retain(|it| !it.dialect.has_protobuf_of_0_3());
+        }
         (!spoken.is_empty()).then(|| Self { spoken, prefix: prefix.to_owned() })
     }
 

@@ -6,7 +6,7 @@ use super::{
     model::{Object, Value},
     to_0_3::NOT_IN_0_3,
 };
-use crate::operations::Operation;
+use crate::operations::{Operation, Version};
 
 /// An agent could take a request that lacks one of these for something else, once it is translated.
 pub(super) fn check_required(operation: Operation, params: &Object, caller: Dialect) -> Result<()> {
@@ -36,13 +36,20 @@ pub(super) fn fit_tenant<'a>(
     caller: Dialect,
     agent: &'a Upstream,
 ) -> Result<()> {
-    if agent.dialect == Dialect::JsonRpc0_3 {
+    if agent.dialect.version() == Version::V0_3 {
         return params.refuse("tenant", NOT_IN_0_3);
     }
     if caller == Dialect::JsonRpc0_3 && !agent.tenant.is_empty() {
         params.add_default("tenant", Value::text(&agent.tenant));
     }
     Ok(())
+}
+
+/// Whether the request gives the agent a webhook to call.
+pub(super) fn registers_webhook(operation: Operation, params: &Object) -> bool {
+    let has_webhook = |it: &Object| it.get("taskPushNotificationConfig").is_some();
+    operation == Operation::CreatePushConfig
+        || matches!(params.get("configuration"), Some(Value::Object(it)) if has_webhook(it))
 }
 
 /// 0.3 cannot ask for no history, so this asks for the least. Returns whether it has done that, and

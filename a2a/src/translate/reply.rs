@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{
     call_error::CallError,
+    calls_0_3, codec,
     dialect::Dialect,
     exchange::{Exchange, append_grpc, buffer_for},
     extended_card,
@@ -15,6 +16,7 @@ use super::{
     headers, json, jsonrpc,
     model::{Object, Value},
     params, protobuf,
+    schema::types_of,
 };
 use crate::{
     error_codes::UNSUPPORTED_OPERATION,
@@ -29,12 +31,18 @@ impl Exchange {
         if self.operation == Operation::GetExtendedCard {
             return self.translate_card(message);
         }
-        self.write_reply(self.read_reply(message)?, message.len())
+        self.write_reply(self.read_reply(message, self.operation)?, message.len())
     }
 
     /// The same for the reply to [`super::AgentRequests::snapshot`].
     pub fn translate_snapshot(&self, message: &[u8]) -> Result<Vec<u8>, CallError> {
-        let reply = self.read_reply(message)?;
+        // Only JSON-RPC writes a task in the same way, whether it is an event or not.
+        let reply = match self.agent.has_protobuf_of_0_3() {
+            true => {
+                Object::of("task", Value::Object(self.read_reply(message, Operation::GetTask)?))
+            }
+            false => self.read_reply(message, self.operation)?,
+        };
         if params::has_ended_task(&reply) {
             return Err(CallError::new(
                 UNSUPPORTED_OPERATION,
@@ -44,16 +52,22 @@ impl Exchange {
         self.write_reply(reply, message.len())
     }
 
-    fn read_reply<'a>(&self, message: &'a [u8]) -> Result<Object<'a>, CallError> {
+    fn read_reply<'a>(
+        &self,
+        message: &'a [u8],
+        operation: Operation,
+    ) -> Result<Object<'a>, CallError> {
         let (_, reply_type) = self.types()?;
         let reply = match self.agent {
             Dialect::Grpc => protobuf::read(message, reply_type),
+            Dialect::Grpc0_3 => self.read_0_3(Value::Bytes(message.into()), operation),
             _ if self.operation == Operation::DeletePushConfig => {
                 // Agents say that it is done with nothing, with null and with an empty object.
                 let has_body = !message.trim_ascii().is_empty();
                 has_body.then(|| self.content_of(message)).transpose()?;
                 Ok(Object::default())
             }
+            Dialect::Rest0_3 => self.read_0_3(Value::json(self.content_of(message)?), operation),
             _ => {
                 let content = self.content_of(message)?;
                 let read = |version| json::read(Value::json(content), reply_type, version);
@@ -71,6 +85,12 @@ impl Exchange {
         Ok(reply)
     }
 
+    fn read_0_3<'a>(&self, written: Value<'a>, operation: Operation) -> FieldResult<Object<'a>> {
+        let name = types_of(operation, Version::V0_3).map_or("", |(_, reply)| reply.name);
+        let mut reply = codec::read(written, name, self.agent)?;
+        calls_0_3::reply_to_model(operation, &mut reply).map(|()| reply)
+    }
+
     /// Takes a message in JSON out of its envelope, if it has one.
     fn content_of<'a>(&self, message: &'a [u8]) -> Result<&'a RawValue, CallError> {
         let unreadable =
@@ -79,7 +99,7 @@ impl Exchange {
             jsonrpc::parse(message).map_err(|it| unreadable(it.to_string()))?;
         match response.error {
             Some(_) => Err(CallError::of_http(StatusCode::OK, message)),
-            None if self.agent == Dialect::Rest => {
+            None if self.agent.binding() == Binding::Rest => {
                 jsonrpc::parse(message).map_err(|it| unreadable(it.to_string()))
             }
             None => Ok(response.result.unwrap_or(RawValue::NULL)),
@@ -114,17 +134,15 @@ impl Exchange {
     }
 
     fn translate_card(&self, message: &[u8]) -> Result<Vec<u8>, CallError> {
-        let card = match self.agent {
-            Dialect::Grpc => Cow::Owned(extended_card::of_protobuf(message)?),
+        let card = match self.agent.binding() {
+            Binding::Grpc => Cow::Owned(extended_card::of_protobuf(message, self.agent.version())?),
             _ => Cow::Borrowed(self.content_of(message)?),
         };
-        let card = match (self.caller, self.agent) {
+        let card = match (self.caller, self.agent.version()) {
             (Dialect::Grpc, _) => {
                 return Ok(grpc::frame(&extended_card::to_protobuf(&card)?).into());
             }
-            (Dialect::JsonRpc | Dialect::Rest, Dialect::JsonRpc0_3) => {
-                extended_card::to_1_0(&card)?
-            }
+            (Dialect::JsonRpc | Dialect::Rest, Version::V0_3) => extended_card::to_1_0(&card)?,
             _ => Cow::Borrowed(&*card),
         };
         let mut out = Vec::new();
@@ -145,6 +163,16 @@ impl Exchange {
     pub fn trailers(&self) -> Option<HeaderMap> {
         (self.caller.binding() == Binding::Grpc)
             .then(|| HeaderMap::from_iter([(grpc::STATUS, 0.into())]))
+    }
+
+    /// An error of the agent's, with the reason that its dialect could only hint at.
+    pub fn with_reason(&self, error: CallError) -> CallError {
+        match self.agent {
+            _ if error.is_from_translation => error,
+            Dialect::Rest0_3 => error.with_reason_of_rest_0_3(),
+            Dialect::Grpc0_3 => error.with_reason_of_grpc_0_3(),
+            _ => error,
+        }
     }
 
     /// A whole reply that says `error`, with those of the agent's headers that still apply.

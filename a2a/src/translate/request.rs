@@ -7,6 +7,7 @@ use http::{HeaderMap, Method, Request, request::Parts};
 
 use super::{
     call_error::CallError,
+    calls_0_3,
     dialect::{Dialect, Upstream},
     exchange::{Exchange, append_grpc, buffer_for},
     field_error::{FieldError, Result as FieldResult},
@@ -17,7 +18,9 @@ use super::{
 };
 use crate::{
     call_info::CallInfo,
-    error_codes::{INVALID_REQUEST, UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED},
+    error_codes::{
+        INVALID_REQUEST, PUSH_NOT_SUPPORTED, UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED,
+    },
     framing::only_message,
     headers::A2A_VERSION,
     operations::{Binding, Operation, Version},
@@ -43,6 +46,15 @@ impl Exchange {
         let pairs = head.uri.query().unwrap_or_default().split('&');
         let mut query: Vec<_> = pairs.filter(|it| !it.is_empty() && !names_version(it)).collect();
         let mut params = self.read_request(call, (head, body), &mut query)?;
+        let [own, agents] = [self.caller, self.agent].map(Dialect::version);
+        if own != agents && params::registers_webhook(self.operation, &params) {
+            let (own, agents) = (own.text(), agents.text());
+            let message = format!(
+                "this agent would call the webhook in A2A {agents}, and not in {own}; \
+                 register it in {agents}, or follow the task with a stream"
+            );
+            return Err(CallError::new(PUSH_NOT_SUPPORTED, message));
+        }
         params::fit_tenant(&mut params, self.caller, agent).map_err(CallError::of_request)?;
         let write = |operation, params| {
             let request = self.write_request(operation, params, agent, &query, body.len());
@@ -51,7 +63,7 @@ impl Exchange {
                 headers::of_request(&head.headers, self.agent, operation.is_streaming());
             Ok(request)
         };
-        if self.agent != Dialect::JsonRpc0_3 {
+        if agents == Version::V1_0 {
             return Ok(AgentRequests { call: write(self.operation, params)?, snapshot: None });
         }
         if self.operation == Operation::ListTasks {
@@ -115,22 +127,27 @@ impl Exchange {
         let mut query: Vec<Cow<str>> = query.filter(|it| !it.is_empty()).map(Cow::from).collect();
         let (version, mut body) = (self.agent.version(), buffer_for(source_bytes));
         let (method, mut target) = match self.agent {
-            Dialect::Grpc => {
+            Dialect::Grpc | Dialect::Grpc0_3 => {
                 if let Some(name) = callers_query.first().and_then(|it| it.split('=').next()) {
                     return Err(FieldError::of(name, "is in the query, which gRPC does not have"));
                 }
                 query.clear();
+                let (params, request_type) = match version {
+                    Version::V1_0 => (params, request_type),
+                    Version::V0_3 => calls_0_3::request(operation, params, request_type)?,
+                };
                 append_grpc(&mut body, |out| protobuf::append(&params, request_type, out))?;
-                (Method::POST, format!("/{}/{}", version.grpc_service(), row.grpc[0].0))
+                let name = row.grpc[version as usize].0;
+                (Method::POST, format!("/{}/{name}", version.grpc_service()))
             }
-            Dialect::Rest => {
-                let (method, route, content) =
-                    rest::write_request(operation, params, request_type, &mut query)?;
+            Dialect::Rest | Dialect::Rest0_3 => {
+                let write = match version {
+                    Version::V1_0 => rest::write_request,
+                    Version::V0_3 => calls_0_3::rest_request,
+                };
+                let (method, route, content) = write(operation, params, request_type, &mut query)?;
                 content.map_or(Ok(()), |it| json::append(&it, &mut body))?;
                 (method, format!("{}{route}", path.trim_end_matches('/')))
-            }
-            Dialect::Rest0_3 | Dialect::Grpc0_3 => {
-                return Err(FieldError::new("is not translated into REST or gRPC of A2A 0.3"));
             }
             Dialect::JsonRpc | Dialect::JsonRpc0_3 => {
                 // With no id the request would be a notification, which gets no reply.

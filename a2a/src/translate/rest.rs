@@ -90,17 +90,36 @@ pub(super) fn write_request<'a>(
     request_type: &MessageType,
     query: &mut Vec<Cow<str>>,
 ) -> Result<(Method, String, Option<Value<'a>>)> {
-    let (method, route) = operation.rest_route(Version::V1_0);
-    let mut path = format!("/{route}");
-    for (mark, name) in fields_in_route(operation).iter().filter(|it| route.contains(it.0)) {
-        path = path.replace(mark, &segment(name, fields.take(name))?);
-    }
+    let (method, mut path) = fill_route(operation, Version::V1_0, &mut fields)?;
     if let tenant @ Some(_) = fields.take("tenant") {
         path = format!("/{}{path}", segment("tenant", tenant)?);
     }
     if method == Method::POST {
         return Ok((method, path, Some(Value::Object(fields))));
     }
+    add_to_query(fields, request_type, query)?;
+    Ok((method, path, None))
+}
+
+/// The method, and the route with the ids that it takes out of `fields`.
+pub(super) fn fill_route(
+    operation: Operation,
+    version: Version,
+    fields: &mut Object,
+) -> Result<(Method, String)> {
+    let (method, route) = operation.rest_route(version);
+    let mut path = format!("/{route}");
+    for (mark, name) in fields_in_route(operation).iter().filter(|it| route.contains(it.0)) {
+        path = path.replace(mark, &segment(name, fields.take(name))?);
+    }
+    Ok((method, path))
+}
+
+pub(super) fn add_to_query(
+    fields: Object,
+    request_type: &MessageType,
+    query: &mut Vec<Cow<str>>,
+) -> Result<()> {
     for (name, value) in fields.0 {
         let text = match value {
             _ if request_type.field_named(&name).is_none() => None,
@@ -112,7 +131,7 @@ pub(super) fn write_request<'a>(
             text.ok_or_else(|| FieldError::of(&name, "has no place in this call on REST"))?;
         query.push(format!("{name}={text}").into());
     }
-    Ok((method, path, None))
+    Ok(())
 }
 
 /// Servers decode a path before they route it, so even an escaped id could lead to another route.

@@ -85,8 +85,9 @@ pub(super) fn convert<'a>(
         }
         // What an agent does when `blocking` is left out differs from one SDK to the next.
         "SendMessageRequest" => {
-            let blocking = Object::of("blocking", Value::Bool(true));
-            message.add_default("configuration", Value::Object(blocking));
+            let mut usual = Object::default();
+            configuration(&mut usual)?;
+            message.add_default("configuration", Value::Object(usual));
         }
         "SendMessageConfiguration" => configuration(&mut message)?,
         "TaskPushNotificationConfig" => message = push_config(message)?,
@@ -202,6 +203,8 @@ fn configuration(configuration: &mut Object) -> Result<()> {
         let config = push.take("pushNotificationConfig");
         config.map_or(Ok(()), |it| configuration.add("pushNotificationConfig", it))?;
     }
+    // The .NET SDK requires the list, in which none means any.
+    configuration.add_default("acceptedOutputModes", Value::List(Vec::new()));
     let is_blocking = configuration.take("returnImmediately").is_none();
     configuration.add("blocking", Value::Bool(is_blocking))
 }

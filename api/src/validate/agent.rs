@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use kynomesh_proto::admission::{MAX_QUEUE_LENGTH, MAX_WAIT_SECONDS};
 
 use super::{Findings, items, text};
-use crate::{Agent, Conversations, HoldIdle, RateLimit, Scale};
+use crate::{Agent, Conversations, HoldIdle, PerCaller, RateLimit, Scale};
 
 impl Findings {
     pub(super) fn check_agent(&mut self, path: &str, agent: &Agent) {
@@ -23,8 +23,11 @@ impl Findings {
 
         let limit = agent.rate_limit.unwrap_or_default();
         self.check_queue(&at("rateLimit.queue"), limit);
-        if limit.per_caller.is_some_and(|it| it.max_in_flight.is_none()) {
-            self.warn(&at("rateLimit.perCaller"), "has no effect; give it a maxInFlight");
+        if limit.per_caller == Some(PerCaller::default()) {
+            self.warn(
+                &at("rateLimit.perCaller"),
+                "has no effect; give it maxInFlight or callsPerMinute",
+            );
         }
         if limit.cap().is_some_and(|cap| limit.admission_rules().per_caller > cap.get()) {
             self.warn(

@@ -68,7 +68,7 @@ impl AgentDeploy {
     pub fn validate_for_cluster(&self) -> Findings {
         let mut found = self.validate();
         found.check_image("spec", &self.spec.agent);
-        found.warn_of_closed_ports(self.spec.security.as_ref().map(|it| &it.rules));
+        found.warn_of_closed_ports(self.spec.security.as_ref().map(|it| &it.settings));
         found
     }
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod configuration;
 mod journal;
 mod pod;
+mod rules;
 mod security;
 mod set;
 mod text;

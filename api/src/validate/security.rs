@@ -3,19 +3,20 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
-use kynomesh_proto::ports;
+use kynomesh_proto::{ports, rules::OpenPath};
 
 use super::{Findings, MAX_AGENTS, items, text};
 use crate::{Agent, AllowFrom, Callers, Security};
 
 impl Findings {
     pub(super) fn check_security(&mut self, security: &Security) {
-        let AllowFrom { traffic, metrics } = security.allow_from.clone().unwrap_or_default();
+        let AllowFrom { traffic, metrics, .. } = security.allow_from.clone().unwrap_or_default();
         for (field, peers) in [("traffic", &traffic), ("metrics", &metrics)] {
             for (path, peer) in items(&format!("spec.security.allowFrom.{field}"), peers) {
                 self.check_network_peer(&path, peer);
             }
         }
+        self.check_rules(security);
         match &security.callers {
             Some(callers) => self.check_callers(callers),
             None if security.isolate_tasks == Some(true) => self.fault(
@@ -68,13 +69,16 @@ impl Findings {
         }
     }
 
-    fn check_callers(&mut self, Callers { api_keys, jwt }: &Callers) {
+    fn check_callers(&mut self, Callers { api_keys, jwt, open_paths }: &Callers) {
         let (path, mut issuers) = ("spec.security.callers", BTreeSet::new());
         if api_keys.is_none() && jwt.as_ref().is_none_or(Vec::is_empty) {
             self.fault(path, "lets nobody in; add apiKeys or jwt");
         }
         let secret = api_keys.as_ref().map(|it| &it.secret_name);
         self.check(&format!("{path}.apiKeys.secretName"), secret, text::subdomain);
+        for (path, open) in items(&format!("{path}.openPaths"), open_paths) {
+            open.parse::<OpenPath>().err().inspect(|cause| self.fault(&path, *cause));
+        }
         for (path, jwt) in items(&format!("{path}.jwt"), jwt) {
             let (field, keys_url) = match &jwt.jwks_url {
                 Some(url) => (format!("{path}.jwksURL"), url),
@@ -101,6 +105,8 @@ impl Findings {
             if let Err(message) = jwt.check_require() {
                 self.fault(&format!("{path}.require"), message);
             }
+            let secret = jwt.ca_secret_name.as_ref();
+            self.check(&format!("{path}.caSecretName"), secret, text::subdomain);
             if jwt.claim.as_deref() == Some("") {
                 self.fault(&format!("{path}.claim"), "is empty; leave it out for sub");
             }

@@ -34,6 +34,7 @@ impl AgentSet {
             found.fault("spec.maxHops", "would refuse every call between agents; give 1 or more");
         }
         spec.security.iter().for_each(|it| found.check_security(it));
+        found.check_agents_in_rules(self);
         spec.journal.iter().for_each(|it| found.check_journal(it));
         for (path, external) in items("spec.externalAgents", &spec.external_agents) {
             found.check(&format!("{path}.url"), Some(&external.url), text::url);
@@ -70,10 +71,10 @@ impl AgentDeploy {
         if spec.calls_through_broker() {
             found.check_peer_ports("spec", &spec.agent);
         }
-        if let Some(AgentSecurity { rules, .. }) = &spec.security {
-            found.check_security(rules);
-            found.check_secured_agent("spec", &spec.agent, rules);
-            if set.is_none() && rules.topology() != TopologyMode::Off {
+        if let Some(AgentSecurity { settings, .. }) = &spec.security {
+            found.check_security(settings);
+            found.check_secured_agent("spec", &spec.agent, settings);
+            if set.is_none() && settings.topology() != TopologyMode::Off {
                 found.fault("spec.security.topology", "needs a set; remove it");
             }
         }

@@ -6,7 +6,7 @@ use std::{
     num::NonZeroU32,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
 };
 
@@ -47,6 +47,7 @@ pub(crate) struct Cap {
     counts_tasks: AtomicBool,
     /// A copy from the rules, so that a call takes no lock to learn that there are none.
     tells_callers_apart: AtomicBool,
+    calls_per_minute: AtomicU32,
     pub(super) leader: watch::Sender<Leader>,
     /// Notified when a call makes it [unsettled](Self::is_unsettled).
     pub(crate) unsettled: Notify,
@@ -130,6 +131,7 @@ impl Cap {
             has_slots_in_transit: false.into(),
             counts_tasks: false.into(),
             tells_callers_apart: false.into(),
+            calls_per_minute: AtomicU32::default(),
             unsettled: Notify::new(),
             leader: watch::Sender::default(),
         }
@@ -138,7 +140,11 @@ impl Cap {
     /// One that has no slot, and so is only a queue of this length.
     pub(crate) fn with_no_slots(queue_length: u32) -> Self {
         let cap = Self { calls: Slots::new(Some(0)), ..Self::new(None) };
-        cap.set_rules(AdmissionRules { wait_seconds: u32::MAX, queue_length, per_caller: 0 });
+        cap.set_rules(AdmissionRules {
+            wait_seconds: u32::MAX,
+            queue_length,
+            ..Default::default()
+        });
         cap
     }
 
@@ -215,6 +221,12 @@ impl Cap {
     pub(crate) fn set_rules(&self, rules: AdmissionRules) {
         self.calls.change(|it| it.rules = rules);
         self.tells_callers_apart.store(rules.tells_callers_apart(), Relaxed);
+        self.calls_per_minute.store(rules.calls_per_minute, Relaxed);
+    }
+
+    /// The limit on each caller's sends, if there is one.
+    pub(crate) fn calls_per_minute(&self) -> Option<u32> {
+        Some(self.calls_per_minute.load(Relaxed)).filter(|limit| *limit > 0)
     }
 
     pub(crate) fn tells_callers_apart(&self) -> bool {

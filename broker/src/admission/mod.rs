@@ -5,10 +5,12 @@ mod applicant;
 mod cap;
 mod fair_queue;
 mod scheduler;
+mod send_counts;
 mod task_slots;
 
 pub(crate) use self::{
     acquire::{Admission, Lender},
     applicant::{Applicant, CallerKey, Refusal},
     cap::{Cap, Leader, Permit},
+    send_counts::SendCounts,
 };

@@ -1,13 +1,13 @@
-//! Decides from a request's head who makes it, and whether that caller may.
+//! Decides who makes a request from its head, and then whether that caller may make it.
 
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use kynomesh_a2a::Caller;
+use kynomesh_a2a::{CallInfo, Caller};
 use kynomesh_proto::security::TopologyMode;
 use tokio::task;
 
-use super::{api_keys::ApiKeys, tokens::Tokens};
+use super::{api_keys::ApiKeys, permissions::Permissions, tokens::Tokens};
 use crate::{
     config::Security,
     net::Fault,
@@ -15,6 +15,8 @@ use crate::{
 };
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+/// Some servers route by these, in place of the path.
+const PATH_OVERRIDES: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
 /// All workers share it.
 pub(crate) struct AccessControl {
@@ -24,9 +26,35 @@ pub(crate) struct AccessControl {
     counts: Arc<CallerCounts>,
 }
 
+/// What the head of a request has shown.
 pub(crate) struct Access {
     pub(crate) caller: Option<Arc<Caller>>,
     pub(crate) refusal: Option<Fault>,
+    permissions: Permissions,
+    /// Absent if the request is not counted here.
+    decision: Option<Decision>,
+}
+
+impl Access {
+    /// For a request that is not checked.
+    pub(crate) fn granted_to(caller: Option<Arc<Caller>>) -> Self {
+        Self { caller, refusal: None, permissions: Permissions::ALL, decision: None }
+    }
+
+    /// Whether the caller is let in, but not for everything.
+    pub(crate) fn depends_on_operation(&self) -> bool {
+        self.refusal.is_none() && self.permissions != Permissions::ALL
+    }
+}
+
+/// Who may make a request.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Audience {
+    Callers,
+    /// Anyone may fetch the public card, or send a preflight.
+    Public,
+    /// Anyone may use an open path too, and may have a credential that is the agent's to check.
+    OpenPath,
 }
 
 /// Where a request has come from.
@@ -42,7 +70,7 @@ impl AccessControl {
     pub(crate) fn new(security: &Security, counts: &Arc<CallerCounts>) -> Option<Self> {
         security.checks_callers().then(|| Self {
             keys: security.api_keys_dir.clone().map(ApiKeys::new).map(Arc::new),
-            tokens: Tokens::new(&security.jwt_issuers),
+            tokens: Tokens::new(security),
             security: security.clone(),
             counts: counts.clone(),
         })
@@ -60,21 +88,24 @@ impl AccessControl {
         self.tokens.iter().try_for_each(Tokens::check_keys_are_loaded)
     }
 
-    /// `known` is the caller if a broker has vouched for it. Anyone may make a request that `is_public`.
-    /// Our API keys are taken out of `headers`.
+    /// Whether the operator has opened this path.
+    pub(crate) fn is_open_path(&self, path: &str) -> bool {
+        self.security.open_paths.iter().any(|open| open.matches(path))
+    }
+
+    /// `known` is the caller if a broker has vouched for it. Our API keys are taken out of `headers`.
+    /// Call [`Self::conclude`] once the request has been read.
     pub(crate) async fn check(
         &self,
         known: Option<Arc<Caller>>,
         headers: &mut HeaderMap,
-        is_public: bool,
+        audience: Audience,
         source: Source,
     ) -> Access {
-        let identified = match known {
-            Some(caller) => Ok(Some(caller)),
-            None if self.needs_credential() => self.authenticate(headers).await.map(Some),
-            None => Ok(None),
+        let (caller, permissions, unproven) = match self.identify(known, headers).await {
+            Ok((caller, permissions)) => (caller, permissions, None),
+            Err(fault) => (None, Permissions::NONE, Some(fault)),
         };
-        let (caller, unproven) = (identified.clone().unwrap_or_default(), identified.err());
         let is_declared = match caller.as_deref().and_then(Caller::agent) {
             Some(agent) => self.security.called_by.iter().any(|name| name == agent),
             None => self.security.is_entry,
@@ -85,15 +116,48 @@ impl AccessControl {
             TopologyMode::Audit if !is_declared => (Decision::Audited, None),
             _ => (Decision::Allowed, None),
         };
-        if !is_public && source == Source::Caller {
-            self.counts.count(caller.as_deref(), decision);
-        }
-        if is_public && refusal.is_some() {
+        match audience {
+            Audience::Callers => {
+                let decision = (source == Source::Caller).then_some(decision);
+                return Access { caller, refusal, permissions, decision };
+            }
             // They may hold a key of ours that this broker does not know.
-            headers.remove(API_KEY);
-            headers.remove(header::AUTHORIZATION);
+            Audience::Public if refusal.is_some() => {
+                headers.remove(API_KEY);
+                headers.remove(header::AUTHORIZATION);
+            }
+            Audience::Public => {}
+            Audience::OpenPath => PATH_OVERRIDES.iter().for_each(|it| _ = headers.remove(*it)),
         }
-        Access { caller, refusal: refusal.filter(|_| !is_public) }
+        Access::granted_to(caller)
+    }
+
+    /// Counts the request, and returns its refusal. With no `call` the rules are left to another broker.
+    pub(crate) fn conclude(&self, access: &Access, call: Option<&CallInfo>) -> Option<Fault> {
+        let is_outside_rules =
+            access.refusal.is_none() && call.is_some_and(|it| !access.permissions.cover(it));
+        if let Some(decision) = access.decision {
+            let decision = if is_outside_rules { Decision::Denied } else { decision };
+            self.counts.count(access.caller.as_deref(), decision);
+        }
+        access.refusal.or(is_outside_rules.then_some(Fault::NotInRules))
+    }
+
+    async fn identify(
+        &self,
+        known: Option<Arc<Caller>>,
+        headers: &mut HeaderMap,
+    ) -> Result<(Option<Arc<Caller>>, Permissions), Fault> {
+        let rules = &self.security.rules;
+        // A sibling passes on a token's name, and the rules may ask for its other claims.
+        let known =
+            known.filter(|it| !it.has_token() || rules.iter().all(|it| it.require.is_none()));
+        if known.is_none() && self.needs_credential() {
+            let (caller, permissions) = self.authenticate(headers).await?;
+            return Ok((Some(caller), permissions));
+        }
+        let permissions = Permissions::of_name(rules, known.as_deref());
+        Ok((known, permissions))
     }
 
     fn needs_credential(&self) -> bool {
@@ -101,12 +165,16 @@ impl AccessControl {
     }
 
     /// A key comes before a token, which may be meant for the agent.
-    async fn authenticate(&self, headers: &mut HeaderMap) -> Result<Arc<Caller>, Fault> {
+    async fn authenticate(
+        &self,
+        headers: &mut HeaderMap,
+    ) -> Result<(Arc<Caller>, Permissions), Fault> {
         if let Some(keys) = &self.keys {
             let in_own_header = take_key(keys, headers, API_KEY, |value| Some(value.as_bytes()));
             let as_bearer = take_key(keys, headers, header::AUTHORIZATION, bearer_token);
             if let Some(caller) = in_own_header.or(as_bearer) {
-                return Ok(caller);
+                let permissions = Permissions::of_name(&self.security.rules, Some(&caller));
+                return Ok((caller, permissions));
             }
         }
         let mut authorizations = headers.get_all(header::AUTHORIZATION).iter();
@@ -115,7 +183,7 @@ impl AccessControl {
             // The agent might believe the other one.
             _ if authorizations.next().is_some() => Fault::BadCredential,
             (Some(token), Some(tokens)) => match tokens.verify(token).await {
-                Ok(caller) => return Ok(caller),
+                Ok(holder) => return Ok(holder),
                 Err(fault) => fault,
             },
             (None, _) if !headers.contains_key(API_KEY) => return Err(Fault::NoCredential),

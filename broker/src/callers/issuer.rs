@@ -1,11 +1,12 @@
 //! Fetches one issuer's public keys: at the start, now and then, and when a token names a new one.
 
-use std::{error::Error, iter, sync::Arc, time::Duration};
+use std::{error::Error, iter, path::Path, sync::Arc, time::Duration};
 
 use http_body_util::{BodyExt, Limited};
 use kynomesh_a2a::url::host_ip;
-use kynomesh_proto::security::JwtIssuer;
-use reqwest::{Client, Url, redirect::Policy};
+use kynomesh_os::file::{MAX_PEM_KIB, read_text};
+use kynomesh_proto::security::{IssuerFiles, JwtIssuer};
+use reqwest::{Certificate, Client, Url, redirect::Policy};
 use serde_json::Value;
 use tokio::{
     sync::{Notify, Semaphore, watch},
@@ -27,6 +28,7 @@ const WAITING_CALLS: usize = 1024;
 
 pub(super) struct Issuer {
     pub(super) settings: JwtIssuer,
+    files: IssuerFiles,
     latest: watch::Sender<LatestFetch>,
     fetch_is_wanted: Notify,
     waiting_calls: Semaphore,
@@ -41,10 +43,11 @@ pub(super) struct LatestFetch {
 }
 
 impl Issuer {
-    pub(super) fn new(settings: JwtIssuer) -> Self {
+    pub(super) fn new((settings, files): (JwtIssuer, IssuerFiles)) -> Self {
         let latest = LatestFetch { keys: None, failure: None, began: Instant::now() };
         Self {
             settings,
+            files,
             latest: watch::Sender::new(latest),
             fetch_is_wanted: Notify::new(),
             waiting_calls: Semaphore::new(WAITING_CALLS),
@@ -111,7 +114,7 @@ impl Issuer {
             Some(url) => url.parse()?,
             None => self.discover_jwks_url().await?,
         };
-        Ok(SigningKeys::read(&get_json(url).await?)?)
+        Ok(SigningKeys::read(&get_json(url, &self.files).await?)?)
     }
 
     /// OpenID Connect Discovery 1.0, section 4.
@@ -119,7 +122,7 @@ impl Issuer {
         let issuer = &self.settings.issuer;
         let url: Url =
             format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')).parse()?;
-        let configuration = get_json(url.clone()).await?;
+        let configuration = get_json(url.clone(), &self.files).await?;
         if configuration["issuer"] != **issuer {
             return Err(format!(
                 "its OpenID configuration names the issuer {}",
@@ -137,19 +140,29 @@ impl Issuer {
 }
 
 /// The client is made anew, since fetches are rare and its roots would cost memory for life.
-async fn get_json(url: Url) -> Result<Value, BoxError> {
+async fn get_json(url: Url, files: &IssuerFiles) -> Result<Value, BoxError> {
     let host = url.host_str().unwrap_or_default();
     let mut client = Client::builder().redirect(Policy::none());
     if url.scheme() == "http" {
         client = client.tls_certs_only([]);
+    } else if let Some(file) = &files.ca_file {
+        client = client.tls_certs_only(Certificate::from_pem_bundle(read(file)?.as_bytes())?);
     }
     if host == "localhost" || host_ip(host).is_some_and(|ip| ip.is_loopback()) {
         client = client.no_proxy();
     }
-    let reply = client.build()?.get(url).send().await?;
+    let mut request = client.build()?.get(url);
+    if let Some(file) = &files.token_file {
+        request = request.bearer_auth(read(file)?.trim());
+    }
+    let reply = request.send().await?;
     if !reply.status().is_success() {
         return Err(format!("{} answered {}", reply.url().path(), reply.status()).into());
     }
     let body = Limited::new(reqwest::Body::from(reply), JWKS_BYTES).collect().await?;
     Ok(serde_json::from_slice(&body.to_bytes())?)
+}
+
+fn read(file: &Path) -> Result<String, String> {
+    read_text(file, MAX_PEM_KIB).map_err(|cause| format!("{}: {cause}", file.display()))
 }

@@ -2,8 +2,10 @@
 
 mod access_control;
 mod api_keys;
+mod claims;
 mod issuer;
+mod permissions;
 mod signing_keys;
 mod tokens;
 
-pub(crate) use self::access_control::{Access, AccessControl, Source};
+pub(crate) use self::access_control::{Access, AccessControl, Audience, Source};

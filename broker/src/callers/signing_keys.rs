@@ -1,10 +1,9 @@
 //! An issuer's public keys, and the check of one token against them.
 
-use std::slice;
-
 use jsonwebtoken::{
     Algorithm::{self, *},
     DecodingKey, Header, Validation, decode,
+    errors::ErrorKind,
     jwk::{Jwk, PublicKeyUse},
 };
 use kynomesh_a2a::Caller;
@@ -12,13 +11,15 @@ use kynomesh_proto::security::JwtIssuer;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::claims::{first_missing, has_any};
 use crate::config::limits::SUBJECT_BYTES;
 
 /// None of these has a shared secret, so a public key can never be used to sign.
 pub(super) const ALGORITHMS: [Algorithm; 9] =
     [RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA];
-/// How far the issuer's clock may differ from ours.
-const LEEWAY_SECONDS: u64 = 5;
+/// How far the issuer's clock may be ahead of ours, and how long a token is taken after its end.
+const EARLY_SECONDS: u64 = 60;
+const LATE_SECONDS: u64 = 5;
 
 #[derive(PartialEq)]
 pub(super) struct SigningKeys(Vec<Jwk>);
@@ -27,6 +28,7 @@ pub(super) struct Verified {
     pub(super) caller: Caller,
     /// In seconds since 1970.
     pub(super) expires_at: u64,
+    pub(super) claims: Value,
 }
 
 impl SigningKeys {
@@ -57,38 +59,43 @@ impl SigningKeys {
         issuer: &JwtIssuer,
     ) -> Result<Verified, String> {
         let mut validation = Validation::new(header.alg);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_required_spec_claims(&["exp", "iss"]);
         validation.set_issuer(&[&issuer.issuer]);
-        validation.set_audience(&issuer.audiences);
-        (validation.leeway, validation.validate_nbf) = (LEEWAY_SECONDS, true);
+        (validation.leeway, validation.validate_nbf, validation.validate_aud) =
+            (EARLY_SECONDS, true, false);
+        validation.reject_tokens_expiring_in_less_than = EARLY_SECONDS - LATE_SECONDS;
         let mut claims = Err("the issuer has no key for its id and its algorithm".to_owned());
         let allows_algorithm =
             |key: &&Jwk| key.common.key_algorithm.is_none_or(|it| it == header.alg.into());
         for key in self.for_header(header).filter(allows_algorithm).flat_map(DecodingKey::from_jwk)
         {
             let decode = || decode::<Value>(token, &key, &validation).map(|it| it.claims);
-            claims = claims.or_else(|_| decode().map_err(|error| error.to_string()));
+            claims = claims.or_else(|_| decode().map_err(|error| in_words(error.kind())));
         }
         let (claims, claim) = (claims?, issuer.claim.as_deref().unwrap_or("sub"));
-        if let Some((name, _)) = issuer.require.iter().find(|it| !has_any(&claims, it.0, it.1)) {
+        // Cognito's access tokens have no `aud`.
+        let audience = if claims.get("aud").is_none() { "client_id" } else { "aud" };
+        if !has_any(&claims, audience, &issuer.audiences) {
+            return Err("its audience is not listed".to_owned());
+        }
+        if let Some(name) = first_missing(&claims, &issuer.require) {
             return Err(format!("its {name} has none of the required values"));
         }
         let subject = claims[claim].as_str().filter(|it| (1..=SUBJECT_BYTES).contains(&it.len()));
         let subject = subject
             .ok_or_else(|| format!("its {claim} is no text of 1 to {SUBJECT_BYTES} bytes"))?;
         let expires_at = claims["exp"].as_f64().unwrap_or_default() as u64;
-        Ok(Verified { caller: Caller::of_token(&issuer.issuer, subject), expires_at })
+        Ok(Verified { caller: Caller::of_token(&issuer.issuer, subject), expires_at, claims })
     }
 }
 
-/// Whether the claim is one of `wanted`, or is a list that holds one.
-fn has_any(claims: &Value, name: &str, wanted: &[String]) -> bool {
-    let is_wanted = |text: &str| wanted.iter().any(|it| it == text);
-    let values = claims[name].as_array().map_or(slice::from_ref(&claims[name]), Vec::as_slice);
-    values.iter().any(|value| match value {
-        Value::String(text) if ["scope", "scp"].contains(&name) => text.split(' ').any(is_wanted),
-        Value::String(text) => is_wanted(text),
-        Value::Bool(_) | Value::Number(_) => is_wanted(&value.to_string()),
-        _ => false,
-    })
+/// The library's own texts may quote the token.
+fn in_words(error: &ErrorKind) -> String {
+    match error {
+        ErrorKind::ExpiredSignature => "it has expired".to_owned(),
+        ErrorKind::ImmatureSignature => "its nbf is yet to come; check the clocks".to_owned(),
+        ErrorKind::InvalidSignature => "its signature is wrong".to_owned(),
+        ErrorKind::MissingRequiredClaim(name) => format!("it has no {name}"),
+        _ => "it is malformed, or does not fit its key".to_owned(),
+    }
 }

@@ -1,43 +1,58 @@
 //! Checks bearer tokens, and remembers the good ones, since a signature costs more than a call.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jsonwebtoken::{dangerous::insecure_decode_claims, decode_header, get_current_timestamp};
 use kynomesh_a2a::Caller;
-use kynomesh_proto::security::JwtIssuer;
+use kynomesh_proto::rules::Rule;
+use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::Value;
-use tokio::task;
-use tracing::debug;
+use tokio::{task, time::Instant};
+use tracing::{debug, info};
 
 use super::{
     issuer::Issuer,
+    permissions::Permissions,
     signing_keys::{ALGORITHMS, SigningKeys},
 };
-use crate::{config::limits::TOKEN_BYTES, net::Fault};
+use crate::{
+    config::{Security, limits::TOKEN_BYTES},
+    net::Fault,
+};
 
 /// Past this many, those that are used least are forgotten.
 const REMEMBERED_TOKENS: usize = 2048;
+const LOG_PERIOD: Duration = Duration::from_secs(60);
 
 pub(super) struct Tokens {
     issuers: Vec<Arc<Issuer>>,
+    rules: Vec<Rule>,
     /// By the end of the signature, which is quicker to hash than the whole token.
     remembered: Cache<[u8; 16], Arc<GoodToken>>,
+    /// When each cause of a refusal was last logged. Those are few, and hold nothing of a token.
+    logged: Mutex<HashMap<String, Instant>>,
 }
 
 /// It stays good until it expires, or until its issuer's keys change.
 struct GoodToken {
     token: Box<[u8]>,
-    caller: Arc<Caller>,
+    holder: (Arc<Caller>, Permissions),
     expires_at: u64,
     issuer: Arc<Issuer>,
     keys: Arc<SigningKeys>,
 }
 
 impl Tokens {
-    pub(super) fn new(issuers: &[JwtIssuer]) -> Option<Self> {
-        let issuers: Vec<_> = issuers.iter().cloned().map(Issuer::new).map(Arc::new).collect();
-        (!issuers.is_empty()).then(|| Self { issuers, remembered: Cache::new(REMEMBERED_TOKENS) })
+    pub(super) fn new(security: &Security) -> Option<Self> {
+        let issuers: Vec<_> =
+            security.jwt_issuers.iter().cloned().map(Issuer::new).map(Arc::new).collect();
+        (!issuers.is_empty()).then(|| Self {
+            issuers,
+            rules: security.rules.clone(),
+            remembered: Cache::new(REMEMBERED_TOKENS),
+            logged: Mutex::default(),
+        })
     }
 
     pub(super) fn start_fetching_keys(&self) {
@@ -53,22 +68,32 @@ impl Tokens {
         })
     }
 
-    pub(super) async fn verify(&self, token: &[u8]) -> Result<Arc<Caller>, Fault> {
+    pub(super) async fn verify(&self, token: &[u8]) -> Result<(Arc<Caller>, Permissions), Fault> {
         let end = token
             .last_chunk()
             .filter(|_| token.len() <= TOKEN_BYTES)
             .ok_or(Fault::BadCredential)?;
         if let Some(good) = self.remembered.get(end).filter(|it| it.stands_for(token)) {
-            return Ok(good.caller.clone());
+            return Ok(good.holder.clone());
         }
         let good = Arc::new(Box::pin(self.verify_anew(token)).await?);
         self.remembered.insert(*end, good.clone());
-        Ok(good.caller.clone())
+        Ok(good.holder.clone())
+    }
+
+    /// Anyone can send tokens, so each cause is logged only now and then.
+    fn log_refusal(&self, cause: &str) {
+        let mut logged = self.logged.lock();
+        if logged.get(cause).is_some_and(|at| at.elapsed() < LOG_PERIOD) {
+            return debug!(cause, "refused a token");
+        }
+        logged.insert(cause.to_owned(), Instant::now());
+        info!(cause, "refused a token");
     }
 
     async fn verify_anew(&self, token: &[u8]) -> Result<GoodToken, Fault> {
         let refuse = |cause: &str| {
-            debug!(cause, "refused a token");
+            self.log_refusal(cause);
             Fault::BadCredential
         };
         let header = decode_header(token).ok().filter(|header| ALGORITHMS.contains(&header.alg));
@@ -94,8 +119,9 @@ impl Tokens {
             });
         };
         let verified = keys.verify(token, &header, &issuer.settings).map_err(|it| refuse(&it))?;
-        let (caller, expires_at) = (verified.caller.into(), verified.expires_at);
-        Ok(GoodToken { token: token.into(), caller, expires_at, issuer, keys })
+        let holder =
+            (verified.caller.into(), Permissions::of_claims(&self.rules, &verified.claims));
+        Ok(GoodToken { token: token.into(), holder, expires_at: verified.expires_at, issuer, keys })
     }
 }
 

@@ -188,3 +188,5 @@ pub(crate) const JOURNAL_REPLY_BYTES: usize = 64 * MIB;
 pub(crate) const OPEN_TASKS: usize = 60_000;
 /// A larger reply is not taken for "task not found".
 pub(crate) const ERROR_BYTES: usize = 16 * KIB;
+/// Callers whose sends a broker counts for `callsPerMinute`. Past this, the least active are forgotten.
+pub(crate) const RATE_LIMITED_CALLERS: usize = 32_768;

@@ -3,7 +3,10 @@
 use std::{net::SocketAddr, path::PathBuf, str::FromStr};
 
 use kynomesh_a2a::{card::security::Scheme, url::InvalidValue};
-use kynomesh_proto::security::{JwtIssuer, TopologyMode};
+use kynomesh_proto::{
+    rules::{OpenPath, Rule},
+    security::{IssuerFiles, JwtIssuer, TopologyMode},
+};
 
 use super::agent_address::AgentAddress;
 
@@ -13,7 +16,11 @@ pub struct Security {
     /// Holds a file for each caller, with a key on each line.
     pub api_keys_dir: Option<PathBuf>,
     /// The issuers whose tokens are accepted.
-    pub jwt_issuers: Vec<JwtIssuer>,
+    pub jwt_issuers: Vec<(JwtIssuer, IssuerFiles)>,
+    /// What callers may do. With none, each may do everything.
+    pub rules: Vec<Rule>,
+    /// Paths outside A2A that need no credential.
+    pub open_paths: Vec<OpenPath>,
     /// Whether each task and context is hidden from all but the caller who made it.
     pub isolate_tasks: bool,
     /// Where that is recorded. When absent, beside the control socket.
@@ -31,12 +38,14 @@ pub struct Security {
 impl Security {
     /// Whether it matters who calls. Otherwise anyone may.
     pub(crate) fn checks_callers(&self) -> bool {
-        !self.schemes().is_empty() || self.topology != TopologyMode::Off
+        !self.schemes().is_empty() || self.topology != TopologyMode::Off || !self.rules.is_empty()
     }
 
     /// Whether a caller from outside the set is let in with no credential.
     pub(crate) fn is_open(&self) -> bool {
-        self.schemes().is_empty() && (self.is_entry || self.topology != TopologyMode::Enforce)
+        self.schemes().is_empty()
+            && (self.is_entry || self.topology != TopologyMode::Enforce)
+            && (self.rules.is_empty() || self.rules.iter().any(Rule::is_for_every_caller))
     }
 
     /// The kinds of credential of which a caller from outside needs one.

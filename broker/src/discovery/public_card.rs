@@ -39,6 +39,7 @@ pub(crate) struct CardRequest {
     origin: RequestOrigin,
     if_none_match: Vec<HeaderValue>,
     may_be_0_3: bool,
+    is_from_go: bool,
 }
 
 /// Rewrites one card for one request.
@@ -59,6 +60,9 @@ impl CardRequest {
         Self {
             origin: RequestOrigin::of(request),
             if_none_match: headers.get_all(header::IF_NONE_MATCH).iter().cloned().collect(),
+            is_from_go: headers
+                .get(header::USER_AGENT)
+                .is_some_and(|it| it.as_bytes().starts_with(b"Go-http-client/")),
             may_be_0_3: match call.operation() {
                 Operation::GetPublicCard => named_version(headers) != Some(Version::V1_0),
                 _ => call.endpoint.version == Version::V0_3,
@@ -103,7 +107,9 @@ impl<'a> CardRewriter<'a> {
                 .and_then(|it| it.add_to_card(card, &self.base, self.request.may_be_0_3));
             let card =
                 Some(widened.as_deref().unwrap_or(card)).filter(|_| !self.schemes.is_empty());
-            card.and_then(|card| security::add_to_card(card, &self.schemes)).or(widened)
+            let card = card.and_then(|it| security::add_to_card(it, &self.schemes)).or(widened)?;
+            let for_go = self.request.is_from_go.then(|| security::with_scopes_as_lists(&card));
+            Some(for_go.flatten().unwrap_or(card))
         };
         let added = if is_result { json::replace_result(&card, add) } else { add(&card) };
         let card = added.map_or(card, Bytes::from);
@@ -112,6 +118,9 @@ impl<'a> CardRewriter<'a> {
         }
         if view.offer.is_some() {
             head.headers.append(header::VARY, A2A_VERSION.into());
+        }
+        if view.offer.is_some() || !self.schemes.is_empty() {
+            head.headers.append(header::VARY, header::USER_AGENT.into());
         }
         head.headers.insert(header::CONTENT_LENGTH, card.len().into());
         let mut card = http::Response::from_parts(head, card);

@@ -20,11 +20,13 @@ pub(crate) type FaultListener = Arc<dyn Fn(Fault) + Send + Sync>;
 pub(crate) enum Fault {
     #[error("the agent has as many calls in flight as it may; try again shortly")]
     Overloaded,
-    /// Each of these two has the seconds after which to try again.
+    /// Each of these three has the seconds after which to try again.
     #[error("the agent has as many calls in flight as it may, and this one can wait no longer")]
     NoTurn(u16),
     #[error("this caller has as many calls in flight as one caller may")]
     CallerAtLimit(u16),
+    #[error("this caller has sent as many messages in the last minute as one caller may")]
+    CallerAtRate(u16),
     #[error("the agent cannot be reached; the call was not sent")]
     AgentUnreachable,
     #[error("the agent was asleep, and has not come up in time; the call was not sent")]
@@ -84,7 +86,9 @@ pub(crate) enum Fault {
     KeysUnavailable,
     #[error("the set's pattern does not let this caller call this agent")]
     Forbidden,
-    #[error("this agent keeps tasks private, and cannot check this request: {0}")]
+    #[error("no rule lets this caller make this call to this agent")]
+    NotInRules,
+    #[error("this request has to be checked for its caller, and cannot be: {0}")]
     Ambiguous(Ambiguity),
     /// It is another caller's, or nobody's. The two must look the same.
     #[error("Task not found")]
@@ -199,7 +203,9 @@ impl Fault {
     /// replica, and yet may succeed later.
     fn retry_seconds(self) -> Option<u16> {
         match self {
-            Self::NoTurn(seconds) | Self::CallerAtLimit(seconds) => Some(seconds),
+            Self::NoTurn(seconds) | Self::CallerAtLimit(seconds) | Self::CallerAtRate(seconds) => {
+                Some(seconds)
+            }
             Self::JournalUnavailable | Self::KeyNotReserved | Self::FirstSendNotRun => Some(1),
             _ => self.is_retryable().then_some(1),
         }
@@ -229,7 +235,9 @@ impl Fault {
         use Code::*;
         match self {
             Self::Overloaded | Self::NoTurn(_) => (429, ResourceExhausted, "OVERLOADED"),
-            Self::CallerAtLimit(_) => (429, ResourceExhausted, "CALLER_AT_LIMIT"),
+            Self::CallerAtLimit(_) | Self::CallerAtRate(_) => {
+                (429, ResourceExhausted, "CALLER_AT_LIMIT")
+            }
             Self::AgentUnreachable => (503, Unavailable, "AGENT_UNREACHABLE"),
             Self::AgentNotStarted => (503, Unavailable, "AGENT_NOT_STARTED"),
             Self::AgentAsleep => (503, Unavailable, "AGENT_ASLEEP"),
@@ -256,7 +264,7 @@ impl Fault {
             Self::TooManyConnections => (503, Unavailable, "TOO_MANY_CONNECTIONS"),
             Self::NoCredential | Self::BadCredential => (401, Unauthenticated, "UNAUTHENTICATED"),
             Self::KeysUnavailable => (503, Unavailable, "KEYS_UNAVAILABLE"),
-            Self::Forbidden => (403, PermissionDenied, "PERMISSION_DENIED"),
+            Self::Forbidden | Self::NotInRules => (403, PermissionDenied, "PERMISSION_DENIED"),
             Self::Ambiguous(_) => (400, InvalidArgument, "AMBIGUOUS_REQUEST"),
             Self::TaskNotFound => (404, NotFound, "TASK_NOT_FOUND"),
             Self::ContextUnavailable => (400, InvalidArgument, "CONTEXT_UNAVAILABLE"),

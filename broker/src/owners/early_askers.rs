@@ -1,7 +1,7 @@
 //! The siblings that a new broker has answered before it had a plan.
 //!
-//! One of them may have taken a context because of that answer. The first plan may be older than
-//! such a sibling, so the broker must not search until a plan has listed them all.
+//! One of them may have taken a context because this broker said it had none. The first plan may
+//! not list that sibling yet, so a search would miss the owner. It waits until a plan has listed them all.
 
 use parking_lot::Mutex;
 

@@ -68,7 +68,7 @@ fn wakes(request: &Request, frontend: &Frontend) -> bool {
     let is_stream = request.extensions().get::<OfferUpgrade>().is_some()
         || accepted.any(|it| it.starts_with(b"text/event-stream"));
     // A crawler opens no stream, and has no credential.
-    call.is_a2a() || has_effect || is_stream || call.identity.is_some()
+    call.is_a2a() || call.has_open_path || has_effect || is_stream || call.identity.is_some()
 }
 
 /// A preflight has no credential, and so cannot wake an agent that needs one. It is safe to let the

@@ -18,7 +18,7 @@ use crate::{
     },
     owners::SearchState,
     siblings::{Borrower, LOAD, MAX_IDS, Member, Question, UNSENT, Waited, take_trust},
-    slots::{AdvertisedLoad, Leases, lend_slot, lend_slot_in_turn, renew_lease},
+    slots::{AdvertisedLoad, Leases, RateLimiter, lend_slot, lend_slot_in_turn, renew_lease},
     telemetry::UnservedCounts,
 };
 
@@ -28,6 +28,7 @@ pub(crate) struct Handles {
     pub(crate) unserved: Arc<UnservedCounts>,
     pub(crate) load: AdvertisedLoad,
     pub(crate) leases: Arc<Leases>,
+    pub(crate) rate_limiter: RateLimiter,
     pub(crate) discovery: Arc<Discovery>,
     /// Cancelled when a drain closes the siblings' connections.
     pub(crate) closing: CancellationToken,
@@ -46,6 +47,9 @@ impl Handles {
             }
             Some(Question::Renew(asker)) => {
                 return Box::pin(future::ok(renew_lease(&self.leases, asker)));
+            }
+            Some(Question::Count(caller)) => {
+                return Box::pin(future::ok(self.rate_limiter.answer(caller)));
             }
             _ if request.client().refusal.is_some() => {
                 return Box::pin(future::ok(

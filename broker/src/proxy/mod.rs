@@ -18,6 +18,7 @@ pub(crate) mod filter_task_lists;
 pub(crate) mod forwarding_headers;
 pub(crate) mod isolate_tasks;
 pub(crate) mod limit_hops;
+pub(crate) mod limit_rate;
 pub(crate) mod list_gone_tasks;
 pub(crate) mod name_caller;
 pub(crate) mod name_cause;

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     admission::{CallerKey, Cap},
-    callers::{Access, AccessControl, Source},
+    callers::{Access, AccessControl, Audience, Source},
     config::{IpRange, limits},
     discovery::{AgentView, Discovery},
     net::{
@@ -86,12 +86,15 @@ impl CallReader {
             view = self.view.borrow().clone();
         }
         let route = self.find_route(request, &view);
-        let Access { caller: identity, mut refusal } = self.check_access(request, &route).await;
-        let is_grpc = is_grpc(request.headers());
-        let is_read = route.endpoint.binding.is_some() && !is_refused && refusal.is_none();
+        let audience = self.audience_of(request, &route);
+        let access = self.check_access(request, audience).await;
+        let (identity, is_grpc) = (access.caller.clone(), is_grpc(request.headers()));
+        let is_read = route.endpoint.binding.is_some() && !is_refused && access.refusal.is_none();
+        let is_strict = self.is_strict || access.depends_on_operation();
         if is_read {
             self.read_start(request.body_mut()).await;
-            if !request.body().is_read() && self.wants_whole(request, &route, &view) {
+            if !request.body().is_read() && (is_strict || self.wants_whole(request, &route, &view))
+            {
                 let CallerKey(whose) = self.caller_of(request, identity.clone());
                 let reading = self.read_ahead.read_rest(request.body_mut(), is_grpc, whose);
                 Box::pin(self.drain_deadline.run_until_cancelled(reading)).await;
@@ -99,15 +102,23 @@ impl CallReader {
         }
         // Later layers refuse a call on a doubtful route, and one whose body has failed.
         let is_strict =
-            self.is_strict && is_read && route.is_certain && request.body().fault().is_none();
-        let (mut call, scanner) = match is_strict.then(|| read_strictly(request, &route)) {
-            Some(Ok(call)) => (call, None),
-            failed => {
-                refusal = refusal.or(failed.and_then(Result::err).map(Fault::Ambiguous));
-                scan(request, route)
-            }
+            is_strict && is_read && route.is_certain && request.body().fault().is_none();
+        let ((mut call, scanner), mut refusal) = match is_strict
+            .then(|| read_strictly(request, &route))
+        {
+            Some(Ok(call)) => ((call, None), None),
+            failed => (scan(request, route), failed.and_then(Result::err).map(Fault::Ambiguous)),
         };
         (call.caller, call.identity, call.is_grpc) = (Some(caller), identity, is_grpc);
+        call.has_open_path = audience == Audience::OpenPath;
+        if let Some(control) = &self.access_control {
+            // The activator may not know the routes yet. The broker that it wakes checks the rules too.
+            let is_too_early = self.discovery.is_none() && view.routes.is_guessing();
+            // A later layer refuses a call whose body has failed, and names that cause.
+            let is_refused_anyway = refusal.is_some() || request.body().fault().is_some();
+            let checked = Some(&call).filter(|_| !is_too_early && !is_refused_anyway);
+            refusal = control.conclude(&access, checked).or(refusal);
+        }
         let call = Arc::new(call);
         if let Some(scanner) = scanner {
             request.body_mut().scan_rest(scanner, &call);
@@ -118,18 +129,35 @@ impl CallReader {
         }
     }
 
-    async fn check_access(&self, request: &mut Request, route: &RouteMatch) -> Access {
+    fn audience_of(&self, request: &Request, route: &RouteMatch) -> Audience {
+        let Some(control) = &self.access_control else { return Audience::Public };
+        let is_plain_http = || {
+            route.endpoint.binding.is_none()
+                && !is_grpc(request.headers())
+                && !request.headers().contains_key(header::UPGRADE)
+        };
+        match is_public(request, route) {
+            true => Audience::Public,
+            false if control.is_open_path(request.uri().path()) && is_plain_http() => {
+                Audience::OpenPath
+            }
+            false => Audience::Callers,
+        }
+    }
+
+    async fn check_access(&self, request: &mut Request, audience: Audience) -> Access {
         let known = match self.source {
             Source::Caller => request.client().agent.clone(),
             Source::Sibling => {
                 request.headers().get(CALLER_HEADER).and_then(Caller::from_header).map(Arc::new)
             }
         };
-        let Some(control) = &self.access_control else {
-            return Access { caller: known, refusal: None };
-        };
-        let is_public = is_public(request, route);
-        control.check(known, request.headers_mut(), is_public, self.source).await
+        match &self.access_control {
+            Some(control) => {
+                control.check(known, request.headers_mut(), audience, self.source).await
+            }
+            None => Access::granted_to(known),
+        }
     }
 
     /// Its body is unread, so a tenant does not count. Nor is the client in `X-Forwarded-For` yet.

@@ -25,7 +25,8 @@ pub(crate) fn layer(
     refuse_if(move |request| {
         let call = request.info();
         let may_show_a_task = frontend.security.isolate_tasks && call.is_a2a();
-        if call.has_certain_route || frontend.passthrough && !may_show_a_task {
+        if call.has_certain_route || call.has_open_path || frontend.passthrough && !may_show_a_task
+        {
             None
         } else if call.is_a2a() && view.borrow().routes.is_guessing() {
             too_early

@@ -17,7 +17,7 @@ use crate::{
         admit, answer_for_gone_replica, answer_repeats, answer_siblings, check_connection,
         check_request, count_requests, decline_sibling_offers, end_broken_event_streams,
         end_broken_grpc_streams, filter_task_lists, forwarding_headers, isolate_tasks, limit_hops,
-        list_gone_tasks, name_caller, name_cause, outlast_callers,
+        limit_rate, list_gone_tasks, name_caller, name_cause, outlast_callers,
         read_call::{self, CallReader, ReadWhole},
         read_peer_call, recall_owners, record_tasks, refuse_late_sends, refuse_passthrough,
         render_errors, reserve_keys, rewrite_cards, rewrite_redirects,
@@ -26,7 +26,7 @@ use crate::{
         tunnel_upgrades, warn_of_missed_routes, withdraw_promise,
     },
     siblings::SiblingClient,
-    slots::{Balancer, SlotBorrower, SlotWaiter},
+    slots::{Balancer, RateLimiter, SlotBorrower, SlotWaiter},
     upstream::{AgentClient, Http2Client, ReplyHandles},
 };
 
@@ -111,6 +111,7 @@ impl Worker<'_> {
                 search: set.shared.search.clone(),
                 load: set.shared.advertised_load(),
                 leases: set.shared.leases.clone(),
+                rate_limiter: self.rate_limiter(),
                 discovery: discovery.clone(),
                 closing: drain.closing_siblings.clone(),
                 unserved: self.state.metrics.unserved.clone(),
@@ -187,6 +188,7 @@ impl Worker<'_> {
             // After the hop-by-hop headers, since a caller's `Connection` could name ours.
             .layer(name_caller::layer())
             .layer(optional(self.running_sends().map(limit_hops::layer)))
+            .layer(optional(self.rate_limit()))
             // Outside routing, so that a sibling's stream that breaks looks broken too.
             .layer(end_broken_grpc_streams::layer(metrics.clone()))
             .layer(end_broken_event_streams::layer(Some(config.agent.clone()), metrics.clone()))
@@ -263,6 +265,22 @@ impl Worker<'_> {
 
     fn running_sends(&self) -> Option<Arc<RunningSends>> {
         self.set.as_ref()?.shared.running_sends.clone()
+    }
+
+    fn rate_limiter(&self) -> RateLimiter {
+        RateLimiter {
+            cap: self.state.cap.clone(),
+            counts: self.state.send_counts.clone(),
+            siblings: self.set.as_ref().map(|it| it.siblings.clone()),
+        }
+    }
+
+    /// In a set the daemon may set a limit at any time.
+    fn rate_limit(&self) -> Option<FnLayer> {
+        let config = &self.state.config;
+        (self.set.is_some() || config.admission.calls_per_minute > 0).then(|| {
+            limit_rate::layer(self.rate_limiter(), config.frontend.trusted_proxies.clone())
+        })
     }
 
     fn routing(&self) -> Option<FnLayer> {

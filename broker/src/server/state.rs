@@ -6,7 +6,7 @@ use tokio::{sync::Semaphore, task};
 
 use super::{set_state::SetState, work_state::WorkState};
 use crate::{
-    admission::Cap,
+    admission::{Cap, SendCounts},
     callers::AccessControl,
     config::{Config, limits},
     daemon_link::Reporter,
@@ -32,6 +32,7 @@ pub(super) struct BrokerState {
     pub(super) metrics: Arc<Metrics>,
     pub(super) traces: Option<Arc<Traces>>,
     pub(super) cap: Arc<Cap>,
+    pub(super) send_counts: Arc<SendCounts>,
     pub(super) discovery: Arc<Discovery>,
     pub(super) reuse_time: Arc<ReuseTime>,
     pub(super) warned_paths: WarnedPaths,
@@ -78,6 +79,7 @@ impl BrokerState {
             large_gone_list: Semaphore::new(1).into(),
             reply_budget: Semaphore::new(limits::REPLY_BUDGET).into(),
             peer_card_hashes: Arc::default(),
+            send_counts: Arc::default(),
             reuse_time: Arc::default(),
             warned_paths: WarnedPaths::default(),
             descriptors,

@@ -29,6 +29,8 @@ const BORROWER: HeaderName = HeaderName::from_static("kynomesh-sibling-borrower"
 const STANDING: HeaderName = HeaderName::from_static("kynomesh-sibling-standing");
 /// On a call: a trusted proxy has named its scheme and host.
 const TRUSTED: HeaderName = HeaderName::from_static("kynomesh-sibling-trusted");
+/// On a reply to [`Question::Count`]: the milliseconds until the caller may send again.
+const NO_ROOM: HeaderName = HeaderName::from_static("kynomesh-sibling-no-room");
 /// The most ids in one [`Question::Find`].
 pub(crate) const MAX_IDS: usize = 1024;
 
@@ -41,6 +43,8 @@ pub(crate) enum Question {
     Queue(CallerKey, u32),
     /// The broker with this id still runs, and keeps what it has borrowed. How do your slots stand?
     Renew(u64),
+    /// Count a send of this caller's against `callsPerMinute`. The reply has [`NoRoomFor`] if it is refused.
+    Count(CallerKey),
     /// Serve this call.
     Serve,
     /// Serve this call, if your load is clearly less than this.
@@ -129,6 +133,19 @@ pub(crate) fn take_trust(request: &mut Request) {
     }
 }
 
+/// The time until a caller may send again.
+pub(crate) struct NoRoomFor(pub(crate) Duration);
+
+impl NoRoomFor {
+    pub(crate) fn write_to(self, headers: &mut HeaderMap) {
+        headers.insert(NO_ROOM, (self.0.as_millis() as u64).into());
+    }
+
+    pub(crate) fn read_from(headers: &HeaderMap) -> Option<Self> {
+        Some(Self(Duration::from_millis(headers.get(NO_ROOM)?.to_str().ok()?.parse().ok()?)))
+    }
+}
+
 /// The broker whose lease covers a loan.
 pub(crate) struct Borrower(pub(crate) u64);
 
@@ -190,6 +207,7 @@ impl Question {
             Self::Lend => "lend".to_owned(),
             Self::Queue(CallerKey(caller), millis) => format!("queue {caller} {millis}"),
             Self::Renew(asker) => format!("renew {asker}"),
+            Self::Count(CallerKey(caller)) => format!("count {caller}"),
             Self::Learn => "learn".to_owned(),
             Self::Find(asker) => format!("find {asker}"),
             Self::Ping => "ping".to_owned(),
@@ -214,6 +232,7 @@ impl Question {
                 Some(Self::Queue(CallerKey(caller.parse().ok()?), millis.parse().ok()?))
             }
             ("renew", asker) => asker.parse().ok().map(Self::Renew),
+            ("count", caller) => caller.parse().ok().map(CallerKey).map(Self::Count),
             ("learn", _) => Some(Self::Learn),
             ("find", asker) => asker.parse().ok().map(Self::Find),
             ("ping", _) => Some(Self::Ping),

@@ -72,6 +72,11 @@ impl Sibling {
         is_silent || self.state().has_drained
     }
 
+    /// Whether a question would surely fail. One that is merely slow is still asked.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        matches!(*self.contact.borrow(), Contact::Failing(_)) || self.has_left()
+    }
+
     /// Whether it no longer counts as a replica, though the daemon may still list it or be down.
     pub(crate) fn has_left(&self) -> bool {
         let since = self.contact.borrow().silent_since();

@@ -6,6 +6,7 @@ mod borrow_slot;
 mod leases;
 mod lend_slot;
 mod loans;
+mod rate_limiter;
 mod renewals;
 mod saved_cap;
 #[cfg(test)]
@@ -18,6 +19,7 @@ pub(crate) use self::{
     borrow_slot::SlotBorrower,
     leases::Leases,
     lend_slot::{lend_slot, lend_slot_in_turn, renew_lease},
+    rate_limiter::RateLimiter,
     renewals::renew_leases,
     saved_cap::SavedCap,
     slot_waiter::{SlotWaiter, WaitEnd},

@@ -1,6 +1,6 @@
 //! Gives a caller the agent's reply in the caller's own dialect.
 
-use std::{rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -12,7 +12,7 @@ use kynomesh_a2a::{
     framing::Piece,
     translate::{CallError, Dialect, Exchange},
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::reply_messages::{Failure, ReplyMessages};
 use crate::{
@@ -23,6 +23,9 @@ use crate::{
     },
     telemetry::Metrics,
 };
+
+/// How long an agent gets to close a stream whose last event has passed.
+const CLOSE_TIME: Duration = Duration::from_millis(500);
 
 pub(crate) struct ReplyHandles {
     pub(crate) metrics: Arc<Metrics>,
@@ -44,8 +47,8 @@ impl TranslatedReply {
         snapshot: Option<ResponseFuture>,
     ) -> ProxyResult {
         let (mut reply, is_streaming) = (replying.await?, self.exchange.is_streaming());
-        // For a caller that gets events, `proxy/end_broken_event_streams.rs` watches how they end.
-        let is_watched = is_streaming && self.exchange.caller() == Dialect::Grpc;
+        let is_watched =
+            is_streaming && matches!(self.exchange.caller(), Dialect::Grpc | Dialect::JsonRpc0_3);
         let scan = is_watched.then(|| scan_reply_for(&mut reply, IdsInReply::NoIds));
         let (mut head, body) = reply.into_parts();
         let mut messages = ReplyMessages::new(&head, body, self.handles.reply_budget.clone());
@@ -60,7 +63,9 @@ impl TranslatedReply {
         let first = match first {
             Ok(first) => first,
             Err(Failure::Broken(fault)) => return Err(fault.into()),
-            Err(Failure::Error(error)) => return Ok(self.of_error(&error, &head.headers)),
+            Err(Failure::Error(error)) => {
+                return Ok(self.of_error(&self.exchange.with_reason(*error), &head.headers));
+            }
         };
         let headers = self.exchange.reply_headers(&head.headers);
         let mut reply = Response::new(match self.exchange.trailers() {
@@ -107,7 +112,12 @@ impl TranslatedReply {
     fn stream(self, first: Bytes, messages: ReplyMessages, scan: Option<SharedScan>) -> ReplyBody {
         let rest = stream::unfold(Some((self, messages, scan)), async |state| {
             let (call, mut messages, scan) = state?;
-            let last = match call.next_event(&mut messages).await {
+            let next = call.next_event(&mut messages);
+            let next = match call.is_final(scan.as_ref()) {
+                true => Box::pin(timeout(CLOSE_TIME, next)).await.unwrap_or(Ok(None)),
+                false => next.await,
+            };
+            let last = match next {
                 Ok(Some(event)) => {
                     return Some((Ok(Frame::data(event)), Some((call, messages, scan))));
                 }
@@ -115,6 +125,7 @@ impl TranslatedReply {
                 Ok(None) => Ok(Frame::trailers(call.exchange.trailers()?)),
                 Err(Failure::Broken(fault)) => Err(fault),
                 Err(Failure::Error(error)) => {
+                    let error = call.exchange.with_reason(*error);
                     call.count(&error);
                     let event = || Frame::data(call.exchange.error_event(&error));
                     Ok(call.exchange.error_trailers(&error).map_or_else(event, Frame::trailers))
@@ -125,9 +136,17 @@ impl TranslatedReply {
         ReplyBody::new(StreamBody::new(stream::iter([Ok(Frame::data(first))]).chain(rest.fuse())))
     }
 
-    /// An agent that is told to stop may end its streams cleanly, while their tasks still run.
+    /// In 0.3 a stream ends with a question, while an agent of 1.0 may keep it open.
+    fn is_final(&self, scan: Option<&SharedScan>) -> bool {
+        self.exchange.caller() == Dialect::JsonRpc0_3
+            && scan.is_some_and(|it| it.borrow().summary().waits_for_caller)
+    }
+
+    /// An agent that is told to stop may end its streams cleanly, while their tasks still run. For a
+    /// caller that gets events, `proxy/end_broken_event_streams.rs` watches for that.
     async fn has_agent_stopped(&self, scan: Option<SharedScan>) -> bool {
-        scan.is_some_and(|it| it.borrow().outcome().may_be_running())
+        self.exchange.caller() == Dialect::Grpc
+            && scan.is_some_and(|it| it.borrow().outcome().may_be_running())
             && !net::is_still_listening(&self.handles.agent).await
     }
 

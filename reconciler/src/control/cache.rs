@@ -256,6 +256,7 @@ pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
     annotations.for_each(|all| all.retain(|key, _| key.starts_with(names::GROUP)));
     let kept = match kind {
         Kind::AgentSet | Kind::AgentDeploy => data["spec"].to_string().into(),
+        Kind::Pod => data["spec"]["nodeName"].take(),
         Kind::Secret => data["data"].take(),
         Kind::PersistentVolumeClaim => data["spec"].take(),
         Kind::Deployment => {

@@ -10,7 +10,8 @@ use kube::{ResourceExt, api::DynamicObject};
 use crate::render::meta::{self, Kind};
 
 /// The labels by which objects are looked for.
-const INDEXED: [(Kind, &str); 2] = [(Kind::AgentDeploy, meta::SET), (Kind::Pod, meta::NAME)];
+const INDEXED: [(Kind, &str); 3] =
+    [(Kind::AgentDeploy, meta::SET), (Kind::EndpointSlice, meta::SET), (Kind::Pod, meta::NAME)];
 
 /// A kind, a namespace, and a label's key and value.
 type Key = (Kind, String, &'static str, String);

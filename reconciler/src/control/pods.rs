@@ -32,6 +32,8 @@ impl Owner<'_> {
         let observed = pods.iter().map(|pod| {
             let observed = ObservedPod {
                 name: pod.name_any(),
+                uid: pod.uid(),
+                node: pod.data["kept"].as_str().map(str::to_owned),
                 replica_set: controller_of(pod).map(|it| it.name.clone()),
                 annotations: json!(pod.annotations()),
                 status: status_of::<PodStatus>(pod),

@@ -1,6 +1,6 @@
 //! Keeps a set's activator, and leads the Services of its sleeping agents to it.
 
-use std::{cmp::Reverse, net::IpAddr};
+use std::cmp::Reverse;
 
 use k8s_openapi::{api::apps::v1::DeploymentStatus, jiff::Timestamp};
 use kube::ResourceExt;
@@ -9,8 +9,8 @@ use kynomesh_api::{AgentDeploy, AgentSet, fingerprint, names};
 use super::{apply::Owner, cache::status_of, outcome::Error};
 use crate::{
     render::{
-        self, AgentRenderer, credentials,
-        meta::{Kind, Scope},
+        self, ActivatorEndpoint, AgentRenderer, credentials,
+        meta::{self, Kind, Scope},
     },
     sleep::{self, Availability, SleepFacts, Slices},
     status::ObservedPod,
@@ -66,9 +66,12 @@ impl Owner<'_> {
         is_asleep: bool,
         now: Timestamp,
     ) -> Result<SleepState, Error> {
-        let (scope, slice_names) = (renderer.scope(), renderer.slice_names());
-        let has_slices =
-            slice_names.iter().any(|it| self.cached(Kind::EndpointSlice, it).is_some());
+        let scope = renderer.scope();
+        let label = (meta::SET, scope.set.as_deref().unwrap_or_default());
+        let mut own_slices =
+            self.context.cache.labelled(Kind::EndpointSlice, &self.namespace, label);
+        own_slices.retain(|slice| self.owns(slice));
+        let has_slices = !own_slices.is_empty();
         let wants_sleep = renderer.may_sleep() && renderer.replicas() == 0;
         if !wants_sleep && !has_slices {
             return Ok(SleepState { is_asleep: false, is_changing: false });
@@ -86,13 +89,14 @@ impl Owner<'_> {
         });
         let wanted = endpoint
             .filter(|_| slices == Slices::Apply)
-            .map(|(ip, port)| renderer.activator_slices(ip, port));
-        for (name, slice) in slice_names.iter().zip(wanted.unwrap_or_default()) {
-            match slice {
-                Some(slice) => _ = self.apply(slice).await?,
-                None if slices == Slices::Keep => {}
-                None => self.delete_if_present(Kind::EndpointSlice, name).await?,
-            }
+            .map(|endpoint| renderer.activator_slices(&endpoint));
+        let wanted = Vec::from_iter(wanted.into_iter().flatten().flatten());
+        own_slices.retain(|own| wanted.iter().all(|it| it["metadata"]["name"] != own.name_any()));
+        for slice in wanted {
+            self.apply(slice).await?;
+        }
+        for unwanted in own_slices.iter().filter(|_| slices != Slices::Keep) {
+            self.delete(Kind::EndpointSlice, unwanted).await?;
         }
         let is_settled = is_asleep && matches!(activator.min(daemon), Availability::Up(_));
         Ok(SleepState { is_asleep, is_changing: !is_settled })
@@ -103,13 +107,20 @@ impl Owner<'_> {
         &self,
         renderer: &AgentRenderer,
         now: Timestamp,
-    ) -> Option<(IpAddr, u16)> {
+    ) -> Option<ActivatorEndpoint> {
         let pods = self.pods(&renderer.scope().name(names::ACTIVATOR), names::ACTIVATOR);
         let endpoint = |pod: &ObservedPod| {
-            let ip = pod.status.pod_ip.as_ref()?.parse().ok()?;
-            Some((pod.ready_for(now)?, (ip, renderer.activator_port(&pod.annotations)?)))
+            let endpoint = ActivatorEndpoint {
+                ip: pod.status.pod_ip.as_ref()?.parse().ok()?,
+                port: renderer.activator_port(&pod.annotations)?,
+                pod: pod.name.clone(),
+                uid: pod.uid.clone(),
+                node: pod.node.clone(),
+            };
+            Some((pod.ready_for(now)?, endpoint))
         };
-        pods.iter().filter_map(endpoint).min().map(|(_, endpoint)| endpoint)
+        let endpoints = pods.iter().filter_map(endpoint);
+        endpoints.min_by_key(|(ready_for, it)| (*ready_for, it.ip)).map(|(_, endpoint)| endpoint)
     }
 
     fn availability(&self, deployment: &str, now: Timestamp) -> Availability {

@@ -163,8 +163,7 @@ fn a_sets_requests_count_replicas_limits_and_the_largest_init_container() {
     });
     let spec = json!({"pattern": "Supervisor", "entry": "a", "agents": [agent]});
     let set = AgentSet::new("s", serde_json::from_value(spec).unwrap());
-    let found =
-        requests(&crate::render_set(&set, &crate::Image { name: "i".into(), pull_policy: None }));
+    let found = requests(&crate::render_set(&set, &crate::Image::named("i")));
     let mebibytes = found["memory"] / f64::from(1 << 20);
     assert_eq!((found["gpu"], (found["cpu"] * 1e3).round(), mebibytes), (6.0, 1520.0, 3136.0));
 }

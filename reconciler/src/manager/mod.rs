@@ -10,7 +10,7 @@ mod rate_limit;
 use std::{future::pending, io, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use kynomesh_api::Configuration;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -24,6 +24,9 @@ use crate::{control::Context, metrics::Metrics, render::Image, webhook::Webhook}
 
 /// How long a stopping pod keeps serving the webhook, until the API server stops sending to it.
 const SHUTDOWN_DELAY: Duration = Duration::from_secs(3);
+
+/// OpenShift annotates each pod with the constraint that has admitted it.
+const OPENSHIFT_CONSTRAINT: &str = "openshift.io/scc";
 
 /// A controller's settings.
 #[derive(Debug)]
@@ -49,7 +52,7 @@ pub async fn run(config: Config) -> Result<(), StartError> {
     let direct = connect().await?;
     let client = rate_limit::limited(direct.clone(), file.client_connection);
     let image = match image {
-        Some(name) => Image { name, pull_policy: None },
+        Some(name) => Image::named(name),
         None => own_image(&client, own_pod.as_deref().unwrap_or_default()).await?,
     };
     let metrics = Metrics::new().map_err(io::Error::other)?;
@@ -109,9 +112,13 @@ async fn own_image(client: &Client, pod: &str) -> Result<Image, StartError> {
     let pod = Api::<Pod>::default_namespaced(client.clone()).get(pod).await;
     let pod =
         pod.map_err(|error| StartError::Image(format!("its own pod cannot be read ({error})")))?;
+    let is_openshift = pod.annotations().contains_key(OPENSHIFT_CONSTRAINT);
     let mut containers = pod.spec.into_iter().flat_map(|spec| spec.containers);
     let own = containers.find(|container| container.name == "controller");
-    let image =
-        own.and_then(|own| Some(Image { name: own.image?, pull_policy: own.image_pull_policy }));
+    let image = own.and_then(|own| {
+        let image = Image::named(own.image?);
+        let volume_group = image.volume_group.filter(|_| !is_openshift);
+        Some(Image { pull_policy: own.image_pull_policy, volume_group, ..image })
+    });
     image.ok_or(StartError::Image("its pod has no container named controller".to_owned()))
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use k8s_openapi::{
     api::{
         apps::v1::*,
-        core::v1::{Container, PodSpec},
+        core::v1::{Container, ObjectReference, PodSpec},
         discovery::v1::*,
     },
     apimachinery::pkg::util::intstr::IntOrString::Int,
@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use super::{
     agent::AgentRenderer,
     build::build,
+    caller_volumes,
     container::{Image, ProbeTiming, escape_expansion, http_probe, mount, port, system_container},
     credentials,
     meta::{self, Scope},
@@ -60,17 +61,19 @@ pub(crate) fn activator(
         volumes.push(credentials::broker_identity(&renderer).volume(&format!("identity-{port}")));
         agent_ports.insert(&deploy.spec.agent.name, port);
     }
-    let keys = set.spec.security.as_ref().and_then(|it| it.api_keys_secret());
-    volumes.extend(keys.map(|secret| pod::optional_secret_volume("api-keys", secret)));
+    let mut volume_mounts =
+        Vec::from_iter(volumes.iter().map(|it| mount((&it.name, &directory(&it.name)))));
+    for (volume, mount) in caller_volumes::of(set.spec.security.as_ref()) {
+        volumes.push(volume);
+        volume_mounts.push(mount);
+    }
 
     let template = pod::template_with_no_rights(set);
     let ours = build!(Container {
         name: names::ACTIVATOR,
         args,
         ports: vec![port((names::ADMIN_PORT, ports::BROKER_ADMIN))],
-        volume_mounts: Vec::from_iter(
-            volumes.iter().map(|it| mount((&it.name, &directory(&it.name))))
-        ),
+        volume_mounts,
         readiness_probe: http_probe("/readyz", ports::BROKER_ADMIN, READINESS),
         liveness_probe: http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS),
     });
@@ -110,7 +113,7 @@ fn settings(renderer: &AgentRenderer, port: u16) -> AgentSettings {
     ];
     flags.extend(spec.agent.public_url().map(|url| format!("--public-base-url={url}")));
     flags.extend(spec.agent.broker_flags(true));
-    flags.extend(spec.security_flags(&directory("api-keys")));
+    flags.extend(spec.security_flags(caller_volumes::DIRECTORY));
     let variables = spec.agent.broker_container.iter().flat_map(|it| &it.env).flatten();
     let variables = variables.filter(|it| AgentSettings::takes_variable(&it.name));
     let variables = variables.filter_map(|it| Some((it.name.clone(), it.value.clone()?)));
@@ -121,6 +124,15 @@ fn settings(renderer: &AgentRenderer, port: u16) -> AgentSettings {
     }
 }
 
+/// Where an activator's pod takes one agent's calls.
+pub(crate) struct ActivatorEndpoint {
+    pub(crate) ip: IpAddr,
+    pub(crate) port: u16,
+    pub(crate) pod: String,
+    pub(crate) uid: Option<String>,
+    pub(crate) node: Option<String>,
+}
+
 impl AgentRenderer<'_> {
     /// This agent's port in an activator's pod that has these annotations, if it has one there.
     pub(crate) fn activator_port(&self, annotations: &Value) -> Option<u16> {
@@ -129,28 +141,43 @@ impl AgentRenderer<'_> {
         ports.get(&self.deploy.spec.agent.name).copied()
     }
 
-    /// The names of the slice for its own Service, and of the one for the ingress.
+    /// The names of the slice for its own Service, and of the one for the ingress. ingress-nginx sees
+    /// only a slice whose name begins with that of its Service.
     pub(crate) fn slice_names(&self) -> [String; 2] {
-        [names::ACTIVATOR, names::INGRESS].map(|part| format!("{}.{part}", self.deploy.name_any()))
+        let (ingress, agent) = (self.scope().name(names::INGRESS), &self.deploy.spec.agent.name);
+        [format!("{}.{}", self.deploy.name_any(), names::ACTIVATOR), format!("{ingress}.{agent}")]
     }
 
     /// Those two slices. They stand beside the ones that Kubernetes keeps for the agent's pods, so
     /// no Service is ever without an endpoint.
-    pub(crate) fn activator_slices(&self, ip: IpAddr, port: u16) -> [Option<Value>; 2] {
+    pub(crate) fn activator_slices(&self, activator: &ActivatorEndpoint) -> [Option<Value>; 2] {
+        let ActivatorEndpoint { ip, port, pod, uid, node } = activator;
         let (scope, [own, ingress]) = (self.scope(), self.slice_names());
+        // The clouds' load balancers skip an endpoint that names no pod, or no node.
+        let pod = build!(ObjectReference {
+            kind: "Pod",
+            namespace: &*scope.namespace,
+            name: &**pod,
+            uid: uid.clone(),
+        });
+        let endpoint = build!(Endpoint {
+            addresses: vec![ip.to_string()],
+            conditions: build!(EndpointConditions { ready: true, serving: true }),
+            node_name: node.clone(),
+            target_ref: pod,
+        });
         let slice = |name: &str, service: String| {
             let labels = scope.labels(&[
                 (meta::COMPONENT, names::ACTIVATOR),
                 ("kubernetes.io/service-name", &service),
                 ("endpointslice.kubernetes.io/managed-by", names::GROUP),
             ]);
-            let conditions = build!(EndpointConditions { ready: true });
             let slice = build!(EndpointSlice {
                 address_type: if ip.is_ipv4() { "IPv4" } else { "IPv6" },
-                endpoints: vec![build!(Endpoint { addresses: vec![ip.to_string()], conditions })],
+                endpoints: vec![endpoint.clone()],
                 ports: vec![build!(EndpointPort {
                     name: names::BROKER_PORT,
-                    port,
+                    port: *port,
                     protocol: "TCP"
                 })],
             });

@@ -118,8 +118,12 @@ impl AgentRenderer<'_> {
             let labels = self.labels(&[(meta::SERVICE_KIND, kind)]);
             self.scope().object(name, labels, build!(Service { spec }))
         };
-        let (name, ports) =
-            (self.deploy.name_any(), vec![service_port((names::ADMIN_PORT, ports::BROKER_ADMIN))]);
+        // A mesh carries calls to a pod's address only on the ports that a headless Service lists.
+        let ports = vec![
+            service_port((names::ADMIN_PORT, ports::BROKER_ADMIN)),
+            tls_port((names::SIBLING_PORT, ports::BROKER_SIBLINGS)),
+        ];
+        let name = self.deploy.name_any();
         let headless =
             build!(ServiceSpec { ports, cluster_ip: "None", publish_not_ready_addresses: true });
         [
@@ -146,6 +150,13 @@ pub(super) fn traffic_port() -> ServicePort {
     service_port((names::BROKER_PORT, ports::BROKER))
 }
 
+/// A mesh passes its bytes on unread.
+pub(super) fn tls_port(port: (&str, u16)) -> ServicePort {
+    build!(ServicePort { app_protocol: "tls", ..service_port(port) })
+}
+
+/// With no `appProtocol`, since it takes both TLS and plaintext. A mesh then looks at each
+/// connection, and a gateway would refuse `tcp`.
 pub(super) fn service_port((name, port): (&str, u16)) -> ServicePort {
     build!(ServicePort { name, port, target_port: name })
 }

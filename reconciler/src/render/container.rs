@@ -10,8 +10,8 @@ use kynomesh_api::{ContainerTemplate, PodTemplate};
 use super::build::build;
 
 pub(super) const BINARY: &str = "/bin/kynomesh";
-/// The user and group ID, unless the pod sets its own.
-pub(super) const NON_ROOT_ID: i64 = 65532;
+/// The image's user and group.
+const NON_ROOT_ID: i64 = 65532;
 
 /// The image of the containers that kynomesh adds. It has the binary at `/bin/kynomesh`.
 #[derive(Clone, Debug)]
@@ -20,6 +20,15 @@ pub struct Image {
     pub name: String,
     /// The default for those containers' `imagePullPolicy`.
     pub pull_policy: Option<String>,
+    /// The group that owns the journal's volume. Absent on OpenShift, which refuses all but its own.
+    pub volume_group: Option<i64>,
+}
+
+impl Image {
+    /// With Kubernetes' own pull policy, for a cluster that assigns no groups.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), pull_policy: None, volume_group: Some(NON_ROOT_ID) }
+    }
 }
 
 /// Completes a container that runs kynomesh itself, such as the broker. The result meets the
@@ -60,10 +69,12 @@ fn restricted(own: SecurityContext, pod: &PodTemplate) -> SecurityContext {
     // The API server refuses these settings together with `allowPrivilegeEscalation: false`.
     let escalates = own.privileged == Some(true) || added.any(|it| it == "CAP_SYS_ADMIN");
     let seccomp = build!(SeccompProfile { type_: "RuntimeDefault" });
+    // OpenShift assigns the user, and refuses a pod that names another. Elsewhere the image's holds.
+    let names_user = own.run_as_user.or(pod.run_as_user).is_some();
     let mut security = build!(SecurityContext {
         run_as_non_root: own.run_as_user != Some(0),
-        run_as_user: pod.run_as_user.filter(|user| *user != 0).unwrap_or(NON_ROOT_ID),
-        run_as_group: pod.run_as_group.unwrap_or(NON_ROOT_ID),
+        run_as_user: (pod.run_as_user == Some(0)).then_some(NON_ROOT_ID),
+        run_as_group: pod.run_as_group.or(names_user.then_some(NON_ROOT_ID)),
         allow_privilege_escalation: escalates,
         read_only_root_filesystem: true,
         capabilities: build!(Capabilities { drop: vec!["ALL".to_owned()] }),

@@ -13,9 +13,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    agent::service_port,
+    agent::tls_port,
     build::build,
-    container::{Image, NON_ROOT_ID, ProbeTiming, mount, plain_http_probe, port, system_container},
+    container::{Image, ProbeTiming, mount, plain_http_probe, port, system_container},
     credentials,
     meta::{self, Labels, Scope},
     pod::{self, IDENTITY, LIVENESS},
@@ -57,7 +57,7 @@ impl<'a> JournalRenderer<'a> {
     }
 
     pub(crate) fn service(&self) -> Value {
-        let spec = build!(ServiceSpec { selector: self.labels(), ports: vec![service_port(PORT)] });
+        let spec = build!(ServiceSpec { selector: self.labels(), ports: vec![tls_port(PORT)] });
         self.scope.object(&self.name, self.labels(), build!(Service { spec }))
     }
 
@@ -88,7 +88,9 @@ impl<'a> JournalRenderer<'a> {
     pub(crate) fn deployment(&self, storage: Storage, max_bytes: u64, image: &Image) -> Value {
         let mut template = pod::template_with_no_rights(self.set);
         let security = template.pod.security_context.get_or_insert_default();
-        security.fs_group.get_or_insert(security.run_as_group.unwrap_or(NON_ROOT_ID));
+        security.fs_group = security
+            .fs_group
+            .or(image.volume_group.map(|usual| security.run_as_group.unwrap_or(usual)));
         security.fs_group_change_policy.get_or_insert("OnRootMismatch".to_owned());
 
         let ours = self.container(storage, max_bytes);

@@ -4,6 +4,7 @@
 mod activator;
 mod agent;
 mod build;
+mod caller_volumes;
 mod container;
 pub(crate) mod cordon;
 pub(crate) mod credentials;
@@ -17,7 +18,7 @@ mod pod;
 mod rollout;
 
 pub(crate) use self::{
-    activator::activator,
+    activator::{ActivatorEndpoint, activator},
     agent::AgentRenderer,
     daemon::daemon,
     deployment::CertificateRollout,

@@ -15,12 +15,18 @@ use super::{
     meta::{self, Labels, Scope},
 };
 
+/// In Istio's ambient mode all traffic comes to this port, and the kubelet's probes from these addresses.
+const AMBIENT_TUNNEL: u16 = 15008;
+const AMBIENT_PROBES: [&str; 2] =
+    ["169.254.7.127/32", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"];
+
 /// Ports, and who may reach them.
 type Opening<'a> = (&'a [u16], Vec<NetworkPolicyPeer>);
 
 impl AgentRenderer<'_> {
     pub(crate) fn network_policy(&self) -> Option<Value> {
-        let [traffic, metrics] = named_peers(&self.deploy.spec.security.as_ref()?.rules)?;
+        let security = &self.deploy.spec.security.as_ref()?.settings;
+        let [traffic, metrics] = named_peers(security)?;
         let scope = self.scope();
         // An agent that may no longer sleep still gets the calls that the activator holds.
         let (agents, brokers) = match self.is_in_set {
@@ -32,6 +38,7 @@ impl AgentRenderer<'_> {
         };
         let spec = allow_only(
             self.selector(),
+            is_ambient(security),
             [
                 (&[ports::BROKER][..], [agents, traffic].concat()),
                 (&[ports::BROKER_ADMIN], metrics),
@@ -49,7 +56,11 @@ pub(crate) fn set_policies(set: &AgentSet) -> [(String, Option<Value>); 3] {
     let named = set.spec.security.as_ref().and_then(named_peers);
     let policy = |part, openings: Vec<Opening>| {
         let name = format!("{}.{part}", scope.prefix);
-        let spec = allow_only(scope.labels(&[(meta::COMPONENT, part)]), openings);
+        let spec = allow_only(
+            scope.labels(&[(meta::COMPONENT, part)]),
+            set.spec.security.as_ref().is_some_and(is_ambient),
+            openings,
+        );
         let labels = scope.labels(&[(meta::MANAGED_BY, meta::SET_CONTROLLER)]);
         let policy = named.is_some().then(|| scope.object(&name, labels, spec));
         (name, policy)
@@ -81,7 +92,7 @@ pub(crate) fn set_policies(set: &AgentSet) -> [(String, Option<Value>); 3] {
 
 /// Who may call and who may scrape, unless there are to be no policies.
 fn named_peers(security: &Security) -> Option<[Vec<NetworkPolicyPeer>; 2]> {
-    let AllowFrom { traffic, metrics } = security.allow_from.clone().unwrap_or_default();
+    let AllowFrom { traffic, metrics, .. } = security.allow_from.clone().unwrap_or_default();
     security.has_network_policies().then(|| [traffic, metrics].map(Option::unwrap_or_default))
 }
 
@@ -93,14 +104,28 @@ fn pods(labels: Labels) -> NetworkPolicyPeer {
     build!(NetworkPolicyPeer { pod_selector: meta::matching(labels) })
 }
 
-fn allow_only<'a>(pods: Labels, openings: impl IntoIterator<Item = Opening<'a>>) -> NetworkPolicy {
+fn is_ambient(security: &Security) -> bool {
+    security.allow_from.as_ref().is_some_and(|it| it.istio_ambient == Some(true))
+}
+
+fn allow_only<'a>(
+    pods: Labels,
+    is_ambient: bool,
+    openings: impl IntoIterator<Item = Opening<'a>>,
+) -> NetworkPolicy {
     let tcp = |&port: &u16| {
         build!(NetworkPolicyPort { port: IntOrString::Int(port.into()), protocol: "TCP" })
     };
+    let tunnel = is_ambient.then_some(&AMBIENT_TUNNEL);
     // To Kubernetes an empty `from` means everyone.
     let rules = openings.into_iter().filter(|(_, from)| !from.is_empty()).map(|(ports, from)| {
-        build!(NetworkPolicyIngressRule { from, ports: Vec::from_iter(ports.iter().map(tcp)) })
+        let ports = Vec::from_iter(ports.iter().chain(tunnel).map(tcp));
+        build!(NetworkPolicyIngressRule { from, ports })
     });
+    let probes =
+        AMBIENT_PROBES.map(|cidr| build!(NetworkPolicyPeer { ip_block: build!(IPBlock { cidr }) }));
+    let rules =
+        rules.chain(is_ambient.then(|| build!(NetworkPolicyIngressRule { from: probes.to_vec() })));
     let spec = build!(NetworkPolicySpec {
         pod_selector: meta::matching(pods),
         policy_types: vec!["Ingress".to_owned()],

@@ -17,6 +17,7 @@ use serde_json::json;
 use super::{
     agent::AgentRenderer,
     build::build,
+    caller_volumes,
     container::{
         BINARY, Image, ProbeTiming, environment, escape_expansion, field_variable, http_probe,
         mount, pod_name, port, system_container, variable,
@@ -29,7 +30,6 @@ const RUN: (&str, &str) = ("kynomesh-run", "/var/run/kynomesh-volume");
 const CONTROL: (&str, &str) = ("kynomesh-control", "/var/run/kynomesh-control");
 const CA: (&str, &str) = ("kynomesh-ca", "/etc/kynomesh/ca");
 const SERVING: (&str, &str) = ("kynomesh-tls", "/etc/kynomesh/tls");
-const API_KEYS: (&str, &str) = ("kynomesh-api-keys", "/etc/kynomesh/api-keys");
 pub(super) const IDENTITY: (&str, &str) = ("kynomesh-identity", "/etc/kynomesh/identity");
 /// `init-peers` creates this in the run volume, because the mode of the volume's root cannot be
 /// set.
@@ -106,8 +106,7 @@ pub(super) fn spec(renderer: &AgentRenderer, image: &Image) -> PodSpec {
         credentials::serving(renderer).volume(SERVING.0),
         credentials::broker_identity(renderer).volume(IDENTITY.0),
     ];
-    volumes
-        .extend(api_keys_secret(renderer).map(|secret| optional_secret_volume(API_KEYS.0, secret)));
+    volumes.extend(for_callers(renderer).into_iter().map(|(volume, _)| volume));
     volumes.extend(agent.volumes.iter().flatten().cloned());
     // The pod is Terminating while it retires, and then while it drains.
     let grace = agent.hold_seconds(renderer.is_in_set).saturating_add(agent.pod.grace_seconds());
@@ -219,9 +218,8 @@ fn init_peers(agent: &Agent, topology: &Topology, image: &Image, env: &[EnvVar])
     // It runs with the broker's group, so that the directory it creates has that group.
     let mut template = agent.init_container.clone().unwrap_or_default();
     let security = template.security_context.get_or_insert_default();
-    let of_broker =
-        agent.broker_container.as_ref().and_then(|it| it.security_context.as_ref()?.run_as_group);
-    security.run_as_group = security.run_as_group.or(of_broker);
+    let of_broker = agent.broker_container.as_ref().and_then(|it| it.security_context.as_ref());
+    security.run_as_group = security.run_as_group.or(of_broker.and_then(|it| it.run_as_group));
     let args = vec![
         "init-peers".to_owned(),
         format!("--run-dir={}/{RUN_SUBDIRECTORY}", RUN.1),
@@ -233,8 +231,8 @@ fn init_peers(agent: &Agent, topology: &Topology, image: &Image, env: &[EnvVar])
     system_container(ours, Some(&template), image, &agent.pod)
 }
 
-fn api_keys_secret<'a>(renderer: &AgentRenderer<'a>) -> Option<&'a str> {
-    renderer.deploy.spec.security.as_ref()?.rules.api_keys_secret()
+fn for_callers(renderer: &AgentRenderer) -> Vec<(Volume, VolumeMount)> {
+    caller_volumes::of(renderer.deploy.spec.security.as_ref().map(|it| &it.settings))
 }
 
 fn broker(
@@ -272,7 +270,14 @@ fn broker(
     flags.extend(grpc.map(|address| format!("--agent-grpc={address}")));
     flags.extend(agent.public_url().map(|url| format!("--public-base-url={url}")));
     flags.extend(agent.broker_flags(renderer.is_in_set));
-    flags.extend(renderer.deploy.spec.security_flags(API_KEYS.1).into_iter().chain(peer_flags));
+    flags.extend(
+        renderer
+            .deploy
+            .spec
+            .security_flags(caller_volumes::DIRECTORY)
+            .into_iter()
+            .chain(peer_flags),
+    );
     let mut args = vec!["broker".to_owned()];
     args.extend(flags.iter().map(|flag| escape_expansion(flag)));
     if renderer.is_in_set {
@@ -286,8 +291,8 @@ fn broker(
         ]);
         args.extend(shares_processes(renderer).then(|| "--hide-process".to_owned()));
     }
-    let volumes =
-        [CONTROL, SERVING, IDENTITY].into_iter().chain(api_keys_secret(renderer).map(|_| API_KEYS));
+    let mut volume_mounts = vec![run_directory(), mount(CONTROL), mount(SERVING), mount(IDENTITY)];
+    volume_mounts.extend(for_callers(renderer).into_iter().map(|(_, mount)| mount));
     let version = format!("metadata.annotations['{}']", meta::HASH);
     let own = [field_variable("POD_IP", "status.podIP"), field_variable("POD_VERSION", &version)];
     let max_hops = renderer.deploy.spec.max_hops_variable().filter(|_| renderer.is_in_set);
@@ -303,7 +308,7 @@ fn broker(
             port((names::ADMIN_PORT, ports::BROKER_ADMIN)),
             port((names::SIBLING_PORT, ports::BROKER_SIBLINGS)),
         ],
-        volume_mounts: Vec::from_iter([run_directory()].into_iter().chain(volumes.map(mount))),
+        volume_mounts,
         liveness_probe: without_hold(http_probe("/healthz", ports::BROKER_ADMIN, LIVENESS), agent),
         lifecycle: build!(Lifecycle { pre_stop: build!(LifecycleHandler { exec }) }),
     });

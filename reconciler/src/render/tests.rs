@@ -17,7 +17,7 @@ fn set(agent: Value, templates: Value) -> AgentSet {
 }
 
 fn object(set: &AgentSet, kind: &str, name: &str) -> Value {
-    let objects = render_set(set, &Image { name: "ours".into(), pull_policy: None });
+    let objects = render_set(set, &Image::named("ours"));
     objects.into_iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
 }
 
@@ -149,7 +149,7 @@ fn a_template_changes_only_what_it_names_in_our_containers() {
     for container in [&agent, &daemon].map(|pod| &pod["spec"]["containers"][0]) {
         let resources = json!({"limits": {"memory": "16Mi"}, "requests": {"cpu": "10m"}});
         assert_eq!(container["resources"], resources);
-        assert_has(&container["securityContext"], &json!({"runAsGroup": 7, "runAsUser": 65532}));
+        assert_has(&container["securityContext"], &json!({"runAsGroup": 7, "runAsNonRoot": true}));
         assert_eq!(container["imagePullPolicy"], "Never");
     }
     assert_eq!(agent["spec"]["initContainers"][0]["securityContext"]["runAsGroup"], 7);
@@ -212,7 +212,7 @@ fn pods_keep_their_versions() {
         .map(|name| pod(&set, name)["metadata"]["annotations"][meta::HASH].take());
     assert_eq!(
         hashes,
-        ["8d21a840e49e947c", "1b4dd986084f8c8b", "cc3c0f6b17fc9e87", "220c63ca5787b1f2"]
+        ["54a103c93c1c86ba", "1de6a4ee7751a657", "1e8570078227fe51", "09b27625c6ea9561"]
     );
 }
 
@@ -285,7 +285,7 @@ fn only_what_a_broker_needs_of_the_journal_restarts_it() {
         assert!(text(&plain).contains("s--journal.default.svc:9434"), "{name}");
         assert_eq!(text(&told_apart).contains("X-User,X-Org"), name != "s-daemon");
     }
-    let objects = render_set(&off, &Image { name: "ours".into(), pull_policy: None });
+    let objects = render_set(&off, &Image::named("ours"));
     assert!(!json!(objects).to_string().to_lowercase().contains("journal"));
 }
 
@@ -298,7 +298,7 @@ fn with_postgres_the_journal_has_no_volume_and_only_it_gets_the_url() {
     assert_eq!(url["valueFrom"]["secretKeyRef"], json!({"name": "team-db", "key": "url"}));
     assert_eq!(spec["template"]["spec"]["volumes"][2]["secret"]["secretName"], "team-db");
     assert!(!spec.to_string().contains("--dir"));
-    for object in render_set(&set, &Image { name: "ours".into(), pull_policy: None }) {
+    for object in render_set(&set, &Image::named("ours")) {
         assert_ne!(object["kind"], "PersistentVolumeClaim");
         assert_eq!(object.to_string().contains("team-db"), object["spec"] == spec);
     }
@@ -308,7 +308,7 @@ fn with_postgres_the_journal_has_no_volume_and_only_it_gets_the_url() {
 fn the_journal_shares_no_name_with_an_agent_and_none_of_the_daemons_rights() {
     let daemon = json!({"serviceAccountName": "own", "nodeSelector": {"a": "b"}});
     let set = set(json!({"name": "journal"}), json!({"daemon": daemon}));
-    let objects = render_set(&set, &Image { name: "ours".into(), pull_policy: None });
+    let objects = render_set(&set, &Image::named("ours"));
     let keys = objects.iter().map(|it| json!([it["kind"], it["metadata"]["name"]]).to_string());
     assert_eq!(std::collections::BTreeSet::from_iter(keys).len(), objects.len());
     let expected = json!({
@@ -316,4 +316,30 @@ fn the_journal_shares_no_name_with_an_agent_and_none_of_the_daemons_rights() {
         "securityContext": {"fsGroup": 65532, "fsGroupChangePolicy": "OnRootMismatch"},
     });
     assert_has(&pod(&set, "s--journal")["spec"], &expected);
+}
+
+#[test]
+fn openshift_finds_no_user_named_and_istio_finds_each_port() {
+    let mut set = set(json!({"scale": {"min": 0}}), Value::Null);
+    let image = Image { volume_group: None, ..Image::named("ours") };
+    let objects = json!(render_set(&set, &image)).to_string();
+    for field in ["runAsUser", "runAsGroup", "fsGroup\""] {
+        assert!(!objects.contains(field), "{field}");
+    }
+    for (service, port) in [("s-a-headless", 8492), ("s--journal", 9434)] {
+        let ports = object(&set, "Service", service)["spec"]["ports"].take();
+        let listed = ports.as_array().unwrap().iter().find(|it| it["port"] == port);
+        assert_eq!(listed.unwrap()["appProtocol"], "tls");
+    }
+    for is_ambient in [false, true] {
+        let security = json!({"allowFrom": {"istioAmbient": is_ambient}});
+        set.spec.security = serde_json::from_value(security).unwrap();
+        for name in ["s-a", "s.activator", "s.daemon", "s.journal"] {
+            let policy = object(&set, "NetworkPolicy", name).to_string();
+            assert_eq!(
+                ["15008", "169.254.7.127/32"].map(|it| policy.contains(it)),
+                [is_ambient; 2]
+            );
+        }
+    }
 }

@@ -85,6 +85,7 @@ pub(crate) fn deploy_status(
     };
     let states = ConditionStates([("Deployed", deployed), ("PodsHealthy", healthy)]);
     let mut conditions = states.conditions(&old.conditions, generation, now);
+    conditions.extend(states.overall_conditions(&old.conditions, generation, now));
     let (failure, mut summary) = (states.failure(), states.summary());
     if let Some(verdict) = observed.verdict {
         let state = verdict_state(&verdict, observed.has_daemon);

@@ -78,6 +78,27 @@ impl<const N: usize> ConditionStates<N> {
         self.failure().or(message.cloned())
     }
 
+    /// The conditions by which Flux and other kstatus clients tell how the whole object stands.
+    /// `Reconciling` and `Stalled` are there only while they are true.
+    fn overall_conditions(
+        &self,
+        old: &Option<Vec<Condition>>,
+        generation: Option<i64>,
+        now: &Time,
+    ) -> Vec<Condition> {
+        let pending = self.0.iter().find(|(_, it)| matches!(it, ConditionState::Pending(_)));
+        let unready = self.failure().map(|cause| ("Stalled", cause));
+        let Some((kind, cause)) =
+            unready.or(pending.map(|(_, it)| ("Reconciling", it.cause().clone())))
+        else {
+            let ready = ConditionStates([("Ready", ConditionState::met("Ready"))]);
+            return ready.conditions(old, generation, now);
+        };
+        let ready = ConditionState::Pending(cause.clone());
+        ConditionStates([("Ready", ready), (kind, ConditionState::Met(cause))])
+            .conditions(old, generation, now)
+    }
+
     fn conditions(
         &self,
         old: &Option<Vec<Condition>>,

@@ -25,6 +25,8 @@ const STABLE_SECONDS: i64 = 600;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ObservedPod {
     pub(crate) name: String,
+    pub(crate) uid: Option<String>,
+    pub(crate) node: Option<String>,
     pub(crate) replica_set: Option<String>,
     pub(crate) annotations: serde_json::Value,
     pub(crate) status: PodStatus,

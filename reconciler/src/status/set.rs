@@ -53,6 +53,7 @@ pub(crate) fn set_status(
     ]);
     let failure = states.failure().filter(|_| !observed.is_deleting);
     let mut conditions = states.conditions(&old.conditions, observed.generation, now);
+    conditions.extend(states.overall_conditions(&old.conditions, observed.generation, now));
     conditions.extend(observed.journal.conditions(&old.conditions, observed.generation, now));
     let summary = states.summary().or_else(|| observed.journal.failures().next().cloned());
     let mut status = AgentSetStatus {

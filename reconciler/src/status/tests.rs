@@ -12,6 +12,8 @@ fn pod(hash: &str, is_ready: bool, agent: Value) -> ObservedPod {
     let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": at(0)});
     let status = json!({"conditions": [ready], "initContainerStatuses": [agent]});
     ObservedPod {
+        node: None,
+        uid: None,
         replica_set: Some(hash.to_owned()),
         name: "p".into(),
         annotations: json!({crate::render::meta::HASH: hash}),
@@ -59,7 +61,7 @@ fn a_rollout_shows_in_the_counts_and_the_hashes_and_time_alone_changes_nothing()
     assert_eq!((done.current_hash, done.last_scaled_at), (Some("new".into()), Some(at(3))));
     let changes: Vec<_> =
         done.conditions.unwrap().into_iter().map(|it| it.last_transition_time).collect();
-    assert_eq!(changes, [at(1), at(4)]);
+    assert_eq!(changes, [at(1), at(4), at(4)]);
 }
 
 #[test]
@@ -177,7 +179,7 @@ fn the_journals_trouble_is_told_once_and_fails_no_set() {
 
     let off = after(&first, ObservedJournal::off(Some("c"))).0;
     let reasons: Vec<_> = off.conditions.iter().flatten().map(|it| &it.reason).collect();
-    assert_eq!(reasons, ["Valid", "Deployed", "AgentsReady", "Disabled"]);
+    assert_eq!(reasons, ["Valid", "Deployed", "AgentsReady", "Ready", "Disabled"]);
     assert_eq!(off.message, None);
 }
 

@@ -3,5 +3,6 @@
 mod every_operation;
 mod keys;
 mod private_tasks;
+mod rules;
 mod tokens;
 mod topology;

@@ -30,6 +30,36 @@ async fn status(broker: &Broker, token: &str) -> u16 {
 }
 
 #[tokio::test]
+async fn a_client_id_stands_for_a_missing_audience_a_clock_may_be_ahead_and_the_log_has_each_cause()
+{
+    let key = Key::new("1");
+    let (issuer, broker, _agent) = Issuer::start(&[&key]).await;
+    let of_client = |audience: Value, client: &str| {
+        let mut claims = issuer.claims_with("aud", audience);
+        claims["client_id"] = json!(client);
+        key.sign(&claims)
+    };
+    let with_time = |name, seconds| {
+        key.sign(&issuer.claims_with(name, json!(get_current_timestamp() as i64 + seconds)))
+    };
+    for (token, expected) in [
+        (of_client(Value::Null, "team"), 200),
+        (of_client(Value::Null, "another"), 401),
+        (of_client(json!("another"), "team"), 401),
+        (with_time("nbf", 30), 200),
+        (with_time("exp", -30), 401),
+        (Key::new("2").sign(&issuer.claims()), 401),
+    ] {
+        assert_eq!(status(&broker, &token).await, expected);
+    }
+    let lines = broker.stop_and_find("refused a token").await;
+    let causes = Vec::from_iter(
+        lines.iter().map(|it| serde_json::from_str::<Value>(it).unwrap()["cause"].take()),
+    );
+    assert_eq!(causes, ["its audience is not listed", "it has expired", "its key id is unknown"]);
+}
+
+#[tokio::test]
 async fn only_a_token_that_is_right_in_every_way_lets_its_holder_in() {
     let key = Key::new("1");
     let (issuer, broker, mut agent) = Issuer::start(&[&key]).await;
@@ -159,4 +189,32 @@ async fn unknown_key_ids_share_a_fetch_and_an_outage_locks_out_no_known_key() {
     issuer.publish(&[]);
     assert_eq!(status(&broker, &token(&unknown, 0)).await, 503);
     assert_eq!((broker.probe("/readyz").await, status(&broker, &token(&key, 1)).await), (200, 200));
+}
+
+#[tokio::test]
+async fn an_issuers_keys_may_be_under_a_private_authority_and_need_a_token() {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let file = |flag: &str, content: String| {
+        let path = directory.path().join(flag);
+        std::fs::write(&path, content).unwrap();
+        format!("--{flag}={}", path.display())
+    };
+    // A broker gives the keys' server its TLS.
+    let tls =
+        [file("tls-cert", made.cert.pem()), file("tls-key", made.signing_key.serialize_pem())];
+    let (front, mut key_server) = brokered(&[&tls[0], &tls[1]]).await;
+    let (key, issuer) = (Key::new("1"), Issuer::serve(&[]).await);
+    let [name, audience] = issuer.flags();
+    let url = format!("--jwks-url=https://{}/keys", front.address);
+    let files = [file("jwks-ca", made.cert.pem()), file("jwks-token-file", "own\n".into())];
+    let broker =
+        Broker::start(&[&name, &audience, &url, &files[0], &files[1], "--passthrough"]).await;
+    let fetch_of_keys = key_server.next().await;
+    assert_eq!(fetch_of_keys.request.headers()["authorization"], "Bearer own");
+    fetch_of_keys.answer(Response::builder(), json!({"keys": [key.public()]}).to_string());
+    let agent = Agent::start(&broker.agent_socket());
+    agent.serve("/page", Response::builder(), "");
+    broker.probe("/readyz").await;
+    assert_eq!(status(&broker, &key.sign(&issuer.claims())).await, 200);
 }

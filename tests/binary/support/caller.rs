@@ -140,7 +140,11 @@ impl Answer {
     pub(crate) fn assert_fault(&self, binding: Binding, status: u16, reason: &str) {
         if binding == Binding::Grpc {
             assert_eq!(self.status, 200);
-            let code = if status == 429 { Code::ResourceExhausted } else { Code::Unavailable };
+            let code = match status {
+                403 => Code::PermissionDenied,
+                429 => Code::ResourceExhausted,
+                _ => Code::Unavailable,
+            };
             return self.assert_grpc_error(code, reason);
         }
         assert_eq!(self.status, status, "{}", self.text());

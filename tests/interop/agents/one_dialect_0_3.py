@@ -1,15 +1,21 @@
-"""A stock a2a-sdk 0.3 agent that serves only JSON-RPC. It behaves like one_dialect_1_0.py."""
+"""A stock a2a-sdk 0.3 agent that serves JSON-RPC, or the binding it is given.
+
+It behaves like one_dialect_1_0.py.
+"""
 
 import asyncio
 import itertools
 import json
 import os
 import socket
+import sys
 
+import grpc
 import uvicorn
+from a2a.grpc.a2a_pb2_grpc import add_A2AServiceServicer_to_server
 from a2a.server.agent_execution import AgentExecutor
-from a2a.server.apps import A2AStarletteApplication
-from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.apps import A2ARESTFastAPIApplication, A2AStarletteApplication
+from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
 from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentSkill, Part, TaskState, TextPart
 from a2a.utils import new_agent_text_message, new_task
@@ -63,23 +69,37 @@ class Mirror(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
-listener = socket.create_server(("127.0.0.1", 0))
-http = f"localhost:{listener.getsockname()[1]}"
-card = AgentCard(
-    name="Mirror Agent",
-    description="Mirrors a message.",
-    version="1",
-    url=f"http://{http}/",
-    capabilities=AgentCapabilities(streaming=True, push_notifications=True),
-    supports_authenticated_extended_card=True,
-    default_input_modes=[],
-    default_output_modes=[],
-    skills=[AgentSkill(id="paint", name="Paint", description="Paints a wall.", tags=[])],
-)
-handler = DefaultRequestHandler(
-    Mirror(), InMemoryTaskStore(), push_config_store=InMemoryPushNotificationConfigStore()
-)
-extended = card.model_copy(update={"name": "extended"})
-app = A2AStarletteApplication(card, handler, extended_agent_card=extended).build()
-print(json.dumps({"message": "listening", "http": http}), flush=True)
-uvicorn.Server(uvicorn.Config(app, access_log=False)).run([listener])
+async def main(binding="JSONRPC"):
+    listener = socket.create_server(("127.0.0.1", 0))
+    http = f"localhost:{listener.getsockname()[1]}"
+    server = grpc.aio.server()
+    target = f"localhost:{server.add_insecure_port('127.0.0.1:0')}"
+    card = AgentCard(
+        name="Mirror Agent",
+        description="Mirrors a message.",
+        version="1",
+        url={"JSONRPC": f"http://{http}/", "HTTP+JSON": f"http://{http}/rest", "GRPC": target}[
+            binding
+        ],
+        preferred_transport=binding,
+        capabilities=AgentCapabilities(streaming=True, push_notifications=True),
+        supports_authenticated_extended_card=True,
+        default_input_modes=[],
+        default_output_modes=[],
+        skills=[AgentSkill(id="paint", name="Paint", description="Paints a wall.", tags=[])],
+    )
+    handler = DefaultRequestHandler(
+        Mirror(), InMemoryTaskStore(), push_config_store=InMemoryPushNotificationConfigStore()
+    )
+    extended = card.model_copy(update={"name": "extended"})
+    app = A2AStarletteApplication(card, handler, extended_agent_card=extended).build()
+    if binding == "HTTP+JSON":
+        app.mount("/rest", A2ARESTFastAPIApplication(card, handler, extended).build())
+    if binding == "GRPC":
+        add_A2AServiceServicer_to_server(GrpcHandler(extended, handler), server)
+        await server.start()
+    print(json.dumps({"message": "listening", "http": http}), flush=True)
+    await uvicorn.Server(uvicorn.Config(app, access_log=False)).serve([listener])
+
+
+asyncio.run(main(*sys.argv[1:]))

@@ -100,7 +100,7 @@ fn only_a_dialect_that_the_agent_lacks_is_translated_and_within_its_version_if_i
 
 #[test]
 fn nothing_is_offered_for_an_agent_that_has_no_dialect() {
-    assert!(offer(&json!({"url": "a:1", "preferredTransport": "GRPC"})).is_none());
+    assert!(offer(&json!({"url": "a:1", "preferredTransport": "CARRIER"})).is_none());
     assert!(offer(&json!({"error": "starting"})).is_none());
 }
 

@@ -33,7 +33,10 @@ fn each_kind_of_part_has_its_form_in_0_3() {
     ]);
     let sent = params_of(&send(&jsonrpc("SendMessage", send_params(new)), JsonRpc0_3).unwrap());
     let message = json!({"kind": "message", "messageId": "m", "role": "user", "parts": old});
-    assert_eq!(sent, json!({"message": message, "configuration": {"blocking": true}}));
+    assert_eq!(
+        sent,
+        json!({"message": message, "configuration": {"blocking": true, "acceptedOutputModes": []}})
+    );
 }
 
 #[test]

@@ -177,7 +177,14 @@ fn any_request_survives_each_codec_or_is_refused_by_name() {
     check(
         |operation| types_of(operation, Version::V1_0).unwrap().0,
         |operation, params, dialect| {
-            let there = send(&jsonrpc(operation.name().unwrap(), params), dialect)?;
+            let there = send(&jsonrpc(operation.name().unwrap(), &*params), dialect);
+            let has_webhook = operation == Operation::CreatePushConfig
+                || params["configuration"].get("taskPushNotificationConfig").is_some();
+            if dialect == JsonRpc0_3 && has_webhook {
+                assert!(there.is_err_and(|it| it.message.contains("would call the webhook")));
+                return Ok(params.clone());
+            }
+            let there = there?;
             Ok(params_of(&send(&there, JsonRpc).unwrap()))
         },
     );

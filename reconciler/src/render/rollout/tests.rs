@@ -15,7 +15,7 @@ impl Cluster {
     /// It has rolled out the image `good`.
     fn new() -> Self {
         let (deploy, pods) = (AgentDeploy::new("s-a", Default::default()), Vec::new());
-        let image = Image { name: "ours".into(), pull_policy: None };
+        let image = Image::named("ours");
         let mut this = Self { deploy, image, deployment: Value::Null, pods };
         assert_eq!(this.edit("good", json!({})), None);
         this.replace_pods();

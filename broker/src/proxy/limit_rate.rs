@@ -1,0 +1,36 @@
+//! Refuses a send beyond `callsPerMinute`. It is counted at the first broker that it comes to.
+
+use std::rc::Rc;
+
+use kynomesh_a2a::Operation;
+
+use crate::{
+    admission::CallerKey,
+    config::IpRange,
+    net::{Fault, FnLayer, RequestExt, caller_address, from_fn},
+    siblings::Question,
+    slots::RateLimiter,
+};
+
+pub(crate) fn layer(limiter: RateLimiter, trusted_proxies: Vec<IpRange>) -> FnLayer {
+    let limiter = Rc::new(limiter);
+    from_fn(move |request, inner| {
+        if limiter.cap.calls_per_minute().is_none() || Question::is_from_sibling(&request) {
+            return inner.call(request);
+        }
+        let call = request.info();
+        // A batch has no operation of its own, and may hold sends.
+        let may_send = call.is_send() || call.is_a2a() && call.operation() == Operation::Unknown;
+        if !may_send {
+            return inner.call(request);
+        }
+        let caller = CallerKey::of(call, || caller_address(request.headers(), &trusted_proxies));
+        let (limiter, inner) = (limiter.clone(), inner.clone());
+        Box::pin(async move {
+            match limiter.count(caller).await {
+                Ok(()) => inner.call(request).await,
+                Err(wait) => request.refuse(Fault::CallerAtRate(wait.as_secs() as u16 + 1)).await,
+            }
+        })
+    })
+}
