@@ -20,6 +20,7 @@ impl Activators {
         match self.0.iter_mut().find(|(known, _)| known.same_channel(plans)) {
             Some((_, last)) => Some(std::mem::replace(last, report)),
             None => {
+                self.0.retain(|(known, _)| !known.is_closed());
                 // A new one is answered even if the plan is empty.
                 plans.send_modify(|_| ());
                 self.0.push((plans.clone(), report));
@@ -29,9 +30,9 @@ impl Activators {
     }
 
     /// Absent if no activator is connected.
-    pub(crate) fn held_calls(&mut self) -> Option<u32> {
-        self.0.retain(|(plans, _)| !plans.is_closed());
-        self.0.iter().map(|(_, last)| last.calls).reduce(u32::saturating_add)
+    pub(crate) fn held_calls(&self) -> Option<u32> {
+        let connected = self.0.iter().filter(|(plans, _)| !plans.is_closed());
+        connected.map(|(_, last)| last.calls).reduce(u32::saturating_add)
     }
 
     /// Sends each a plan, if that differs from its last.

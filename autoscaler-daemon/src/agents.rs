@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kynomesh_api::{AgentDeploy, CardStatus, Pattern};
+use kynomesh_api::{AgentDeploy, CardStatus};
 use kynomesh_proto::daemon::{HeldCalls, LoadReport, OwnerHints, OwnerQuery};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
@@ -23,6 +23,7 @@ use crate::{
     journal::tracker::JournalTracker,
     planner::PlanSender,
     rollout::judge::RolloutDecision,
+    team::TeamNews,
 };
 
 /// A shared handle to every agent's state, by the agent's short name.
@@ -111,10 +112,12 @@ impl AgentTable {
         agents.retain(|name, _| deploys.iter().any(|deploy| deploy.spec.agent.name == *name));
         self.journal().expire(now);
         let loops = find_loops(deploys, &mut agents, now);
+        let entry =
+            deploys.iter().find(|it| it.spec.topology.as_ref().is_some_and(|it| it.is_entry));
         let assess = |(deploy, looping): (&AgentDeploy, _)| {
-            let waits_for_peer = has_slow_peer(deploy, &agents);
+            let news = TeamNews::gather(deploy, entry, &agents);
             let agent = agents.entry(deploy.spec.agent.name.clone()).or_default();
-            agent.autoscaler.has_slow_peer = waits_for_peer;
+            news.tell(agent, now);
             agent.rollouts.set_idle_window(self.idle_window);
             agent.monitor.looping = looping;
             agent.assess(deploy, now)
@@ -212,15 +215,6 @@ fn find_loops(
     let sends =
         agents.iter_mut().map(|(name, agent)| (name.as_str(), agent.sends.recent(now))).collect();
     deploys.iter().map(|it| find_loop(&it.spec.agent.name, &sends, it.spec.max_hops()?)).collect()
-}
-
-/// Whether calls to one of the agent's peers may be slow for lack of replicas, as of that peer's last
-/// assessment. Under Handoff each agent is the others' peer, so none could be blamed.
-fn has_slow_peer(deploy: &AgentDeploy, agents: &BTreeMap<String, AgentState>) -> bool {
-    let topology = deploy.spec.topology.as_ref().filter(|it| it.pattern != Some(Pattern::Handoff));
-    let peers = topology.iter().flat_map(|it| &it.peers);
-    let mut assessed = peers.filter_map(|peer| agents.get(&peer.name)?.latest.as_ref());
-    assessed.any(|(_, assessment)| assessment.may_be_slow)
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ mod operator;
 mod planner;
 mod rollout;
 mod run;
+mod team;
 
 pub use self::{
     api::{
@@ -38,6 +39,7 @@ pub use self::{
         agent::{Assessment, Autoscaler, ReplicaCounts},
         capacity_test::CapacityTest,
         decide::Decision,
+        forecast::TeamView,
         history::ScaleEvent,
         knee::{Knee, KneeBasis},
     },

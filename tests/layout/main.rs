@@ -39,7 +39,7 @@ const BROKER_ORDER: [&str; 20] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 18] = [
+const DAEMON_ORDER: [&str; 19] = [
     "config",
     "operator",
     "autoscaler",
@@ -53,6 +53,7 @@ const DAEMON_ORDER: [&str; 18] = [
     "callers",
     "journal",
     "agent_state",
+    "team",
     "agents",
     "api",
     "journal_link",

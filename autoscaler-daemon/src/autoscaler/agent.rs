@@ -10,6 +10,7 @@ use super::{
     cordon::{CordonInput, Cordons},
     curve::RecentCalls,
     decide::{Decider, Decision, DecisionInput},
+    forecast::{Forecaster, TeamView},
     knee::{Knee, KneeBasis},
     learner::Learner,
     replicas::{ReplicaTracker, TotalLoad},
@@ -34,6 +35,7 @@ pub struct Autoscaler {
     pub(crate) learner: Learner,
     pub(crate) recent: RecentCalls,
     pub(crate) shedding: Shedding,
+    pub(crate) forecaster: Forecaster,
     pub(crate) decider: Decider,
     pub(crate) returns: CallerReturns,
     pub(crate) cordons: Cordons,
@@ -43,6 +45,8 @@ pub struct Autoscaler {
     pub(crate) held_calls: u32,
     /// Whether an agent that this one calls [may be slow](Assessment::may_be_slow).
     pub has_slow_peer: bool,
+    /// Set it to [`Self::team_view`] before each assessment.
+    pub team: TeamView,
 }
 
 /// The autoscaler's result for one agent at one time.
@@ -88,10 +92,8 @@ impl Autoscaler {
             RateLimitScope::Replica => (cap, None),
             RateLimitScope::Agent => (None, cap),
         };
-        if self.has_slow_peer {
-            self.learner.slow_peer_at = Some(now);
-        }
-        self.learner.tick(now);
+        self.learner.note_peers(self.has_slow_peer, now);
+        self.learner.tick(now, self.team.waiting_share);
         self.recent.tick(now);
         let set = |calls| Knee { calls, confidence: 1.0, basis: KneeBasis::Set };
         let knee = match scale.replica_capacity {
@@ -110,6 +112,8 @@ impl Autoscaler {
             * self.learner.typical_seconds.unwrap_or(1.0);
         let has_ready_reports = load.serving >= counts.ready.clamp(1, counts.desired.max(1));
         let uncordoned = self.cordons.uncordoned(counts.desired);
+        let capacity = knee.calls * f64::from(counts.ready);
+        let expected = self.forecaster.tick(now, &load, capacity, self.team);
         let need = self.decider.decide(&DecisionInput {
             now,
             scale,
@@ -117,6 +121,7 @@ impl Autoscaler {
             cordoned: counts.desired - uncordoned,
             knee,
             demand: load.inflight + f64::from(load.lacking_slots) + refused_load.min(load.inflight),
+            expected,
             is_complete: has_ready_reports,
             cap: agent_cap,
         });
@@ -148,6 +153,12 @@ impl Autoscaler {
         }
     }
 
+    /// What it needs to know of the set's `entry`, unless it is that, and of the `peers` that it waits for.
+    pub fn team_view(&self, entry: Option<&Self>, peers: &[&Self]) -> TeamView {
+        let peers = Vec::from_iter(peers.iter().map(|it| &it.forecaster));
+        self.forecaster.team_view(entry.map(|it| &it.forecaster), &peers)
+    }
+
     /// Turns the replicas that the load needs into the count to have. Also returns whether the
     /// reports are complete.
     fn apply_cordons(
@@ -175,7 +186,7 @@ impl Autoscaler {
 
     /// An agent that refuses calls beyond a limit may still slow down before that.
     fn learned_knee(&self, now: Duration) -> Knee {
-        let by_durations = self.learner.penalties.knee();
+        let by_durations = self.learner.penalties.knee().for_waiting_share(self.team.waiting_share);
         match self.shedding.limit(now) {
             Some(calls)
                 if calls < by_durations.calls || by_durations.basis != KneeBasis::Learned =>

@@ -45,7 +45,7 @@ impl RecentCalls {
     pub(crate) fn curve(&self, knee: f64) -> Curve {
         let [shared, queued] = [OverloadModel::Shared, OverloadModel::Queued].map(|overload| {
             let points = self.all.points(overload);
-            (fit(&points, knee), points)
+            (fit(&points, knee, 0.0), points)
         });
         let ((baseline, _), points) = if queued.0.1 < shared.0.1 { queued } else { shared };
         let reliable = points.iter().filter(|point| point.calls >= MIN_CALLS);

@@ -93,9 +93,14 @@ impl Batch {
 }
 
 /// Fits the points to a knee. Returns the baseline time, and the weighted sum of squared residuals.
-pub(crate) fn fit(points: &[Point], knee: f64) -> (Baseline, f64) {
+///
+/// The agent's own load does not slow the `waiting_share` of a call's time in which it waits for peers.
+pub(crate) fn fit(points: &[Point], knee: f64, waiting_share: f64) -> (Baseline, f64) {
     let log_knee = knee.ln();
-    let baseline = |point: &Point| point.log_seconds - (point.log_load - log_knee).max(0.0);
+    let baseline = |point: &Point| match point.log_load - log_knee {
+        ..=0.0 => point.log_seconds,
+        log_overload => point.log_seconds - ((1.0 - waiting_share) * log_overload.exp_m1()).ln_1p(),
+    };
     let weight: f64 = points.iter().map(|point| point.weight).sum();
     let mean = points.iter().map(|point| point.weight * baseline(point)).sum::<f64>() / weight;
     let error = points.iter().map(|point| point.weight * (baseline(point) - mean).powi(2)).sum();

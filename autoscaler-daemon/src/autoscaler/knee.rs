@@ -21,6 +21,9 @@ const MAX_PENALTY: f32 = 18.0;
 /// take less than twice as long. The one call is a margin for small knees, which are the least sure.
 const GUESS_FACTOR: f64 = 2.5;
 const FIRST_GUESS: f64 = 6.0;
+/// An agent that waits for peers for over this share of its time gets a lower guess, of this many
+/// times the load that showed no slowdown. Its own is hard to tell from theirs, and they all add up.
+const GUESS_WHILE_WAITING: (f64, f64) = (0.1, 1.6);
 
 pub(crate) fn candidate(index: usize) -> f64 {
     (index as f64 / PER_DOUBLING as f64).exp2()
@@ -49,6 +52,17 @@ pub enum KneeBasis {
 }
 
 impl Knee {
+    /// For an agent that waits for peers in this share of its time.
+    pub(crate) fn for_waiting_share(self, share: f64) -> Self {
+        let (least_share, factor) = GUESS_WHILE_WAITING;
+        match self.basis {
+            KneeBasis::AtLeast(proven) if share > least_share => {
+                Self { calls: self.calls.min(FIRST_GUESS.max(proven * factor)), ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// The calls that a replica is known to carry at full speed, without the part that is a guess.
     pub(crate) fn proven_calls(self) -> f64 {
         match self.basis {

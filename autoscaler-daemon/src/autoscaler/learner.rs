@@ -40,6 +40,8 @@ const MAX_MISFIT: f64 = 10.0;
 /// seconds before the batch began, and this many typical calls.
 const PEER_SECONDS: f64 = 3.0;
 const PEER_CALL_DURATIONS: f64 = 6.0;
+/// A peer that lacks replicas for less of a call's time than this hardly slows it.
+const SLOW_PEER_SHARE: f64 = 0.5;
 
 #[derive(Debug, Default)]
 pub(crate) struct Learner {
@@ -52,8 +54,9 @@ pub(crate) struct Learner {
     misfit: f64,
     batch: Batch,
     batch_began: Option<Duration>,
-    /// The last time at which the agent may have been waiting for a peer that lacked replicas.
-    pub(crate) slow_peer_at: Option<Duration>,
+    /// The recent share of the time in which a peer has lacked replicas, and when that was last too much.
+    slow_peer_share: f64,
+    slow_peer_at: Option<Duration>,
 }
 
 impl Learner {
@@ -62,8 +65,17 @@ impl Learner {
         self.batch_began.get_or_insert(now);
     }
 
-    /// Learns from the batch, if it is full.
-    pub(crate) fn tick(&mut self, now: Duration) {
+    /// Call it about once a second.
+    pub(crate) fn note_peers(&mut self, is_one_slow: bool, now: Duration) {
+        let seconds = self.typical_seconds.unwrap_or(1.0).max(1.0);
+        self.slow_peer_share += (f64::from(is_one_slow) - self.slow_peer_share) / seconds;
+        if self.slow_peer_share > SLOW_PEER_SHARE {
+            self.slow_peer_at = Some(now);
+        }
+    }
+
+    /// Learns from the batch, if it is full. `waiting_share` is as for [`fit`].
+    pub(crate) fn tick(&mut self, now: Duration, waiting_share: f64) {
         let (Some(began), Some(typical)) = (self.batch_began, self.batch.typical_seconds()) else {
             return;
         };
@@ -75,17 +87,18 @@ impl Learner {
             self.batch_began = None;
             let span = age + PEER_SECONDS + PEER_CALL_DURATIONS * typical;
             let since = |at| now.saturating_sub(at).as_secs_f64();
-            self.learn(self.slow_peer_at.is_some_and(|at| since(at) < span));
+            self.learn(self.slow_peer_at.is_some_and(|at| since(at) < span), waiting_share);
         }
     }
 
     /// With a slow peer, a slowdown may be that peer's, so only evidence of none is taken.
-    fn learn(&mut self, had_slow_peer: bool) {
+    fn learn(&mut self, had_slow_peer: bool, waiting_share: f64) {
         let batch = mem::take(&mut self.batch);
         let [shared, queued] = [OverloadModel::Shared, OverloadModel::Queued].map(|overload| {
             let points = batch.points(overload);
-            let fits: Vec<_> =
-                (0..CANDIDATES).map(|index| fit(&points, candidate(index))).collect();
+            let fits: Vec<_> = (0..CANDIDATES)
+                .map(|index| fit(&points, candidate(index), waiting_share))
+                .collect();
             (minimum(fits.iter().map(|(_, error)| *error)), fits)
         });
         let queue_evidence = (shared.0 - queued.0) / (2.0 * self.misfit.max(1.0));

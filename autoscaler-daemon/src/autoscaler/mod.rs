@@ -3,12 +3,14 @@
 //! Nothing here does I/O or reads a clock, so tests and the benchmark can simulate hours of traffic.
 
 pub(crate) mod agent;
+mod arrivals;
 pub(crate) mod capacity_test;
 pub(crate) mod cordon;
 mod curve;
 pub(crate) mod decide;
 pub(crate) mod drift;
 mod evidence;
+pub(crate) mod forecast;
 pub(crate) mod history;
 pub(crate) mod knee;
 mod learner;

@@ -32,6 +32,7 @@ struct Replica {
     marks: VecDeque<Mark>,
     /// Each of these is a mean over the time between the first and the last of those.
     inflight: f64,
+    begun_per_second: f64,
     refused_per_second: f64,
     shed_per_second: f64,
     /// The waits that have ended in that time, and their seconds.
@@ -42,6 +43,7 @@ struct Replica {
 struct Mark {
     uptime_seconds: f64,
     call_seconds: f64,
+    begun: u64,
     refused: u64,
     shed: u64,
     waits: (u64, f64),
@@ -61,6 +63,7 @@ pub(crate) struct ReportDelta {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TotalLoad {
     pub(crate) inflight: f64,
+    pub(crate) begun_per_second: f64,
     /// At the cap, and by the agent itself.
     pub(crate) refused_per_second: f64,
     pub(crate) shed_per_second: f64,
@@ -95,6 +98,7 @@ impl ReplicaTracker {
             }
             (waits, seconds) = (waits + replica.waits.0 as f64, seconds + replica.waits.1);
             load.inflight += replica.inflight;
+            load.begun_per_second += replica.begun_per_second;
             load.refused_per_second += replica.refused_per_second;
             load.shed_per_second += replica.shed_per_second;
             load.serving += u32::from(!replica.last.draining);
@@ -168,6 +172,7 @@ impl Replica {
         let now = Mark {
             uptime_seconds: last.uptime_seconds,
             call_seconds: work.call_seconds,
+            begun: work.begun.unwrap_or_default().calls,
             refused: work.refused,
             shed: work.shed.unwrap_or_default().calls,
             waits: queue.map_or((0, 0.0), |it| (it.waits, it.wait_seconds)),
@@ -185,6 +190,7 @@ impl Replica {
         let mean = mean.filter(|mean| marks.len() > 1 && (0.0..=u32::MAX.into()).contains(mean));
         Self {
             inflight: mean.unwrap_or(work.inflight.into()),
+            begun_per_second: now.begun.saturating_sub(before.begun) as f64 / seconds,
             refused_per_second: now.refused.saturating_sub(before.refused) as f64 / seconds,
             shed_per_second: now.shed.saturating_sub(before.shed) as f64 / seconds,
             waits: (now.waits.0.saturating_sub(before.waits.0), now.waits.1 - before.waits.1),

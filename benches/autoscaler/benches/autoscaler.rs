@@ -11,6 +11,7 @@ use kynomesh_autoscaler_bench::{
     Environment, Knative, Outcome, Paced, Policy, Production, chart,
     families::FAMILIES,
     scenarios, simulate,
+    team::TEAMS,
     trace::{self, Call},
 };
 use kynomesh_daemon::KneeBasis;
@@ -32,13 +33,30 @@ struct Args {
     /// Each figure is the mean over this many seeds
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u8).range(1..))]
     seeds: u8,
+    /// Play only the start of each trace, in which the knee is still being learned
+    #[arg(long, default_value_t = u16::MAX, hide_default_value = true, value_parser = value_parser!(u16).range(1..))]
+    minutes: u16,
+    /// Play chains and fan-outs of agents under bursts, and not one agent
+    #[arg(long, conflicts_with = "traces")]
+    teams: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
 }
 
+impl Args {
+    fn start_of(&self, mut trace: Vec<Call>) -> Vec<Call> {
+        trace.retain(|call| call.at < 60.0 * f64::from(self.minutes));
+        trace
+    }
+}
+
 fn main() -> Result<()> {
     let args = Args::parse();
+    if args.teams {
+        print_teams(&args);
+        return Ok(());
+    }
     // Cargo runs a benchmark in its package's directory.
     let here = PathBuf::from(env::var_os("PWD").unwrap_or_default());
     let mut files = Vec::new();
@@ -78,7 +96,7 @@ fn main() -> Result<()> {
         "\nOver all {} rows: {misses:+.2} points of misses, at {cost:.2} times the cost.",
         rows.len()
     );
-    if files.is_empty() {
+    if files.is_empty() && args.minutes >= 60 {
         print_scenarios(&args);
     }
     Ok(())
@@ -102,7 +120,7 @@ fn row(
         ];
         let environment =
             Environment { knee: &|_| knee, slowness: &|_| 1.0, startup: args.startup.into(), seed };
-        let trace = trace(seed);
+        let trace = args.start_of(trace(seed));
         policies.map(|policy| simulate(&trace, &environment, policy))
     };
     let runs: Vec<[Outcome; 5]> = (1..=args.seeds.into()).map(run).collect();
@@ -128,6 +146,34 @@ fn row(
     let file = charts.join(format!("{name}-{knee}.svg").replace(' ', "-"));
     chart::draw(&file, &title, [("kynomesh", ours), ("Knative, told K", told)])?;
     Ok([misses.mean, cost.mean])
+}
+
+fn print_teams(args: &Args) {
+    println!("| Team | Trace | Knative, told K | kynomesh | Ratio of misses | Ratio of costs |");
+    println!("{}|", "|---".repeat(6));
+    let mut all = Vec::new();
+    for team in &TEAMS {
+        for family in FAMILIES.iter().filter(|it| it.has_bursts()) {
+            let play = |(knee, seed): (f64, u64)| {
+                let (trace, setting) =
+                    (args.start_of(family.team_trace(seed)), (knee, args.startup.into(), seed));
+                let told = team.simulate(&trace, setting, || Knative::new(0.8 * knee));
+                [told, team.simulate(&trace, setting, Production::default)]
+            };
+            let seeds = |&knee: &u16| (1..=args.seeds.into()).map(move |seed| (knee.into(), seed));
+            let runs = Vec::from_iter(args.knee.iter().flat_map(seeds).map(play));
+            print_team_row(&format!("{} | {}", team.name, family.name), &runs);
+            all.extend(runs);
+        }
+    }
+    print_team_row("all | all", &all);
+}
+
+/// Each run has the baseline's outcome, and then ours.
+fn print_team_row(name: &str, runs: &[[Outcome; 2]]) {
+    let [told, ours] = [0, 1].map(|at| Stats::of(runs.iter().map(|run| run[at].misses)).mean);
+    let cost = Stats::of(runs.iter().map(|[told, ours]| ours.cost / told.cost)).mean;
+    println!("| {name} | {told:.2}% | {ours:.2}% | {:.2} | {cost:.2} |", ours / told);
 }
 
 fn print_scenarios(args: &Args) {

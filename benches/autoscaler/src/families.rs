@@ -55,7 +55,7 @@ const STEADY: Family = Family {
 const HELD_OUT: Family = Family { is_held_out: true, ..STEADY };
 
 /// All families, those for tuning first.
-pub const FAMILIES: [Family; 23] = [
+pub const FAMILIES: [Family; 24] = [
     STEADY,
     Family { name: "restless", size: 20.0..60.0, wander: 0.4..0.7, memory: 20.0..120.0, ..STEADY },
     Family { name: "bursty", size: 10.0..30.0, burst: 3.0..6.0, ..STEADY },
@@ -105,6 +105,14 @@ pub const FAMILIES: [Family; 23] = [
         ..STEADY
     },
     Family { name: "minutes", size: 20.0..80.0, work: 60.0..120.0, ..STEADY },
+    Family {
+        name: "wide",
+        size: 15.0..25.0,
+        work: 5.0..7.0,
+        tail: 0.9..1.1,
+        wander: 0.2..0.4,
+        ..STEADY
+    },
     Family { name: "long clumps", size: 20.0..70.0, work: 10.0..30.0, clump: 2.0..6.0, ..HELD_OUT },
     Family {
         name: "restless tails",
@@ -131,6 +139,17 @@ pub const FAMILIES: [Family; 23] = [
 ];
 
 impl Family {
+    /// Whether its rate of arrivals at least doubles in bursts.
+    pub fn has_bursts(&self) -> bool {
+        self.burst.start >= 2.0
+    }
+
+    /// A trace for a team's entry, whose calls also wait for its peers'. Its load is a third of the
+    /// family's, so that a chain fits in the 50 replicas that an agent may have.
+    pub fn team_trace(&self, seed: u64) -> Vec<Call> {
+        Self { size: self.size.start / 3.0..self.size.end / 3.0, ..self.clone() }.trace(seed)
+    }
+
     /// The trace of this seed.
     pub fn trace(&self, seed: u64) -> Vec<Call> {
         let salt =

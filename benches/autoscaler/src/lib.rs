@@ -4,11 +4,13 @@
 mod balance;
 pub mod chart;
 pub mod families;
+mod fleet;
 mod policy;
 mod queue;
 mod replica;
 pub mod scenarios;
 mod simulate;
+pub mod team;
 pub mod trace;
 
 pub use policy::{Knative, Paced, Policy, Production};

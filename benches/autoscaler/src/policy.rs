@@ -11,6 +11,13 @@ pub trait Policy {
     /// The count to have.
     fn decide(&mut self, now: f64, reports: Vec<LoadReport>, counts: ReplicaCounts) -> u32;
 
+    /// Tells one agent's policy what it may know of the rest of its team, whose entry is first.
+    fn inform(_team: &mut [Self], _agent: usize, _peers: &[usize])
+    where
+        Self: Sized,
+    {
+    }
+
     /// The knee that it has learned, if it learns.
     fn knee(&self) -> Option<Knee> {
         None
@@ -35,6 +42,7 @@ pub struct Production {
     knee: Option<Knee>,
     capacity_test: Option<CapacityTest>,
     cordoned: Vec<CordonedReplica>,
+    may_be_slow: bool,
 }
 
 impl Policy for Production {
@@ -50,8 +58,15 @@ impl Policy for Production {
             self.autoscaler.on_scaled(now);
         }
         (self.knee, self.capacity_test) = (Some(assessment.knee), assessment.capacity_test);
-        self.cordoned = assessment.cordoned;
+        (self.cordoned, self.may_be_slow) = (assessment.cordoned, assessment.may_be_slow);
         assessment.decision.replicas
+    }
+
+    fn inform(team: &mut [Self], agent: usize, peers: &[usize]) {
+        team[agent].autoscaler.has_slow_peer = peers.iter().any(|peer| team[*peer].may_be_slow);
+        let peers = Vec::from_iter(peers.iter().map(|peer| &team[*peer].autoscaler));
+        let entry = (agent > 0).then_some(&team[0].autoscaler);
+        team[agent].autoscaler.team = team[agent].autoscaler.team_view(entry, &peers);
     }
 
     fn cordoned(&self) -> &[CordonedReplica] {

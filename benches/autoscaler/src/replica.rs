@@ -1,6 +1,6 @@
 //! A replica with knee K and n calls runs each at a speed of min(1, K / n).
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
 use kynomesh_daemon::CapacityTest;
@@ -17,8 +17,11 @@ pub(crate) struct Replica {
     now: f64,
     /// The work that a call would have completed if it had run since the replica started.
     progress: f64,
-    /// Each call with the `progress` at which it ends. The next to end is last.
-    running: Vec<(f64, Call, StartedCall)>,
+    /// Each call with the `progress` at which its work ends, and its request. The next to end is last.
+    running: Vec<(f64, Call, usize, StartedCall)>,
+    /// The calls that wait for peers, by request; and the requests that have just joined those.
+    waiting: BTreeMap<usize, StartedCall>,
+    pub(crate) worked: Vec<usize>,
     meter: Meter,
     quirks: Quirks,
 }
@@ -41,11 +44,18 @@ pub(crate) struct Quirks {
     pub(crate) refused_share: f64,
     /// It works on this many calls at a time, at full speed, and the others wait in a queue.
     pub(crate) workers: Option<usize>,
+    /// A call stays in flight after its work, until [`Replica::answer`].
+    pub(crate) waits_for_peers: bool,
 }
 
 impl Quirks {
-    pub(crate) const NONE: Self =
-        Self { cold_start: (0.0, 1.0), limit: usize::MAX, refused_share: 0.0, workers: None };
+    pub(crate) const NONE: Self = Self {
+        cold_start: (0.0, 1.0),
+        limit: usize::MAX,
+        refused_share: 0.0,
+        workers: None,
+        waits_for_peers: false,
+    };
 }
 
 impl Replica {
@@ -59,13 +69,15 @@ impl Replica {
             now,
             progress: 0.0,
             running,
+            waiting: BTreeMap::new(),
+            worked: Vec::new(),
             meter,
             quirks,
         }
     }
 
     pub(crate) fn inflight(&self) -> usize {
-        self.running.len()
+        self.running.len() + self.waiting.len()
     }
 
     /// The load that it tells its siblings of.
@@ -83,18 +95,30 @@ impl Replica {
             let next = self.now + (done_at - self.progress).max(0.0) / speed;
             self.progress += (next.min(end) - self.now) * speed;
             self.now = next.min(end);
-            let Some((_, call, begun)) = self.running.pop_if(|_| next <= end) else {
+            let Some((_, call, request, begun)) = self.running.pop_if(|_| next <= end) else {
                 break;
             };
-            self.meter.end(begun, Duration::from_secs_f64(next), true);
+            if self.quirks.waits_for_peers {
+                self.waiting.insert(request, begun);
+                self.worked.push(request);
+            } else {
+                self.meter.end(begun, Duration::from_secs_f64(next), true);
+            }
             misses += usize::from(next - call.at > 2.0 * call.work);
         }
         self.now = end;
         misses
     }
 
+    /// Ends this request's call, if that waits here.
+    pub(crate) fn answer(&mut self, request: usize) {
+        if let Some(begun) = self.waiting.remove(&request) {
+            self.meter.end(begun, Duration::from_secs_f64(self.now), true);
+        }
+    }
+
     /// Returns false if the agent refuses it.
-    pub(crate) fn begin(&mut self, call: Call, rng: &mut Rng) -> bool {
+    pub(crate) fn begin(&mut self, call: Call, request: usize, rng: &mut Rng) -> bool {
         let (Quirks { limit, refused_share, .. }, now) =
             (self.quirks, Duration::from_secs_f64(self.now));
         let begun = self.meter.begin(now);
@@ -106,7 +130,7 @@ impl Replica {
         let before = self.quirks.workers.and_then(|workers| self.running.get(workers - 1));
         let done_at = before.map_or(self.progress, |(done_at, ..)| *done_at) + call.work;
         let place = self.running.partition_point(|(other, ..)| *other > done_at);
-        self.running.insert(place, (done_at, call, begun));
+        self.running.insert(place, (done_at, call, request, begun));
         true
     }
 

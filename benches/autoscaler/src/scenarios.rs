@@ -210,7 +210,7 @@ mod tests {
             (1..600).map(f64::from).any(|second| {
                 while let Some(call) = calls.next_if(|call| call.at < second) {
                     replica.run_until(call.at, conditions);
-                    replica.begin(call, &mut rng);
+                    replica.begin(call, 0, &mut rng);
                 }
                 replica.run_until(second, conditions);
                 let now = Duration::from_secs_f64(second);

@@ -1,12 +1,12 @@
 //! Plays a trace against replicas that a policy adds and removes.
 
 use fastrand::Rng;
-use kynomesh_daemon::{Knee, ReplicaCounts};
+use kynomesh_daemon::Knee;
 
 use crate::{
     Policy,
-    balance::Balancer,
-    replica::{Conditions, Quirks, Replica},
+    fleet::Fleet,
+    replica::{Conditions, Quirks},
     trace::Call,
 };
 
@@ -57,66 +57,24 @@ pub(crate) fn simulate_with(
     policy: &mut dyn Policy,
 ) -> Outcome {
     let mut rng = Rng::with_seed(environment.seed);
-    let (mut replicas, mut started) = (vec![Replica::new(0, 0.0, 0.0, quirks)], 1);
-    let (mut outcome, mut misses, mut desired) = (Outcome::default(), 0, 1);
-    let mut arrivals = trace.iter().copied().peekable();
+    let (mut fleet, mut timeline) = (Fleet::new(quirks, environment.startup), Vec::new());
+    let mut arrivals = trace.iter().copied().zip(0..).peekable();
     let mut now = 0.0;
-    while arrivals.peek().is_some() || replicas.iter().any(|replica| replica.inflight() > 0) {
+    while arrivals.peek().is_some() || fleet.inflight() > 0 {
         let conditions =
             Conditions { knee: (environment.knee)(now), slowness: (environment.slowness)(now) };
-        let serves = |replica: &Replica| !replica.is_draining && replica.serves_from <= now;
-        let mut serving: Vec<_> = replicas.iter_mut().filter(|replica| serves(replica)).collect();
-        let ready = serving.len();
-        // A cordoned replica passes each call on, unless no other serves.
-        if serving.iter().any(|it| !it.is_cordoned) {
-            serving.retain(|it| !it.is_cordoned);
-        }
-        let test = policy.capacity_test();
-        let mut balancer =
-            Balancer::new(serving.iter().map(|it| it.advertised_load(test)).collect());
-        while let Some(call) = arrivals.next_if(|call| call.at < now + 1.0) {
-            let chosen = balancer.place(&mut rng, |at| {
-                misses += serving[at].run_until(call.at, conditions);
-                serving[at].advertised_load(test)
-            });
-            misses += usize::from(!serving[chosen].begin(call, &mut rng));
-        }
+        fleet.begin_second(now, policy);
         now += 1.0;
-        outcome.cost += replicas.len() as f64;
-        misses +=
-            replicas.iter_mut().map(|replica| replica.run_until(now, conditions)).sum::<usize>();
-
-        let reports = replicas.iter_mut().filter(|it| it.serves_from <= now).map(Replica::report);
-        let wanted =
-            policy.decide(now, reports.collect(), ReplicaCounts { desired, ready: ready as u32 });
-        for _ in desired..wanted {
-            replicas.push(Replica::new(started, now, now + environment.startup, quirks));
-            started += 1;
+        while let Some(arrival) = arrivals.next_if(|(call, _)| call.at < now) {
+            fleet.place(arrival, conditions, policy, &mut rng);
         }
-        for replica in &mut replicas {
-            replica.is_cordoned = policy.cordoned().iter().any(|it| it.name == replica.name);
-        }
-        // Replicas that are still starting are removed first, then those that are cordoned, and then
-        // the least loaded.
-        let mut kept: Vec<_> = replicas.iter_mut().filter(|replica| !replica.is_draining).collect();
-        kept.sort_by_key(|replica| {
-            (
-                replica.serves_from.max(now) as u64,
-                replica.is_cordoned,
-                usize::MAX - replica.inflight(),
-            )
-        });
-        for removed in kept.into_iter().skip(wanted as usize) {
-            removed.is_draining = true;
-            outcome.calls_on_removed += removed.inflight();
-        }
-        replicas.retain(|replica| !replica.is_draining || replica.inflight() > 0);
-        desired = wanted;
-
+        fleet.run_until(now, conditions);
+        fleet.scale(now, policy);
         if arrivals.peek().is_some() {
-            let inflight = replicas.iter().map(Replica::inflight).sum();
-            outcome.timeline.push(Sample { inflight, replicas: desired, knee: policy.knee() });
+            let (inflight, replicas) = (fleet.inflight(), fleet.counts.desired);
+            timeline.push(Sample { inflight, replicas, knee: policy.knee() });
         }
     }
-    Outcome { misses: 100.0 * misses as f64 / trace.len() as f64, ..outcome }
+    let Fleet { misses, cost, calls_on_removed, .. } = fleet;
+    Outcome { misses: 100.0 * misses as f64 / trace.len() as f64, cost, calls_on_removed, timeline }
 }

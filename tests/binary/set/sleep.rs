@@ -172,9 +172,29 @@ async fn at_ctrl_c_held_calls_are_told_that_they_were_not_sent() {
     }
 }
 
-/// The agent does not come up until the file exists again.
-async fn hold_two_calls() -> (Set, NamedTempFile, [Pending; 2]) {
-    let gate = NamedTempFile::new().unwrap();
+#[tokio::test]
+async fn a_chain_wakes_with_its_entry_and_a_supervisors_peers_wait_for_a_call() {
+    for (pattern, woken) in [("Sequential", 1), ("Supervisor", 0)] {
+        let gate = NamedTempFile::new().unwrap();
+        let agents = [gated_sleeper(&gate), sleeper("b"), sleeper("c")];
+        let set =
+            Set::of_manifest(&with_secret(&agents, json!({"pattern": pattern}), json!({}))).await;
+        for agent in ["a", "b", "c"] {
+            set.until_asleep(agent).await;
+        }
+        fs::remove_file(&gate).unwrap();
+        let body = json!({"message": message("hello", &Task::default())});
+        let _held = start(Replica::at(&set.entry).rest("/message:send", Some(body)));
+        // All agents are assessed in one pass.
+        set.until("a", "its waking", |it| it.desired_replicas == 1).await;
+        for peer in ["b", "c"] {
+            set.until(peer, pattern, |it| it.desired_replicas == woken).await;
+        }
+    }
+}
+
+/// The agent "a", which comes up only while the file exists.
+fn gated_sleeper(gate: &NamedTempFile) -> Value {
     let mut agent = sleeper("a");
     let script = format!(
         "until [ -e {} ]; do sleep 0.05; done; exec {} sample-agent",
@@ -182,7 +202,13 @@ async fn hold_two_calls() -> (Set, NamedTempFile, [Pending; 2]) {
         env!("CARGO_BIN_EXE_kynomesh")
     );
     agent["container"] = json!({"command": ["sh", "-c", script]});
-    let set = Set::of(&[agent]).await;
+    agent
+}
+
+/// The agent does not come up until the file exists again.
+async fn hold_two_calls() -> (Set, NamedTempFile, [Pending; 2]) {
+    let gate = NamedTempFile::new().unwrap();
+    let set = Set::of(&[gated_sleeper(&gate)]).await;
     set.until_asleep("a").await;
     fs::remove_file(&gate).unwrap();
     let body = json!({"message": message("hello", &Task::default())});

@@ -17,7 +17,7 @@ const SURGE_FACTOR: f64 = 1.25;
 const SURGE_HOLD: Duration = Duration::from_secs(70);
 /// The hold ends early if replicas prove to carry this many times the knee that the surge was met
 /// with. Most of the count was then for a wrong guess.
-const WRONG_GUESS_FACTOR: f64 = 4.0;
+const WRONG_GUESS_FACTOR: f64 = 2.0;
 const DEFAULT_DOWN_COOLDOWN_SECONDS: u32 = 5;
 
 /// What the autoscaler wants, and why.
@@ -40,6 +40,8 @@ pub(crate) struct DecisionInput {
     pub(crate) knee: Knee,
     /// Calls in flight or waiting over all replicas, plus an estimate for those that were refused.
     pub(crate) demand: f64,
+    /// The calls in flight that [are expected](super::forecast) by the time that a new replica serves.
+    pub(crate) expected: f64,
     /// Whether every ready replica is reporting, so that `demand` is the whole demand.
     pub(crate) is_complete: bool,
     /// The cap on all replicas together, if there is one.
@@ -87,8 +89,11 @@ impl Decider {
         });
         let target_per_replica = knee.calls * f64::from(scale.target_percentage()) / 100.0;
         let surge_level = SURGE_FACTOR * target_per_replica * f64::from(replicas);
-        if latest > surge_level {
-            let surge = replicas_for("a surge to", latest, input);
+        if latest.max(input.expected) > surge_level {
+            let surge = match input.expected > latest {
+                true => replicas_for("an expected surge to", input.expected, input),
+                false => replicas_for("a surge to", latest, input),
+            };
             if surge.replicas > replicas {
                 self.last_surge = Some((now, knee.calls));
                 return surge;

@@ -13,6 +13,7 @@ impl Run {
         let knee = Knee { calls: 10.0, confidence: 1.0, basis: KneeBasis::Learned };
         let now = Duration::ZERO;
         let input = DecisionInput {
+            expected: 0.0,
             now,
             scale,
             replicas,
@@ -61,7 +62,7 @@ fn a_surge_is_met_in_seconds_and_held_and_then_let_go() {
 }
 
 #[test]
-fn a_surge_is_not_held_once_the_knee_has_proved_four_times_as_high() {
+fn a_surge_is_not_held_once_the_knee_has_proved_twice_as_high() {
     let replicas_with = |calls, basis| {
         let mut run = Run::new(Scale::default(), 1);
         run.after(100, 4.0);
@@ -71,8 +72,8 @@ fn a_surge_is_not_held_once_the_knee_has_proved_four_times_as_high() {
     };
     assert_eq!(replicas_with(50.0, KneeBasis::Learned), 2);
     assert_eq!(replicas_with(100.0, KneeBasis::AtLeast(41.0)), 1);
-    assert_eq!(replicas_with(50.0, KneeBasis::AtLeast(21.0)), 10, "50 is only a guess");
-    assert_eq!(replicas_with(30.0, KneeBasis::Learned), 10);
+    assert_eq!(replicas_with(50.0, KneeBasis::AtLeast(19.0)), 10, "50 is only a guess");
+    assert_eq!(replicas_with(19.0, KneeBasis::Learned), 10);
 }
 
 #[test]
