@@ -14,5 +14,6 @@ mod status;
 mod storage;
 mod webhook;
 
+pub use self::status::NO_DAEMON;
 pub use manager::{Config, StartError, run};
 pub use render::{Image, render_deploy, render_set};

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use kynomesh_api::{AgentDeploy, Candidate, RolloutStatus, VersionFigures};
+use kynomesh_reconciler::NO_DAEMON;
 use serde::Serialize;
 
 use super::agent::RunningAgent;
@@ -56,14 +57,15 @@ impl Report {
     fn of(deploy: AgentDeploy) -> Self {
         let status = deploy.status.unwrap_or_default();
         let is_replacing = status.updated_replicas.zip(status.replicas).is_some_and(|(a, b)| a < b);
+        let has_no_daemon = status.conditions.iter().flatten().any(|it| it.reason == NO_DAEMON);
         let candidate = status.candidate;
         let rollout = status.rollout.filter(|rollout| {
             candidate.as_ref().map_or(!is_replacing, |it| it.revision == rollout.revision)
         });
         let (state, message) = match (&candidate, &rollout) {
             (Some(_), Some(it)) if it.phase.is_stopped() => (State::Stopped, it.describe()),
-            (Some(_), Some(it)) => (State::InProgress, it.describe()),
-            (Some(it), None) => {
+            (Some(_), Some(it)) if !has_no_daemon => (State::InProgress, it.describe()),
+            (Some(it), _) => {
                 (State::InProgress, format!("version {} waits for the daemon", it.version))
             }
             (None, _) if is_replacing => {

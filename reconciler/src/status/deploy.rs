@@ -7,7 +7,7 @@ use kynomesh_api::{
 };
 
 use super::{
-    Cause, ConditionState, ConditionStates, ObservedPod, VERDICT_CONDITION,
+    Cause, ConditionState, ConditionStates, NO_DAEMON, ObservedPod, VERDICT_CONDITION,
     rollout::{ROLLOUT_CONDITION, rollout_state},
 };
 use crate::render::{
@@ -141,7 +141,7 @@ fn verdict_state(Verdict { state, cause }: &Verdict, has_daemon: bool) -> Condit
     let cause = Cause::new(&format!("{state:?}"), cause);
     match state {
         _ if !has_daemon => {
-            ConditionState::Pending(Cause::new("NoDaemon", "the set's daemon is not running"))
+            ConditionState::Pending(Cause::new(NO_DAEMON, "the set's daemon is not running"))
         }
         VerdictState::Healthy => ConditionState::Met(cause),
         _ => ConditionState::Pending(cause),

@@ -21,6 +21,8 @@ const MAX_MESSAGE_CHARACTERS: usize = 2000;
 
 /// The condition of an AgentDeploy that repeats the daemon's verdict.
 const VERDICT_CONDITION: &str = "Healthy";
+/// The reason of that condition while the daemon is down, and all that it has written is stale.
+pub const NO_DAEMON: &str = "NoDaemon";
 
 /// The reason and the message of a condition or an event.
 #[derive(Clone, Debug, PartialEq)]
