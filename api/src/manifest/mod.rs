@@ -5,7 +5,6 @@ mod schema;
 use std::io::Read;
 
 use kube::Resource;
-use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::options;
@@ -124,15 +123,18 @@ pub fn read_object(value: Value) -> Option<Document> {
         || Configuration::VERSIONS.iter().any(|it| it.split('/').next() == Some(group));
     let mut findings = Findings::default();
     let object = match &*kind {
-        "AgentSet" => read_resource(value, AgentSet::validate, &mut findings).map(Object::Set),
+        "AgentSet" => {
+            read_resource(value, &schema::SET, AgentSet::validate, &mut findings).map(Object::Set)
+        }
         "AgentDeploy" => {
-            read_resource(value, AgentDeploy::validate, &mut findings).map(Object::Deploy)
+            read_resource(value, &schema::DEPLOY, AgentDeploy::validate, &mut findings)
+                .map(Object::Deploy)
         }
         // Other APIs have a kind of this name too.
         "Configuration" if is_configuration || version.is_empty() => {
             let mut fields = without_type_meta(value, &Configuration::VERSIONS, &mut findings);
             remove_kueue_only_fields(&mut fields, &mut findings);
-            schema::check_and_repair::<Configuration>(&mut fields, &mut findings);
+            schema::check_and_repair(&mut fields, &schema::CONFIGURATION, &mut findings);
             deserialize_and_validate(fields, Configuration::validate, &mut findings)
                 .map(Object::Configuration)
         }
@@ -146,15 +148,16 @@ pub fn read_object(value: Value) -> Option<Document> {
     Some(Document { title, object: object.filter(|_| findings.faults.is_empty()), findings })
 }
 
-fn read_resource<K: DeserializeOwned + JsonSchema + Resource<DynamicType = ()>>(
+fn read_resource<K: DeserializeOwned + Resource<DynamicType = ()>>(
     mut value: Value,
+    schema: &Value,
     validate: fn(&K) -> Findings,
     findings: &mut Findings,
 ) -> Option<Box<K>> {
     // The API server ignores a status in a manifest too.
     value.as_object_mut()?.remove("status");
     let mut fields = without_type_meta(value, &[&K::api_version(&())], findings);
-    schema::check_and_repair_resource::<K>(&mut fields, findings);
+    schema::check_and_repair(&mut fields, schema, findings);
     deserialize_and_validate(fields, validate, findings)
 }
 

@@ -4,26 +4,30 @@
 //! This reports every error, and replaces each bad value with a placeholder so that the other
 //! validation rules can still run.
 
+use std::sync::LazyLock;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use crate::{Findings, configuration};
+use crate::{AgentDeploy, AgentSet, Configuration, Findings, configuration};
+
+/// Making one takes far longer than a check, and the controller checks each object that is applied.
+pub(super) static SET: LazyLock<Value> = LazyLock::new(resource_schema_of::<AgentSet>);
+pub(super) static DEPLOY: LazyLock<Value> = LazyLock::new(resource_schema_of::<AgentDeploy>);
+pub(super) static CONFIGURATION: LazyLock<Value> = LazyLock::new(schema_of::<Configuration>);
 
 /// Records each schema error in `value`, and repairs it so that it deserializes.
-pub(super) fn check_and_repair<T: JsonSchema>(value: &mut Value, findings: &mut Findings) {
-    check(value, &schema_of::<T>(), "", findings);
+pub(super) fn check_and_repair(value: &mut Value, schema: &Value, findings: &mut Findings) {
+    check(value, schema, "", findings);
 }
 
-/// The same for a type with `metadata` and a `spec`.
-pub(super) fn check_and_repair_resource<K: JsonSchema>(
-    object: &mut Value,
-    findings: &mut Findings,
-) {
+/// For a type with `metadata` and a `spec`.
+fn resource_schema_of<K: JsonSchema>() -> Value {
     let mut schema = schema_of::<K>();
     schema["properties"]["metadata"] = schema_of::<ObjectMeta>();
     schema["required"] = json!(["metadata", "spec"]);
-    check(object, &schema, "", findings);
+    schema
 }
 
 fn schema_of<T: JsonSchema>() -> Value {
