@@ -99,9 +99,14 @@ pub enum Purpose {
     Identity,
 }
 
+/// rcgen's own choice is P-384, with which each handshake and each check costs several times as much.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// Makes a set's authority.
 pub fn new_authority(now: SystemTime) -> Result<Credential, rcgen::Error> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let cert = with_validity(authority_params(), now, AUTHORITY_LIFETIME).self_signed(&key)?;
     Ok(Credential { cert: cert.pem(), key: key.serialize_pem() })
 }
@@ -121,7 +126,7 @@ pub fn issue(
     if purpose == Purpose::Identity {
         params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
     }
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let issuer = Issuer::new(authority_params(), KeyPair::from_pem(&authority.key)?);
     Ok(Credential { cert: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }

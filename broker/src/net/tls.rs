@@ -87,6 +87,7 @@ fn self_signed(frontend: &Frontend) -> Result<ChainAndKey, TlsError> {
     );
     names.sort();
     names.dedup();
-    let made = rcgen::generate_simple_self_signed(names)?;
-    Ok((vec![made.cert.into()], made.signing_key.into()))
+    let key = kynomesh_trust::new_key()?;
+    let cert = rcgen::CertificateParams::new(names)?.self_signed(&key)?;
+    Ok((vec![cert.into()], key.into()))
 }
