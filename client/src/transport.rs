@@ -3,6 +3,7 @@
 use std::{error::Error, iter, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use http::{HeaderMap, HeaderValue, StatusCode, header::AUTHORIZATION};
 use http_body_util::{BodyExt, Limited};
 use kynomesh_a2a::{
@@ -148,7 +149,7 @@ impl Transport {
         let trailers = trailers.await?;
         // A gRPC reply with no body has its status in its head.
         headers.extend(trailers);
-        match tonic::Status::from_header_map(&headers) {
+        match grpc_status(&headers) {
             _ if !is_grpc => Ok(()),
             Some(status) if status.code() == tonic::Code::Ok => Ok(()),
             Some(status) => Err(error_of(
@@ -162,8 +163,22 @@ impl Transport {
     }
 }
 
+/// tonic panics at details that are not in base64, so those are left out.
+fn grpc_status(headers: &HeaderMap) -> Option<tonic::Status> {
+    let mut headers = headers.clone();
+    let details = headers.remove(tonic::Status::GRPC_STATUS_DETAILS);
+    let details = details
+        .and_then(|it| BASE64_STANDARD_NO_PAD.decode(it.to_str().ok()?.trim_end_matches('=')).ok());
+    let status = tonic::Status::from_header_map(&headers)?;
+    Some(tonic::Status::with_details(
+        status.code(),
+        status.message(),
+        details.unwrap_or_default().into(),
+    ))
+}
+
 fn is_unauthenticated(reply: &Response) -> bool {
-    let grpc = tonic::Status::from_header_map(reply.headers()).map(|it| it.code());
+    let grpc = grpc_status(reply.headers()).map(|it| it.code());
     reply.status() == StatusCode::UNAUTHORIZED || grpc == Some(tonic::Code::Unauthenticated)
 }
 

@@ -92,14 +92,19 @@ fn addresses(
     passes_credentials: bool,
 ) -> Result<Vec<Address>> {
     let address = |NamedUrl { name, url }: &NamedUrl| {
+        ensure!(
+            !passes_credentials || name.is_empty(),
+            "with --pass-credentials no URL has a credential of its own; remove the name {name}"
+        );
         let named_token = TokenArgs::named(name);
         let token = if name.is_empty() { &client.renewed_token } else { &named_token };
         let headers = match name.is_empty() {
             true => client.headers()?,
             false => headers_named(name).with_context(|| format!("the credentials of {name}"))?,
         };
-        let takes_hosts_credentials = passes_credentials && name.is_empty();
+        let takes_hosts_credentials = passes_credentials;
         let has_own = token.is_given()
+            || !url.username().is_empty()
             || url.password().is_some()
             || mcp::PASSED_HEADERS.iter().any(|name| headers.contains_key(name));
         ensure!(

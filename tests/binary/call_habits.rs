@@ -164,3 +164,12 @@ async fn a_task_that_outlasts_its_oauth_token_is_followed_with_a_new_one() {
     let (code, out, said) = calling.await.unwrap();
     assert_eq!((code, &*out), (0, "42\n"), "{said}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn grpc_details_that_are_not_base64_upset_nothing() {
+    let headers = [("grpc-status", "2"), ("grpc-status-details-bin", "!")];
+    let card = (headers, axum::Json(json!({"name": "mine", "url": "/"})));
+    let address = serve_routes(|_| axum::Router::new().route(CARD, axum::routing::get(card))).await;
+    let (code, _, said) = output_of(&["call", &address, "--card", "--token-command=echo t"], "");
+    assert_eq!(code, 0, "{said}");
+}

@@ -245,3 +245,11 @@ async fn mcp_gives_a_named_url_its_own_credential_and_no_other() {
     assert_eq!(a.take(), ["GET shared"]);
     assert_eq!(at_b, ["GET Bearer t h", "GET k", "POST Bearer t h"], "{done}");
 }
+
+#[test]
+fn a_bridge_that_passes_credentials_on_has_none_of_its_own() {
+    for url in ["http://key@127.0.0.1:1", "own=http://127.0.0.1:1"] {
+        let mut mcp = kynomesh(&["mcp", url, "--listen=127.0.0.1:0", "--pass-credentials"]);
+        assert!(one_line_failure(&mut mcp).contains("with --pass-credentials"));
+    }
+}

@@ -270,3 +270,16 @@ fn client_config((roots, chain, key): Parts) -> Result<ClientConfig, rustls::Err
 fn provider() -> Arc<CryptoProvider> {
     aws_lc_rs::default_provider().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_authority_on_another_curve_still_signs() {
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+        let params = with_validity(authority_params(), SystemTime::now(), AUTHORITY_LIFETIME);
+        let cert = params.self_signed(&key).unwrap().pem();
+        assert!(is_authority(&Credential { cert, key: key.serialize_pem() }));
+    }
+}

@@ -15,8 +15,14 @@ use crate::{
 };
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
-/// Some servers route by these, in place of the path.
-const PATH_OVERRIDES: [&str; 2] = ["x-original-url", "x-rewrite-url"];
+/// Some servers route by these, in place of the path or the method that has been checked.
+const ROUTE_OVERRIDES: [&str; 5] = [
+    "x-original-url",
+    "x-rewrite-url",
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+];
 
 /// All workers share it.
 pub(crate) struct AccessControl {
@@ -116,6 +122,9 @@ impl AccessControl {
             TopologyMode::Audit if !is_declared => (Decision::Audited, None),
             _ => (Decision::Allowed, None),
         };
+        if audience == Audience::OpenPath || permissions != Permissions::ALL {
+            ROUTE_OVERRIDES.iter().for_each(|name| _ = headers.remove(*name));
+        }
         match audience {
             Audience::Callers => {
                 let decision = (source == Source::Caller).then_some(decision);
@@ -126,16 +135,17 @@ impl AccessControl {
                 headers.remove(API_KEY);
                 headers.remove(header::AUTHORIZATION);
             }
-            Audience::Public => {}
-            Audience::OpenPath => PATH_OVERRIDES.iter().for_each(|it| _ = headers.remove(*it)),
+            Audience::Public | Audience::OpenPath => {}
         }
         Access::granted_to(caller)
     }
 
-    /// Counts the request, and returns its refusal. With no `call` the rules are left to another broker.
+    /// Counts the request, and returns its refusal. With no `call`, only a caller who may do
+    /// nothing at all is outside the rules.
     pub(crate) fn conclude(&self, access: &Access, call: Option<&CallInfo>) -> Option<Fault> {
-        let is_outside_rules =
-            access.refusal.is_none() && call.is_some_and(|it| !access.permissions.cover(it));
+        let is_covered =
+            call.map_or(access.permissions != Permissions::NONE, |it| access.permissions.cover(it));
+        let is_outside_rules = access.refusal.is_none() && !is_covered;
         if let Some(decision) = access.decision {
             let decision = if is_outside_rules { Decision::Denied } else { decision };
             self.counts.count(access.caller.as_deref(), decision);

@@ -31,6 +31,10 @@ pub(crate) fn layer(sleeper: Rc<Sleeper>, link: JournalLink) -> FnLayer {
 
 async fn answer(request: &Request, sleeper: &Sleeper, link: &JournalLink) -> Option<Response> {
     let view = sleeper.view.borrow().clone();
+    // While the routes are only guessed, the rules are left to the broker that the call wakes.
+    if view.routes.is_guessing() && !sleeper.frontend.security.rules.is_empty() {
+        return None;
+    }
     if request.info().operation() == Operation::ListTasks {
         let read = ListRead::of(request, &view.credential_places).filter(|it| !it.needs_agent())?;
         let listing = GoneListing::begin(&read, link).await.ok()??;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kynomesh_a2a::Operation;
+use kynomesh_a2a::{Operation, strict::Ambiguity};
 
 use crate::{
     admission::CallerKey,
@@ -19,9 +19,14 @@ pub(crate) fn layer(limiter: RateLimiter, trusted_proxies: Vec<IpRange>) -> FnLa
             return inner.call(request);
         }
         let call = request.info();
-        // A batch has no operation of its own, and may hold sends.
-        let may_send = call.is_send() || call.is_a2a() && call.operation() == Operation::Unknown;
-        if !may_send {
+        // A body that is still arriving may yet name another method.
+        let is_unclear =
+            call.is_provisional || call.is_a2a() && call.operation() == Operation::Unknown;
+        // A batch may hold any number of sends.
+        if is_unclear && request.body().buffered().trim_ascii_start().starts_with(b"[") {
+            return Box::pin(request.refuse(Fault::Ambiguous(Ambiguity::Body)));
+        }
+        if !call.is_send() && !is_unclear {
             return inner.call(request);
         }
         let caller = CallerKey::of(call, || caller_address(request.headers(), &trusted_proxies));

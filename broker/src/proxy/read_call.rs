@@ -118,6 +118,12 @@ impl CallReader {
             let is_refused_anyway = refusal.is_some() || request.body().fault().is_some();
             let checked = Some(&call).filter(|_| !is_too_early && !is_refused_anyway);
             refusal = control.conclude(&access, checked).or(refusal);
+            // Until the agent has shown its routes, any POST is taken for A2A. A webhook's sender
+            // tries again after a 503, and not after a 401.
+            let is_unknown = view.is_absent && view.routes.is_guessing();
+            if is_unknown && control.is_open_path(request.uri().path()) {
+                refusal = refusal.and(Some(Fault::AgentUnreachable));
+            }
         }
         let call = Arc::new(call);
         if let Some(scanner) = scanner {

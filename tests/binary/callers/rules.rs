@@ -21,7 +21,9 @@ async fn a_caller_who_may_only_read_cannot_pass_a_send_for_a_read() {
         broker.post("/rpc").header("content-type", "application/json").body(body)
     };
     let read = r#"{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"t"}}"#;
-    broker.pass(&mut agent, json(read).bearer_auth(BOB)).await;
+    let overriding = json(read).bearer_auth(BOB).header("x-http-method-override", "DELETE");
+    let (_call, exchange) = (start(overriding), agent.next().await);
+    assert_eq!(exchange.request.headers().get("x-http-method-override"), None);
     for request in [
         json(r#"{"method":"SendMessage","method":"GetTask","params":{"id":"t"}}"#),
         json(r#"{"method":"GetTask","Method":"SendMessage","params":{"id":"t"}}"#),
@@ -75,6 +77,14 @@ async fn a_caller_at_its_rate_is_told_when_to_return_and_can_still_read() {
         let wait: u32 = refusal.headers["retry-after"].to_str().unwrap().parse().unwrap();
         assert!((2..=61).contains(&wait));
     }
+    let padding = "x".repeat(300_000);
+    let late_send = format!(r#"{{"method":"GetTask","a":"{padding}","method":"SendMessage"}}"#);
+    for (body, key, status) in
+        [(&*late_send, ALICE, 429), (r#"[{"method":"SendMessage"}]"#, BOB, 400)]
+    {
+        let request = broker.post("/rpc").header("content-type", "application/json");
+        assert_eq!(fetch(request.body(body.to_owned()).bearer_auth(key)).await.status, status);
+    }
     broker.pass(&mut agent, broker.jsonrpc("GetTask").bearer_auth(ALICE)).await;
     broker.pass(&mut agent, broker.jsonrpc("SendMessage").bearer_auth(BOB)).await;
 }
@@ -104,5 +114,14 @@ async fn a_go_client_gets_the_scopes_in_a_card_as_the_lists_that_it_reads() {
             json!([{"schemes": {"kynomeshApiKey": scopes}}])
         );
         assert_eq!(card.headers["vary"], "user-agent");
+    }
+}
+
+#[tokio::test]
+async fn a_webhook_that_comes_before_the_agent_is_up_is_told_to_try_again() {
+    let keys = Keys::new();
+    let broker = Broker::start(&[&keys.flag(), "--open-path=/hooks/*"]).await;
+    for (path, status) in [("/hooks/a", 503), ("/other", 401)] {
+        assert_eq!(fetch(broker.post(path).json(&json!({}))).await.status, status);
     }
 }
