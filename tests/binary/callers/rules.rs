@@ -48,7 +48,7 @@ async fn an_open_path_needs_no_credential_keeps_the_agents_own_and_opens_nothing
     let (_call, exchange) = (start(hook), agent.next().await);
     let headers = exchange.request.headers();
     assert_eq!(
-        (&*headers["authorization"].as_bytes(), headers.get("x-original-url")),
+        (headers["authorization"].as_bytes(), headers.get("x-original-url")),
         (&b"Bearer own"[..], None)
     );
 
