@@ -133,7 +133,7 @@ def test_a_controller_can_be_confined_to_a_namespace(ns):
         install("-k", DEPLOY / "namespaced")
         ns.apply(agent_set(sample("a"), name="ignored"))
         SYSTEM.run(sample("a"))
-        assert not ns.status("as/ignored")
+        assert ns.status("as/ignored") == {"observedGeneration": 0}
     finally:
         names = ["as/s", "role/kynomesh-controller", "rolebinding/kynomesh-controller"]
         SYSTEM.kubectl("delete", "--ignore-not-found", *names)

@@ -107,6 +107,7 @@ def test_every_choice_is_accepted_with_no_quotes():
         "deduplicate": whole("journal: {deduplicate: [@]}"),
         "holdIdle": whole("conversations: {holdIdle: @}"),
         "kind": document("AgentDeploy", peer),
+        "operations": whole("security: {rules: [{operations: [@]}]}"),
         "pattern": document("AgentSet", f"pattern: @\nentry: a\n{AGENTS}"),
         "scope": whole("rateLimit: {scope: @}"),
         "topology": whole("security: {topology: @}"),
