@@ -47,6 +47,8 @@ pub(crate) const CARD_REST: &str = "/card/rest";
 pub(crate) const CARD_GRPC: &str = "/card/grpc";
 /// With this header, a request on JSON-RPC of 0.3 or on gRPC gets a reply with a file.
 pub(crate) const WANTS_FILE: &str = "x-wants-file";
+/// With this one, each list has other tasks than those before it.
+pub(crate) const LISTS_APART: &str = "x-lists-apart";
 pub(crate) const FILE_BYTES: usize = 20 << 20;
 pub(crate) const GRPC_PATH: &str = "/lf.a2a.v1.A2AService/SendMessage";
 const GRPC_GET_TASK_PATH: &str = "/lf.a2a.v1.A2AService/GetTask";
@@ -55,6 +57,12 @@ const ID: &str = "3f6c1e0a-5b1d-4c55-9d0e-7a1f0c2b9e11";
 /// `template`, with its `@` grown until it is [`BODY_BYTES`] long.
 fn padded(template: &str) -> Bytes {
     template.replace('@', &"x".repeat(BODY_BYTES + 1 - template.len())).into()
+}
+
+/// Such a body with more text, so that it has `bytes` in all.
+pub(crate) fn grown(body: &[u8], bytes: usize) -> Option<Bytes> {
+    let (before, after) = body.split_at(body.windows(4).position(|it| it == b"xxxx")?);
+    Some([before, &vec![b'x'; bytes - body.len()], after].concat().into())
 }
 
 /// The method comes last, as the Python 0.3 SDK may send it, so the whole body has to be scanned.
@@ -258,7 +266,9 @@ async fn answer(
     };
 
     let (content_type, body) = match path {
-        _ if !read.is_null() => json(tasks().answer(&read).to_string().into()),
+        _ if !read.is_null() => {
+            json(tasks().answer(&read, head.headers.contains_key(LISTS_APART)).to_string().into())
+        }
         CALL_PATH | UPLOAD_PATH => json(bodies.jsonrpc.of_new_task()),
         LONG_TASK_PATH => json(bodies.long.of_new_task()),
         PATH_0_3 if wants_file => json(with_file(

@@ -12,9 +12,9 @@ pub(crate) const CONTEXT_ID: &str = "8d1f4a52-0c7e-4d0b-b6a3-############";
 pub(crate) const BODY_BYTES: usize = 500;
 /// With this much text, a task has about 2 KB.
 pub(crate) const LONG_TEXT_BYTES: u16 = 1600;
-const PAGE_SIZE: usize = 50;
+pub(crate) const PAGE_SIZE: usize = 50;
 
-static TASKS: Mutex<Tasks> = Mutex::new(Tasks { forgotten: 0, known: Vec::new() });
+static TASKS: Mutex<Tasks> = Mutex::new(Tasks { forgotten: 0, lists: 0, known: Vec::new() });
 
 /// The values are those of A2A's `TaskState`.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +34,8 @@ pub(crate) struct Task {
 /// Tasks are numbered in the order in which they begin.
 pub(crate) struct Tasks {
     forgotten: usize,
+    /// How many have been asked for with `is_apart`.
+    lists: usize,
     known: Vec<Task>,
 }
 
@@ -58,7 +60,9 @@ impl Tasks {
     }
 
     /// The JSON-RPC reply to a `GetTask`, or to a `ListTasks` for its first page.
-    pub(crate) fn answer(&mut self, request: &Value) -> Value {
+    ///
+    /// Lists that are `is_apart` take the pages in turn, as if each replica had tasks of its own.
+    pub(crate) fn answer(&mut self, request: &Value, is_apart: bool) -> Value {
         let (id, params) = (&request["id"], &request["params"]);
         let result = if request["method"] == "ListTasks" {
             let numbers = match params["contextId"].as_str().map(number_in) {
@@ -66,8 +70,14 @@ impl Tasks {
                 None => self.forgotten..self.forgotten + self.known.len(),
             };
             let total = numbers.len();
-            let page: Vec<_> =
-                numbers.rev().take(PAGE_SIZE).filter_map(|it| self.json(it)).collect();
+            self.lists += usize::from(is_apart);
+            let skipped = if is_apart { self.lists % (total / PAGE_SIZE) * PAGE_SIZE } else { 0 };
+            let page: Vec<_> = numbers
+                .rev()
+                .skip(skipped)
+                .take(PAGE_SIZE)
+                .filter_map(|it| self.json(it))
+                .collect();
             let total = if page.is_empty() { 0 } else { total };
             Some(json!({"tasks": page, "totalSize": total, "nextPageToken": ""}))
         } else {

@@ -31,10 +31,7 @@ pub(crate) enum Caller {
 
 pub(crate) async fn connect(proxy: &Proxy, protocol: Protocol) -> Result<Caller> {
     let port = if protocol == Protocol::Http1OverTls { proxy.tls_port } else { proxy.plain_port };
-    let stream = TcpStream::connect(("127.0.0.1", port)).await?;
-    stream.set_nodelay(true)?;
-    // Closing with a reset leaves no port in TIME_WAIT, so later connections do not run out of ports.
-    stream.set_zero_linger()?;
+    let stream = dial(port).await?;
     match protocol {
         Protocol::Http1 => over_http1(stream).await,
         Protocol::Http1OverTls => {
@@ -47,6 +44,19 @@ pub(crate) async fn connect(proxy: &Proxy, protocol: Protocol) -> Result<Caller>
             Ok(Caller::Http2(sender))
         }
     }
+}
+
+/// Over HTTP/1.1.
+pub(crate) async fn connect_plain(port: u16) -> Result<Caller> {
+    over_http1(dial(port).await?).await
+}
+
+async fn dial(port: u16) -> Result<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+    stream.set_nodelay(true)?;
+    // Closing with a reset leaves no port in TIME_WAIT, so later connections do not run out of ports.
+    stream.set_zero_linger()?;
+    Ok(stream)
 }
 
 /// The value of a series on the `/metrics` page at `port`, or with no labels the sum over all labels.

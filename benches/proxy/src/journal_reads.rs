@@ -16,8 +16,9 @@ use crate::{
     journal::Store,
     load::{Binding, CALLS, Load},
     proxy::ProxyKind,
-    replicas::{OPERATOR_TOKEN, Replicas, Setup},
+    replicas::{Replicas, Setup},
     rounds::medians,
+    set_files::OPERATOR_TOKEN,
     testbed::Testbed,
 };
 
@@ -132,7 +133,7 @@ impl Filled {
     /// The µs that the operator waits for the command, and for the list on the page.
     async fn measure_operator(&self, testbed: &Testbed) -> Result<[f64; 3]> {
         let mut command = Command::new(testbed.binary(ProxyKind::ThisBuild));
-        command.args(["tasks", "list", "--json"]).env("TMPDIR", &self.set.operators_home.0);
+        command.args(["tasks", "list", "--json"]).env("TMPDIR", &self.set.files.home);
         let began = Instant::now();
         for _ in 0..PAGES {
             let output = command.output()?;
@@ -148,8 +149,9 @@ impl Filled {
             for _ in 0..PAGES {
                 let request = Request::get(format!("/api/v1/tasks?{query}"))
                     .header("authorization", format!("Bearer {OPERATOR_TOKEN}"));
-                let page: Value =
-                    serde_json::from_str(&callers::get(self.set.daemon_port, request).await?)?;
+                let page: Value = serde_json::from_str(
+                    &callers::get(self.set.files.daemon_port, request).await?,
+                )?;
                 ensure!(
                     page["tasks"].as_array().map(Vec::len) == Some(expected),
                     "the page is {page}"

@@ -38,6 +38,10 @@ pub(crate) struct Load {
     pub(crate) calls: usize,
     /// Not for gRPC.
     pub(crate) path: &'static str,
+    /// For JSON-RPC in plaintext: another port than the proxy's own.
+    pub(crate) port: Option<u16>,
+    /// Over HTTP/1.1: whether each call has a connection of its own.
+    pub(crate) reconnects: bool,
     /// The size of a reply from the agent. A translated one is not exactly as large.
     pub(crate) reply_bytes: RangeInclusive<usize>,
 }
@@ -49,7 +53,16 @@ impl Load {
             Binding::Grpc => agent::grpc_request(),
             Binding::JsonRpc | Binding::JsonRpcOverTls => agent::jsonrpc_request(),
         };
-        Self { binding, body, calls: CALLS, path: CALL_PATH, reply_bytes: BODY_BYTES..=BODY_BYTES }
+        let reply_bytes = BODY_BYTES..=BODY_BYTES;
+        Self {
+            binding,
+            body,
+            calls: CALLS,
+            path: CALL_PATH,
+            port: None,
+            reconnects: false,
+            reply_bytes,
+        }
     }
 
     /// Sends the calls to `proxy`, and returns the microseconds that `processes` spend on each.
@@ -88,7 +101,8 @@ impl Load {
     }
 
     fn send_burst(&self, testbed: &Testbed, proxy: &Proxy, calls: usize) -> Result<()> {
-        let Proxy { plain_port, tls_port, grpc_port, .. } = proxy;
+        let (Proxy { tls_port, grpc_port, .. }, plain_port) =
+            (proxy, self.port.unwrap_or(proxy.plain_port));
         let http1 = ["--h1", "-c64", "-Hcontent-type: application/json", "-Ha2a-version: 1.0"];
         let grpc = ["-c4", "-m16", "-Hcontent-type: application/grpc", "-Hte: trailers"];
         let (flags, url) = match self.binding {
@@ -103,6 +117,7 @@ impl Load {
 
         let mut h2load = pinned(LOAD_CORE, "h2load");
         h2load.args(proxy.credential.iter().map(|(name, value)| format!("-H{name}: {value}")));
+        h2load.args(self.reconnects.then_some("-Hconnection: close"));
         let run =
             h2load.args(flags).arg(format!("-n{calls}")).arg("-d").arg(file).arg(url).output()?;
 

@@ -13,9 +13,13 @@ mod journal_broker;
 mod journal_keeping;
 mod journal_keys;
 mod journal_reads;
+mod large_sets;
+mod lists;
 mod load;
+mod mcp;
 mod memory;
 mod new_contexts;
+mod paths;
 mod postgres;
 mod process;
 mod proxy;
@@ -25,6 +29,7 @@ mod replicas;
 mod rounds;
 mod security;
 mod set;
+mod set_files;
 mod sleep;
 mod subject;
 mod table;
@@ -56,7 +61,7 @@ struct Args {
     /// Rounds of each measurement of CPU, and of idle memory
     #[arg(long, default_value_t = 18, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Rounds of each measurement of memory under load, which takes longer
+    /// Rounds of each measurement of memory under load and of a large set, which take longer
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     memory_rounds: u8,
     /// Rounds of each measurement of the journal. What keeping a task adds has half as many
@@ -90,6 +95,10 @@ enum Part {
     Cpu,
     FullSpeed,
     Set,
+    Paths,
+    Lists,
+    Mcp,
+    LargeSets,
     NewContexts,
     SetMemory,
     Calls,
@@ -139,6 +148,18 @@ async fn main() -> Result<()> {
     }
     if wants(Part::Set) {
         set::report_cpu(&testbed, args.rounds).await?;
+    }
+    if wants(Part::Paths) {
+        paths::report(&testbed, args.rounds).await?;
+    }
+    if wants(Part::Lists) {
+        lists::report(&testbed, args.rounds).await?;
+    }
+    if wants(Part::Mcp) {
+        mcp::report(&testbed, args.rounds).await?;
+    }
+    if wants(Part::LargeSets) {
+        large_sets::report(&testbed, args.memory_rounds).await?;
     }
     if wants(Part::NewContexts) {
         new_contexts::report(&testbed, args.rounds).await?;

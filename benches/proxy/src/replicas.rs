@@ -1,25 +1,18 @@
 //! The brokers of one agent with their daemon and their journal, all from one binary.
 
-use std::{
-    fs::{self, File},
-    path::PathBuf,
-    time::SystemTime,
-};
-
 use anyhow::{Result, bail, ensure};
-use kynomesh_trust::{self as trust, Identity, LONG_LIFETIME, Purpose};
+use kynomesh_trust as trust;
 use serde_json::{Value, json};
 
 use crate::{
     callers::metric,
     journal::{Journal, Store},
     process::{LOAD_CORE, PROXY_CORE, Process, pinned},
-    proxy::{MAX_IN_FLIGHT, Proxy, ProxyKind, free_ports},
+    proxy::{MAX_IN_FLIGHT, Proxy, ProxyKind},
+    set_files::SetFiles,
     testbed::Testbed,
     wait::until,
 };
-
-pub(crate) const OPERATOR_TOKEN: &str = "00000000000000000000000000000000";
 
 pub(crate) struct Replicas {
     /// Brokers in front of the agent.
@@ -28,9 +21,10 @@ pub(crate) struct Replicas {
     unready: Vec<Process>,
     pub(crate) daemon: Process,
     pub(crate) journal: Option<Journal>,
-    pub(crate) daemon_port: u16,
-    /// The `TMPDIR` with which `kynomesh tasks` finds the set, and the lock that marks it as running.
-    pub(crate) operators_home: (PathBuf, File),
+    pub(crate) files: SetFiles,
+    /// The flags that make a broker or an activator a part of the set.
+    pub(crate) membership_flags: Vec<String>,
+    has_leader: bool,
     /// Those of the first broker.
     flags: Vec<String>,
 }
@@ -39,6 +33,10 @@ pub(crate) struct Replicas {
 pub(crate) struct Setup {
     /// The agent's `rateLimit.queue`.
     pub(crate) queue: Value,
+    /// Its `rateLimit.perCaller.maxInFlight`.
+    pub(crate) per_caller: Option<u32>,
+    /// Where the second broker takes its agent's calls to the first, as if that were a peer.
+    pub(crate) peer_port: Option<u16>,
     /// With none, there is no journal.
     pub(crate) store: Option<Store>,
     /// That of another agent than the benchmark's own.
@@ -69,61 +67,33 @@ impl Replicas {
         testbed: &Testbed,
         kind: ProxyKind,
         (serving, unready): (usize, usize),
-        Setup { queue, store, agent_port, deduplicates }: Setup,
+        Setup { queue, per_caller, peer_port, store, agent_port, deduplicates }: Setup,
     ) -> Result<Self> {
-        let [port] = free_ports()?;
-        // Its files are as `up` has them.
-        let home = testbed.directory.path().join(port.to_string());
-        let (directory, now) = (home.join("kynomesh-up-"), SystemTime::now());
-        let authority = trust::new_authority(now)?;
-        let identity = |name: String| -> Result<PathBuf> {
-            let names = std::slice::from_ref(&name);
-            let own = trust::issue(&authority, Purpose::Identity, names, now, LONG_LIFETIME)?;
-            Ok(Identity::write(&directory.join(name), &authority, &own)?.0)
-        };
-        let (for_daemon, for_brokers) =
-            (identity(trust::DAEMON_NAME.to_owned())?, identity(trust::broker_name("a"))?);
-        let mut journal = None;
+        let (mut files, mut journal) = (SetFiles::new(testbed)?, None);
         if let Some(store) = store {
-            let identity = identity(trust::JOURNAL_NAME.to_owned())?;
-            journal = Some(Journal::start(testbed, store, &identity).await?);
+            let identity = files.issue(trust::JOURNAL_NAME)?;
+            journal = Some(Journal::start(testbed, store, &identity.0).await?);
         }
         let journal_flag = journal.as_ref().map(|it| it.flag.clone());
-        fs::rename(
-            identity(trust::OPERATOR_NAME.to_owned())?,
-            directory.join("operator-identity"),
-        )?;
-        fs::write(directory.join("operator-token"), OPERATOR_TOKEN)?;
-        fs::write(
-            directory.join("up.lock"),
-            format!("{port} {}", journal.as_ref().map_or(0, |it| it.port)),
-        )?;
-        let lock = File::open(directory.join("up.lock"))?;
-        lock.lock()?;
+        let for_each_caller = per_caller.map(|it| json!({"maxInFlight": it}));
         let spec = json!({
             "journal": store.map(|_| json!({})),
             "name": "a",
             "container": {},
             "scale": {"disabled": true},
-            "rateLimit": {"maxInFlight": MAX_IN_FLIGHT, "queue": queue},
+            "rateLimit": {"maxInFlight": MAX_IN_FLIGHT, "queue": queue, "perCaller": for_each_caller},
         });
-        let agents = json!([{"metadata": {}, "spec": spec}]);
-        fs::write(directory.join("agents.json"), agents.to_string())?;
-        let mut daemon = pinned(LOAD_CORE, testbed.binary(kind));
-        daemon.args(["daemon", "--set=s", "--log-level=error"]);
-        daemon.arg(format!("--listen=127.0.0.1:{port}"));
-        daemon.arg("--run-dir").arg(&directory).arg("--identity-dir").arg(for_daemon);
-        let daemon = Process::spawn(daemon.args(&journal_flag))?;
-
+        let daemon = files.start_daemon(testbed, (kind, LOAD_CORE), &[spec], journal.as_ref())?;
+        let directory = files.directory.clone();
+        let membership_flags = vec![
+            format!("--daemon=127.0.0.1:{}", files.daemon_port),
+            format!("--identity-dir={}", files.issue(&trust::broker_name("a"))?.0.display()),
+            "--agent-name=a".to_owned(),
+        ];
         let flags = |number: usize| {
-            let mut flags = vec![
-                format!("--daemon=127.0.0.1:{port}"),
-                format!("--replica-name={number}"),
-                format!("--identity-dir={}", for_brokers.display()),
-                "--agent-name=a".to_owned(),
-                "--sibling-listen=127.0.0.1:0".to_owned(),
-                "--hold-seconds=900".to_owned(),
-            ];
+            let mut flags = membership_flags.clone();
+            flags.push(format!("--replica-name={number}"));
+            flags.extend(["--sibling-listen=127.0.0.1:0", "--hold-seconds=900"].map(String::from));
             flags.extend(journal_flag.clone());
             flags.extend(deduplicates.then(|| "--deduplicate=idempotencyKey".to_owned()));
             flags.extend(agent_port.map(|port| format!("--agent=http://127.0.0.1:{port}")));
@@ -134,12 +104,18 @@ impl Replicas {
             unready: Vec::new(),
             daemon,
             journal,
-            daemon_port: port,
-            operators_home: (home, lock),
+            files,
+            membership_flags: membership_flags.clone(),
+            has_leader: per_caller.is_some(),
             flags: flags(0),
         };
         for number in 0..serving {
-            replicas.serving.push(Proxy::start(testbed, kind, &flags(number)).await?);
+            let mut flags = flags(number);
+            if let Some((port, first)) = peer_port.zip(replicas.serving.first()) {
+                flags
+                    .push(format!("--peer-port=a=127.0.0.1:{port}=127.0.0.1:{}", first.plain_port));
+            }
+            replicas.serving.push(Proxy::start(testbed, kind, &flags).await?);
         }
         for number in serving..serving + unready {
             let mut broker = pinned(PROXY_CORE, testbed.binary(kind));
@@ -174,7 +150,8 @@ impl Replicas {
             broker.wait_until_recorded().await?;
             sends += metric(broker.admin_port, "broker_task_outcomes_total").await?;
         }
-        let count = async |name| metric(self.daemon_port, &format!("daemon_journal_{name}")).await;
+        let count =
+            async |name| metric(self.files.daemon_port, &format!("daemon_journal_{name}")).await;
         for (name, expected) in [("tasks", sends), ("unfinished_tasks", 0.0), ("hidden_tasks", 0.0)]
         {
             let is_expected = async || count(name).await.is_ok_and(|it| it == expected);
@@ -191,19 +168,22 @@ impl Replicas {
         self.serving.iter().map(|broker| &broker.process).chain(&self.unready).collect()
     }
 
-    /// A broker's share is the cap divided by all replicas only after a plan that lists them all.
+    /// A broker's share is the cap divided by all replicas only after a plan that lists them all. A
+    /// leader has the whole cap.
     async fn have_joined(&self) -> bool {
-        let even_share = f64::from(MAX_IN_FLIGHT) / self.broker_processes().len() as f64;
-        let ready_siblings = (self.serving.len() - 1) as f64;
+        let (cap, ready_siblings) = (f64::from(MAX_IN_FLIGHT), (self.serving.len() - 1) as f64);
+        let mut shares = Vec::new();
         for broker in &self.serving {
-            let share = metric(broker.admin_port, "broker_max_inflight_requests").await;
             let siblings = metric(broker.admin_port, "broker_ready_siblings").await;
-            if !share.is_ok_and(|share| (share - even_share).abs() < 1.0)
-                || !siblings.is_ok_and(|count| count == ready_siblings)
-            {
-                return false;
+            match metric(broker.admin_port, "broker_max_inflight_requests").await {
+                Ok(share) if siblings.is_ok_and(|it| it == ready_siblings) => shares.push(share),
+                _ => return false,
             }
         }
-        true
+        let even_share = cap / self.broker_processes().len() as f64;
+        match self.has_leader {
+            true => shares.contains(&cap) && shares.iter().sum::<f64>() == cap,
+            false => shares.iter().all(|share| (share - even_share).abs() < 1.0),
+        }
     }
 }

@@ -150,7 +150,7 @@ async fn cpu_per_found_owner(replicas: &Replicas) -> Result<f64> {
 }
 
 /// Makes a call, and returns the body of another that names the context which the first has made.
-async fn follow_up_to_new_context(caller: &mut Caller) -> Result<Bytes> {
+pub(crate) async fn follow_up_to_new_context(caller: &mut Caller) -> Result<Bytes> {
     let reply = caller.post(CALL_PATH, agent::jsonrpc_request()).await?.collect().await?;
     let reply: Value = serde_json::from_slice(&reply.to_bytes())?;
     let context =
