@@ -40,6 +40,7 @@ pub(crate) struct Journal {
     /// The outbox has a new time at which to send, and one of its batches should go at once.
     pub(super) has_changes: Notify,
     pub(super) is_urgent: Notify,
+    pub(super) has_reservation: Notify,
     pub(super) has_due_task: Notify,
     pub(super) has_due_cancel: Notify,
     has_guarded_task: Notify,
@@ -54,6 +55,7 @@ struct Signs {
     has_batch: bool,
     has_news: bool,
     has_closed_batch: bool,
+    has_reservation: bool,
     has_due_task: bool,
     has_due_cancel: bool,
     has_guarded_task: bool,
@@ -65,6 +67,7 @@ impl Signs {
             has_batch: recorder.outbox.newest().is_some(),
             has_news: recorder.outbox.has_news(),
             has_closed_batch: recorder.outbox.has_closed_batch(),
+            has_reservation: !recorder.reservations.is_empty(),
             has_due_task: recorder.has_due_task(),
             has_due_cancel: !recorder.cancels.due.is_empty(),
             has_guarded_task: recorder.has_guarded_task,
@@ -91,6 +94,7 @@ impl Journal {
             link,
             has_changes: Notify::new(),
             is_urgent: Notify::new(),
+            has_reservation: Notify::new(),
             has_due_task: Notify::new(),
             has_due_cancel: Notify::new(),
             has_guarded_task: Notify::new(),
@@ -113,6 +117,7 @@ impl Journal {
         wake_if(|it| it.has_batch, &self.has_changes);
         wake_if(|it| it.has_news, &self.has_changes);
         wake_if(|it| it.has_closed_batch, &self.is_urgent);
+        wake_if(|it| it.has_reservation, &self.has_reservation);
         wake_if(|it| it.has_due_task, &self.has_due_task);
         wake_if(|it| it.has_due_cancel, &self.has_due_cancel);
         wake_if(|it| it.has_guarded_task, &self.has_guarded_task);

@@ -22,6 +22,7 @@ mod recorder;
 mod recording;
 mod repeat;
 mod reservation;
+mod reservation_queue;
 mod visibility;
 mod writer;
 

@@ -47,9 +47,9 @@ pub(crate) fn micros_now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(1, |it| it.as_micros() as u64)
 }
 
-/// Whether it only ends a reservation. New ones must leave room for that.
+/// Whether it only says that a send with a key has ended.
 fn is_bare(change: &KeyChange) -> bool {
-    matches!(change.step, Some(Step::Release(_) | Step::Result(SendResult { message: None, .. })))
+    matches!(change.step, Some(Step::Result(SendResult { message: None, .. })))
 }
 
 impl Outbox {
@@ -168,6 +168,11 @@ impl Outbox {
     /// The age of the oldest change, apart from the longer time for which output may wait.
     pub(super) fn lag(&self) -> Option<Duration> {
         self.due().map(|due| (Instant::now() + BATCH_TIME).saturating_duration_since(due))
+    }
+
+    /// Whether only small changes get in.
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= JOURNAL_BUFFER_BYTES
     }
 
     pub(super) fn bytes(&self) -> usize {

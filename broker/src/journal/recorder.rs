@@ -14,12 +14,12 @@ use kynomesh_proto::journal::{
 
 use kynomesh_recent_map::RecentMap;
 use prometheus::IntCounter;
-use tokio::sync::oneshot;
 
 use super::{
     cancels::Cancels,
     open_task::{Lack, OpenTask, Update},
     outbox::Outbox,
+    reservation_queue::ReservationQueue,
     visibility::CheckResults,
 };
 use crate::{
@@ -40,8 +40,7 @@ pub(super) struct Recorder {
     pub(super) fetching: usize,
     pub(super) checks: CheckResults,
     pub(super) cancels: Cancels,
-    /// By its attempt, each send that waits to hear whether it has got its idempotency key.
-    pub(super) reserving: HashMap<u64, oneshot::Sender<bool>>,
+    pub(super) reservations: ReservationQueue,
     /// The latest send of each scope. Its credentials may work where those of an earlier one have
     /// expired, or were lost with a broker.
     latest_sends: RecentMap<Bytes, Arc<TaskQuery>>,
@@ -87,7 +86,7 @@ impl Recorder {
             fetching: 0,
             checks: CheckResults::new(),
             cancels: Cancels::new(),
-            reserving: HashMap::new(),
+            reservations: ReservationQueue::default(),
             latest_sends: RecentMap::new(LATEST_SENDS, limits::ABANDONED_TIME),
             witness: None,
             has_guarded_task: false,
@@ -319,7 +318,8 @@ impl Recorder {
 
     /// Whether the journal has all that the agent has said.
     pub(super) fn is_settled(&self) -> bool {
-        self.due.is_empty() && self.fetching == 0 && self.outbox.bytes() == 0
+        let is_sent = self.outbox.bytes() == 0 && self.reservations.is_empty();
+        is_sent && self.due.is_empty() && self.fetching == 0
     }
 
     /// Counts the tasks of which the journal will now never get the latest. Call it before the exit.

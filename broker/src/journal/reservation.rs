@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use kynomesh_proto::journal::{self, Change, KeyChange, SendResult, key_change::Step};
-use tokio::{sync::oneshot, time::timeout};
+use tokio::time::timeout;
 
 use super::handle::Journal;
 use crate::net::Fault;
@@ -19,22 +19,19 @@ pub(crate) struct Reservation {
 
 impl Reservation {
     /// Returns nothing if another send has the key.
-    ///
-    /// It goes with the other changes, so that it shares their commit, and its release cannot overtake it.
     pub(crate) async fn make(
         journal: Arc<Journal>,
         key: Bytes,
         wanted: journal::Reservation,
     ) -> Result<Option<Self>, Fault> {
         let mut this = Self { journal, key, attempt: fastrand::u64(..), last_step: None };
-        let (answer, answered) = oneshot::channel();
         let change = this.change(Step::Reserve(wanted));
-        let batch = this.journal.with_recorder(|it| {
-            it.outbox.push(change).inspect(|_| _ = it.reserving.insert(this.attempt, answer))
+        // The outbox has to have room for its result.
+        let answered = this.journal.with_recorder(|it| {
+            if it.outbox.is_full() { None } else { it.reservations.reserve(change) }
         });
-        batch.ok_or(Fault::KeyNotReserved)?;
+        let answered = answered.ok_or(Fault::KeyNotReserved)?;
         this.release();
-        this.journal.is_urgent.notify_one();
         match timeout(this.journal.link.patience(), answered).await {
             Ok(Ok(true)) => Ok(Some(this)),
             Ok(Ok(false)) => {
@@ -54,22 +51,32 @@ impl Reservation {
         self.last_step = Some(Step::Result(result));
     }
 
-    fn change(&self, step: Step) -> Change {
-        let key = KeyChange { key: self.key.clone(), attempt: self.attempt, step: Some(step) };
-        Change { key: Some(key.into()), ..Change::default() }
+    fn change(&self, step: Step) -> KeyChange {
+        KeyChange { key: self.key.clone(), attempt: self.attempt, step: Some(step) }
+    }
+
+    fn record(&self, result: SendResult) {
+        let change = |result| {
+            let key = Some(self.change(Step::Result(result)).into());
+            Change { key, ..Change::default() }
+        };
+        self.journal.with_recorder(|it| {
+            // With no result at all, a repeat would wait for as long as this broker runs.
+            if it.outbox.push(change(result)).is_none() {
+                it.push(change(SendResult::default()));
+            }
+        });
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let Some(step) = self.last_step.take() else { return };
-        let (change, bare) = (self.change(step), self.change(Step::Result(SendResult::default())));
-        self.journal.with_recorder(|it| {
-            it.reserving.remove(&self.attempt);
-            // With no result at all, a repeat would wait for as long as this broker runs.
-            if it.outbox.push(change).is_none() {
-                it.push(bare);
+        match self.last_step.take() {
+            Some(Step::Result(result)) => self.record(result),
+            Some(step) => {
+                self.journal.with_recorder(|it| it.reservations.release(self.change(step)));
             }
-        });
+            None => {}
+        }
     }
 }

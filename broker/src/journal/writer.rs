@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use kynomesh_proto::journal::{Batch, UnfinishedTask, Writer};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
 use super::{encoded_changes::EncodedChanges, handle::Journal, link::is_final, recorder::Inquiry};
@@ -19,35 +19,59 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const QUIET_FAILURES: u32 = 60;
 const LAST_BATCH_TIME: Duration = Duration::from_millis(500);
 
+#[derive(PartialEq)]
+enum Due {
+    Outbox,
+    /// As a heartbeat, or to carry reservations.
+    EmptyBatch,
+}
+
 impl Journal {
     /// Runs for the life of the broker.
     pub(crate) async fn write_batches(self: Arc<Self>) {
         let mut written_at = Instant::now();
+        loop {
+            if self.until_due(written_at).await == Due::Outbox {
+                self.write_oldest().await;
+            } else if self.write_with_reservations(EncodedChanges::default()).await.is_err() {
+                sleep(RETRY_PAUSE).await;
+            }
+            written_at = Instant::now();
+        }
+    }
+
+    async fn until_due(&self, written_at: Instant) -> Due {
         loop {
             let heartbeat = match self.has_open_task() {
                 true if self.counts_hops => QUICK_HEARTBEAT,
                 true => HEARTBEAT,
                 false => IDLE_HEARTBEAT,
             };
-            let Some(due) = self.with_recorder(|it| it.outbox.due()) else {
-                if timeout(heartbeat, self.has_changes.notified()).await.is_err() {
-                    let _ = self.write(self.empty_batch(), EncodedChanges::default()).await;
-                    written_at = Instant::now();
-                }
-                continue;
-            };
-            if !self.with_recorder(|it| it.outbox.has_closed_batch()) {
+            let (due, has_closed_batch, has_news) = self.with_recorder(|it| {
+                (it.outbox.due(), it.outbox.has_closed_batch(), it.outbox.has_news())
+            });
+            let (at, what) = match due {
+                _ if has_closed_batch => return Due::Outbox,
                 // Output waits for longer than a quick heartbeat.
-                let is_output = self.counts_hops && !self.with_recorder(|it| it.outbox.has_news());
-                let due = if is_output { due.min(written_at + heartbeat) } else { due };
-                tokio::select! {
-                    () = sleep_until(due) => {}
-                    () = self.is_urgent.notified() => {}
-                    () = self.has_changes.notified() => continue,
+                Some(due) if self.counts_hops && !has_news => {
+                    (due.min(written_at + heartbeat), Due::Outbox)
                 }
+                Some(due) => (due, Due::Outbox),
+                None => (written_at + heartbeat, Due::EmptyBatch),
+            };
+            tokio::select! {
+                biased;
+                () = sleep_until(at) => return what,
+                () = self.is_urgent.notified(), if due.is_some() => return Due::Outbox,
+                () = self.has_changes.notified() => {}
+                () = self.until_reservation() => return Due::EmptyBatch,
             }
-            self.write_oldest().await;
-            written_at = Instant::now();
+        }
+    }
+
+    async fn until_reservation(&self) {
+        while self.with_recorder(|it| it.reservations.is_empty()) {
+            self.has_reservation.notified().await;
         }
     }
 
@@ -57,7 +81,7 @@ impl Journal {
                 self.with_recorder(|it| it.outbox.close_oldest().map(|it| it.changes.clone()));
             let Some(changes) = oldest else { return };
             let count = changes.count();
-            match self.write(self.empty_batch(), changes).await {
+            match self.write_with_reservations(changes).await {
                 Ok(()) if failures > QUIET_FAILURES => info!("the journal takes changes again"),
                 Ok(()) => {}
                 Err(status) if is_final(&status) => {
@@ -89,15 +113,24 @@ impl Journal {
         Batch { writer: Some(self.writer()), heard_cancel, ..Batch::default() }
     }
 
-    async fn write(&self, batch: Batch, changes: EncodedChanges) -> tonic::Result<()> {
-        let committed = self.link.write(WRITE_TIME, batch, changes).await?;
+    async fn write_with_reservations(&self, changes: EncodedChanges) -> tonic::Result<()> {
+        let reservations = self.with_recorder(|it| it.reservations.oldest());
+        let count = reservations.len();
+        let batch = Batch { changes: reservations, ..self.empty_batch() };
+        let result = self.link.write(WRITE_TIME, batch, changes).await;
         self.with_recorder(|recorder| {
-            for (attempt, is_reserved) in &committed.reserved {
-                recorder.reserving.remove(attempt).map(|waiter| waiter.send(*is_reserved));
-            }
+            let committed = match result {
+                Ok(committed) => committed,
+                Err(status) if is_final(&status) => {
+                    recorder.reservations.remove_oldest(count, &Default::default());
+                    return Err(status);
+                }
+                Err(status) => return Err(status),
+            };
+            recorder.reservations.remove_oldest(count, &committed.reserved);
             recorder.cancels.add(committed, &recorder.open);
-        });
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Notes that the agent still has the tasks of this run, and of those after it.
@@ -114,7 +147,7 @@ impl Journal {
         if is_agent_leaving && !self.link.is_down() {
             let writer = Some(Writer { run: self.run(), ..self.writer() });
             let last = Batch { writer, is_last: true, ..self.empty_batch() };
-            let _ = timeout(LAST_BATCH_TIME, self.write(last, EncodedChanges::default())).await;
+            let _ = self.link.write(LAST_BATCH_TIME, last, EncodedChanges::default()).await;
         }
     }
 

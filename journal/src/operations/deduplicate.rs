@@ -74,8 +74,14 @@ pub(super) fn apply(tx: &mut Transaction, changes: &[ReadChange]) -> Result<Rese
             _ => {}
         }
     }
-    first_sends::delete(tx, before.values().filter(|it| after.get(&it.id) != Some(it)))?;
-    first_sends::insert(tx, after.values().filter(|it| before.get(&it.id) != Some(it)))?;
+    let is_kept = |id: &Hash, stored: &FirstSend| {
+        after.get(id).is_some_and(|it| (it.holder, it.made) == (stored.holder, stored.made))
+    };
+    let (kept, released): (HashMap<_, _>, HashMap<_, _>) =
+        before.into_iter().partition(|(id, stored)| is_kept(id, stored));
+    first_sends::delete(tx, released.values())?;
+    let with_stored = after.values().map(|it| (it, kept.get(&it.id)));
+    first_sends::save(tx, with_stored.filter(|(it, stored)| *stored != Some(it)))?;
     trim(tx).map(|()| reserved)
 }
 

@@ -69,11 +69,13 @@ pub(crate) fn load_by_id(
     Ok(found.into_iter().map(|it| (it.id, it)).collect())
 }
 
-pub(crate) fn insert<'a>(
+/// Each comes with its row as it is stored, if there is one. Only the result of that may differ.
+pub(crate) fn save<'a>(
     tx: &mut Transaction,
-    sends: impl Iterator<Item = &'a FirstSend>,
+    sends: impl Iterator<Item = (&'a FirstSend, Option<&'a FirstSend>)>,
 ) -> Result<()> {
-    let to_row = |send: &FirstSend| {
+    let to_row = |(send, stored): (&FirstSend, Option<&FirstSend>)| {
+        stored.into_iter().for_each(|stored| count(tx, stored, -1));
         count(tx, send, 1);
         let sealed = tx.keys.seal(&place(&send.id), send.record.encode_to_vec())?;
         Ok(values![
@@ -85,7 +87,9 @@ pub(crate) fn insert<'a>(
         ])
     };
     let rows = sends.map(to_row).collect::<Result<_>>()?;
-    tx.sql.execute("INSERT INTO first_sends (id, holder, made, has_result, sealed) $rows", rows)
+    let save = "INSERT INTO first_sends (id, holder, made, has_result, sealed) $rows
+        ON CONFLICT (id) DO UPDATE SET has_result = excluded.has_result, sealed = excluded.sealed";
+    tx.sql.execute(save, rows)
 }
 
 pub(crate) fn delete<'a>(
