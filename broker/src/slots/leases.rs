@@ -11,13 +11,16 @@ use std::{
 
 use kynomesh_load::division::{self, Standing};
 use kynomesh_proto::daemon::{self, Plan, plan};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::sleep};
 
 use super::loans::Loans;
 use crate::{
     admission::{Cap, Leader},
     config::limits,
 };
+
+/// A plan comes each second. Until it is this late, a broker with no loan does not wake for each period.
+const LATE_PLAN_PERIODS: u32 = 3;
 
 /// All workers share it.
 pub(crate) struct Leases {
@@ -27,7 +30,7 @@ pub(crate) struct Leases {
     /// The whole cap as of the last plan, or 0 if none is shared.
     shared_cap: AtomicU32,
     periods_without_plan: AtomicU32,
-    /// False once a plan has left the brokers nothing to share, so that a broker at rest can sleep.
+    /// Whether the last plan has left the brokers anything to share. Each plan sets it.
     may_share: watch::Sender<bool>,
 }
 
@@ -60,20 +63,32 @@ impl Leases {
         let applied = plan.cap.filter(|it| self.cap.apply_plan(plan.answers, *it));
         self.cap.set_has_slots_in_transit(plan.has_slots_in_transit);
         let may_share = self.cap.is_shared() || plan.shared_cap > 0 || id != 0;
-        self.may_share.send_if_modified(|old| std::mem::replace(old, may_share) != may_share);
+        self.may_share.send_replace(may_share);
         applied
     }
 
-    /// Returns when periods have to be counted.
+    /// Returns when periods have to be counted: while there are loans, or a plan is late.
     pub(super) async fn until_in_use(&self) {
-        let is_in_use = |may_share: &bool| *may_share || !self.loans.is_empty();
-        let _ = self.may_share.subscribe().wait_for(is_in_use).await;
+        let mut may_share = self.may_share.subscribe();
+        while self.loans.is_empty() {
+            let left = LATE_PLAN_PERIODS.saturating_sub(self.periods_without_plan.load(Relaxed));
+            let needs_plans = *may_share.borrow_and_update();
+            tokio::select! {
+                biased;
+                _ = may_share.changed() => {}
+                () = self.loans.has_new_sibling.notified() => {}
+                () = sleep(limits::RENEWAL_PERIOD * left), if needs_plans => {
+                    // The period that ends now is yet to be counted.
+                    self.periods_without_plan.fetch_add(left.saturating_sub(1), Relaxed);
+                    return;
+                }
+            }
+        }
     }
 
     /// Renews the lease of the sibling that asks, and returns what it is told.
     pub(super) fn answer_renewal(&self, asker: u64) -> Standing {
         self.loans.renew(Some(asker));
-        self.may_share.send_replace(true);
         self.standing()
     }
 

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, pin::pin, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{oneshot, watch},
+    sync::{Notify, oneshot, watch},
     task,
 };
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,8 @@ pub(crate) struct Loans {
     borrowers: Mutex<BTreeMap<u64, Lease>>,
     /// By id, whether a lender is silent. Each loan and each request for one has a receiver.
     lenders: Mutex<BTreeMap<u64, watch::Sender<bool>>>,
+    /// Notified when either of those gains one.
+    pub(super) has_new_sibling: Notify,
 }
 
 #[derive(Default)]
@@ -50,7 +52,8 @@ pub(super) struct LenderWatch(watch::Receiver<bool>);
 
 impl Loans {
     pub(super) fn new(cap: Arc<Cap>) -> Self {
-        Self { cap, borrowers: Mutex::default(), lenders: Mutex::default() }
+        let (borrowers, lenders) = Default::default();
+        Self { cap, borrowers, lenders, has_new_sibling: Notify::new() }
     }
 
     /// Lends a free slot of a shared cap.
@@ -77,7 +80,7 @@ impl Loans {
     pub(super) fn renew(&self, borrower: Option<u64>) -> CancellationToken {
         let Some(id) = borrower else { return CancellationToken::new() };
         let mut borrowers = self.borrowers.lock();
-        let lease = borrowers.entry(id).or_default();
+        let lease = borrowers.entry(id).or_insert_with(|| self.new_sibling());
         lease.silent_periods = 0;
         lease.lapsed.clone()
     }
@@ -99,7 +102,13 @@ impl Loans {
 
     /// Call it before asking that sibling for a slot.
     pub(super) fn watch_lender(&self, id: u64) -> LenderWatch {
-        LenderWatch(self.lenders.lock().entry(id).or_default().subscribe())
+        let mut lenders = self.lenders.lock();
+        LenderWatch(lenders.entry(id).or_insert_with(|| self.new_sibling()).subscribe())
+    }
+
+    fn new_sibling<T: Default>(&self) -> T {
+        self.has_new_sibling.notify_one();
+        T::default()
     }
 
     /// The siblings at which this broker holds a slot, or waits for one.
