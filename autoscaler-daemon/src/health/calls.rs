@@ -1,6 +1,9 @@
 //! The results of an agent's calls in the last few minutes.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use kynomesh_proto::{
     daemon::LoadReport,
@@ -55,11 +58,15 @@ pub struct RecentCalls {
 
 impl CallCounts {
     pub(super) fn sum<'a>(samples: impl Iterator<Item = &'a Sample>) -> Self {
-        samples.fold(Self::default(), |sum, Sample { counts, .. }| Self {
-            ended: sum.ended.saturating_add(counts.ended),
-            failed: sum.failed.saturating_add(counts.failed),
-            refused: sum.refused.saturating_add(counts.refused),
-        })
+        samples.fold(Self::default(), |sum, sample| sum.plus(sample.counts))
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            ended: self.ended.saturating_add(other.ended),
+            failed: self.failed.saturating_add(other.failed),
+            refused: self.refused.saturating_add(other.refused),
+        }
     }
 
     pub(super) fn failure_ratio(self) -> f64 {
@@ -99,22 +106,28 @@ impl CallLog {
 
     /// The recent ones among the samples that pass `test`.
     pub(super) fn recent(&self, now: Duration, test: impl Fn(&Sample) -> bool) -> Vec<&Sample> {
+        let mut taken = CallCounts::default();
         let samples = self.samples().filter(|sample| test(sample));
-        latest(samples, RECENT_CALLS, now.saturating_sub(RECENT_TIME)).collect()
+        samples.take_while(|sample| add_if_recent(&mut taken, sample, now)).collect()
+    }
+
+    /// By its name, the sum of each replica's own recent samples.
+    pub(super) fn recent_by_replica(&self, now: Duration) -> HashMap<&str, CallCounts> {
+        let mut all = HashMap::new();
+        for sample in self.samples() {
+            add_if_recent(all.entry(sample.replica.as_str()).or_default(), sample, now);
+        }
+        all
     }
 }
 
-/// Takes samples, latest first, until they have `calls` and reach back to `since`.
-fn latest<'a>(
-    samples: impl Iterator<Item = &'a Sample>,
-    calls: u64,
-    since: Duration,
-) -> impl Iterator<Item = &'a Sample> {
-    samples.scan(0u64, move |taken, sample| {
-        let is_needed = *taken < calls || sample.at > since;
-        *taken = taken.saturating_add(sample.counts.ended);
-        is_needed.then_some(sample)
-    })
+/// `taken` is the sum of the later samples. Returns whether this one has been added to it.
+fn add_if_recent(taken: &mut CallCounts, sample: &Sample, now: Duration) -> bool {
+    let is_recent = taken.ended < RECENT_CALLS || sample.at > now.saturating_sub(RECENT_TIME);
+    if is_recent {
+        *taken = taken.plus(sample.counts);
+    }
+    is_recent
 }
 
 impl RecentCalls {

@@ -1,6 +1,9 @@
 //! Gathers the facts about one agent, from its brokers' reports and its AgentDeploy.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kynomesh_api::{AgentDeploy, AgentDeployPhase, AgentDeployStatus, Verdict};
 use kynomesh_proto::daemon::{HeldCalls, LoadReport};
@@ -119,17 +122,15 @@ impl HealthMonitor {
         self.saturated.update(is_saturated, now);
 
         // A version that has gone says nothing of the agent's health.
-        let is_present = |version: &str| {
-            self.replicas.values().any(|it| it.is_serving(now) && it.last.version == version)
-        };
-        let recent = self.log.recent(now, |sample| is_present(&sample.version));
+        let reports = self.replicas.values().filter(|it| it.is_serving(now)).map(|it| &it.last);
+        let versions: BTreeSet<_> = reports.clone().map(|it| &it.version).collect();
+        let recent = self.log.recent(now, |sample| versions.contains(&sample.version));
         let offered = self.log.samples().take_while(|sample| sample.at + REFUSAL_WINDOW > now);
         let startup = deploy.spec.agent.container.startup_seconds().unsigned_abs();
         let start_timeout = START_TIME + Duration::from_secs(startup.into());
         let has_waited = ready == 0 || self.lacks_replicas.elapsed(now) >= Some(start_timeout);
         let recent_calls = RecentCalls::of(&recent);
         let p95 = Duration::from_secs_f64(recent_calls.map_or(0.0, |it| it.p95_seconds));
-        let reports = self.replicas.values().filter(|it| it.is_serving(now)).map(|it| &it.last);
         let (troubles, service) = self.service.assess(reports, p95, now);
         let (verdict, may_come_from_peer) = verdict(&Facts {
             desired,
@@ -167,10 +168,11 @@ impl HealthMonitor {
 
     fn replica_facts(&self, now: Duration) -> Vec<ReplicaFacts<'_>> {
         let serving = self.replicas.iter().filter(|(_, it)| it.is_serving(now));
+        let recent = self.log.recent_by_replica(now);
         let facts = serving.map(|(name, Replica { last, unready, .. })| ReplicaFacts {
             name,
             version: &last.version,
-            recent: CallCounts::sum(self.log.recent(now, |it| it.replica == *name).into_iter()),
+            recent: recent.get(name.as_str()).copied().unwrap_or_default(),
             failures_in_a_row: last.results.as_ref().map_or(0, |it| it.failures_in_a_row),
             unready_for: unready.elapsed(now),
         });

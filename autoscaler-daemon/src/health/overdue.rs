@@ -1,6 +1,6 @@
 //! Tells sends that will never end from those that only take long, by what the agent has served.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use kynomesh_proto::{
     daemon::LoadReport,
@@ -36,6 +36,31 @@ pub(super) struct Running<'a> {
     pub(super) served_ago: Option<Duration>,
 }
 
+/// What a replica has done within a limit's time.
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    sends: u64,
+    stream_messages: u64,
+}
+
+impl Activity {
+    /// By the name of each of `replicas`.
+    fn of<'a, 'b>(
+        replicas: &[&Running<'a>],
+        entries: impl Iterator<Item = &'b Entry>,
+    ) -> HashMap<&'a str, Self> {
+        let names = replicas.iter().map(|it| it.report.replica.as_str());
+        let mut all: HashMap<_, _> = names.map(|name| (name, Self::default())).collect();
+        for entry in entries.take_while(|_| !replicas.is_empty()) {
+            if let Some(own) = entry.replica.as_deref().and_then(|name| all.get_mut(name)) {
+                own.sends = own.sends.saturating_add(entry.sends);
+                own.stream_messages = own.stream_messages.saturating_add(entry.stream_messages);
+            }
+        }
+        all
+    }
+}
+
 impl ServedHistory {
     /// Without an earlier report, all that the broker has counted is new.
     pub(super) fn add(&mut self, before: Option<&LoadReport>, report: &LoadReport) {
@@ -64,8 +89,12 @@ impl ServedHistory {
         now: Duration,
     ) -> Option<(String, Vec<&'a str>)> {
         let hung = |limit: Duration, least_sends: u64| {
-            let counts =
-                replicas.iter().map(|it| (it.hung(limit, log, now), it.report.replica.as_str()));
+            let overdue: Vec<_> = replicas.iter().filter(|it| it.older_than(limit) > 0).collect();
+            let lately = Activity::of(&overdue, log.within(limit.min(KEPT_TIME), now));
+            let counts = overdue.iter().map(|it| {
+                let name = it.report.replica.as_str();
+                (it.hung(limit, lately.get(name).copied().unwrap_or_default()), name)
+            });
             let (counts, names): (Vec<_>, Vec<_>) = counts.filter(|(sends, _)| *sends > 0).unzip();
             let sends = sum(counts.into_iter());
             (sends >= least_sends).then(|| (self.describe(sends, limit), names))
@@ -97,13 +126,9 @@ impl Running<'_> {
 
     /// The overdue sends that nothing excuses. A replica that goes on serving others, or whose
     /// streams move, may only have long work.
-    fn hung(&self, limit: Duration, log: &ServiceLog, now: Duration) -> u64 {
+    fn hung(&self, limit: Duration, Activity { sends, stream_messages }: Activity) -> u64 {
         let time = limit.min(KEPT_TIME);
-        let is_own = |it: &&Entry| it.replica.as_ref() == Some(&self.report.replica);
-        let lately =
-            |count: fn(&Entry) -> u64| sum(log.within(time, now).filter(is_own).map(count));
-        let sends = lately(|it| it.sends);
-        if lately(|it| it.stream_messages) > sends.saturating_mul(OPENING_EVENTS) {
+        if stream_messages > sends.saturating_mul(OPENING_EVENTS) {
             return 0;
         }
         let overdue_within =
