@@ -196,10 +196,15 @@ impl Cursor {
     }
 }
 
-/// Whether two replicas have listed the same task, which shows that they share a store.
-pub fn have_common_task(pages: &BTreeMap<u64, Page>) -> bool {
-    let mut ids = HashSet::new();
-    !pages.values().flat_map(|page| &page.tasks).all(|task| ids.insert(&task.id))
+/// The ids in the pages that replicas have given so far.
+#[derive(Default)]
+pub struct ListedIds(HashSet<String>);
+
+impl ListedIds {
+    /// Returns whether a task has been listed twice, which shows that the replicas share a store.
+    pub fn add(&mut self, page: &Page) -> bool {
+        !page.tasks.iter().all(|task| self.0.insert(task.id.clone()))
+    }
 }
 
 #[cfg(test)]

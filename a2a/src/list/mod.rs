@@ -6,7 +6,7 @@ mod own;
 mod page;
 
 pub use self::{
-    cursor::{Cursor, DEFAULT_PAGE_SIZE, Page, have_common_task},
+    cursor::{Cursor, DEFAULT_PAGE_SIZE, ListedIds, Page},
     filtered::FilteredPage,
     own::{MAX_PAGE_SIZE, own_list_request, summarize_task},
     page::{ListRequest, read_page},

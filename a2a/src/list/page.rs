@@ -49,6 +49,14 @@ struct JsonPage<'a> {
     total_size: Value,
 }
 
+/// What decides a task's place in a list.
+#[derive(Deserialize)]
+struct JsonTask {
+    id: String,
+    #[serde(default)]
+    status: Value,
+}
+
 #[derive(Deserialize)]
 struct JsonResult<'a> {
     #[serde(borrow)]
@@ -222,13 +230,9 @@ fn parse_timestamp(text: &str) -> Option<SystemTime> {
 }
 
 fn json_task(raw: &RawValue) -> Option<ListedTask> {
-    let task: Value = serde_json::from_str(raw.get()).ok()?;
-    let updated = task["status"]["timestamp"].as_str().and_then(parse_timestamp);
-    Some(ListedTask {
-        id: task["id"].as_str()?.to_owned(),
-        updated,
-        bytes: raw.get().to_owned().into(),
-    })
+    let JsonTask { id, status } = serde_json::from_str(raw.get()).ok()?;
+    let updated = status["timestamp"].as_str().and_then(parse_timestamp);
+    Some(ListedTask { id, updated, bytes: raw.get().to_owned().into() })
 }
 
 #[cfg(test)]

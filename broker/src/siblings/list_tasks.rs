@@ -7,7 +7,7 @@ use http::StatusCode;
 use kynomesh_a2a::{
     compression::PlainBody,
     grpc,
-    list::{Cursor, ListRequest, have_common_task, read_page},
+    list::{Cursor, ListRequest, ListedIds, read_page},
 };
 use tonic::Code;
 
@@ -45,7 +45,7 @@ pub(crate) async fn list_on_all_replicas(
         Cursor::parse(&asked.token).filter(|it| !(siblings.is_empty() && it.is_at_start()));
     let Some(cursor) = cursor else { return Ok(None) };
 
-    let (mut pages, mut first) = (BTreeMap::new(), None);
+    let (mut pages, mut first, mut listed) = (BTreeMap::new(), None, ListedIds::default());
     let mut memory = ListMemory::new(client.member.large_list.clone());
     for sibling in [None].into_iter().chain(siblings.into_iter().map(Some)) {
         let id = sibling.map_or(client.member.id, |sibling| sibling.id);
@@ -67,15 +67,15 @@ pub(crate) async fn list_on_all_replicas(
             continue;
         };
         let reply = WholeReply::read(result?, &mut memory).await?;
-        match read_page(asked.binding(), &reply.body)
-            .filter(|_| reply.head.status == StatusCode::OK)
-        {
-            Some(page) => pages.insert(id, page),
-            None => return Ok(Some(reply.into_response(memory))),
+        let page = read_page(asked.binding(), &reply.body);
+        let Some(page) = page.filter(|_| reply.head.status == StatusCode::OK) else {
+            return Ok(Some(reply.into_response(memory)));
         };
+        let has_common_task = asked.token.is_empty() && listed.add(&page);
+        pages.insert(id, page);
         first.get_or_insert(reply);
         // Replicas that share a store each have the whole list, so one page is the answer.
-        if let Some(first) = first.take_if(|_| asked.token.is_empty() && have_common_task(&pages)) {
+        if let Some(first) = first.take_if(|_| has_common_task) {
             return Ok(Some(first.into_response(memory)));
         }
     }
