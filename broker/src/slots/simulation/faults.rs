@@ -30,7 +30,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// From the last plan until brokers divide the cap.
 const DIVISION_TIME: Duration = Duration::from_secs(9);
 
-/// The table "What passes the cap" of `docs/limit-load.md`.
+/// The table "Calls beyond the cap" of `docs/limits.md`.
 #[derive(Default)]
 struct Manual {
     longest_call: Duration,
