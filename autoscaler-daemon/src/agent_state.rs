@@ -84,7 +84,7 @@ impl AgentState {
         self.sends.on_report(&report, now);
         self.monitor.on_report(&report, now);
         let is_urgent = self.rollouts.on_report(&report, now);
-        self.planner.on_report(&report, plans, now);
+        let has_planned = self.planner.on_report(&report, plans, now);
         self.sleep.on_report(&report, now);
         // Its filter may be large, and the autoscaler keeps reports.
         report.promise = None;
@@ -92,7 +92,9 @@ impl AgentState {
             self.sleep.on_traffic(&transport, &new, now);
             self.windows.add(&transport, &new);
         }
-        self.tell_activators(now);
+        if has_planned {
+            self.tell_activators(now);
+        }
         is_urgent
     }
 

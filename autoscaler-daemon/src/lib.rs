@@ -25,6 +25,7 @@ mod losses;
 mod operator;
 mod planner;
 mod rollout;
+mod roster;
 mod run;
 mod team;
 

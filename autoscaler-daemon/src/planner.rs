@@ -16,7 +16,15 @@ use kynomesh_load::{
 use kynomesh_proto::daemon::{LoadReport, Plan, RolloutRole, Sibling};
 use tokio::sync::watch;
 
-use crate::{autoscaler::capacity_test::CapacityTest, directory, rollout::judge::RolloutDecision};
+use crate::{
+    autoscaler::capacity_test::CapacityTest,
+    directory,
+    rollout::judge::RolloutDecision,
+    roster::{MAX_WHOLE_LIST, Roster},
+};
+
+/// Planning looks at every broker. So with very many, the reports of this long are answered together.
+const LARGE_PLANNING_PERIOD: Duration = Duration::from_millis(50);
 
 /// Sends plans to one broker.
 pub(crate) type PlanSender = watch::Sender<Plan>;
@@ -26,7 +34,11 @@ pub(crate) struct BrokerPlanner {
     brokers: BTreeMap<u64, Broker>,
     slots: CapPlanner,
     pub(crate) arbiter: Arbiter,
+    roster: Roster,
     first_report_at: Option<Duration>,
+    planned_at: Duration,
+    /// Whether all brokers are to get a plan, because one has come or gone or its readiness has changed.
+    siblings_changed: bool,
     /// Brokers that have left, for as long as a plan's silence on one does not show that.
     left: Vec<u64>,
     /// The names of the replicas that are to take no new conversation.
@@ -47,6 +59,8 @@ struct Broker {
     sibling: Sibling,
     replica: String,
     last_report: u64,
+    is_answered: bool,
+    roster_version: u64,
     is_draining: bool,
     version: String,
     extra_load: u32,
@@ -57,9 +71,25 @@ struct Broker {
 impl BrokerPlanner {
     /// Sends a plan to the broker that reported. The other brokers get one too if their cap, the
     /// leader, the list of siblings or a sibling's readiness has changed.
-    pub(crate) fn on_report(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) {
-        let siblings_changed = self.record(report, plans, now);
-        self.send_plans(report.id, siblings_changed, now);
+    ///
+    /// Returns false if that is left until a later report.
+    pub(crate) fn on_report(
+        &mut self,
+        report: &LoadReport,
+        plans: &PlanSender,
+        now: Duration,
+    ) -> bool {
+        self.record(report, plans, now);
+        let is_due =
+            self.brokers.len() <= MAX_WHOLE_LIST || now >= self.planned_at + LARGE_PLANNING_PERIOD;
+        if is_due {
+            self.remove_brokers(|it| {
+                now.saturating_sub(it.reported_at) >= SIBLING_TIMEOUT
+                    || it.is_draining && it.plans.is_closed()
+            });
+            self.send_plans(now);
+        }
+        is_due
     }
 
     pub(crate) fn cordoned(&self) -> &BTreeSet<String> {
@@ -83,28 +113,37 @@ impl BrokerPlanner {
     }
 
     /// The plans' slots stay as they are: only a report can change those.
-    fn resend_routing(&self, now: Duration) {
-        for broker in self.brokers.values() {
-            broker.plans.send_modify(|plan| self.add_routing(plan, broker, now));
+    fn resend_routing(&mut self, now: Duration) {
+        self.update_roster(now);
+        for broker in self.brokers.values().filter(|it| it.is_answered) {
+            broker.plans.send_modify(|plan| self.add_routing(plan, broker));
         }
     }
 
-    /// Fills in the part of a broker's plan that says where new conversations go.
-    fn add_routing(&self, plan: &mut Plan, to: &Broker, now: Duration) {
-        let others = self.brokers.values().filter(|other| other.sibling.id != to.sibling.id);
-        let sibling = |other: &Broker| Sibling {
-            ready: self.takes_work(other, now),
-            load: if self.cordoned.contains(&other.replica) {
+    fn update_roster(&mut self, now: Duration) {
+        let listed = |broker: &Broker| Sibling {
+            ready: self.takes_work(broker, now),
+            load: if self.cordoned.contains(&broker.replica) {
                 u32::MAX
             } else {
-                other.sibling.load
+                broker.sibling.load
             },
-            is_on_trial: self.rollout.role_of(&other.version) == RolloutRole::OnTrial,
-            ..other.sibling.clone()
+            is_on_trial: self.rollout.role_of(&broker.version) == RolloutRole::OnTrial,
+            ..broker.sibling.clone()
         };
-        plan.siblings = others.map(sibling).collect();
+        let brokers = self.brokers.values().map(listed).collect();
+        let lists_all =
+            self.first_report_at.is_some_and(|at| self.planned_at >= at + SIBLING_TIMEOUT);
+        self.left.retain(|_| !lists_all);
+        self.roster.update(brokers, lists_all);
+    }
+
+    /// Fills in the part of a broker's plan that says where new conversations go.
+    fn add_routing(&self, plan: &mut Plan, to: &Broker) {
+        self.roster.fill_in(plan, to.sibling.id, to.roster_version);
+        plan.left.clone_from(&self.left);
         // A broker says that it is ready some seconds before its pod gets traffic.
-        let has_other = self.ready > 0 && plan.siblings.iter().any(|sibling| sibling.ready);
+        let has_other = self.ready > 0 && self.roster.has_ready_sibling(to.sibling.id);
         plan.is_only_replica = self.desired > 0 && !has_other;
         plan.is_cordoned = self.cordoned.contains(&to.replica);
         plan.rollout_role = self.rollout.role_of(&to.version).into();
@@ -131,8 +170,7 @@ impl BrokerPlanner {
         self.slots.note_no_brokers();
     }
 
-    /// Returns whether the list of siblings has changed.
-    fn record(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) -> bool {
+    fn record(&mut self, report: &LoadReport, plans: &PlanSender, now: Duration) {
         let LoadReport { id, number, draining, .. } = *report;
         let conversations = report.conversations.unwrap_or_default();
         // A broker that retires still serves calls, so it keeps a share until its drain.
@@ -144,12 +182,18 @@ impl BrokerPlanner {
         let load = report.work.as_ref().map_or(0, |work| work.inflight).saturating_sub(extra_load);
         let (address, ready) = (report.sibling_address.clone(), report.ready);
         let sibling = Sibling { id, address, ready, load, is_on_trial: false };
-        let was_ready = self.brokers.get(&id).map(|broker| broker.sibling.ready);
-        let mut siblings_changed = was_ready != Some(sibling.ready);
+        let before = self.brokers.get(&id).map(|it| &it.sibling);
+        self.siblings_changed |= before.is_none_or(|it| it.ready != ready);
+        if before.is_none_or(|it| it.address != sibling.address) {
+            // One at the same address was killed, and this is its successor.
+            self.remove_brokers(|it| it.sibling.address == sibling.address);
+        }
         let broker = Broker {
             sibling,
             replica: report.replica.clone(),
             last_report: number,
+            is_answered: false,
+            roster_version: report.roster_version,
             is_draining: gives_up_share,
             version: report.version.clone(),
             extra_load,
@@ -157,25 +201,21 @@ impl BrokerPlanner {
             plans: plans.clone(),
         };
         self.brokers.insert(id, broker);
-        let has_left = |it: &mut Broker| {
-            now.saturating_sub(it.reported_at) >= SIBLING_TIMEOUT
-                || it.is_draining && it.plans.is_closed()
-                // It was killed, and this is its successor.
-                || it.sibling.id != id && it.sibling.address == report.sibling_address
-        };
+    }
+
+    fn remove_brokers(&mut self, has_left: impl Fn(&Broker) -> bool) {
         for (id, _) in self.brokers.extract_if(.., |_, broker| has_left(broker)) {
             self.left.push(id);
             self.arbiter.remove(id);
-            siblings_changed = true;
+            self.siblings_changed = true;
         }
-        siblings_changed
     }
 
-    fn send_plans(&mut self, id: u64, siblings_changed: bool, now: Duration) {
-        let first_report_at = *self.first_report_at.get_or_insert(now);
-        let lists_all = now.saturating_sub(first_report_at) >= SIBLING_TIMEOUT;
-        self.left.retain(|_| !lists_all);
-
+    fn send_plans(&mut self, now: Duration) {
+        self.first_report_at.get_or_insert(now);
+        self.planned_at = now;
+        self.update_roster(now);
+        let siblings_changed = mem::take(&mut self.siblings_changed);
         let limit = Limit {
             cap: self.limit.cap().map(|cap| cap.get()),
             is_shared: self.limit.scope != Some(RateLimitScope::Replica),
@@ -189,14 +229,12 @@ impl BrokerPlanner {
                 (it.cap, it.has_slots_in_transit, &it.leader)
                     == (slots.cap, slots.has_slots_in_transit, &slots.leader)
             };
-            if *to != id && !siblings_changed && is_current(&broker.plans.borrow()) {
+            if broker.is_answered && !siblings_changed && is_current(&broker.plans.borrow()) {
                 continue;
             }
             let mut plan = Plan {
                 answers: broker.last_report,
                 callers_return: self.holds_idle,
-                lists_all,
-                left: self.left.clone(),
                 count_tasks: self.limit.count_tasks == Some(true),
                 uses_directory,
                 wants_promises: uses_directory && self.arbiter.wants_promises(now),
@@ -205,9 +243,10 @@ impl BrokerPlanner {
                 extra_load: broker.extra_load,
                 ..slots
             };
-            self.add_routing(&mut plan, broker, now);
+            self.add_routing(&mut plan, broker);
             broker.plans.send_replace(plan);
         }
+        self.brokers.values_mut().for_each(|it| it.is_answered = true);
     }
 }
 
@@ -231,6 +270,31 @@ mod tests {
         assert_eq!(report(0, 8), [false, false]);
         assert_eq!(report(1, 0), [true, true]);
         assert_eq!(report(0, 4), [false, false]);
+    }
+
+    #[test]
+    fn very_many_brokers_are_answered_together_and_hear_of_a_newcomer_when_it_is() {
+        let (mut planner, plans) =
+            (BrokerPlanner::default(), [(); 200].map(|()| PlanSender::default()));
+        let mut report = |at: usize, number, millis| {
+            let (id, roster_version) = (at as u64 + 1, plans[at].borrow().roster_version);
+            let sibling_address = id.to_string();
+            let report =
+                LoadReport { id, sibling_address, number, roster_version, ..LoadReport::default() };
+            planner.on_report(&report, &plans[at], Duration::from_millis(millis));
+        };
+        let plan_of = |at: usize| (plans[at].borrow().answers, plans[at].borrow().siblings.len());
+        (0..199).for_each(|at| report(at, 1, 0));
+        report(0, 2, 50);
+        assert_eq!([plan_of(0), plan_of(198)], [(2, 198), (1, 198)]);
+        report(1, 2, 60);
+        assert_eq!(plan_of(1), (1, 198));
+        report(2, 2, 100);
+        assert_eq!([plan_of(0), plan_of(1), plan_of(2)], [(2, 198), (2, 64), (2, 64)]);
+        report(199, 1, 110);
+        assert_eq!(plan_of(199), (0, 0));
+        report(3, 2, 150);
+        assert!((0..200).all(|at| plan_of(at).1 == 199));
     }
 
     #[test]

@@ -48,11 +48,11 @@ impl LeaderChoice {
             reported_at: now,
         };
         self.brokers.insert(report.id, candidate);
-        self.brokers.retain(|_, it| now.saturating_sub(it.reported_at) < REPORT_TIMEOUT);
     }
 
     /// The leader from now on. It stays for as long as it can, since each change stalls some slots.
     pub fn choose(&mut self, rules: AdmissionRules, now: Duration) -> Option<u64> {
+        self.brokers.retain(|_, it| now.saturating_sub(it.reported_at) < REPORT_TIMEOUT);
         let has_waited = self.waited_at.is_some_and(|at| now.saturating_sub(at) < LEADER_HOLD);
         let is_needed = rules.per_caller > 0 || rules.has_queue() && has_waited;
         let able = self.brokers.iter().filter(|(_, it)| is_needed && it.can_lead);

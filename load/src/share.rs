@@ -95,6 +95,9 @@ impl SlotCounter {
 pub struct ShareAllocator {
     brokers: BTreeMap<u64, BrokerRecord>,
     first_report_at: Option<Duration>,
+    /// Every broker's last report is from between these times.
+    earliest: Duration,
+    latest: Duration,
     is_warmed_up: bool,
     has_no_brokers: bool,
     leader: Option<u64>,
@@ -121,19 +124,14 @@ impl ShareAllocator {
         is_draining: bool,
         now: Duration,
     ) {
-        // A daemon that has stalled must not drop the brokers whose reports it has yet to read.
-        let latest = self.brokers.values().map(|record| record.reported_at).max();
-        let gap = now.saturating_sub(latest.unwrap_or(now));
-        if (DEAF_TIME..REPORT_TIMEOUT).contains(&gap) {
-            self.brokers.values_mut().for_each(|record| record.reported_at += gap);
-        }
-        self.brokers.retain(|_, record| now.saturating_sub(record.reported_at) < REPORT_TIMEOUT);
+        self.drop_silent_brokers(now);
         // If every broker timed out, the daemon itself may have been cut off, so warm up again.
         if self.brokers.is_empty() {
             (self.first_report_at, self.is_warmed_up) = (Some(now), self.has_no_brokers);
         }
         self.has_no_brokers = false;
         if self.brokers.get(&broker).is_none_or(|record| record.last_report < number) {
+            self.latest = now;
             self.brokers.insert(
                 broker,
                 BrokerRecord {
@@ -144,6 +142,20 @@ impl ShareAllocator {
                     reported_at: now,
                 },
             );
+        }
+    }
+
+    fn drop_silent_brokers(&mut self, now: Duration) {
+        // A daemon that has stalled must not drop the brokers whose reports it has yet to read.
+        let gap = now.saturating_sub(self.latest);
+        if (DEAF_TIME..REPORT_TIMEOUT).contains(&gap) {
+            self.brokers.values_mut().for_each(|record| record.reported_at += gap);
+            self.latest = now;
+        }
+        let is_recent = |at: Duration| now.saturating_sub(at) < REPORT_TIMEOUT;
+        if !is_recent(self.earliest) {
+            self.brokers.retain(|_, record| is_recent(record.reported_at));
+            self.earliest = self.brokers.values().map(|it| it.reported_at).min().unwrap_or(now);
         }
     }
 

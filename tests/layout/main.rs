@@ -39,7 +39,7 @@ const BROKER_ORDER: [&str; 20] = [
     "proxy",
     "server",
 ];
-const DAEMON_ORDER: [&str; 19] = [
+const DAEMON_ORDER: [&str; 20] = [
     "config",
     "operator",
     "autoscaler",
@@ -47,6 +47,7 @@ const DAEMON_ORDER: [&str; 19] = [
     "rollout",
     "backend",
     "directory",
+    "roster",
     "planner",
     "activators",
     "losses",

@@ -209,6 +209,7 @@ impl Reporter {
             work: Some(meter.read(uptime)),
             transports: metrics.transports().iter().map(traffic).collect(),
             id: member.id,
+            roster_version: member.siblings.roster_version(),
             number,
             held: if has_ended { cap.usage().0 } else { held },
             has_ended,

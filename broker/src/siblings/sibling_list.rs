@@ -1,6 +1,12 @@
 //! The agent's other brokers, as the daemon last listed them. Nothing else adds to this list.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use kynomesh_load::{balance::is_clearly_less, meter::REPORT_PERIOD};
 use kynomesh_proto::daemon::Plan;
@@ -13,7 +19,11 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(crate) struct Siblings(Mutex<Arc<[Arc<Sibling>]>>);
+pub(crate) struct Siblings {
+    all: Mutex<Arc<[Arc<Sibling>]>>,
+    /// That of the plan which has listed them.
+    roster_version: AtomicU64,
+}
 
 pub(crate) struct Sibling {
     pub(crate) id: u64,
@@ -57,6 +67,14 @@ pub(crate) struct SiblingState {
     pub(crate) lends_from: Option<Instant>,
 }
 
+impl SiblingState {
+    fn take_listed_load(&mut self, load: u32) {
+        if self.load_reported_at.is_none_or(|at| at.elapsed() > REPORT_PERIOD) {
+            self.load = load;
+        }
+    }
+}
+
 impl Sibling {
     pub(crate) fn state(&self) -> MutexGuard<'_, SiblingState> {
         self.state.lock()
@@ -87,11 +105,11 @@ impl Sibling {
 impl Siblings {
     /// In the order of their ids.
     pub(crate) fn all(&self) -> Arc<[Arc<Sibling>]> {
-        self.0.lock().clone()
+        self.all.lock().clone()
     }
 
     pub(crate) fn get(&self, id: u64) -> Option<Arc<Sibling>> {
-        let all = self.0.lock();
+        let all = self.all.lock();
         all.binary_search_by_key(&id, |sibling| sibling.id).ok().map(|at| all[at].clone())
     }
 
@@ -103,7 +121,7 @@ impl Siblings {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
+        self.all.lock().is_empty()
     }
 
     /// How many take new work.
@@ -114,6 +132,12 @@ impl Siblings {
     /// A daemon that has only just started may not have heard from all, so its plan drops none,
     /// except for a broker that it has seen leave, or whose address another has taken.
     pub(crate) fn apply_plan(&self, plan: &Plan) {
+        if plan.is_sample {
+            for listed in &plan.siblings {
+                self.get(listed.id).inspect(|it| it.state().take_listed_load(listed.load));
+            }
+            return;
+        }
         let old = self.all();
         let mut all = Vec::new();
         for listed in &plan.siblings {
@@ -124,13 +148,11 @@ impl Siblings {
             };
             let (id, contact) = (listed.id, watch::Sender::default());
             let new = || Arc::new(Sibling { id, address, contact, state: Mutex::default() });
-            let sibling = old.iter().find(|it| it.id == listed.id).cloned().unwrap_or_else(new);
+            let sibling = self.get(id).unwrap_or_else(new);
             let mut state = sibling.state();
             state.is_ready = listed.ready && !state.has_drained;
             state.is_on_trial = listed.is_on_trial;
-            if state.load_reported_at.is_none_or(|at| at.elapsed() > REPORT_PERIOD) {
-                state.load = listed.load;
-            }
+            state.take_listed_load(listed.load);
             drop(state);
             all.push(sibling);
         }
@@ -141,7 +163,12 @@ impl Siblings {
             }
         }
         all.sort_by_key(|sibling| sibling.id);
-        *self.0.lock() = all.into();
+        *self.all.lock() = all.into();
+        self.roster_version.store(plan.roster_version, Relaxed);
+    }
+
+    pub(crate) fn roster_version(&self) -> u64 {
+        self.roster_version.load(Relaxed)
     }
 
     /// The least busy of those on `side` that take work. With `below`, only if it is clearly less
@@ -186,6 +213,20 @@ mod tests {
         let chosen =
             |own_load| siblings.least_loaded(Side::Old, Some(own_load), &[]).map(|it| it.id);
         assert_eq!([chosen(4), chosen(5), chosen(9)], [None, Some(3), Some(3)]);
+    }
+
+    #[test]
+    fn a_sample_changes_only_the_loads_that_it_lists() {
+        let listed = |id, load| {
+            let address = format!("127.0.0.1:{id}");
+            daemon::Sibling { id, address, ready: true, load, ..Default::default() }
+        };
+        let (siblings, plan) =
+            (Siblings::default(), Plan { roster_version: 7, lists_all: true, ..Plan::default() });
+        siblings.apply_plan(&Plan { siblings: vec![listed(1, 5), listed(2, 5)], ..plan.clone() });
+        siblings.apply_plan(&Plan { siblings: vec![listed(2, 9)], is_sample: true, ..plan });
+        assert!(siblings.all().iter().map(|it| it.state().load).eq([5, 9]));
+        assert_eq!((siblings.ready(), siblings.roster_version()), (2, 7));
     }
 
     #[test]
