@@ -17,7 +17,7 @@ use crate::{
         from_fn,
     },
     owners::SearchState,
-    siblings::{Borrower, LOAD, MAX_IDS, Member, Question, UNSENT, Waited, take_trust},
+    siblings::{Borrower, Counted, LOAD, MAX_IDS, Member, Question, UNSENT, Waited, take_trust},
     slots::{AdvertisedLoad, Leases, RateLimiter, lend_slot, lend_slot_in_turn, renew_lease},
     telemetry::UnservedCounts,
 };
@@ -117,6 +117,9 @@ impl Handles {
     ) -> ResponseFuture {
         request.extensions_mut().insert(question);
         take_trust(&mut request);
+        if let Some(counted) = Counted::take_from(request.headers_mut()) {
+            request.extensions_mut().insert(counted);
+        }
         if matches!(question, Question::Offer(_))
             && let Some(waited) = Waited::take_from(request.headers_mut())
         {

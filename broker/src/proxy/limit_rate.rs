@@ -8,14 +8,17 @@ use crate::{
     admission::CallerKey,
     config::IpRange,
     net::{Fault, FnLayer, RequestExt, caller_address, from_fn},
-    siblings::Question,
+    siblings::{Counted, Question},
     slots::RateLimiter,
 };
 
 pub(crate) fn layer(limiter: RateLimiter, trusted_proxies: Vec<IpRange>) -> FnLayer {
     let limiter = Rc::new(limiter);
     from_fn(move |request, inner| {
-        if limiter.cap.calls_per_minute().is_none() || Question::is_from_sibling(&request) {
+        if limiter.cap.calls_per_minute().is_none()
+            || Question::is_from_sibling(&request)
+            || request.extensions().get::<Counted>().is_some()
+        {
             return inner.call(request);
         }
         let call = request.info();

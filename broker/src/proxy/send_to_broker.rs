@@ -15,7 +15,7 @@ use crate::{
     net::{
         Fault, ProxyError, ProxyResult, Request, RequestExt, SharedService, caller_address, headers,
     },
-    siblings::{LOAD, Question, UNSENT, write_trust},
+    siblings::{Counted, LOAD, Question, UNSENT, write_trust},
     upstream::OfferUpgrade,
 };
 
@@ -56,7 +56,10 @@ impl Handles {
             write_trust(&mut copy);
             let send = async |body| self.sleeper.send(&address, copy.map(|_| body)).await;
             let unsent_body = match request.body_mut().send_on(send).await {
-                Ok(reply) if reply.headers().contains_key(UNSENT) => None,
+                Ok(reply) if reply.headers().contains_key(UNSENT) => {
+                    Counted.write_to(request.headers_mut());
+                    None
+                }
                 Ok(mut reply) => {
                     headers::remove_hop_by_hop_from_reply(&mut reply);
                     reply.headers_mut().remove(LOAD);

@@ -13,9 +13,9 @@ pub(crate) use self::{
     list_tasks::list_on_all_replicas,
     member::{LastPlan, Member},
     protocol::{
-        Answer, Answers, Borrower, LOAD, MAX_IDS, NoRoomFor, Question, UNSENT, Waited, read_ids,
-        read_refusal, read_standing, take_trust, write_ids, write_refusal, write_standing,
-        write_trust,
+        Answer, Answers, Borrower, Counted, LOAD, MAX_IDS, NoRoomFor, Question, UNSENT, Waited,
+        read_ids, read_refusal, read_standing, take_trust, write_ids, write_refusal,
+        write_standing, write_trust,
     },
     share_interfaces::share_interfaces,
     sibling_client::{FromSibling, SiblingClient, answers_within},

@@ -29,6 +29,8 @@ const BORROWER: HeaderName = HeaderName::from_static("kynomesh-sibling-borrower"
 const STANDING: HeaderName = HeaderName::from_static("kynomesh-sibling-standing");
 /// On a call: a trusted proxy has named its scheme and host.
 const TRUSTED: HeaderName = HeaderName::from_static("kynomesh-sibling-trusted");
+/// On a call: see [`Counted`].
+const COUNTED: HeaderName = HeaderName::from_static("kynomesh-sibling-counted");
 /// On a reply to [`Question::Count`]: the milliseconds until the caller may send again.
 const NO_ROOM: HeaderName = HeaderName::from_static("kynomesh-sibling-no-room");
 /// The most ids in one [`Question::Find`].
@@ -130,6 +132,21 @@ pub(crate) fn write_trust(request: &mut Request) {
 pub(crate) fn take_trust(request: &mut Request) {
     if request.headers_mut().remove(TRUSTED).is_some() {
         request.extensions_mut().insert(ViaTrustedProxy);
+    }
+}
+
+/// A broker has had this call before, and has counted it against its caller's rate. It is an
+/// extension of a request that the activator sends again.
+#[derive(Clone, Copy)]
+pub(crate) struct Counted;
+
+impl Counted {
+    pub(crate) fn write_to(self, headers: &mut HeaderMap) {
+        headers.insert(COUNTED, 1.into());
+    }
+
+    pub(crate) fn take_from(headers: &mut HeaderMap) -> Option<Self> {
+        headers.remove(COUNTED).map(|_| Self)
     }
 }
 

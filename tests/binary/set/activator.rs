@@ -76,6 +76,24 @@ async fn a_websocket_is_held_until_the_agent_is_up_and_is_then_tunnelled() {
 }
 
 #[tokio::test]
+async fn a_send_that_is_held_again_counts_once_against_its_callers_rate() {
+    let mut group = Group::with(1, json!({"perCaller": {"callsPerMinute": 2}}), &[]).await;
+    let activator = Activator::start(&group, &[], 100).await;
+    let send = || activator.request(Method::POST, "/rest/message:send").body("{}");
+    let reply = json!({"message": {}});
+    group.serve(send(), &reply).await;
+    group.agents.clear();
+    let call = start(send());
+    activator.process.line_with("holding calls").await;
+    group.agents.push(Agent::start(&group.brokers[0].agent_socket()));
+    tokio::select! {
+        (_, exchange) = group.next() => answer(exchange, &reply).await,
+        refusal = call.answer() => panic!("{}", refusal.text()),
+    }
+    assert_eq!(fetch(send().header("kynomesh-sibling-counted", "1")).await.status, 429);
+}
+
+#[tokio::test]
 async fn behind_a_gateway_the_card_of_an_agent_that_is_awake_is_its_own_and_names_the_gateway() {
     let group = Group::with(1, json!({}), &[("KYNOMESH_SERVICE_NAME", "a.test")]).await;
     let activator = Activator::start(&group, &["--trusted-proxies=127.0.0.1"], 100).await;
