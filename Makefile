@@ -34,7 +34,7 @@ PGO = $(CURDIR)/target/profile-guided
 # It has to be of the same LLVM as rustc.
 LLVM_PROFDATA ?= $(PEERS)/llvm/bin/llvm-profdata
 PROXY_BENCH = PATH="$$PATH:/usr/sbin" target/release/examples/proxy-bench
-TRAIN = LLVM_PROFILE_FILE=$(PGO)/raw/$(1)/%m.profraw $(PROXY_BENCH) --no-peers --rounds 1 --memory-rounds 1 \
+TRAIN = LLVM_PROFILE_FILE=$(PGO)/raw/$(1)/%m.profraw $(PROXY_BENCH) --no-peers --rounds 1 --memory-rounds 1 --journal-rounds 1 \
 	--broker $(PGO)/instrumented/$(HOST)/production/kynomesh $(addprefix --only=,$(2)) >/dev/null
 COVERAGE = -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 export SEED ?= 1
@@ -132,7 +132,7 @@ production:
 profile-guided: proxy-bench $(LLVM_PROFDATA)
 	RUSTFLAGS=-Cprofile-generate=$(PGO)/raw $(call PRODUCTION,--target $(HOST) --target-dir $(PGO)/instrumented)
 	rm -rf $(PGO)/raw
-	$(call TRAIN,fast,full-speed cpu callers translation)
+	$(call TRAIN,fast,full-speed cpu callers translation paths lists journal-keys)
 	$(call TRAIN,slow,calls events rest)
 	$(LLVM_PROFDATA) merge --output $(PGO)/merged.profdata $(PGO)/raw/fast --weighted-input=100,$(PGO)/raw/slow
 	rm -rf $(PGO)/optimised
