@@ -10,7 +10,7 @@ use crate::{
 
 pub(crate) enum Subject {
     /// One broker with a daemon and two siblings, which take no work.
-    InASet(Replicas),
+    InASet(Box<Replicas>),
     Alone(Proxy),
 }
 
@@ -23,7 +23,7 @@ impl Subject {
 
     pub(crate) async fn start(testbed: &Testbed, kind: ProxyKind) -> Result<Self> {
         match kind.is_broker() {
-            true => Replicas::start(testbed, kind, 1, 2).await.map(Self::InASet),
+            true => Replicas::start(testbed, kind, 1, 2).await.map(|it| Self::InASet(it.into())),
             false => Proxy::start(testbed, kind, &[]).await.map(Self::Alone),
         }
     }
