@@ -10,6 +10,7 @@ use crate::{
     agent_tasks::PAGE_SIZE,
     callers::{self, Protocol},
     load::{Binding, Load},
+    process::total_cpu_micros,
     proxy::ProxyKind,
     replicas::{Replicas, Setup},
     rounds::cpu_medians,
@@ -37,7 +38,7 @@ pub(crate) async fn report(testbed: &Testbed, rounds: u8) -> Result<()> {
     };
     let measure = async |set: &Replicas| {
         let processes = set.broker_processes();
-        let total = || processes.iter().map(|it| it.cpu_micros()).sum::<Result<f64>>();
+        let total = || total_cpu_micros(&processes);
         let (before, lists) = (total()?, PAGES / processes.len());
         list(set, lists).await?;
         Ok([(total()? - before) / lists as f64])

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::{
     agent::{self, CALL_PATH, GRPC_PATH},
     agent_tasks::BODY_BYTES,
-    process::{LOAD_CORE, Process, pinned},
+    process::{LOAD_CORE, Process, pinned, total_cpu_micros},
     proxy::Proxy,
     testbed::Testbed,
 };
@@ -72,7 +72,7 @@ impl Load {
         proxy: &Proxy,
         processes: &[&Process],
     ) -> Result<f64> {
-        let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
+        let total = || total_cpu_micros(processes);
         let micros = async |calls| -> Result<f64> {
             let before = total()?;
             self.send_burst(testbed, proxy, calls)?;

@@ -11,6 +11,7 @@ use crate::{
     agent::{self, CALL_PATH},
     callers::{self, Protocol},
     load::CONCURRENCY,
+    process::total_cpu_micros,
     proxy::ProxyKind,
     replicas::Replicas,
     rounds::cpu_medians,
@@ -58,7 +59,7 @@ async fn cpu_per_send(
         connections.push(callers::connect(broker, Protocol::Http1).await?);
     }
     let processes = [set.broker_processes(), vec![&set.daemon]].concat();
-    let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
+    let total = || total_cpu_micros(&processes);
     let before = total()?;
     let send_all = async |mut caller: callers::Caller| {
         for _ in 0..sends / callers {

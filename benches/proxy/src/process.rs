@@ -36,6 +36,10 @@ pub(crate) fn set_cores(id: u32, cores: &str) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn total_cpu_micros(processes: &[&Process]) -> Result<f64> {
+    processes.iter().map(|process| process.cpu_micros()).sum()
+}
+
 /// Ended when dropped.
 pub(crate) struct Process(Child);
 

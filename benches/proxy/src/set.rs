@@ -13,6 +13,7 @@ use crate::{
     agent::{self, CALL_PATH},
     callers::{self, Caller, Protocol},
     load::{Binding, CALLS, CONCURRENCY, Load},
+    process::total_cpu_micros,
     proxy::ProxyKind,
     replicas::Replicas,
     rounds::{cpu_medians, medians},
@@ -137,7 +138,7 @@ async fn cpu_per_found_owner(replicas: &Replicas) -> Result<f64> {
     }
     sleep(TIME_BETWEEN_TURNS).await;
     let processes = [replicas.broker_processes(), vec![&replicas.daemon]].concat();
-    let total = || processes.iter().map(|process| process.cpu_micros()).sum::<Result<f64>>();
+    let total = || total_cpu_micros(&processes);
     let before = total()?;
     let follow_up = async |(caller, bodies): &mut (Caller, Vec<Bytes>)| {
         for body in bodies.drain(..) {
