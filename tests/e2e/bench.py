@@ -63,11 +63,14 @@ def measure(sets: int) -> None:
         time.sleep(2)
     peak = max(peak, leaders_metric("process_resident_memory_bytes"))
     cpu = leaders_cpu_seconds()
-    print(f"| {sets} | {seconds:.0f} s | {cpu:.2f} s | {peak / 2**20:.0f} MiB |", flush=True)
+    reconciles = leaders_metric("controller_reconciles_total")
+    figures = f"{seconds:.0f} s | {cpu:.2f} s | {peak / 2**20:.0f} MiB | {reconciles / sets:.1f}"
+    print(f"| {sets} | {figures} |", flush=True)
     kubectl("delete", "namespace", ns.name, f"--wait={sets < 100}")
 
 
 install()
-print("| Sets | Time to converge | Controller's CPU | Controller's RSS |\n|---|---|---|---|")
+print("| Sets | Time to converge | Controller's CPU | Controller's RSS | Reconciles a set |")
+print("|---|---|---|---|---|")
 for count in (20, 200):
     measure(count)

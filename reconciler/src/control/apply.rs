@@ -1,19 +1,18 @@
 //! Applies and deletes the objects that an AgentSet or an AgentDeploy owns. An object that is
 //! already up to date causes no request.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Resource, ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
-use kynomesh_api::fingerprint;
 use serde_json::{Value, json};
 use tracing::{debug, info};
 
 use super::{
-    cache::{CachedObject, compact},
+    cache::{CachedObject, compact, digest},
     context::{Context, FIELD_MANAGER},
     outcome::Error,
 };
@@ -90,14 +89,10 @@ impl<'a> Owner<'a> {
     pub(super) async fn apply(&self, desired: Value) -> Result<CachedObject, Error> {
         let (kind, name) = kind_and_name(&desired);
         let mut desired = self.with_owner(desired);
-        let desired_hash = fingerprint(&desired);
+        let desired_hash = digest(&desired);
         let live = match self.cached(kind, &name) {
             Some(live)
-                if self.is_unchanged(
-                    kind,
-                    &name,
-                    (desired_hash.clone(), live.data["digest"].clone()),
-                ) =>
+                if self.is_unchanged(kind, &name, (desired_hash, live.data["digest"].clone())) =>
             {
                 return Ok(live);
             }
@@ -123,16 +118,18 @@ impl<'a> Owner<'a> {
         let (forced, patch) = (PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(desired));
         let applied = api.patch(name, &forced, &patch).await;
         let live = match &applied {
-            Ok(live) => Some(live.clone()),
+            Ok(live) => Some(Cow::Borrowed(live)),
             // Fields that others added can conflict with ours, such as a second port with the same
             // name.
-            Err(kube::Error::Api(status)) if status.is_invalid() => api.get_opt(name).await?,
+            Err(kube::Error::Api(status)) if status.is_invalid() => {
+                api.get_opt(name).await?.map(Cow::Owned)
+            }
             Err(_) => None,
         };
         let live = live.filter(|live| self.owns(live));
-        let Some((spec, mut live)) =
-            live.and_then(|it| Some((spec_without_additions(kind, &it, &desired["spec"])?, it)))
-        else {
+        let Some((spec, mut live)) = live.and_then(|it| {
+            Some((spec_without_additions(kind, &it, &desired["spec"])?, it.into_owned()))
+        }) else {
             return applied;
         };
         live.data["spec"] = spec;
@@ -170,7 +167,7 @@ impl<'a> Owner<'a> {
         merged.map(drop).map_err(Error::of(kind, &name))
     }
 
-    fn is_unchanged(&self, kind: Kind, name: &str, pair: (String, Value)) -> bool {
+    fn is_unchanged(&self, kind: Kind, name: &str, pair: (u64, Value)) -> bool {
         let records = self.context.applied.borrow();
         let records = self.object.metadata.uid.as_ref().and_then(|uid| records.get(uid));
         records.and_then(|records| records.get(&(kind, name.to_owned()))) == Some(&pair)

@@ -3,7 +3,13 @@
 //! Objects are watched untyped, so that one which does not parse cannot stop a watch. Only the
 //! fields that are read later are kept.
 
-use std::{cell::RefCell, collections::HashMap, pin::pin, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+    pin::pin,
+    sync::Arc,
+};
 
 use futures::{
     StreamExt,
@@ -18,7 +24,7 @@ use kube::{
         watcher::{self, Event},
     },
 };
-use kynomesh_api::{AgentSet, fingerprint, names};
+use kynomesh_api::{AgentSet, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -36,6 +42,8 @@ pub(crate) type Writers = Vec<(Kind, Writer<DynamicObject>)>;
 type Reference = ObjectRef<DynamicObject>;
 
 const OWNERS: [Kind; 2] = [Kind::AgentSet, Kind::AgentDeploy];
+const STATUS_IS_READ: [Kind; 5] =
+    [Kind::AgentSet, Kind::AgentDeploy, Kind::Deployment, Kind::PersistentVolumeClaim, Kind::Pod];
 
 pub(crate) struct Cache {
     stores: HashMap<Kind, Store<DynamicObject>>,
@@ -148,8 +156,9 @@ impl Cache {
                     continue;
                 }
             };
-            self.apply(kind, &event, &mut writer);
+            let old = self.apply(kind, &event, &mut writer);
             match &event {
+                Event::Apply(new) if old.is_some_and(|old| !differ(kind, &old, new)) => {}
                 Event::Apply(object) | Event::Delete(object) => self.changed(kind, object),
                 // Any change may have been missed while the watch was down.
                 Event::InitDone => {
@@ -161,13 +170,22 @@ impl Cache {
         }
     }
 
-    /// Updates the store and the index together.
-    fn apply(&self, kind: Kind, event: &Event<DynamicObject>, writer: &mut Writer<DynamicObject>) {
+    /// Updates the store and the index together. Returns the version that the event replaces.
+    fn apply(
+        &self,
+        kind: Kind,
+        event: &Event<DynamicObject>,
+        writer: &mut Writer<DynamicObject>,
+    ) -> Option<CachedObject> {
         let mut index = self.index.borrow_mut();
-        if let Event::Apply(object) | Event::Delete(object) = event
-            && let Some(old) = self.get(kind, &meta::namespace_of(object), &object.name_any())
-        {
-            index.remove(kind, &old);
+        let old = match event {
+            Event::Apply(it) | Event::Delete(it) => {
+                self.get(kind, &meta::namespace_of(it), &it.name_any())
+            }
+            Event::Init | Event::InitApply(_) | Event::InitDone => None,
+        };
+        if let Some(old) = &old {
+            index.remove(kind, old);
         }
         writer.apply_watcher_event(event);
         match event {
@@ -175,6 +193,7 @@ impl Cache {
             Event::InitDone => index.replace(kind, &self.store(kind).state()),
             Event::Delete(_) | Event::Init | Event::InitApply(_) => {}
         }
+        old
     }
 
     fn changed(&self, kind: Kind, object: &DynamicObject) {
@@ -238,7 +257,7 @@ fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
     object.labels().get(key).map(String::as_str)
 }
 
-/// Shrinks an object to its metadata, a `digest` that changes with any edit, its `status`, and
+/// Shrinks an object to its metadata, a `digest` that changes with any edit, its `status` if that is read, and
 /// under `kept` the few other fields that are read. Large parts are kept as JSON text, which is a
 /// tenth the size of a parsed tree.
 pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
@@ -250,8 +269,8 @@ pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
         take("data");
     }
     metadata.managed_fields = None;
-    let digest =
-        fingerprint(&(&metadata.labels, &metadata.annotations, &metadata.owner_references, &*data));
+    let owners = json!(metadata.owner_references);
+    let digest = digest(&(&metadata.labels, &metadata.annotations, owners, &*data));
     let annotations = metadata.annotations.iter_mut();
     annotations.for_each(|all| all.retain(|key, _| key.starts_with(names::GROUP)));
     let kept = match kind {
@@ -264,7 +283,22 @@ pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
         }
         _ => Value::Null,
     };
-    *data = json!({"digest": digest, "status": status.to_string(), "kept": kept});
+    let status = STATUS_IS_READ.contains(&kind).then(|| status.to_string());
+    *data = json!({"digest": digest, "status": status, "kept": kept});
+}
+
+/// It tells whether something has changed. It is never stored, since another build may differ.
+pub(super) fn digest(value: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+/// Whether a reconcile could tell two versions of an object apart. An owner's status is written for
+/// one version, so a write that has come too late relies on the next version's reconcile.
+fn differ(kind: Kind, old: &DynamicObject, new: &DynamicObject) -> bool {
+    OWNERS.contains(&kind)
+        || old.data != new.data
+        || old.metadata.uid != new.metadata.uid
+        || old.metadata.deletion_timestamp != new.metadata.deletion_timestamp
 }
 
 pub(super) fn status_of<T: Default + for<'a> Deserialize<'a>>(cached: &DynamicObject) -> T {

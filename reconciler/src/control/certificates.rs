@@ -16,10 +16,9 @@ use crate::render::{
 impl Owner<'_> {
     pub(super) async fn ensure_authority(&self, scope: &Scope) -> Result<Credential, Error> {
         let empty_secret = credentials::empty_authority_secret(scope);
+        let is_good = |it: &Credential| self.context.credential_checks.is_authority(it);
         let authority = self
-            .find_or_make(&empty_secret, trust::is_authority, || {
-                trust::new_authority(SystemTime::now())
-            })
+            .find_or_make(&empty_secret, is_good, || trust::new_authority(SystemTime::now()))
             .await?;
         self.apply(credentials::with_credential(&empty_secret, &authority, &authority)).await?;
         self.apply(credentials::ca_config_map(scope, Some(&authority))).await?;
@@ -32,7 +31,8 @@ impl Owner<'_> {
         authority: &Credential,
     ) -> Result<Credential, Error> {
         let now = SystemTime::now();
-        let is_good = |own: &Credential| wanted.accepts(own, authority, now);
+        let is_good =
+            |own: &Credential| self.context.credential_checks.accepts(wanted, own, authority, now);
         let own = self
             .find_or_make(&wanted.empty_secret, is_good, || wanted.issue(authority, now))
             .await?;

@@ -8,7 +8,10 @@ use kynomesh_api::Configuration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::cache::{Cache, Writers};
+use super::{
+    cache::{Cache, Writers},
+    credential_checks::CredentialChecks,
+};
 use crate::{
     metrics::Metrics,
     render::{Image, meta::Kind},
@@ -19,9 +22,9 @@ pub(super) const FIELD_MANAGER: &str = "kynomesh-controller";
 /// The time limit for one reconcile, or one pass of the gate.
 pub(super) const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// For each of an owner's objects: the fingerprint of what was last applied, and the digest of the
-/// object that resulted.
-pub(super) type Applied = HashMap<(Kind, String), (String, Value)>;
+/// For each of an owner's objects: the digests of what was last applied, and of the object that
+/// resulted.
+pub(super) type Applied = HashMap<(Kind, String), (u64, Value)>;
 
 pub(crate) struct Context {
     client: Client,
@@ -33,6 +36,7 @@ pub(crate) struct Context {
     /// By the owner's UID: what was last applied, and since when its reconciles have been failing.
     pub(super) applied: RefCell<HashMap<String, Applied>>,
     pub(super) failing_since: RefCell<HashMap<String, Instant>>,
+    pub(super) credential_checks: CredentialChecks,
 }
 
 impl Context {
@@ -45,8 +49,18 @@ impl Context {
         let selector = &config.integrations.pod_options.namespace_selector;
         let (cache, writers) = Cache::new(config.has_gate() && *selector != Default::default());
         let events = Recorder::new(client.clone(), FIELD_MANAGER.into());
-        let (applied, failing_since) = Default::default();
-        (Self { client, config, image, cache, events, metrics, applied, failing_since }, writers)
+        let context = Self {
+            client,
+            config,
+            image,
+            cache,
+            events,
+            metrics,
+            applied: RefCell::default(),
+            failing_since: RefCell::default(),
+            credential_checks: CredentialChecks::default(),
+        };
+        (context, writers)
     }
 
     /// Fills the cache and keeps it current, also while another replica leads.

@@ -5,7 +5,7 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, runtime::events::EventType};
 use kynomesh_api::{AgentDeploy, AgentDeployStatus, Candidate, fingerprint, names};
-use kynomesh_trust::{self as trust, Credential};
+use kynomesh_trust::Credential;
 use serde_json::{Value, json};
 
 use super::{
@@ -189,8 +189,8 @@ async fn ensure_deployment(
     let is_unheard =
         candidate.as_ref().is_some_and(|it| renderer.deploy.rollout_of(&it.revision).is_none());
     let needs_daemon =
-        owner.is_daemon_starting() || is_unheard && !has_ready_daemon(owner, renderer);
-    if rolls && !pods.is_empty() && needs_daemon {
+        || owner.is_daemon_starting() || is_unheard && !has_ready_daemon(owner, renderer);
+    if rolls && !pods.is_empty() && needs_daemon() {
         return Err(Error::Waiting("the set's daemon, before its pods are replaced".to_owned()));
     }
     let applied = owner.apply(deployment).await?;
@@ -210,5 +210,6 @@ fn authority_of_set(owner: &Owner, renderer: &AgentRenderer) -> Result<Credentia
     let secret = owner.context.cache.get(Kind::Secret, &owner.namespace, &name);
     let secret = secret.filter(|secret| controller_of(secret).map(|it| &it.uid) == set);
     let authority = secret.and_then(|secret| credentials::read_credential(&secret.data["kept"]));
-    authority.filter(trust::is_authority).ok_or(Error::Waiting(format!("the set's Secret {name}")))
+    let authority = authority.filter(|it| owner.context.credential_checks.is_authority(it));
+    authority.ok_or(Error::Waiting(format!("the set's Secret {name}")))
 }

@@ -42,7 +42,7 @@ impl Context {
             self.reconcile_queue(Kind::AgentSet, sets),
             self.reconcile_queue(Kind::AgentDeploy, deploys),
             self.run_gate(),
-            self.prune_deleted()
+            self.prune()
         );
     }
 
@@ -97,8 +97,8 @@ impl Context {
         })
     }
 
-    /// Periodically drops the state of owners that have been deleted.
-    async fn prune_deleted(&self) {
+    /// Periodically drops the state of owners that have been deleted, and the checks of credentials.
+    async fn prune(&self) {
         loop {
             sleep(MAX_RETRY_DELAY).await;
             let owners = [Kind::AgentSet, Kind::AgentDeploy]
@@ -107,6 +107,7 @@ impl Context {
             let uids: HashSet<_> = owners.iter().filter_map(|owner| owner.uid()).collect();
             self.applied.borrow_mut().retain(|uid, _| uids.contains(uid));
             self.failing_since.borrow_mut().retain(|uid, _| uids.contains(uid));
+            self.credential_checks.forget();
         }
     }
 }

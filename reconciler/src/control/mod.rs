@@ -4,6 +4,7 @@ mod apply;
 mod cache;
 mod certificates;
 mod context;
+mod credential_checks;
 mod daemon;
 mod deploy;
 mod gate;

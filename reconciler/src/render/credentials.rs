@@ -37,7 +37,7 @@ pub(crate) struct CertificateSpec {
     /// Its Secret, with no data.
     pub(crate) empty_secret: Secret,
     purpose: Purpose,
-    names: Vec<String>,
+    pub(crate) names: Vec<String>,
 }
 
 pub(crate) fn authority_name(scope: &Scope) -> String {

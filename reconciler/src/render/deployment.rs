@@ -142,7 +142,7 @@ impl AgentRenderer<'_> {
 
     pub(super) fn deployment(
         &self,
-        image: &Image,
+        template: PodTemplateSpec,
         rollout: &CertificateRollout,
         plan: DeploymentPlan,
     ) -> Value {
@@ -156,7 +156,7 @@ impl AgentRenderer<'_> {
             progress_deadline_seconds: PROGRESS_DEADLINE_SECONDS
                 .saturating_add(self.deploy.spec.agent.container.startup_seconds())
                 .saturating_add(if plan.has_waited { NEVER_SECONDS } else { 0 }),
-            template: self.pod_template(image, rollout).0,
+            template,
         });
         let mut metadata = self.scope().metadata(&self.deploy.name_any(), self.labels(&[]));
         metadata.annotations = Some(meta::annotations([

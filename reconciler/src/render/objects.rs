@@ -51,10 +51,10 @@ fn empty_authority_objects(scope: &Scope) -> Vec<Value> {
 fn agent_objects(renderer: &AgentRenderer, image: &Image) -> Vec<Value> {
     let secrets = [credentials::serving(renderer), credentials::broker_identity(renderer)];
     let plan = DeploymentPlan { replicas: renderer.replicas(), ..DeploymentPlan::default() };
-    let rest = [
-        renderer.deployment(image, &CertificateRollout::default(), plan),
-        renderer.disruption_budget(false),
-    ];
+    let certificates = CertificateRollout::default();
+    let (template, _) = renderer.pod_template(image, &certificates);
+    let rest =
+        [renderer.deployment(template, &certificates, plan), renderer.disruption_budget(false)];
     [secrets.map(|it| json!(it.empty_secret)), renderer.services(), rest]
         .into_iter()
         .flatten()

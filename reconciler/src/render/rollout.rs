@@ -114,13 +114,14 @@ impl AgentRenderer<'_> {
         pods: &[PodVersion],
     ) -> Rollout {
         let mut plan = DeploymentPlan { replicas, ..DeploymentPlan::default() };
+        let (template, wanted) = self.pod_template(image, certificates);
         if !self.is_in_set {
             return Rollout {
-                deployment: self.deployment(image, certificates, plan),
+                deployment: self.deployment(template, certificates, plan),
                 candidate: None,
             };
         }
-        let (agent, wanted) = (&self.deploy.spec.agent, self.pod_template(image, certificates).1);
+        let agent = &self.deploy.spec.agent;
         let mut record = Record::read(annotations);
         record.note_pods(pods);
         let is_stopped = self.phase_of(&record).is_stopped();
@@ -145,15 +146,18 @@ impl AgentRenderer<'_> {
         }
         plan.has_waited = candidate.is_some() && !plan.awaits_first_pod;
         let renderer = AgentRenderer { deploy: &deploy, is_in_set: true };
+        let (template, version) = match restores {
+            true => renderer.pod_template(image, certificates),
+            false => (template, wanted),
+        };
         record.next = plan.trial_step.is_none().then(|| {
-            let version = renderer.pod_template(image, certificates).1;
             let agent = Some(deploy.spec.agent.restorable());
             let agent = agent.filter(|it| json!(it).to_string().len() <= MAX_AGENT_BYTES);
             Proven { version, urgent_hash, peers: self.peers(), agent }
         });
         record.note_pods(pods);
         plan.record = Some(json!(record).to_string());
-        Rollout { deployment: renderer.deployment(image, certificates, plan), candidate }
+        Rollout { deployment: renderer.deployment(template, certificates, plan), candidate }
     }
 
     fn phase_of(&self, record: &Record) -> RolloutPhase {
