@@ -33,8 +33,6 @@ impl SentMessage {
 fn content_of(message: &Shallow, dialect: Dialect) -> Option<Vec<u8>> {
     let mut model = codec::read(message.written.clone(), "Message", dialect).ok()?;
     model.take("messageId");
-    let json = codec::write(model, "Message", Dialect::Rest).ok()?;
-    let mut json: serde_json::Value = serde_json::from_slice(&json).ok()?;
-    json.sort_all_objects();
-    serde_json::to_vec(&json).ok()
+    model.sort().ok()?;
+    codec::write(model, "Message", Dialect::Rest).ok()
 }

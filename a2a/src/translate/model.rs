@@ -96,6 +96,20 @@ impl<'a> Value<'a> {
         Ok(list)
     }
 
+    fn sort(&mut self) -> serde_json::Result<()> {
+        match self {
+            Self::Json(json) => {
+                let mut tree: serde_json::Value = serde_json::from_str(json.get())?;
+                tree.sort_all_objects();
+                *json = Cow::Owned(to_raw_value(&tree)?);
+                Ok(())
+            }
+            Self::List(items) => items.iter_mut().try_for_each(Self::sort),
+            Self::Object(object) => object.sort(),
+            Self::Bool(_) | Self::Int(_) | Self::Text(_) | Self::Bytes(_) => Ok(()),
+        }
+    }
+
     fn is_default(&self) -> bool {
         match self {
             Self::Bool(value) => !value,
@@ -189,6 +203,12 @@ impl<'a> Object<'a> {
     /// Fails if it has this member.
     pub(crate) fn refuse(&self, name: &str, problem: &str) -> Result<()> {
         self.get(name).map_or(Ok(()), |_| Err(FieldError::of(name, problem)))
+    }
+
+    /// Orders the members of every object within it, so that equal messages are written alike.
+    pub(crate) fn sort(&mut self) -> serde_json::Result<()> {
+        self.0.sort_by(|a, b| a.0.cmp(&b.0));
+        self.0.iter_mut().try_for_each(|(_, value)| value.sort())
     }
 
     /// The same as JSON that is not read any further, which is how metadata is kept.

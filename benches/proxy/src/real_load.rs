@@ -126,7 +126,9 @@ impl Pace {
                 let (mut ticks, mut before) = (interval(CALL_PERIOD), None);
                 for number in 0..CONNECTIONS + CALLS {
                     if number == CONNECTIONS {
-                        before = Some(proxy.read_when_recorded(&read).await?);
+                        // That asks for the metrics, which must not count as the cost of calls.
+                        proxy.wait_until_recorded().await?;
+                        before = Some(read()?);
                         ticks.reset_immediately();
                     }
                     ticks.tick().await;

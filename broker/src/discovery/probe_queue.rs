@@ -1,10 +1,10 @@
 //! Runs one kind of probe periodically and on demand. All who ask meanwhile share one run.
 
-use std::time::Duration;
+use std::{iter, time::Duration};
 
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{sleep, timeout},
+    time::{Instant, sleep_until, timeout},
 };
 
 /// The least time between two runs, however many ask.
@@ -45,8 +45,13 @@ impl<T: Clone> ProbeRunner<T> {
             for waiter in waiters.drain(..) {
                 let _ = waiter.send(result.clone());
             }
-            sleep(PAUSE).await;
-            let _ = timeout(period, self.0.recv_many(&mut waiters, WAITERS)).await;
+            let pause_end = Instant::now() + PAUSE;
+            // The pause comes second, so that a broker at rest does not wake for it.
+            if let Ok(first) = timeout(period, self.0.recv()).await {
+                sleep_until(pause_end).await;
+                let others = iter::from_fn(|| self.0.try_recv().ok());
+                waiters.extend(first.into_iter().chain(others).take(WAITERS));
+            }
         }
     }
 }

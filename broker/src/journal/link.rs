@@ -6,21 +6,19 @@ use std::{
     time::Duration,
 };
 
-use http::uri::PathAndQuery;
 use kynomesh_proto::journal::{
     Batch, Committed, ListQuery, TaskPage, journal_client::JournalClient,
 };
 use kynomesh_trust::{JOURNAL_NAME, grpc_channel};
 use tokio::time::timeout;
-use tonic::{Code, Status, client::Grpc, transport::Channel};
+use tonic::{Code, Status, transport::Channel};
 
-use super::encoded_changes::{BatchCodec, EncodedChanges};
+use super::{batch_stream::BatchStream, encoded_changes::EncodedChanges};
 use crate::{
     config::{JournalAddress, Membership, limits},
     net::{self, Fault, Io},
 };
 
-const WRITE_PATH: &str = "/kynomesh.journal.v1.Journal/Write";
 /// What the journal calls the agent of a broker that runs alone.
 const LONE_AGENT: &str = "agent";
 const PIPE_BYTES: usize = 256 * 1024;
@@ -57,27 +55,30 @@ impl JournalLink {
     ) -> tonic::Result<T> {
         let mut client = JournalClient::new(self.channel.clone())
             .max_decoding_message_size(limits::JOURNAL_REPLY_BYTES);
-        let result = timeout(time, call(&mut client)).await;
-        let result =
-            result.unwrap_or_else(|_| Err(Status::deadline_exceeded("it does not answer")));
-        self.is_down.store(result.as_ref().is_err_and(|it| !is_final(it)), Relaxed);
-        result.map(tonic::Response::into_inner)
+        self.within(time, call(&mut client)).await.map(tonic::Response::into_inner)
     }
 
-    /// Returns once the batch is committed, with these changes.
+    /// See [`BatchStream::write`].
     pub(super) async fn write(
         &self,
         time: Duration,
-        batch: Batch,
-        changes: EncodedChanges,
+        kept: &mut Option<BatchStream>,
+        message: (Batch, EncodedChanges),
     ) -> tonic::Result<Committed> {
-        let write = async |_: &mut JournalClient<Channel>| {
-            let mut client = Grpc::new(self.channel.clone());
-            client.ready().await.map_err(|cause| Status::from_error(cause.into()))?;
-            let path = PathAndQuery::from_static(WRITE_PATH);
-            client.unary(tonic::Request::new((batch, changes)), path, BatchCodec).await
-        };
-        self.call(time, write).await
+        self.within(time, BatchStream::write(kept, &self.channel, message)).await
+    }
+
+    /// Notes whether the journal is down.
+    async fn within<T>(
+        &self,
+        time: Duration,
+        call: impl Future<Output = tonic::Result<T>>,
+    ) -> tonic::Result<T> {
+        let result = timeout(time, call).await;
+        let result =
+            result.unwrap_or_else(|_| Err(Status::deadline_exceeded("it does not answer")));
+        self.is_down.store(result.as_ref().is_err_and(|it| !is_final(it)), Relaxed);
+        result
     }
 
     /// Makes a call for which a caller waits.

@@ -6,6 +6,7 @@
 //! `cancels.rs` decides which tasks the journal's replies ask to have canceled, and `canceller.rs` does it.
 //! A send that is to run once has a [`Reservation`] of its key, or else is a [`Repeat`].
 
+mod batch_stream;
 mod canceller;
 mod cancels;
 mod encoded_changes;

@@ -6,7 +6,10 @@ use kynomesh_proto::journal::{Batch, UnfinishedTask, Writer};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
-use super::{encoded_changes::EncodedChanges, handle::Journal, link::is_final, recorder::Inquiry};
+use super::{
+    batch_stream::BatchStream, encoded_changes::EncodedChanges, handle::Journal, link::is_final,
+    recorder::Inquiry,
+};
 
 /// The most time between batches: while tasks are open, and at rest.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -29,11 +32,12 @@ enum Due {
 impl Journal {
     /// Runs for the life of the broker.
     pub(crate) async fn write_batches(self: Arc<Self>) {
-        let mut written_at = Instant::now();
+        let (mut written_at, stream) = (Instant::now(), &mut None);
         loop {
             if self.until_due(written_at).await == Due::Outbox {
-                self.write_oldest().await;
-            } else if self.write_with_reservations(EncodedChanges::default()).await.is_err() {
+                self.write_oldest(stream).await;
+            } else if self.write_with_reservations(stream, EncodedChanges::default()).await.is_err()
+            {
                 sleep(RETRY_PAUSE).await;
             }
             written_at = Instant::now();
@@ -75,13 +79,13 @@ impl Journal {
         }
     }
 
-    async fn write_oldest(&self) {
+    async fn write_oldest(&self, stream: &mut Option<BatchStream>) {
         for failures in 1.. {
             let oldest =
                 self.with_recorder(|it| it.outbox.close_oldest().map(|it| it.changes.clone()));
             let Some(changes) = oldest else { return };
             let count = changes.count();
-            match self.write_with_reservations(changes).await {
+            match self.write_with_reservations(stream, changes).await {
                 Ok(()) if failures > QUIET_FAILURES => info!("the journal takes changes again"),
                 Ok(()) => {}
                 Err(status) if is_final(&status) => {
@@ -113,11 +117,15 @@ impl Journal {
         Batch { writer: Some(self.writer()), heard_cancel, ..Batch::default() }
     }
 
-    async fn write_with_reservations(&self, changes: EncodedChanges) -> tonic::Result<()> {
+    async fn write_with_reservations(
+        &self,
+        stream: &mut Option<BatchStream>,
+        changes: EncodedChanges,
+    ) -> tonic::Result<()> {
         let reservations = self.with_recorder(|it| it.reservations.oldest());
         let count = reservations.len();
         let batch = Batch { changes: reservations, ..self.empty_batch() };
-        let result = self.link.write(WRITE_TIME, batch, changes).await;
+        let result = self.link.write(WRITE_TIME, stream, (batch, changes)).await;
         self.with_recorder(|recorder| {
             let committed = match result {
                 Ok(committed) => committed,
@@ -137,7 +145,7 @@ impl Journal {
     pub(super) async fn revive(&self, run: u64) {
         self.with_recorder(|it| it.outbox.first_live_run = it.outbox.first_live_run.min(run));
         let batch = Batch { revives_run: true, ..self.empty_batch() };
-        let _ = self.link.ask(async |client| client.write(batch).await).await;
+        self.write_alone(self.link.patience(), batch).await;
     }
 
     /// Call it when the drain is over. If `is_agent_leaving`, the journal ends what is unfinished.
@@ -147,8 +155,13 @@ impl Journal {
         if is_agent_leaving && !self.link.is_down() {
             let writer = Some(Writer { run: self.run(), ..self.writer() });
             let last = Batch { writer, is_last: true, ..self.empty_batch() };
-            let _ = self.link.write(LAST_BATCH_TIME, last, EncodedChanges::default()).await;
+            self.write_alone(LAST_BATCH_TIME, last).await;
         }
+    }
+
+    /// Tries once, beside the batches of the outbox.
+    async fn write_alone(&self, time: Duration, batch: Batch) {
+        let _ = self.link.write(time, &mut None, (batch, EncodedChanges::default())).await;
     }
 
     /// Takes over what an earlier broker of this replica has left unfinished, and returns each task

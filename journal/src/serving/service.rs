@@ -1,5 +1,6 @@
 //! The gRPC service: checks who calls, and hands the work to a thread.
 
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use kynomesh_a2a::record::View;
 use kynomesh_proto::journal::{
     Batch, Committed, FirstSend, FoundTask, JournalStatus, ListQuery, Owners, OwnersQuery,
@@ -8,7 +9,7 @@ use kynomesh_proto::journal::{
 };
 use kynomesh_trust::ClientCertificate;
 use rustls::pki_types::CertificateDer;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::workers::Workers;
 use crate::{
@@ -36,27 +37,12 @@ pub(crate) struct Service(pub(crate) Workers);
 
 #[tonic::async_trait]
 impl Journal for Service {
-    async fn write(&self, request: Request<Batch>) -> Reply<Committed> {
-        let (peer, Batch { writer, changes, is_last, revives_run, heard_cancel }) = split(request)?;
-        let writer = writer.ok_or_else(|| Status::invalid_argument("the batch has no writer"))?;
-        peer.must_be_broker_of(&writer.agent)?;
-        if writer.agent.len() + writer.replica.len() > MAX_NAME_BYTES {
-            return Err(Status::invalid_argument("the replica's name is too long"));
-        }
-        let agent = writer.agent.clone();
-        let attempts: Vec<_> =
-            changes.iter().filter_map(|it| Some(it.key.as_ref()?.attempt)).collect();
-        let written = self.0.write(write::Batch { writer, changes, is_last, revives_run }).await?;
-        let mut committed = Committed { last_cancel: written.last_cancel, ..Committed::default() };
-        if committed.last_cancel != heard_cancel {
-            let news =
-                self.0.readers.run(move |it| it.read(|tx| cancel::news(tx, &agent, heard_cancel)));
-            committed = news.await?;
-        }
-        committed
-            .reserved
-            .extend(attempts.iter().filter_map(|it| written.reserved.get_key_value(it)));
-        Ok(Response::new(committed))
+    type WriteStream = BoxStream<'static, Result<Committed, Status>>;
+
+    async fn write(&self, request: Request<Streaming<Batch>>) -> Reply<Self::WriteStream> {
+        let ((peer, batches), workers) = (split(request)?, self.0.clone());
+        let replies = batches.and_then(move |batch| commit(workers.clone(), peer.clone(), batch));
+        Ok(Response::new(replies.boxed()))
     }
 
     async fn find_first_send(&self, request: Request<RepeatQuery>) -> Reply<FirstSend> {
@@ -113,6 +99,26 @@ impl Journal for Service {
         let failed = |Problem(problem)| JournalStatus { problem, max_bytes, ..Default::default() };
         Ok(Response::new(status.unwrap_or_else(failed)))
     }
+}
+
+async fn commit(workers: Workers, peer: Peer, batch: Batch) -> Result<Committed, Status> {
+    let Batch { writer, changes, is_last, revives_run, heard_cancel } = batch;
+    let writer = writer.ok_or_else(|| Status::invalid_argument("the batch has no writer"))?;
+    peer.must_be_broker_of(&writer.agent)?;
+    if writer.agent.len() + writer.replica.len() > MAX_NAME_BYTES {
+        return Err(Status::invalid_argument("the replica's name is too long"));
+    }
+    let agent = writer.agent.clone();
+    let attempts: Vec<_> = changes.iter().filter_map(|it| Some(it.key.as_ref()?.attempt)).collect();
+    let written = workers.write(write::Batch { writer, changes, is_last, revives_run }).await?;
+    let mut committed = Committed { last_cancel: written.last_cancel, ..Committed::default() };
+    if committed.last_cancel != heard_cancel {
+        let news =
+            workers.readers.run(move |it| it.read(|tx| cancel::news(tx, &agent, heard_cancel)));
+        committed = news.await?;
+    }
+    committed.reserved.extend(attempts.iter().filter_map(|it| written.reserved.get_key_value(it)));
+    Ok(committed)
 }
 
 impl Peer {

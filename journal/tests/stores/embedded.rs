@@ -23,8 +23,8 @@ fn start_embedded(directory: &Path) -> Result<Client, StartError> {
 async fn an_embedded_journal_has_its_directory_to_itself_until_it_is_dropped() {
     let home = tempfile::tempdir().unwrap();
     let directory = home.path().join("new/journal");
-    let mut first = start_embedded(&directory).unwrap();
-    first.write(batch(&writer("one"), [simple("t", "COMPLETED")])).await.unwrap();
+    let first = start_embedded(&directory).unwrap();
+    commit(&first, batch(&writer("one"), [simple("t", "COMPLETED")])).await.unwrap();
     assert!(matches!(start_embedded(&directory), Err(StartError::InUse(_))));
     drop(first);
 

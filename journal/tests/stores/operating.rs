@@ -87,13 +87,9 @@ async fn a_cancellation_and_an_erasure_follow_only_what_is_certain(store: Store)
 
     operator.cancel_task(name("root")).await.unwrap();
     let hear = async |heard_cancel, changes: Vec<Change>| {
-        journal
-            .broker
-            .clone()
-            .write(Batch { heard_cancel, ..batch(&writer("one"), changes) })
+        commit(&journal.broker, Batch { heard_cancel, ..batch(&writer("one"), changes) })
             .await
             .unwrap()
-            .into_inner()
     };
     let order = hear(0, vec![]).await;
     assert_eq!(order.tasks_to_cancel, ["root"]);

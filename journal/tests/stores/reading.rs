@@ -159,7 +159,7 @@ async fn each_call_needs_the_right_certificate(store: Store) {
     ] {
         let owners = OwnersQuery { agent: AGENT.into(), ..Default::default() };
         let refusals = [
-            client.write(batch(&writer("one"), [])).await.err(),
+            commit(&client, batch(&writer("one"), [])).await.err(),
             client
                 .find_task(TaskQuery { reader: Some(reader("ann")), task: bytes("t") })
                 .await

@@ -39,9 +39,9 @@ impl Journal {
 async fn one_attempt_gets_a_key_and_only_that_one_speaks_for_it(store: Store) {
     let (journals, one) = (store.start_two().await, writer("one"));
     let attempt = async |attempt: u64| {
-        let mut client = journals[attempt as usize % 2].broker.clone();
-        let committed = client.write(batch(&one, [reserve("ann", "k", attempt)])).await.unwrap();
-        committed.into_inner().reserved[&attempt].then_some(attempt)
+        let client = &journals[attempt as usize % 2].broker;
+        let committed = commit(client, batch(&one, [reserve("ann", "k", attempt)])).await.unwrap();
+        committed.reserved[&attempt].then_some(attempt)
     };
     let winners: Vec<_> = join_all((1..=20).map(attempt)).await.into_iter().flatten().collect();
     let ([winner], journal) = (<[u64; 1]>::try_from(winners).unwrap(), &journals[0]);

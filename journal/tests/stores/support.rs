@@ -8,6 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use futures::stream;
 use hyper_util::rt::TokioIo;
 use kynomesh_journal::{Config, MAX_MESSAGE_BYTES, Settings, StartError, Storage};
 use kynomesh_proto::journal::{journal_client::JournalClient, operator_client::OperatorClient, *};
@@ -139,7 +140,7 @@ impl Journal {
     }
 
     pub(crate) async fn send(&self, batch: Batch) {
-        self.broker.clone().write(batch).await.unwrap();
+        commit(&self.broker, batch).await.unwrap();
     }
 
     /// Null if nothing is shown.
@@ -223,4 +224,10 @@ pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         }
     };
     assert!(timeout(Duration::from_secs(40), wait).await.is_ok(), "waited in vain for {what}");
+}
+
+/// Writes one batch, on a stream of its own.
+pub(crate) async fn commit(client: &Client, batch: Batch) -> tonic::Result<Committed> {
+    let mut replies = client.clone().write(stream::iter([batch])).await?.into_inner();
+    Ok(replies.message().await?.unwrap())
 }

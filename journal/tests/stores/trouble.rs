@@ -23,8 +23,7 @@ crate::on_both_stores!(
 
 /// Also checks that the process still serves.
 async fn assert_refuses(journal: &Journal, cause: &str) {
-    let refusal =
-        journal.broker.clone().write(batch(&writer("one"), [simple("new", "WORKING")])).await;
+    let refusal = commit(&journal.broker, batch(&writer("one"), [simple("new", "WORKING")])).await;
     let refusal = refusal.unwrap_err();
     assert!(refusal.code() == Code::Unavailable && refusal.message().contains(cause), "{refusal}");
     let problem = journal.status().await.problem;

@@ -1,13 +1,15 @@
 //! What each change does to a task.
 
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream};
 use kynomesh_proto::journal::*;
 use serde_json::json;
+use tonic::Code;
 
 use crate::{messages::*, support::*};
 
 crate::on_both_stores!(
     a_batch_that_is_sent_again_changes_nothing,
+    each_batch_of_a_stream_is_answered_and_has_to_be_of_the_brokers_own_agent,
     overlapping_writers_lose_nothing_and_double_nothing,
     a_final_state_stays_until_its_id_is_used_again,
     a_send_of_another_scope_takes_the_task_over,
@@ -28,6 +30,18 @@ async fn a_batch_that_is_sent_again_changes_nothing(store: Store) {
     assert_eq!(journal.find("t").await["artifacts"][0]["parts"], json!(parts));
     let counts = AgentRecords { tasks: 1, unfinished: 1, dropped: 1, ..Default::default() };
     assert_eq!((journal.counts().await, journal.state("gone").await), (counts, "none".into()));
+}
+
+async fn each_batch_of_a_stream_is_answered_and_has_to_be_of_the_brokers_own_agent(store: Store) {
+    let (journal, own) = (store.start().await, writer("one"));
+    let other = Writer { agent: "other".into(), ..own.clone() };
+    let batches = [(&own, "a"), (&own, "b"), (&other, "c"), (&own, "d")]
+        .map(|(writer, task)| batch(writer, [simple(task, "COMPLETED")]));
+    let replies = journal.broker.clone().write(stream::iter(batches)).await.unwrap().into_inner();
+    let codes: Vec<_> =
+        replies.map(|it| it.map_or_else(|it| it.code(), |_| Code::Ok)).collect().await;
+    assert_eq!(codes, [Code::Ok, Code::Ok, Code::PermissionDenied]);
+    assert_eq!(journal.counts().await.tasks, 2);
 }
 
 async fn overlapping_writers_lose_nothing_and_double_nothing(store: Store) {
