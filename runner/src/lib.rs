@@ -21,6 +21,7 @@ mod replica;
 mod rollout;
 mod run_dir;
 mod running;
+mod seen_files;
 mod services;
 mod values;
 mod versions;
@@ -148,13 +149,15 @@ impl Runner {
     async fn sync_replicas(&mut self) {
         let mut was_failing = false;
         loop {
-            while let Some(edit) = self.edits.as_mut().and_then(|edits| edits.0.try_recv().ok()) {
+            while let Some(edit) = self.edits.as_mut().and_then(Edits::take) {
                 self.on_edit(edit).await;
             }
             if let Some(edit) = self.unapplied.take_if(|it| it.retry_at <= Instant::now()) {
                 self.apply(edit.set, &edit.step).await;
             }
-            let synced = self.pools.sync();
+            let synced = self.pools.sync().and_then(|()| {
+                self.edits.iter_mut().try_for_each(|it| it.publish(&self.run_dir.backend.run))
+            });
             if let (Err(error), false) = (&synced, was_failing) {
                 warn!("{error:#}; trying again");
             }

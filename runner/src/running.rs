@@ -16,7 +16,7 @@ use kynomesh_trust::JOURNAL_NAME;
 use rustix::process::geteuid;
 use tonic::transport::Channel;
 
-use crate::{cleanup::DIRECTORY_PREFIX, ports::HOST};
+use crate::{cleanup::DIRECTORY_PREFIX, ports::HOST, seen_files::SeenFiles};
 
 /// It holds the daemon's port and the journal's.
 const LOCK_FILE: &str = "up.lock";
@@ -55,6 +55,11 @@ impl RunningUp {
     /// Whether it has not ended since it was found.
     pub fn is_running(&self) -> bool {
         Self::at(self.backend.run.clone()).is_some()
+    }
+
+    /// Whether one of its watched files has an edit of which its agents' statuses say nothing yet.
+    pub fn has_unseen_edit(&self) -> bool {
+        SeenFiles::are_outdated(&self.backend.run)
     }
 
     /// A channel to its journal, with the operator's certificate.

@@ -3,36 +3,29 @@
 //! It compares sizes and times, which also works where editors replace files and on shared folders.
 
 use std::{
-    collections::BTreeMap,
     convert::Infallible,
     path::{Path, PathBuf},
     str::FromStr,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::{
     sync::mpsc,
     task,
     time::{sleep, timeout},
 };
 use tracing::{error, info};
-use walkdir::WalkDir;
 
 use crate::{
     files::{LocalSet, SetFiles},
+    seen_files::{MAX_FILES, SeenFiles, Snapshot, snapshot},
     values::ValueSources,
 };
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
 /// How often an edit that has failed is tried again.
 pub(crate) const RETRY_PERIOD: Duration = Duration::from_secs(1);
-const MAX_FILES: usize = 10_000;
-/// Folders that programs write, and people do not. Hidden files are skipped too.
-const GENERATED: [&str; 4] = ["__pycache__", "node_modules", "target", "venv"];
-/// The same for the ends of files' names. An agent that writes one would roll itself for ever.
-const GENERATED_ENDINGS: [&str; 9] =
-    ["~", ".log", ".pid", ".db", ".sqlite", ".sqlite3", "-journal", "-wal", "-shm"];
 
 /// A file or a folder whose change rolls one agent, or all.
 #[derive(Clone)]
@@ -53,7 +46,32 @@ impl FromStr for WatchedPath {
 }
 
 /// The changes of the watched files, in order.
-pub struct Edits(pub(crate) mpsc::Receiver<Edit>);
+pub struct Edits {
+    receiver: mpsc::Receiver<Sent>,
+    /// For each watcher, as of the last edit that has been taken.
+    seen: Vec<SeenFiles>,
+    is_published: bool,
+}
+
+/// An edit, the index of its watcher, and the files that it has come from.
+type Sent = (Edit, usize, SeenFiles);
+
+impl Edits {
+    pub(crate) fn take(&mut self) -> Option<Edit> {
+        let (edit, watcher, seen) = self.receiver.try_recv().ok()?;
+        (self.seen[watcher], self.is_published) = (seen, false);
+        Some(edit)
+    }
+
+    /// Call it once the agents' statuses show the edits that have been taken.
+    pub(crate) fn publish(&mut self, run: &Path) -> Result<()> {
+        if !self.is_published {
+            SeenFiles::publish(&self.seen, run).context("cannot note which edits are applied")?;
+            self.is_published = true;
+        }
+        Ok(())
+    }
+}
 
 /// A change of the watched files.
 pub(crate) enum Edit {
@@ -65,15 +83,12 @@ pub(crate) enum Edit {
     Code(Option<String>),
 }
 
-/// Each file's size, and the time of its last change.
-type Snapshot = BTreeMap<PathBuf, (u64, Option<SystemTime>)>;
-
 /// Reads the set, and starts to send each later edit.
 pub fn load_and_watch(files: SetFiles, code: Vec<WatchedPath>) -> Result<(LocalSet, Edits)> {
     let (edits, receiver) = mpsc::channel(16);
     ensure!(files.paths().all(|path| path != "-"), "standard input cannot be watched; name a file");
     let watched = PathWatcher::new(files.paths().cloned().collect());
-    let local = files.load()?;
+    let (local, mut seen) = (files.load()?, vec![watched.seen_files()]);
     for WatchedPath { agent, path } in code {
         let is_known = |name| local.set.spec.agents.iter().any(|agent| agent.name == name);
         let flag = format!("--watch-path {}", path.display());
@@ -89,15 +104,17 @@ pub fn load_and_watch(files: SetFiles, code: Vec<WatchedPath>) -> Result<(LocalS
             watched.seen.len() <= MAX_FILES,
             "{flag}: it has over {MAX_FILES} files; name a smaller folder"
         );
+        let index = seen.len();
+        seen.push(watched.seen_files());
         task::spawn_local(async move {
             loop {
                 watched.changed().await;
-                let _ = edits.send(Edit::Code(agent.clone())).await;
+                let _ = edits.send((Edit::Code(agent.clone()), index, watched.seen_files())).await;
             }
         });
     }
     task::spawn_local(send_set_edits(files, watched, local.set.metadata.namespace.clone(), edits));
-    Ok((local, Edits(receiver)))
+    Ok((local, Edits { receiver, seen, is_published: false }))
 }
 
 /// Files that fail to load are loaded again until they do, since the cause may lie outside them,
@@ -106,7 +123,7 @@ async fn send_set_edits(
     files: SetFiles,
     mut watched: PathWatcher,
     namespace: Option<String>,
-    edits: mpsc::Sender<Edit>,
+    edits: mpsc::Sender<Sent>,
 ) {
     let mut has_failed = false;
     loop {
@@ -123,7 +140,7 @@ async fn send_set_edits(
             Ok(set) => Edit::Set(set.into()),
             Err(_) => Edit::Faulty(files.salvage(namespace.as_deref())),
         };
-        let _ = edits.send(edit).await;
+        let _ = edits.send((edit, 0, watched.seen_files())).await;
     }
 }
 
@@ -135,6 +152,10 @@ struct PathWatcher {
 impl PathWatcher {
     fn new(paths: Vec<PathBuf>) -> Self {
         Self { seen: snapshot(&paths), paths }
+    }
+
+    fn seen_files(&self) -> SeenFiles {
+        SeenFiles::new(&self.paths, &self.seen)
     }
 
     /// Returns once the files have changed and then stayed the same for one period, so that a
@@ -155,22 +176,4 @@ impl PathWatcher {
             previous = now;
         }
     }
-}
-
-fn snapshot(paths: &[PathBuf]) -> Snapshot {
-    let is_source = |name: &str| {
-        !name.starts_with('.')
-            && !GENERATED_ENDINGS.iter().any(|it| name.ends_with(it))
-            && !GENERATED.contains(&name)
-    };
-    let entries = paths.iter().flat_map(|path| {
-        let all = WalkDir::new(path).follow_links(true).into_iter();
-        all.filter_entry(move |it| it.depth() == 0 || is_source(&it.file_name().to_string_lossy()))
-    });
-    let files = entries.filter_map(|entry| {
-        let entry = entry.ok()?;
-        let file = entry.metadata().ok().filter(|it| it.is_file())?;
-        Some((entry.into_path(), (file.len(), file.modified().ok())))
-    });
-    files.take(MAX_FILES + 1).collect()
 }

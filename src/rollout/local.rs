@@ -58,6 +58,15 @@ impl RunningAgent for LocalAgent {
         agent.with_context(|| format!("{} has been removed from its set", self.name))
     }
 
+    async fn has_unseen_edit(&self, deploy: &AgentDeploy) -> bool {
+        // It may have seen one just after `deploy` was read.
+        let candidate = |it: &AgentDeploy| it.status.as_ref().map(|it| it.candidate.clone());
+        let is_other = |now: AgentDeploy| {
+            now.spec.agent != deploy.spec.agent || candidate(&now) != candidate(deploy)
+        };
+        self.up.has_unseen_edit() || self.read().await.is_ok_and(is_other)
+    }
+
     async fn give(&self, order: RolloutOrder, revision: &str) -> Result<()> {
         let written = self.up.backend.give_order(&self.read().await?, order, revision);
         written.with_context(|| format!("cannot write to {}", self.up.backend.run.display()))

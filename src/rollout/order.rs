@@ -25,7 +25,7 @@ pub(crate) async fn give_and_wait(
     let Some(Candidate { revision, version, .. }) = candidate_of(&deploy) else {
         ensure!(
             !agent.has_unseen_edit(&deploy).await,
-            "the controller has yet to see the latest edit of {name}; try again"
+            "the latest edit of {name} has yet to be applied; try again"
         );
         bail!("nothing to {verb}: no new version of {name} is on trial or replacing the old one");
     };

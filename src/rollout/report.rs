@@ -50,7 +50,7 @@ impl Report {
         if report.state == State::InProgress || !agent.has_unseen_edit(&deploy).await {
             return Ok(report);
         }
-        let message = "the controller has yet to see the latest edit".to_owned();
+        let message = "the latest edit has yet to be applied".to_owned();
         Ok(Self { state: State::InProgress, message, rollout: None, ..report })
     }
 

@@ -69,6 +69,7 @@ async fn a_version_is_aborted_and_then_promoted() {
     let run = |args: &str| rollout(set.directory.path(), &home.path().join("absent"), args);
 
     write("--name=new");
+    assert_says(run("status a --json"), 4, r#""state": "InProgress""#);
     until("the step", async || run("status a").1.contains("gets 5% of new conversations")).await;
     assert_says(run("status a"), 4, "OLD");
     assert_says(run("abort a --timeout=5m"), 0, "version 2 is rolled back");
