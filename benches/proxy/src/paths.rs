@@ -27,9 +27,8 @@ enum Path {
     Forwarded,
     /// Its broker has to ask the leader for a slot.
     Leader,
-    /// It closes a connection after each call once the agent is awake, so that callers leave it.
+    /// It closes each connection after a second, so that callers leave it.
     Activator,
-    /// To compare with the activator.
     NewConnection,
     PeerPort,
 }

@@ -6,7 +6,7 @@ use axum::{Router, http::StatusCode, routing::get};
 use futures::{FutureExt, future::join_all};
 use http::Version;
 use kynomesh_proto::ports;
-use tokio::{sync::Semaphore, task};
+use tokio::{sync::Semaphore, task, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -28,6 +28,9 @@ use crate::{
 /// How long an agent is awake before HTTP/2 connections are closed. Until the activator has left the
 /// Service, a caller may dial it again, and each GOAWAY can fail a gRPC call that is just starting.
 const GOAWAY_DELAY: Duration = Duration::from_secs(30);
+/// How long a caller that has dialled it all the same keeps that connection. A busy one would
+/// otherwise make a new connection for each call.
+const LATE_CONNECTION_TIME: Duration = Duration::from_secs(1);
 
 /// One agent's port.
 struct AgentPort {
@@ -141,6 +144,8 @@ impl AgentPort {
         let serving = listener.run(&port.closing, |connection| {
             let port = Rc::new(PortConfig { closing: port.closing.child_token(), ..port.clone() });
             let (stack, sleeper, closing) = (stack.clone(), sleeper.clone(), port.closing.clone());
+            let grace = if sleeper.is_awake() { LATE_CONNECTION_TIME } else { Duration::ZERO };
+            let kept_until = Instant::now() + grace;
             let service = SharedService::from_fn(move |request: Request| {
                 let delay = if request.version() == Version::HTTP_2 {
                     GOAWAY_DELAY
@@ -149,7 +154,7 @@ impl AgentPort {
                 };
                 let (sleeper, closing) = (sleeper.clone(), closing.clone());
                 boxed(stack.call(request).inspect(move |_| {
-                    if sleeper.awake_for() >= Some(delay) {
+                    if sleeper.awake_for() >= Some(delay) && Instant::now() >= kept_until {
                         closing.cancel();
                     }
                 }))

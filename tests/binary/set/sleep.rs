@@ -162,6 +162,22 @@ async fn a_held_call_whose_caller_leaves_never_runs_and_a_kept_connection_is_clo
 }
 
 #[tokio::test]
+async fn a_busy_caller_that_has_dialled_the_activator_late_leaves_it_but_not_after_each_call() {
+    let set = Set::of(&[sample("a", &[], json!({"min": 0}))]).await;
+    let line = set.runner.line_with("standing in").await;
+    let started: Value = serde_json::from_str(line.trim_start_matches("[activator]")).unwrap();
+    let (client, url) =
+        (plain_client(), format!("http://{}{CARD}", started["listen"].as_str().unwrap()));
+    let is_closed = async || {
+        let answer = fetch(client.get(&url)).await;
+        answer.headers.get("connection").is_some_and(|it| it == "close")
+    };
+    until("the activator knows the agent to be awake", &is_closed).await;
+    until("a kept connection", async || !is_closed().await).await;
+    until("its end", &is_closed).await;
+}
+
+#[tokio::test]
 async fn at_ctrl_c_held_calls_are_told_that_they_were_not_sent() {
     let (set, _gate, calls) = hold_two_calls().await;
     set.runner.signal(Signal::INT);
