@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tracing::{debug, info};
 
 use super::{
-    cache::{CachedObject, compact, digest},
+    cached_object::{CachedObject, compact, digest},
     context::{Context, FIELD_MANAGER},
     outcome::Error,
 };

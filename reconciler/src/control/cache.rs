@@ -3,13 +3,7 @@
 //! Objects are watched untyped, so that one which does not parse cannot stop a watch. Only the
 //! fields that are read later are kept.
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
-    pin::pin,
-    sync::Arc,
-};
+use std::{cell::RefCell, collections::HashMap, pin::pin};
 
 use futures::{
     StreamExt,
@@ -24,26 +18,21 @@ use kube::{
         watcher::{self, Event},
     },
 };
-use kynomesh_api::{AgentSet, names};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use kynomesh_api::names;
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
-use super::label_index::LabelIndex;
+use super::{
+    cached_object::{CachedObject, Change, OWNERS, compact, label},
+    label_index::LabelIndex,
+};
 use crate::render::meta::{self, Kind};
 
 /// Each page of a list is held whole in memory, so pages are small.
 const PAGE_SIZE: u32 = 50;
 
-/// An object in the form that [`compact`] leaves.
-pub(super) type CachedObject = Arc<DynamicObject>;
 pub(crate) type Writers = Vec<(Kind, Writer<DynamicObject>)>;
 type Reference = ObjectRef<DynamicObject>;
-
-const OWNERS: [Kind; 2] = [Kind::AgentSet, Kind::AgentDeploy];
-const STATUS_IS_READ: [Kind; 5] =
-    [Kind::AgentSet, Kind::AgentDeploy, Kind::Deployment, Kind::PersistentVolumeClaim, Kind::Pod];
 
 pub(crate) struct Cache {
     stores: HashMap<Kind, Store<DynamicObject>>,
@@ -55,12 +44,13 @@ pub(crate) struct Cache {
     queues: RefCell<HashMap<Kind, UnboundedSender<Reference>>>,
     /// Notified whenever an AgentSet or an AgentDeploy is queued.
     pub(super) changes: Notify,
+    has_gate: bool,
 }
 
 impl Cache {
     /// Watching namespaces needs a cluster-wide right, so it is done only if `has_namespaces` says
     /// that a selector needs them.
-    pub(super) fn new(has_namespaces: bool) -> (Self, Writers) {
+    pub(super) fn new(has_gate: bool, has_namespaces: bool) -> (Self, Writers) {
         let mut writers = Vec::from(Kind::ALL.map(|kind| (kind, Writer::new(kind.resource()))));
         let stores = writers.iter().map(|(kind, writer)| (*kind, writer.as_reader())).collect();
         writers.retain(|(kind, _)| has_namespaces || *kind != Kind::Namespace);
@@ -74,6 +64,7 @@ impl Cache {
                 unsynced,
                 queues: RefCell::default(),
                 changes: Notify::new(),
+                has_gate,
             },
             writers,
         )
@@ -158,8 +149,13 @@ impl Cache {
             };
             let old = self.apply(kind, &event, &mut writer);
             match &event {
-                Event::Apply(new) if old.is_some_and(|old| !differ(kind, &old, new)) => {}
-                Event::Apply(object) | Event::Delete(object) => self.changed(kind, object),
+                Event::Apply(new) => {
+                    match old.map_or(Change::Other, |old| Change::of(kind, &old, new)) {
+                        Change::Unread => {}
+                        change => self.changed(kind, new, change),
+                    }
+                }
+                Event::Delete(object) => self.changed(kind, object, Change::Other),
                 // Any change may have been missed while the watch was down.
                 Event::InitDone => {
                     self.unsynced.send_modify(|all| drop(all.remove(&kind)));
@@ -196,7 +192,7 @@ impl Cache {
         old
     }
 
-    fn changed(&self, kind: Kind, object: &DynamicObject) {
+    fn changed(&self, kind: Kind, object: &DynamicObject, change: Change) {
         let namespace = meta::namespace_of(object);
         self.queue(kind, &namespace, &object.name_any());
         for owner in object.owner_references() {
@@ -219,10 +215,14 @@ impl Cache {
                 }
             }
             (Kind::Pod, _, Some(deploy)) => self.queue(Kind::AgentDeploy, &namespace, deploy),
-            // Agents depend on their set's authority, and on their peers' certificates.
+            // Agents depend on their set's authority and daemon, and on their peers' certificates.
+            (Kind::Deployment, ..)
+                if change == Change::Status && label(object, meta::COMPONENT) == Some("agent") => {}
             (Kind::Secret | Kind::Deployment, Some(set), _) => self.queue_agents(&namespace, set),
-            // They also depend on whether the gate has admitted their set.
-            (Kind::AgentSet, ..) => self.queue_agents(&namespace, &object.name_any()),
+            // A set's status tells them only whether the gate has admitted it.
+            (Kind::AgentSet, ..) if self.has_gate || change != Change::Status => {
+                self.queue_agents(&namespace, &object.name_any());
+            }
             _ => {}
         }
     }
@@ -251,67 +251,4 @@ impl Cache {
 
 fn reference(kind: Kind, namespace: &str, name: &str) -> Reference {
     ObjectRef::new_with(name, kind.resource()).within(namespace)
-}
-
-fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
-    object.labels().get(key).map(String::as_str)
-}
-
-/// Shrinks an object to its metadata, a `digest` that changes with any edit, its `status` if that is read, and
-/// under `kept` the few other fields that are read. Large parts are kept as JSON text, which is a
-/// tenth the size of a parsed tree.
-pub(super) fn compact(kind: Kind, object: &mut DynamicObject) {
-    let is_state = label(object, meta::COMPONENT) == Some(names::DAEMON) && kind == Kind::ConfigMap;
-    let DynamicObject { metadata, data, .. } = object;
-    let mut take = |field| data.as_object_mut().and_then(|it| it.remove(field)).unwrap_or_default();
-    let status = take("status");
-    if is_state {
-        take("data");
-    }
-    metadata.managed_fields = None;
-    let owners = json!(metadata.owner_references);
-    let digest = digest(&(&metadata.labels, &metadata.annotations, owners, &*data));
-    let annotations = metadata.annotations.iter_mut();
-    annotations.for_each(|all| all.retain(|key, _| key.starts_with(names::GROUP)));
-    let kept = match kind {
-        Kind::AgentSet | Kind::AgentDeploy => data["spec"].to_string().into(),
-        Kind::Pod => data["spec"]["nodeName"].take(),
-        Kind::Secret => data["data"].take(),
-        Kind::PersistentVolumeClaim => data["spec"].take(),
-        Kind::Deployment => {
-            json!({"replicas": data["spec"]["replicas"], "hash": meta::hash_of(data)})
-        }
-        _ => Value::Null,
-    };
-    let status = STATUS_IS_READ.contains(&kind).then(|| status.to_string());
-    *data = json!({"digest": digest, "status": status, "kept": kept});
-}
-
-/// It tells whether something has changed. It is never stored, since another build may differ.
-pub(super) fn digest(value: &impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
-}
-
-/// Whether a reconcile could tell two versions of an object apart. An owner's status is written for
-/// one version, so a write that has come too late relies on the next version's reconcile.
-fn differ(kind: Kind, old: &DynamicObject, new: &DynamicObject) -> bool {
-    OWNERS.contains(&kind)
-        || old.data != new.data
-        || old.metadata.uid != new.metadata.uid
-        || old.metadata.deletion_timestamp != new.metadata.deletion_timestamp
-}
-
-pub(super) fn status_of<T: Default + for<'a> Deserialize<'a>>(cached: &DynamicObject) -> T {
-    serde_json::from_str(cached.data["status"].as_str().unwrap_or_default()).unwrap_or_default()
-}
-
-pub(super) fn spec_of<T: for<'a> Deserialize<'a>>(cached: &DynamicObject) -> serde_json::Result<T> {
-    serde_json::from_str(cached.data["kept"].as_str().unwrap_or_default())
-}
-
-/// A cached AgentSet, with its name, its namespace and its spec.
-pub(super) fn set_of(cached: &DynamicObject) -> serde_json::Result<AgentSet> {
-    let mut set = AgentSet::new(&cached.name_any(), spec_of(cached)?);
-    set.metadata.namespace = cached.namespace();
-    Ok(set)
 }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kynomesh_trust::{self as trust, Credential};
 use tracing::info;
 
-use super::{apply::Owner, cache::CachedObject, outcome::Error};
+use super::{apply::Owner, cached_object::CachedObject, outcome::Error};
 use crate::render::{
     credentials::{self, CertificateSpec},
     meta::{Kind, Scope},

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, time::Duration};
 
-use futures::future::join_all;
+use futures::{StreamExt, stream::FuturesUnordered};
 use kube::{Api, Client, api::DynamicObject, runtime::events::Recorder};
 use kynomesh_api::Configuration;
 use serde_json::Value;
@@ -47,7 +47,8 @@ impl Context {
         metrics: Metrics,
     ) -> (Self, Writers) {
         let selector = &config.integrations.pod_options.namespace_selector;
-        let (cache, writers) = Cache::new(config.has_gate() && *selector != Default::default());
+        let (cache, writers) =
+            Cache::new(config.has_gate(), config.has_gate() && *selector != Default::default());
         let events = Recorder::new(client.clone(), FIELD_MANAGER.into());
         let context = Self {
             client,
@@ -72,7 +73,8 @@ impl Context {
             };
             self.cache.watch(api, kind, writer)
         });
-        join_all(watches).await;
+        // Unlike `join_all`, this polls only the watch that has an event.
+        FuturesUnordered::from_iter(watches).collect().await
     }
 
     pub(super) fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {

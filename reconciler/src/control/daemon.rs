@@ -5,7 +5,7 @@ use kynomesh_api::{AgentSet, names};
 
 use super::{
     apply::{Owner, controller_of},
-    cache::set_of,
+    cached_object::set_of,
 };
 use crate::{
     render::{

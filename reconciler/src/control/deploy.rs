@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     apply::{Owner, controller_of},
-    cache::{CachedObject, spec_of, status_of},
+    cached_object::{CachedObject, spec_of, status_of},
     outcome::{Error, Outcome},
 };
 use crate::{

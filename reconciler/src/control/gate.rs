@@ -21,7 +21,7 @@ use tracing::{info, warn};
 
 use super::{
     apply::{Owner, controller_of},
-    cache::{CachedObject, spec_of, status_of},
+    cached_object::{CachedObject, spec_of, status_of},
     context::{Context, RECONCILE_TIMEOUT},
     outcome::Error,
     status_writer::StatusWrite,

@@ -10,7 +10,7 @@ use tracing::info;
 
 use super::{
     apply::{Owner, to_cached},
-    cache::{CachedObject, status_of},
+    cached_object::{CachedObject, status_of},
     context::FIELD_MANAGER,
     outcome::Error,
 };

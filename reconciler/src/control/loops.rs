@@ -17,7 +17,7 @@ use tracing::{debug, info, warn};
 
 use super::{
     apply::Owner,
-    cache::CachedObject,
+    cached_object::CachedObject,
     context::{Context, RECONCILE_TIMEOUT},
     deploy,
     outcome::{Error, Outcome},

@@ -2,6 +2,7 @@
 
 mod apply;
 mod cache;
+mod cached_object;
 mod certificates;
 mod context;
 mod credential_checks;

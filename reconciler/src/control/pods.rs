@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     apply::{Owner, controller_of},
-    cache::status_of,
+    cached_object::status_of,
 };
 use crate::{
     render::meta::{self, Kind},

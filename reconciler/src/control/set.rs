@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     apply::Owner,
-    cache::{CachedObject, set_of, status_of},
+    cached_object::{CachedObject, set_of, status_of},
     outcome::{Error, Outcome},
 };
 use crate::{

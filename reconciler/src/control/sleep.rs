@@ -6,7 +6,7 @@ use k8s_openapi::{api::apps::v1::DeploymentStatus, jiff::Timestamp};
 use kube::ResourceExt;
 use kynomesh_api::{AgentDeploy, AgentSet, fingerprint, names};
 
-use super::{apply::Owner, cache::status_of, outcome::Error};
+use super::{apply::Owner, cached_object::status_of, outcome::Error};
 use crate::{
     render::{
         self, ActivatorEndpoint, AgentRenderer, credentials,
