@@ -22,11 +22,14 @@ const MISSING_SILENCE: i64 = 6 * SECOND;
 /// The time that brokers get to reach a journal that could not hear them.
 const RECONNECT_TIME: i64 = 15 * SECOND;
 
+/// A row that is under a quarter of a second old stays as it is, so most commits write a page less.
 const NOTE_HEARD: &str =
     "INSERT INTO replicas (id, agent, run, heard, silence, deadline, broker) $rows
     ON CONFLICT (id) DO UPDATE SET heard = excluded.heard, silence = excluded.silence,
         deadline = excluded.deadline, broker = excluded.broker,
-        run = CASE WHEN excluded.run > replicas.run THEN excluded.run ELSE replicas.run END";
+        run = CASE WHEN excluded.run > replicas.run THEN excluded.run ELSE replicas.run END
+    WHERE abs(excluded.heard - replicas.heard) >= 250000 OR excluded.run > replicas.run
+        OR excluded.broker <> replicas.broker OR excluded.silence <> replicas.silence";
 
 pub(crate) fn note_heard<'a>(
     tx: &mut Transaction,

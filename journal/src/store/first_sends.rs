@@ -100,7 +100,12 @@ pub(crate) fn delete<'a>(
     tx.sql.execute("DELETE FROM first_sends WHERE id $any", ids)
 }
 
+/// Until it has a result a key cannot be dropped for room. Its send waits for the commit, so it is
+/// not counted either, which spares that commit three pages.
 fn count(tx: &mut Transaction, send: &FirstSend, sign: i64) {
+    if send.record.result.is_none() {
+        return;
+    }
     tx.counters.add_share(Pool::KeyBytes, send.holder, sign * send.bytes());
     tx.totals.key_bytes += sign * send.bytes();
 }

@@ -71,7 +71,7 @@ CREATE TABLE lists (
     PRIMARY KEY (scope, replica, run, state)
 ) $narrow;
 
--- What each caller holds: bytes of ended tasks (pool 0), rows of `owners` (pool 1), and bytes of `first_sends` (pool 2).
+-- What each caller holds: bytes of ended tasks (pool 0), rows of `owners` (pool 1), and bytes of `first_sends` with a result (pool 2).
 CREATE TABLE shares (
     pool BIGINT NOT NULL,
     holder BYTEA NOT NULL,
@@ -92,7 +92,7 @@ CREATE TABLE first_sends (
     has_result BIGINT NOT NULL,
     sealed BYTEA NOT NULL
 ) $wide;
-CREATE INDEX first_sends_by_holder ON first_sends (holder, made);
+CREATE INDEX first_sends_by_holder ON first_sends (holder, made) WHERE has_result = 1;
 CREATE INDEX first_sends_by_time ON first_sends (made);
 
 -- The replicas that have not gone. One goes at `deadline`, unless it is heard before.

@@ -16,7 +16,7 @@ pub(crate) struct Totals {
     pub(crate) owners: i64,
     /// The number of the latest row of `cancels`.
     pub(crate) last_cancel: i64,
-    /// What `first_sends` takes.
+    /// What the rows of `first_sends` take that have a result.
     pub(crate) key_bytes: i64,
 }
 
