@@ -27,9 +27,9 @@ SECTIONS { .text.broker : {
 TAIL = "} } INSERT BEFORE .text;"
 
 
-def start(*command: str) -> subprocess.Popen[str]:
+def start(*command: str, variables: dict[str, str] | None = None) -> subprocess.Popen[str]:
     flags = ["--log-format=json", "--log-level=debug"]
-    return subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True, env=variables)
 
 
 def logged(process: subprocess.Popen[str], text: str) -> dict[str, Any]:
@@ -52,7 +52,10 @@ def trace_broker(binary: str, trace: str) -> None:
         flags = [it for it in flags if not own.match(it)] + ["--replica-name=traced"]
         flags += [f"--{port}listen=127.0.0.1:0" for port in ("", "admin-", "sibling-")]
         valgrind = ["-q", "--tool=callgrind", "--demangle=no", f"--callgrind-out-file={trace}"]
-        broker = start("valgrind", *valgrind, *flags)
+        # Some settings, such as its journal's address, come in variables.
+        pairs = Path(f"/proc/{first}/environ").read_text().split("\0")[:-1]
+        variables = dict(pair.split("=", 1) for pair in pairs)
+        broker = start("valgrind", *valgrind, *flags, variables=variables)
         try:
             call_in_each_way(binary, logged(broker, '"listening"'))
         finally:
