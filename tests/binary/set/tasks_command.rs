@@ -51,9 +51,14 @@ async fn the_operator_sees_all_a_caller_its_own_and_erasing_takes_one_callers() 
     assert_eq!(output_of(&["call", &set.entry, ann, &format!("hi{ESCAPES}"), &context], "").0, 0);
     assert_eq!(output_of(&["call", &set.entry, bob, "hello"], "").0, 0);
     assert_eq!(output_of(&["call", &set.entry, bob, "ask"], "").0, 4);
+    // The tasks of two brokers are listed in the order in which their batches have come.
+    let sorted = |field| {
+        let mut values = set.listed(field, "");
+        values.sort();
+        values
+    };
     until("the records", async || {
-        set.listed("state", "")
-            == ["input-required", "completed", "completed", "completed", "completed"]
+        sorted("state") == ["completed", "completed", "completed", "completed", "input-required"]
     })
     .await;
 
@@ -61,8 +66,10 @@ async fn the_operator_sees_all_a_caller_its_own_and_erasing_takes_one_callers() 
     assert_eq!(set.listed("caller", &context), ["key:ann"]);
     assert_eq!(set.listed("agent", "--caller=agent:front --since=1h"), ["back", "back"]);
     assert!(set.listed("id", "--until=1h").is_empty());
-    let (anns, waiting) =
-        (set.listed("id", "--caller=key:ann").remove(0), set.listed("id", "--limit=1").remove(0));
+    let (anns, waiting) = (
+        set.listed("id", "--caller=key:ann").remove(0),
+        set.listed("id", "--agent=front --limit=1").remove(0),
+    );
     assert!(set.tasks("list").1.contains("talk\u{fffd}[2J"));
     let (_, shown) = set.tasks(&format!("show {anns}"));
     assert!(shown.contains("└─ back (inferred)") && shown.contains("  hi\u{fffd}[2J"), "{shown}");
@@ -82,7 +89,7 @@ async fn the_operator_sees_all_a_caller_its_own_and_erasing_takes_one_callers() 
     assert_eq!(set.tasks(&format!("cancel {anns}")).0, 3);
     assert_eq!(set.tasks_json("delete --caller=key:bob"), json!({"erased": 1, "unfinished": 0}));
     // The sample agent passes on no trace context, so it is not certain whose its peer's tasks are.
-    assert_eq!(set.listed("caller", ""), ["agent:front", "key:ann", "agent:front"]);
+    assert_eq!(sorted("caller"), ["agent:front", "agent:front", "key:ann"]);
     let status = || output_of(&["status", "--daemon", &set.daemon], "").1;
     let usage = || {
         status().split("\n\n").find(|it| it.contains("TOKENS IN")).unwrap_or_default().to_owned()
