@@ -29,6 +29,7 @@ PLACES = {
     "halt": "updateStrategy:\n  {}",
     "holdIdle": "conversations:\n  {}",
     "holdSeconds": "conversations:\n  {}",
+    "idleSeconds": "scale:\n  min: 0\n  {}",
     "isolateTasks": "security:\n  {}",
     "journal": "{}",
     "journal.enabled": "journal:\n  {}",
