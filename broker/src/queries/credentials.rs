@@ -18,19 +18,6 @@ use crate::net::{Request, RequestExt};
 /// Its key is secret, so that no caller can give its request the shape of another's.
 static SHAPES: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// Gathers the parts of a shape. One pass over them all costs a third of hashing each as it comes.
-struct Shape(Vec<u8>);
-
-impl Hasher for Shape {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        SHAPES.hash_one(&self.0)
-    }
-}
-
 /// They are kept in memory only, and only the scope leaves the broker.
 #[derive(Clone, Default)]
 pub(crate) struct Credentials {
@@ -75,8 +62,7 @@ enum Role {
 
 impl Credentials {
     pub(crate) fn of(request: &Request, places: &CredentialPlaces) -> Self {
-        let (call, mut this, mut shape) =
-            (request.info(), Self::default(), Shape(Vec::with_capacity(256)));
+        let (call, mut this, mut shape) = (request.info(), Self::default(), SHAPES.build_hasher());
         let (caller, mut token) = (call.identity.as_deref(), None);
         for (name, value) in request.headers() {
             name.as_str().hash(&mut shape);

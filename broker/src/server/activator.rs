@@ -137,7 +137,8 @@ impl AgentPort {
     }
 
     /// Once the agent is awake, each connection is closed after its next call, so that its caller
-    /// dials a broker. An idle one stays, since closing that would race with its next request.
+    /// dials a broker. An idle one stays, since closing that would race with its next request, and
+    /// so does a new one for [`LATE_CONNECTION_TIME`].
     async fn serve(self) {
         let Self { sleeper, listener, port, stack } = self;
         sleeper.wait_for_daemon().await;
