@@ -222,6 +222,7 @@ async fn serve_http2(
             .max_header_list_size(limits::HEAD_BYTES as u32)
             .initial_stream_window_size(limits::H2_STREAM_WINDOW)
             .initial_connection_window_size(limits::H2_CONNECTION_WINDOW)
+            .max_frame_size(limits::H2_FRAME_BYTES)
             .max_send_buf_size(limits::HEAD_BYTES)
             .serve_connection(TokioIo::new(socket), service)
     );
