@@ -11,4 +11,5 @@ pub mod leader;
 pub mod meter;
 pub mod share;
 pub mod split;
+mod survival;
 pub mod trial_log;

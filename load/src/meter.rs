@@ -3,10 +3,13 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
+    mem,
     time::Duration,
 };
 
 use kynomesh_proto::daemon::{Cohort, Loads, Work};
+
+use crate::survival::FollowedCalls;
 
 /// The labels under which traffic is counted: the A2A bindings, and one for all other traffic.
 pub const TRANSPORTS: [&str; 4] = ["jsonrpc", "rest", "grpc", "passthrough"];
@@ -20,7 +23,7 @@ pub const SIBLING_TIMEOUT: Duration = Duration::from_secs(15);
 const PENDING_MEAN_CALLS: f64 = 4.0;
 const PENDING_SECONDS: (u64, u64) = (120, 900);
 /// An agent may be slow at first, while it loads a model or fills a cache. So calls that begin within
-/// this time of a replica's first one say nothing of its capacity.
+/// this time of a replica's first one are left out of its cohorts.
 const WARM_UP: Duration = Duration::from_secs(12);
 /// An overloaded agent refuses at once. A refusal that takes longer comes from something behind it.
 const MAX_SHEDDING_TIME: Duration = Duration::from_secs(1);
@@ -45,6 +48,7 @@ pub struct Meter {
     pending: VecDeque<PendingSecond>,
     /// How many calls still run from each second that has left `pending`.
     long_running: BTreeMap<u64, u32>,
+    followed: FollowedCalls,
 }
 
 type Cohorts = BTreeMap<u32, Cohort>;
@@ -105,6 +109,7 @@ impl Meter {
     pub fn end(&mut self, call: StartedCall, now: Duration, succeeded: bool) {
         self.advance(now);
         self.inflight -= 1;
+        self.followed.end(age_of(call.at.as_secs(), self.followed.since), self.now, succeeded);
         let cohorts = match self.pending.binary_search_by_key(&call.at.as_secs(), |it| it.number) {
             Ok(at) => {
                 self.pending[at].running -= 1;
@@ -148,10 +153,13 @@ impl Meter {
         self.inflight
     }
 
-    /// The current counters.
+    /// The current counters, for the next report.
     pub fn read(&mut self, now: Duration) -> Work {
         self.advance(now);
         self.count_pending();
+        let running_by_age = self.running_by_age();
+        let is_warming_up = self.first_call_at.is_some_and(|at| self.now < at + self.warm_up);
+        let next = FollowedCalls::new(self.now, self.inflight, is_warming_up, &running_by_age);
         Work {
             inflight: self.inflight,
             call_seconds: self.call_seconds,
@@ -159,7 +167,8 @@ impl Meter {
             begun: Some(self.begun),
             shed: Some(self.shed),
             cohorts: self.cohorts.values().copied().collect(),
-            running_by_age: self.running_by_age(),
+            running_by_age,
+            survival: mem::replace(&mut self.followed, next).into_report(self.now),
         }
     }
 
@@ -167,9 +176,9 @@ impl Meter {
         let pending = self.pending.iter().map(|it| (&it.number, &it.running));
         let mut by_age = HashMap::new();
         for (second, running) in pending.chain(&self.long_running) {
-            let age = self.now.as_secs().saturating_sub(second + 1) as u32;
+            let age = age_of(*second, self.now);
             if age > 0 && *running > 0 {
-                *by_age.entry(Cohort::level_of(age)).or_default() += running;
+                *by_age.entry(age).or_default() += running;
             }
         }
         by_age
@@ -207,8 +216,15 @@ impl Meter {
     }
 }
 
+/// The age of a call that began in this `second`, rounded down as in a report.
+fn age_of(second: u64, now: Duration) -> u32 {
+    Cohort::level_of(now.as_secs().saturating_sub(second + 1) as u32)
+}
+
 #[cfg(test)]
 mod tests {
+    use kynomesh_proto::daemon::{AgeGroup, Survival};
+
     use super::*;
 
     #[test]
@@ -256,6 +272,22 @@ mod tests {
         assert_eq!(meter.read(at(4100)).running_by_age, [(4096, 1), (3584, 1)].into());
         [second, third].into_iter().for_each(|call| meter.end(call, at(4100), true));
         assert!(meter.read(at(4100)).running_by_age.is_empty());
+    }
+
+    #[test]
+    fn a_report_says_what_became_of_the_calls_of_each_age_in_the_last_one() {
+        let (mut meter, at) = (Meter::for_new_replica(), Duration::from_millis);
+        let [succeeding, failing, _endless] = [(); 3].map(|()| meter.begin(at(0)));
+        let young = meter.begin(at(5000));
+        assert_eq!(meter.read(at(5500)).survival, None);
+        meter.end(young, at(5750), true);
+        meter.end(failing, at(5750), false);
+        meter.end(succeeding, at(6250), true);
+        let groups = vec![AgeGroup { age: 4, succeeded: 1, call_seconds: 0.25 + 0.75 + 1.0 }];
+        let expected = Survival { load: 4, was_warming_up: true, groups };
+        assert_eq!(meter.read(at(6500)).survival, Some(expected));
+        meter.read(at(12_000));
+        assert!(!meter.read(at(13_000)).survival.unwrap().was_warming_up);
     }
 
     #[test]

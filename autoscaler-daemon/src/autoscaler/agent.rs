@@ -6,6 +6,7 @@ use kynomesh_api::{Agent, AgentDeployStatus, CordonedReplica, RateLimitScope, Re
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use super::{
+    backlog::backlog_level,
     capacity_test::CapacityTest,
     cordon::{CordonInput, Cordons},
     curve::RecentCalls,
@@ -13,6 +14,7 @@ use super::{
     forecast::{Forecaster, TeamView},
     knee::{Knee, KneeBasis},
     learner::Learner,
+    offered_load::OfferedLoad,
     replicas::{ReplicaTracker, TotalLoad},
     returns::CallerReturns,
     shedding::Shedding,
@@ -36,6 +38,7 @@ pub struct Autoscaler {
     pub(crate) recent: RecentCalls,
     pub(crate) shedding: Shedding,
     pub(crate) forecaster: Forecaster,
+    pub(crate) offered: OfferedLoad,
     pub(crate) decider: Decider,
     pub(crate) returns: CallerReturns,
     pub(crate) cordons: Cordons,
@@ -79,6 +82,7 @@ impl Autoscaler {
             self.learner.add(cohort, now);
             self.recent.add(cohort);
         }
+        delta.survival.iter().for_each(|it| self.learner.add_survival(it));
         self.shedding.add(delta.begun, delta.shed, now);
         delta.transports
     }
@@ -114,13 +118,20 @@ impl Autoscaler {
         let uncordoned = self.cordons.uncordoned(counts.desired);
         let capacity = knee.calls * f64::from(counts.ready);
         let expected = self.forecaster.tick(now, &load, capacity, self.team);
+        let loads = self.taking_work(now).map(|(_, load)| load).collect();
+        let backlog_level = backlog_level(knee.calls, loads);
+        let backlog: f64 =
+            self.replicas.loads(now).map(|(_, load)| (load - backlog_level).max(0.0)).sum();
         let need = self.decider.decide(&DecisionInput {
             now,
             scale,
             replicas: uncordoned,
             cordoned: counts.desired - uncordoned,
             knee,
-            demand: load.inflight + f64::from(load.lacking_slots) + refused_load.min(load.inflight),
+            demand: load.inflight - backlog
+                + f64::from(load.lacking_slots)
+                + refused_load.min(load.inflight),
+            offered: self.offered.tick(now, &load, capacity),
             expected,
             is_complete: has_ready_reports,
             cap: agent_cap,
@@ -135,9 +146,6 @@ impl Autoscaler {
         let uncordoned_ready = counts.ready.saturating_sub(cordoned.len() as u32);
         // A test can only save replicas, and would prolong the waits of calls that lack a slot.
         let is_worth_testing = scale.is_enabled() && is_above_min && load.waiting == 0;
-        let ready = self.replicas.reports(now).filter(|it| it.ready && is_worth_testing);
-        let ready = ready.filter(|it| !self.cordons.contains(&it.replica));
-        let ready: Vec<_> = ready.map(|report| &*report.replica).collect();
         let is_short =
             load.inflight > knee.proven_calls() * f64::from(uncordoned_ready) || load.waiting > 0;
         Assessment {
@@ -146,11 +154,27 @@ impl Autoscaler {
             cordoned,
             uncordoned_ready,
             is_complete,
-            capacity_test: CapacityTest::plan(knee, load.inflight, &ready),
+            capacity_test: is_worth_testing
+                .then(|| self.capacity_test(knee, backlog_level, now))
+                .flatten(),
             may_be_slow: is_short || refused_load > 0.0 || self.has_slow_peer,
             load,
             costs: self.replicas.costs(now),
         }
+    }
+
+    /// The replicas that are ready and not cordoned, with their loads.
+    fn taking_work(&self, now: Duration) -> impl Iterator<Item = (&str, f64)> {
+        let ready = self.replicas.loads(now).filter(|(it, _)| it.ready);
+        ready.map(|(it, load)| (&*it.replica, load)).filter(|(it, _)| !self.cordons.contains(it))
+    }
+
+    /// A replica with a backlog takes no part, since it gets no new call.
+    fn capacity_test(&self, knee: Knee, backlog_level: f64, now: Duration) -> Option<CapacityTest> {
+        let loads = self.replicas.loads(now).map(|(_, load)| load);
+        let inflight = loads.filter(|load| *load <= backlog_level).sum();
+        let ready = self.taking_work(now).filter(|(_, load)| *load <= backlog_level);
+        CapacityTest::plan(knee, inflight, &Vec::from_iter(ready.map(|(name, _)| name)))
     }
 
     /// What it needs to know of the set's `entry`, unless it is that, and of the `peers` that it waits for.
@@ -186,7 +210,8 @@ impl Autoscaler {
 
     /// An agent that refuses calls beyond a limit may still slow down before that.
     fn learned_knee(&self, now: Duration) -> Knee {
-        let by_durations = self.learner.penalties.knee().for_waiting_share(self.team.waiting_share);
+        let by_durations =
+            self.learner.knee(self.has_slow_peer).for_waiting_share(self.team.waiting_share);
         match self.shedding.limit(now) {
             Some(calls)
                 if calls < by_durations.calls || by_durations.basis != KneeBasis::Learned =>

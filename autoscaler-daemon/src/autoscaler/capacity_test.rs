@@ -7,9 +7,9 @@ use super::knee::{Knee, KneeBasis};
 
 /// Until a slowdown is seen, the replica carries this many times the load that has shown none, so its
 /// calls take at most so many times as long.
-const STEP_WHILE_ASSUMED: f64 = 2.0;
-/// The first goal is a little above the first guess of the knee, or the test would add nothing.
-const FIRST_GOAL: f64 = 7.5;
+const STEP_WHILE_ASSUMED: f64 = 1.6;
+/// The first goal is the first guess of the knee, which is a quarter more than the others are to carry.
+const FIRST_GOAL: f64 = 6.0;
 /// After that it carries this many times the estimate, until the confidence in that is enough.
 const STEP_ONCE_LEARNED: f64 = 1.2;
 const ENOUGH_CONFIDENCE: f64 = 0.8;
@@ -52,11 +52,11 @@ mod tests {
     #[test]
     fn one_replica_is_brought_to_the_goal_and_only_while_the_knee_is_in_doubt() {
         let extra = |basis, confidence, inflight, ready: &[&str]| {
-            let calls = if basis == KneeBasis::AtLeast(8.0) { 17.5 } else { 10.0 };
+            let calls = if basis == KneeBasis::AtLeast(10.0) { 18.0 } else { 10.0 };
             let test = CapacityTest::plan(Knee { calls, confidence, basis }, inflight, ready);
             test.map(|test| ["a", "b"].map(|replica| test.extra_load_of(replica)))
         };
-        let (assumed, three) = (KneeBasis::AtLeast(8.0), ["c", "a", "b"]);
+        let (assumed, three) = (KneeBasis::AtLeast(10.0), ["c", "a", "b"]);
         assert_eq!(extra(assumed, 0.0, 24.0, &three), Some([12, 0]), "16 beside 4 and 4");
         assert_eq!(extra(KneeBasis::Learned, 0.5, 24.0, &three), Some([6, 0]), "12 beside 6 and 6");
         assert_eq!(extra(assumed, 0.0, 48.0, &three), None, "all are at the goal already");

@@ -17,10 +17,12 @@ const QUANTILE: f64 = 0.25;
 /// Penalties are capped, so that the estimate can recover when the real knee changes.
 const MAX_PENALTY: f32 = 18.0;
 /// Until a slowdown is seen, the knee is assumed to be this many times the load that showed none,
-/// less one call. At the default target a replica then carries under twice that load, so its calls
-/// take less than twice as long. The one call is a margin for small knees, which are the least sure.
-const GUESS_FACTOR: f64 = 2.5;
+/// less one call. At the default target a replica then carries under 1.6 times that load, so its calls
+/// take less than that much longer. The one call is a margin for small knees, which are the least sure.
+const GUESS_FACTOR: f64 = 2.0;
 const FIRST_GUESS: f64 = 6.0;
+/// Early evidence puts a knee too low, so it lowers the guess no further than this.
+const LEAST_EARLY_GUESS: f64 = 4.0;
 /// An agent that waits for peers for over this share of its time gets a lower guess, of this many
 /// times the load that showed no slowdown. Its own is hard to tell from theirs, and they all add up.
 const GUESS_WHILE_WAITING: (f64, f64) = (0.1, 1.6);
@@ -82,6 +84,15 @@ impl fmt::Display for Knee {
     }
 }
 
+/// What [calls that still run](super::early_evidence) have shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct EarlyEvidence {
+    /// A load that has shown no slowdown.
+    pub(crate) proven: f64,
+    /// Roughly where a slowdown begins, if one has shown.
+    pub(crate) slowdown_at: Option<f64>,
+}
+
 /// For each candidate knee, the evidence against it, as a negative log-likelihood. The best
 /// candidate has 0.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -118,14 +129,18 @@ impl KneePenalties {
         self.0[index] >= RULED_OUT
     }
 
-    pub(crate) fn knee(&self) -> Knee {
+    /// `early` counts only while the knee is assumed.
+    pub(crate) fn knee(&self, early: EarlyEvidence) -> Knee {
         let at_least =
             candidate(self.0.iter().position(|penalty| *penalty < RULED_OUT).unwrap_or(0));
         let highest = self.0.iter().rposition(|penalty| *penalty < RULED_OUT).unwrap_or(0);
         if highest == CANDIDATES - 1 {
-            // A slowdown that is likely, though not certain, holds the guess down.
+            let at_least = at_least.max(early.proven);
             let guess = FIRST_GUESS.max((at_least - 1.0) * GUESS_FACTOR);
-            let calls = guess.min(self.quantile(0.5));
+            // A slowdown that is likely, though not certain, holds the guess down.
+            let early_knee =
+                early.slowdown_at.map_or(f64::INFINITY, |it| it.max(LEAST_EARLY_GUESS));
+            let calls = guess.min(self.quantile(0.5).min(early_knee).max(at_least));
             return Knee { calls, confidence: 0.0, basis: KneeBasis::AtLeast(at_least) };
         }
         Knee {
@@ -154,18 +169,25 @@ mod tests {
 
     #[test]
     fn the_guess_is_above_the_proven_load_unless_a_slowdown_is_likely() {
-        let knee = |penalty_above_20: f64| {
+        let knee_with = |penalty_above_20: f64, early| {
             let mut penalties = KneePenalties::default();
             penalties.add((0..CANDIDATES).map(|index| match candidate(index) {
                 ..16.0 => 9.0,
                 ..20.0 => 0.0,
                 _ => penalty_above_20,
             }));
-            let Knee { calls, basis, .. } = penalties.knee();
+            let Knee { calls, basis, .. } = penalties.knee(early);
             (calls.round(), basis)
         };
-        assert_eq!(knee(0.0), (38.0, KneeBasis::AtLeast(16.0)));
+        let knee = |penalty_above_20| knee_with(penalty_above_20, EarlyEvidence::default());
+        assert_eq!(knee(0.0), (30.0, KneeBasis::AtLeast(16.0)));
         assert_eq!(knee(3.9), (19.0, KneeBasis::AtLeast(16.0)));
         assert_eq!(knee(4.0), (17.0, KneeBasis::Learned));
+
+        let early = |slowdown_at| EarlyEvidence { proven: 21.0, slowdown_at };
+        assert_eq!(knee_with(0.0, early(None)), (40.0, KneeBasis::AtLeast(21.0)));
+        assert_eq!(knee_with(0.0, early(Some(25.0))).0, 25.0);
+        assert_eq!(knee_with(0.0, early(Some(2.0))).0, 21.0);
+        assert_eq!(knee_with(4.0, early(None)), knee(4.0));
     }
 }

@@ -7,11 +7,13 @@
 
 use std::{mem, time::Duration};
 
-use kynomesh_proto::daemon::Cohort;
+use kynomesh_proto::daemon::{Cohort, Survival};
 
 use super::{
+    early_evidence,
     evidence::{Baseline, Batch, OverloadModel, fit},
-    knee::{CANDIDATES, KneePenalties, candidate},
+    knee::{CANDIDATES, EarlyEvidence, Knee, KneeBasis, KneePenalties, candidate},
+    life_table::LifeTable,
 };
 
 /// A batch is full when it has this many calls, and has lasted both this many seconds and this many
@@ -57,12 +59,25 @@ pub(crate) struct Learner {
     /// The recent share of the time in which a peer has lacked replicas, and when that was last too much.
     slow_peer_share: f64,
     slow_peer_at: Option<Duration>,
+    /// These two are emptied whenever the knee is learned.
+    life_table: LifeTable,
+    early: EarlyEvidence,
 }
 
 impl Learner {
     pub(crate) fn add(&mut self, cohort: &Cohort, now: Duration) {
         self.batch.add(cohort);
         self.batch_began.get_or_insert(now);
+    }
+
+    pub(crate) fn add_survival(&mut self, survival: &Survival) {
+        self.life_table.add(survival);
+    }
+
+    /// With a slow peer, an early sign of a slowdown may be that peer's.
+    pub(crate) fn knee(&self, has_slow_peer: bool) -> Knee {
+        let slowdown_at = self.early.slowdown_at.filter(|_| !has_slow_peer);
+        self.penalties.knee(EarlyEvidence { slowdown_at, ..self.early })
     }
 
     /// Call it about once a second.
@@ -76,6 +91,14 @@ impl Learner {
 
     /// Learns from the batch, if it is full. `waiting_share` is as for [`fit`].
     pub(crate) fn tick(&mut self, now: Duration, waiting_share: f64) {
+        if self.life_table.tick() {
+            match self.knee(false).basis {
+                KneeBasis::AtLeast(_) => {
+                    self.early = early_evidence::read(&self.life_table, waiting_share);
+                }
+                _ => (self.life_table, self.early) = Default::default(),
+            }
+        }
         let (Some(began), Some(typical)) = (self.batch_began, self.batch.typical_seconds()) else {
             return;
         };

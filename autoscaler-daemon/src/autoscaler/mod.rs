@@ -4,16 +4,21 @@
 
 pub(crate) mod agent;
 mod arrivals;
+mod backlog;
 pub(crate) mod capacity_test;
 pub(crate) mod cordon;
 mod curve;
 pub(crate) mod decide;
 pub(crate) mod drift;
+mod early_evidence;
 mod evidence;
 pub(crate) mod forecast;
 pub(crate) mod history;
 pub(crate) mod knee;
 mod learner;
+mod life_table;
+mod offered_load;
+mod peaks;
 pub(crate) mod replicas;
 pub(crate) mod returns;
 mod shedding;

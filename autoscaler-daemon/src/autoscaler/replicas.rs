@@ -7,7 +7,7 @@ use std::{
 
 use kynomesh_api::ReplicaCost;
 use kynomesh_load::meter::REPORT_PERIOD;
-use kynomesh_proto::daemon::{Cohort, LoadReport, Loads, Traffic, Work};
+use kynomesh_proto::daemon::{Cohort, LoadReport, Loads, Survival, Traffic, Work};
 
 /// A replica whose last report is older than this counts as missing.
 pub(crate) const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
@@ -53,6 +53,7 @@ struct Mark {
 #[derive(Default)]
 pub(crate) struct ReportDelta {
     pub(crate) cohorts: Vec<Cohort>,
+    pub(crate) survival: Option<Survival>,
     pub(crate) begun: Loads,
     pub(crate) shed: Loads,
     pub(crate) transports: Vec<(String, Traffic)>,
@@ -208,6 +209,7 @@ fn delta_between(before: &LoadReport, now: &LoadReport) -> ReportDelta {
     ReportDelta {
         abandoned_contexts: abandoned(now).saturating_sub(abandoned(before)),
         cohorts: new_cohorts(new, old),
+        survival: new.survival.clone(),
         begun: new.begun.unwrap_or_default().minus(old.begun.unwrap_or_default()),
         shed: new.shed.unwrap_or_default().minus(old.shed.unwrap_or_default()),
         transports: new_traffic(now, before),

@@ -94,7 +94,7 @@ mod tests {
     async fn version_1_opens_whole() {
         let (backend, _directory) = backend_with(VERSION_1);
         let state = load(&backend).await.unwrap();
-        let knee = state["worker"].penalties.knee();
+        let knee = state["worker"].penalties.knee(Default::default());
         assert_eq!((knee.calls, knee.basis), (16.0, KneeBasis::Learned));
         assert_eq!(state["worker"].last_scaled(), Some(Duration::from_secs(1_700_000_000)));
         store(&backend, &state).await.unwrap();

@@ -164,17 +164,34 @@ mod tests {
         }
     }
 
-    #[test]
-    fn long_calls_on_a_large_knee_cost_little_more_than_if_it_were_known() {
-        let family = FAMILIES.iter().find(|it| it.name == "long calls").unwrap();
-        let cost_ratio = |seed| {
+    /// The mean ratio of costs to the baseline's, over the first `minutes` of a family's traces.
+    fn cost_ratio(family: &str, knee: f64, minutes: f64) -> f64 {
+        let family = FAMILIES.iter().find(|it| it.name == family).unwrap();
+        let ratio = |seed| {
+            let mut trace = family.trace(seed);
+            trace.retain(|call| call.at < 60.0 * minutes);
             let cost = |policy: &mut dyn Policy| {
-                simulate(&family.trace(seed), &environment(&|_| 64.0, seed), policy).cost
+                simulate(&trace, &environment(&|_| knee, seed), policy).cost
             };
-            cost(&mut Production::default()) / cost(&mut Knative::new(0.8 * 64.0))
+            cost(&mut Production::default()) / cost(&mut Knative::new(0.8 * knee))
         };
-        let mean = (1..=10).map(cost_ratio).sum::<f64>() / 10.0;
-        assert!(mean < 1.2, "{mean}");
+        (1..=10).map(ratio).sum::<f64>() / 10.0
+    }
+
+    #[test]
+    fn a_large_knee_costs_little_more_than_if_it_were_known_even_at_first() {
+        for (family, minutes, most) in
+            [("long calls", 15.0, 1.4), ("long calls", 60.0, 1.2), ("minutes", 60.0, 1.6)]
+        {
+            let ratio = cost_ratio(family, 64.0, minutes);
+            assert!(ratio < most, "{family}: {ratio}");
+        }
+    }
+
+    #[test]
+    fn a_backlog_from_the_start_keeps_no_replicas() {
+        let ratio = cost_ratio("steep fall", 16.0, 15.0);
+        assert!(ratio < 1.25, "{ratio}");
     }
 
     #[test]

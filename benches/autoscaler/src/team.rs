@@ -148,7 +148,7 @@ mod tests {
     use crate::{Knative, Production, families::FAMILIES};
 
     #[test]
-    fn a_chain_under_spikes_misses_fewer_requests_than_with_knative_told_each_knee() {
+    fn a_chain_under_spikes_misses_under_a_third_as_many_requests_as_with_knative_told_each_knee() {
         let family = FAMILIES.iter().find(|it| it.name == "spiky").unwrap();
         let (mut ours, mut told) = (0.0, 0.0);
         for seed in 1..=2 {
@@ -156,6 +156,6 @@ mod tests {
             ours += TEAMS[0].simulate(&trace, setting, Production::default).misses;
             told += TEAMS[0].simulate(&trace, setting, || Knative::new(0.8 * 16.0)).misses;
         }
-        assert!(ours < told, "{ours} {told}");
+        assert!(ours < told / 3.0, "{ours} {told}");
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use kynomesh_api::Scale;
 
-use super::knee::Knee;
+use super::{knee::Knee, peaks::Peaks};
 
 /// Demand is averaged over each of these windows. The two shorter ones can raise the count. It
 /// falls only when all three allow that.
@@ -13,11 +13,6 @@ const RISE_WINDOW: Duration = Duration::from_secs(30);
 const FALL_WINDOW: Duration = Duration::from_secs(60);
 /// Load this many times the target is a surge. At the default target, that is the knee itself.
 const SURGE_FACTOR: f64 = 1.25;
-/// How long the count is kept after a surge, because one burst is often followed by another.
-const SURGE_HOLD: Duration = Duration::from_secs(70);
-/// The hold ends early if replicas prove to carry this many times the knee that the surge was met
-/// with. Most of the count was then for a wrong guess.
-const WRONG_GUESS_FACTOR: f64 = 2.0;
 const DEFAULT_DOWN_COOLDOWN_SECONDS: u32 = 5;
 
 /// What the autoscaler wants, and why.
@@ -39,7 +34,10 @@ pub(crate) struct DecisionInput {
     pub(crate) cordoned: u32,
     pub(crate) knee: Knee,
     /// Calls in flight or waiting over all replicas, plus an estimate for those that were refused.
+    /// [A backlog](super::backlog) is left out.
     pub(crate) demand: f64,
+    /// What [the arrivals need](super::offered_load).
+    pub(crate) offered: f64,
     /// The calls in flight that [are expected](super::forecast) by the time that a new replica serves.
     pub(crate) expected: f64,
     /// Whether every ready replica is reporting, so that `demand` is the whole demand.
@@ -55,8 +53,7 @@ pub(crate) struct Decider {
     demand: VecDeque<(Duration, f64)>,
     /// Since when no report has been missing.
     complete_since: Option<Duration>,
-    /// When a surge last raised the count, and the knee at that time.
-    last_surge: Option<(Duration, f64)>,
+    peaks: Peaks,
     pub(crate) last_scaled: Option<Duration>,
 }
 
@@ -87,6 +84,7 @@ impl Decider {
             let samples = self.demand.iter().filter(|(at, _)| within(Some(*at), window));
             samples.clone().map(|(_, demand)| demand).sum::<f64>() / samples.count() as f64
         });
+        self.peaks.add(latest.min(input.offered), now);
         let target_per_replica = knee.calls * f64::from(scale.target_percentage()) / 100.0;
         let surge_level = SURGE_FACTOR * target_per_replica * f64::from(replicas);
         if latest.max(input.expected) > surge_level {
@@ -95,7 +93,7 @@ impl Decider {
                 false => replicas_for("a surge to", latest, input),
             };
             if surge.replicas > replicas {
-                self.last_surge = Some((now, knee.calls));
+                self.peaks.note_surge(now);
                 return surge;
             }
         }
@@ -111,14 +109,15 @@ impl Decider {
             return rise;
         }
         let fall = replicas_for("a recent load of", latest.max(recent).max(sustained), input);
-        self.last_surge.take_if(|(_, then)| knee.proven_calls() >= WRONG_GUESS_FACTOR * *then);
-        let last_surge = self.last_surge.map(|(at, _)| at);
+        let peak = replicas_for("a recent peak of", self.peaks.held(now), input);
         let hold = match self.complete_since {
             _ if fall.replicas.min(scale.max()) > replicas => "waiting to see whether that lasts",
             _ if fall.replicas.max(scale.min()) >= replicas => return fall,
             None => "but some replicas are not reporting",
             since if within(since, RISE_WINDOW) => "waiting for more reports",
-            _ if within(last_surge, SURGE_HOLD) => "holding after a surge",
+            _ if peak.replicas > fall.replicas => {
+                return Decision { replicas: peak.replicas.min(replicas), ..peak };
+            }
             _ => return fall,
         };
         Decision { replicas, reason: format!("{}; {hold}", fall.reason) }

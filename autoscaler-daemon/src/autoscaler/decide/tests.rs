@@ -14,6 +14,7 @@ impl Run {
         let now = Duration::ZERO;
         let input = DecisionInput {
             expected: 0.0,
+            offered: f64::INFINITY,
             now,
             scale,
             replicas,
@@ -57,23 +58,36 @@ fn a_surge_is_met_in_seconds_and_held_and_then_let_go() {
     run.after(100, 4.0);
     let reason = "a surge to 80.0 calls needs 10 at 80% of a learned knee of 10.0".to_owned();
     assert_eq!(run.after(3, 80.0), Decision { replicas: 10, reason });
-    assert!(run.after(60, 4.0).reason.ends_with("holding after a surge"));
+    let held = run.after(60, 4.0);
+    assert_eq!((held.replicas, held.reason.starts_with("a recent peak of")), (10, true));
     assert_eq!(run.after(30, 4.0).replicas, 1);
 }
 
 #[test]
-fn a_surge_is_not_held_once_the_knee_has_proved_twice_as_high() {
-    let replicas_with = |calls, basis| {
+fn what_is_held_is_the_need_of_the_arrivals_at_the_knee_of_today() {
+    let replicas_with = |offered, knee| {
         let mut run = Run::new(Scale::default(), 1);
+        run.input.offered = offered;
         run.after(100, 4.0);
         assert_eq!(run.after(3, 80.0).replicas, 10);
-        run.input.knee = Knee { calls, confidence: 0.5, basis };
-        run.after(30, 80.0).replicas
+        run.input.knee.calls = knee;
+        run.after(50, 4.0).replicas
     };
-    assert_eq!(replicas_with(50.0, KneeBasis::Learned), 2);
-    assert_eq!(replicas_with(100.0, KneeBasis::AtLeast(41.0)), 1);
-    assert_eq!(replicas_with(50.0, KneeBasis::AtLeast(19.0)), 10, "50 is only a guess");
-    assert_eq!(replicas_with(19.0, KneeBasis::Learned), 10);
+    assert_eq!(replicas_with(80.0, 10.0), 10);
+    assert_eq!(replicas_with(24.0, 10.0), 3, "the rest was a backlog");
+    assert_eq!(replicas_with(80.0, 50.0), 2, "the knee was a wrong guess");
+}
+
+#[test]
+fn a_peak_is_held_for_minutes_while_bursts_recur() {
+    let mut run = Run::new(Scale::default(), 1);
+    let mut replicas_after_a_burst = |seconds: [u32; 2]| {
+        run.after(10, 80.0);
+        seconds.map(|seconds| run.after(seconds, 4.0).replicas)
+    };
+    assert_eq!(replicas_after_a_burst([200, 100]), [1, 1]);
+    assert_eq!(replicas_after_a_burst([200, 2000]), [7, 1]);
+    assert_eq!(replicas_after_a_burst([200, 100]), [1, 1]);
 }
 
 #[test]
