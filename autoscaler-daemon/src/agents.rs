@@ -194,7 +194,7 @@ impl AgentTable {
     pub(crate) fn saved_state(&self) -> SavedState {
         let saved = |AgentState { autoscaler, container, .. }: &AgentState| SavedAgent {
             container: container.clone(),
-            penalties: autoscaler.learner.penalties.clone(),
+            penalties: autoscaler.learner.penalties_to_save(),
             returns: autoscaler.returns,
             cordons: autoscaler.cordons.saved.clone(),
             last_scaled_millis: autoscaler

@@ -6,7 +6,7 @@ use kynomesh_api::{Agent, AgentDeployStatus, CordonedReplica, RateLimitScope, Re
 use kynomesh_proto::daemon::{LoadReport, Traffic};
 
 use super::{
-    backlog::backlog_level,
+    backlog::backlogs,
     capacity_test::CapacityTest,
     cordon::{CordonInput, Cordons},
     curve::RecentCalls,
@@ -118,20 +118,17 @@ impl Autoscaler {
         let uncordoned = self.cordons.uncordoned(counts.desired);
         let capacity = knee.calls * f64::from(counts.ready);
         let expected = self.forecaster.tick(now, &load, capacity, self.team);
-        let loads = self.taking_work(now).map(|(_, load)| load).collect();
-        let backlog_level = backlog_level(knee.calls, loads);
-        let backlog: f64 =
-            self.replicas.loads(now).map(|(_, load)| (load - backlog_level).max(0.0)).sum();
+        let loads = self.replicas.each_load(now, |it| self.cordons.contains(it));
+        let backlog: f64 = backlogs(knee.calls, &loads).iter().sum();
+        let unserved = f64::from(load.lacking_slots) + refused_load.min(load.inflight);
         let need = self.decider.decide(&DecisionInput {
             now,
             scale,
             replicas: uncordoned,
             cordoned: counts.desired - uncordoned,
             knee,
-            demand: load.inflight - backlog
-                + f64::from(load.lacking_slots)
-                + refused_load.min(load.inflight),
-            offered: self.offered.tick(now, &load, capacity),
+            demand: load.inflight - backlog + unserved,
+            offered: self.offered.tick(now, &load, capacity) + unserved,
             expected,
             is_complete: has_ready_reports,
             cap: agent_cap,
@@ -154,27 +151,20 @@ impl Autoscaler {
             cordoned,
             uncordoned_ready,
             is_complete,
-            capacity_test: is_worth_testing
-                .then(|| self.capacity_test(knee, backlog_level, now))
-                .flatten(),
+            capacity_test: is_worth_testing.then(|| self.capacity_test(knee, now)).flatten(),
             may_be_slow: is_short || refused_load > 0.0 || self.has_slow_peer,
             load,
             costs: self.replicas.costs(now),
         }
     }
 
-    /// The replicas that are ready and not cordoned, with their loads.
-    fn taking_work(&self, now: Duration) -> impl Iterator<Item = (&str, f64)> {
-        let ready = self.replicas.loads(now).filter(|(it, _)| it.ready);
-        ready.map(|(it, load)| (&*it.replica, load)).filter(|(it, _)| !self.cordons.contains(it))
-    }
-
     /// A replica with a backlog takes no part, since it gets no new call.
-    fn capacity_test(&self, knee: Knee, backlog_level: f64, now: Duration) -> Option<CapacityTest> {
-        let loads = self.replicas.loads(now).map(|(_, load)| load);
-        let inflight = loads.filter(|load| *load <= backlog_level).sum();
-        let ready = self.taking_work(now).filter(|(_, load)| *load <= backlog_level);
-        CapacityTest::plan(knee, inflight, &Vec::from_iter(ready.map(|(name, _)| name)))
+    fn capacity_test(&self, knee: Knee, now: Duration) -> Option<CapacityTest> {
+        let loads = self.replicas.each_load(now, |it| self.cordons.contains(it));
+        let others = loads.iter().zip(backlogs(knee.calls, &loads)).filter(|it| it.1 == 0.0);
+        let inflight = others.clone().map(|(it, _)| it.inflight).sum();
+        let ready = others.filter(|(it, _)| it.takes_work).map(|(it, _)| it.name);
+        CapacityTest::plan(knee, inflight, &Vec::from_iter(ready))
     }
 
     /// What it needs to know of the set's `entry`, unless it is that, and of the `peers` that it waits for.
@@ -210,8 +200,7 @@ impl Autoscaler {
 
     /// An agent that refuses calls beyond a limit may still slow down before that.
     fn learned_knee(&self, now: Duration) -> Knee {
-        let by_durations =
-            self.learner.knee(self.has_slow_peer).for_waiting_share(self.team.waiting_share);
+        let by_durations = self.learner.knee().for_waiting_share(self.team.waiting_share);
         match self.shedding.limit(now) {
             Some(calls)
                 if calls < by_durations.calls || by_durations.basis != KneeBasis::Learned =>

@@ -8,7 +8,7 @@ use super::knee::{Knee, KneeBasis};
 /// Until a slowdown is seen, the replica carries this many times the load that has shown none, so its
 /// calls take at most so many times as long.
 const STEP_WHILE_ASSUMED: f64 = 1.6;
-/// The first goal is the first guess of the knee, which is a quarter more than the others are to carry.
+/// Before anything is known, the replica carries the first guess of the knee, and the others 80% of that.
 const FIRST_GOAL: f64 = 6.0;
 /// After that it carries this many times the estimate, until the confidence in that is enough.
 const STEP_ONCE_LEARNED: f64 = 1.2;

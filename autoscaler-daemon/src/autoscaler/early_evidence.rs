@@ -9,32 +9,40 @@ use kynomesh_proto::daemon::Cohort;
 
 use super::{
     knee::{CANDIDATES, EarlyEvidence, candidate},
-    life_table::{LifeTable, Row},
+    life_table::{LOW_LOAD, LifeTable, Row},
 };
 
 /// A candidate is ruled out if its log-likelihood is this far below the best one's.
 const RULED_OUT: f64 = 1.6;
-/// The same for having no knee. It needs more, since it is tested at each level of load.
+/// A slowdown has shown if the best candidate is this far above a model with no knee. That is tested
+/// again at each level of load, so it needs a wider margin.
 const SLOWDOWN: f64 = 5.0;
-/// Calls that are s times slower end s to this power less often, if age makes no difference.
+/// If calls are s times slower, their pace of ending is divided by s^POWER. The power is higher if old
+/// calls are likelier to end than young ones, and lower if they are less likely, within this range.
 const POWER: f64 = 1.2;
 const POWER_RANGE: (f64, f64) = (0.5, 1.6);
+/// A proof needs at least this many calls that have ended at a low load.
+const MIN_ENDED_AT_LOW_LOAD: f64 = 2.0;
 
 /// Takes in higher and higher loads, until one shows a slowdown. What happens far beyond the knee
 /// fits the model badly, and would drown what the lower loads have shown.
 ///
-/// `waiting_share` is as for [`fit`](super::evidence::fit).
-pub(super) fn read(table: &LifeTable, waiting_share: f64) -> EarlyEvidence {
+/// `waiting_share` is as for [`fit`](super::evidence::fit). While there are too few calls at a low
+/// load to compare with, what was `proven` before stands.
+pub(super) fn read(table: &LifeTable, waiting_share: f64, proven: f64) -> EarlyEvidence {
     let rows = table.telling_rows();
     let power = (POWER * (1.0 + table.ageing())).clamp(POWER_RANGE.0, POWER_RANGE.1);
     let levels = BTreeSet::from_iter(rows.iter().flat_map(|row| row.keys().copied()));
     let load_at = |level| Cohort { level, ..Cohort::default() }.load_at_start();
     let highest = levels.last().map_or(0.0, |level| load_at(*level));
     let knees = (0..CANDIDATES).step_by(2).map(candidate).take_while(|knee| *knee < highest);
-    // Under the last, no call has been slowed.
+    // The last has its knee at the highest load, and so stands for no knee.
     let mut fits = Vec::from_iter(knees.chain([highest]).map(|knee| Fit::new(knee, rows.len())));
 
-    let mut evidence = EarlyEvidence::default();
+    let at_low_load = rows.iter().flat_map(|row| row.range(..=LOW_LOAD));
+    let can_prove = at_low_load.map(|(_, cell)| cell.ended).sum::<f64>() >= MIN_ENDED_AT_LOW_LOAD;
+    let mut evidence =
+        EarlyEvidence { proven: if can_prove { 0.0 } else { proven }, slowdown_at: None };
     for level in levels {
         for fit in &mut fits {
             let slowness = 1.0 + (1.0 - waiting_share) * (load_at(level) / fit.knee - 1.0).max(0.0);
@@ -46,7 +54,7 @@ pub(super) fn read(table: &LifeTable, waiting_share: f64) -> EarlyEvidence {
             return EarlyEvidence { slowdown_at: Some(best.knee), ..evidence };
         }
         let lowest = fits.iter().find(|it| best.log_likelihood - it.log_likelihood < RULED_OUT);
-        evidence.proven = lowest.map_or(evidence.proven, |it| it.knee);
+        evidence.proven = lowest.filter(|_| can_prove).map_or(evidence.proven, |it| it.knee);
     }
     evidence
 }
@@ -97,7 +105,7 @@ mod tests {
                 table.add(&Survival { load, was_warming_up, groups });
             }
         }
-        read(&table, 0.0)
+        read(&table, 0.0, 0.0)
     }
 
     #[test]
@@ -119,6 +127,12 @@ mod tests {
         ] {
             assert_eq!(evidence(&seen), EarlyEvidence::default(), "{seen:?}");
         }
+        let mut table = LifeTable::default();
+        for (load, succeeded, call_seconds) in [(4, 0, 1.0), (40, 40, 400.0), (64, 40, 400.0)] {
+            let groups = vec![AgeGroup { age: 3, succeeded, call_seconds }];
+            table.add(&Survival { load, was_warming_up: false, groups });
+        }
+        assert_eq!(read(&table, 0.0, 3.0).proven, 3.0, "one second at a low load says nothing");
         assert!(evidence(&[(4, true, 100), (32, true, 100)]).proven > 20.0);
     }
 
@@ -136,8 +150,8 @@ mod tests {
                 table.add(&Survival { load, was_warming_up: false, groups });
                 table.tick();
             }
-            let EarlyEvidence { proven, slowdown_at } = read(&table, 0.0);
-            prop_assert!(table.ageing().is_finite() && proven.is_finite());
+            let EarlyEvidence { proven, slowdown_at } = read(&table, 0.0, 0.0);
+            prop_assert!(table.ageing().is_finite() && proven <= 4096.0);
             prop_assert!(slowdown_at.is_none_or(f64::is_finite));
         }
     }

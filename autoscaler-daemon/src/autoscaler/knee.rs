@@ -21,7 +21,7 @@ const MAX_PENALTY: f32 = 18.0;
 /// take less than that much longer. The one call is a margin for small knees, which are the least sure.
 const GUESS_FACTOR: f64 = 2.0;
 const FIRST_GUESS: f64 = 6.0;
-/// Early evidence puts a knee too low, so it lowers the guess no further than this.
+/// An early sign of a slowdown tends to put the knee too low, so the guess stays at least this high.
 const LEAST_EARLY_GUESS: f64 = 4.0;
 /// An agent that waits for peers for over this share of its time gets a lower guess, of this many
 /// times the load that showed no slowdown. Its own is hard to tell from theirs, and they all add up.
@@ -125,6 +125,19 @@ impl KneePenalties {
         self.0.iter_mut().for_each(|penalty| *penalty = (*penalty - least).min(MAX_PENALTY));
     }
 
+    /// The same, with the candidates below `calls` ruled out.
+    pub(crate) fn with_none_below(&self, calls: f64) -> Self {
+        let mut raised = self.clone();
+        raised.add(self.0.iter().enumerate().map(|(index, penalty)| {
+            if candidate(index) < calls {
+                (RULED_OUT - penalty).max(0.0).ceil().into()
+            } else {
+                0.0
+            }
+        }));
+        raised
+    }
+
     pub(crate) fn rules_out(&self, index: usize) -> bool {
         self.0[index] >= RULED_OUT
     }
@@ -166,6 +179,14 @@ impl KneePenalties {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_is_saved_of_an_early_proof_gives_the_same_knee() {
+        let (new, early) =
+            (KneePenalties::default(), EarlyEvidence { proven: 32.0, slowdown_at: None });
+        assert_eq!(new.with_none_below(32.0).knee(EarlyEvidence::default()), new.knee(early));
+        assert_eq!(new.with_none_below(0.0), new);
+    }
 
     #[test]
     fn the_guess_is_above_the_proven_load_unless_a_slowdown_is_likely() {

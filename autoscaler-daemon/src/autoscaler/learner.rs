@@ -13,7 +13,7 @@ use super::{
     early_evidence,
     evidence::{Baseline, Batch, OverloadModel, fit},
     knee::{CANDIDATES, EarlyEvidence, Knee, KneeBasis, KneePenalties, candidate},
-    life_table::LifeTable,
+    life_table::{LifeTable, MEMORY_SECONDS},
 };
 
 /// A batch is full when it has this many calls, and has lasted both this many seconds and this many
@@ -74,10 +74,14 @@ impl Learner {
         self.life_table.add(survival);
     }
 
-    /// With a slow peer, an early sign of a slowdown may be that peer's.
-    pub(crate) fn knee(&self, has_slow_peer: bool) -> Knee {
-        let slowdown_at = self.early.slowdown_at.filter(|_| !has_slow_peer);
-        self.penalties.knee(EarlyEvidence { slowdown_at, ..self.early })
+    pub(crate) fn knee(&self) -> Knee {
+        self.penalties.knee(self.early)
+    }
+
+    /// With what the early evidence has proven, since the life table is not saved.
+    pub(crate) fn penalties_to_save(&self) -> KneePenalties {
+        let is_assumed = matches!(self.knee().basis, KneeBasis::AtLeast(_));
+        self.penalties.with_none_below(if is_assumed { self.early.proven } else { 0.0 })
     }
 
     /// Call it about once a second.
@@ -92,12 +96,7 @@ impl Learner {
     /// Learns from the batch, if it is full. `waiting_share` is as for [`fit`].
     pub(crate) fn tick(&mut self, now: Duration, waiting_share: f64) {
         if self.life_table.tick() {
-            match self.knee(false).basis {
-                KneeBasis::AtLeast(_) => {
-                    self.early = early_evidence::read(&self.life_table, waiting_share);
-                }
-                _ => (self.life_table, self.early) = Default::default(),
-            }
+            self.read_life_table(now, waiting_share);
         }
         let (Some(began), Some(typical)) = (self.batch_began, self.batch.typical_seconds()) else {
             return;
@@ -111,6 +110,19 @@ impl Learner {
             let span = age + PEER_SECONDS + PEER_CALL_DURATIONS * typical;
             let since = |at| now.saturating_sub(at).as_secs_f64();
             self.learn(self.slow_peer_at.is_some_and(|at| since(at) < span), waiting_share);
+        }
+    }
+
+    fn read_life_table(&mut self, now: Duration, waiting_share: f64) {
+        if self.knee().basis == KneeBasis::Learned {
+            (self.life_table, self.early) = Default::default();
+            return;
+        }
+        self.early = early_evidence::read(&self.life_table, waiting_share, self.early.proven);
+        // While the table remembers a slow peer, a slowdown may be that peer's.
+        if self.slow_peer_at.is_some_and(|at| now.saturating_sub(at).as_secs_f64() < MEMORY_SECONDS)
+        {
+            self.early.slowdown_at = None;
         }
     }
 

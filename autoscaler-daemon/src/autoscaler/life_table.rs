@@ -8,16 +8,20 @@ use std::collections::BTreeMap;
 use kynomesh_proto::daemon::{Cohort, Survival};
 
 /// What is in the table fades over this many seconds or this many calls, whichever takes longer.
-const MEMORY: (f64, f64) = (300.0, 500.0);
-/// The table is worth reading again once it has grown by this share.
+pub(super) const MEMORY_SECONDS: f64 = 300.0;
+const MEMORY_CALLS: f64 = 500.0;
+/// The table is worth reading again once it has grown by this share, or at all in this many seconds.
 const GROWTH: f64 = 0.05;
+const MAX_UNREAD_SECONDS: f64 = 60.0;
 /// A real broker has fewer ages than this, and fewer seconds between two reports.
 const MAX_GROUPS: usize = 128;
 const MAX_REPORT_SECONDS: f64 = 60.0;
+/// The highest knee that can be learned.
+const MAX_LOAD: u32 = 4096;
 /// Calls that end more often than this in a second are too near their end for reports to show a pace.
 const MAX_ENDS_PER_SECOND: f64 = 0.5;
 /// A row needs calls at a load as low as this. Between two overloads, a queue can hide the difference.
-const LOW_LOAD: u32 = 8;
+pub(super) const LOW_LOAD: u32 = 8;
 /// The prior for [`LifeTable::ageing`] is 0, with this weight.
 const AGEING_PRIOR: f64 = 10.0;
 
@@ -44,7 +48,7 @@ pub(super) struct LifeTable {
 impl LifeTable {
     pub(super) fn add(&mut self, Survival { load, was_warming_up, groups }: &Survival) {
         let possible = 0.0..=f64::from(*load) * MAX_REPORT_SECONDS;
-        for group in groups.iter().take(MAX_GROUPS) {
+        for group in groups.iter().take(MAX_GROUPS).filter(|_| *load < MAX_LOAD) {
             if possible.contains(&group.call_seconds) && group.succeeded <= *load {
                 let row = self.rows.entry((Cohort::level_of(group.age), *was_warming_up));
                 let cell = row.or_default().entry(Cohort::level_of(*load)).or_default();
@@ -58,10 +62,12 @@ impl LifeTable {
     /// Call it about once a second. Returns whether the table is worth reading again.
     pub(super) fn tick(&mut self) -> bool {
         self.seconds_unread += 1.0;
-        if self.newly_ended < (GROWTH * self.ended).max(1.0) {
+        let growth = if self.seconds_unread < MAX_UNREAD_SECONDS { GROWTH } else { 0.0 };
+        if self.newly_ended < (growth * self.ended).max(1.0) {
             return false;
         }
-        let kept = (-(self.seconds_unread / MEMORY.0).min(self.newly_ended / MEMORY.1)).exp();
+        let kept =
+            (-(self.seconds_unread / MEMORY_SECONDS).min(self.newly_ended / MEMORY_CALLS)).exp();
         for cell in self.rows.values_mut().flat_map(Row::values_mut) {
             *cell = Cell { ended: kept * cell.ended, seconds: kept * cell.seconds };
         }

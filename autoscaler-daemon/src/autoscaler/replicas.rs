@@ -9,6 +9,8 @@ use kynomesh_api::ReplicaCost;
 use kynomesh_load::meter::REPORT_PERIOD;
 use kynomesh_proto::daemon::{Cohort, LoadReport, Loads, Survival, Traffic, Work};
 
+use super::backlog::ReplicaLoad;
+
 /// A replica whose last report is older than this counts as missing.
 pub(crate) const MISSING_AFTER: Duration = REPORT_PERIOD.saturating_mul(3);
 /// How long a missing replica's counters are kept. A report within this time loses no calls.
@@ -19,6 +21,8 @@ const MAX_COHORTS: usize = 128;
 const MIN_SPAN: Duration = REPORT_PERIOD.saturating_sub(Duration::from_millis(100));
 /// A real broker sends fewer reports than this in one period.
 const MAX_MARKS: usize = 32;
+/// A replica's count of new calls fades over this many seconds.
+const NEW_CALL_SECONDS: f64 = 3.0;
 
 /// One agent's brokers, by name.
 #[derive(Debug, Default)]
@@ -37,6 +41,8 @@ struct Replica {
     shed_per_second: f64,
     /// The waits that have ended in that time, and their seconds.
     waits: (u64, f64),
+    /// A fading sum of the calls that it has begun.
+    new_calls: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,8 +90,13 @@ impl ReplicaTracker {
         let known = self.0.remove(&report.replica);
         let known = known.filter(|it| it.last.uptime_seconds < report.uptime_seconds);
         let delta = known.as_ref().map(|it| delta_between(&it.last, &report)).unwrap_or_default();
+        let earlier_calls = known.as_ref().map_or(0.0, |it| {
+            it.new_calls
+                * (-now.saturating_sub(it.reported_at).as_secs_f64() / NEW_CALL_SECONDS).exp()
+        });
+        let new_calls = earlier_calls + delta.begun.calls as f64;
         let marks = known.map(|it| it.marks).unwrap_or_default();
-        self.0.insert(report.replica.clone(), Replica::new(report, marks, now));
+        self.0.insert(report.replica.clone(), Replica::new(report, marks, new_calls, now));
         delta
     }
 
@@ -121,6 +132,21 @@ impl ReplicaTracker {
     /// The latest report of each replica that is reporting, with its mean load.
     pub(crate) fn loads(&self, now: Duration) -> impl Iterator<Item = (&LoadReport, f64)> {
         self.reporting(now).map(|replica| (&replica.last, replica.inflight))
+    }
+
+    /// Each replica that is reporting.
+    pub(super) fn each_load(
+        &self,
+        now: Duration,
+        is_cordoned: impl Fn(&str) -> bool,
+    ) -> Vec<ReplicaLoad<'_>> {
+        let each = self.reporting(now).map(|it| ReplicaLoad {
+            name: &it.last.replica,
+            inflight: it.inflight,
+            new_calls: it.new_calls,
+            takes_work: it.last.ready && !is_cordoned(&it.last.replica),
+        });
+        each.collect()
     }
 
     /// The latest report of each replica that has not been told to go, and whether all of those are
@@ -167,7 +193,12 @@ impl Replica {
 
     /// A broker also reports at once when something urgent changes. The means still cover a whole
     /// period, since one over a tenth of a second would be mostly noise.
-    fn new(last: LoadReport, mut marks: VecDeque<Mark>, reported_at: Duration) -> Self {
+    fn new(
+        last: LoadReport,
+        mut marks: VecDeque<Mark>,
+        new_calls: f64,
+        reported_at: Duration,
+    ) -> Self {
         let (idle, queue) = (Work::default(), last.queue.as_ref());
         let work = last.work.as_ref().unwrap_or(&idle);
         let now = Mark {
@@ -195,6 +226,7 @@ impl Replica {
             refused_per_second: now.refused.saturating_sub(before.refused) as f64 / seconds,
             shed_per_second: now.shed.saturating_sub(before.shed) as f64 / seconds,
             waits: (now.waits.0.saturating_sub(before.waits.0), now.waits.1 - before.waits.1),
+            new_calls,
             last,
             reported_at,
             marks,

@@ -36,7 +36,7 @@ pub(crate) struct DecisionInput {
     /// Calls in flight or waiting over all replicas, plus an estimate for those that were refused.
     /// [A backlog](super::backlog) is left out.
     pub(crate) demand: f64,
-    /// What [the arrivals need](super::offered_load).
+    /// What [the arrivals need](super::offered_load), with those that wait or were refused.
     pub(crate) offered: f64,
     /// The calls in flight that [are expected](super::forecast) by the time that a new replica serves.
     pub(crate) expected: f64,
@@ -93,7 +93,10 @@ impl Decider {
                 false => replicas_for("a surge to", latest, input),
             };
             if surge.replicas > replicas {
-                self.peaks.note_surge(now);
+                // To wake from sleep is no sign of bursts.
+                if replicas > 0 {
+                    self.peaks.note_surge(now);
+                }
                 return surge;
             }
         }
