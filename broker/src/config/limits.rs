@@ -31,7 +31,7 @@ pub(crate) const H2_STREAMS: u32 = 10_000;
 /// taken for a flood of resets, and close the connection.
 pub(crate) const H2_EARLY_RESETS: usize = 1024;
 /// One frame that a caller or a sibling sends. With HTTP/2's default of 16 KiB, a large body takes
-/// a fifth more CPU to pass between two brokers.
+/// up to a fifth more CPU to pass between two brokers.
 pub(crate) const H2_FRAME_BYTES: u32 = 64 * KIB as u32;
 /// Unread bytes on one HTTP/2 stream.
 pub(crate) const H2_STREAM_WINDOW: u32 = 256 * KIB as u32;
