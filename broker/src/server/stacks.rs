@@ -147,6 +147,7 @@ impl Worker<'_> {
                 limits::CONNECT_TIME,
                 drain.deadline.clone(),
             ),
+            read_ahead: self.state.read_ahead.clone(),
             card_hashes: peer_card_hashes.clone(),
         };
         let stack = ServiceBuilder::new()

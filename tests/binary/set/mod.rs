@@ -15,6 +15,7 @@ mod large_bodies;
 mod leases;
 mod lists;
 mod owners;
+mod peer_ports;
 mod queue;
 mod resources;
 mod restarts;
