@@ -116,6 +116,7 @@ impl RequestHandler for Handler {
         _: &ServiceParams,
         request: ListTasksRequest,
     ) -> Result<ListTasksResponse> {
+        debug!("listing");
         listing::page(self.store.lock().all(), &request)
     }
 

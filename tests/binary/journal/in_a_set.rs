@@ -119,6 +119,9 @@ async fn a_quick_restart_is_noticed_although_each_task_has_a_credential() {
     let send = json!({"message": message("ask", &Task::default())});
     let task = fetch(replica.rest("/message:send", Some(send)).bearer_auth("t")).await.json();
     let path = format!("/tasks/{}", task["task"]["id"].as_str().unwrap());
+    // The journal shows a task to nobody until the broker's check, which ends with a list.
+    set.runner.line_with("\"listing\"").await;
+    assert!(fetch(replica.rest(&path, None).bearer_auth("t")).await.is_ok());
     until("the commit", async || replica.metric("broker_journal_buffer_bytes").await == 0.0).await;
     kill_process(set.pids("a-1")[0], Signal::KILL).unwrap();
     until("a new process", async || {
