@@ -164,7 +164,7 @@ impl Autoscaler {
         let others = loads.iter().zip(backlogs(knee.calls, &loads)).filter(|it| it.1 == 0.0);
         let inflight = others.clone().map(|(it, _)| it.inflight).sum();
         let ready = others.filter(|(it, _)| it.takes_work).map(|(it, _)| it.name);
-        CapacityTest::plan(knee, inflight, &Vec::from_iter(ready))
+        CapacityTest::plan(knee, self.learner.typical_seconds, inflight, &Vec::from_iter(ready))
     }
 
     /// What it needs to know of the set's `entry`, unless it is that, and of the `peers` that it waits for.

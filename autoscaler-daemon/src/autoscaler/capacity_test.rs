@@ -3,14 +3,15 @@
 //! Replicas that are scaled well stay below the knee, and so show nothing of where it is. A knee that
 //! is taken to be too low would then stay so for good, and cost replicas that are not needed.
 
-use super::knee::{Knee, KneeBasis};
+use super::knee::{FIRST_GUESS, Knee, KneeBasis};
 
 /// Until a slowdown is seen, the replica carries this many times the load that has shown none, so its
 /// calls take at most so many times as long.
 const STEP_WHILE_ASSUMED: f64 = 1.6;
-/// Before anything is known, the replica carries the first guess of the knee, and the others 80% of that.
-const FIRST_GOAL: f64 = 6.0;
-/// After that it carries this many times the estimate, until the confidence in that is enough.
+/// Calls of under this many seconds lose little time to a larger step, and show its result at once.
+const SHORT_CALL_SECONDS: f64 = 1.0;
+const STEP_FOR_SHORT_CALLS: f64 = 2.5;
+/// After a slowdown it carries this many times the estimate, until the confidence in that is enough.
 const STEP_ONCE_LEARNED: f64 = 1.2;
 const ENOUGH_CONFIDENCE: f64 = 0.8;
 
@@ -29,9 +30,16 @@ impl CapacityTest {
     }
 
     /// `inflight` is the load of all the replicas that are `ready`.
-    pub(super) fn plan(knee: Knee, inflight: f64, ready: &[&str]) -> Option<Self> {
+    pub(super) fn plan(
+        knee: Knee,
+        typical_seconds: Option<f64>,
+        inflight: f64,
+        ready: &[&str],
+    ) -> Option<Self> {
+        let are_calls_short = typical_seconds.is_some_and(|it| it < SHORT_CALL_SECONDS);
+        let step = if are_calls_short { STEP_FOR_SHORT_CALLS } else { STEP_WHILE_ASSUMED };
         let goal = match knee.basis {
-            KneeBasis::AtLeast(proven) => FIRST_GOAL.max(proven * STEP_WHILE_ASSUMED),
+            KneeBasis::AtLeast(proven) => FIRST_GUESS.max(proven * step),
             KneeBasis::Learned if knee.confidence < ENOUGH_CONFIDENCE => {
                 knee.calls * STEP_ONCE_LEARNED
             }
@@ -53,7 +61,8 @@ mod tests {
     fn one_replica_is_brought_to_the_goal_and_only_while_the_knee_is_in_doubt() {
         let extra = |basis, confidence, inflight, ready: &[&str]| {
             let calls = if basis == KneeBasis::AtLeast(10.0) { 18.0 } else { 10.0 };
-            let test = CapacityTest::plan(Knee { calls, confidence, basis }, inflight, ready);
+            let test =
+                CapacityTest::plan(Knee { calls, confidence, basis }, Some(3.0), inflight, ready);
             test.map(|test| ["a", "b"].map(|replica| test.extra_load_of(replica)))
         };
         let (assumed, three) = (KneeBasis::AtLeast(10.0), ["c", "a", "b"]);

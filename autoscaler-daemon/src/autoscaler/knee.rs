@@ -20,7 +20,8 @@ const MAX_PENALTY: f32 = 18.0;
 /// less one call. At the default target a replica then carries under 1.6 times that load, so its calls
 /// take less than that much longer. The one call is a margin for small knees, which are the least sure.
 const GUESS_FACTOR: f64 = 2.0;
-const FIRST_GUESS: f64 = 6.0;
+/// The knee that is assumed before anything is known.
+pub(super) const FIRST_GUESS: f64 = 6.0;
 /// An early sign of a slowdown tends to put the knee too low, so the guess stays at least this high.
 const LEAST_EARLY_GUESS: f64 = 4.0;
 /// An agent that waits for peers for over this share of its time gets a lower guess, of this many

@@ -28,7 +28,7 @@ const JUMP_PENALTY: f64 = 4.0;
 /// The largest penalty that one batch can give a candidate.
 const MAX_BATCH_PENALTY: f64 = 5.0;
 /// A lower limit for candidates above the best, when every remaining candidate needs a jump. Calls
-/// that ran across a jump look like a slowdown under load.
+/// from before a jump, beside those from after it, look like a slowdown under load.
 const MAX_BATCH_PENALTY_IN_A_JUMP: f64 = 2.2;
 /// A run of long calls raises the load by itself, and looks like a slowdown. So evidence of a
 /// slowdown gets less weight than evidence of none.
@@ -38,10 +38,10 @@ const QUEUE_EVIDENCE: f64 = 10.0;
 /// Each batch's weight in the moving average of the misfit, and the cap on one batch's misfit.
 const MISFIT_WEIGHT: f64 = 0.2;
 const MAX_MISFIT: f64 = 10.0;
-/// Calls reach a batch only after they have ended. So a peer that was slow counts for this many
-/// seconds before the batch began, and this many typical calls.
+/// Calls reach a batch only after they have ended, up to this many typical calls after their start.
+const DELAY_CALL_DURATIONS: f64 = 6.0;
+/// A peer that was slow counts for that delay, and this many seconds more.
 const PEER_SECONDS: f64 = 3.0;
-const PEER_CALL_DURATIONS: f64 = 6.0;
 /// A peer that lacks replicas for less of a call's time than this hardly slows it.
 const SLOW_PEER_SHARE: f64 = 0.5;
 
@@ -56,6 +56,10 @@ pub(crate) struct Learner {
     misfit: f64,
     batch: Batch,
     batch_began: Option<Duration>,
+    /// The typical duration in the last full batch.
+    last_batch_seconds: f64,
+    /// Until this second, calls from before the last jump may still be reported.
+    jump_ends: f64,
     /// The recent share of the time in which a peer has lacked replicas, and when that was last too much.
     slow_peer_share: f64,
     slow_peer_at: Option<Duration>,
@@ -107,9 +111,10 @@ impl Learner {
             && age >= BATCH_SECONDS.max(BATCH_CALL_DURATIONS * typical)
         {
             self.batch_began = None;
-            let span = age + PEER_SECONDS + PEER_CALL_DURATIONS * typical;
+            let span = age + PEER_SECONDS + DELAY_CALL_DURATIONS * typical;
             let since = |at| now.saturating_sub(at).as_secs_f64();
-            self.learn(self.slow_peer_at.is_some_and(|at| since(at) < span), waiting_share);
+            self.learn(now, self.slow_peer_at.is_some_and(|at| since(at) < span), waiting_share);
+            self.last_batch_seconds = typical;
         }
     }
 
@@ -127,7 +132,7 @@ impl Learner {
     }
 
     /// With a slow peer, a slowdown may be that peer's, so only evidence of none is taken.
-    fn learn(&mut self, had_slow_peer: bool, waiting_share: f64) {
+    fn learn(&mut self, now: Duration, had_slow_peer: bool, waiting_share: f64) {
         let batch = mem::take(&mut self.batch);
         let [shared, queued] = [OverloadModel::Shared, OverloadModel::Queued].map(|overload| {
             let points = batch.points(overload);
@@ -154,12 +159,16 @@ impl Learner {
             has_jumped &= penalty == JUMP_PENALTY || self.penalties.rules_out(index);
             costs.push(error / (2.0 * noise) + penalty);
         }
+        if has_jumped {
+            let delay = DELAY_CALL_DURATIONS * self.last_batch_seconds;
+            self.jump_ends = self.jump_ends.max(now.as_secs_f64() + delay);
+        }
         let limit = match kept {
             Some(baseline) => {
                 self.baseline = baseline;
                 0.0
             }
-            None if has_jumped => MAX_BATCH_PENALTY_IN_A_JUMP,
+            None if now.as_secs_f64() <= self.jump_ends => MAX_BATCH_PENALTY_IN_A_JUMP,
             None => MAX_BATCH_PENALTY,
         };
         let least = minimum(costs.iter().copied());

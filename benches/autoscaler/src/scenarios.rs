@@ -138,11 +138,16 @@ mod tests {
     fn short_work_shows_its_knee_within_half_a_minute() {
         assert!(worst(overload) <= 30.0);
         assert!(worst(fixed_callers) <= 30.0);
+        assert!(fixed_callers(64.0, 1) <= 30.0, "a large knee takes more steps");
     }
 
     #[test]
     fn a_slow_provider_does_not_move_the_knee() {
         assert!(worst(slow_provider) < 0.25);
+        // In these, many replicas go on reporting slow calls after the provider has recovered.
+        for (knee, seed) in [(16.0, 44), (64.0, 7), (64.0, 38)] {
+            assert!(slow_provider(knee, seed) < 0.25, "{knee}, {seed}");
+        }
     }
 
     #[test]
