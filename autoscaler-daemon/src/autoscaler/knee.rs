@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The number of candidate knees. They run from 1 to 4,096, each 4.4% above the last.
-pub(crate) const CANDIDATES: usize = 12 * PER_DOUBLING + 1;
+pub(super) const HIGHEST_KNEE: u32 = 4096;
+/// The number of candidate knees. They run from 1 to the highest, each 4.4% above the last.
+pub(crate) const CANDIDATES: usize = HIGHEST_KNEE.ilog2() as usize * PER_DOUBLING + 1;
 const PER_DOUBLING: usize = 16;
 
 /// A candidate with this penalty or more is ruled out.

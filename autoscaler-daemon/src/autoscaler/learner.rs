@@ -30,6 +30,9 @@ const MAX_BATCH_PENALTY: f64 = 5.0;
 /// A lower limit for candidates above the best, when every remaining candidate needs a jump. Calls
 /// from before a jump, beside those from after it, look like a slowdown under load.
 const MAX_BATCH_PENALTY_IN_A_JUMP: f64 = 2.2;
+/// From this confidence on, that limit lasts while calls from before the jump may still be reported.
+/// Below it, a jump more likely shows that the knee is wrong.
+const TRUSTED_CONFIDENCE: f64 = 0.7;
 /// A run of long calls raises the load by itself, and looks like a slowdown. So evidence of a
 /// slowdown gets less weight than evidence of none.
 const SLOWDOWN_WEIGHT: f64 = 0.5;
@@ -58,7 +61,7 @@ pub(crate) struct Learner {
     batch_began: Option<Duration>,
     /// The typical duration in the last full batch.
     last_batch_seconds: f64,
-    /// Until this second, calls from before the last jump may still be reported.
+    /// The second until which [`MAX_BATCH_PENALTY_IN_A_JUMP`] applies.
     jump_ends: f64,
     /// The recent share of the time in which a peer has lacked replicas, and when that was last too much.
     slow_peer_share: f64,
@@ -160,7 +163,9 @@ impl Learner {
             costs.push(error / (2.0 * noise) + penalty);
         }
         if has_jumped {
-            let delay = DELAY_CALL_DURATIONS * self.last_batch_seconds;
+            let is_trusted = self.knee().confidence >= TRUSTED_CONFIDENCE;
+            let delay =
+                if is_trusted { DELAY_CALL_DURATIONS * self.last_batch_seconds } else { 0.0 };
             self.jump_ends = self.jump_ends.max(now.as_secs_f64() + delay);
         }
         let limit = match kept {

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use kynomesh_proto::daemon::{Cohort, Survival};
 
+use super::knee::HIGHEST_KNEE;
+
 /// What is in the table fades over this many seconds or this many calls, whichever takes longer.
 pub(super) const MEMORY_SECONDS: f64 = 300.0;
 const MEMORY_CALLS: f64 = 500.0;
@@ -16,8 +18,6 @@ const MAX_UNREAD_SECONDS: f64 = 60.0;
 /// A real broker has fewer ages than this, and fewer seconds between two reports.
 const MAX_GROUPS: usize = 128;
 const MAX_REPORT_SECONDS: f64 = 60.0;
-/// The highest knee that can be learned.
-const MAX_LOAD: u32 = 4096;
 /// Calls that end more often than this in a second are too near their end for reports to show a pace.
 const MAX_ENDS_PER_SECOND: f64 = 0.5;
 /// A row needs calls at a load as low as this. Between two overloads, a queue can hide the difference.
@@ -48,7 +48,7 @@ pub(super) struct LifeTable {
 impl LifeTable {
     pub(super) fn add(&mut self, Survival { load, was_warming_up, groups }: &Survival) {
         let possible = 0.0..=f64::from(*load) * MAX_REPORT_SECONDS;
-        for group in groups.iter().take(MAX_GROUPS).filter(|_| *load < MAX_LOAD) {
+        for group in groups.iter().take(MAX_GROUPS).filter(|_| *load < HIGHEST_KNEE) {
             if possible.contains(&group.call_seconds) && group.succeeded <= *load {
                 let row = self.rows.entry((Cohort::level_of(group.age), *was_warming_up));
                 let cell = row.or_default().entry(Cohort::level_of(*load)).or_default();
