@@ -129,6 +129,7 @@ impl Autoscaler {
             knee,
             demand: load.inflight - backlog + unserved,
             offered: self.offered.tick(now, &load, capacity) + unserved,
+            call_seconds: self.offered.call_seconds(),
             expected,
             is_complete: has_ready_reports,
             cap: agent_cap,

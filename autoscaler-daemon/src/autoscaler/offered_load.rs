@@ -1,6 +1,6 @@
 //! The calls that would be in flight if no replica were slowed by load.
 //!
-//! In a surge, the real number also has the backlog, and can be many times what the arrivals need.
+//! In a surge, the real number also has the calls that are late, and can be many times what the arrivals need.
 
 use std::time::Duration;
 
@@ -25,12 +25,17 @@ impl OfferedLoad {
         let tick = Tick { seconds, calls: load.begun_per_second * seconds };
         self.calls = tick.kept() * self.calls + tick.calls;
         self.work = tick.kept() * self.work + seconds * load.inflight.min(capacity);
-        let call_seconds = self.work / self.calls.max(1.0);
+        let call_seconds = self.call_seconds();
         // By Little's law the load settles here.
         let settled = load.begun_per_second * call_seconds;
         self.load =
             settled + (self.load - settled) * (-seconds / call_seconds.max(MIN_SECONDS)).exp();
         self.load
+    }
+
+    /// The mean length of a call that no load slows.
+    pub(super) fn call_seconds(&self) -> f64 {
+        self.work / self.calls.max(1.0)
     }
 }
 
@@ -39,7 +44,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_backlog_is_no_offered_load() {
+    fn calls_that_pile_up_are_no_offered_load() {
         let mut offered = OfferedLoad::default();
         let mut second = |at, begun_per_second, inflight| {
             let load = TotalLoad { begun_per_second, inflight, ..TotalLoad::default() };

@@ -38,6 +38,8 @@ pub(crate) struct DecisionInput {
     pub(crate) demand: f64,
     /// What [the arrivals need](super::offered_load), with those that wait or were refused.
     pub(crate) offered: f64,
+    /// The mean length of a call that no load slows.
+    pub(crate) call_seconds: f64,
     /// The calls in flight that [are expected](super::forecast) by the time that a new replica serves.
     pub(crate) expected: f64,
     /// Whether every ready replica is reporting, so that `demand` is the whole demand.
@@ -112,7 +114,8 @@ impl Decider {
             return rise;
         }
         let fall = replicas_for("a recent load of", latest.max(recent).max(sustained), input);
-        let peak = replicas_for("a recent peak of", self.peaks.held(now), input);
+        let peak =
+            replicas_for("a recent peak of", self.peaks.held(input.call_seconds, now), input);
         let hold = match self.complete_since {
             _ if fall.replicas.min(scale.max()) > replicas => "waiting to see whether that lasts",
             _ if fall.replicas.max(scale.min()) >= replicas => return fall,

@@ -15,6 +15,7 @@ impl Run {
         let input = DecisionInput {
             expected: 0.0,
             offered: f64::INFINITY,
+            call_seconds: 5.0,
             now,
             scale,
             replicas,
@@ -74,7 +75,7 @@ fn what_is_held_is_the_need_of_the_arrivals_at_the_knee_of_today() {
         run.after(50, 4.0).replicas
     };
     assert_eq!(replicas_with(80.0, 10.0), 10);
-    assert_eq!(replicas_with(24.0, 10.0), 3, "the rest was a backlog");
+    assert_eq!(replicas_with(24.0, 10.0), 3, "the rest had piled up");
     assert_eq!(replicas_with(80.0, 50.0), 2, "the knee was a wrong guess");
 }
 
@@ -86,8 +87,21 @@ fn a_peak_is_held_for_minutes_while_bursts_recur() {
         seconds.map(|seconds| run.after(seconds, 4.0).replicas)
     };
     assert_eq!(replicas_after_a_burst([200, 100]), [1, 1]);
-    assert_eq!(replicas_after_a_burst([200, 2000]), [7, 1]);
+    assert_eq!(replicas_after_a_burst([200, 2000]), [8, 1]);
     assert_eq!(replicas_after_a_burst([200, 100]), [1, 1]);
+}
+
+#[test]
+fn the_shorter_the_calls_the_longer_a_burst_is_held() {
+    let minutes_held = |call_seconds| {
+        let mut run = Run::new(Scale::default(), 1);
+        run.input.call_seconds = call_seconds;
+        for (seconds, demand) in [(10, 80.0), (200, 4.0), (10, 80.0)] {
+            run.after(seconds, demand);
+        }
+        (0..2000).take_while(|_| run.after(1, 4.0).replicas > 2).count() / 60
+    };
+    assert_eq!([0.0, 1.0, 5.0, 20.0, 1e6].map(minutes_held), [15, 15, 10, 5, 1]);
 }
 
 #[test]
