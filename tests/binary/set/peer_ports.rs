@@ -47,7 +47,7 @@ async fn call_peer(refusals: usize, body: String) -> (Answer, usize) {
 #[tokio::test]
 async fn a_call_that_a_peer_has_turned_back_is_sent_again_twice_at_most() {
     let (answer, calls) = call_peer(2, "hello".into()).await;
-    assert_eq!((&*answer.text(), calls), ("hello", 3));
+    assert_eq!((answer.text(), calls), ("hello", 3));
     let (answer, calls) = call_peer(3, "hello".into()).await;
     assert_eq!((answer.status.as_u16(), calls), (503, 3));
 }
